@@ -1,0 +1,34 @@
+"""Ordinal regression, and classifiers that know when not to answer."""
+
+from . import exceptions, inference, metrics, plots
+from ._estimators.conformal import ConformalOrdinalClassifier
+from ._estimators.linear_abstaining import LinearAbstainingClassifier
+from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
+from ._estimators.neural_abstaining import AbstainingClassifier
+from ._estimators.neural_ordinal import OrdinalLogitClassifier
+from ._estimators.tuned_reject import TunedRejectClassifier
+from ._reject import Decisions, predict_confidence, predict_with_reject
+from ._storage import publish as _publish
+from .exceptions import LabelOrderWarning, SeparationWarning
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AbstainingClassifier",
+    "ConformalOrdinalClassifier",
+    "Decisions",
+    "LabelOrderWarning",
+    "LinearAbstainingClassifier",
+    "LinearOrdinalLogitClassifier",
+    "OrdinalLogitClassifier",
+    "SeparationWarning",
+    "TunedRejectClassifier",
+    "exceptions",
+    "inference",
+    "metrics",
+    "plots",
+    "predict_confidence",
+    "predict_with_reject",
+]
+
+_publish(__name__)

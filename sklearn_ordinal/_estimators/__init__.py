@@ -1,0 +1,1 @@
+"""The estimators: they validate, call the numerical code, and store its results."""

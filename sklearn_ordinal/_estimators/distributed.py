@@ -1,0 +1,100 @@
+"""Reading Dask collections for a fit: each worker checks and counts its own rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._dask import aligned, blank_row, partitions
+from .._labels import distinct, positions, read_labels
+from .._linear.partitioned import PartitionedRows
+from .._linear.rows import find_centre
+from .._target import Target
+from .._validation import Array, check_total_weight, check_weights, clean_features
+from .base import Classifier
+
+
+class Census(NamedTuple):
+    """All that the client learns of one partition."""
+
+    labels: Array
+    declared: Array | None
+    counts: Array
+    totals: Array
+    centre: Array
+
+
+def _check(X: Any, y: Any, sample_weight: Any) -> Any:
+    if X.shape[0] != len(y):
+        raise ValueError(
+            f"A partition has {X.shape[0]} rows of X and {len(y)} labels. Take both "
+            "from one Dask collection, or repartition them alike."
+        )
+    if not len(y):
+        return None
+    return clean_features(X), *read_labels(y), check_weights(sample_weight, len(y))
+
+
+def _count(part: Any) -> Census | None:
+    if part is None:
+        return None
+    X, y, declared, weights = part
+    labels = distinct(y)
+    at = positions(y, labels)
+    counts = np.bincount(at, None if weights is None else weights > 0)
+    return Census(labels, declared, counts, np.bincount(at, weights), find_centre(X))
+
+
+def _encode(part: Any, target: Target) -> Any:
+    X, y, _, weights = part
+    return target.encode(X, positions(y, target.levels), weights)
+
+
+def read_partitions(
+    estimator: Classifier, X: Any, y: Any, sample_weight: Any
+) -> tuple[PartitionedRows, Target]:
+    """Check and count the rows, and return them as the solvers take them."""
+    from dask import compute, delayed
+
+    estimator._check_features(blank_row(X), reset=True)
+    columns = (
+        partitions(X),
+        aligned(y, X, "y"),
+        aligned(sample_weight, X, "sample_weight"),
+    )
+    parts = [delayed(_check)(*pieces) for pieces in zip(*columns, strict=True)]
+    censuses = compute(*map(delayed(_count), parts))
+    filled = [
+        (part, c) for part, c in zip(parts, censuses, strict=True) if c is not None
+    ]
+    check_total_weight(len(filled))
+    labels, declared, counts, totals, centres = zip(
+        *(c for _, c in filled), strict=True
+    )
+    if any(not np.array_equal(levels, declared[0]) for levels in declared):
+        raise ValueError(
+            "The partitions of y declare different categories. Give y one dtype, with "
+            "y.astype(pandas.CategoricalDtype(levels, ordered=True))."
+        )
+
+    every = np.concatenate(labels)
+    levels = estimator._find_levels(
+        distinct(every), declared[0], int(sum(map(sum, counts)))
+    )
+    weight = np.bincount(positions(every, levels), np.concatenate(totals), len(levels))
+    target = estimator._weigh(levels, weight)
+    counted = np.ones(len(levels)) if target.factors is None else target.factors > 0
+    sizes = [
+        n @ counted[positions(found, levels)]
+        for found, n in zip(labels, counts, strict=True)
+    ]
+    # Wrapped once, so that Dask neither takes the tuple apart nor sends it repeatedly.
+    shared = delayed(target, traverse=False)
+    encoded = [
+        delayed(_encode)(part, shared)
+        for (part, _), n in zip(filled, sizes, strict=True)
+        if n
+    ]
+    shape = int(sum(sizes)), X.shape[1]
+    return PartitionedRows(
+        encoded, shape, target.totals.sum(), np.median(centres, axis=0)
+    ), target

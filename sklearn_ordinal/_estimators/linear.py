@@ -1,0 +1,93 @@
+"""What the two linear estimators share: rows in memory or on Dask, and ``fit``."""
+
+import warnings
+from contextlib import nullcontext
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._blocks import BLOCK_SIZE, block_threads
+from .._dask import is_dask
+from .._linear.objective import Controls, Solution
+from .._linear.rows import ArrayRows, Rows
+from .._linear.separation import warn_of_separation
+from .._progress import progress
+from .._storage import atomic
+from .._target import Target
+from .._validation import Array, Matrix, check_number
+from .base import Classifier
+from .distributed import read_partitions
+
+
+class LinearClassifier(Classifier):
+    """A classifier fitted by sums over row blocks."""
+
+    alpha: float
+    max_iter: int
+    tol: float
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("alpha", self.alpha, 0)
+        check_number("tol", self.tol, 0)
+        check_number("max_iter", self.max_iter, 1, integer=True)
+
+    def _solve(
+        self, rows: Rows, target: Target, controls: Controls, warm: bool
+    ) -> tuple[Solution, Array | None]:
+        """Fit and store the model. Return the solution, and any separating columns."""
+        raise NotImplementedError
+
+    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator is unchanged.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
+            Numeric features, in any units.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row occurs.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with atomic(self):
+            self._check_parameters()
+            rows, target = self._read_rows(X, y, sample_weight)
+            warm = self.warm_start and self._has_target(target)
+            self._store_target(target)
+            large = isinstance(rows, ArrayRows) and np.prod(rows.shape) > BLOCK_SIZE / 2
+            with (
+                block_threads() if large else nullcontext(),
+                progress(self.verbose, "step") as report,
+                np.errstate(all="ignore"),
+            ):
+                controls = Controls(self.tol, self.max_iter, report)
+                solution, separated = self._solve(rows, target, controls, warm)
+            self.n_iter_ = solution.n_iter
+            self.converged_ = solution.status == "converged"
+            if separated is not None:
+                names = getattr(self, "feature_names_in_", None)
+                warn_of_separation(separated, names, rows.shape)
+            if not self.converged_:
+                warnings.warn(
+                    f"The fit did not converge in {self.n_iter_} iterations, and the "
+                    f"last estimates were kept. Raise max_iter (now {self.max_iter}) or "
+                    f"alpha (now {self.alpha}).",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
+        return self
+
+    def _read_rows(self, X: Matrix, y: Any, sample_weight: Any) -> tuple[Rows, Target]:
+        if is_dask(X):
+            return read_partitions(self, X, y, sample_weight)
+        X = self._check_features(X, reset=True)
+        levels, ranks, weights, totals = self._read_target(X, y, sample_weight)
+        target = self._weigh(levels, totals)
+        return ArrayRows(*target.encode(X, ranks, weights)), target

@@ -1,0 +1,146 @@
+"""The linear estimator of unordered labels that learns to abstain."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._blocks import finite_product
+from .._kelly import softmax_bets
+from .._linear.fit_gambler import fit_gambler
+from .._linear.objective import Controls, Solution
+from .._linear.rows import Rows
+from .._target import Target
+from .._validation import Array, Matrix, check_size
+from .abstaining import GamblingClassifier
+from .base import Reading
+from .linear import LinearClassifier
+
+
+class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
+    """A linear classifier that learns when to abstain, by the Deep Gamblers loss.
+
+    A softmax over ``n_classes + 1`` linear scores gives bets ``b`` and a reservation
+    ``r``. Starting from the logistic fit, it minimises the weighted mean of
+    ``-log(payoff * b_y + r) - likelihood_weight * log(b_y / (1 - r))``, divided by
+    ``1 + likelihood_weight``, plus ``alpha / 2 * |coef_ * sd(X)|^2``.
+
+    Parameters
+    ----------
+    payoff : float or "auto", default="auto"
+        What a right bet pays: above 1, and at most the number of classes. A lower
+        payoff reserves more. "auto" is ``(1 + n_classes) / 2``.
+    likelihood_weight : float, default=1.0
+        The weight of the plain likelihood; 0 is the paper's loss.
+    alpha : float, default=1e-4
+        The ridge penalty. It acts on standardised coefficients, so that the columns'
+        units do not matter.
+    confidence : {"probability", "kelly", "reservation"}, default="probability"
+        The top probability, ``max(b) + r / payoff``, or ``1 - r``.
+    threshold : float in [0, 1], default=0.5
+        ``predict_with_reject`` rejects rows less confident than this.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weights of each label's rows.
+    tol : float, default=1e-8
+        L-BFGS stops at a scaled gradient this small, or as small as it can resolve.
+    max_iter : int, default=1000
+        The most iterations.
+    warm_start : bool, default=False
+        Start from the previous fit.
+    verbose : int, default=0
+        Above 0, show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coef_ : ndarray of shape (n_classes + 1, n_features)
+        The scores' coefficients, the reservation's last.
+    intercept_ : ndarray of shape (n_classes + 1,)
+        The scores' intercepts; minus infinity for a class with no weight.
+    payoff_ : float
+        The payoff used.
+    n_iter_ : int
+        The solver's iterations.
+    converged_ : bool
+        Whether it met ``tol``.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_ordinal import LinearAbstainingClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = LinearAbstainingClassifier(threshold=0.9).fit(X, y)
+    >>> labels, rejected = model.predict_with_reject(X)
+    >>> bool((labels == y)[~rejected].mean() > (labels == y).mean())
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        payoff: Any = "auto",
+        likelihood_weight: float = 1.0,
+        alpha: float = 1e-4,
+        confidence: str = "probability",
+        threshold: float = 0.5,
+        class_weight: Any = None,
+        tol: float = 1e-8,
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        verbose: int = 0,
+    ) -> None:
+        self.payoff = payoff
+        self.likelihood_weight = likelihood_weight
+        self.alpha = alpha
+        self.confidence = confidence
+        self.threshold = threshold
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.verbose = verbose
+
+    def _outputs(self) -> tuple[Array, Array]:
+        """Return coefficients and intercepts of the modelled classes and the reservation."""
+        kept = np.append(self._modelled, True)
+        return self.coef_[kept], self.intercept_[kept]
+
+    def _solve(
+        self, rows: Rows, target: Target, controls: Controls, warm: bool
+    ) -> tuple[Solution, Array | None]:
+        kept = np.append(target.modelled, True)
+        check_size(
+            30.0 * len(kept) * rows.shape[1],
+            f"Fitting {len(kept) - 1:,} classes on {rows.shape[1]:,} features",
+            "Merge classes or drop features.",
+        )
+        fit = fit_gambler(
+            rows,
+            target.totals,
+            payoff=self.payoff_,
+            likelihood_weight=self.likelihood_weight,
+            alpha=self.alpha,
+            controls=controls,
+            warm=self._outputs()
+            if warm and self.coef_.shape[1] == rows.shape[1]
+            else None,
+        )
+        self.coef_ = np.zeros((len(kept), rows.shape[1]))
+        self.intercept_ = np.full(len(kept), -np.inf)
+        self.coef_[kept], self.intercept_[kept] = fit.coef, fit.intercept
+        return fit.solution, fit.separated
+
+    def _reader(self) -> tuple[Callable[[Matrix], Reading], int]:
+        coef, intercept = self._outputs()
+
+        def read(X: Matrix) -> Reading:
+            return Reading(
+                bets=softmax_bets(finite_product(X, coef.T) + intercept, self.payoff_)
+            )
+
+        return read, min(self.n_features_in_, 200)

@@ -1,0 +1,335 @@
+"""The linear cumulative-link estimator."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._blocks import finite_product
+from .._cumulative import Cumulative, spread_cutpoints, uncross
+from .._cutpoints import Structure
+from .._linear.effects import Model
+from .._linear.fit_cumulative import CumulativeFit, fit_cumulative
+from .._linear.objective import Controls, Solution
+from .._linear.rows import Rows
+from .._links import LINKS
+from .._target import Target
+from .._validation import (
+    Array,
+    Matrix,
+    check_columns,
+    check_number,
+    check_option,
+    check_size,
+)
+from ..exceptions import CrossingWarning
+from ..inference import Summary, summary
+from ..inference._fitted import covariance, fitted_effects, fitted_model
+from .base import Reading
+from .linear import LinearClassifier
+from .ordinal import OrdinalClassifier
+
+# Beyond this many features, solver="auto" takes L-BFGS.
+MAX_NEWTON_FEATURES = 1000
+
+
+class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
+    """Linear cumulative-link regression for ordered labels.
+
+    The model is ``P(y <= order_[k] | x) = F(cutpoints_[k] - x @ coef_)``, so a positive
+    coefficient moves toward higher labels, as in R's ``clm`` and ``polr``. It minimises
+    the weighted mean of the negative log-likelihood, plus
+    ``alpha * ((1 - l1_ratio) / 2 * |coef_|_2^2 + l1_ratio * |coef_|_1)``.
+
+    Parameters
+    ----------
+    order : array-like, default=None
+        The labels from lowest to highest. None takes the order of an ordered
+        Categorical or Enum, else numeric order, else the alphabet's with a warning.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default="logit"
+        The noise's distribution function F.
+    cutpoints : {"flexible", "equidistant", "symmetric"} or array-like, default="flexible"
+        The cutpoints' structure. An increasing array is held fixed, and an intercept
+        is then learnt.
+    nominal_features : list of str, int or bool, or "all", default=None
+        Columns whose effect differs at each cutpoint (partial proportional odds).
+    scale_features : list of str, int or bool, or "all", default=None
+        Columns that also change the noise's scale, to ``exp(x @ scale_coef_)``.
+    alpha : float, default=0.0
+        The penalty's strength, on the coefficients in the units of X. Nominal and scale
+        effects are penalised too.
+    l1_ratio : float in [0, 1], default=0.0
+        The lasso's share of the penalty.
+    decision : {"mode", "median"}, default="mode"
+        Predict the likeliest label, or the one with the least absolute rank error.
+    confidence : {"probability", "distance"}, default="probability"
+        The probability that the truth is within ``tolerance`` ranks of the prediction,
+        or one less the expected rank error over ``n_classes - 1``.
+    tolerance : int, default=0
+        The rank error that ``confidence="probability"`` counts as right.
+    threshold : float in [0, 1], default=0.5
+        ``predict_with_reject`` rejects rows less confident than this.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weights of each label's rows.
+    solver : {"auto", "newton", "lbfgs"}, default="auto"
+        "auto" is Newton's method up to 1,000 features. L-BFGS gives no standard errors,
+        and takes no nominal or scale features.
+    tol : float, default=1e-5
+        Newton's method takes one last step once its decrement is below this, which
+        leaves an error near ``tol**2``. L-BFGS stops at a scaled gradient this small.
+    max_iter : int, default=500
+        The most iterations.
+    warm_start : bool, default=False
+        Start from the previous fit, for instance along a path of ``alpha``.
+    verbose : int, default=0
+        Above 0, show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, which the columns of ``predict_proba`` follow.
+    order_ : ndarray of shape (n_classes,)
+        The labels from lowest to highest.
+    cutpoints_ : ndarray of shape (n_classes - 1,)
+        Increasing. A level that never occurs has an interval of no width.
+    coef_ : ndarray of shape (n_features,)
+        Zero for nominal columns, and in an unpenalised fit for aliased ones.
+    intercept_ : float
+        Zero unless the cutpoints are fixed.
+    nominal_features_, scale_features_ : ndarray of int
+        The positions of those columns.
+    nominal_coef_ : ndarray of shape (n_classes - 1, n_nominal)
+        The nominal columns' effects at each cutpoint, with the sign of ``coef_``.
+    scale_coef_ : ndarray of shape (n_scale,)
+        The scale columns' effects on the logarithm of the noise's scale.
+    aliased_ : ndarray of bool of shape (n_features,)
+        Columns that a constant and earlier columns determine. Not sought by L-BFGS.
+    standard_errors_ : ndarray of shape (n_features,)
+        Those of ``coef_``; NaN where a coefficient was not estimated.
+    log_likelihood_ : float
+        Weighted, and without the penalty.
+    n_iter_ : int
+        The solver's iterations.
+    converged_ : bool
+        Whether it met ``tol``.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal import LinearOrdinalLogitClassifier
+    >>> X = [[0], [1], [2], [3], [4], [5], [6], [7], [8]]
+    >>> y = ["low", "low", "mid", "low", "mid", "high", "mid", "high", "high"]
+    >>> model = LinearOrdinalLogitClassifier(order=["low", "mid", "high"]).fit(X, y)
+    >>> model.predict([[0], [4], [8]]).tolist()
+    ['low', 'mid', 'high']
+    """
+
+    def __init__(
+        self,
+        *,
+        order: Any = None,
+        link: str = "logit",
+        cutpoints: Any = "flexible",
+        nominal_features: Any = None,
+        scale_features: Any = None,
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        decision: str = "mode",
+        confidence: str = "probability",
+        tolerance: int = 0,
+        threshold: float = 0.5,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float = 1e-5,
+        max_iter: int = 500,
+        warm_start: bool = False,
+        verbose: int = 0,
+    ) -> None:
+        self.order = order
+        self.link = link
+        self.cutpoints = cutpoints
+        self.nominal_features = nominal_features
+        self.scale_features = scale_features
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.decision = decision
+        self.confidence = confidence
+        self.tolerance = tolerance
+        self.threshold = threshold
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # One direction cannot separate the unordered blobs of scikit-learn's checks.
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("l1_ratio", self.l1_ratio, 0, 1)
+        check_option("solver", self.solver, ("auto", "newton", "lbfgs"))
+
+    def _choose_model(self, n_levels: int) -> tuple[Model, bool]:
+        """Return the model's form, and whether L-BFGS is to fit it."""
+        columns = self.n_features_in_, getattr(self, "feature_names_in_", None)
+        model = Model(
+            LINKS[self.link],
+            Structure(self.cutpoints, n_levels),
+            self.n_features_in_,
+            check_columns("nominal_features", self.nominal_features, *columns),
+            check_columns("scale_features", self.scale_features, *columns),
+        )
+        if model.structure.fixed and len(model.nominal):
+            raise ValueError(
+                "nominal_features move the cutpoints, so those cannot be fixed. Drop "
+                "one of the two parameters."
+            )
+        if self.solver == "lbfgs" and not model.proportional:
+            raise ValueError(
+                "nominal_features and scale_features need solver='newton' or 'auto'; "
+                "got 'lbfgs'."
+            )
+        wide = self.solver == "lbfgs" or (
+            self.solver == "auto"
+            and model.proportional
+            and model.n_features > MAX_NEWTON_FEATURES
+        )
+        if not wide:
+            banded = model.proportional and model.structure.flexible
+            check_size(
+                6.0
+                * (model.size + n_levels)
+                * (model.n_features if banded else model.size),
+                f"Newton's method on {model.size:,} parameters",
+                f"Check that y, with {n_levels:,} levels, is not an ID column; or use "
+                "solver='lbfgs', with no nominal or scale features.",
+            )
+        return model, wide
+
+    def _solve(
+        self, rows: Rows, target: Target, controls: Controls, warm: bool
+    ) -> tuple[Solution, Array | None]:
+        model, wide = self._choose_model(len(target.totals))
+        warm = (
+            warm
+            and len(self.coef_) == model.n_features
+            and np.array_equal(self.nominal_features_, model.nominal)
+            and np.array_equal(self.scale_features_, model.scale)
+        )
+        fit = fit_cumulative(
+            rows,
+            model,
+            target.totals,
+            alpha=self.alpha,
+            l1_ratio=self.l1_ratio,
+            wide=wide,
+            controls=controls,
+            warm=fitted_effects(self) if warm else None,
+        )
+        self._store_fit(fit, model, target, wide)
+        return fit.solution, fit.separated
+
+    def _store_fit(
+        self, fit: CumulativeFit, model: Model, target: Target, wide: bool
+    ) -> None:
+        cutpoints, self.coef_, nominal, self.scale_coef_ = fit.effects
+        self.intercept_ = 0.0
+        if model.structure.fixed:
+            self.intercept_ = float(model.structure.offset[0] - cutpoints[0])
+            cutpoints = model.structure.offset
+        self.cutpoints_ = spread_cutpoints(cutpoints, target.modelled, -np.inf, np.inf)
+        self.nominal_coef_ = spread_cutpoints(nominal.T, target.modelled, 0, 0).T
+        self.nominal_features_, self.scale_features_ = model.nominal, model.scale
+        self.aliased_ = fit.aliased
+        self.log_likelihood_ = float(-fit.solution.loss * target.totals.sum())
+        self.standard_errors_ = np.full(model.n_features, np.nan)
+        known = model.split(fit.estimated).coef
+        if fit.root is not None:
+            by_coef = fit.root[len(cutpoints) :][: model.n_features]
+            self.standard_errors_[known] = np.linalg.norm(by_coef[known], axis=1)
+        # What inference needs; `inference._fitted` reads it.
+        self._statistics = {
+            "structure": "fixed" if model.structure.fixed else self.cutpoints,
+            "totals": target.totals,
+            "class_factors": target.factors,
+            "alpha": float(self.alpha),
+            "l1_ratio": float(self.l1_ratio),
+            "separated": fit.separated is not None,
+            "solver": "lbfgs" if wide else "newton",
+            "estimated": fit.estimated,
+            "root": fit.root,
+            "band": fit.band,
+        }
+
+    def _reader(self) -> tuple[Callable[[Matrix], Reading], int]:
+        model, effects = fitted_model(self), fitted_effects(self, intercept=False)
+        ranks = np.flatnonzero(self._modelled)
+
+        def read(X: Matrix) -> Reading:
+            cutpoints, scale = effects.cutpoints, np.ones(X.shape[0])
+            if len(model.nominal):
+                cutpoints = _in_order(model.row_cutpoints(effects, X))
+            if len(model.scale):
+                scale = model.row_scale(effects, X)
+            latent = finite_product(X, effects.coef) + self.intercept_
+            return Reading(Cumulative(model.link, cutpoints, ranks, latent, scale))
+
+        return read, min(model.n_features, 200) + (
+            4 * len(ranks) if len(model.nominal) else 0
+        )
+
+    @property
+    def covariance_(self) -> Array:
+        """The covariance of all estimates, in the order of the rows of `summary`.
+
+        That is: cutpoints, ``coef_``, each nominal feature's effects, ``scale_coef_``.
+        Rows and columns are NaN for what was not estimated. It is built when read.
+        """
+        check_is_fitted(self)
+        return covariance(self)
+
+    def summary(self, *, level: float = 0.95, covariance: Any = None) -> Summary:
+        """Return the estimates with their standard errors, tests and intervals.
+
+        For a model inside a Pipeline, :func:`sklearn_ordinal.inference.summary` finds
+        the features' names.
+
+        Parameters
+        ----------
+        level : float in (0, 1), default=0.95
+            The confidence level.
+        covariance : array-like, default=None
+            Replaces ``covariance_``; see
+            :func:`sklearn_ordinal.inference.robust_covariance`.
+
+        Returns
+        -------
+        sklearn_ordinal.inference.Summary
+            A table that prints, renders in a notebook, and has ``to_frame()``.
+        """
+        return summary(self, level=level, covariance=covariance)
+
+
+def _in_order(cutpoints: Array) -> Array:
+    if (np.diff(cutpoints) >= 0).all():
+        return cutpoints
+    warnings.warn(
+        "On some rows the nominal effects make the cumulative curves cross. There the "
+        "crossing cutpoints were merged, which gives the levels between them "
+        "probability 0. Use fewer nominal_features or a larger alpha, or check whether "
+        "the rows lie outside the training data.",
+        CrossingWarning,
+        stacklevel=2,
+    )
+    return uncross(cutpoints)

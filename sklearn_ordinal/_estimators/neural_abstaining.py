@@ -1,0 +1,173 @@
+"""The net for unordered labels that learns to abstain."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._kelly import softmax_bets
+from .._validation import Array
+from .abstaining import GamblingClassifier
+from .base import Reading
+from .neural import NeuralClassifier
+
+
+class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
+    """An ensemble of nets that learns when to abstain, by the Deep Gamblers loss.
+
+    A softmax over ``n_classes + 1`` outputs gives bets ``b`` and a reservation ``r``.
+    The loss is ``-log(payoff * b_y + r) - likelihood_weight * log(b_y / (1 - r))``.
+    The members' outputs are averaged before the softmax.
+
+    Parameters
+    ----------
+    payoff : float or "auto", default="auto"
+        What a right bet pays: above 1, and at most the number of classes. A lower
+        payoff reserves more. "auto" is ``(1 + n_classes) / 2``.
+    likelihood_weight : float, default=1.0
+        The weight of the plain likelihood in the gambler's loss; 0 is the paper's.
+    warmup_epochs : int, default=1
+        First epochs on the plain likelihood alone. The last epoch is never one.
+    hard_mining : float, default=0.0
+        The strength with which rows of high reservation are weighted up in each batch;
+        1 is the published rule.
+    confidence : {"probability", "kelly", "reservation"}, default="probability"
+        The top probability, ``max(b) + r / payoff``, or ``1 - r``.
+    hidden_layer_sizes : tuple of int, default=(128, 64)
+        The widths of the ReLU layers.
+    embedding_size : int or "auto", default="auto"
+        Learnt cosines for each column that has more than two values. "auto" is 8, or
+        fewer so as to stay within 192 in all.
+    dropout : float in [0, 1), default=0.15
+        On the hidden units and the embeddings.
+    n_members : int, default=5
+        The size of the ensemble.
+    module : torch.nn.Module or class, default=None
+        Maps a batch to features of shape (batch, n_hidden), and replaces the layers
+        that the three parameters above ``n_members`` describe. It is copied, never
+        trained in place.
+    module_params : dict, default=None
+        Arguments for the module's constructor. ``module__name`` sets one in a search.
+    scale_inputs : bool, default=True
+        Scale the inputs by their quartiles, and clip wild values softly. Turn it off
+        for token numbers or a pretrained module.
+    optimizer : callable, default=None
+        A class from ``torch.optim``, or a ``functools.partial`` of one. None is Adam.
+    lr : float, default=0.006
+        The learning rate.
+    weight_decay : float, default=0.15
+        Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
+    max_epochs : int or "auto", default="auto"
+        The most passes over the rows. "auto" is 50, rising to 100 for small tables.
+    batch_size : int or "auto", default="auto"
+        Rows for each member and step. "auto" is a hundredth of the rows, within 128
+        to 1024.
+    early_stopping : bool, default=True
+        Each member holds out other rows; their error picks the epoch and a calibrating
+        temperature. Tables of up to 64 rows are trained whole.
+    validation_fraction : float in (0, 1), default=0.1
+        The share of rows that each member holds out.
+    n_iter_no_change : int, default=20
+        Stop after this many epochs without a lower held-out error.
+    callbacks : list of skorch callbacks, default=None
+        They are copied for each fit; what they record goes to ``history_``.
+    device : str, default="cpu"
+        Where torch computes. Prediction falls back to the CPU if it is missing.
+    threshold : float in [0, 1], default=0.5
+        ``predict_with_reject`` rejects rows less confident than this.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weights of each label's rows.
+    warm_start : bool, default=False
+        Let ``fit`` continue from the current weights.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights, the held-out rows, the batches and dropout.
+    verbose : int, default=0
+        Above 0, show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    payoff_ : float
+        The payoff used.
+    history_ : list of dict
+        Each epoch's ``train_loss``, ``valid_loss``, ``valid_error`` and duration.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_ordinal import AbstainingClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = AbstainingClassifier(random_state=0).fit(X, y)
+    >>> model.predict_with_reject(X[:1], threshold=0.8).filled(-1)
+    array([0])
+    """
+
+    def __init__(
+        self,
+        *,
+        payoff: Any = "auto",
+        likelihood_weight: float = 1.0,
+        warmup_epochs: int = 1,
+        hard_mining: float = 0.0,
+        confidence: str = "probability",
+        hidden_layer_sizes: Any = (128, 64),
+        embedding_size: Any = "auto",
+        dropout: float = 0.15,
+        n_members: int = 5,
+        module: Any = None,
+        module_params: Any = None,
+        scale_inputs: bool = True,
+        optimizer: Any = None,
+        lr: float = 0.006,
+        weight_decay: float = 0.15,
+        max_epochs: Any = "auto",
+        batch_size: Any = "auto",
+        early_stopping: bool = True,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 20,
+        callbacks: Any = None,
+        device: Any = "cpu",
+        threshold: float = 0.5,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.payoff = payoff
+        self.likelihood_weight = likelihood_weight
+        self.warmup_epochs = warmup_epochs
+        self.hard_mining = hard_mining
+        self.confidence = confidence
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.embedding_size = embedding_size
+        self.dropout = dropout
+        self.n_members = n_members
+        self.module = module
+        self.module_params = module_params
+        self.scale_inputs = scale_inputs
+        self.optimizer = optimizer
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.callbacks = callbacks
+        self.device = device
+        self.threshold = threshold
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _head(self, totals: Array) -> tuple[dict[str, Any], Array | None]:
+        return {"n_classes": len(totals)}, None
+
+    def _interpreter(self) -> Callable[[Array], Reading]:
+        return lambda outputs: Reading(
+            bets=softmax_bets(outputs.mean(axis=0), self.payoff_)
+        )

@@ -1,0 +1,297 @@
+"""The cumulative-link net."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from .._cumulative import Cumulative, model_cutpoints, pooled_scale, spread_cutpoints
+from .._cutpoints import Structure, prior_shares
+from .._kelly import GAMBLER_CONFIDENCES, Bets, resolve_payoff
+from .._links import LINKS
+from .._target import Target
+from .._validation import Array, Matrix, check_number, check_option
+from .abstaining import bet_table
+from .base import Reading
+from .neural import NeuralClassifier
+from .ordinal import OrdinalClassifier
+
+
+def _gambles(estimator: Any) -> bool:
+    if getattr(estimator, "payoff_", estimator.payoff) is None:
+        raise AttributeError("predict_bets needs a net that was fitted with a payoff.")
+    return True
+
+
+class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
+    """An ensemble of nets with a cumulative link, for ordered labels.
+
+    The model is ``P(y <= order_[k] | x) = F((cutpoints_[k] - latent(x)) / scale(x))``,
+    fitted by maximum likelihood. Members share their cutpoints and are pooled into one
+    latent score and one scale, so the formula holds exactly for the ensemble.
+
+    Parameters
+    ----------
+    order : array-like, default=None
+        The labels from lowest to highest. None takes the order of an ordered
+        Categorical or Enum, else numeric order, else the alphabet's with a warning.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default="logit"
+        The noise's distribution function F.
+    cutpoints : {"flexible", "equidistant", "symmetric"} or array-like, default="flexible"
+        The cutpoints' structure. An increasing array is held fixed.
+    cutpoint_init : "prior" or float, default="prior"
+        Start from the labels' frequencies, or evenly spaced over this span.
+    learn_scale : bool, default=True
+        Give the net a second output for the noise's scale; otherwise that is 1.
+    decision : {"mode", "median"}, default="mode"
+        Predict the likeliest label, or the one with the least absolute rank error.
+    confidence : {"probability", "distance", "kelly", "reservation"}, default="probability"
+        The probability that the truth is within ``tolerance`` ranks of the prediction,
+        or one less the expected rank error over ``n_classes - 1``. Given a payoff, also
+        ``max(b) + r / payoff`` or ``1 - r``.
+    tolerance : int, default=0
+        The rank error that ``confidence="probability"`` counts as right.
+    payoff : float, "auto" or None, default=None
+        Turns on the gambler's loss, with bets ``b = (1 - r) * P(y | x)``, which lets the
+        net disregard wrong labels. See :class:`AbstainingClassifier`.
+    likelihood_weight : float, default=1.0
+        The weight of the plain likelihood in the gambler's loss; 0 is the paper's.
+    warmup_epochs : int, default=1
+        First epochs on the plain likelihood alone. The last epoch is never one.
+    hard_mining : float, default=0.0
+        The strength with which rows of high reservation are weighted up in each batch;
+        1 is the published rule.
+    hidden_layer_sizes : tuple of int, default=(128, 64)
+        The widths of the ReLU layers.
+    embedding_size : int or "auto", default="auto"
+        Learnt cosines for each column that has more than two values. "auto" is 8, or
+        fewer so as to stay within 192 in all.
+    dropout : float in [0, 1), default=0.15
+        On the hidden units and the embeddings.
+    n_members : int, default=5
+        The size of the ensemble.
+    module : torch.nn.Module or class, default=None
+        Maps a batch to features of shape (batch, n_hidden), and replaces the layers
+        that the three parameters above ``n_members`` describe. It is copied, never
+        trained in place.
+    module_params : dict, default=None
+        Arguments for the module's constructor. ``module__name`` sets one in a search.
+    scale_inputs : bool, default=True
+        Scale the inputs by their quartiles, and clip wild values softly. Turn it off
+        for token numbers or a pretrained module.
+    optimizer : callable, default=None
+        A class from ``torch.optim``, or a ``functools.partial`` of one. None is Adam.
+    lr : float, default=0.006
+        The learning rate.
+    weight_decay : float, default=0.15
+        Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
+    max_epochs : int or "auto", default="auto"
+        The most passes over the rows. "auto" is 50, rising to 100 for small tables.
+    batch_size : int or "auto", default="auto"
+        Rows for each member and step. "auto" is a hundredth of the rows, within 128
+        to 1024.
+    early_stopping : bool, default=True
+        Each member holds out other rows; their error picks the epoch and a calibrating
+        temperature. Tables of up to 64 rows are trained whole.
+    validation_fraction : float in (0, 1), default=0.1
+        The share of rows that each member holds out.
+    n_iter_no_change : int, default=20
+        Stop after this many epochs without a lower held-out error.
+    callbacks : list of skorch callbacks, default=None
+        They are copied for each fit; what they record goes to ``history_``.
+    device : str, default="cpu"
+        Where torch computes. Prediction falls back to the CPU if it is missing.
+    threshold : float in [0, 1], default=0.5
+        ``predict_with_reject`` rejects rows less confident than this.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weights of each label's rows.
+    warm_start : bool, default=False
+        Let ``fit`` continue from the current weights.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights, the held-out rows, the batches and dropout.
+    verbose : int, default=0
+        Above 0, show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, which the columns of ``predict_proba`` follow.
+    order_ : ndarray of shape (n_classes,)
+        The labels from lowest to highest.
+    cutpoints_ : ndarray of shape (n_classes - 1,)
+        Increasing. A level that never occurs has an interval of no width.
+    payoff_ : float or None
+        The payoff used.
+    history_ : list of dict
+        Each epoch's ``train_loss``, ``valid_loss``, ``valid_error`` and duration.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_ordinal import OrdinalLogitClassifier
+    >>> X = np.linspace(-3, 3, 300)[:, None]
+    >>> y = np.digitize(np.abs(X[:, 0]), [1, 2]) + 1
+    >>> OrdinalLogitClassifier(random_state=0).fit(X, y).predict([[-2.5], [0], [1.5]])
+    array([3, 1, 2])
+    """
+
+    def __init__(
+        self,
+        *,
+        order: Any = None,
+        link: str = "logit",
+        cutpoints: Any = "flexible",
+        cutpoint_init: Any = "prior",
+        learn_scale: bool = True,
+        decision: str = "mode",
+        confidence: str = "probability",
+        tolerance: int = 0,
+        payoff: Any = None,
+        likelihood_weight: float = 1.0,
+        warmup_epochs: int = 1,
+        hard_mining: float = 0.0,
+        hidden_layer_sizes: Any = (128, 64),
+        embedding_size: Any = "auto",
+        dropout: float = 0.15,
+        n_members: int = 5,
+        module: Any = None,
+        module_params: Any = None,
+        scale_inputs: bool = True,
+        optimizer: Any = None,
+        lr: float = 0.006,
+        weight_decay: float = 0.15,
+        max_epochs: Any = "auto",
+        batch_size: Any = "auto",
+        early_stopping: bool = True,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 20,
+        callbacks: Any = None,
+        device: Any = "cpu",
+        threshold: float = 0.5,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.order = order
+        self.link = link
+        self.cutpoints = cutpoints
+        self.cutpoint_init = cutpoint_init
+        self.learn_scale = learn_scale
+        self.decision = decision
+        self.confidence = confidence
+        self.tolerance = tolerance
+        self.payoff = payoff
+        self.likelihood_weight = likelihood_weight
+        self.warmup_epochs = warmup_epochs
+        self.hard_mining = hard_mining
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.embedding_size = embedding_size
+        self.dropout = dropout
+        self.n_members = n_members
+        self.module = module
+        self.module_params = module_params
+        self.scale_inputs = scale_inputs
+        self.optimizer = optimizer
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.callbacks = callbacks
+        self.device = device
+        self.threshold = threshold
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _confidences(self) -> tuple[str, ...]:
+        gambles = getattr(self, "payoff_", self.payoff) is not None
+        return super()._confidences() + (GAMBLER_CONFIDENCES if gambles else ())
+
+    def _check_parameters(self) -> None:
+        # Known before the levels are, and it decides which confidences are allowed.
+        self.payoff_ = self.payoff
+        super()._check_parameters()
+        check_option("learn_scale", self.learn_scale, (False, True))
+        check_number(
+            "cutpoint_init", self.cutpoint_init, 0, closed="neither", word="prior"
+        )
+
+    def _store_target(self, target: Target) -> None:
+        super()._store_target(target)
+        if self.payoff is not None:
+            self.payoff_ = resolve_payoff(self.payoff, len(target.totals))
+
+    def _head(self, totals: Array) -> tuple[dict[str, Any], Array | None]:
+        structure = Structure(self.cutpoints, len(totals))
+        start = LINKS[self.link].quantile(prior_shares(totals))
+        if not isinstance(self.cutpoint_init, str):
+            steps = np.linspace(0, self.cutpoint_init, len(start))
+            start = steps - steps.mean()
+        head = {
+            "link": self.link,
+            "ties": structure.ties,
+            "offset": structure.offset,
+            "learn_scale": bool(self.learn_scale),
+            "gambles": self.payoff is not None,
+        }
+        return head, structure.cutpoints(structure.nearest(start))
+
+    def _store_net(self, state: dict[str, Any]) -> None:
+        from .._neural.prediction import cutpoints
+
+        super()._store_net(state)
+        self.cutpoints_ = spread_cutpoints(
+            cutpoints(state), self._modelled, -np.inf, np.inf
+        )
+
+    def _interpreter(self) -> Callable[[Array], Reading]:
+        from .._neural.heads import MAX_LOG_SCALE
+
+        link, ranks = LINKS[self._link], np.flatnonzero(self._modelled)
+        cutpoints = self.cutpoints_[model_cutpoints(self._modelled)]
+
+        def interpret(outputs: Array) -> Reading:
+            latent, scale = outputs[..., 0].mean(axis=0), np.ones(outputs.shape[1])
+            if self._net["head"]["learn_scale"]:
+                scales = np.exp(np.clip(outputs[..., 1], -MAX_LOG_SCALE, MAX_LOG_SCALE))
+                scale = pooled_scale(link, outputs[..., 0], scales)
+            cumulative = Cumulative(link, cutpoints, ranks, latent, scale)
+            if self.payoff_ is None:
+                return Reading(cumulative)
+            log_odds = outputs[..., -1].mean(axis=0)
+            return Reading(
+                cumulative, Bets(cumulative.log_proba(), log_odds, self.payoff_)
+            )
+
+        return interpret
+
+    def _confidence(self, reading: Reading) -> Array:
+        if reading.bets is not None and self.confidence in GAMBLER_CONFIDENCES:
+            return reading.bets.confidence(self.confidence)
+        return super()._confidence(reading)
+
+    @available_if(_gambles)
+    def predict_bets(self, X: Matrix) -> Array:
+        """Return the bet on each label, and the share held back. This needs a payoff.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes + 1)
+            Columns follow ``classes_``, with the reservation last; rows sum to 1.
+        """
+        return bet_table(self, X)

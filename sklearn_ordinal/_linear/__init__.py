@@ -1,0 +1,1 @@
+"""Linear models: likelihoods over row blocks, and the solvers that maximise them."""

@@ -1,0 +1,147 @@
+"""What the columns are like: their moments, their wild rows, and which are aliased."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._validation import Array, Matrix, listing
+from .rows import Block, Reweighted, Rows, gram
+
+# Standard deviations beyond which an entry may be a sentinel.
+WILD = 5.0
+# Below this, an eigenvalue of the columns' correlations is rounding error.
+ALIASED = 1e-13
+
+
+class Moments(NamedTuple):
+    """Weighted mean and standard deviation of the centred columns."""
+
+    mean: Array
+    sd: Array
+
+
+def _power_sums(block: Block, X: Matrix) -> list[Array]:
+    weights = block.weigh(np.ones(len(block.y)))
+    squares = _with_entries(X, _entries(X) ** 2)
+    return [weights @ X, weights @ squares]
+
+
+def _entries(X: Matrix) -> Array:
+    return X.data if sparse.issparse(X) else X
+
+
+def _with_entries(X: Matrix, entries: Array) -> Matrix:
+    if sparse.issparse(X):
+        return sparse.csr_array((entries, X.indices, X.indptr), shape=X.shape)
+    return entries
+
+
+def _to_moments(first: Array, second: Array) -> Moments:
+    _check_range(first, second)
+    variance = second - first**2
+    return Moments(first, np.sqrt(np.where(variance > ALIASED * second, variance, 0)))
+
+
+def _check_range(first: Array, second: Array) -> None:
+    extreme = ~(second < 1e290) | ((second < 1e-290) & (first != 0))
+    if extreme.any():
+        raise ValueError(
+            f"The columns {listing(np.flatnonzero(extreme))} of X are too large or too "
+            "small to square in floating point. Rescale them to within 1e-140 to 1e140."
+        )
+
+
+def _moment_sums(block: Block) -> list[Array]:
+    return _power_sums(block, block.X)
+
+
+def moments(rows: Rows) -> Moments:
+    """Return the moments of all rows."""
+    return _to_moments(*rows.mean(_moment_sums))
+
+
+def _wild_entries(about: Moments, X: Matrix) -> Array:
+    mean, sd = (m[X.indices] if sparse.issparse(X) else m for m in about)
+    return (np.abs(_entries(X) - mean) > WILD * sd) & (_entries(X) != 0)
+
+
+def _trimmed_sums(about: Moments, block: Block) -> list[Array]:
+    X, wild = block.X, _wild_entries(about, block.X)
+    weights = block.weigh(np.ones(len(block.y)))
+    return [
+        *_power_sums(block, _with_entries(X, np.where(wild, 0, _entries(X)))),
+        weights @ _with_entries(X, wild),
+        weights @ _with_entries(X, _entries(X) != 0),
+    ]
+
+
+def tame_moments(rows: Rows) -> tuple[Moments, Array]:
+    """Return moments that a few wild entries do not distort, and where that mattered."""
+    result = moments(rows)
+    trimmed = np.zeros(rows.shape[1], dtype=bool)
+    for _ in range(4):  # a large sentinel can hide a smaller one
+        first, second, wild, filled = rows.mean(partial(_trimmed_sums, result))
+        rest = _to_moments(first / (1 - wild), second / (1 - wild))
+        # The few non-zero entries of a rare indicator are all far out, and all real.
+        better = (rest.sd > 0) & (rest.sd < result.sd / 2) & (wild < filled / 10)
+        if not better.any():
+            break
+        result = Moments(*np.where(better, rest, result))
+        trimmed |= better
+    return result, trimmed
+
+
+def _is_tame(about: Moments, X: Matrix) -> Array:
+    return _with_entries(X, _wild_entries(about, X)).sum(axis=1) == 0
+
+
+def without_wild_rows(rows: Rows) -> Rows | None:
+    """Return the rows less those that dominate a column, or None if none does."""
+    (mean, sd), trimmed = tame_moments(rows)
+    if not trimmed.any():
+        return None
+    about = Moments(mean, np.where(trimmed, sd, np.inf))
+    return Reweighted(rows, partial(_is_tame, about))
+
+
+def _gram_sums(block: Block) -> list[Array]:
+    weights = block.weigh(np.ones(len(block.y)))
+    return [weights.sum(), weights @ block.X, gram(block.X, block.weights)]
+
+
+def find_aliased(rows: Rows, orders: list[Array]) -> list[Array]:
+    """For each list of columns, mark those that a constant and earlier ones determine."""
+    sample = rows.sample(rows.shape[1])
+    if sample is not None:
+        # Columns that are independent in some rows are independent in all.
+        found = find_aliased(sample, orders)
+        if not any(aliased.any() for aliased in found):
+            return found
+    _, first, second = rows.mean(_gram_sums)
+    _check_range(first, np.diag(second))
+    matrix = np.empty((len(first) + 1,) * 2)
+    matrix[0, 0], matrix[0, 1:], matrix[1:, 0], matrix[1:, 1:] = 1, first, first, second
+    norms = np.sqrt(np.diag(matrix))
+    norms[norms == 0] = 1
+    matrix /= np.outer(norms, norms)
+    indices = (np.append(0, order + 1) for order in orders)
+    return [_dependent(matrix[index][:, index])[1:] for index in indices]
+
+
+def _dependent(matrix: Array) -> Array:
+    """Orthogonalise the columns in order, given their inner products."""
+    size = len(matrix)
+    basis = np.zeros((size, size))
+    dependent = np.zeros(size, dtype=bool)
+    for j in range(size):
+        overlap = basis[:j, :j] @ matrix[j, :j]
+        combination = overlap @ basis[:j, :j]
+        residual = matrix[j, j] - overlap @ overlap
+        # The rounding error of the residual grows with the combination's size.
+        dependent[j] = residual <= ALIASED * (1 + combination @ combination)
+        if not dependent[j]:
+            basis[j, :j], basis[j, j] = -combination, 1
+            basis[j] /= np.sqrt(residual)
+    return dependent

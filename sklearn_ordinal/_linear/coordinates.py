@@ -1,0 +1,66 @@
+"""Between the solver's parameters, for centred columns, and the user's effects."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._validation import Array, listing
+from .effects import Effects, Model
+
+
+class Coordinates(NamedTuple):
+    """The shifts that the solver's view of the columns has undergone.
+
+    Attributes
+    ----------
+    centre : subtracted from every column.
+    origin : the centred scale columns' values at which the solver's scale is 1.
+    """
+
+    model: Model
+    centre: Array
+    origin: Array
+
+    def _log_unit(self, scale: Array) -> Array:
+        """Return the log of the user's noise scale where the solver's is 1."""
+        return (self.centre[self.model.scale] + self.origin) @ scale
+
+    def unit(self, x: Array) -> float:
+        """Return the factor from the solver's latent scale to the user's."""
+        log_unit = self._log_unit(self.model.split(x).scale)
+        if abs(log_unit) > 200:
+            raise ValueError(
+                f"The scale features {listing(self.model.scale)} lie so far from 0 that "
+                "the noise's scale at 0 overflows. Centre them, for instance with "
+                "sklearn.preprocessing.StandardScaler."
+            )
+        return float(np.exp(log_unit))
+
+    def _shift(self, coef: Array, nominal: Array) -> Array:
+        by_nominal = np.tensordot(self.centre[self.model.nominal], nominal, axes=(0, 1))
+        return self.centre @ coef + by_nominal
+
+    def to_effects(self, x: Array) -> Effects:
+        cutpoints, coef, nominal, scale = self.model.effects(x)
+        cutpoints, unit = cutpoints + self._shift(coef, nominal), self.unit(x)
+        return Effects(unit * cutpoints, unit * coef, unit * nominal, scale)
+
+    def from_effects(self, effects: Effects) -> Array:
+        """Return parameters near these effects; exact if the structure allows."""
+        unit = np.exp(self._log_unit(effects.scale))
+        cutpoints, coef, nominal = (part / unit for part in effects[:3])
+        nearest = self.model.structure.nearest
+        by_column = [nearest(column) for column in nominal.T]
+        centred = nearest(cutpoints - self._shift(coef, nominal))
+        return np.concatenate([centred, coef, *by_column, effects.scale])
+
+    def push(self, x: Array, changes: Array) -> Array:
+        """Carry changes of the parameters, one in each column, to `Effects.flat`."""
+        cutpoints, coef, nominal, scale = self.model.split(changes)
+        nominal = self.model.structure.spread(nominal)
+        cutpoints = self.model.structure.spread(cutpoints) + self._shift(coef, nominal)
+        pushed = np.vstack([cutpoints, coef, *nominal.swapaxes(0, 1)])
+        if len(scale):
+            linear = self.to_effects(x).flat()[: len(pushed)]
+            pushed = self.unit(x) * pushed + np.outer(linear, self._log_unit(scale))
+        return np.vstack([pushed, scale])

@@ -1,0 +1,242 @@
+"""Fitting the linear cumulative-link model: starts, solver, and the rescue of separation."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._cutpoints import prior_shares
+from .._links import LINKS
+from .._validation import Array
+from .columns import Moments, find_aliased, moments, tame_moments, without_wild_rows
+from .coordinates import Coordinates
+from .effects import Effects, Model
+from .general import GeneralLikelihood
+from .hessian import Factor
+from .newton import approach, newton
+from .objective import Controls, Objective, Penalty, Solution
+from .proportional import ProportionalLikelihood
+from .rows import Rows
+from .separation import RESCUE_ALPHA, culprits
+from .wide import fit_wide
+
+
+class CumulativeFit(NamedTuple):
+    """A fitted model.
+
+    Attributes
+    ----------
+    aliased : for each column, whether the others determine it.
+    estimated : for each parameter, whether it was free and not shrunk to zero.
+    separated : the columns that made a rescue necessary, or None if there was none.
+    root, band : the covariance of ``effects.flat()`` is ``root @ root.T``, plus the
+        inverse of the tridiagonal ``band`` among the cutpoints. None if unknown.
+    """
+
+    effects: Effects
+    solution: Solution
+    aliased: Array
+    estimated: Array
+    separated: Array | None
+    root: Array | None
+    band: Array | None
+
+
+@dataclass
+class Problem:
+    """One penalised likelihood to maximise. ``totals`` is the weight of each level."""
+
+    rows: Rows
+    model: Model
+    totals: Array
+    penalty: Penalty
+    free: Array
+    origin: Array
+    controls: Controls
+    wide: bool
+    barrier: float = 0.0
+
+    @cached_property
+    def objective(self) -> Objective:
+        if self.model.proportional:
+            return ProportionalLikelihood(
+                self.rows, self.model.link, self.model.structure
+            )
+        return GeneralLikelihood(self.rows, self.model, self.origin, self.barrier)
+
+    @cached_property
+    def null(self) -> Array:
+        """Return the parameters that reproduce the levels' shares without features."""
+        x = np.zeros(self.model.size)
+        cutpoints = self.model.link.quantile(prior_shares(self.totals))
+        x[: self.model.structure.size] = self.model.structure.nearest(cutpoints)
+        return x
+
+    def value(self, x: Array) -> float:
+        return self.objective.gradient(x)[0] + self.penalty(x)
+
+    def solve(self, warm: Array | None = None) -> Solution:
+        """Find the optimum, from a previous fit if that is any good."""
+        if warm is not None and self.value(warm) < self.value(self.null):
+            return self._descend(warm)
+        if self.model.link.log_concave and not len(self.model.scale):
+            return self._descend(self._start_from_sample())
+        # Not convex, so start from the optimum of a convex model.
+        pilot = self._pilot(self.rows)
+        if pilot.status == "diverged":
+            return pilot
+        solutions = [self._descend(pilot.x)]
+        if not self.model.link.log_concave and (tame := without_wild_rows(self.rows)):
+            # Heavy tails have one optimum that obeys a wild row and one that ignores it.
+            start = self._pilot(tame).x
+            if np.isfinite(self.value(start)):
+                solutions.append(self._descend(start))
+        return min(solutions, key=lambda found: found.loss + self.penalty(found.x))
+
+    def _pilot(self, rows: Rows) -> Solution:
+        link = self.model.link if self.model.link.log_concave else LINKS["logit"]
+        model = self.model._replace(link=link, scale=self.model.scale[:0])
+        size, extra = model.size, (0, len(self.model.scale))
+        found = replace(
+            self,
+            rows=rows,
+            model=model,
+            penalty=Penalty(self.penalty.l2[:size], self.penalty.l1[:size]),
+            free=self.free[:size],
+            origin=self.origin[:0],
+        ).solve()
+        drift = None if found.drift is None else np.pad(found.drift, extra)
+        return found._replace(x=np.pad(found.x, extra), drift=drift, hessian=None)
+
+    def _start_from_sample(self) -> Array:
+        sample = None if self.wide else self.rows.sample(self.model.size)
+        if sample is None:
+            return self.null
+        # A rough optimum will do, and one that takes long has met a rare column.
+        small = replace(self, rows=sample)
+        found = newton(
+            small.objective,
+            self.null,
+            self.penalty,
+            self.free,
+            Controls(3e-2, 10),
+            settled=np.inf,
+        )
+        if found.status != "converged":
+            return self.null
+        ceiling = small.value(self.null)
+        start = approach(
+            self.objective, found, ceiling, self.penalty, self.free, self.controls
+        )
+        return self.null if start is None else start
+
+    def _descend(self, x: Array) -> Solution:
+        if not self.wide:
+            return newton(self.objective, x, self.penalty, self.free, self.controls)
+        assert isinstance(self.objective, ProportionalLikelihood)
+        shares = self.totals / self.totals.sum()
+        return fit_wide(
+            self.objective, x, self.penalty, moments(self.rows), shares, self.controls
+        )
+
+
+def fit_cumulative(
+    rows: Rows,
+    model: Model,
+    totals: Array,
+    *,
+    alpha: float,
+    l1_ratio: float,
+    wide: bool,
+    controls: Controls,
+    warm: Effects | None = None,
+) -> CumulativeFit:
+    """Maximise the penalised likelihood, by L-BFGS if ``wide``, else Newton's method."""
+    penalised = _per_parameter(model, np.ones(model.n_features))
+    penalty = Penalty(alpha * (1 - l1_ratio) * penalised, alpha * l1_ratio * penalised)
+    aliased, redundant = _aliasing(rows, model, wide)
+    # A nominal column has no common effect.
+    allowed = np.ones(model.size, dtype=bool)
+    allowed[model.structure.size + model.nominal] = False
+    coordinates = Coordinates(model, rows.centre, _origin(rows, model))
+    free = allowed if alpha else allowed & ~redundant
+    problem = Problem(
+        rows, model, totals, penalty, free, coordinates.origin, controls, wide
+    )
+
+    solution, separated = None, None
+    if alpha or model.n_features < rows.shape[0]:
+        start = None if warm is None else coordinates.from_effects(warm) * free
+        solution = problem.solve(start)
+    if solution is None or solution.status == "diverged":
+        columns, _ = tame_moments(rows)
+        separated = _separating_columns(model, solution, columns)
+        variances = _per_parameter(model, columns.sd**2)
+        problem = replace(
+            problem,
+            penalty=Penalty(RESCUE_ALPHA * variances, penalty.l1),
+            free=allowed & ((variances > 0) | (penalised == 0)),
+            barrier=RESCUE_ALPHA,
+        )
+        solution = problem.solve()
+        solution = solution._replace(
+            loss=replace(problem, barrier=0).objective.gradient(solution.x)[0]
+        )
+
+    estimated = problem.free & ((solution.x != 0) | (penalty.l1 == 0))
+    root, band = _covariance(problem, coordinates, solution, estimated)
+    effects = coordinates.to_effects(solution.x)
+    return CumulativeFit(
+        effects, solution, aliased, estimated & ~redundant, separated, root, band
+    )
+
+
+def _per_parameter(model: Model, by_column: Array) -> Array:
+    return model.for_columns(
+        by_column, by_column[model.nominal], by_column[model.scale]
+    )
+
+
+def _aliasing(rows: Rows, model: Model, wide: bool) -> tuple[Array, Array]:
+    """Return the aliased columns, and the parameters that they make redundant."""
+    aliased = np.zeros(model.n_features, dtype=bool)
+    if wide or model.n_features >= rows.shape[0]:
+        return aliased, np.zeros(model.size, dtype=bool)
+    # Nominal columns go first: a common effect cannot stand in for theirs.
+    aliased[model.nominal] = True
+    order = np.append(model.nominal, np.flatnonzero(~aliased))
+    aliased[order], in_scale = find_aliased(rows, [order, model.scale])
+    return aliased, model.for_columns(aliased, aliased[model.nominal], in_scale)
+
+
+def _origin(rows: Rows, model: Model) -> Array:
+    if model.structure.fixed or not len(model.scale):
+        # Fixed cutpoints are given on the scale that the user's zero has.
+        return -rows.centre[model.scale]
+    return moments(rows).mean[model.scale]
+
+
+def _separating_columns(
+    model: Model, solution: Solution | None, columns: Moments
+) -> Array:
+    drift = np.zeros(model.n_features)
+    if solution is not None and solution.drift is not None:
+        owners = _per_parameter(model, np.arange(model.n_features))[
+            model.structure.size :
+        ]
+        np.maximum.at(drift, owners, np.abs(solution.drift[model.structure.size :]))
+    return culprits(drift * columns.sd)
+
+
+def _covariance(
+    problem: Problem, coordinates: Coordinates, solution: Solution, estimated: Array
+) -> tuple[Array | None, Array | None]:
+    if solution.hessian is None or solution.status != "converged":
+        return None, None
+    factor = Factor(solution.hessian, problem.penalty.l2, estimated)
+    if factor.damping:
+        return None, None
+    total = problem.rows.total
+    root = coordinates.push(solution.x, factor.inverse_root()) / np.sqrt(total)
+    return root, solution.hessian.band * total if factor.n_band else None

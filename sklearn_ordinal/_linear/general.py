@@ -1,0 +1,130 @@
+"""The likelihood with nominal and scale effects, by the chain rule through each row."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._blocks import row_blocks, sum_over
+from .._links import Terms, log1mexp
+from .._validation import Array
+from .effects import Effects, Model
+from .hessian import Hessian
+from .rows import Block, Rows, dense, gram
+
+
+class RowTerms(NamedTuple):
+    """Each row's terms, and the derivatives of its interval's two ends."""
+
+    terms: Terms
+    upper: Array
+    lower: Array
+
+    def scores(self) -> Array:
+        """Return the gradient of each row's loss."""
+        return (
+            self.terms.lower[:, None] * self.lower
+            - self.terms.upper[:, None] * self.upper
+        )
+
+
+def row_terms(
+    model: Model, effects: Effects, X: Array, y: Array, origin: Array | float = 0.0
+) -> RowTerms:
+    """Evaluate a dense block. A row whose own two cutpoints cross gets NaN."""
+    last = len(effects.cutpoints)
+    upper, by_upper = model.boundary(effects, X, np.minimum(y, last - 1), origin)
+    lower, by_lower = model.boundary(effects, X, np.maximum(y - 1, 0), origin)
+    upper[y == last], by_upper[y == last] = np.inf, 0
+    lower[y == 0], by_lower[y == 0] = -np.inf, 0
+    return RowTerms(model.link.terms(upper, lower, upper - lower), by_upper, by_lower)
+
+
+class GeneralLikelihood:
+    """The mean loss of any `Model`, as an `Objective`.
+
+    Parameters
+    ----------
+    origin : where the scale columns give a scale of 1.
+    barrier : the weight of a term that keeps every row's cutpoints in order. Without
+        it, a level that some group never has lets its cutpoints cross without limit.
+    """
+
+    def __init__(self, rows: Rows, model: Model, origin: Array, barrier: float) -> None:
+        self.rows, self.model, self.origin, self.barrier = rows, model, origin, barrier
+
+    def _mean(self, function: Any, *arguments: Any) -> list[Any]:
+        bound = partial(function, self.model, self.origin, *arguments)
+        return self.rows.mean(partial(_in_pieces, bound, 4 * self.model.size))
+
+    def gradient(self, x: Array) -> tuple[float, Array]:
+        loss, gradient = self._mean(_sums, x, self.barrier, False)
+        return loss, gradient
+
+    def curvature(self, x: Array) -> tuple[float, Array, Hessian]:
+        loss, gradient, hessian = self._mean(_sums, x, self.barrier, True)
+        return loss, gradient, Hessian.full(hessian)
+
+    def moves(self, x: Array, step: Array, by: float) -> bool:
+        return bool(self._mean(_count_moved, x, step, by)[0])
+
+
+def _in_pieces(function: Any, width: int, block: Block) -> list[Any]:
+    """Split a block further, since the derivatives are dense and wider than X."""
+    weights = block.weigh(np.ones(len(block.y)))
+
+    def piece(rows: slice) -> Any:
+        return function(Block(dense(block.X[rows]), block.y[rows], weights[rows]))
+
+    return sum_over(piece, row_blocks(len(block.y), width))
+
+
+def _count_moved(
+    model: Model, origin: Array, x: Array, step: Array, by: float, block: Block
+) -> list[Any]:
+    _, upper, lower = row_terms(model, model.effects(x), block.X, block.y, origin)
+    moved = np.maximum(np.abs(upper @ step), np.abs(lower @ step))
+    return [np.count_nonzero(moved > by)]
+
+
+def _sums(
+    model: Model, origin: Array, x: Array, barrier: float, hessian: bool, block: Block
+) -> list[Any]:
+    terms, upper, lower = row_terms(model, model.effects(x), block.X, block.y, origin)
+    terms = Terms(*map(block.weigh, terms))
+    scores = RowTerms(terms, upper, lower).scores()
+    sums = [-terms.log_p.sum(), scores.sum(axis=0)]
+    if hessian:
+        matrix = gram(upper, terms.bend_upper) + gram(lower, terms.bend_lower)
+        matrix += gram(upper - lower, terms.cross)
+        # z is linear in the others, and d2z / (d scale_j d any) = -x_j dz / d any.
+        start = model.size - len(model.scale)
+        mixed = (block.X[:, model.scale] - origin).T @ scores
+        matrix[start:] -= mixed
+        matrix[:start, start:] -= mixed[:, :start].T
+        sums.append(matrix)
+    if barrier and len(model.nominal):
+        for k in range(model.structure.n_cutpoints - 1):
+            extra = _barrier_sums(model, x, k, block)
+            sums = [
+                total + barrier * part for total, part in zip(sums, extra, strict=False)
+            ]
+    return sums
+
+
+def _barrier_sums(model: Model, x: Array, k: int, block: Block) -> list[Any]:
+    """Return -log(1 - exp(-gap)) for the gap above cutpoint k, with its derivatives."""
+    basis = model.structure.spread(np.eye(model.structure.size))
+    signed = np.column_stack([np.ones(len(block.y)), -block.X[:, model.nominal]])
+    places = model.split(np.arange(model.size))
+    design = np.zeros((len(signed), model.size))
+    design[:, np.append(places.cutpoints, places.nominal.T)] = np.kron(
+        signed, basis[k + 1] - basis[k]
+    )
+    gap = design @ x
+    pull = 1 / np.expm1(gap)
+    return [
+        -block.weigh(log1mexp(gap)).sum(),
+        -block.weigh(pull) @ design,
+        gram(design, block.weigh(pull * (1 + pull))),
+    ]

@@ -1,0 +1,71 @@
+"""The proportional model on very wide X: coordinates in which L-BFGS is quick."""
+
+import numpy as np
+
+from .._validation import Array
+from .columns import Moments
+from .lbfgs import lbfgs
+from .objective import Controls, Penalty, Solution
+from .proportional import ProportionalLikelihood
+from .separation import probe_divergence
+
+# A typical second derivative of the loss by the latent score.
+CURVATURE = 0.3
+
+
+def fit_wide(
+    objective: ProportionalLikelihood,
+    x: Array,
+    penalty: Penalty,
+    columns: Moments,
+    shares: Array,
+    controls: Controls,
+) -> Solution:
+    """Minimise over the shift, the log-gaps, and the standardised coefficients.
+
+    Log-gaps keep the cutpoints in order. ``shares`` holds each level's share of rows.
+    """
+    structure = objective.structure
+    size = structure.size
+    by_gap = np.bincount(structure.ties, shares[1:-1][: len(structure.ties)])
+    by_coef = np.where(
+        columns.sd > 0, CURVATURE * columns.sd**2 + penalty.l2[size:], np.inf
+    )
+    unit = 1 / np.sqrt(np.concatenate([[CURVATURE], by_gap + 1e-6, by_coef]))
+
+    # The shift is that of the typical cutpoint, which the gaps then leave alone.
+    above = (1 - np.cumsum(shares[:-1] + shares[1:]) / (2 - shares[0] - shares[-1]))[
+        :-1
+    ]
+    reach = np.bincount(structure.ties, above[: len(structure.ties)])
+
+    def point(u: Array) -> Array:
+        v = u * unit
+        v[1:size] = np.exp(v[1:size])
+        v[0] += columns.mean @ v[size:] - reach @ v[1:size]
+        v[:size] = structure.from_gaps(v[:size])
+        return v
+
+    def function(u: Array) -> tuple[float, Array]:
+        x = point(u)
+        loss, gradient = objective.gradient(x)
+        gradient = gradient + penalty.l2 * x
+        gradient[:size] = structure.gap_gradient(gradient[:size])
+        gradient[size:] += gradient[0] * columns.mean
+        gradient[1:size] -= gradient[0] * reach
+        gradient[1:size] *= structure.to_gaps(x[:size])[1:]
+        return loss + 0.5 * (penalty.l2 * x) @ x, gradient * unit
+
+    def solve(x: Array, controls: Controls) -> Solution:
+        v = np.concatenate([structure.to_gaps(x[:size]), x[size:]])
+        v[0] -= columns.mean @ v[size:] - reach @ v[1:size]
+        v[1:size] = np.log(v[1:size])
+        start = np.divide(v, unit, out=np.zeros_like(v), where=unit > 0)
+        u, n_iter, converged = lbfgs(function, start, controls, penalty.l1 * unit)
+        x = point(u)
+        loss, _ = objective.gradient(x)
+        return Solution(x, loss, n_iter, "converged" if converged else "unfinished")
+
+    if penalty.active:
+        return solve(x, controls)
+    return probe_divergence(solve, objective, x, controls)

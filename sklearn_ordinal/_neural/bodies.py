@@ -1,0 +1,139 @@
+"""Bodies: from inputs to the features that the output layer reads."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._validation import Array
+
+# The members' typical frequencies, in cycles for each standard deviation, span this
+# range: some members are smooth, and some can follow sharp steps.
+FREQUENCIES = (0.125, 2.0)
+# How much faster than other parameters the inputs' gates learn.
+GATE_SPEED = 6.0
+
+
+class Layer(nn.Module):
+    """One linear layer for each member."""
+
+    def __init__(self, n_members: int, n_in: int, n_out: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(n_members, n_in, n_out))
+        self.bias = nn.Parameter(torch.empty(n_members, 1, n_out))
+
+    def draw(self, rng: np.random.Generator) -> None:
+        bound = self.weight.shape[1] ** -0.5
+        for parameter in (self.weight, self.bias):
+            _fill(parameter, rng.uniform(-bound, bound, parameter.shape))
+
+    def forward(self, x: Tensor, gate: Tensor | None = None) -> Tensor:
+        return torch.baddbmm(
+            self.bias, x, self.weight if gate is None else self.weight * gate
+        )
+
+
+class Periodic(nn.Module):
+    """Appends cosines of the graded columns, with learnt frequencies and phases."""
+
+    columns: Tensor
+
+    def __init__(self, n_members: int, columns: Array, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.register_buffer("columns", torch.tensor(columns), persistent=False)
+        self.frequency = nn.Parameter(torch.empty(n_members, 1, size * len(columns)))
+        self.phase = nn.Parameter(torch.empty_like(self.frequency))
+
+    def draw(self, rng: np.random.Generator) -> None:
+        shape = self.frequency.shape
+        typical = (
+            np.geomspace(*FREQUENCIES, shape[0])
+            if shape[0] > 1
+            else np.sqrt([math.prod(FREQUENCIES)])
+        )
+        _fill(
+            self.frequency, 2 * np.pi * typical[:, None, None] * rng.normal(size=shape)
+        )
+        _fill(self.phase, rng.uniform(0, 2 * np.pi, shape))
+
+    def forward(self, x: Tensor) -> Tensor:
+        graded = x if len(self.columns) == x.shape[-1] else x[..., self.columns]
+        repeated = torch.cat([graded] * self.size, dim=-1)
+        return torch.addcmul(self.phase, repeated, self.frequency).cos()
+
+
+class Dropout(nn.Module):
+    """Dropout from a private generator.
+
+    Drawing each mask would cost as much as a layer, so masks are windows at random
+    offsets into one long draw.
+    """
+
+    rate = 0.0
+
+    def start(self, rate: float, rng: np.random.Generator) -> None:
+        self.rate, self._rng, self._pool = rate, rng, torch.empty(0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.rate):
+            return x
+        size = x.numel()
+        if len(self._pool) < 2 * size:
+            kept = self._rng.random(4 * size, dtype=np.float32) >= self.rate
+            self._pool = torch.tensor(kept).to(x) / (1 - self.rate)
+        start = int(self._rng.integers(len(self._pool) - size))
+        return x * self._pool[start : start + size].view(x.shape)
+
+
+class MLP(nn.Module):
+    """ReLU layers on the inputs and their periodic embeddings."""
+
+    def __init__(
+        self,
+        n_members: int,
+        n_features: int,
+        hidden: Sequence[int],
+        graded: Array,
+        embedding_size: int,
+    ) -> None:
+        super().__init__()
+        n_embedded = embedding_size * len(graded)
+        sizes = [n_features + n_embedded, *hidden]
+        self.width = sizes[-1]
+        self.periodic = (
+            Periodic(n_members, graded, embedding_size) if n_embedded else None
+        )
+        gated = n_embedded and hidden
+        self.gate = nn.Parameter(torch.zeros(n_members, sizes[0], 1)) if gated else None
+        self.layers = nn.ModuleList(Layer(n_members, *pair) for pair in pairwise(sizes))
+        self.dropout = Dropout()
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.periodic is not None:
+            x = torch.cat([x, self.dropout(self.periodic(x))], dim=-1)
+        gate = None if self.gate is None else 1 + GATE_SPEED * self.gate
+        for layer in self.layers:
+            x, gate = self.dropout(layer(x, gate).relu_()), None
+        return x
+
+
+class Copies(nn.Module):
+    """The user's module, once for each member."""
+
+    def __init__(self, members: Sequence[nn.Module], width: int) -> None:
+        super().__init__()
+        self.members, self.width = nn.ModuleList(members), width
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.stack(
+            [member(rows) for member, rows in zip(self.members, x, strict=True)]
+        )
+
+
+def _fill(parameter: Tensor, values: Array) -> None:
+    with torch.no_grad():
+        parameter.copy_(torch.from_numpy(values))

@@ -1,0 +1,134 @@
+"""Heads: from a net's raw outputs to the log-probability of the true label."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from .._validation import Array
+from .links import LOG_INTERVAL, far_end
+
+# The noise's scale stays within exp(-8) to exp(8), so the loss is bounded below.
+MAX_LOG_SCALE = 8.0
+# Pulls the log-scale toward 0. Without it, nets overfit by shrinking the noise.
+SCALE_PENALTY = 0.1
+
+
+class Head(nn.Module):
+    """Reads outputs shaped (..., n_outputs)."""
+
+    n_outputs: int
+    n_classes: int
+
+    def log_share(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """Return log q_y."""
+        raise NotImplementedError
+
+    def log_odds(self, outputs: Tensor) -> Tensor:
+        """Return the log-odds of the reservation."""
+        raise NotImplementedError
+
+    def log_shares(self, outputs: Tensor) -> Tensor:
+        """Return log q for every class."""
+        raise NotImplementedError
+
+    def temper(self, outputs: Tensor, temperature: float) -> Tensor:
+        """Return outputs whose distribution is flatter, for a temperature above 1."""
+        raise NotImplementedError
+
+    def regulariser(self, outputs: Tensor) -> Tensor | None:
+        """Return each row's penalty on the outputs, if there is one."""
+        return None
+
+
+class SoftmaxHead(Head):
+    """One score for each class, and one for the reservation."""
+
+    def __init__(self, n_classes: int) -> None:
+        super().__init__()
+        self.n_classes, self.n_outputs = n_classes, n_classes + 1
+
+    def log_share(self, outputs: Tensor, y: Tensor) -> Tensor:
+        scores = outputs[..., :-1]
+        return scores.gather(-1, y[..., None])[..., 0] - scores.logsumexp(-1)
+
+    def log_odds(self, outputs: Tensor) -> Tensor:
+        return outputs[..., -1] - outputs[..., :-1].logsumexp(-1)
+
+    def log_shares(self, outputs: Tensor) -> Tensor:
+        return outputs[..., :-1].log_softmax(-1)
+
+    def temper(self, outputs: Tensor, temperature: float) -> Tensor:
+        return outputs / temperature
+
+
+class CumulativeHead(Head):
+    """The latent score, then optionally the log-scale, then optionally the reservation.
+
+    All members share the cutpoints, so that their latent scores can be averaged. Gaps
+    are exponentials of the parameters, and so cannot change sign.
+    """
+
+    ties: Tensor
+    offset: Tensor
+
+    def __init__(
+        self, link: str, ties: Array, offset: Array, *, learn_scale: bool, gambles: bool
+    ) -> None:
+        super().__init__()
+        self.link, self.learn_scale = link, learn_scale
+        self.n_classes, self.n_outputs = len(offset) + 1, 1 + learn_scale + gambles
+        self.log_gaps = nn.Parameter(
+            torch.zeros(int(ties.max(initial=-1)) + 1, dtype=torch.float64)
+        )
+        self.register_buffer("ties", torch.tensor(ties), persistent=False)
+        self.register_buffer("offset", torch.tensor(offset), persistent=False)
+
+    def start_near(self, cutpoints: Array) -> float:
+        """Take these cutpoints' gaps, and return how far above the head's they lie."""
+        gaps, ties = np.diff(cutpoints), self.ties.numpy()
+        with torch.no_grad():
+            self.log_gaps[ties] = torch.tensor(np.log(gaps[: len(ties)]))
+            return float(cutpoints.mean() - self.cutpoints().mean())
+
+    def cutpoints(self) -> Tensor:
+        """Return the real cutpoints. Their mean is fixed: the net's bias does the shifting."""
+        if not len(self.ties):
+            return self.offset
+        steps = pad(self.log_gaps.exp()[self.ties].cumsum(0), (1, 0))
+        return self.offset + (steps - steps.mean())
+
+    def log_share(self, outputs: Tensor, y: Tensor) -> Tensor:
+        far = far_end(outputs.dtype)
+        edges = torch.cat(
+            [
+                outputs.new_full((1,), -far),
+                self.cutpoints(),
+                outputs.new_full((1,), far),
+            ]
+        )
+        upper, lower = edges[y + 1], edges[y]
+        latent, *others = outputs.unbind(-1)
+        ends = [upper - latent, lower - latent, upper - lower]
+        if self.learn_scale:
+            sharpness = others[0].clamp(-MAX_LOG_SCALE, MAX_LOG_SCALE).neg().exp()
+            ends = [end * sharpness for end in ends]
+        return LOG_INTERVAL[self.link](*ends)
+
+    def log_odds(self, outputs: Tensor) -> Tensor:
+        return outputs[..., -1]
+
+    def log_shares(self, outputs: Tensor) -> Tensor:
+        every = torch.arange(self.n_classes, device=outputs.device)
+        return self.log_share(outputs[..., None, :], every)
+
+    def temper(self, outputs: Tensor, temperature: float) -> Tensor:
+        tempered = outputs.clone()
+        if self.learn_scale:
+            tempered[..., 1] += math.log(temperature)
+        return tempered
+
+    def regulariser(self, outputs: Tensor) -> Tensor | None:
+        return SCALE_PENALTY * outputs[..., 1].square() if self.learn_scale else None

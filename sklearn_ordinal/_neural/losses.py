@@ -1,0 +1,83 @@
+"""The gambler's loss, hard-example mining, and the error that early stopping watches."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from .heads import CumulativeHead, Head
+
+
+def gambler_loss(
+    log_share: Tensor, log_odds: Tensor, payoff: float, likelihood_weight: float
+) -> Tensor:
+    """Return ``-log(o b_y + r) - likelihood_weight * log(q_y)``, with b = (1 - r) q."""
+    log_return = torch.logaddexp(log_share + math.log(payoff), log_odds)
+    return -logsigmoid(-log_odds) - log_return - likelihood_weight * log_share
+
+
+def mining_weights(log_odds: Tensor, strength: float) -> Tensor:
+    """Return ``1 + s (r - mean(r)) / sum(r)`` along the last axis, at least 0."""
+    shares = logsigmoid(log_odds.detach()).softmax(
+        -1
+    )  # r / sum(r), even if r underflows
+    return (1 + strength * (shares - 1 / shares.shape[-1])).clamp(min=0)
+
+
+class Criterion(nn.Module):
+    """The training loss: the likelihood alone without a payoff or while warming up."""
+
+    def __init__(
+        self,
+        payoff: float | None,
+        likelihood_weight: float,
+        hard_mining: float,
+        warmup_epochs: int,
+    ) -> None:
+        super().__init__()
+        self.payoff, self.likelihood_weight = payoff, likelihood_weight
+        self.hard_mining = hard_mining
+        self.warmup_epochs = 0 if payoff is None else warmup_epochs
+
+    def by_row(
+        self, head: Head, outputs: Tensor, y: Tensor, *, warming: bool = False
+    ) -> Tensor:
+        """Return each row's loss."""
+        log_share = head.log_share(outputs, y)
+        if self.payoff is None or warming:
+            return -log_share
+        return gambler_loss(
+            log_share, head.log_odds(outputs), self.payoff, self.likelihood_weight
+        )
+
+    def forward(
+        self,
+        head: Head,
+        outputs: Tensor,
+        y: Tensor,
+        weights: Tensor | None,
+        *,
+        epoch: int,
+        training: bool,
+    ) -> Tensor:
+        """Return the mean loss. Weights average 1 over the table, not over the batch."""
+        warming = training and epoch <= self.warmup_epochs
+        loss = self.by_row(head, outputs, y, warming=warming)
+        if training and self.hard_mining and self.payoff is not None and not warming:
+            loss = loss * mining_weights(head.log_odds(outputs), self.hard_mining)
+        if training and (penalty := head.regulariser(outputs)) is not None:
+            loss = loss + penalty
+        return (loss if weights is None else loss * weights).mean()
+
+    def held_out_error(self, head: Head, outputs: Tensor, y: Tensor) -> Tensor:
+        """Return what early stopping watches, for each row.
+
+        For ordered labels that is the ranked probability score: a few confident misses
+        spoil one member's log loss long before the ensemble stops improving.
+        """
+        if self.payoff is not None or not isinstance(head, CumulativeHead):
+            return self.by_row(head, outputs, y)
+        cdf = head.log_shares(outputs).exp().cumsum(-1)[..., :-1]
+        truth = y[..., None] <= torch.arange(cdf.shape[-1], device=y.device)
+        return (cdf - truth.to(cdf.dtype)).square().mean(-1)

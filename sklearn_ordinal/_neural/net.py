@@ -1,0 +1,69 @@
+"""The skorch net."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin
+from skorch import NeuralNet
+from skorch.callbacks import EarlyStopping
+from torch import Tensor
+
+from .._validation import Array
+
+
+class Net(ClassifierMixin, NeuralNet):
+    """Trains an `Ensemble` on `Batches`.
+
+    To scoring callbacks it is a classifier of ranks, in which each member predicts the
+    rows of its own batches.
+    """
+
+    @property
+    def classes_(self) -> Array:
+        return np.arange(self.module_.head.n_classes)
+
+    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
+        return dataset
+
+    def infer(self, x: Any, **fit_params: Any) -> Tensor:
+        return self.module_(x["X"])
+
+    def get_loss(
+        self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
+    ) -> Tensor:
+        shape, weights = (self.module_.n_members, -1), X.get("weights")
+        return self.criterion_(
+            self.module_.head,
+            y_pred.unflatten(0, shape),
+            y_true.view(shape),
+            None if weights is None else weights.view(shape),
+            epoch=len(self.history),
+            training=training,
+        )
+
+    def predict_proba(self, X: Any) -> Array:
+        head = self.module_.head
+        with torch.no_grad():
+            outputs = torch.cat(list(self.forward_iter(X, device=self.device)))
+            return head.log_shares(outputs).double().softmax(-1).cpu().numpy()
+
+    def predict(self, X: Any) -> Array:
+        return self.predict_proba(X).argmax(axis=1)
+
+    def train_on(self, batches: Any) -> None:
+        """Train as ``partial_fit`` does, but let Ctrl-C through.
+
+        skorch swallows every KeyboardInterrupt, since its early stopping raises one.
+        """
+        self.notify("on_train_begin", X=batches, y=None)
+        try:
+            self.fit_loop(batches)
+        except KeyboardInterrupt:
+            if not any(
+                isinstance(callback, EarlyStopping)
+                and callback.misses_ == callback.patience
+                for _, callback in self.callbacks_
+            ):
+                raise
+        self.notify("on_train_end", X=batches, y=None)

@@ -1,0 +1,64 @@
+"""The warnings that this package adds to scikit-learn's."""
+
+__all__ = [
+    "CertificationWarning",
+    "CrossingWarning",
+    "LabelOrderWarning",
+    "LabelWarning",
+    "SeparationWarning",
+]
+
+
+class LabelWarning(UserWarning):
+    """The labels can be used, but may not be the ones that were meant.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_ordinal.exceptions import LabelWarning
+    >>> warnings.simplefilter("error", LabelWarning)
+    """
+
+
+class LabelOrderWarning(LabelWarning):
+    """The order of the labels had to be guessed.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_ordinal.exceptions import LabelOrderWarning
+    >>> warnings.simplefilter("error", LabelOrderWarning)
+    """
+
+
+class SeparationWarning(UserWarning):
+    """The likelihood has no finite maximum, so a small penalty was added.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_ordinal.exceptions import SeparationWarning
+    >>> warnings.simplefilter("error", SeparationWarning)
+    """
+
+
+class CrossingWarning(UserWarning):
+    """Nominal effects put some rows' cutpoints out of order.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_ordinal.exceptions import CrossingWarning
+    >>> warnings.simplefilter("error", CrossingWarning)
+    """
+
+
+class CertificationWarning(UserWarning):
+    """The held-out rows cannot support the promise that was asked for.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_ordinal.exceptions import CertificationWarning
+    >>> warnings.simplefilter("error", CertificationWarning)
+    """

@@ -1,0 +1,166 @@
+"""Brant's Wald test of proportional odds, from one binary fit at each cutpoint."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from .._blocks import row_blocks
+from .._cutpoints import Structure
+from .._linear.effects import Model
+from .._linear.fit_cumulative import fit_cumulative
+from .._linear.objective import Controls
+from .._linear.rows import ArrayRows, Block, dense, find_centre, gram
+from .._table import Table
+from .._validation import Array, check_size, listing
+from ._chi_squared import (
+    OVERALL,
+    ChiSquared,
+    chi_squared_table,
+    require_maximum_likelihood,
+    why_untestable,
+)
+from ._fitted import feature_names, fitted_model, linear_ordinal, training_rows
+
+
+def brant_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Table:
+    """Test proportional odds by Brant's method (Biometrics, 1990).
+
+    A binary model with the same link is fitted at each cutpoint, and a Wald test asks
+    whether each feature's coefficients are equal in all of them.
+
+    Parameters
+    ----------
+    model : estimator
+        An unpenalised linear ordinal model, or a Pipeline or search that ends in one.
+    X, y : array-like
+        The rows that it was fitted on.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights that it was fitted with.
+
+    Returns
+    -------
+    Table
+        A row for each feature and a last one for all, with the columns ``statistic``,
+        ``df``, ``p`` and ``note``, which gives the reason where there is no test.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_ordinal import LinearOrdinalLogitClassifier
+    >>> from sklearn_ordinal.inference import brant_test
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 2))
+    >>> y = np.digitize(X[:, 0] + rng.logistic(size=500), [-1, 0, 1])
+    >>> brant_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
+    array([2., 2., 4.])
+    """
+    estimator = linear_ordinal(model)
+    require_maximum_likelihood(estimator)
+    rows, _ = training_rows(model, X, y, sample_weight)
+    names, reasons = feature_names(model), why_untestable(estimator)
+    if len(estimator.scale_features_):
+        reasons = ["the model has scale effects: use nominal_test"] * len(reasons)
+    tests = [
+        ChiSquared(note=reason) for reason in [*reasons, "no feature can be tested"]
+    ]
+    testable = np.flatnonzero([not reason for reason in reasons])
+    if len(testable):
+        used = np.flatnonzero(~estimator.aliased_)
+        found = _binary_fits(
+            estimator, rows._replace(X=rows.X[:, used]), np.array(names)[used]
+        )
+        at = 1 + np.searchsorted(used, testable)
+        for row, columns in [*zip(testable, at[:, None], strict=True), (-1, at)]:
+            tests[row] = (
+                ChiSquared(note=found)
+                if isinstance(found, str)
+                else _wald(*found, columns)
+            )
+    return chi_squared_table(
+        "Brant's tests of proportional odds",
+        [*names, OVERALL],
+        tests,
+        "A small p says that the effect differs between cutpoints: see nominal_features.",
+    )
+
+
+def _binary_fits(
+    estimator: Any, rows: Block, names: Array
+) -> tuple[Array, Array] | str:
+    """Return each cutpoint's estimates and their joint covariance, or why there are none."""
+    form, none = fitted_model(estimator), np.arange(0)
+    binary = Model(form.link, Structure("flexible", 2), len(names), none, none)
+    n_cutpoints, centre = form.structure.n_cutpoints, find_centre(rows.X)
+    check_size(4.0 * (n_cutpoints * binary.size) ** 2, "Brant's test", "Merge levels.")
+    estimates = []
+    for k in range(n_cutpoints):
+        above = (rows.y > k).astype(int)
+        with np.errstate(all="ignore"):
+            fit = fit_cumulative(
+                ArrayRows(rows.X, above, rows.weights, centre),
+                binary,
+                np.bincount(above, rows.weights),
+                alpha=0,
+                l1_ratio=0,
+                wide=False,
+                controls=Controls(1e-6, 200),
+            )
+        label = estimator.order_[estimator._modelled][k]
+        if fit.separated is not None:
+            return (
+                f"{listing(names[fit.separated], 3)} separate the labels above {label}"
+            )
+        if fit.solution.status != "converged":
+            return f"the binary fit above {label} did not converge"
+        estimates.append(fit.solution.x)
+    return np.array(estimates), _joint_covariance(
+        binary, np.array(estimates), rows, centre
+    )
+
+
+def _joint_covariance(
+    binary: Model, estimates: Array, rows: Block, centre: Array
+) -> Array:
+    """Use that, for j <= k, cov(1[y <= j], 1[y <= k]) = P(y <= j) P(y > k)."""
+    count, size = estimates.shape
+    meat = np.zeros((count, size, count, size))
+    weights, link = rows.weigh(np.ones(len(rows.y))), binary.link
+    for part in row_blocks(len(weights), size + 4 * count):
+        X = centre - dense(rows.X[part])
+        design = np.column_stack([np.ones(len(X)), X])
+        z = estimates @ design.T
+        edge = np.full_like(z, np.inf)
+        with np.errstate(all="ignore"):
+            log_density = link.log_pdf(z)
+            # The density over each tail; a row that is certain carries no information.
+            over_lower, over_upper = (
+                np.nan_to_num(
+                    np.exp(log_density - link.log_interval(*ends, edge)), posinf=0
+                )
+                for ends in ((z, -edge), (edge, z))
+            )
+        for k in range(count):
+            for j in range(k + 1):
+                block = gram(design, weights[part] * over_upper[j] * over_lower[k])
+                meat[j, :, k] += block
+                meat[k, :, j] = meat[j, :, k]
+    bread = linalg.block_diag(*(_inverse(meat[k, :, k]) for k in range(count)))
+    return (bread @ meat.reshape(len(bread), -1) @ bread).reshape(meat.shape)
+
+
+def _inverse(matrix: Array) -> Array:
+    """Invert a positive definite matrix, whatever the units of its columns."""
+    return linalg.cho_solve(linalg.cho_factor(matrix), np.eye(len(matrix)))
+
+
+def _wald(estimates: Array, covariance: Array, columns: Array) -> ChiSquared:
+    differences = np.diff(estimates[:, columns], axis=0).ravel()
+    spread = np.diff(np.diff(covariance[:, columns][..., columns], axis=0), axis=2)
+    try:
+        precision = _inverse(spread.reshape(len(differences), -1))
+    except linalg.LinAlgError:
+        return ChiSquared(
+            note="the binary fits cross, so their covariance is invalid: use nominal_test"
+        )
+    return ChiSquared(differences @ precision @ differences, len(differences))

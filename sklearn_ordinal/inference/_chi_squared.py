@@ -1,0 +1,58 @@
+"""Tables of chi-squared tests, in which a test that cannot be made gives its reason."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from .._table import Table
+from ._fitted import is_penalised
+
+OVERALL = "(all features)"
+
+
+class ChiSquared(NamedTuple):
+    """One test; or, with the defaults, the reason for having none."""
+
+    statistic: float = np.nan
+    df: float = np.nan
+    note: str = ""
+
+
+def chi_squared_table(
+    title: str, names: list[str], tests: list[ChiSquared], *notes: str
+) -> Table:
+    statistics, dfs, reasons = zip(*tests, strict=True)
+    columns = {
+        "statistic": statistics,
+        "df": np.array(dfs, dtype=float),
+        "p": stats.chi2.sf(statistics, dfs),
+        "note": reasons,
+    }
+    return Table(title, names, columns, notes)
+
+
+def require_maximum_likelihood(estimator: Any) -> None:
+    """Raise unless the fit is one that chi-squared tests apply to."""
+    if is_penalised(estimator):
+        raise ValueError(
+            "This test needs a maximum-likelihood fit, and this one is penalised. Fit "
+            "with alpha=0, leaving out any columns that separate the labels."
+        )
+    if not estimator.converged_:
+        raise ValueError(
+            "This test needs a converged fit. Raise max_iter and fit again."
+        )
+
+
+def why_untestable(estimator: Any) -> list[str]:
+    """For each feature, give the reason if its proportional odds cannot be tested."""
+    reasons = np.where(estimator.aliased_, "aliased with other columns", "").astype(
+        object
+    )
+    reasons[estimator.nominal_features_] = "already has nominal effects"
+    if estimator._statistics["structure"] == "fixed":
+        reasons[:] = "the cutpoints are fixed"
+    if np.count_nonzero(estimator._modelled) < 3:
+        reasons[:] = "two levels have only one cutpoint"
+    return list(reasons)

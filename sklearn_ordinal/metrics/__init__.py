@@ -1,0 +1,39 @@
+"""Metrics for ordered labels and for predictions that may be rejected, and scorers."""
+
+from .._storage import publish as _publish
+from ._ordinal import (
+    accuracy_within,
+    mean_absolute_rank_error,
+    quadratic_kappa,
+    ranked_probability_score,
+)
+from ._report import reject_report
+from ._scorers import Scorer, get_scorer
+from ._selective import (
+    augrc,
+    aurc,
+    coverage_at_risk,
+    coverage_score,
+    risk_at_coverage,
+    risk_coverage_curve,
+    selective_risk,
+)
+
+__all__ = [
+    "Scorer",
+    "accuracy_within",
+    "augrc",
+    "aurc",
+    "coverage_at_risk",
+    "coverage_score",
+    "get_scorer",
+    "mean_absolute_rank_error",
+    "quadratic_kappa",
+    "ranked_probability_score",
+    "reject_report",
+    "risk_at_coverage",
+    "risk_coverage_curve",
+    "selective_risk",
+]
+
+_publish(__name__)

@@ -1,0 +1,73 @@
+"""From labels to ranks, and to each row's loss."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from .._labels import (
+    check_order,
+    distinct,
+    ordered_levels,
+    positions,
+    read_labels,
+    read_pair,
+)
+from .._validation import Array, check_number, check_option, listing
+from ..exceptions import LabelOrderWarning
+
+
+def metric_order(y_true: Any, seen: Array, order: Any) -> Array:
+    """Return the order for a metric, which sees only the labels of its own rows."""
+    if order is not None:
+        return check_order(order)
+    declared = read_labels(y_true)[1]
+    levels = ordered_levels(seen, declared, None)
+    if declared is None and levels.dtype.kind in "iuf" and len(levels) > 1:
+        steps = np.diff(levels)
+        if not np.allclose(steps, min(steps.min(), 1)):
+            warnings.warn(
+                f"The labels {listing(levels)} were taken as consecutive ranks, but levels "
+                "may be missing between them. Pass order=[...] with every level.",
+                LabelOrderWarning,
+                stacklevel=4,
+            )
+    return levels
+
+
+def read_ranks(
+    y_true: Any, y_pred: Any, sample_weight: Any, order: Any
+) -> tuple[Array, Array, Array, int]:
+    """Return true and predicted ranks, the weights, and the number of levels."""
+    truth, guess, weights = read_pair(y_true, y_pred, sample_weight)
+    levels = metric_order(y_true, distinct(np.concatenate([truth, guess])), order)
+    return positions(truth, levels), positions(guess, levels), weights, len(levels)
+
+
+def row_losses(
+    y_true: Any, y_pred: Any, sample_weight: Any, loss: str, tolerance: int, order: Any
+) -> tuple[Array, Array]:
+    """Return each row's loss and weight."""
+    check_option("loss", loss, ("zero_one", "absolute"))
+    check_number("tolerance", tolerance, 0, integer=True)
+    if loss == "zero_one" and not tolerance:
+        truth, guess, weights = read_pair(y_true, y_pred, sample_weight)
+        return (truth != guess).astype(float), weights
+    truth, guess, weights, _ = read_ranks(y_true, y_pred, sample_weight, order)
+    excess = np.maximum(np.abs(truth - guess) - tolerance, 0)
+    return (excess if loss == "absolute" else excess > 0).astype(float), weights
+
+
+def read_mask(rejected: Any, n_rows: int | None = None) -> Array:
+    """Return the mask of rejected rows; confidences or labels in its place are an error."""
+    mask = np.asarray(rejected)
+    if (
+        mask.ndim != 1
+        or not np.isin(mask, (0, 1)).all()
+        or n_rows not in (None, len(mask))
+    ):
+        raise ValueError(
+            "rejected must hold one boolean for each row, as predict_with_reject gives; "
+            f"got shape {mask.shape} and dtype {mask.dtype}."
+        )
+    return mask.astype(bool)

@@ -1,0 +1,182 @@
+"""Metrics for ordered labels. Distances are in ranks, whatever the labels' values."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import cohen_kappa_score, mean_absolute_error
+from sklearn.utils.validation import check_array, check_consistent_length
+
+from .._labels import distinct, positions, read_labels
+from .._validation import check_option, row_weights
+from ._losses import metric_order, read_ranks, row_losses
+
+
+def mean_absolute_rank_error(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    order: Any = None,
+    average: str = "micro",
+    sample_weight: Any = None,
+) -> float:
+    """Return the mean number of ranks between truth and prediction.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    order : array-like, default=None
+        All levels from lowest to highest, for instance a model's ``order_``. None takes
+        the order of an ordered dtype, or else sorts the labels that occur.
+    average : {"micro", "macro"}, default="micro"
+        Average over rows, or give each true label that occurs an equal say.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        0 is best.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import mean_absolute_rank_error
+    >>> mean_absolute_rank_error(["S", "L"], ["L", "L"], order=["S", "M", "L"])
+    1.0
+    """
+    check_option("average", average, ("micro", "macro"))
+    truth, guess, weights, _ = read_ranks(y_true, y_pred, sample_weight, order)
+    if average == "macro":
+        totals = np.bincount(truth, weights)
+        weights = weights / np.where(totals > 0, totals, 1)[truth]
+    return float(mean_absolute_error(truth, guess, sample_weight=weights))
+
+
+def accuracy_within(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    tolerance: int = 1,
+    order: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """Return the share of predictions that are at most some ranks off.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    tolerance : int, default=1
+        The ranks of error that count as right.
+    order : array-like, default=None
+        All levels from lowest to highest, for instance a model's ``order_``. None takes
+        the order of an ordered dtype, or else sorts the labels that occur.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        1 is best.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import accuracy_within
+    >>> accuracy_within([1, 2, 3, 4], [2, 2, 3, 1])
+    0.75
+    """
+    losses, weights = row_losses(
+        y_true, y_pred, sample_weight, "zero_one", tolerance, order
+    )
+    return float(np.average(1 - losses, weights=weights))
+
+
+def quadratic_kappa(
+    y_true: Any, y_pred: Any, *, order: Any = None, sample_weight: Any = None
+) -> float:
+    """Return Cohen's kappa, with disagreements weighted by the squared rank error.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    order : array-like, default=None
+        All levels from lowest to highest, for instance a model's ``order_``. None takes
+        the order of an ordered dtype, or else sorts the labels that occur.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        1 is best, and 0 is chance. It is 1 where all labels are one and the same.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import quadratic_kappa
+    >>> round(quadratic_kappa([1, 2, 3, 3], [1, 2, 3, 2]), 3)
+    0.8
+    """
+    truth, guess, weights, n_levels = read_ranks(y_true, y_pred, sample_weight, order)
+    if np.ptp(np.append(truth[weights > 0], guess[weights > 0])) == 0:
+        return 1.0  # scikit-learn's NaN would make a search pick its first candidate
+    return float(
+        cohen_kappa_score(
+            truth,
+            guess,
+            labels=np.arange(n_levels),
+            weights="quadratic",
+            sample_weight=weights,
+        )
+    )
+
+
+def ranked_probability_score(
+    y_true: Any, y_proba: Any, *, order: Any = None, sample_weight: Any = None
+) -> float:
+    """Return the squared error of cumulative probabilities, averaged over cutpoints.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels.
+    y_proba : array-like of shape (n_samples, n_classes)
+        As ``predict_proba`` gives it: the columns follow the sorted labels.
+    order : array-like, default=None
+        All levels from lowest to highest, for instance a model's ``order_``. None takes
+        the order of an ordered dtype, or else sorts the labels that occur.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        From 0, the best, to 1.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import ranked_probability_score
+    >>> ranked_probability_score([1], [[0.5, 0.5, 0.0]], order=[1, 2, 3])
+    0.125
+    """
+    truth, _ = read_labels(y_true)
+    proba = check_array(y_proba, input_name="y_proba", ensure_min_features=2)
+    check_consistent_length(truth, proba)
+    levels = metric_order(y_true, distinct(truth), order)
+    if proba.shape[1] != len(levels):
+        raise ValueError(
+            f"y_proba has {proba.shape[1]} columns, but there are {len(levels)} levels. "
+            "Pass order=model.order_."
+        )
+    if proba.min() < 0 or not np.allclose(proba.sum(axis=1), 1, atol=1e-4):
+        raise ValueError(
+            "The rows of y_proba must be probabilities that sum to 1, as predict_proba gives."
+        )
+    cdf = np.cumsum(proba[:, np.argsort(np.argsort(levels))], axis=1)[:, :-1]
+    reached = positions(truth, levels)[:, None] <= np.arange(cdf.shape[1])
+    return float(
+        np.average(
+            ((cdf - reached) ** 2).mean(axis=1),
+            weights=row_weights(sample_weight, len(truth)),
+        )
+    )

@@ -1,0 +1,200 @@
+"""Scorers for ``scoring=``, which get the order and the confidence from the model."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from .._reach import model_order, proba_in_order
+from .._reject import predict_confidence, predict_with_reject
+from .._validation import Matrix, check_number, check_option
+from ._losses import row_losses
+from ._ordinal import (
+    mean_absolute_rank_error,
+    quadratic_kappa,
+    ranked_probability_score,
+)
+from ._selective import augrc, aurc, coverage_at_risk, risk_at_coverage
+
+
+def _reject_cost(
+    y_true: Any,
+    y_pred: Any,
+    rejected: Any,
+    *,
+    cost: float,
+    loss: str = "zero_one",
+    tolerance: int = 0,
+    order: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    check_number("cost", cost, 0)
+    losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
+    return float(np.average(np.where(rejected, cost, losses), weights=weights))
+
+
+class _Kind(NamedTuple):
+    """A metric, what it reads of the model, and the option that it cannot do without."""
+
+    metric: Callable[..., float]
+    reads: str
+    required: tuple[str, ...] = ()
+
+
+_KINDS = {
+    "neg_mae": _Kind(mean_absolute_rank_error, "labels"),
+    "neg_macro_mae": _Kind(
+        partial(mean_absolute_rank_error, average="macro"), "labels"
+    ),
+    "qwk": _Kind(quadratic_kappa, "labels"),
+    "neg_rps": _Kind(ranked_probability_score, "proba"),
+    "neg_aurc": _Kind(aurc, "confidence"),
+    "neg_augrc": _Kind(augrc, "confidence"),
+    "neg_risk_at_coverage": _Kind(risk_at_coverage, "confidence", ("coverage",)),
+    "coverage_at_risk": _Kind(coverage_at_risk, "confidence", ("risk",)),
+    "neg_reject_cost": _Kind(_reject_cost, "decisions", ("cost",)),
+}
+
+
+class Scorer:
+    """A callable ``scorer(model, X, y, sample_weight=None)``; see :func:`get_scorer`.
+
+    Parameters
+    ----------
+    name : str
+        The scorer's name.
+    **options : dict
+        Its options.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import get_scorer
+    >>> get_scorer("coverage_at_risk", risk=0.02)
+    get_scorer('coverage_at_risk', risk=0.02)
+    """
+
+    def __init__(self, name: str, **options: Any) -> None:
+        check_option("name", name, _KINDS)
+        kind = _KINDS[name]
+        selective = kind.reads in ("confidence", "decisions")
+        allowed = [
+            *kind.required,
+            "order",
+            *(("loss", "tolerance") if selective else ()),
+        ]
+        if not set(kind.required) <= set(options) <= set(allowed):
+            needs = "".join(f" and needs {option}=" for option in kind.required)
+            raise ValueError(
+                f"The scorer {name!r} takes the options {allowed}{needs}; got {options}."
+            )
+        if selective:
+            # A search would turn a bad option into NaN scores, so try it now.
+            kind.metric([0], [0], [0], **{**options, "order": None})
+        self.name, self.options = name, options
+        self._weight_request: bool | str | None = True
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name, value in self.options.items())
+        return f"get_scorer({self.name!r}{options})"
+
+    def __call__(
+        self, estimator: Any, X: Matrix, y_true: Any, sample_weight: Any = None
+    ) -> float:
+        """Score a fitted model; higher is better."""
+        kind, options = _KINDS[self.name], dict(self.options)
+        if (
+            kind.reads in ("labels", "proba")
+            or options.get("tolerance")
+            or options.get("loss") == "absolute"
+        ):
+            options["order"] = model_order(estimator, y_true, options.get("order"))
+        if kind.reads == "proba":
+            outputs: Any = [proba_in_order(estimator, X, np.sort(options["order"]))]
+        elif kind.reads == "decisions":
+            outputs = predict_with_reject(estimator, X)
+        elif kind.reads == "confidence":
+            outputs = [estimator.predict(X), predict_confidence(estimator, X)]
+        else:
+            outputs = [estimator.predict(X)]
+        value = kind.metric(y_true, *outputs, sample_weight=sample_weight, **options)
+        return -value if self.name.startswith("neg_") else value
+
+    def _accept_sample_weight(self) -> bool:
+        # Without metadata routing, a multi-metric search asks every scorer this.
+        return True
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Choose the weights under metadata routing. They are requested by default.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            As for scikit-learn's scorers.
+
+        Returns
+        -------
+        self
+            The scorer.
+        """
+        self._weight_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Describe the metadata that the scorer takes.
+
+        Returns
+        -------
+        MetadataRequest
+            The request for ``sample_weight``.
+        """
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._weight_request)
+        return request
+
+
+def get_scorer(name: str, **options: Any) -> Scorer:
+    """Return a scorer for ``scoring=``. Higher scores are better.
+
+    ========================== ======================================================
+    ``"neg_mae"``              :func:`mean_absolute_rank_error`
+    ``"neg_macro_mae"``        the same, with ``average="macro"``
+    ``"qwk"``                  :func:`quadratic_kappa`
+    ``"neg_rps"``              :func:`ranked_probability_score`
+    ``"neg_aurc"``             :func:`aurc`
+    ``"neg_augrc"``            :func:`augrc`
+    ``"neg_risk_at_coverage"`` :func:`risk_at_coverage`; needs ``coverage=``
+    ``"coverage_at_risk"``     :func:`coverage_at_risk`; needs ``risk=``
+    ``"neg_reject_cost"``      the mean loss when a rejected row costs ``cost=``; the
+                               only one that depends on the model's ``threshold``
+    ========================== ======================================================
+
+    Parameters
+    ----------
+    name : str
+        One of the names above.
+    **options : dict
+        What the table names. All take ``order``, for a model that does not know it; the
+        last five also take ``loss`` and ``tolerance``, as :func:`aurc` does.
+
+    Returns
+    -------
+    Scorer
+        It reaches through pipelines and searches, takes weights, and pickles.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn_ordinal import LinearAbstainingClassifier
+    >>> from sklearn_ordinal.metrics import get_scorer
+    >>> search = GridSearchCV(
+    ...     LinearAbstainingClassifier(),
+    ...     {"threshold": [0.0, 1.0]},
+    ...     scoring=get_scorer("neg_reject_cost", cost=0.3),
+    ... )
+    >>> search.fit(*load_iris(return_X_y=True)).best_params_
+    {'threshold': 0.0}
+    """
+    return Scorer(name, **options)

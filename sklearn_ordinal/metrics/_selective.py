@@ -1,0 +1,360 @@
+"""Metrics for predictions that may be rejected.
+
+Rows of equal confidence enter together, so their order never matters. Within such a tie
+the accumulated loss is linear in the coverage, as if the tie were broken at random.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+
+from .._validation import Array, check_number, row_weights
+from ._losses import read_mask, row_losses
+
+
+def coverage_score(rejected: Any, *, sample_weight: Any = None) -> float:
+    """Return the share of rows that are answered.
+
+    Parameters
+    ----------
+    rejected : array-like of bool of shape (n_samples,)
+        True for the rows that are not answered.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import coverage_score
+    >>> coverage_score([False, False, False, True])
+    0.75
+    """
+    mask = read_mask(rejected)
+    return float(np.average(~mask, weights=row_weights(sample_weight, len(mask))))
+
+
+def selective_risk(
+    y_true: Any,
+    y_pred: Any,
+    rejected: Any,
+    *,
+    loss: str = "zero_one",
+    tolerance: int = 0,
+    order: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """Return the mean loss on the rows that are answered.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    rejected : array-like of bool of shape (n_samples,)
+        True for the rows that are not answered.
+    loss : {"zero_one", "absolute"}, default="zero_one"
+        Count errors, or add up their sizes in ranks.
+    tolerance : int, default=0
+        The ranks of error that are forgiven.
+    order : array-like, default=None
+        All levels from lowest to highest, where the loss needs ranks.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        NaN, with a warning, if every row is rejected.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import selective_risk
+    >>> selective_risk([0, 1, 1], [0, 0, 0], [False, False, True])
+    0.5
+    """
+    losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
+    weights = weights * ~read_mask(rejected, len(losses))
+    if not weights.any():
+        warnings.warn(
+            "Every row is rejected, so the selective risk is undefined and NaN is returned. "
+            "Lower the threshold.",
+            UndefinedMetricWarning,
+            stacklevel=2,
+        )
+        return np.nan
+    return float(np.average(losses, weights=weights))
+
+
+def accumulate(
+    losses: Array, weights: Array, confidence: Any
+) -> tuple[Array, Array, Array]:
+    """Return coverage and loss as shares of all the weight, at each distinct confidence."""
+    confidence = column_or_1d(
+        check_array(
+            confidence, ensure_2d=False, dtype=np.float64, input_name="confidence"
+        )
+    )
+    check_consistent_length(losses, confidence)
+    counted = weights > 0
+    negated, tie = np.unique(-confidence[counted], return_inverse=True)
+    covered = np.cumsum(np.bincount(tie, weights[counted]))
+    lost = np.cumsum(np.bincount(tie, (weights * losses)[counted]))
+    return covered / covered[-1], lost / covered[-1], -negated
+
+
+def _curve(
+    y_true: Any, y_pred: Any, confidence: Any, *how: Any
+) -> tuple[Array, Array, Array]:
+    return accumulate(*row_losses(y_true, y_pred, *how), confidence)
+
+
+def area(covered: Array, lost: Array) -> float:
+    """Integrate lost / covered exactly, lost being linear between the points."""
+    widths = np.diff(covered)
+    slopes = np.divide(
+        np.diff(lost), widths, out=np.zeros_like(widths), where=widths > 0
+    )
+    return float(
+        lost[-1] + (lost[:-1] - slopes * covered[:-1]) @ np.log1p(widths / covered[:-1])
+    )
+
+
+def risk_coverage_curve(
+    y_true: Any,
+    y_pred: Any,
+    confidence: Any,
+    *,
+    loss: str = "zero_one",
+    tolerance: int = 0,
+    order: Any = None,
+    sample_weight: Any = None,
+) -> tuple[Array, Array, Array]:
+    """Return coverage and selective risk at every threshold.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    confidence : array-like of shape (n_samples,)
+        Rows are answered from the most confident down.
+    loss : {"zero_one", "absolute"}, default="zero_one"
+        Count errors, or add up their sizes in ranks.
+    tolerance : int, default=0
+        The ranks of error that are forgiven.
+    order : array-like, default=None
+        All levels from lowest to highest, where the loss needs ranks.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    coverage, risk, thresholds : ndarray of shape (n_thresholds,)
+        For answering the rows with ``confidence >= thresholds[i]``; coverage increases.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import risk_coverage_curve
+    >>> risk_coverage_curve([0, 1, 1, 0], [0, 1, 1, 1], [0.9, 0.8, 0.7, 0.6])[1]
+    array([0.  , 0.  , 0.  , 0.25])
+    """
+    covered, lost, thresholds = _curve(
+        y_true, y_pred, confidence, sample_weight, loss, tolerance, order
+    )
+    return covered, lost / covered, thresholds
+
+
+def aurc(
+    y_true: Any,
+    y_pred: Any,
+    confidence: Any,
+    *,
+    loss: str = "zero_one",
+    tolerance: int = 0,
+    order: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """Return the area under the risk-coverage curve.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    confidence : array-like of shape (n_samples,)
+        Rows are answered from the most confident down.
+    loss : {"zero_one", "absolute"}, default="zero_one"
+        Count errors, or add up their sizes in ranks.
+    tolerance : int, default=0
+        The ranks of error that are forgiven.
+    order : array-like, default=None
+        All levels from lowest to highest, where the loss needs ranks.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        The selective risk averaged over coverages from 0 to 1; 0 is best.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import aurc
+    >>> round(aurc([0, 1, 1, 0], [0, 1, 1, 1], [0.9, 0.8, 0.7, 0.6]), 4)
+    0.0342
+    """
+    covered, lost, _ = _curve(
+        y_true, y_pred, confidence, sample_weight, loss, tolerance, order
+    )
+    return area(covered, lost)
+
+
+def augrc(
+    y_true: Any,
+    y_pred: Any,
+    confidence: Any,
+    *,
+    loss: str = "zero_one",
+    tolerance: int = 0,
+    order: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """Return the area under the generalised risk-coverage curve.
+
+    The generalised risk is the loss on answered rows as a share of all rows. Unlike
+    :func:`aurc`, this area is not dominated by a few confident errors.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    confidence : array-like of shape (n_samples,)
+        Rows are answered from the most confident down.
+    loss : {"zero_one", "absolute"}, default="zero_one"
+        Count errors, or add up their sizes in ranks.
+    tolerance : int, default=0
+        The ranks of error that are forgiven.
+    order : array-like, default=None
+        All levels from lowest to highest, where the loss needs ranks.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        0 is best.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import augrc
+    >>> augrc([0, 1, 1, 0], [0, 1, 1, 1], [0.9, 0.8, 0.7, 0.6])
+    0.03125
+    """
+    covered, lost, _ = _curve(
+        y_true, y_pred, confidence, sample_weight, loss, tolerance, order
+    )
+    return float(np.trapezoid(np.append(0, lost), np.append(0, covered)))
+
+
+def risk_at_coverage(
+    y_true: Any,
+    y_pred: Any,
+    confidence: Any,
+    *,
+    coverage: float,
+    loss: str = "zero_one",
+    tolerance: int = 0,
+    order: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """Return the selective risk when exactly this share of the rows is answered.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    confidence : array-like of shape (n_samples,)
+        Rows are answered from the most confident down.
+    coverage : float in [0, 1]
+        At 0, the result is the risk of the most confident rows.
+    loss : {"zero_one", "absolute"}, default="zero_one"
+        Count errors, or add up their sizes in ranks.
+    tolerance : int, default=0
+        The ranks of error that are forgiven.
+    order : array-like, default=None
+        All levels from lowest to highest, where the loss needs ranks.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        0 is best.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import risk_at_coverage
+    >>> risk_at_coverage([0, 1, 1, 0], [0, 1, 1, 1], [0.9, 0.8, 0.7, 0.6], coverage=0.75)
+    0.0
+    """
+    check_number("coverage", coverage, 0, 1)
+    covered, lost, _ = _curve(
+        y_true, y_pred, confidence, sample_weight, loss, tolerance, order
+    )
+    coverage = max(coverage, covered[0])
+    return float(np.interp(coverage, covered, lost) / coverage)
+
+
+def coverage_at_risk(
+    y_true: Any,
+    y_pred: Any,
+    confidence: Any,
+    *,
+    risk: float,
+    loss: str = "zero_one",
+    tolerance: int = 0,
+    order: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """Return the most coverage that a threshold reaches on these rows within a risk.
+
+    This compares models; it promises nothing for new rows, as
+    :class:`~sklearn_ordinal.TunedRejectClassifier` does.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        True and predicted labels.
+    confidence : array-like of shape (n_samples,)
+        Rows are answered from the most confident down.
+    risk : float
+        The highest selective risk allowed.
+    loss : {"zero_one", "absolute"}, default="zero_one"
+        Count errors, or add up their sizes in ranks.
+    tolerance : int, default=0
+        The ranks of error that are forgiven.
+    order : array-like, default=None
+        All levels from lowest to highest, where the loss needs ranks.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights.
+
+    Returns
+    -------
+    float
+        0 if no threshold keeps to the risk.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import coverage_at_risk
+    >>> coverage_at_risk([0, 1, 1, 0], [0, 1, 1, 1], [0.9, 0.8, 0.7, 0.6], risk=0.1)
+    0.75
+    """
+    check_number("risk", risk, 0)
+    covered, lost, _ = _curve(
+        y_true, y_pred, confidence, sample_weight, loss, tolerance, order
+    )
+    return float(covered[lost <= risk * covered * (1 + 1e-12)].max(initial=0))

@@ -1,0 +1,102 @@
+"""Coefficients with their confidence intervals."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .._extras import require
+from ..inference import Summary, summary
+
+
+class CoefficientDisplay:
+    """A linear ordinal model's coefficients, nominal and scale effects, with intervals.
+
+    Parameters
+    ----------
+    summary : sklearn_ordinal.inference.Summary
+        The estimates. Those that are aliased or shrunk to zero are left out.
+
+    Attributes
+    ----------
+    errorbar_ : matplotlib ErrorbarContainer
+        The points and intervals.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where they were drawn.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal import LinearOrdinalLogitClassifier
+    >>> from sklearn_ordinal.plots import CoefficientDisplay
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 1, 0, 2, 1, 2]
+    >>> display = CoefficientDisplay.from_estimator(LinearOrdinalLogitClassifier().fit(X, y))
+    >>> [label.get_text() for label in display.ax_.get_yticklabels()]
+    ['x0']
+    """
+
+    def __init__(self, summary: Summary) -> None:
+        self.summary = summary
+
+    def plot(self, ax: Any = None, **errorbar_kw: Any) -> Self:
+        """Draw the coefficients.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; None makes a figure.
+        **errorbar_kw : dict
+            For matplotlib's ``errorbar``.
+
+        Returns
+        -------
+        self
+            The display.
+        """
+        table = self.summary
+        rows = np.flatnonzero((table["kind"] != "cutpoint") & (table["note"] == ""))
+        if ax is None:
+            size = 6.4, min(1.2 + 0.28 * len(rows), 30)
+            _, ax = require("matplotlib.pyplot", "plot").subplots(
+                figsize=size, layout="constrained"
+            )
+        estimates, heights = table["estimate"][rows], np.arange(len(rows))
+        style = {"fmt": "o", "capsize": 3, **errorbar_kw}
+        self.errorbar_ = ax.errorbar(
+            estimates, heights, xerr=table["upper"][rows] - estimates, **style
+        )
+        ax.axvline(0, color="grey", linewidth=0.8)
+        ax.set_yticks(heights, [table.index[row] for row in rows])
+        ax.set(
+            xlabel=f"Estimate, with {100 * table.level:g}% confidence interval",
+            ylim=(len(rows) - 0.4, -0.6),
+        )
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        level: float = 0.95,
+        covariance: Any = None,
+        **plot_kw: Any,
+    ) -> Self:
+        """Plot a fitted model.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A linear ordinal model, or a Pipeline or search that ends in one.
+        level, covariance : optional
+            As for :func:`sklearn_ordinal.inference.summary`.
+        **plot_kw : dict
+            For :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        CoefficientDisplay
+            The display.
+        """
+        return cls(summary(estimator, level=level, covariance=covariance)).plot(
+            **plot_kw
+        )

@@ -1,0 +1,222 @@
+"""The risk-coverage curve."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .._extras import require
+from .._reach import final_estimator, model_order
+from .._reject import predict_confidence, predict_with_reject
+from .._validation import Array, Matrix
+from ..metrics._losses import read_mask, row_losses
+from ..metrics._selective import accumulate, area
+
+
+class RiskCoverageDisplay:
+    """The loss on the answered rows, against the share of rows answered.
+
+    Make one with :meth:`from_estimator` or :meth:`from_predictions`. Pass the same
+    ``ax`` again to compare models.
+
+    Parameters
+    ----------
+    coverage, risk : ndarray
+        The curve.
+    best : tuple of two ndarray, default=None
+        The curve that the same predictions would have if errors were rejected first.
+    chosen : tuple of two float, default=None
+        Coverage and risk at the threshold in use.
+    name : str, default=None
+        The curve's label.
+
+    Attributes
+    ----------
+    aurc : float
+        The area under the curve.
+    line_, best_line_, chosen_point_ : matplotlib Artist or None
+        What was drawn.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.plots import RiskCoverageDisplay
+    >>> display = RiskCoverageDisplay.from_predictions([0, 1], [0, 0], [0.9, 0.6])
+    >>> display.risk
+    array([0. , 0.5])
+    """
+
+    def __init__(
+        self,
+        *,
+        coverage: Array,
+        risk: Array,
+        best: tuple[Array, Array] | None = None,
+        chosen: tuple[float, float] | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.coverage, self.risk = np.asarray(coverage), np.asarray(risk)
+        self.best, self.chosen, self.name = best, chosen, name
+        self.aurc = area(self.coverage, self.coverage * self.risk)
+
+    def plot(self, ax: Any = None, *, plot_best: bool = True, **line_kw: Any) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; None makes a figure.
+        plot_best : bool, default=True
+            Also draw the best possible curve.
+        **line_kw : dict
+            For matplotlib's ``plot``.
+
+        Returns
+        -------
+        self
+            The display.
+        """
+        if ax is None:
+            _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")
+        label = (
+            f"AURC {self.aurc:.3g}"
+            if self.name is None
+            else f"{self.name} (AURC {self.aurc:.3g})"
+        )
+        (self.line_,) = ax.plot(self.coverage, self.risk, **{"label": label, **line_kw})
+        color, taken = self.line_.get_color(), ax.get_legend_handles_labels()[1]
+
+        def once(label: str) -> str:
+            return f"_{label}" if label in taken else label
+
+        self.best_line_ = self.chosen_point_ = None
+        if plot_best and self.best is not None:
+            (self.best_line_,) = ax.plot(
+                *self.best, ":", color=color, label=once("best possible")
+            )
+        if self.chosen is not None:
+            (self.chosen_point_,) = ax.plot(
+                *self.chosen,
+                "o",
+                color=color,
+                mec="black",
+                zorder=3,
+                label=once("threshold in use"),
+            )
+        ax.set(
+            xlabel="Coverage (share of rows answered)",
+            ylabel="Risk (mean loss on those rows)",
+            xlim=(0, 1.01),
+        )
+        ax.legend(loc="upper left")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Any,
+        y_pred: Any,
+        confidence: Any,
+        *,
+        rejected: Any = None,
+        loss: str = "zero_one",
+        tolerance: int = 0,
+        order: Any = None,
+        sample_weight: Any = None,
+        name: str | None = None,
+        **plot_kw: Any,
+    ) -> Self:
+        """Plot the curve of given predictions.
+
+        Parameters
+        ----------
+        y_true, y_pred, confidence : array-like of shape (n_samples,)
+            True labels, predicted labels, and the confidence in each.
+        rejected : array-like of bool of shape (n_samples,), default=None
+            The rows rejected at the threshold in use, which is then marked.
+        loss, tolerance, order, sample_weight : optional
+            As for :func:`~sklearn_ordinal.metrics.risk_coverage_curve`.
+        name : str, default=None
+            The curve's label.
+        **plot_kw : dict
+            For :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        RiskCoverageDisplay
+            The display.
+        """
+        losses, weights = row_losses(
+            y_true, y_pred, sample_weight, loss, tolerance, order
+        )
+        covered, lost, _ = accumulate(losses, weights, confidence)
+        ideal = accumulate(losses, weights, -losses)
+        grid = np.union1d(np.linspace(0, 1, 201)[1:], ideal[0])
+        best = (
+            grid,
+            np.interp(grid, np.append(0, ideal[0]), np.append(0, ideal[1])) / grid,
+        )
+        chosen = None
+        if rejected is not None:
+            kept = weights * ~read_mask(rejected, len(losses))
+            chosen = (
+                (kept.sum() / weights.sum(), kept @ losses / kept.sum())
+                if kept.any()
+                else None
+            )
+        return cls(
+            coverage=covered, risk=lost / covered, best=best, chosen=chosen, name=name
+        ).plot(**plot_kw)
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Matrix,
+        y: Any,
+        *,
+        loss: str = "zero_one",
+        tolerance: int = 0,
+        order: Any = None,
+        sample_weight: Any = None,
+        name: str | None = None,
+        **plot_kw: Any,
+    ) -> Self:
+        """Plot the curve of a fitted model, marking its threshold if it has one.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted classifier, Pipeline or search.
+        X, y : array-like
+            Rows that it has not been fitted on.
+        loss, tolerance, order, sample_weight : optional
+            As for :func:`~sklearn_ordinal.metrics.risk_coverage_curve`; the order is
+            the model's by default.
+        name : str, default=None
+            The curve's label; None takes the estimator's class.
+        **plot_kw : dict
+            For :meth:`plot`, such as ``ax``.
+
+        Returns
+        -------
+        RiskCoverageDisplay
+            The display.
+        """
+        final = final_estimator(estimator)
+        labels, rejected = predict_with_reject(estimator, X)
+        return cls.from_predictions(
+            y,
+            labels,
+            predict_confidence(estimator, X),
+            rejected=rejected if hasattr(final, "predict_with_reject") else None,
+            loss=loss,
+            tolerance=tolerance,
+            order=model_order(estimator, y, order)
+            if tolerance or loss == "absolute"
+            else None,
+            sample_weight=sample_weight,
+            name=type(final).__name__ if name is None else name,
+            **plot_kw,
+        )
