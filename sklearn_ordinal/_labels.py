@@ -53,7 +53,8 @@ def _native(values: Array, name: str = "y") -> Array:
             names = sorted(kind.__name__ for kind in kinds)
             raise ValueError(
                 f"Unknown label type: the labels are of the types {names}. Make them "
-                "all numbers or all strings, for instance with y.astype(str)."
+                "all numbers or all strings; y.cat.rename_categories(str) does so for a "
+                "Categorical, and keeps its order."
             )
         values = np.array(values.tolist())
     if values.dtype.kind == "f" and not np.isfinite(values).all():

@@ -99,13 +99,17 @@ class Logit(Link):
         """
         odds_above, odds_below = np.exp(-upper), np.exp(lower)
         within_upper, within_lower = 1 / (1 + odds_above), 1 / (1 + odds_below)
-        inside = -np.expm1(-width)
+        # The odds multiply to exp(-width), which is precise enough unless it is near 1.
+        inside = (
+            1 - odds_above * odds_below if width.min() > 0.01 else -np.expm1(-width)
+        )
         log_p = np.log(within_upper * within_lower * inside)
         if log_p.min() > -600:
             above, below = odds_above * within_upper, odds_below * within_lower
         else:
             log_p = self.log_interval(upper, lower, width)
             above, below = special.expit(-upper), special.expit(lower)
+            inside = -np.expm1(-width)
         return log_p, above, below, 1 / inside - 1
 
     def gradient(self, upper: Array, lower: Array, width: Array) -> tuple[Array, ...]:

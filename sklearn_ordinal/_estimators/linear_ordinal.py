@@ -77,9 +77,10 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
     solver : {"auto", "newton", "lbfgs"}, default="auto"
         "auto" is Newton's method up to 1,000 features. L-BFGS gives no standard errors,
         and takes no nominal or scale features.
-    tol : float, default=1e-5
+    tol : float, default=1e-4
         Newton's method takes one last step once its decrement is below this, which
-        leaves an error near ``tol**2``. L-BFGS stops at a scaled gradient this small.
+        leaves an error near ``tol**2``. L-BFGS stops at a scaled gradient of a tenth
+        of it.
     max_iter : int, default=500
         The most iterations.
     warm_start : bool, default=False
@@ -146,7 +147,7 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
         threshold: float = 0.5,
         class_weight: Any = None,
         solver: str = "auto",
-        tol: float = 1e-5,
+        tol: float = 1e-4,
         max_iter: int = 500,
         warm_start: bool = False,
         verbose: int = 0,

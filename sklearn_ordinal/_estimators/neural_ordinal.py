@@ -255,7 +255,7 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         )
 
     def _interpreter(self) -> Callable[[Array], Reading]:
-        from .._neural.heads import MAX_LOG_SCALE
+        from .._neural.host_head import MAX_LOG_SCALE
 
         link, ranks = LINKS[self._link], np.flatnonzero(self._modelled)
         cutpoints = self.cutpoints_[model_cutpoints(self._modelled)]

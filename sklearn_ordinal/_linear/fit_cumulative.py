@@ -14,7 +14,7 @@ from .coordinates import Coordinates
 from .effects import Effects, Model
 from .general import GeneralLikelihood
 from .hessian import Factor
-from .newton import approach, newton
+from .newton import SETTLED_AFTER_APPROACH, approach, newton
 from .objective import Controls, Objective, Penalty, Solution
 from .proportional import ProportionalLikelihood
 from .rows import Rows
@@ -81,7 +81,7 @@ class Problem:
         if warm is not None and self.value(warm) < self.value(self.null):
             return self._descend(warm)
         if self.model.link.log_concave and not len(self.model.scale):
-            return self._descend(self._start_from_sample())
+            return self._solve_from_sample() or self._descend(self.null)
         # Not convex, so start from the optimum of a convex model.
         pilot = self._pilot(self.rows)
         if pilot.status == "diverged":
@@ -89,9 +89,7 @@ class Problem:
         solutions = [self._descend(pilot.x)]
         if not self.model.link.log_concave and (tame := without_wild_rows(self.rows)):
             # Heavy tails have one optimum that obeys a wild row and one that ignores it.
-            start = self._pilot(tame).x
-            if np.isfinite(self.value(start)):
-                solutions.append(self._descend(start))
+            solutions.append(self._descend(self._pilot(tame).x))
         return min(solutions, key=lambda found: found.loss + self.penalty(found.x))
 
     def _pilot(self, rows: Rows) -> Solution:
@@ -109,27 +107,32 @@ class Problem:
         drift = None if found.drift is None else np.pad(found.drift, extra)
         return found._replace(x=np.pad(found.x, extra), drift=drift, hessian=None)
 
-    def _start_from_sample(self) -> Array:
+    def _solve_from_sample(self) -> Solution | None:
+        """Take the short way for large tables, if a sample gives a good start."""
         sample = None if self.wide else self.rows.sample(self.model.size)
         if sample is None:
-            return self.null
-        # A rough optimum will do, and one that takes long has met a rare column.
-        small = replace(self, rows=sample)
-        found = newton(
-            small.objective,
-            self.null,
-            self.penalty,
-            self.free,
-            Controls(3e-2, 10),
-            settled=np.inf,
-        )
-        if found.status != "converged":
-            return self.null
+            return None
+        small, start = replace(self, rows=sample), self.null
+        settings = self.penalty, self.free
+        for problem in (
+            replace(self, rows=sample.sample(self.model.size // 4) or sample),
+            small,
+        ):
+            # A rough optimum will do, and one that takes long has met trouble.
+            found = newton(
+                problem.objective, start, *settings, Controls(0.1, 12), np.inf
+            )
+            if found.status != "converged":
+                return None
+            start = found.x
         ceiling = small.value(self.null)
-        start = approach(
-            self.objective, found, ceiling, self.penalty, self.free, self.controls
+        near = approach(self.objective, found, ceiling, *settings, self.controls)
+        if near is None:
+            return None
+        found = newton(
+            self.objective, near, *settings, self.controls, SETTLED_AFTER_APPROACH
         )
-        return self.null if start is None else start
+        return found if np.isfinite(found.loss) else None
 
     def _descend(self, x: Array) -> Solution:
         if not self.wide:
@@ -184,6 +187,11 @@ def fit_cumulative(
             loss=replace(problem, barrier=0).objective.gradient(solution.x)[0]
         )
 
+    if not np.isfinite(solution.loss):
+        raise ValueError(
+            "The likelihood overflows at the starting point. Rescale the columns of X "
+            "that hold huge values, and bring fixed cutpoints closer together."
+        )
     estimated = problem.free & ((solution.x != 0) | (penalty.l1 == 0))
     root, band = _covariance(problem, coordinates, solution, estimated)
     effects = coordinates.to_effects(solution.x)

@@ -55,13 +55,13 @@ def fit_gambler(
     if warm is None:
         sample = rows.sample(null.size) or rows
         rough = controls._replace(tol=1e-3)
-        table = _solve(replace(logistic, rows=sample), alpha, null.ravel(), rough).x
+        table = _solve(replace(logistic, rows=sample), null.ravel(), alpha, rough).x
         table = table.reshape(null.shape)
         start = np.append(table, table.mean(axis=0))
     else:
         start = gambler.standardised(warm[0], warm[1] + warm[0] @ rows.centre)
     # The loss holds the likelihood this many times, which keeps alpha's meaning.
-    solution = _solve(gambler, alpha * (1 + likelihood_weight), start, controls)
+    solution = _solve(gambler, start, alpha * (1 + likelihood_weight), controls)
     coef, intercept = gambler.linear(solution.x)
     intercept = intercept - coef @ rows.centre
     # Adding the same to every output changes nothing.
@@ -79,7 +79,7 @@ def _separating_columns(
         return np.arange(0)
     if null.size > MAX_PRECONDITIONED:
         found = probe_divergence(
-            partial(_solve, logistic, 0.0), logistic, null.ravel(), controls
+            partial(_solve, logistic), logistic, null.ravel(), controls
         )
     else:
         free = np.ones(null.shape, dtype=bool)
@@ -92,7 +92,7 @@ def _separating_columns(
     return culprits(np.ptp(found.drift.reshape(null.shape)[:, 1:], axis=0))
 
 
-def _solve(loss: GamblerLoss, alpha: float, x: Array, controls: Controls) -> Solution:
+def _solve(loss: GamblerLoss, x: Array, alpha: float, controls: Controls) -> Solution:
     l2 = np.tile(np.append(0, np.full(len(loss.columns.sd), alpha)), loss.n_outputs)
 
     def penalised(x: Array) -> tuple[float, Array]:
@@ -115,21 +115,32 @@ def _solve(loss: GamblerLoss, alpha: float, x: Array, controls: Controls) -> Sol
 
 
 def _in_rounds(
-    function: Function, precondition: Callable[[Array], Array], x: Array, controls: Controls
+    function: Function,
+    precondition: Callable[[Array], Array],
+    x: Array,
+    controls: Controls,
 ) -> tuple[Array, int, bool]:
     """Run L-BFGS in a basis that is renewed now and then."""
     n_iter, converged, used = 0, False, 1
     while used and not converged and n_iter < controls.max_iter:
         basis = precondition(x)
-        budget = Controls(max(controls.tol, RESOLUTION), min(ROUND, controls.max_iter - n_iter), controls.report)
-        u, used, converged = lbfgs(partial(_in_basis, function, x, basis), np.zeros(len(x)), budget)
+        budget = Controls(
+            max(controls.tol, RESOLUTION),
+            min(ROUND, controls.max_iter - n_iter),
+            controls.report,
+        )
+        u, used, converged = lbfgs(
+            partial(_in_basis, function, x, basis), np.zeros(len(x)), budget
+        )
         x, n_iter = x + basis @ u, n_iter + max(used, 1)
     if converged and controls.tol < RESOLUTION:
         x = _polish(function, x, precondition(x), controls.tol)
     return x, n_iter, converged
 
 
-def _in_basis(function: Function, x: Array, basis: Array, u: Array) -> tuple[float, Array]:
+def _in_basis(
+    function: Function, x: Array, basis: Array, u: Array
+) -> tuple[float, Array]:
     value, gradient = function(x + basis @ u)
     return value, gradient @ basis
 

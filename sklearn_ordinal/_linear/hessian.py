@@ -64,6 +64,8 @@ class Factor:
             self.lift = self._solve_band(border)
             self.schur -= border.T @ self.lift
         self._root = linalg.cholesky(self.schur, lower=True, check_finite=False)
+        if np.diag(self._root).min(initial=1) < 1e-7:
+            raise linalg.LinAlgError("A pivot is within rounding error of zero.")
 
     def _solve_band(self, right: Array) -> Array:
         return linalg.cho_solve_banded((self._band, True), right, check_finite=False)

@@ -9,9 +9,11 @@ from .objective import Controls, Objective, Penalty, Solution
 
 # Below this decrement a step gains under 1e-12, and the loss counts as flat.
 FLAT = 1e-6
-# The last step may move no row's score further. It bounds the error of the Hessian
-# that is kept, and it is what a separated fit never achieves.
-SETTLED = 1e-3
+# The last step may move no row's score further, which a separated fit never achieves.
+# It bounds the error of the Hessian that is kept for standard errors.
+SETTLED = 1e-4
+# What `approach` leaves is sampling noise, whose effect on the Hessian averages out.
+SETTLED_AFTER_APPROACH = 5e-3
 # Keeps the lasso's active sets solvable among aliased columns.
 LASSO_DAMPING = 1e-10
 
@@ -30,7 +32,8 @@ def newton(
     step in hand is then taken too, which leaves an error near ``tol**2``.
     """
     loss, gradient, hessian = objective.curvature(x)
-    _check_finite(loss, hessian)
+    if not (np.isfinite(loss) and np.isfinite(hessian.corner).all()):
+        return Solution(x, np.inf, 0, "unfinished")
     anchor, n_flat, n_iter = x, 0, 0
     while n_iter < controls.max_iter:
         n_iter += 1
@@ -39,7 +42,9 @@ def newton(
         decrement = np.sqrt(max(gain, 0))
         n_flat = n_flat + 1 if decrement < FLAT else 0
         if decrement <= controls.tol or n_flat > 3:
-            if not damped and not objective.moves(x, step, settled):
+            if not damped and (
+                settled == np.inf or not objective.moves(x, step, settled)
+            ):
                 # The gradient at the optimum is known, so the trapezoid rule gives
                 # the loss there without another pass.
                 final = -penalty.l1 * np.sign(x + step) - penalty.l2 * (x + step)
@@ -49,7 +54,7 @@ def newton(
                 return Solution(x, loss, n_iter, "converged", hessian)
             if n_flat > 3:
                 return Solution(x, loss, n_iter, "diverged", hessian, x - anchor)
-        if decrement > 1e-3:
+        if not n_flat:
             anchor = x
         before = loss + penalty(x)
         for _ in range(60):
@@ -63,14 +68,6 @@ def newton(
         x = x + step
         loss, gradient, hessian = trial
     return Solution(x, loss, n_iter, "unfinished", hessian)
-
-
-def _check_finite(loss: float, hessian: Hessian) -> None:
-    if not (np.isfinite(loss) and np.isfinite(hessian.corner).all()):
-        raise ValueError(
-            "The likelihood overflows at the starting point. Rescale the columns of X "
-            "that hold huge values, and bring fixed cutpoints closer together."
-        )
 
 
 def _direction(
@@ -121,7 +118,6 @@ def approach(
         if rate > 0.5:
             return best
         x, previous = x + step, decrement
-        if 1.5 * rate * decrement < controls.tol:
-            # So short a step needs no test, unless it meets a wild row.
-            return best if objective.moves(best, step, 0.1) else x
+        if 1.2 * rate * decrement < controls.tol:
+            return x  # so short a step needs no test
     return best

@@ -92,8 +92,8 @@ class ArrayRows(Rows):
     def sample(self, n_parameters: int) -> "ArrayRows | None":
         n_rows = self.shape[0]
         # Balances the cost of the sample against the passes that its errors add.
-        size = max(int(4 * np.sqrt(n_rows * n_parameters)), 4000)
-        if 4 * size > n_rows:
+        size = max(int(8 * np.sqrt(n_rows * n_parameters)), 4000)
+        if 3 * size > n_rows:
             return None
         # Random, as files are often sorted. The optimum does not depend on the draw.
         rows = np.random.default_rng(0).choice(

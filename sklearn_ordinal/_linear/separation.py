@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from .._validation import Array, listing
 from ..exceptions import SeparationWarning
 from .objective import Controls, Objective, Solution
+from .rows import Block, Rows
 
 # The ridge on standardised coefficients that makes a separated fit finite. It is
 # constant, so that neither repeating rows nor scaling weights changes the fit.
@@ -15,22 +17,44 @@ RESCUE_ALPHA = 1e-4
 
 
 def probe_divergence(
-    solve: Callable[[Array, Controls], Solution],
+    solve: Callable[[Array, float, Controls], Solution],
     objective: Objective,
     x: Array,
     controls: Controls,
 ) -> Solution:
-    """Solve, then solve more precisely: only a separated fit then moves far.
+    """Solve with a small ridge, then without, for a solver that has no Hessian.
 
-    This serves solvers that have no Hessian to tell them.
+    Around a finite optimum the loss rises alike on both sides. After a separated fit
+    it stays flat on the side away from the ridge's solution.
     """
-    rough = solve(x, controls._replace(tol=min(controls.tol, 1e-5)))
-    if rough.status != "converged":
-        return rough
-    fine = solve(rough.x, controls._replace(tol=min(controls.tol, 1e-5) / 100))
-    drift = fine.x - rough.x
-    status = "diverged" if objective.moves(rough.x, drift, 1.0) else "converged"
-    return fine._replace(n_iter=rough.n_iter + fine.n_iter, status=status, drift=drift)
+    controls = controls._replace(tol=min(controls.tol, 1e-7))
+    shrunk = solve(x, RESCUE_ALPHA, controls)
+    found = solve(shrunk.x, 0.0, controls)
+    drift = found.x - shrunk.x
+    beyond, _ = objective.gradient(found.x + drift)
+    flat = beyond - found.loss < 0.2 * (shrunk.loss - found.loss)
+    if flat and shrunk.status == "converged" and objective.moves(shrunk.x, drift, 0.1):
+        return found._replace(status="diverged", drift=drift)
+    return found
+
+
+def one_sided_columns(rows: Rows, n_levels: int) -> Array:
+    """Mark the columns that push only rows of the end levels, and only outward.
+
+    Each separates by itself, and may be too rare for `probe_divergence` to notice.
+    """
+    against_up, against_down = rows.mean(partial(_objections, n_levels - 1))
+    return (against_up == 0) != (against_down == 0)
+
+
+def _objections(top: int, block: Block) -> list[Array]:
+    """Count the rows that a rise, and a fall, of each coefficient would harm."""
+    positive, negative = block.X > 0, block.X < 0
+    below_top, above_bottom = (block.y < top) * 1.0, (block.y > 0) * 1.0
+    return [
+        below_top @ positive + above_bottom @ negative,
+        above_bottom @ positive + below_top @ negative,
+    ]
 
 
 def culprits(drift: Array) -> Array:

@@ -1,5 +1,7 @@
 """The proportional model on very wide X: coordinates in which L-BFGS is quick."""
 
+from functools import partial
+
 import numpy as np
 
 from .._validation import Array
@@ -7,7 +9,7 @@ from .columns import Moments
 from .lbfgs import lbfgs
 from .objective import Controls, Penalty, Solution
 from .proportional import ProportionalLikelihood
-from .separation import probe_divergence
+from .separation import one_sided_columns, probe_divergence
 
 # A typical second derivative of the loss by the latent score.
 CURVATURE = 0.3
@@ -25,6 +27,8 @@ def fit_wide(
 
     Log-gaps keep the cutpoints in order. ``shares`` holds each level's share of rows.
     """
+    # L-BFGS has no last step that squares its error.
+    controls = controls._replace(tol=controls.tol / 10)
     structure = objective.structure
     size = structure.size
     by_gap = np.bincount(structure.ties, shares[1:-1][: len(structure.ties)])
@@ -46,26 +50,33 @@ def fit_wide(
         v[:size] = structure.from_gaps(v[:size])
         return v
 
-    def function(u: Array) -> tuple[float, Array]:
+    def function(l2: Array, u: Array) -> tuple[float, Array]:
         x = point(u)
         loss, gradient = objective.gradient(x)
-        gradient = gradient + penalty.l2 * x
+        gradient = gradient + l2 * x
         gradient[:size] = structure.gap_gradient(gradient[:size])
         gradient[size:] += gradient[0] * columns.mean
         gradient[1:size] -= gradient[0] * reach
         gradient[1:size] *= structure.to_gaps(x[:size])[1:]
-        return loss + 0.5 * (penalty.l2 * x) @ x, gradient * unit
+        return loss + 0.5 * (l2 * x) @ x, gradient * unit
 
-    def solve(x: Array, controls: Controls) -> Solution:
+    def solve(x: Array, ridge: float, controls: Controls) -> Solution:
+        l2 = penalty.l2 + ridge * np.append(np.zeros(size), columns.sd**2)
         v = np.concatenate([structure.to_gaps(x[:size]), x[size:]])
         v[0] -= columns.mean @ v[size:] - reach @ v[1:size]
         v[1:size] = np.log(v[1:size])
         start = np.divide(v, unit, out=np.zeros_like(v), where=unit > 0)
-        u, n_iter, converged = lbfgs(function, start, controls, penalty.l1 * unit)
+        u, n_iter, converged = lbfgs(
+            partial(function, l2), start, controls, penalty.l1 * unit
+        )
         x = point(u)
         loss, _ = objective.gradient(x)
         return Solution(x, loss, n_iter, "converged" if converged else "unfinished")
 
     if penalty.active:
-        return solve(x, controls)
+        return solve(x, 0.0, controls)
+    lone = one_sided_columns(objective.rows, len(shares)) & (columns.sd > 0)
+    if lone.any():
+        drift = np.append(np.zeros(size), np.where(lone, 1 / columns.sd, 0))
+        return Solution(x, np.nan, 0, "diverged", drift=drift)
     return probe_divergence(solve, objective, x, controls)

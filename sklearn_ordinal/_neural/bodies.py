@@ -13,8 +13,6 @@ from .._validation import Array
 # The members' typical frequencies, in cycles for each standard deviation, span this
 # range: some members are smooth, and some can follow sharp steps.
 FREQUENCIES = (0.125, 2.0)
-# How much faster than other parameters the inputs' gates learn.
-GATE_SPEED = 6.0
 
 
 class Layer(nn.Module):
@@ -30,10 +28,8 @@ class Layer(nn.Module):
         for parameter in (self.weight, self.bias):
             _fill(parameter, rng.uniform(-bound, bound, parameter.shape))
 
-    def forward(self, x: Tensor, gate: Tensor | None = None) -> Tensor:
-        return torch.baddbmm(
-            self.bias, x, self.weight if gate is None else self.weight * gate
-        )
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x, self.weight)
 
 
 class Periodic(nn.Module):
@@ -107,17 +103,14 @@ class MLP(nn.Module):
         self.periodic = (
             Periodic(n_members, graded, embedding_size) if n_embedded else None
         )
-        gated = n_embedded and hidden
-        self.gate = nn.Parameter(torch.zeros(n_members, sizes[0], 1)) if gated else None
         self.layers = nn.ModuleList(Layer(n_members, *pair) for pair in pairwise(sizes))
         self.dropout = Dropout()
 
     def forward(self, x: Tensor) -> Tensor:
         if self.periodic is not None:
             x = torch.cat([x, self.dropout(self.periodic(x))], dim=-1)
-        gate = None if self.gate is None else 1 + GATE_SPEED * self.gate
         for layer in self.layers:
-            x, gate = self.dropout(layer(x, gate).relu_()), None
+            x = self.dropout(layer(x).relu_())
         return x
 
 

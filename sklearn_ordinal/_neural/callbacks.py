@@ -11,6 +11,8 @@ from torch import Tensor
 
 # The moving average of the weights spans about this many steps.
 AVERAGING_STEPS = 100
+# Decay and averaging move slowly, so they lose nothing by acting on every fourth step.
+STRIDE = 4
 TEMPERATURES = 2.0 ** (np.array([0, 1, -1, 2, -2, 3, 4, 5, 6, 7]) / 4)
 
 
@@ -21,13 +23,16 @@ class WeightDecay(Callback):
         self.rate = rate
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        named = net.module_.named_parameters()
+        named, self._steps = net.module_.named_parameters(), 0
         self._weights = [
             p for name, p in named if p.ndim > 1 and "weight" in name.rpartition(".")[2]
         ]
 
     def on_grad_computed(self, net: Any, *args: Any, **kwargs: Any) -> None:
-        factor = math.exp(-self.rate * net.optimizer_.param_groups[0]["lr"])
+        self._steps += 1
+        if self._steps % STRIDE != 1:
+            return
+        factor = math.exp(-STRIDE * self.rate * net.optimizer_.param_groups[0]["lr"])
         for weight in self._weights:
             if weight.grad is not None:
                 weight.data.mul_(factor)
@@ -42,10 +47,12 @@ class Averaging(Callback):
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
         self._live = [p.data for p in net.module_.parameters() if p.requires_grad]
         self._other = [p.clone() for p in self._live]
-        self._steps, self._averaged = 0, False
+        self._steps, self._counted, self._averaged = 0, 0, False
 
     def _show(self, averaged: bool) -> None:
         if averaged != self._averaged:
+            if averaged:
+                self._update()
             for live, other in zip(self._live, self._other, strict=True):
                 held = live.clone()
                 live.copy_(other)
@@ -60,12 +67,19 @@ class Averaging(Callback):
     def on_batch_end(
         self, net: Any, batch: Any = None, training: Any = None, **kwargs: Any
     ) -> None:
-        if training:
-            self._steps += 1
-            # A short memory at first, or the random start would linger.
-            share = max(1 / AVERAGING_STEPS, 5 / (self._steps + 4))
-            for live, average in zip(self._live, self._other, strict=True):
-                average.lerp_(live, share)
+        self._steps += bool(training)
+        if training and self._steps % STRIDE == 0:
+            self._update()
+
+    def _update(self) -> None:
+        # A short memory at first, or the random start would linger.
+        share = max(1 / AVERAGING_STEPS, 5 / (self._steps + 4))
+        share, self._counted = (
+            1 - (1 - share) ** (self._steps - self._counted),
+            self._steps,
+        )
+        for live, average in zip(self._live, self._other, strict=True):
+            average.lerp_(live, share)
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         self._show(True)

@@ -8,10 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from .._validation import Array
+from .host_head import MAX_LOG_SCALE, HostLogShare
 from .links import LOG_INTERVAL, far_end
 
-# The noise's scale stays within exp(-8) to exp(8), so the loss is bounded below.
-MAX_LOG_SCALE = 8.0
 # Pulls the log-scale toward 0. Without it, nets overfit by shrinking the noise.
 SCALE_PENALTY = 0.1
 
@@ -101,6 +100,12 @@ class CumulativeHead(Head):
         return self.offset + (steps - steps.mean())
 
     def log_share(self, outputs: Tensor, y: Tensor) -> Tensor:
+        if outputs.requires_grad and outputs.is_cpu and outputs.dtype.itemsize >= 4:
+            return HostLogShare.apply(outputs, self.log_gaps, y, self)
+        return self.torch_log_share(outputs, y)
+
+    def torch_log_share(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """Return `log_share` by torch's operations, on any device."""
         far = far_end(outputs.dtype)
         edges = torch.cat(
             [
@@ -122,7 +127,7 @@ class CumulativeHead(Head):
 
     def log_shares(self, outputs: Tensor) -> Tensor:
         every = torch.arange(self.n_classes, device=outputs.device)
-        return self.log_share(outputs[..., None, :], every)
+        return self.torch_log_share(outputs[..., None, :], every)
 
     def temper(self, outputs: Tensor, temperature: float) -> Tensor:
         tempered = outputs.clone()

@@ -26,6 +26,15 @@ class Net(ClassifierMixin, NeuralNet):
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         return dataset
 
+    def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
+        if not self.module_.training:  # skorch walks every layer on every step
+            self.module_.train()
+        X, y = batch
+        y_pred = self.infer(X)
+        loss = self.get_loss(y_pred, y, X=X, training=True)
+        loss.backward()
+        return {"loss": loss, "y_pred": y_pred}
+
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
         return self.module_(x["X"])
 

@@ -1,0 +1,208 @@
+"""Whole ``fit`` against whole ``fit``, with the log-likelihood that each reaches."""
+
+import shutil
+import subprocess
+import tempfile
+import tracemalloc
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+
+from sklearn_ordinal import LinearAbstainingClassifier, LinearOrdinalLogitClassifier
+
+from .common import best_time, show, simulate
+
+# Peers that would take minutes on more rows than this are left out.
+SLOW_PEER_ROWS = {"statsmodels": 100_000}
+
+
+def _log_likelihood(proba, y):
+    return np.log(proba[np.arange(len(y)), y]).sum()
+
+
+def _python_fits(X, y):
+    """Yield each name, a function that fits, and one from its result to probabilities."""
+    import mord
+    from skordinal.classifiers import POM
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    def proba(model):
+        return model.predict_proba(X)
+
+    yield "ours", lambda: LinearOrdinalLogitClassifier().fit(X, y), proba
+    yield "skordinal POM", lambda: POM().fit(X, y), proba
+    yield "mord LogisticAT", lambda: mord.LogisticAT(alpha=0).fit(X, y), proba
+    yield (
+        "statsmodels",
+        lambda: OrderedModel(y, X, distr="logit").fit(
+            method="lbfgs", maxiter=1000, disp=False
+        ),
+        lambda result: result.predict(X),
+    )
+
+
+def _r_fits(X, y, names):
+    """Return name, seconds and log-likelihood for the R peers that are installed."""
+    if not shutil.which("Rscript"):
+        print("Rscript is not on PATH, so R's peers are left out.")
+        return []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.bin"
+        np.column_stack([X, y]).T.tofile(path)
+        script = Path(__file__).with_name("peers.R")
+        command = ["Rscript", script, path, *map(str, X.shape), *names]
+        lines = subprocess.run(
+            command, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
+    return [
+        (name, float(time), float(value))
+        for name, time, value in map(str.split, lines.splitlines())
+    ]
+
+
+def _compare(title, results):
+    ours = results[0]
+    rows = [
+        (name, time, time / ours[1], f"{value:.4f}") for name, time, value in results
+    ]
+    show(title, ["", "seconds", "times ours", "log-likelihood"], rows)
+
+
+def against_peers(n_rows, n_features):
+    X, y = simulate(n_rows, n_features)
+    results = []
+    for name, fit, proba in _python_fits(X, y):
+        if n_rows <= SLOW_PEER_ROWS.get(name, np.inf):
+            with warnings.catch_warnings(action="ignore"):
+                model, seconds = best_time(fit, budget=5)
+            results.append((name, seconds, _log_likelihood(proba(model), y)))
+    _compare(f"{n_rows:,} x {n_features}", results + _r_fits(X, y, ["clm", "orm"]))
+
+
+def many_levels():
+    X, y = simulate(100_000, 20, n_levels=100_000)
+    model, seconds = best_time(
+        lambda: LinearOrdinalLogitClassifier(decision="median").fit(X, y)
+    )
+    _compare(
+        "100,000 x 20, 100,000 levels",
+        [("ours", seconds, model.log_likelihood_), *_r_fits(X, y, ["orm"])],
+    )
+    rows = [
+        (f.__name__, best_time(partial(f, X), 1)[1], _peak(partial(f, X)) / 1e6)
+        for f in (model.predict, model.predict_interval)
+    ]
+    show("Predicting those rows, decision='median'", ["", "seconds", "peak MB"], rows)
+
+
+def _peak(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def scaling():
+    X, y = simulate(1_000_000, 50)
+    rows, before = [], np.nan
+    for n in (10_000, 100_000, 1_000_000):
+        seconds = best_time(partial(LinearOrdinalLogitClassifier().fit, X[:n], y[:n]))[
+            1
+        ]
+        rows.append((f"{n:,}", seconds, seconds / before))
+        before = seconds
+    show(
+        "Ten times the rows, 50 features",
+        ["rows", "seconds", "times the line above"],
+        rows,
+    )
+    rows = [
+        (
+            str(Z.dtype),
+            _peak(partial(LinearOrdinalLogitClassifier().fit, Z, y)) / Z.nbytes,
+        )
+        for Z in (X, X.astype(np.float32))
+    ]
+    show("Extra memory at 1,000,000 x 50", ["X", "share of X"], rows)
+
+
+def sparse_table(n_rows=200_000, n_features=50_000, per_row=50):
+    rng = np.random.default_rng(0)
+    size = n_rows * per_row
+    columns = rng.integers(n_features, size=size, dtype=np.int32)
+    X = sparse.csr_array(
+        (
+            rng.normal(size=size),
+            columns,
+            np.arange(0, size + 1, per_row, dtype=np.int32),
+        )
+    )
+    X.sum_duplicates()
+    latent = X @ rng.normal(scale=2 / np.sqrt(per_row), size=n_features) + rng.logistic(
+        size=n_rows
+    )
+    return X, np.argsort(np.argsort(latent)) * 5 // n_rows
+
+
+def against_logistic():
+    X, y = sparse_table()
+    # The same penalty: C = 1 is alpha = 1 / rows.
+    pairs = [
+        (
+            "sparse 200,000 x 50,000; binary",
+            LinearOrdinalLogitClassifier(alpha=1 / len(y)),
+            X,
+            y,
+            y >= 2,
+        )
+    ]
+    X, y = simulate(100_000, 50)
+    pairs.append(
+        ("abstaining 100,000 x 50; multinomial", LinearAbstainingClassifier(), X, y, y)
+    )
+    rows = []
+    for name, model, X, y, peer_y in pairs:
+        _, ours = best_time(partial(model.fit, X, y), 6)
+        peer, theirs = best_time(
+            partial(LogisticRegression(max_iter=1000).fit, X, peer_y), 6
+        )
+        reached = (
+            _log_likelihood(model.predict_proba(X), y),
+            _log_likelihood(peer.predict_proba(X), peer_y * 1),
+        )
+        rows.append(
+            (name, ours, theirs, ours / theirs, *(f"{value:.1f}" for value in reached))
+        )
+    show(
+        "Against LogisticRegression",
+        ["", "ours", "peer", "ours / peer", "log-likelihood", "peer's"],
+        rows,
+    )
+
+
+def search():
+    X, y = simulate(200_000, 50)
+    grid = {"link": ["logit", "probit", "cloglog"], "alpha": [0, 1e-3]}
+    rows = []
+    for n_jobs in (None, 2, -1):
+        found = GridSearchCV(
+            LinearOrdinalLogitClassifier(), grid, scoring="neg_log_loss", n_jobs=n_jobs
+        )
+        rows.append((n_jobs, best_time(partial(found.fit, X, y), np.inf, most=2)[1]))
+    show("A search of 30 fits on 200,000 x 50", ["n_jobs", "seconds"], rows)
+
+
+def run(_):
+    against_peers(1000, 10)
+    against_peers(100_000, 50)
+    against_peers(1_000_000, 50)
+    many_levels()
+    against_logistic()
+    scaling()
+    search()

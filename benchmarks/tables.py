@@ -1,0 +1,153 @@
+"""The benchmark tables, their protocol, and the measures taken on them.
+
+The folder holds ``index.json`` and one ``NAME.csv.gz`` for each table, whose last column,
+``target``, holds ranks from 0.
+"""
+
+import json
+import time
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
+
+from sklearn_ordinal.metrics import aurc, ranked_probability_score
+
+MAX_ROWS = 8000
+TREES = HistGradientBoostingClassifier(early_stopping=True)
+
+
+class Split(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+
+def index(folder, kind=None):
+    entries = json.loads((Path(folder) / "index.json").read_text())
+    return {entry["name"]: entry for entry in entries if kind in (None, entry["kind"])}
+
+
+def read(folder, name):
+    return pd.read_csv(
+        Path(folder) / f"{name}.csv.gz", keep_default_na=False, na_values=[""]
+    )
+
+
+def encode(folder, name, train, test):
+    """One-hot encode categories; impute and standardise numbers."""
+    encoder = make_column_transformer(
+        (
+            OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+            index(folder)[name]["categorical"],
+        ),
+        remainder=make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
+    )
+    X = encoder.fit_transform(train.drop(columns="target"))
+    return Split(
+        X, train.target.to_numpy(), encoder.transform(test), test.target.to_numpy()
+    )
+
+
+def split(folder, name, seed, max_rows=MAX_ROWS):
+    """Sample a large table down, and split it 70/30, stratified."""
+    frame = read(folder, name)
+    if len(frame) > max_rows:
+        frame, _ = train_test_split(
+            frame, train_size=max_rows, stratify=frame.target, random_state=seed
+        )
+    return encode(
+        folder,
+        name,
+        *train_test_split(
+            frame, test_size=0.3, stratify=frame.target, random_state=seed
+        ),
+    )
+
+
+def ordinal_measures(model, X, y):
+    proba = model.predict_proba(X)
+    median = (proba.cumsum(axis=1)[:, :-1] < 0.5).sum(axis=1)
+    return {
+        "RPS": ranked_probability_score(y, proba, order=model.classes_),
+        "MAE": np.abs(median - y).mean(),
+    }
+
+
+def nominal_measures(model, X, y):
+    """Measure log loss and AURC: by the default confidence, and by each other kind."""
+    proba, labels = model.predict_proba(X), model.predict(X)
+    found = {"log loss": log_loss(y, proba), "error": (labels != y).mean()}
+    if not hasattr(model, "predict_confidence"):
+        return {**found, "AURC": aurc(y, labels, proba.max(axis=1))}
+    found["AURC"] = aurc(y, labels, model.predict_confidence(X))
+    for kind in ("kelly", "reservation"):
+        found[kind] = aurc(
+            y, labels, model.set_params(confidence=kind).predict_confidence(X)
+        )
+    return found
+
+
+def _run(folder, name, seed, make, label_noise):
+    data = split(folder, name, seed)
+    n_classes, rng = data.y.max() + 1, np.random.default_rng(seed)
+    y = np.where(
+        rng.random(len(data.y)) < label_noise,
+        rng.integers(n_classes, size=len(data.y)),
+        data.y,
+    )
+    model = clone(make) if hasattr(make, "fit") else make(n_classes)
+    if "random_state" in model.get_params():
+        model.set_params(random_state=seed)
+    with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        start = time.perf_counter()
+        model.fit(data.X, y)
+        seconds = time.perf_counter() - start
+    measure = (
+        ordinal_measures
+        if index(folder)[name]["kind"] == "ordinal"
+        else nominal_measures
+    )
+    found = measure(model, data.X_test, data.y_test)
+    return {
+        "table": name,
+        "seed": seed,
+        **found,
+        "rows": len(y),
+        "seconds": seconds,
+        "warnings": len(caught),
+    }
+
+
+def evaluate(folder, names, seeds, make, label_noise=0.0):
+    """Fit a model on each table and split, one core to a fit. ``make`` may take the class count."""
+    jobs = (
+        delayed(_run)(folder, name, seed, make, label_noise)
+        for name in names
+        for seed in seeds
+    )
+    return pd.DataFrame(Parallel(n_jobs=-1, batch_size=1)(jobs)).set_index(
+        ["table", "seed"]
+    )
+
+
+def ratios(found, baseline):
+    """Return each table's mean over splits, divided by the baseline's."""
+    return (
+        found.groupby("table", sort=False).mean()
+        / baseline.groupby("table", sort=False).mean()
+    )

@@ -1,0 +1,66 @@
+"""The cumulative head's log-probability and its gradient in numpy, for the CPU.
+
+As torch operations the head is some thirty tiny steps each way, which take longer than
+a small net does. Other devices use those, and the tests hold the two to each other.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._links import LINKS
+
+# The noise's scale stays within exp(-8) to exp(8), so the loss is bounded below.
+MAX_LOG_SCALE = 8.0
+# Gumbel tails are exponentially steep, and Adam squares gradients in float32.
+MAX_SLOPE = 1e12
+
+
+class HostLogShare(torch.autograd.Function):
+    """``CumulativeHead.log_share``, given the head's ``log_gaps``."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, outputs: Tensor, log_gaps: Tensor, y: Tensor, head: Any
+    ) -> Tensor:
+        raw, ranks, ties = outputs.detach().numpy(), y.numpy(), head.ties.numpy()
+        with np.errstate(all="ignore"):
+            gaps = np.exp(log_gaps.detach().numpy().astype(float))[ties]
+            steps = np.concatenate([[0], gaps.cumsum()])
+            cutpoints = head.offset.numpy() + (steps - steps.sum() / len(steps))
+            edges = np.concatenate([[-np.inf], cutpoints, [np.inf]])
+            upper, lower = edges[ranks + 1], edges[ranks]
+            ends, sharpness = (
+                [upper - raw[..., 0], lower - raw[..., 0], upper - lower],
+                1.0,
+            )
+            if head.learn_scale:
+                sharpness = np.exp(-raw[..., 1].clip(-MAX_LOG_SCALE, MAX_LOG_SCALE))
+                ends = [end * sharpness for end in ends]
+            log_p, *slopes = LINKS[head.link].gradient(*ends)
+        ctx.found = raw, ranks, ties, gaps, len(log_gaps), head, ends, sharpness, slopes
+        return torch.from_numpy(log_p).to(outputs.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        raw, ranks, ties, gaps, n_gaps, head, ends, sharpness, slopes = ctx.found
+        upper, lower = (np.minimum(s, MAX_SLOPE) * incoming[0].numpy() for s in slopes)
+        by_output = np.zeros_like(raw)
+        if head.learn_scale:
+            # An open end has no slope, and must not turn that into NaN.
+            high, low = (end.clip(-1e300, 1e300) for end in ends[:2])
+            free = np.abs(raw[..., 1]) <= MAX_LOG_SCALE
+            by_output[..., 1] = (lower * low - upper * high) * free
+            upper, lower = upper * sharpness, lower * sharpness
+        by_output[..., 0] = lower - upper
+        above, below = (
+            np.bincount(ranks.ravel(), v.ravel(), head.n_classes)
+            for v in (upper, lower)
+        )
+        by_cutpoint = above[:-1] - below[1:]
+        by_step = by_cutpoint - by_cutpoint.sum() / len(by_cutpoint)
+        by_gap = by_step[:0:-1].cumsum()[::-1][: len(ties)] * gaps
+        by_log_gap = np.bincount(ties, by_gap, n_gaps).astype(raw.dtype)
+        return torch.from_numpy(by_output), torch.from_numpy(by_log_gap), None, None

@@ -1,0 +1,225 @@
+"""The linear ordinal fit against independent optimisers and its own invariances."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse, special
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from sklearn_ordinal import LinearOrdinalLogitClassifier as Model
+from sklearn_ordinal._links import LINKS
+from sklearn_ordinal.exceptions import CrossingWarning, SeparationWarning
+
+from ..helpers import jacobian, simulate
+
+
+def mean_loss(x, X, y, link="logit"):
+    """The loss at cutpoints and coefficients x, written apart from the solver's."""
+    edges = np.concatenate([[-np.inf], x[: y.max()], [np.inf]])
+    latent = X @ x[y.max() :]
+    with np.errstate(all="ignore"):
+        loss = (
+            -LINKS[link]
+            .log_interval(edges[y + 1] - latent, edges[y] - latent, np.diff(edges)[y])
+            .mean()
+        )
+    return loss if np.isfinite(loss) else 1e300
+
+
+def parameters(model):
+    return np.append(model.cutpoints_, model.coef_)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.05])
+def test_two_classes_equal_logistic_regression(alpha):
+    X, y = simulate(n_levels=2)
+    peer = LogisticRegression(
+        C=1 / (alpha * len(y)) if alpha else 1e15, solver="newton-cholesky", tol=1e-12
+    ).fit(X, y)
+    model = Model(alpha=alpha).fit(X, y)
+    assert_allclose(model.coef_, peer.coef_[0], atol=1e-8)
+    assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_constant_features_give_the_shares(link):
+    y = np.repeat([0, 1, 2], [10, 30, 60])
+    model = Model(link=link).fit(np.full((100, 1), 0.1), y)
+    assert_allclose(model.predict_proba([[0.1]]), [[0.1, 0.3, 0.6]], atol=1e-8)
+
+
+@pytest.mark.parametrize("solver", ["newton", "lbfgs"])
+def test_fixed_cutpoints_are_kept_and_an_intercept_is_learnt(solver):
+    X, y = simulate()
+    free = Model().fit(X, y)
+    fixed = Model(cutpoints=free.cutpoints_ + 5, solver=solver).fit(X, y)
+    assert_array_equal(fixed.cutpoints_, free.cutpoints_ + 5)
+    assert fixed.intercept_ == pytest.approx(5, abs=1e-5)
+    assert_allclose(fixed.predict_proba(X), free.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_rows", [300, 20_000])
+@pytest.mark.parametrize("label", [0, 1, 3])
+@pytest.mark.parametrize("value", [60, 9999])
+@pytest.mark.parametrize("link", LINKS)
+def test_a_wild_row_gives_the_exact_maximum(link, value, label, n_rows):
+    X, y = simulate(n_rows)
+    clean = parameters(Model(link=link).fit(X, y))
+    X[7, 0], y[7] = value, label
+    model = Model(link=link).fit(X, y)
+    x = parameters(model)
+    assert_allclose(
+        -n_rows * mean_loss(x, X, y, link), model.log_likelihood_, rtol=1e-10
+    )
+    assert np.abs(jacobian(lambda x: mean_loss(x, X, y, link), x, 1e-8)).max() < 1e-4
+    # No other optimum does better, such as the one that disregards the row.
+    rival = optimize.minimize(
+        mean_loss, clean, (X, y, link), "Nelder-Mead", options={"maxfev": 60}
+    )
+    assert mean_loss(x, X, y, link) <= rival.fun + 1e-12
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_a_huge_sentinel_on_the_right_side_changes_nothing(link):
+    X, y = simulate()
+    clean = Model(link=link).fit(X[1:], y[1:])
+    X[0, 0], y[0] = 999_999_999, 3
+    assert_allclose(Model(link=link).fit(X, y).coef_, clean.coef_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("cutpoints", ["flexible", "equidistant", "symmetric"])
+@pytest.mark.parametrize(("alpha", "l1_ratio"), [(0, 0), (0.02, 0), (0.02, 0.6)])
+def test_lbfgs_agrees_with_newton(alpha, l1_ratio, cutpoints, container):
+    X, y = simulate(n_features=6, n_levels=6)
+    X = container(X * [1, 30, 0.1, 1, 1, 1] + [0, 500, 0, 2, 0, 0])
+    exact, wide = (
+        Model(alpha=alpha, l1_ratio=l1_ratio, cutpoints=cutpoints, solver=solver).fit(
+            X, y
+        )
+        for solver in ("newton", "lbfgs")
+    )
+    assert_allclose(wide.predict_proba(X), exact.predict_proba(X), atol=1e-4)
+    assert_array_equal(wide.coef_ == 0, exact.coef_ == 0)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize(("n_rows", "n_features"), [(300, 12), (40, 60)])
+def test_elastic_net_meets_its_optimality_conditions(n_rows, n_features, l1_ratio):
+    X, y = simulate(n_rows, n_features)
+    X[:, -1] = X[:, 0] + X[:, 1]
+    model = Model(l1_ratio=l1_ratio, warm_start=True)
+    for alpha in [0.3, 0.1, 0.03]:
+        model.set_params(alpha=alpha).fit(X, y)
+        slope = jacobian(lambda x: mean_loss(x, X, y), parameters(model))
+        assert_allclose(slope[:3], 0, atol=1e-7)
+        slope, zero = slope[3:] + alpha * (1 - l1_ratio) * model.coef_, model.coef_ == 0
+        assert zero.any()
+        assert (np.abs(slope[zero]) <= alpha * l1_ratio + 1e-7).all()
+        assert_allclose(
+            slope[~zero], -alpha * l1_ratio * np.sign(model.coef_[~zero]), atol=1e-7
+        )
+        assert_allclose(
+            model.log_likelihood_,
+            -n_rows * mean_loss(parameters(model), X, y),
+            rtol=1e-10,
+        )
+    assert not zero.all()
+
+
+def test_warm_start_saves_iterations():
+    X, y = simulate()
+    model = Model(warm_start=True, scale_features=[0], alpha=0.01).fit(X + 50, y)
+    cold, coef = model.n_iter_, model.coef_
+    assert model.fit(X + 50, y).n_iter_ == 1 < cold
+    assert_allclose(model.coef_, coef, rtol=1e-5)
+
+
+def test_large_fits_depend_on_neither_row_order_nor_threads():
+    X, y = simulate(80_000, 8)
+    X[:, 7] = np.arange(len(y)) < 6  # too rare for the starting sample
+    y[:6] = [0, 1, 2, 3, 1, 2]
+    before = threadpool_info()
+    model, rows = Model().fit(X, y), np.argsort(y)
+    assert (
+        np.abs(jacobian(lambda x: mean_loss(x, X, y), parameters(model), 1e-5)).max()
+        < 1e-8
+    )
+    with threadpool_limits(1):
+        by_label = Model().fit(X[rows], y[rows])
+    assert_allclose(by_label.coef_, model.coef_, atol=1e-6)
+    assert_allclose(by_label.standard_errors_, model.standard_errors_, rtol=1e-3)
+    with ThreadPoolExecutor(3) as pool:
+        for other in pool.map(lambda _: Model().fit(X, y), range(3)):
+            assert_allclose(other.coef_, model.coef_, atol=1e-10)
+    assert threadpool_info() == before
+
+
+def test_as_many_levels_as_rows():
+    X, _ = simulate(3000)
+    y = np.argsort(np.argsort(X[:, 0] + np.random.default_rng(1).logistic(size=3000)))
+    model = Model(decision="median").fit(X, y)
+    assert_allclose(model.coef_, [1, 0, 0], atol=3 * model.standard_errors_.max())
+    cdf = model.predict_cumulative_proba(X[:20])
+    assert_array_equal(model.predict(X[:20]), (cdf < 0.5).sum(axis=1))
+    assert_array_equal(
+        model.predict_interval(X[:20], 0.8)[:, 1], (cdf < 0.9).sum(axis=1)
+    )
+
+
+def test_errors_from_the_banded_hessian_equal_numerical_ones():
+    X, y = simulate(3000, n_levels=70)
+    y = np.unique(y, return_inverse=True)[1]
+    model = Model().fit(X, y)
+
+    def slope(x):
+        edges = np.concatenate([[-np.inf], x[:-3], [np.inf]])
+        upper, lower = (special.expit(edges[k] - X @ x[-3:]) for k in (y + 1, y))
+        a, b = (
+            upper * (1 - upper) / (upper - lower),
+            lower * (1 - lower) / (upper - lower),
+        )
+        return np.append(np.bincount(y, b)[1:] - np.bincount(y, a)[:-1], (a - b) @ X)
+
+    expected = np.linalg.inv(jacobian(slope, parameters(model)))
+    assert_allclose(model.covariance_, expected, rtol=1e-3, atol=1e-7)
+    assert_allclose(model.summary()["std_error"], np.sqrt(np.diag(expected)), rtol=1e-4)
+
+
+def test_scale_effects_recover_the_truth_and_ignore_an_offset():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 2))
+    y = np.digitize(
+        X[:, 0] + np.exp(0.5 * X[:, 1]) * rng.logistic(size=5000), [-1, 0, 1]
+    )
+    model = Model(scale_features=[1]).fit(X, y)
+    assert model.scale_coef_ == pytest.approx([0.5], abs=0.05)
+    assert_allclose(model.predict_scale(X), np.exp(X[:, 1] * model.scale_coef_))
+    shifted = Model(scale_features=[1]).fit(X + 100, y)
+    assert_allclose(shifted.predict_proba(X + 100), model.predict_proba(X), atol=1e-8)
+    with pytest.raises(ValueError, match="Centre them"):
+        Model(scale_features=[1]).fit(X + 1e6, y)
+
+
+def test_crossing_curves_give_valid_probabilities_and_a_warning():
+    X, y = simulate()
+    model = Model(nominal_features="all").fit(X, y)
+    with pytest.warns(CrossingWarning, match="probability 0"):
+        proba = model.predict_proba(50 * X)
+    assert proba.min() == 0
+    assert_allclose(proba.sum(axis=1), 1)
+
+
+def test_a_nominal_group_that_lacks_a_level_gets_its_own_shares():
+    counts = np.array([[30, 30, 40], [20, 0, 80]])
+    X = pd.DataFrame({"group": np.repeat([0, 1], 100)})
+    y = np.repeat(np.tile([0, 1, 2], 2), counts.ravel())
+    with pytest.warns(SeparationWarning, match="group"):
+        model = Model(nominal_features=["group"]).fit(X, y)
+    with warnings.catch_warnings(action="error"):
+        assert_allclose(model.predict_proba(X.iloc[[0, -1]]), counts / 100, atol=2e-3)
