@@ -43,7 +43,7 @@ class Given(ClassifierMixin, BaseEstimator):
 
 def _ours(X, right, risk):
     model = TunedRejectClassifier(
-        FrozenEstimator(Given().fit()), max_risk=risk, delta=DELTA, random_state=0
+        FrozenEstimator(Given().fit()), max_risk=risk, delta=DELTA
     )
     return model.fit(X, right).threshold_
 

@@ -152,6 +152,11 @@ class Probit(Link):
         return log_near + log1mexp(drop)
 
 
+def _gumbel_log_cdf(z: Array) -> Array:
+    # Below -40 the result is z to the last digit, and exp(z) may underflow.
+    return np.where(z < -40, z, log1mexp(np.exp(z)))
+
+
 class Cloglog(Link):
     """Gumbel noise with a long lower tail: F(z) = 1 - exp(-exp(z))."""
 
@@ -169,10 +174,14 @@ class Cloglog(Link):
 
     def log_interval(self, upper: Array, lower: Array, width: Array) -> Array:
         # Survival up to the lower end, then the hazard accumulated in the interval.
+        return _gumbel_log_cdf(upper + log1mexp(width)) - np.exp(lower)
+
+    def gradient(self, upper: Array, lower: Array, width: Array) -> tuple[Array, ...]:
+        # Survival cancels between density and probability, however small it is.
         log_hazard = upper + log1mexp(width)
-        # Below -40, log F(z) is z to the last digit, and exp(z) may underflow.
-        inside = np.where(log_hazard < -40, log_hazard, log1mexp(np.exp(log_hazard)))
-        return inside - np.exp(lower)
+        inside, hazard = _gumbel_log_cdf(log_hazard), np.exp(log_hazard)
+        at_upper = np.exp(np.minimum(upper, 1e300) - hazard - inside)
+        return inside - np.exp(lower), at_upper, np.exp(lower - inside)
 
 
 class Loglog(Cloglog):
@@ -192,6 +201,10 @@ class Loglog(Cloglog):
 
     def log_interval(self, upper: Array, lower: Array, width: Array) -> Array:
         return super().log_interval(-lower, -upper, width)
+
+    def gradient(self, upper: Array, lower: Array, width: Array) -> tuple[Array, ...]:
+        log_p, at_lower, at_upper = super().gradient(-lower, -upper, width)
+        return log_p, at_upper, at_lower
 
 
 class Cauchit(Link):

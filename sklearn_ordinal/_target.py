@@ -50,8 +50,8 @@ def weigh_levels(
     modelled = np.ones(len(levels), dtype=bool) if keep_empty else totals > 0
     if np.count_nonzero(modelled) < 2:
         raise ValueError(
-            f"Only one class has any weight in y: {listing(levels[modelled])}. Fitting "
-            "needs rows of at least two classes."
+            f"y has only one class, {listing(levels[modelled])}, among the rows that "
+            "sample_weight and class_weight leave. Fitting needs at least two classes."
         )
     if not modelled.all():
         warnings.warn(

@@ -1,23 +1,32 @@
 """Thresholds from held-out rows: for a coverage, or certified for a risk.
 
-The certificate is Learn-then-Test (Angelopoulos et al., 2021) with exact binomial
-p-values and the fallback procedure. Thresholds are tested from the strictest down. Each
-owns a share of delta, and one that passes hands all it has to the next, so the chance
-that any threshold with too high a risk passes is at most delta. Nothing is assumed of
-the risk curve's shape, but the thresholds must not depend on the rows that test them:
-they are quantiles of a small pilot sample, which is then set aside.
+The certificate follows Learn-then-Test: each threshold has an exact binomial p-value for
+"the risk is too high", and two tests share delta so that any false pass is that rare.
+
+- The sequence starts where flawless rows would first pass, and lowers the threshold
+  until one fails. It is the stronger test when the most confident rows are right.
+- The boundary passes any threshold whose p-value is small enough, wherever it stands.
+
+Neither assumes that risk falls with confidence. Give the risky thresholds' excess errors
+away, and they become points on a walk in which each row errs independently with chance
+``max_risk``, whatever its confidence. There the sequence must pass the first of those
+points that it meets, which is one valid test; and the chance of ever crossing the
+boundary is computed exactly.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import signal, special
 
 from ._validation import Array
 
-PILOT_SHARE = 0.04
-N_THRESHOLDS = 120
+# The sequence's share of delta; the boundary has the rest.
+SEQUENCE_SHARE = 0.55
+# The boundary's steps: every small error count, then geometrically spaced ones.
+N_STEPS = 400
 
 
 def risk_bound(n_errors: int, n_rows: int, delta: float) -> float:
@@ -28,91 +37,104 @@ def risk_bound(n_errors: int, n_rows: int, delta: float) -> float:
 
 
 def threshold_for_coverage(confidence: Array, coverage: float) -> float:
-    """Return the highest threshold that answers at least this share of new rows, on average."""
+    """Return the highest threshold that answers this share of new rows on average."""
     answered = math.ceil(coverage * (len(confidence) + 1) - 1e-9)
     return 0.0 if answered > len(confidence) else float(np.sort(confidence)[-answered])
 
 
 class Evidence(NamedTuple):
-    """Thresholds from the strictest down, with the rows and errors that each admits.
-
-    ``aims`` holds the coverages that they were chosen for.
-    """
+    """Each distinct threshold from the strictest down, and the rows that it answers."""
 
     thresholds: Array
-    aims: Array
-    n_rows: Array
+    n_right: Array
     n_errors: Array
-    n_tested: float
+
+    def _p_values(self, max_risk: float, growth: float = 1.0) -> Array:
+        right = np.maximum(growth * self.n_right, 1e-300)
+        return special.betainc(right, growth * self.n_errors + 1, 1 - max_risk)
 
     def certify(self, max_risk: float, delta: float) -> float:
         """Return the lowest threshold that passes, or infinity."""
-        p_values = special.betainc(
-            np.maximum(self.n_rows - self.n_errors, 1e-300),
-            self.n_errors + 1,
-            1 - max_risk,
-        )
-        # None of delta goes where even flawless rows would be too few. The rest favours
-        # low coverages, from where it is handed on.
-        fewest = np.log(delta / 10) / np.log1p(-max_risk)
-        shares = np.where(self.aims * self.n_tested >= fewest, self.aims**-1.0, 0)
-        shares[-1] = 1
-        # Equal thresholds are one hypothesis, which gets all their shares.
-        last = np.append(np.diff(self.thresholds) != 0, True)
-        shares = np.diff(np.cumsum(shares)[last], prepend=0) / shares.sum()
-        best, level = np.inf, 0.0
-        for threshold, share, p in zip(
-            self.thresholds[last], shares, p_values[last], strict=True
-        ):
-            level += share * delta
-            if p <= level:
-                best = threshold
-            else:
-                level = 0.0
-        return float(best)
+        if not len(self.thresholds):
+            return np.inf
+        small = self._p_values(max_risk) <= SEQUENCE_SHARE * delta
+        passed = small & np.logical_and.accumulate(small | (self.n_errors == 0))
+        n_rows = int(self.n_right[-1] + self.n_errors[-1])
+        allowed, needed = boundary(n_rows, max_risk, (1 - SEQUENCE_SHARE) * delta)
+        step = np.searchsorted(allowed, self.n_errors)
+        passed |= self.n_right >= np.append(needed, np.inf)[step]
+        return float(self.thresholds[passed].min(initial=np.inf))
 
-    def least_risk(self, delta: float) -> float | None:
+    def least_risk(self, above: float, delta: float) -> float | None:
         """Return about the lowest risk that these rows certify."""
-        risks = np.geomspace(1e-4, 0.99, 200)
-        return next((float(r) for r in risks if self.certify(r, delta) < np.inf), None)
+        low, high = above, 0.99
+        if self.certify(high, delta) == np.inf:
+            return None
+        while high > 1.02 * low:
+            middle = math.sqrt(low * high)
+            low, high = (
+                (low, middle)
+                if self.certify(middle, delta) < np.inf
+                else (middle, high)
+            )
+        return high
 
     def growth_needed(self, max_risk: float, delta: float) -> float | None:
-        """Return by what factor more rows like these would certify the risk."""
-        for factor in np.geomspace(1.1, 1e5, 120):
-            more = self._replace(
-                n_rows=self.n_rows * factor,
-                n_errors=self.n_errors * factor,
-                n_tested=self.n_tested * factor,
-            )
-            # A few flawless rows at the very top are no sign that more would be.
-            seen = (self.n_rows >= min(30, self.n_tested / 2)) & (self.n_rows > 0)
-            if (
-                more._replace(n_rows=more.n_rows * seen).certify(max_risk, delta)
-                < np.inf
-            ):
-                return float(factor)
+        """Return about how many times these rows would certify the risk, if any would."""
+        n_rows = self.n_right + self.n_errors
+        # A few flawless rows at the very top are no sign that more would be.
+        telling = n_rows >= min(1 / max_risk, n_rows.max(initial=0))
+        telling &= self.n_errors < max_risk * n_rows
+        best = Evidence(*(part[telling][:: 1 + len(n_rows) // 2000] for part in self))
+        for growth in np.geomspace(1.2, 1e5, 100):
+            if (best._p_values(max_risk, growth) <= delta / 20).any():
+                return float(growth)
         return None
 
 
-def gather_evidence(
-    confidence: Array, errors: Array, rng: np.random.RandomState
-) -> Evidence:
-    """Choose thresholds on a pilot sample, and count the other rows against them."""
-    order = rng.permutation(len(confidence))
-    pilot, tested = np.split(order, [int(PILOT_SHARE * len(order))])
-    aims = np.arange(1, N_THRESHOLDS + 1) / N_THRESHOLDS
-    # The k-th highest of m confidences answers k / (m + 1) of new rows on average.
-    ladder = np.concatenate([[1.0], -np.sort(-confidence[pilot]), [0.0]])
-    thresholds = np.interp(aims, np.linspace(0, 1, len(ladder)), ladder)
+def gather_evidence(confidence: Array, errors: Array) -> Evidence:
+    """Count right and wrong answers at each threshold."""
+    negated, tie = np.unique(-confidence, return_inverse=True)
+    # The lowest threshold that answers the same rows lies just above the next score.
+    thresholds = np.append(np.nextafter(-negated[1:], np.inf), 0.0)[: len(negated)]
+    n_errors = np.cumsum(np.bincount(tie, errors))
+    return Evidence(thresholds, np.cumsum(np.bincount(tie)) - n_errors, n_errors)
 
-    def at_least(values: Array) -> Array:
-        return len(values) - np.searchsorted(np.sort(values), thresholds)
 
-    wrong = tested[errors[tested] > 0]
-    return Evidence(
-        thresholds,
-        aims,
-        at_least(confidence[tested]),
-        at_least(confidence[wrong]),
-        len(tested),
-    )
+@lru_cache(maxsize=128)
+def boundary(n_rows: int, risk: float, delta: float) -> tuple[Array, Array]:
+    """Return error counts, and the right answers with which each passes.
+
+    A walk of ``n_rows`` with this risk reaches any of them with chance at most delta.
+    """
+    counts = np.unique(np.geomspace(1, risk * n_rows + 1, N_STEPS).astype(int)) - 1
+    # Slightly more is spent at high coverage, where a step is worth more rows.
+    shape = ((counts + 3) / (risk * n_rows + 3)) ** 0.2
+
+    def steps(level: float) -> tuple[Array, Array]:
+        rows = np.ceil(special.bdtrin(counts, level * shape, risk))
+        rows = np.maximum.accumulate(rows - counts) + counts
+        return counts[rows <= n_rows], rows[rows <= n_rows].astype(int)
+
+    low, high = delta / N_STEPS, delta  # the union bound makes the first one safe
+    while high > 1.03 * low:
+        middle = math.sqrt(low * high)
+        safe = crossing_chance(*steps(middle), risk) <= delta
+        low, high = (middle, high) if safe else (low, middle)
+    allowed, rows = steps(low)
+    return allowed, rows - allowed
+
+
+def crossing_chance(allowed: Array, rows: Array, risk: float) -> float:
+    """Return the chance that, for some i, the first ``rows[i]`` have ``allowed[i]`` errors or fewer."""
+    # The chance of each error count from ``least`` up, among walks that have not crossed.
+    chances, least = np.ones(1), 0
+    for most, n in zip(allowed, np.diff(rows, prepend=0), strict=True):
+        k = np.arange(min(n, int(n * risk + 10 * math.sqrt(n * risk) + 20)) + 1)
+        ways = -np.log1p(n) - special.betaln(n - k + 1, k + 1)
+        more = np.exp(ways + k * math.log(risk) + (n - k) * math.log1p(-risk))
+        convolve = np.convolve if len(k) < 500 else signal.fftconvolve
+        chances, least = convolve(chances, more)[most + 1 - least :], most + 1
+        # What is cut from the far tail counts as crossed, which errs on the safe side.
+        chances = chances[: np.flatnonzero(chances > 1e-15)[-1] + 1]
+    return float(1 - chances.sum())

@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array, check_random_state, validate_data
 
 Array: TypeAlias = NDArray[Any]
 # A dense array or a CSR matrix before validation, also any table.
@@ -58,6 +58,17 @@ def check_number(
         )
         span = f"{'[' if left else '('}{low:g}, {high:g}{']' if right else ')'}"
         raise ValueError(f"{name} must be {kind} in {span}; got {value!r}.")
+
+
+def check_seed(random_state: Any) -> np.random.RandomState:
+    """Return scikit-learn's generator for the parameter ``random_state``."""
+    try:
+        return check_random_state(random_state)
+    except ValueError:
+        raise ValueError(
+            "random_state must be None, an integer from 0, or a numpy RandomState; "
+            f"got {random_state!r}."
+        ) from None
 
 
 def check_size(n_numbers: float, what: str, remedy: str) -> None:

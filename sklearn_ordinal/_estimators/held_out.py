@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._labels import accuracy, distinct, positions, read_labels, refuse_continuous
 from .._reach import model_order
 from .._storage import Stored, atomic
-from .._validation import Array, Matrix, check_number
+from .._validation import Array, Matrix, check_number, check_seed
 
 
 def _inner_has(method: str) -> Any:
@@ -46,7 +46,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
         return tags
 
     def _check_parameters(self) -> None:
-        if not hasattr(self.cv, "split"):
+        if not hasattr(self.cv, "get_n_splits"):
             try:
                 check_number("cv", self.cv, 0, 1, closed="neither")
             except ValueError:
@@ -115,7 +115,9 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
         splitter = self.cv
         if isinstance(self.cv, Real):
             kind = ShuffleSplit if groups is None else GroupShuffleSplit
-            splitter = kind(1, test_size=self.cv, random_state=self.random_state)
+            splitter = kind(
+                1, test_size=self.cv, random_state=check_seed(self.random_state)
+            )
         *_, (train, held) = splitter.split(X, labels, groups)
         if isinstance(self.cv, Real) and groups is None:
             train, held = _with_every_class(labels, train, held)

@@ -35,8 +35,8 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
     alpha : float, default=1e-4
         The ridge penalty. It acts on standardised coefficients, so that the columns'
         units do not matter.
-    confidence : {"probability", "kelly", "reservation"}, default="probability"
-        The top probability, ``max(b) + r / payoff``, or ``1 - r``.
+    confidence : {"kelly", "probability", "reservation"}, default="kelly"
+        ``max(b) + r / payoff``, the top probability, or ``1 - r``.
     threshold : float in [0, 1], default=0.5
         ``predict_with_reject`` rejects rows less confident than this.
     class_weight : dict or "balanced", default=None
@@ -86,7 +86,7 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
         payoff: Any = "auto",
         likelihood_weight: float = 1.0,
         alpha: float = 1e-4,
-        confidence: str = "probability",
+        confidence: str = "kelly",
         threshold: float = 0.5,
         class_weight: Any = None,
         tol: float = 1e-8,

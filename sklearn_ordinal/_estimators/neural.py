@@ -10,14 +10,21 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._labels import distinct, positions, read_labels
 from .._progress import progress
 from .._storage import atomic
 from .._target import Target
-from .._validation import Array, Matrix, check_features, check_number, check_option
+from .._validation import (
+    Array,
+    Matrix,
+    check_features,
+    check_number,
+    check_option,
+    check_seed,
+)
 from .base import Classifier, Reading, refuse_many_classes
 
 _MODULE = "module__"
@@ -287,7 +294,7 @@ class NeuralClassifier(Classifier):
             state, history = self._net, self.history_
             self._check_same_net(head)
         else:
-            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+            seed = int(check_seed(self.random_state).randint(2**31 - 1))
             recipe = training.Recipe(
                 **self._recipe(), module=self.module, module_params=self.module_params
             )
@@ -359,7 +366,7 @@ class NeuralClassifier(Classifier):
             batch_size = int(np.clip(n_rows // 100, 128, 1024))
         if isinstance(epochs, str):
             # Small tables need more passes to take enough steps.
-            epochs = int(np.clip(200_000 // n_rows, 50, 100))
+            epochs = int(np.clip(180_000 // n_rows, 36, 100))
         return batch_size, epochs
 
     def _reader(self) -> tuple[Callable[[Matrix], Reading], int]:
@@ -379,12 +386,14 @@ class NeuralClassifier(Classifier):
 
 
 def _warn_if_cut_short(history: list[dict[str, Any]], epochs: int) -> None:
-    """Warn if the last tenth of the epochs still removed 2% of the first one's error."""
+    """Warn if the last epochs each still removed 0.4% of the first one's error."""
     errors = [row["valid_error"] for row in history if "valid_error" in row]
     if len(errors) < epochs:
         return
-    earlier = min(errors[: -max(epochs // 10, 1)], default=np.inf)
-    if earlier - errors[-1] > 0.02 * abs(errors[0]):
+    window = min(5, epochs - 1)
+    if not window or min(errors[:-window]) - errors[-1] > 0.004 * window * abs(
+        errors[0]
+    ):
         warnings.warn(
             f"The held-out error was still falling after {epochs} epochs, where training "
             "stopped and the last weights were kept. Raise max_epochs or lr.",

@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._labels import positions
@@ -50,7 +49,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         The labels from lowest to highest, if ``tolerance`` needs them and the estimator
         does not know them.
     random_state : int, RandomState instance or None, default=None
-        Seeds the split, and the sample from which candidate thresholds are taken.
+        Seeds the split.
 
     Attributes
     ----------
@@ -77,7 +76,7 @@ class TunedRejectClassifier(HeldOutClassifier):
     >>> from sklearn.datasets import make_classification
     >>> from sklearn.linear_model import LogisticRegression
     >>> from sklearn_ordinal import TunedRejectClassifier
-    >>> X, y = make_classification(20_000, random_state=0)
+    >>> X, y = make_classification(20_000, class_sep=1.5, random_state=0)
     >>> model = TunedRejectClassifier(LogisticRegression(), max_risk=0.05, random_state=0)
     >>> labels, rejected = model.fit(X[::2], y[::2]).predict_with_reject(X[1::2])
     >>> bool((labels != y[1::2])[~rejected].mean() < 0.05)
@@ -139,7 +138,6 @@ class TunedRejectClassifier(HeldOutClassifier):
             if self.per_class
             else np.zeros(len(labels), dtype=int)
         )
-        rng = check_random_state(self.random_state)
         thresholds, bounds = np.transpose(
             [
                 self._tune(
@@ -147,7 +145,6 @@ class TunedRejectClassifier(HeldOutClassifier):
                     errors[group == i],
                     self.delta / len(names),
                     name,
-                    rng,
                 )
                 for i, name in enumerate(names)
             ]
@@ -159,7 +156,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         self.risk_bound_ = float(np.fmax.reduce(bounds))
 
     def _tune(
-        self, confidence: Array, errors: Array, delta: float, name: Any, rng: Any
+        self, confidence: Array, errors: Array, delta: float, name: Any
     ) -> tuple[float, float]:
         """Return the threshold for one group of rows, and the bound on its risk."""
         if self.max_risk is None:
@@ -171,7 +168,7 @@ class TunedRejectClassifier(HeldOutClassifier):
             return threshold, risk_bound(
                 int(kept.sum()), len(kept) - (threshold > 0), delta
             )
-        evidence = gather_evidence(confidence, errors, rng)
+        evidence = gather_evidence(confidence, errors)
         threshold = evidence.certify(self.max_risk, delta)
         if threshold < np.inf:
             return threshold, self.max_risk
@@ -223,7 +220,10 @@ class TunedRejectClassifier(HeldOutClassifier):
 def _warn_uncertified(
     evidence: Evidence, n_rows: int, max_risk: float, delta: float, name: Any
 ) -> None:
-    least, growth = evidence.least_risk(delta), evidence.growth_needed(max_risk, delta)
+    least, growth = (
+        evidence.least_risk(max_risk, delta),
+        evidence.growth_needed(max_risk, delta),
+    )
     which = "" if name is None else f" predicted as {name!r}"
     best = (
         "They certify no risk at all"

@@ -1,7 +1,6 @@
 """Fitting the linear gambler: a logistic start, then preconditioned L-BFGS."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -53,9 +52,10 @@ def fit_gambler(
     if separated is not None:
         alpha = RESCUE_ALPHA
     if warm is None:
-        sample = rows.sample(null.size) or rows
+        # The loss is not convex. No step may depend on a sample of the rows, or their
+        # order could decide which optimum is reached.
         rough = controls._replace(tol=1e-3)
-        table = _solve(replace(logistic, rows=sample), null.ravel(), alpha, rough).x
+        table = _solve(logistic, null.ravel(), alpha, rough).x
         table = table.reshape(null.shape)
         start = np.append(table, table.mean(axis=0))
     else:
@@ -103,10 +103,9 @@ def _solve(loss: GamblerLoss, x: Array, alpha: float, controls: Controls) -> Sol
         coarse = controls._replace(tol=max(controls.tol, RESOLUTION))
         x, n_iter, converged = lbfgs(penalised, x, coarse)
     else:
-        small = replace(loss, rows=loss.rows.sample(len(x) // 2) or loss.rows)
         x, n_iter, converged = _in_rounds(
             penalised,
-            lambda x: _whitening(small.curvature(x)[2].corner + np.diag(l2)),
+            lambda x: _whitening(loss.curvature(x)[2].corner + np.diag(l2)),
             x,
             controls,
         )

@@ -11,7 +11,7 @@ from .._validation import Array
 from .columns import Moments
 from .hessian import Hessian
 from .proportional import count_moved
-from .rows import Block, Rows, dense, gram
+from .rows import Block, Rows, dense
 
 
 def gambler_terms(
@@ -117,7 +117,7 @@ def _block_sums(
         mean, units = standard
         weights = block.weigh(np.ones(len(loss)))
         hessian = 0
-        for rows in row_blocks(len(loss), max(len(coef) ** 2, 4 * len(mean))):
+        for rows in row_blocks(len(loss), len(coef) * (len(mean) + 1)):
             Z = np.column_stack(
                 [np.ones(len(loss))[rows], (dense(block.X[rows]) - mean) * units]
             )
@@ -149,16 +149,18 @@ def _hessian(
     q[:n_classes] = shares
     # The softmax among the classes, then two logistic terms in the reservation.
     staked = q * (1 + likelihood_weight - reserved)
-    bend = -q[:, None] * staked
-    bend[np.arange(n_outputs), np.arange(n_outputs)] += staked
+    outer = [(q, -(1 + likelihood_weight - reserved))]
     if n_outputs > n_classes:
-        truth = np.zeros_like(q)
+        shared, truth = q.copy(), np.zeros_like(q)
         truth[y, np.arange(len(y))] = 1
-        q[-1] = truth[-1] = -1
-        bend += q[:, None] * q * (reserved * (1 - reserved))
-        bend -= truth[:, None] * truth * (insured * (1 - insured))
+        shared[-1] = truth[-1] = -1
+        outer += [(shared, reserved * (1 - reserved)), (truth, insured * (insured - 1))]
+    columns = np.ascontiguousarray(Z.T)
     hessian = np.empty((n_outputs, width, n_outputs, width))
     for j in range(n_outputs):
-        for k in range(j + 1):
-            hessian[j, :, k] = hessian[k, :, j] = gram(Z, bend[j, k] * weights)
+        bend = np.sum([v[: j + 1] * (v[j] * factor) for v, factor in outer], axis=0)
+        bend[j] += staked[j]
+        scaled = ((bend * weights)[:, None] * columns).reshape(-1, len(y))
+        hessian[: j + 1, :, j] = (scaled @ Z).reshape(j + 1, width, width)
+        hessian[j, :, :j] = hessian[:j, :, j].swapaxes(0, 1)
     return hessian.reshape(n_outputs * width, -1)

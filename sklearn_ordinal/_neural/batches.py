@@ -1,5 +1,6 @@
 """Each member's rows, held-out rows, and batches sliced from tensors."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from .._blocks import row_blocks
+from .._blocks import BLOCK_SIZE, row_blocks
 from .._validation import Array, Matrix
 from .ensemble import State, prepare
 
@@ -65,14 +66,13 @@ class Table:
     def _tensor(self, X: Matrix) -> Tensor:
         return torch.from_numpy(prepare(self._state, X)).to(self.device, self._dtype)
 
-    def take(self, rows: Tensor) -> tuple[dict[str, Any], Tensor]:
-        """Return a batch as skorch expects one."""
-        if isinstance(self.X, Tensor):
-            X = self.X.index_select(0, rows)
-        else:
-            X = self._tensor(self.X[rows.cpu().numpy()])
-        weights = {} if self.weights is None else {"weights": self.weights[rows]}
-        return {"X": X, **weights}, self.y.index_select(0, rows)
+    def take(self, rows: Array) -> dict[str, Tensor]:
+        """Return these rows' X, y and, if there are any, weights."""
+        at = torch.from_numpy(rows).to(self.device)
+        dense = isinstance(self.X, Tensor)
+        X = self.X.index_select(0, at) if dense else self._tensor(self.X[rows])
+        weights = {} if self.weights is None else {"weights": self.weights[at]}
+        return {"X": X, "y": self.y[at], **weights}
 
 
 class Batches(Dataset[Any]):
@@ -96,7 +96,18 @@ class Batches(Dataset[Any]):
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Tensor]]:
         rows = self.rows if self.rng is None else self.rng.permuted(self.rows, axis=1)
-        for batch in torch.tensor(rows, device=self.table.device).tensor_split(
-            self.count, dim=1
-        ):
-            yield self.table.take(batch.flatten())
+        batches = [batch.ravel() for batch in np.array_split(rows, self.count, axis=1)]
+        # One gather for several batches, which are then views.
+        together = max(
+            BLOCK_SIZE // (len(batches[0]) * math.prod(self.table.X.shape[1:])), 1
+        )
+        for start in range(0, self.count, together):
+            group = batches[start : start + together]
+            sizes = [len(batch) for batch in group]
+            taken = self.table.take(np.concatenate(group))
+            for parts in zip(
+                *(tensor.split(sizes) for tensor in taken.values()), strict=True
+            ):
+                inputs = dict(zip(taken, parts, strict=True))
+                y = inputs.pop("y")
+                yield inputs, y

@@ -101,8 +101,10 @@ def find_device(device: Any) -> torch.device | None:
         raise ValueError(
             f"device must be 'cpu', 'cuda', 'cuda:1' or another torch device; got {device!r}."
         ) from None
-    backend = getattr(torch, found.type, None)
-    available = hasattr(backend, "is_available") and backend.is_available()  # type: ignore[union-attr]
+    backend: Any = getattr(torch, found.type, None)
+    available = hasattr(backend, "is_available") and backend.is_available()
+    if available and found.index and hasattr(backend, "device_count"):
+        available = found.index < backend.device_count()
     return found if available else None
 
 

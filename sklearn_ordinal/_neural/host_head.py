@@ -41,7 +41,8 @@ class HostLogShare(torch.autograd.Function):
                 ends = [end * sharpness for end in ends]
             log_p, *slopes = LINKS[head.link].gradient(*ends)
         ctx.found = raw, ranks, ties, gaps, len(log_gaps), head, ends, sharpness, slopes
-        return torch.from_numpy(log_p).to(outputs.dtype)
+        # Kept within float32; the gradient does not depend on it.
+        return torch.from_numpy(np.maximum(log_p, -1e30)).to(outputs.dtype)
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor, Tensor, None, None]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from .ensemble import Ensemble
 from .heads import CumulativeHead, Head
 
 
@@ -53,7 +54,7 @@ class Criterion(nn.Module):
 
     def forward(
         self,
-        head: Head,
+        net: Ensemble,
         outputs: Tensor,
         y: Tensor,
         weights: Tensor | None,
@@ -62,10 +63,11 @@ class Criterion(nn.Module):
         training: bool,
     ) -> Tensor:
         """Return the mean loss. Weights average 1 over the table, not over the batch."""
-        warming = training and epoch <= self.warmup_epochs
+        head, warming = net.head, training and epoch <= self.warmup_epochs
         loss = self.by_row(head, outputs, y, warming=warming)
         if training and self.hard_mining and self.payoff is not None and not warming:
-            loss = loss * mining_weights(head.log_odds(outputs), self.hard_mining)
+            log_odds = head.log_odds(outputs).view(net.n_members, -1)
+            loss = loss * mining_weights(log_odds, self.hard_mining).flatten()
         if training and (penalty := head.regulariser(outputs)) is not None:
             loss = loss + penalty
         return (loss if weights is None else loss * weights).mean()

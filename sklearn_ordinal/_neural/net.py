@@ -26,14 +26,28 @@ class Net(ClassifierMixin, NeuralNet):
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         return dataset
 
-    def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
-        if not self.module_.training:  # skorch walks every layer on every step
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
+        """Step as skorch does, less the bookkeeping that outlasts a small net."""
+        (X, y), step = batch, {}
+        if not self.module_.training:
             self.module_.train()
-        X, y = batch
-        y_pred = self.infer(X)
-        loss = self.get_loss(y_pred, y, X=X, training=True)
-        loss.backward()
-        return {"loss": loss, "y_pred": y_pred}
+
+        def closure() -> Tensor:
+            for _, parameter in self._named:
+                parameter.grad = None
+            step["y_pred"] = self.infer(X)
+            step["loss"] = self.get_loss(step["y_pred"], y, X=X, training=True)
+            step["loss"].backward()
+            self.notify(
+                "on_grad_computed",
+                named_parameters=self._named,
+                batch=batch,
+                training=True,
+            )
+            return step["loss"]
+
+        self.optimizer_.step(closure)
+        return step
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
         return self.module_(x["X"])
@@ -41,13 +55,13 @@ class Net(ClassifierMixin, NeuralNet):
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
     ) -> Tensor:
-        shape, weights = (self.module_.n_members, -1), X.get("weights")
+        epoch = len(self.history)
         return self.criterion_(
-            self.module_.head,
-            y_pred.unflatten(0, shape),
-            y_true.view(shape),
-            None if weights is None else weights.view(shape),
-            epoch=len(self.history),
+            self.module_,
+            y_pred,
+            y_true,
+            X.get("weights"),
+            epoch=epoch,
             training=training,
         )
 
@@ -65,6 +79,7 @@ class Net(ClassifierMixin, NeuralNet):
 
         skorch swallows every KeyboardInterrupt, since its early stopping raises one.
         """
+        self._named = list(self.module_.named_parameters())
         self.notify("on_train_begin", X=batches, y=None)
         try:
             self.fit_loop(batches)

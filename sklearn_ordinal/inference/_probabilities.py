@@ -166,7 +166,7 @@ def marginal_effects(
     >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 1, 0, 2, 1, 2]
     >>> model = LinearOrdinalLogitClassifier().fit(X, y)
     >>> marginal_effects(model, X)["estimate"].round(2)[[0, 2]]
-    array([-0.13,  0.13])
+    array([-0.15,  0.15])
     """
     estimator = linear_ordinal(model)
     form, effects = (

@@ -238,10 +238,10 @@ def test_an_id_column_is_refused_at_once(make):
 
 
 def test_a_result_too_large_for_memory_is_refused():
-    rows, _ = simulate(20_000, 1)
-    model = LinearOrdinalLogitClassifier().fit(rows, np.arange(20_000))
+    rows, _ = simulate(100_000, 1)
+    model = LinearOrdinalLogitClassifier().fit(rows, np.arange(100_000))
     with pytest.raises(MemoryError, match="fewer rows"):
-        model.predict_proba(np.zeros((30_000_000, 1), dtype=np.float32))
+        model.predict_proba(np.zeros((3_000_000, 1)))
 
 
 WEIGHTS = np.random.default_rng(0).integers(0, 4, size=300)
