@@ -42,9 +42,7 @@ class Given(ClassifierMixin, BaseEstimator):
 
 
 def _ours(X, right, risk):
-    model = TunedRejectClassifier(
-        FrozenEstimator(Given().fit()), max_risk=risk, delta=DELTA
-    )
+    model = TunedRejectClassifier(FrozenEstimator(Given().fit()), max_risk=risk, delta=DELTA)
     return model.fit(X, right).threshold_
 
 
@@ -53,9 +51,7 @@ def _zugzwang(X, right, risk):
     from zugzwang.core.guarantees.base import UncertifiableRiskError
 
     try:
-        return certify_threshold(
-            X[:, 0], 1 - right, risk, DELTA, method="sgr"
-        ).threshold
+        return certify_threshold(X[:, 0], 1 - right, risk, DELTA, method="sgr").threshold
     except UncertifiableRiskError:
         return np.inf
 
@@ -88,9 +84,7 @@ def _case(world, n_rows, risk):
         u = rng.random(n_rows)
         X, right = confidence(u)[:, None], (rng.random(n_rows) >= chance(u)).astype(int)
         with warnings.catch_warnings(action="ignore"):
-            thresholds = np.array(
-                [method(X, right, risk) for method in (_ours, _zugzwang, _mapie)]
-            )
+            thresholds = np.array([method(X, right, risk) for method in (_ours, _zugzwang, _mapie)])
         answered.append(np.searchsorted(ladder, -thresholds, side="right"))
     answered = np.array(answered)
     failed = (answered > 0) & (true_risk[answered - 1] > risk)
@@ -112,9 +106,7 @@ def run(_):
     ]
     rows = Parallel(n_jobs=-1)(delayed(_case)(*case) for case in cases)
     header = [
-        f"{what}: {who}"
-        for what in ("fails", "coverage")
-        for who in ("ours", "zugzwang", "MAPIE")
+        f"{what}: {who}" for what in ("fails", "coverage") for who in ("ours", "zugzwang", "MAPIE")
     ]
     show(
         f"{DRAWS} draws each, delta = {DELTA}",

@@ -22,8 +22,7 @@ def geometric_mean(values, axis=0):
 def show(title, header, rows):
     """Print a table; numbers get four significant digits."""
     cells = [
-        [f"{c:.4g}" if isinstance(c, float) else str(c) for c in row]
-        for row in [header, *rows]
+        [f"{c:.4g}" if isinstance(c, float) else str(c) for c in row] for row in [header, *rows]
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     print(f"\n## {title}")
@@ -39,8 +38,6 @@ def simulate(n_rows, n_features, n_levels=5, seed=0):
     rng = np.random.default_rng(seed)
     distance = np.abs(np.subtract.outer(np.arange(n_features), np.arange(n_features)))
     X = rng.normal(size=(n_rows, n_features)) @ np.linalg.cholesky(0.7**distance).T
-    coef = np.random.default_rng(0).normal(
-        scale=1.5 / np.sqrt(n_features), size=n_features
-    )
+    coef = np.random.default_rng(0).normal(scale=1.5 / np.sqrt(n_features), size=n_features)
     latent = X @ coef + rng.logistic(size=n_rows)
     return X, np.argsort(np.argsort(latent)) * n_levels // n_rows

@@ -39,9 +39,7 @@ def _python_fits(X, y):
     yield "mord LogisticAT", lambda: mord.LogisticAT(alpha=0).fit(X, y), proba
     yield (
         "statsmodels",
-        lambda: OrderedModel(y, X, distr="logit").fit(
-            method="lbfgs", maxiter=1000, disp=False
-        ),
+        lambda: OrderedModel(y, X, distr="logit").fit(method="lbfgs", maxiter=1000, disp=False),
         lambda result: result.predict(X),
     )
 
@@ -56,9 +54,7 @@ def _r_fits(X, y, names):
         np.column_stack([X, y]).T.tofile(path)
         script = Path(__file__).with_name("peers.R")
         command = ["Rscript", script, path, *map(str, X.shape), *names]
-        lines = subprocess.run(
-            command, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
+        lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return [
         (name, float(time), float(value))
         for name, time, value in map(str.split, lines.splitlines())
@@ -67,9 +63,7 @@ def _r_fits(X, y, names):
 
 def _compare(title, results):
     ours = results[0]
-    rows = [
-        (name, time, time / ours[1], f"{value:.4f}") for name, time, value in results
-    ]
+    rows = [(name, time, time / ours[1], f"{value:.4f}") for name, time, value in results]
     show(title, ["", "seconds", "times ours", "log-likelihood"], rows)
 
 
@@ -86,9 +80,7 @@ def against_peers(n_rows, n_features):
 
 def many_levels():
     X, y = simulate(100_000, 20, n_levels=100_000)
-    model, seconds = best_time(
-        lambda: LinearOrdinalLogitClassifier(decision="median").fit(X, y)
-    )
+    model, seconds = best_time(lambda: LinearOrdinalLogitClassifier(decision="median").fit(X, y))
     _compare(
         "100,000 x 20, 100,000 levels",
         [("ours", seconds, model.log_likelihood_), *_r_fits(X, y, ["orm"])],
@@ -112,9 +104,7 @@ def scaling():
     X, y = simulate(1_000_000, 50)
     rows, before = [], np.nan
     for n in (10_000, 100_000, 1_000_000):
-        seconds = best_time(partial(LinearOrdinalLogitClassifier().fit, X[:n], y[:n]))[
-            1
-        ]
+        seconds = best_time(partial(LinearOrdinalLogitClassifier().fit, X[:n], y[:n]))[1]
         rows.append((f"{n:,}", seconds, seconds / before))
         before = seconds
     show(
@@ -144,9 +134,7 @@ def sparse_table(n_rows=200_000, n_features=50_000, per_row=50):
         )
     )
     X.sum_duplicates()
-    latent = X @ rng.normal(scale=2 / np.sqrt(per_row), size=n_features) + rng.logistic(
-        size=n_rows
-    )
+    latent = X @ rng.normal(scale=2 / np.sqrt(per_row), size=n_features) + rng.logistic(size=n_rows)
     return X, np.argsort(np.argsort(latent)) * 5 // n_rows
 
 
@@ -163,22 +151,16 @@ def against_logistic():
         )
     ]
     X, y = simulate(100_000, 50)
-    pairs.append(
-        ("abstaining 100,000 x 50; multinomial", LinearAbstainingClassifier(), X, y, y)
-    )
+    pairs.append(("abstaining 100,000 x 50; multinomial", LinearAbstainingClassifier(), X, y, y))
     rows = []
     for name, model, X, y, peer_y in pairs:
         _, ours = best_time(partial(model.fit, X, y), 6)
-        peer, theirs = best_time(
-            partial(LogisticRegression(max_iter=1000).fit, X, peer_y), 6
-        )
+        peer, theirs = best_time(partial(LogisticRegression(max_iter=1000).fit, X, peer_y), 6)
         reached = (
             _log_likelihood(model.predict_proba(X), y),
             _log_likelihood(peer.predict_proba(X), peer_y * 1),
         )
-        rows.append(
-            (name, ours, theirs, ours / theirs, *(f"{value:.1f}" for value in reached))
-        )
+        rows.append((name, ours, theirs, ours / theirs, *(f"{value:.1f}" for value in reached)))
     show(
         "Against LogisticRegression",
         ["", "ours", "peer", "ours / peer", "log-likelihood", "peer's"],

@@ -42,9 +42,7 @@ def index(folder, kind=None):
 
 
 def read(folder, name):
-    return pd.read_csv(
-        Path(folder) / f"{name}.csv.gz", keep_default_na=False, na_values=[""]
-    )
+    return pd.read_csv(Path(folder) / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
 
 
 def encode(folder, name, train, test):
@@ -57,9 +55,7 @@ def encode(folder, name, train, test):
         remainder=make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
     )
     X = encoder.fit_transform(train.drop(columns="target"))
-    return Split(
-        X, train.target.to_numpy(), encoder.transform(test), test.target.to_numpy()
-    )
+    return Split(X, train.target.to_numpy(), encoder.transform(test), test.target.to_numpy())
 
 
 def split(folder, name, seed, max_rows=MAX_ROWS):
@@ -72,9 +68,7 @@ def split(folder, name, seed, max_rows=MAX_ROWS):
     return encode(
         folder,
         name,
-        *train_test_split(
-            frame, test_size=0.3, stratify=frame.target, random_state=seed
-        ),
+        *train_test_split(frame, test_size=0.3, stratify=frame.target, random_state=seed),
     )
 
 
@@ -94,10 +88,8 @@ def nominal_measures(model, X, y):
     if not hasattr(model, "predict_confidence"):
         return {**found, "AURC": aurc(y, labels, proba.max(axis=1))}
     found["AURC"] = aurc(y, labels, model.predict_confidence(X))
-    for kind in ("kelly", "reservation"):
-        found[kind] = aurc(
-            y, labels, model.set_params(confidence=kind).predict_confidence(X)
-        )
+    for kind in ("probability", "kelly", "reservation"):
+        found[kind] = aurc(y, labels, model.set_params(confidence=kind).predict_confidence(X))
     return found
 
 
@@ -117,11 +109,7 @@ def _run(folder, name, seed, make, label_noise):
         start = time.perf_counter()
         model.fit(data.X, y)
         seconds = time.perf_counter() - start
-    measure = (
-        ordinal_measures
-        if index(folder)[name]["kind"] == "ordinal"
-        else nominal_measures
-    )
+    measure = ordinal_measures if index(folder)[name]["kind"] == "ordinal" else nominal_measures
     found = measure(model, data.X_test, data.y_test)
     return {
         "table": name,
@@ -136,18 +124,11 @@ def _run(folder, name, seed, make, label_noise):
 def evaluate(folder, names, seeds, make, label_noise=0.0):
     """Fit a model on each table and split, one core to a fit. ``make`` may take the class count."""
     jobs = (
-        delayed(_run)(folder, name, seed, make, label_noise)
-        for name in names
-        for seed in seeds
+        delayed(_run)(folder, name, seed, make, label_noise) for name in names for seed in seeds
     )
-    return pd.DataFrame(Parallel(n_jobs=-1, batch_size=1)(jobs)).set_index(
-        ["table", "seed"]
-    )
+    return pd.DataFrame(Parallel(n_jobs=-1, batch_size=1)(jobs)).set_index(["table", "seed"])
 
 
 def ratios(found, baseline):
     """Return each table's mean over splits, divided by the baseline's."""
-    return (
-        found.groupby("table", sort=False).mean()
-        / baseline.groupby("table", sort=False).mean()
-    )
+    return found.groupby("table", sort=False).mean() / baseline.groupby("table", sort=False).mean()

@@ -58,9 +58,7 @@ def add(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
     return [a + b for a, b in zip(first, second, strict=True)]
 
 
-def sum_over(
-    function: Callable[[Any], Sequence[Any]], items: Sequence[Any]
-) -> list[Any]:
+def sum_over(function: Callable[[Any], Sequence[Any]], items: Sequence[Any]) -> list[Any]:
     """Sum the function's results in the items' order, whatever the thread count."""
 
     def quiet(item: Any) -> Sequence[Any]:

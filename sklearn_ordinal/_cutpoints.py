@@ -100,9 +100,7 @@ def _check_fixed(cutpoints: Any, n_levels: int) -> Array:
             f"{n_levels} levels; got {len(fixed)}: {cutpoints!r}."
         )
     if not (np.isfinite(fixed).all() and (np.diff(fixed) > 0).all()):
-        raise ValueError(
-            f"Fixed cutpoints must be finite and increasing; got {cutpoints!r}."
-        )
+        raise ValueError(f"Fixed cutpoints must be finite and increasing; got {cutpoints!r}.")
     return fixed
 
 

@@ -18,11 +18,7 @@ def partitions(data: Any) -> list[Any]:
     """Return delayed pieces that each hold whole rows."""
     if hasattr(data, "chunks") and data.ndim == 2:
         data = data.rechunk({1: -1})
-    return (
-        list(np.ravel(data.to_delayed()))
-        if hasattr(data, "chunks")
-        else data.to_delayed()
-    )
+    return list(np.ravel(data.to_delayed())) if hasattr(data, "chunks") else data.to_delayed()
 
 
 def aligned(column: Any, X: Any, name: str) -> list[Any]:
@@ -38,11 +34,7 @@ def aligned(column: Any, X: Any, name: str) -> list[Any]:
             f"{type(column).__name__}. Convert it with dask.array.from_array or "
             "dask.dataframe.from_pandas."
         )
-    if (
-        isinstance(X, da.Array)
-        and isinstance(column, da.Array)
-        and X.shape[0] == column.shape[0]
-    ):
+    if isinstance(X, da.Array) and isinstance(column, da.Array) and X.shape[0] == column.shape[0]:
         column = column.rechunk({0: X.chunks[0]})
     pieces = partitions(column)
     if len(pieces) != count:
@@ -56,17 +48,13 @@ def aligned(column: Any, X: Any, name: str) -> list[Any]:
 def blank_row(X: Any) -> Any:
     """Return one row of zeros with the columns of X, which are known without reading."""
     if not hasattr(X, "columns"):
-        return (
-            np.zeros((1,) * (X.ndim - 1) + X.shape[-1:]) if X.ndim > 1 else np.zeros(1)
-        )
+        return np.zeros((1,) * (X.ndim - 1) + X.shape[-1:]) if X.ndim > 1 else np.zeros(1)
     import pandas as pd
 
     return pd.DataFrame(0.0, index=[0], columns=X.columns)
 
 
-def sum_partitions(
-    function: Callable[[Any], Sequence[Any]], parts: list[Any]
-) -> list[Any]:
+def sum_partitions(function: Callable[[Any], Sequence[Any]], parts: list[Any]) -> list[Any]:
     """Sum the function's results in a tree, so that the client receives only the total."""
     from dask import delayed
 

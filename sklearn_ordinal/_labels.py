@@ -59,9 +59,7 @@ def _native(values: Array, name: str = "y") -> Array:
         values = np.array(values.tolist())
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         _refuse_missing(np.count_nonzero(np.isnan(values)), name)
-        raise ValueError(
-            f"{name} contains infinity. Drop those rows or give them a label."
-        )
+        raise ValueError(f"{name} contains infinity. Drop those rows or give them a label.")
     return values
 
 
@@ -81,10 +79,7 @@ def _refuse_missing(count: Any, name: str) -> None:
 def _is_compact(values: Array) -> bool:
     """Tell whether integer labels are small enough to index a table."""
     return bool(
-        values.dtype.kind in "iu"
-        and len(values)
-        and values.min() >= 0
-        and values.max() < 2**20
+        values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < 2**20
     )
 
 
@@ -103,7 +98,7 @@ def positions(values: Array, levels: Array, name: str = "order") -> Array:
     if _is_compact(values) and _is_compact(levels):
         table = np.full(int(max(values.max(), levels.max())) + 1, -1, dtype=np.int32)
         table[levels] = np.arange(len(levels))
-        found = table[values]
+        found: Array = table[values]
     elif values.dtype.kind in "biuf" and levels.dtype.kind in "biuf":
         if values.dtype == np.float32:  # so that float32(0.1) is the level 0.1
             levels = levels.astype(np.float32)
@@ -126,15 +121,12 @@ def check_order(order: Any) -> Array:
     """Return the parameter ``order`` as an array of distinct labels."""
     if isinstance(order, str) or np.ndim(order) != 1:
         raise ValueError(
-            f"order must be None or a list of the labels from lowest to highest; "
-            f"got {order!r}."
+            f"order must be None or a list of the labels from lowest to highest; got {order!r}."
         )
     levels = _native(np.array(list(order), dtype=object), "order")
     repeated = [level for level, n in Counter(levels.tolist()).items() if n > 1]
     if repeated:
-        raise ValueError(
-            f"order has duplicates: {listing(repeated)}. List each label once."
-        )
+        raise ValueError(f"order has duplicates: {listing(repeated)}. List each label once.")
     return levels
 
 
@@ -253,9 +245,7 @@ def refuse_continuous(seen: Array, n_rows: int, remedy: str) -> None:
         )
 
 
-def read_pair(
-    y_true: Any, y_pred: Any, sample_weight: Any
-) -> tuple[Array, Array, Array]:
+def read_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
     """Return true labels, predicted labels and weights that can be compared."""
     y_true, y_pred = read_labels(y_true)[0], read_labels(y_pred)[0]
     check_consistent_length(y_true, y_pred)

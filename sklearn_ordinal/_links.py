@@ -100,9 +100,7 @@ class Logit(Link):
         odds_above, odds_below = np.exp(-upper), np.exp(lower)
         within_upper, within_lower = 1 / (1 + odds_above), 1 / (1 + odds_below)
         # The odds multiply to exp(-width), which is precise enough unless it is near 1.
-        inside = (
-            1 - odds_above * odds_below if width.min() > 0.01 else -np.expm1(-width)
-        )
+        inside = 1 - odds_above * odds_below if width.min() > 0.01 else -np.expm1(-width)
         log_p = np.log(within_upper * within_lower * inside)
         if log_p.min() > -600:
             above, below = odds_above * within_upper, odds_below * within_lower

@@ -34,9 +34,7 @@ def final_estimator(model: Any) -> Any:
 def transformers(model: Any) -> list[Pipeline]:
     """Return what stands between the model's input and its final estimator."""
     return [
-        layer[:-1]
-        for layer in _layers(model)
-        if isinstance(layer, Pipeline) and len(layer) > 1
+        layer[:-1] for layer in _layers(model) if isinstance(layer, Pipeline) and len(layer) > 1
     ]
 
 

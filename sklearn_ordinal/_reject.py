@@ -104,9 +104,7 @@ def predict_confidence(model: Any, X: Matrix) -> Array:
     return np.minimum(final.predict_proba(X).max(axis=1), 1.0, dtype=float)
 
 
-def predict_with_reject(
-    model: Any, X: Matrix, threshold: float | None = None
-) -> Decisions:
+def predict_with_reject(model: Any, X: Matrix, threshold: float | None = None) -> Decisions:
     """Predict labels, and mark those that the model is not confident of.
 
     Parameters

@@ -66,9 +66,7 @@ class Table:
 
     def _cells(self, most: int = 200) -> list[list[str]]:
         """Return the header and the rows as text, leaving out a long table's middle."""
-        shown = {
-            n: v for n, v in self.columns.items() if v.dtype.kind not in "OU" or any(v)
-        }
+        shown = {n: v for n, v in self.columns.items() if v.dtype.kind not in "OU" or any(v)}
 
         def row(i: int) -> list[str]:
             return [
@@ -109,7 +107,8 @@ class Table:
         )
         notes = "<br>".join(map(escape, self.notes))
         return (
-            f"<p><b>{escape(self.title)}</b></p><table class='dataframe'><thead><tr>{head}</tr></thead>"
+            f"<p><b>{escape(self.title)}</b></p><table class='dataframe'>"
+            f"<thead><tr>{head}</tr></thead>"
             f"<tbody>{body}</tbody></table><p>{notes}</p>"
         )
 

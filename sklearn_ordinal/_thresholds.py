@@ -72,11 +72,7 @@ class Evidence(NamedTuple):
             return None
         while high > 1.02 * low:
             middle = math.sqrt(low * high)
-            low, high = (
-                (low, middle)
-                if self.certify(middle, delta) < np.inf
-                else (middle, high)
-            )
+            low, high = (low, middle) if self.certify(middle, delta) < np.inf else (middle, high)
         return high
 
     def growth_needed(self, max_risk: float, delta: float) -> float | None:
@@ -126,7 +122,7 @@ def boundary(n_rows: int, risk: float, delta: float) -> tuple[Array, Array]:
 
 
 def crossing_chance(allowed: Array, rows: Array, risk: float) -> float:
-    """Return the chance that, for some i, the first ``rows[i]`` have ``allowed[i]`` errors or fewer."""
+    """Return the chance that for some i, ``rows[i]`` rows have at most ``allowed[i]`` errors."""
     # The chance of each error count from ``least`` up, among walks that have not crossed.
     chances, least = np.ones(1), 0
     for most, n in zip(allowed, np.diff(rows, prepend=0), strict=True):

@@ -53,9 +53,7 @@ def check_number(
         and (low <= number if left else low < number)
         and (number <= high if right else number < high)
     ):
-        kind = (f"{word!r} or " if word else "") + (
-            "an integer" if integer else "a number"
-        )
+        kind = (f"{word!r} or " if word else "") + ("an integer" if integer else "a number")
         span = f"{'[' if left else '('}{low:g}, {high:g}{']' if right else ')'}"
         raise ValueError(f"{name} must be {kind} in {span}; got {value!r}.")
 
@@ -84,9 +82,7 @@ def check_size(n_numbers: float, what: str, remedy: str) -> None:
         )
 
 
-def check_features(
-    estimator: Any, X: Matrix, *, reset: bool, allow_nd: bool = False
-) -> Matrix:
+def check_features(estimator: Any, X: Matrix, *, reset: bool, allow_nd: bool = False) -> Matrix:
     """Return `clean_features`, having stored or checked the columns' names and number."""
     if not reset and hasattr(X, "columns"):
         # Wrong names explain more than the faults that they cause.
@@ -98,9 +94,7 @@ def check_features(
     return clean
 
 
-def clean_features(
-    X: Matrix, estimator: Any = None, *, allow_nd: bool = False
-) -> Matrix:
+def clean_features(X: Matrix, estimator: Any = None, *, allow_nd: bool = False) -> Matrix:
     """Return X as a finite float array or CSR array."""
     _refuse_text(X)
     X = check_array(
@@ -184,20 +178,17 @@ def check_total_weight(total: float) -> None:
     """Raise if no row has any weight."""
     if not total > 0:
         raise ValueError(
-            "All weights are zero, so no rows are left. Give at least one row a "
-            "non-zero weight."
+            "All weights are zero, so no rows are left. Give at least one row a non-zero weight."
         )
 
 
-def check_columns(
-    name: str, columns: Any, n_features: int, names: Array | None
-) -> Array:
+def check_columns(name: str, columns: Any, n_features: int, names: Array | None) -> Array:
     """Return the sorted positions of columns given by name, position or mask."""
     if columns is None:
         return np.arange(0)
     if isinstance(columns, str) and columns == "all":
         return np.arange(n_features)
-    given = list(columns) if np.ndim(columns) == 1 else [None]
+    given: list[Any] = list(columns) if np.ndim(columns) == 1 else [None]
     if given and all(isinstance(c, bool | np.bool_) for c in given):
         given = list(np.flatnonzero(given)) if len(given) == n_features else [None]
     index: dict[Any, int] = {j: j % n_features for j in range(-n_features, n_features)}

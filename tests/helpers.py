@@ -46,17 +46,13 @@ def simulate(n_rows=300, n_features=3, n_levels=4, seed=0):
 @cache
 def golden():
     """Return R's results, and the table that they are for."""
-    return json.loads((GOLDEN / "clm.json").read_text()), pd.read_csv(
-        GOLDEN / "table.csv"
-    )
+    return json.loads((GOLDEN / "clm.json").read_text()), pd.read_csv(GOLDEN / "table.csv")
 
 
 def jacobian(function, x, step=1e-6):
     """Differentiate by central differences; the last axis runs over x."""
     moves = step * np.eye(len(x))
-    return np.stack(
-        [(function(x + m) - function(x - m)) / (2 * step) for m in moves], axis=-1
-    )
+    return np.stack([(function(x + m) - function(x - m)) / (2 * step) for m in moves], axis=-1)
 
 
 def run_python(code, *arguments):

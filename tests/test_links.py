@@ -44,14 +44,10 @@ def test_terms_equal_derivatives_taken_at_high_precision(name):
 
             def derivative(*orders, upper=upper, lower=lower):
                 return float(
-                    mp.diff(
-                        lambda a, b: exact(name, upper + a, lower + b), (0, 0), orders
-                    )
+                    mp.diff(lambda a, b: exact(name, upper + a, lower + b), (0, 0), orders)
                 )
 
-            expected = [
-                derivative(*o) for o in [(0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1)]
-            ]
+            expected = [derivative(*o) for o in [(0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1)]]
         found = np.ravel(
             [
                 terms.log_p,

@@ -20,20 +20,16 @@ X, y = simulate()
 
 
 def test_risk_coverage_of_two_models():
-    model = TunedRejectClassifier(
-        LinearOrdinalLogitClassifier(), coverage=0.5, random_state=0
-    ).fit(X, y)
-    first = RiskCoverageDisplay.from_estimator(model, X, y, name="ours")
-    second = RiskCoverageDisplay.from_estimator(
-        LogisticRegression().fit(X, y), X, y, ax=first.ax_
+    model = TunedRejectClassifier(LinearOrdinalLogitClassifier(), coverage=0.5, random_state=0).fit(
+        X, y
     )
+    first = RiskCoverageDisplay.from_estimator(model, X, y, name="ours")
+    second = RiskCoverageDisplay.from_estimator(LogisticRegression().fit(X, y), X, y, ax=first.ax_)
     (labels, rejected), confidence = (
         model.predict_with_reject(X),
         model.predict_confidence(X),
     )
-    assert_allclose(
-        first.line_.get_data(), metrics.risk_coverage_curve(y, labels, confidence)[:2]
-    )
+    assert_allclose(first.line_.get_data(), metrics.risk_coverage_curve(y, labels, confidence)[:2])
     assert_allclose(first.aurc, metrics.aurc(y, labels, confidence))
     assert_allclose(
         first.chosen_point_.get_xydata(),
@@ -46,9 +42,7 @@ def test_risk_coverage_of_two_models():
 
 
 def test_cutpoints_agree_with_the_models_probabilities(make_ordinal):
-    model = make_pipeline(StandardScaler(), make_ordinal(link="probit")).fit(
-        X[:299], y[:299]
-    )
+    model = make_pipeline(StandardScaler(), make_ordinal(link="probit")).fit(X[:299], y[:299])
     display = CutpointDisplay.from_estimator(model, X[:299], y[:299])
     Z = model[0].transform(X[:299])
     latent, row = (
@@ -71,9 +65,7 @@ def test_coefficients_with_intervals():
     model = LinearOrdinalLogitClassifier().fit(np.column_stack([X, X[:, 0]]), y)
     display = CoefficientDisplay.from_estimator(model, level=0.9)
     ends = np.array(display.errorbar_.lines[2][0].get_segments())[:, :, 0]
-    assert_allclose(
-        ends, model.summary(level=0.9).to_frame().loc["x0":"x2", ["lower", "upper"]]
-    )
+    assert_allclose(ends, model.summary(level=0.9).to_frame().loc["x0":"x2", ["lower", "upper"]])
 
 
 def test_a_missing_extra_is_named(monkeypatch):

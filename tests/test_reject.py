@@ -49,15 +49,9 @@ def test_reaching_through_any_nesting():
     search = GridSearchCV(
         Pipeline([("skip", "passthrough"), ("inner", inner)]), {"skip": [None]}, cv=2
     )
-    model = make_pipeline(
-        FrozenEstimator(make_pipeline(StandardScaler(), search).fit(X, y))
-    )
+    model = make_pipeline(FrozenEstimator(make_pipeline(StandardScaler(), search).fit(X, y)))
     Z = np.tanh(StandardScaler().fit_transform(X))
-    expected = (
-        LinearOrdinalLogitClassifier(confidence="distance")
-        .fit(Z, y)
-        .predict_confidence(Z)
-    )
+    expected = LinearOrdinalLogitClassifier(confidence="distance").fit(Z, y).predict_confidence(Z)
     assert_allclose(predict_confidence(model, X), expected)
     assert_array_equal(predict_with_reject(model, X).rejected, expected < 0.8)
     assert_array_equal(predict_with_reject(model, X, 0.7).rejected, expected < 0.7)

@@ -19,9 +19,7 @@ def test_the_boundary_spends_its_delta(n_rows, risk):
     allowed, needed = boundary(n_rows, risk, 0.1)
     steps = np.diff(allowed + needed, prepend=0)
     errors = (
-        np.random.default_rng(0)
-        .binomial(steps, risk, size=(20_000, len(steps)))
-        .cumsum(axis=1)
+        np.random.default_rng(0).binomial(steps, risk, size=(20_000, len(steps))).cumsum(axis=1)
     )
     assert 0.088 < (errors <= allowed).any(axis=1).mean() < 0.105
 
@@ -31,9 +29,7 @@ PLACES = (np.arange(4000) + 0.5) / 4000
 RISK_CURVES = {
     "just too risky everywhere": np.full(4000, 0.1001),
     "flawless, then just too risky": np.clip(1 - 0.3 / PLACES, 0, 0.1001),
-    "too risky again and again": np.minimum(
-        0.1001, 0.085 + 0.0155 * np.cos(6 * np.log(PLACES))
-    ),
+    "too risky again and again": np.minimum(0.1001, 0.085 + 0.0155 * np.cos(6 * np.log(PLACES))),
 }
 
 
@@ -48,9 +44,7 @@ def test_the_promise_holds_for_adverse_risk_curves(name, decimals):
     failures = 0
     for _ in range(1500):
         at = rng.integers(4000, size=1500)
-        threshold = gather_evidence(
-            confidence[at], rng.random(1500) < chance[at]
-        ).certify(0.1, 0.2)
+        threshold = gather_evidence(confidence[at], rng.random(1500) < chance[at]).certify(0.1, 0.2)
         answered = np.count_nonzero(confidence >= threshold)
         failures += answered > 0 and risk[answered - 1] > 0.1
     assert failures / 1500 <= 0.2
@@ -63,6 +57,4 @@ def test_row_order_changes_no_certificate():
     errors, rows = rng.random(2000) < 0.2 * (1 - confidence), rng.permutation(2000)
     threshold = gather_evidence(confidence, errors).certify(0.05, 0.05)
     assert 0.5 < threshold < 1
-    assert (
-        gather_evidence(confidence[rows], errors[rows]).certify(0.05, 0.05) == threshold
-    )
+    assert gather_evidence(confidence[rows], errors[rows]).certify(0.05, 0.05) == threshold

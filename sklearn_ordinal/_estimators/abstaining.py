@@ -21,9 +21,7 @@ def bet_table(estimator: Classifier, X: Matrix) -> Array:
     place = estimator._by_class()
 
     def table(reading: Reading) -> Array:
-        return np.column_stack(
-            [place(bets(reading).bets(), 0.0), bets(reading).reservation()]
-        )
+        return np.column_stack([place(bets(reading).bets(), 0.0), bets(reading).reservation()])
 
     return estimator._apply(table, X)
 

@@ -97,9 +97,7 @@ class Classifier(ClassifierMixin, Stored):
     def _keeps_empty_levels(self) -> bool:
         return False
 
-    def _weigh(
-        self, levels: Array, totals: Array, *, keep_empty: bool = False
-    ) -> Target:
+    def _weigh(self, levels: Array, totals: Array, *, keep_empty: bool = False) -> Target:
         factors = class_factors(self.class_weight, self._weight_names(levels), totals)
         keep_empty = keep_empty or self._keeps_empty_levels()
         return weigh_levels(levels, totals, factors, keep_empty=keep_empty)
@@ -220,9 +218,7 @@ class Classifier(ClassifierMixin, Stored):
         """
         return self._apply(lambda found: np.clip(self._confidence(found), 0, 1), X)
 
-    def predict_with_reject(
-        self, X: Matrix, threshold: float | None = None
-    ) -> Decisions:
+    def predict_with_reject(self, X: Matrix, threshold: float | None = None) -> Decisions:
         """Predict labels, and mark the rows whose confidence is below a threshold.
 
         Parameters

@@ -43,7 +43,7 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
     order_ : ndarray of shape (n_classes,)
         The labels from lowest to highest.
     conformity_scores_ : ndarray of shape (n_held_out,)
-        Sorted; how likely a label may have to be for each row's range to reach its truth.
+        Sorted. For each row, the highest bar on probability whose range holds the truth.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of str
@@ -86,9 +86,7 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
     def _calibrate(self, X: Matrix, y: Any) -> None:
         self.order_ = self._find_order(y)
         ranks = positions(read_labels(y)[0], self.order_)
-        self.conformity_scores_ = np.sort(
-            self._conformity(X)[np.arange(len(ranks)), ranks]
-        )
+        self.conformity_scores_ = np.sort(self._conformity(X)[np.arange(len(ranks)), ranks])
 
     def predict_interval(self, X: Matrix, level: float = 0.9) -> Array:
         """Return a range of labels for each row.
@@ -111,9 +109,9 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         covered = math.ceil(level * (n_rows + 1) - 1e-9)
         if covered > n_rows:
             warnings.warn(
-                f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} held-out rows, "
-                f"and there were {n_rows}, so every range spans all labels. Hold out more "
-                "rows or lower the level.",
+                f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} "
+                f"held-out rows, and there were {n_rows}, so every range spans all labels. "
+                "Hold out more rows or lower the level.",
                 CertificationWarning,
                 stacklevel=2,
             )

@@ -63,13 +63,9 @@ def read_partitions(
     )
     parts = [delayed(_check)(*pieces) for pieces in zip(*columns, strict=True)]
     censuses = compute(*map(delayed(_count), parts))
-    filled = [
-        (part, c) for part, c in zip(parts, censuses, strict=True) if c is not None
-    ]
+    filled = [(part, c) for part, c in zip(parts, censuses, strict=True) if c is not None]
     check_total_weight(len(filled))
-    labels, declared, counts, totals, centres = zip(
-        *(c for _, c in filled), strict=True
-    )
+    labels, declared, counts, totals, centres = zip(*(c for _, c in filled), strict=True)
     if any(not np.array_equal(levels, declared[0]) for levels in declared):
         raise ValueError(
             "The partitions of y declare different categories. Give y one dtype, with "
@@ -77,24 +73,15 @@ def read_partitions(
         )
 
     every = np.concatenate(labels)
-    levels = estimator._find_levels(
-        distinct(every), declared[0], int(sum(map(sum, counts)))
-    )
+    levels = estimator._find_levels(distinct(every), declared[0], int(sum(map(sum, counts))))
     weight = np.bincount(positions(every, levels), np.concatenate(totals), len(levels))
     target = estimator._weigh(levels, weight)
     counted = np.ones(len(levels)) if target.factors is None else target.factors > 0
-    sizes = [
-        n @ counted[positions(found, levels)]
-        for found, n in zip(labels, counts, strict=True)
-    ]
+    sizes = [n @ counted[positions(found, levels)] for found, n in zip(labels, counts, strict=True)]
     # Wrapped once, so that Dask neither takes the tuple apart nor sends it repeatedly.
     shared = delayed(target, traverse=False)
     encoded = [
-        delayed(_encode)(part, shared)
-        for (part, _), n in zip(filled, sizes, strict=True)
-        if n
+        delayed(_encode)(part, shared) for (part, _), n in zip(filled, sizes, strict=True) if n
     ]
     shape = int(sum(sizes)), X.shape[1]
-    return PartitionedRows(
-        encoded, shape, target.totals.sum(), np.median(centres, axis=0)
-    ), target
+    return PartitionedRows(encoded, shape, target.totals.sum(), np.median(centres, axis=0)), target

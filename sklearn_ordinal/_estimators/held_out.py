@@ -25,9 +25,7 @@ from .._validation import Array, Matrix, check_number, check_seed
 
 
 def _inner_has(method: str) -> Any:
-    return available_if(
-        lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
-    )
+    return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
 
 
 class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
@@ -83,9 +81,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             labels, _ = read_labels(y)
-            X, y = indexable(
-                X, y if hasattr(y, "dtype") and np.ndim(y) == 1 else labels
-            )
+            X, y = indexable(X, y if hasattr(y, "dtype") and np.ndim(y) == 1 else labels)
             if isinstance(self.estimator, FrozenEstimator):
                 if params:
                     raise ValueError(
@@ -105,9 +101,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
             self._calibrate(X, y)
         return self
 
-    def _fit_on_some(
-        self, X: Matrix, y: Any, labels: Array, params: dict[str, Any]
-    ) -> Array:
+    def _fit_on_some(self, X: Matrix, y: Any, labels: Array, params: dict[str, Any]) -> Array:
         """Fit the estimator, and return the rows that were held out."""
         groups = params.pop("groups", None)
         if get_config()["enable_metadata_routing"]:
@@ -115,27 +109,17 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
         splitter = self.cv
         if isinstance(self.cv, Real):
             kind = ShuffleSplit if groups is None else GroupShuffleSplit
-            splitter = kind(
-                1, test_size=self.cv, random_state=check_seed(self.random_state)
-            )
+            splitter = kind(1, test_size=self.cv, random_state=check_seed(self.random_state))
         *_, (train, held) = splitter.split(X, labels, groups)
         if isinstance(self.cv, Real) and groups is None:
             train, held = _with_every_class(labels, train, held)
         if not len(held):
-            refuse_continuous(
-                distinct(labels), len(labels), "Use a regressor, or bin y."
-            )
-            raise ValueError(
-                "No rows are left to hold out. Pass several rows of each class."
-            )
+            refuse_continuous(distinct(labels), len(labels), "Use a regressor, or bin y.")
+            raise ValueError("No rows are left to hold out. Pass several rows of each class.")
         if np.intersect1d(train, held).size:
-            raise ValueError(
-                "cv holds out rows that it also trains on. Use another splitter."
-            )
+            raise ValueError("cv holds out rows that it also trains on. Use another splitter.")
         params = {
-            name: _safe_indexing(value, train)
-            if np.shape(value)[:1] == labels.shape
-            else value
+            name: _safe_indexing(value, train) if np.shape(value)[:1] == labels.shape else value
             for name, value in params.items()
         }
         self.estimator_ = clone(self.estimator).fit(
@@ -155,9 +139,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
             The routing; ``groups`` is always accepted.
         """
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        fit, split = (
-            MethodMapping().add(caller="fit", callee=name) for name in ("fit", "split")
-        )
+        fit, split = (MethodMapping().add(caller="fit", callee=name) for name in ("fit", "split"))
         return router.add(estimator=self.estimator, method_mapping=fit).add(
             splitter=GroupShuffleSplit(), method_mapping=split
         )

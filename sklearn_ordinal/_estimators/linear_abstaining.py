@@ -80,6 +80,9 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
     True
     """
 
+    coef_: Array
+    intercept_: Array
+
     def __init__(
         self,
         *,
@@ -126,9 +129,7 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
             likelihood_weight=self.likelihood_weight,
             alpha=self.alpha,
             controls=controls,
-            warm=self._outputs()
-            if warm and self.coef_.shape[1] == rows.shape[1]
-            else None,
+            warm=self._outputs() if warm and self.coef_.shape[1] == rows.shape[1] else None,
         )
         self.coef_ = np.zeros((len(kept), rows.shape[1]))
         self.intercept_ = np.full(len(kept), -np.inf)
@@ -139,8 +140,6 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
         coef, intercept = self._outputs()
 
         def read(X: Matrix) -> Reading:
-            return Reading(
-                bets=softmax_bets(finite_product(X, coef.T) + intercept, self.payoff_)
-            )
+            return Reading(bets=softmax_bets(finite_product(X, coef.T) + intercept, self.payoff_))
 
         return read, min(self.n_features_in_, 200)

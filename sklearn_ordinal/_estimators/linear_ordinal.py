@@ -27,7 +27,8 @@ from .._validation import (
 )
 from ..exceptions import CrossingWarning
 from ..inference import Summary, summary
-from ..inference._fitted import covariance, fitted_effects, fitted_model
+from ..inference._covariance import covariance
+from ..inference._fitted import fitted_effects, fitted_model
 from .base import Reading
 from .linear import LinearClassifier
 from .ordinal import OrdinalClassifier
@@ -198,20 +199,15 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
             )
         if self.solver == "lbfgs" and not model.proportional:
             raise ValueError(
-                "nominal_features and scale_features need solver='newton' or 'auto'; "
-                "got 'lbfgs'."
+                "nominal_features and scale_features need solver='newton' or 'auto'; got 'lbfgs'."
             )
         wide = self.solver == "lbfgs" or (
-            self.solver == "auto"
-            and model.proportional
-            and model.n_features > MAX_NEWTON_FEATURES
+            self.solver == "auto" and model.proportional and model.n_features > MAX_NEWTON_FEATURES
         )
         if not wide:
             banded = model.proportional and model.structure.flexible
             check_size(
-                6.0
-                * (model.size + n_levels)
-                * (model.n_features if banded else model.size),
+                6.0 * (model.size + n_levels) * (model.n_features if banded else model.size),
                 f"Newton's method on {model.size:,} parameters",
                 f"Check that y, with {n_levels:,} levels, is not an ID column; or use "
                 "solver='lbfgs', with no nominal or scale features.",
@@ -241,9 +237,7 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
         self._store_fit(fit, model, target, wide)
         return fit.solution, fit.separated
 
-    def _store_fit(
-        self, fit: CumulativeFit, model: Model, target: Target, wide: bool
-    ) -> None:
+    def _store_fit(self, fit: CumulativeFit, model: Model, target: Target, wide: bool) -> None:
         cutpoints, self.coef_, nominal, self.scale_coef_ = fit.effects
         self.intercept_ = 0.0
         if model.structure.fixed:
@@ -286,9 +280,7 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
             latent = finite_product(X, effects.coef) + self.intercept_
             return Reading(Cumulative(model.link, cutpoints, ranks, latent, scale))
 
-        return read, min(model.n_features, 200) + (
-            4 * len(ranks) if len(model.nominal) else 0
-        )
+        return read, min(model.n_features, 200) + (4 * len(ranks) if len(model.nominal) else 0)
 
     @property
     def covariance_(self) -> Array:

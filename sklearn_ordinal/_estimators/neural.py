@@ -41,6 +41,7 @@ class NeuralClassifier(Classifier):
     embedding_size: Any
     hard_mining: float
     hidden_layer_sizes: Any
+    history_: list[dict[str, Any]]
     likelihood_weight: float
     lr: float
     max_epochs: Any
@@ -95,9 +96,7 @@ class NeuralClassifier(Classifier):
         """
         params = super().get_params(deep)
         if deep and isinstance(self.module_params, Mapping):
-            params.update(
-                {_MODULE + name: value for name, value in self.module_params.items()}
-            )
+            params.update({_MODULE + name: value for name, value in self.module_params.items()})
         return params
 
     def set_params(self, **params: Any) -> Self:
@@ -135,9 +134,7 @@ class NeuralClassifier(Classifier):
             check_option(name, getattr(self, name), (False, True))
         check_number("lr", self.lr, 0, closed="neither")
         check_number("dropout", self.dropout, 0, 1, closed="left")
-        check_number(
-            "validation_fraction", self.validation_fraction, 0, 1, closed="neither"
-        )
+        check_number("validation_fraction", self.validation_fraction, 0, 1, closed="neither")
         check_number("warmup_epochs", self.warmup_epochs, 0, integer=True)
         sizes = np.atleast_1d(np.array(self.hidden_layer_sizes, dtype=object))
         for name, valid, allowed in (
@@ -168,9 +165,7 @@ class NeuralClassifier(Classifier):
             ),
         ):
             if not valid:
-                raise ValueError(
-                    f"{name} must be {allowed}; got {getattr(self, name)!r}."
-                )
+                raise ValueError(f"{name} must be {allowed}; got {getattr(self, name)!r}.")
 
     def _check_features(self, X: Matrix, *, reset: bool) -> Matrix:
         X = check_features(self, X, reset=reset, allow_nd=self.module is not None)
@@ -209,9 +204,7 @@ class NeuralClassifier(Classifier):
                     "warm_start=True needs the classes of the last fit. Set it to False, "
                     "or use partial_fit."
                 )
-            self._train(
-                target, target.encode(X, ranks, weights), resume=resume, online=False
-            )
+            self._train(target, target.encode(X, ranks, weights), resume=resume, online=False)
         return self
 
     def partial_fit(
@@ -257,9 +250,7 @@ class NeuralClassifier(Classifier):
                     # Declared, so they count as repeating however few rows there are.
                     levels = self._find_levels(named, declared, 2 * len(named))
                 positions(named, levels, "the classes of the first call")
-            levels, ranks, weights, totals = self._read_target(
-                X, y, sample_weight, levels
-            )
+            levels, ranks, weights, totals = self._read_target(X, y, sample_weight, levels)
             target = self._weigh(levels, totals, keep_empty=True)
             if resume:
                 positions(
@@ -272,9 +263,7 @@ class NeuralClassifier(Classifier):
                 )
             # One batch says little about how rare a class is.
             target = target._replace(totals=target.totals + target.totals.mean())
-            self._train(
-                target, target.encode(X, ranks, weights), resume=resume, online=True
-            )
+            self._train(target, target.encode(X, ranks, weights), resume=resume, online=True)
         return self
 
     def _train(self, target: Target, data: Any, *, resume: bool, online: bool) -> None:
@@ -318,13 +307,9 @@ class NeuralClassifier(Classifier):
             online,
         )
         warmup = (
-            self.warmup_epochs
-            if online
-            else min(self.warmup_epochs, len(history) + epochs - 1)
+            self.warmup_epochs if online else min(self.warmup_epochs, len(history) + epochs - 1)
         )
-        criterion = Criterion(
-            self.payoff_, self.likelihood_weight, self.hard_mining, warmup
-        )
+        criterion = Criterion(self.payoff_, self.likelihood_weight, self.hard_mining, warmup)
         with progress(0 if online else self.verbose, "epoch", epochs) as report:
             state, self.history_ = training.train(
                 state, history, data, criterion, schedule, device, report
@@ -334,9 +319,7 @@ class NeuralClassifier(Classifier):
 
     def _recipe(self) -> dict[str, Any]:
         return {
-            "hidden_layer_sizes": tuple(
-                np.atleast_1d(self.hidden_layer_sizes).tolist()
-            ),
+            "hidden_layer_sizes": tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
             "embedding_size": self.embedding_size,
             "n_members": self.n_members,
             "scale_inputs": self.scale_inputs,
@@ -349,9 +332,7 @@ class NeuralClassifier(Classifier):
         )
         shown = {"gambles": "payoff", "ties": "cutpoints", "offset": "cutpoints"}
         changed = {
-            shown.get(name, name)
-            for name in now
-            if not np.array_equal(before[name], now[name])
+            shown.get(name, name) for name in now if not np.array_equal(before[name], now[name])
         }
         if changed:
             raise ValueError(
@@ -391,9 +372,7 @@ def _warn_if_cut_short(history: list[dict[str, Any]], epochs: int) -> None:
     if len(errors) < epochs:
         return
     window = min(5, epochs - 1)
-    if not window or min(errors[:-window]) - errors[-1] > 0.004 * window * abs(
-        errors[0]
-    ):
+    if not window or min(errors[:-window]) - errors[-1] > 0.004 * window * abs(errors[0]):
         warnings.warn(
             f"The held-out error was still falling after {epochs} epochs, where training "
             "stopped and the last weights were kept. Raise max_epochs or lr.",

@@ -51,7 +51,7 @@ class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
         for token numbers or a pretrained module.
     optimizer : callable, default=None
         A class from ``torch.optim``, or a ``functools.partial`` of one. None is Adam.
-    lr : float, default=0.006
+    lr : float, default=0.01
         The learning rate.
     weight_decay : float, default=0.15
         Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
@@ -121,7 +121,7 @@ class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
         module_params: Any = None,
         scale_inputs: bool = True,
         optimizer: Any = None,
-        lr: float = 0.006,
+        lr: float = 0.01,
         weight_decay: float = 0.15,
         max_epochs: Any = "auto",
         batch_size: Any = "auto",
@@ -168,6 +168,4 @@ class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
         return {"n_classes": len(totals)}, None
 
     def _interpreter(self) -> Callable[[Array], Reading]:
-        return lambda outputs: Reading(
-            bets=softmax_bets(outputs.mean(axis=0), self.payoff_)
-        )
+        return lambda outputs: Reading(bets=softmax_bets(outputs.mean(axis=0), self.payoff_))

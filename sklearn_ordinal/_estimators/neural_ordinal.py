@@ -54,7 +54,8 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         The rank error that ``confidence="probability"`` counts as right.
     payoff : float, "auto" or None, default=None
         Turns on the gambler's loss, with bets ``b = (1 - r) * P(y | x)``, which lets the
-        net disregard wrong labels. See :class:`AbstainingClassifier`.
+        net disregard wrong labels. The next three parameters act only with it. See
+        :class:`AbstainingClassifier`.
     likelihood_weight : float, default=1.0
         The weight of the plain likelihood in the gambler's loss; 0 is the paper's.
     warmup_epochs : int, default=1
@@ -82,7 +83,7 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         for token numbers or a pretrained module.
     optimizer : callable, default=None
         A class from ``torch.optim``, or a ``functools.partial`` of one. None is Adam.
-    lr : float, default=0.006
+    lr : float, default=0.01
         The learning rate.
     weight_decay : float, default=0.15
         Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
@@ -163,7 +164,7 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         module_params: Any = None,
         scale_inputs: bool = True,
         optimizer: Any = None,
-        lr: float = 0.006,
+        lr: float = 0.01,
         weight_decay: float = 0.15,
         max_epochs: Any = "auto",
         batch_size: Any = "auto",
@@ -222,9 +223,7 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         self.payoff_ = self.payoff
         super()._check_parameters()
         check_option("learn_scale", self.learn_scale, (False, True))
-        check_number(
-            "cutpoint_init", self.cutpoint_init, 0, closed="neither", word="prior"
-        )
+        check_number("cutpoint_init", self.cutpoint_init, 0, closed="neither", word="prior")
 
     def _store_target(self, target: Target) -> None:
         super()._store_target(target)
@@ -250,9 +249,7 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         from .._neural.prediction import cutpoints
 
         super()._store_net(state)
-        self.cutpoints_ = spread_cutpoints(
-            cutpoints(state), self._modelled, -np.inf, np.inf
-        )
+        self.cutpoints_ = spread_cutpoints(cutpoints(state), self._modelled, -np.inf, np.inf)
 
     def _interpreter(self) -> Callable[[Array], Reading]:
         from .._neural.host_head import MAX_LOG_SCALE
@@ -269,9 +266,7 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
             if self.payoff_ is None:
                 return Reading(cumulative)
             log_odds = outputs[..., -1].mean(axis=0)
-            return Reading(
-                cumulative, Bets(cumulative.log_proba(), log_odds, self.payoff_)
-            )
+            return Reading(cumulative, Bets(cumulative.log_proba(), log_odds, self.payoff_))
 
         return interpret
 

@@ -43,8 +43,7 @@ class OrdinalClassifier(Classifier):
             refuse_continuous(
                 seen,
                 n_rows,
-                "Use a regressor or bin y; to make each value a level, pass "
-                "order=np.unique(y).",
+                "Use a regressor or bin y; to make each value a level, pass order=np.unique(y).",
             )
         return ordered_levels(seen, declared, self.order)
 
@@ -126,9 +125,7 @@ class OrdinalClassifier(Classifier):
             Column k is ``P(y <= order_[k])``.
         """
         return self._apply(
-            lambda found: spread_cutpoints(
-                distribution(found).cdf(), self._modelled, 0, 1
-            ),
+            lambda found: spread_cutpoints(distribution(found).cdf(), self._modelled, 0, 1),
             X,
         )
 
@@ -154,8 +151,6 @@ class OrdinalClassifier(Classifier):
 
         def ends(reading: Reading) -> Array:
             tails = (1 - level) / 2, (1 + level) / 2
-            return self.order_[
-                np.column_stack([distribution(reading).quantile(q) for q in tails])
-            ]
+            return self.order_[np.column_stack([distribution(reading).quantile(q) for q in tails])]
 
         return self._apply(ends, X, by_level=False)

@@ -110,8 +110,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         super()._check_parameters()
         if self.coverage is not None and self.max_risk is not None:
             raise ValueError(
-                f"Set coverage or max_risk, not both; got {self.coverage!r} and "
-                f"{self.max_risk!r}."
+                f"Set coverage or max_risk, not both; got {self.coverage!r} and {self.max_risk!r}."
             )
         if self.coverage is not None:
             check_number("coverage", self.coverage, 0, 1, closed="right")
@@ -122,11 +121,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         check_option("per_class", self.per_class, (False, True))
 
     def _calibrate(self, X: Matrix, y: Any) -> None:
-        if (
-            self.tolerance
-            or self.order is not None
-            or fitted_order(self.estimator_) is not None
-        ):
+        if self.tolerance or self.order is not None or fitted_order(self.estimator_) is not None:
             self.order_ = self._find_order(y)
         labels, confidence = self.predict(X), self.predict_confidence(X)
         errors = row_losses(
@@ -134,9 +129,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         )[0]
         names = self.classes_.tolist() if self.per_class else [None]
         group = (
-            positions(labels, self.classes_)
-            if self.per_class
-            else np.zeros(len(labels), dtype=int)
+            positions(labels, self.classes_) if self.per_class else np.zeros(len(labels), dtype=int)
         )
         thresholds, bounds = np.transpose(
             [
@@ -160,14 +153,10 @@ class TunedRejectClassifier(HeldOutClassifier):
     ) -> tuple[float, float]:
         """Return the threshold for one group of rows, and the bound on its risk."""
         if self.max_risk is None:
-            threshold = threshold_for_coverage(
-                confidence, self.coverage or DEFAULT_COVERAGE
-            )
+            threshold = threshold_for_coverage(confidence, self.coverage or DEFAULT_COVERAGE)
             kept = errors[confidence >= threshold]
             # The row that set the threshold is no random draw from those above it.
-            return threshold, risk_bound(
-                int(kept.sum()), len(kept) - (threshold > 0), delta
-            )
+            return threshold, risk_bound(int(kept.sum()), len(kept) - (threshold > 0), delta)
         evidence = gather_evidence(confidence, errors)
         threshold = evidence.certify(self.max_risk, delta)
         if threshold < np.inf:
@@ -191,9 +180,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         check_is_fitted(self)
         return predict_confidence(self.estimator_, X)
 
-    def predict_with_reject(
-        self, X: Matrix, threshold: float | None = None
-    ) -> Decisions:
+    def predict_with_reject(self, X: Matrix, threshold: float | None = None) -> Decisions:
         """Predict labels, and mark the rows whose confidence is below ``threshold_``.
 
         Parameters
@@ -237,7 +224,8 @@ def _warn_uncertified(
             f"{flawless:,.0f} rows. Improve the model"
         )
     else:
-        remedy = f"It would need about {float(f'{growth * n_rows:.2g}'):,.0f} rows like these. Hold out more"
+        needed = float(f"{growth * n_rows:.2g}")
+        remedy = f"It would need about {needed:,.0f} rows like these. Hold out more"
     warnings.warn(
         f"max_risk={max_risk} cannot be certified from {n_rows:,} held-out rows{which}, so "
         f"every row{which} will be rejected. {best}. {remedy}, or raise max_risk or delta.",

@@ -21,9 +21,7 @@ class Effects(NamedTuple):
 
     def flat(self) -> Array:
         """Return one vector, the nominal effects feature by feature."""
-        return np.concatenate(
-            [self.cutpoints, self.coef, self.nominal.T.ravel(), self.scale]
-        )
+        return np.concatenate([self.cutpoints, self.coef, self.nominal.T.ravel(), self.scale])
 
 
 class Model(NamedTuple):
@@ -42,11 +40,7 @@ class Model(NamedTuple):
     @property
     def size(self) -> int:
         """Count the parameters."""
-        return (
-            self.structure.size * (1 + len(self.nominal))
-            + self.n_features
-            + len(self.scale)
-        )
+        return self.structure.size * (1 + len(self.nominal)) + self.n_features + len(self.scale)
 
     def split(self, x: Array) -> Effects:
         """Split parameters along the first axis, leaving them in the structure's terms."""
@@ -59,9 +53,7 @@ class Model(NamedTuple):
         """Return the effects that the parameters stand for."""
         cutpoints, coef, nominal, scale = self.split(x)
         structure = self.structure
-        return Effects(
-            structure.cutpoints(cutpoints), coef, structure.spread(nominal), scale
-        )
+        return Effects(structure.cutpoints(cutpoints), coef, structure.spread(nominal), scale)
 
     def for_columns(self, location: Array, nominal: Array, scale: Array) -> Array:
         """Give each parameter its column's value, and the cutpoints zero."""
@@ -74,9 +66,7 @@ class Model(NamedTuple):
         shifts = finite_product(dense(X[:, self.nominal]), effects.nominal.T)
         return effects.cutpoints - shifts
 
-    def row_scale(
-        self, effects: Effects, X: Matrix, origin: Array | float = 0.0
-    ) -> Array:
+    def row_scale(self, effects: Effects, X: Matrix, origin: Array | float = 0.0) -> Array:
         """Return each row's noise scale, which is 1 where its columns are ``origin``."""
         log_scale = finite_product(dense(X[:, self.scale]) - origin, effects.scale)
         return np.exp(np.clip(log_scale, -700, 700))

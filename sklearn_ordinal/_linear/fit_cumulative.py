@@ -60,9 +60,7 @@ class Problem:
     @cached_property
     def objective(self) -> Objective:
         if self.model.proportional:
-            return ProportionalLikelihood(
-                self.rows, self.model.link, self.model.structure
-            )
+            return ProportionalLikelihood(self.rows, self.model.link, self.model.structure)
         return GeneralLikelihood(self.rows, self.model, self.origin, self.barrier)
 
     @cached_property
@@ -119,9 +117,7 @@ class Problem:
             small,
         ):
             # A rough optimum will do, and one that takes long has met trouble.
-            found = newton(
-                problem.objective, start, *settings, Controls(0.1, 12), np.inf
-            )
+            found = newton(problem.objective, start, *settings, Controls(0.1, 12), np.inf)
             if found.status != "converged":
                 return None
             start = found.x
@@ -129,9 +125,7 @@ class Problem:
         near = approach(self.objective, found, ceiling, *settings, self.controls)
         if near is None:
             return None
-        found = newton(
-            self.objective, near, *settings, self.controls, SETTLED_AFTER_APPROACH
-        )
+        found = newton(self.objective, near, *settings, self.controls, SETTLED_AFTER_APPROACH)
         return found if np.isfinite(found.loss) else None
 
     def _descend(self, x: Array) -> Solution:
@@ -139,9 +133,7 @@ class Problem:
             return newton(self.objective, x, self.penalty, self.free, self.controls)
         assert isinstance(self.objective, ProportionalLikelihood)
         shares = self.totals / self.totals.sum()
-        return fit_wide(
-            self.objective, x, self.penalty, moments(self.rows), shares, self.controls
-        )
+        return fit_wide(self.objective, x, self.penalty, moments(self.rows), shares, self.controls)
 
 
 def fit_cumulative(
@@ -164,9 +156,7 @@ def fit_cumulative(
     allowed[model.structure.size + model.nominal] = False
     coordinates = Coordinates(model, rows.centre, _origin(rows, model))
     free = allowed if alpha else allowed & ~redundant
-    problem = Problem(
-        rows, model, totals, penalty, free, coordinates.origin, controls, wide
-    )
+    problem = Problem(rows, model, totals, penalty, free, coordinates.origin, controls, wide)
 
     solution, separated = None, None
     if alpha or model.n_features < rows.shape[0]:
@@ -180,12 +170,8 @@ def fit_cumulative(
             problem,
             penalty=Penalty(RESCUE_ALPHA * variances, penalty.l1),
             free=allowed & ((variances > 0) | (penalised == 0)),
-            barrier=RESCUE_ALPHA,
         )
-        solution = problem.solve()
-        solution = solution._replace(
-            loss=replace(problem, barrier=0).objective.gradient(solution.x)[0]
-        )
+        solution = _solve_with_barrier(problem) if len(model.nominal) else problem.solve()
 
     if not np.isfinite(solution.loss):
         raise ValueError(
@@ -195,15 +181,23 @@ def fit_cumulative(
     estimated = problem.free & ((solution.x != 0) | (penalty.l1 == 0))
     root, band = _covariance(problem, coordinates, solution, estimated)
     effects = coordinates.to_effects(solution.x)
-    return CumulativeFit(
-        effects, solution, aliased, estimated & ~redundant, separated, root, band
-    )
+    return CumulativeFit(effects, solution, aliased, estimated & ~redundant, separated, root, band)
+
+
+def _solve_with_barrier(problem: Problem) -> Solution:
+    """Keep the cutpoints in order, by a barrier that is lowered in stages.
+
+    Starting with a low one, Newton's steps would crawl along it.
+    """
+    x = None
+    for barrier in np.geomspace(1, RESCUE_ALPHA, 5):
+        solution = replace(problem, barrier=barrier).solve(x)
+        x = solution.x
+    return solution._replace(loss=problem.objective.gradient(solution.x)[0])
 
 
 def _per_parameter(model: Model, by_column: Array) -> Array:
-    return model.for_columns(
-        by_column, by_column[model.nominal], by_column[model.scale]
-    )
+    return model.for_columns(by_column, by_column[model.nominal], by_column[model.scale])
 
 
 def _aliasing(rows: Rows, model: Model, wide: bool) -> tuple[Array, Array]:
@@ -225,14 +219,10 @@ def _origin(rows: Rows, model: Model) -> Array:
     return moments(rows).mean[model.scale]
 
 
-def _separating_columns(
-    model: Model, solution: Solution | None, columns: Moments
-) -> Array:
+def _separating_columns(model: Model, solution: Solution | None, columns: Moments) -> Array:
     drift = np.zeros(model.n_features)
     if solution is not None and solution.drift is not None:
-        owners = _per_parameter(model, np.arange(model.n_features))[
-            model.structure.size :
-        ]
+        owners = _per_parameter(model, np.arange(model.n_features))[model.structure.size :]
         np.maximum.at(drift, owners, np.abs(solution.drift[model.structure.size :]))
     return culprits(drift * columns.sd)
 

@@ -1,25 +1,22 @@
 """Fitting the linear gambler: a logistic start, then preconditioned L-BFGS."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from .._validation import Array
 from .columns import find_aliased, tame_moments
 from .gambler import GamblerLoss
-from .lbfgs import RESOLUTION, Function, lbfgs
+from .lbfgs import RESOLUTION, lbfgs
 from .newton import newton
 from .objective import Controls, Penalty, Solution, Status
+from .preconditioned import preconditioned_lbfgs
 from .rows import Rows
 from .separation import RESCUE_ALPHA, culprits, probe_divergence
 
 # With more parameters, a Hessian costs more than the iterations that it saves.
 MAX_PRECONDITIONED = 800
-# Iterations before the preconditioner is renewed.
-ROUND = 25
 
 
 class GamblerFit(NamedTuple):
@@ -65,22 +62,16 @@ def fit_gambler(
     coef, intercept = gambler.linear(solution.x)
     intercept = intercept - coef @ rows.centre
     # Adding the same to every output changes nothing.
-    return GamblerFit(
-        coef - coef.mean(axis=0), intercept - intercept.mean(), solution, separated
-    )
+    return GamblerFit(coef - coef.mean(axis=0), intercept - intercept.mean(), solution, separated)
 
 
-def _separating_columns(
-    logistic: GamblerLoss, null: Array, controls: Controls
-) -> Array | None:
+def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) -> Array | None:
     """Return the columns along which the unpenalised logistic fit runs off, if any."""
     n_rows, n_features = logistic.rows.shape
     if n_features >= n_rows:
         return np.arange(0)
     if null.size > MAX_PRECONDITIONED:
-        found = probe_divergence(
-            partial(_solve, logistic), logistic, null.ravel(), controls
-        )
+        found = probe_divergence(partial(_solve, logistic), logistic, null.ravel(), controls)
     else:
         free = np.ones(null.shape, dtype=bool)
         free[0] = False  # the class that the others are measured against
@@ -103,65 +94,11 @@ def _solve(loss: GamblerLoss, x: Array, alpha: float, controls: Controls) -> Sol
         coarse = controls._replace(tol=max(controls.tol, RESOLUTION))
         x, n_iter, converged = lbfgs(penalised, x, coarse)
     else:
-        x, n_iter, converged = _in_rounds(
+        x, n_iter, converged = preconditioned_lbfgs(
             penalised,
-            lambda x: _whitening(loss.curvature(x)[2].corner + np.diag(l2)),
+            lambda x: loss.curvature(x)[2].corner + np.diag(l2),
             x,
             controls,
         )
     status: Status = "converged" if converged else "unfinished"
     return Solution(x, loss.gradient(x)[0], n_iter, status)
-
-
-def _in_rounds(
-    function: Function,
-    precondition: Callable[[Array], Array],
-    x: Array,
-    controls: Controls,
-) -> tuple[Array, int, bool]:
-    """Run L-BFGS in a basis that is renewed now and then."""
-    n_iter, converged, used = 0, False, 1
-    while used and not converged and n_iter < controls.max_iter:
-        basis = precondition(x)
-        budget = Controls(
-            max(controls.tol, RESOLUTION),
-            min(ROUND, controls.max_iter - n_iter),
-            controls.report,
-        )
-        u, used, converged = lbfgs(
-            partial(_in_basis, function, x, basis), np.zeros(len(x)), budget
-        )
-        x, n_iter = x + basis @ u, n_iter + max(used, 1)
-    if converged and controls.tol < RESOLUTION:
-        x = _polish(function, x, precondition(x), controls.tol)
-    return x, n_iter, converged
-
-
-def _in_basis(
-    function: Function, x: Array, basis: Array, u: Array
-) -> tuple[float, Array]:
-    value, gradient = function(x + basis @ u)
-    return value, gradient @ basis
-
-
-def _polish(function: Function, x: Array, basis: Array, tol: float) -> Array:
-    """Take Newton's steps for as long as they shrink the gradient.
-
-    L-BFGS compares losses, which rounding blurs long before it blurs gradients.
-    """
-    slope = function(x)[1] @ basis
-    for _ in range(10):
-        trial = x - basis @ slope
-        if np.abs(slope).max() <= tol:
-            return trial
-        before, slope = slope, function(trial)[1] @ basis
-        if not slope @ slope < before @ before:
-            break
-        x = trial
-    return x
-
-
-def _whitening(hessian: Array) -> Array:
-    """Return a basis in which the curvature is about 1, also near a saddle."""
-    values, vectors = linalg.eigh(hessian, driver="evd")
-    return vectors / np.sqrt(np.abs(values) + 1e-8)

@@ -70,9 +70,7 @@ class GamblerLoss:
 
     def _sums(self, x: Array, *standard: Array) -> list[Any]:
         settings = self.payoff, self.likelihood_weight
-        sums = self.rows.mean(
-            partial(_block_sums, *self.linear(x), *settings, standard)
-        )
+        sums = self.rows.mean(partial(_block_sums, *self.linear(x), *settings, standard))
         loss, by_intercept, by_coef, *rest = sums
         by_coef = (by_coef - np.outer(by_intercept, self.columns.mean)) * self._units
         return [loss, np.column_stack([by_intercept, by_coef]).ravel(), *rest]
@@ -102,9 +100,7 @@ def _block_sums(
 ) -> list[Any]:
     # Outputs run along the first axis, where numpy reduces a short axis quickly.
     scores = np.ascontiguousarray(coef @ block.X.T) + intercept[:, None]
-    loss, shares, reserved, insured = gambler_terms(
-        scores, block.y, payoff, likelihood_weight
-    )
+    loss, shares, reserved, insured = gambler_terms(scores, block.y, payoff, likelihood_weight)
     extra = 0.0 if payoff is None else likelihood_weight
     slopes = np.empty_like(scores)
     slopes[: len(shares)] = shares * (1 + extra - reserved)
@@ -118,9 +114,7 @@ def _block_sums(
         weights = block.weigh(np.ones(len(loss)))
         hessian = 0
         for rows in row_blocks(len(loss), len(coef) * (len(mean) + 1)):
-            Z = np.column_stack(
-                [np.ones(len(loss))[rows], (dense(block.X[rows]) - mean) * units]
-            )
+            Z = np.column_stack([np.ones(len(loss))[rows], (dense(block.X[rows]) - mean) * units])
             parts = (
                 shares[:, rows],
                 reserved[rows],

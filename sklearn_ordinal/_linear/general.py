@@ -22,10 +22,7 @@ class RowTerms(NamedTuple):
 
     def scores(self) -> Array:
         """Return the gradient of each row's loss."""
-        return (
-            self.terms.lower[:, None] * self.lower
-            - self.terms.upper[:, None] * self.upper
-        )
+        return self.terms.lower[:, None] * self.lower - self.terms.upper[:, None] * self.upper
 
 
 def row_terms(
@@ -104,27 +101,21 @@ def _sums(
         matrix[:start, start:] -= mixed[:, :start].T
         sums.append(matrix)
     if barrier and len(model.nominal):
-        for k in range(model.structure.n_cutpoints - 1):
-            extra = _barrier_sums(model, x, k, block)
-            sums = [
-                total + barrier * part for total, part in zip(sums, extra, strict=False)
-            ]
+        extra = _barrier_sums(model, x, block)
+        sums = [total + barrier * part for total, part in zip(sums, extra, strict=False)]
     return sums
 
 
-def _barrier_sums(model: Model, x: Array, k: int, block: Block) -> list[Any]:
-    """Return -log(1 - exp(-gap)) for the gap above cutpoint k, with its derivatives."""
-    basis = model.structure.spread(np.eye(model.structure.size))
+def _barrier_sums(model: Model, x: Array, block: Block) -> list[Any]:
+    """Sum -log(1 - exp(-gap)) over each row's gaps, with its derivatives."""
+    by_gap = np.diff(model.structure.spread(np.eye(model.structure.size)), axis=0)
     signed = np.column_stack([np.ones(len(block.y)), -block.X[:, model.nominal]])
     places = model.split(np.arange(model.size))
-    design = np.zeros((len(signed), model.size))
-    design[:, np.append(places.cutpoints, places.nominal.T)] = np.kron(
-        signed, basis[k + 1] - basis[k]
-    )
-    gap = design @ x
-    pull = 1 / np.expm1(gap)
-    return [
-        -block.weigh(log1mexp(gap)).sum(),
-        -block.weigh(pull) @ design,
-        gram(design, block.weigh(pull * (1 + pull))),
-    ]
+    own = np.append(places.cutpoints, places.nominal.T)
+    gaps = by_gap @ (signed @ x[own].reshape(signed.shape[1], -1)).T
+    pull = 1 / np.expm1(gaps)
+    gradient, hessian = np.zeros(model.size), np.zeros((model.size, model.size))
+    gradient[own] = -((block.weigh(pull) @ signed).T @ by_gap).ravel()
+    for row, bend in zip(by_gap, block.weigh(pull * (1 + pull)), strict=True):
+        hessian[np.ix_(own, own)] += np.kron(gram(signed, bend), np.outer(row, row))
+    return [-block.weigh(log1mexp(gaps)).sum(), gradient, hessian]

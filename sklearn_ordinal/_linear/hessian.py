@@ -30,9 +30,7 @@ class Factor:
     the share ``damping``. T's parameters are always free and never penalised.
     """
 
-    def __init__(
-        self, hessian: Hessian, l2: Array, free: Array, damping: float = 0.0
-    ) -> None:
+    def __init__(self, hessian: Hessian, l2: Array, free: Array, damping: float = 0.0) -> None:
         self.size = len(free)
         self.n_band = hessian.band.shape[1]
         self.index = self.n_band + np.flatnonzero(free[self.n_band :])
@@ -53,9 +51,7 @@ class Factor:
                 damping = max(10 * damping, 1e-12)
         self.damping = damping
 
-    def _factorise(
-        self, band: Array, border: Array, corner: Array, damping: float
-    ) -> None:
+    def _factorise(self, band: Array, border: Array, corner: Array, damping: float) -> None:
         self.schur = corner + damping * np.eye(len(corner))
         self.lift = border
         if self.n_band:

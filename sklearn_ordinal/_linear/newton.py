@@ -42,9 +42,7 @@ def newton(
         decrement = np.sqrt(max(gain, 0))
         n_flat = n_flat + 1 if decrement < FLAT else 0
         if decrement <= controls.tol or n_flat > 3:
-            if not damped and (
-                settled == np.inf or not objective.moves(x, step, settled)
-            ):
+            if not damped and (settled == np.inf or not objective.moves(x, step, settled)):
                 # The gradient at the optimum is known, so the trapezoid rule gives
                 # the loss there without another pass.
                 final = -penalty.l1 * np.sign(x + step) - penalty.l2 * (x + step)
@@ -56,18 +54,33 @@ def newton(
                 return Solution(x, loss, n_iter, "diverged", hessian, x - anchor)
         if not n_flat:
             anchor = x
-        before = loss + penalty(x)
-        for _ in range(60):
-            trial = objective.curvature(x + step)
-            slack = 1e-14 * max(before, 1)  # the rounding error of the loss
-            if trial[0] + penalty(x + step) <= before - 1e-4 * gain + slack:
-                break
-            step, gain = step / 2, gain / 2
-        else:
+        moved = _halve(objective, penalty, x, step, loss, gain)
+        if moved is None:
             break
-        x = x + step
-        loss, gradient, hessian = trial
+        x, (loss, gradient, hessian) = moved
     return Solution(x, loss, n_iter, "unfinished", hessian)
+
+
+def _halve(
+    objective: Objective,
+    penalty: Penalty,
+    x: Array,
+    step: Array,
+    loss: float,
+    gain: float,
+) -> tuple[Array, tuple[float, Array, Hessian]] | None:
+    """Halve the step until the loss falls, and return the point with its curvature."""
+    before = loss + penalty(x)
+    before += 1e-14 * max(before, 1)  # the rounding error of the loss
+    # The full step is nearly always taken, so its Hessian is computed along with it.
+    full = objective.curvature(x + step)
+    if full[0] + penalty(x + step) <= before - 1e-4 * gain:
+        return x + step, full
+    for share in 0.5 ** np.arange(1, 60):
+        trial = x + share * step
+        if objective.gradient(trial)[0] + penalty(trial) <= before - 1e-4 * share * gain:
+            return trial, objective.curvature(trial)
+    return None
 
 
 def _direction(
@@ -82,9 +95,7 @@ def _direction(
     factor = Factor(hessian, penalty.l2, free, LASSO_DAMPING)
     index, norms = factor.index, factor.norms
     here = x[index] * norms
-    there = lasso_point(
-        factor.schur, factor.reduce(gradient), here, penalty.l1[index] / norms
-    )
+    there = lasso_point(factor.schur, factor.reduce(gradient), here, penalty.l1[index] / norms)
     step = factor.expand(gradient, there - here)
     step[index[there == 0]] = -x[index[there == 0]]  # exact zeros
     gain = -gradient @ step - penalty.l1 @ (np.abs(x + step) - np.abs(x))

@@ -20,9 +20,7 @@ class PartitionedRows(Rows):
         self._parts = parts
 
     def mean(self, function: BlockSums) -> list[Any]:
-        sums = sum_partitions(
-            partial(_partition_sums, function, self.centre), self._parts
-        )
+        sums = sum_partitions(partial(_partition_sums, function, self.centre), self._parts)
         return [np.divide(value, self.total) for value in sums]
 
 

@@ -32,9 +32,7 @@ class ProportionalLikelihood:
         if not widths.min() > 0:
             return None
         coef = x[self.structure.size :]
-        return self.rows.mean(
-            partial(_block_sums, self.link, edges, widths, coef, hessian)
-        )
+        return self.rows.mean(partial(_block_sums, self.link, edges, widths, coef, hessian))
 
     def gradient(self, x: Array) -> tuple[float, Array]:
         if (sums := self._sums(x, hessian=False)) is None:
@@ -95,9 +93,7 @@ def _block_sums(
         return sums
     bend_upper, bend_lower, cross = second
     crossed = by_level(cross)
-    diagonal = (by_level(bend_upper) + crossed)[:-1] + (by_level(bend_lower) + crossed)[
-        1:
-    ]
+    diagonal = (by_level(bend_upper) + crossed)[:-1] + (by_level(bend_lower) + crossed)[1:]
     border = _by_edge(X, y, bend_lower, bend_upper, n_levels)[1:-1]
     bend = bend_upper + bend_lower
     if link.log_concave:

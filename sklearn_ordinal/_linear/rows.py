@@ -65,12 +65,8 @@ class ArrayRows(Rows):
         slices = row_blocks(len(y), width, at_least=self._n_levels // 2)
         self._blocks = [self._take(rows) for rows in slices]
         if sparse.issparse(X):
-            self._blocks = [
-                b._replace(X=_shift(b.X, self.centre)) for b in self._blocks
-            ]
-        self._convert = not sparse.issparse(X) and (
-            X.dtype != np.float64 or self.centre.any()
-        )
+            self._blocks = [b._replace(X=_shift(b.X, self.centre)) for b in self._blocks]
+        self._convert = not sparse.issparse(X) and (X.dtype != np.float64 or self.centre.any())
 
     def _take(self, rows: slice | Array) -> Block:
         X, y, weights = self._all
@@ -96,9 +92,7 @@ class ArrayRows(Rows):
         if 3 * size > n_rows:
             return None
         # Random, as files are often sorted. The optimum does not depend on the draw.
-        rows = np.random.default_rng(0).choice(
-            n_rows, size, replace=False, shuffle=False
-        )
+        rows = np.random.default_rng(0).choice(n_rows, size, replace=False, shuffle=False)
         block = self._take(np.sort(rows))
         if not np.bincount(block.y, minlength=self._n_levels).all():
             return None
@@ -116,9 +110,7 @@ class Reweighted(Rows):
         return self._rows.mean(partial(_on_kept, self._keep, function))
 
 
-def _on_kept(
-    keep: Callable[[Matrix], Array], function: BlockSums, block: Block
-) -> Sequence[Any]:
+def _on_kept(keep: Callable[[Matrix], Array], function: BlockSums, block: Block) -> Sequence[Any]:
     kept = keep(block.X).astype(float)
     # Zeroed as well, since no weight cancels an infinite loss.
     return function(Block(scale_rows(block.X, kept), block.y, block.weigh(kept)))

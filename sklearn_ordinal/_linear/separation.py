@@ -63,9 +63,7 @@ def culprits(drift: Array) -> Array:
     return order[drift[order] > 0.05 * drift.max()]
 
 
-def warn_of_separation(
-    columns: Array, names: Array | None, shape: tuple[int, int]
-) -> None:
+def warn_of_separation(columns: Array, names: Array | None, shape: tuple[int, int]) -> None:
     """Say why the fit was penalised."""
     if shape[1] >= shape[0]:
         cause = f"X has {shape[1]:,} features and only {shape[0]:,} rows"

@@ -32,15 +32,11 @@ def fit_wide(
     structure = objective.structure
     size = structure.size
     by_gap = np.bincount(structure.ties, shares[1:-1][: len(structure.ties)])
-    by_coef = np.where(
-        columns.sd > 0, CURVATURE * columns.sd**2 + penalty.l2[size:], np.inf
-    )
+    by_coef = np.where(columns.sd > 0, CURVATURE * columns.sd**2 + penalty.l2[size:], np.inf)
     unit = 1 / np.sqrt(np.concatenate([[CURVATURE], by_gap + 1e-6, by_coef]))
 
     # The shift is that of the typical cutpoint, which the gaps then leave alone.
-    above = (1 - np.cumsum(shares[:-1] + shares[1:]) / (2 - shares[0] - shares[-1]))[
-        :-1
-    ]
+    above = (1 - np.cumsum(shares[:-1] + shares[1:]) / (2 - shares[0] - shares[-1]))[:-1]
     reach = np.bincount(structure.ties, above[: len(structure.ties)])
 
     def point(u: Array) -> Array:
@@ -66,9 +62,7 @@ def fit_wide(
         v[0] -= columns.mean @ v[size:] - reach @ v[1:size]
         v[1:size] = np.log(v[1:size])
         start = np.divide(v, unit, out=np.zeros_like(v), where=unit > 0)
-        u, n_iter, converged = lbfgs(
-            partial(function, l2), start, controls, penalty.l1 * unit
-        )
+        u, n_iter, converged = lbfgs(partial(function, l2), start, controls, penalty.l1 * unit)
         x = point(u)
         loss, _ = objective.gradient(x)
         return Solution(x, loss, n_iter, "converged" if converged else "unfinished")

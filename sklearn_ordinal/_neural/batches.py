@@ -29,16 +29,14 @@ def split_rows(
     kept, spare = by_class[first], by_class[~first]
     size = min(round(fraction * len(y)), len(spare))
     if not size:
-        return np.tile(by_class, (n_members, 1)), np.empty(
-            (n_members, 0), dtype=np.intp
-        )
+        return np.tile(by_class, (n_members, 1)), np.empty((n_members, 0), dtype=np.intp)
     stride = len(spare) / size
     starts = np.arange(n_members)[:, None] * max(stride / n_members, 1) % stride
     held = (starts + stride * np.arange(size)).astype(np.intp)
     return np.array([np.append(kept, np.delete(spare, at)) for at in held]), spare[held]
 
 
-class Table:
+class DeviceRows:
     """The training data on the device. Sparse X stays on the host until it is batched."""
 
     def __init__(
@@ -59,9 +57,7 @@ class Table:
         self.y = torch.tensor(y, dtype=torch.long, device=device)
         self.weights = None
         if weights is not None:
-            self.weights = torch.tensor(
-                weights / weights.mean(), dtype=dtype, device=device
-            )
+            self.weights = torch.tensor(weights / weights.mean(), dtype=dtype, device=device)
 
     def _tensor(self, X: Matrix) -> Tensor:
         return torch.from_numpy(prepare(self._state, X)).to(self.device, self._dtype)
@@ -83,7 +79,7 @@ class Batches(Dataset[Any]):
 
     def __init__(
         self,
-        table: Table,
+        table: DeviceRows,
         rows: Array,
         batch_size: int,
         rng: np.random.Generator | None = None,
@@ -98,16 +94,12 @@ class Batches(Dataset[Any]):
         rows = self.rows if self.rng is None else self.rng.permuted(self.rows, axis=1)
         batches = [batch.ravel() for batch in np.array_split(rows, self.count, axis=1)]
         # One gather for several batches, which are then views.
-        together = max(
-            BLOCK_SIZE // (len(batches[0]) * math.prod(self.table.X.shape[1:])), 1
-        )
+        together = max(BLOCK_SIZE // (len(batches[0]) * math.prod(self.table.X.shape[1:])), 1)
         for start in range(0, self.count, together):
             group = batches[start : start + together]
             sizes = [len(batch) for batch in group]
             taken = self.table.take(np.concatenate(group))
-            for parts in zip(
-                *(tensor.split(sizes) for tensor in taken.values()), strict=True
-            ):
+            for parts in zip(*(tensor.split(sizes) for tensor in taken.values()), strict=True):
                 inputs = dict(zip(taken, parts, strict=True))
                 y = inputs.pop("y")
                 yield inputs, y

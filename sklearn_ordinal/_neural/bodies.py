@@ -51,9 +51,7 @@ class Periodic(nn.Module):
             if shape[0] > 1
             else np.sqrt([math.prod(FREQUENCIES)])
         )
-        _fill(
-            self.frequency, 2 * np.pi * typical[:, None, None] * rng.normal(size=shape)
-        )
+        _fill(self.frequency, 2 * np.pi * typical[:, None, None] * rng.normal(size=shape))
         _fill(self.phase, rng.uniform(0, 2 * np.pi, shape))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -100,9 +98,7 @@ class MLP(nn.Module):
         n_embedded = embedding_size * len(graded)
         sizes = [n_features + n_embedded, *hidden]
         self.width = sizes[-1]
-        self.periodic = (
-            Periodic(n_members, graded, embedding_size) if n_embedded else None
-        )
+        self.periodic = Periodic(n_members, graded, embedding_size) if n_embedded else None
         self.layers = nn.ModuleList(Layer(n_members, *pair) for pair in pairwise(sizes))
         self.dropout = Dropout()
 
@@ -122,9 +118,7 @@ class Copies(nn.Module):
         self.members, self.width = nn.ModuleList(members), width
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.stack(
-            [member(rows) for member, rows in zip(self.members, x, strict=True)]
-        )
+        return torch.stack([member(rows) for member, rows in zip(self.members, x, strict=True)])
 
 
 def _fill(parameter: Tensor, values: Array) -> None:

@@ -99,9 +99,7 @@ class Calibration(Callback):
             return
         (inputs, y), head = batch, net.module_.head
         with torch.no_grad():
-            outputs = torch.stack(
-                [head.temper(kwargs["y_pred"], t) for t in TEMPERATURES]
-            )
+            outputs = torch.stack([head.temper(kwargs["y_pred"], t) for t in TEMPERATURES])
             errors: Tensor = net.criterion_.held_out_error(
                 head, outputs, y.expand(len(outputs), -1)
             )
@@ -133,8 +131,7 @@ class Watch(Callback):
         loss = net.history[-1, "train_loss"]
         held_out = net.history[-1].get("valid_loss", 0.0)
         if math.isnan(held_out) or not (
-            math.isfinite(loss)
-            and all(p.isfinite().all() for p in net.module_.parameters())
+            math.isfinite(loss) and all(p.isfinite().all() for p in net.module_.parameters())
         ):
             raise ValueError(
                 f"The loss turned NaN or infinite in epoch {len(net.history)}. Lower lr "

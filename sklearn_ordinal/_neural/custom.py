@@ -47,9 +47,7 @@ def instantiate(module: Any, arguments: Mapping[str, Any]) -> nn.Module:
 
 def _other_arguments(module: nn.Module, given: Mapping[str, Any]) -> dict[str, Any]:
     """Recover an instance's constructor arguments, rather than silently reset them."""
-    names = [
-        name for name in inspect.signature(type(module)).parameters if name not in given
-    ]
+    names = [name for name in inspect.signature(type(module)).parameters if name not in given]
     if lost := [name for name in names if not hasattr(module, name)]:
         raise ValueError(
             f"Setting {[f'module__{name}' for name in given]} rebuilds the module, but "
@@ -61,9 +59,7 @@ def _other_arguments(module: nn.Module, given: Mapping[str, Any]) -> dict[str, A
 
 def module_dtype(module: nn.Module) -> torch.dtype:
     """Return the floating-point type that the module computes in."""
-    return next(
-        (p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32
-    )
+    return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
 
 
 def output_width(module: nn.Module, row: Tensor) -> int:
@@ -95,8 +91,6 @@ def output_width(module: nn.Module, row: Tensor) -> int:
 
 def on_cpu(module: Any) -> Any:
     """Return the parameter ``module`` in a form that loads without a GPU."""
-    if isinstance(module, nn.Module) and any(
-        p.device.type != "cpu" for p in module.parameters()
-    ):
+    if isinstance(module, nn.Module) and any(p.device.type != "cpu" for p in module.parameters()):
         return copy.deepcopy(module).cpu()
     return module

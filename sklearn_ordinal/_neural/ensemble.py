@@ -35,9 +35,7 @@ class Ensemble(nn.Module):
 
     def forward(self, X: Tensor) -> Tensor:
         """Map (members * rows, ...) to (members * rows, outputs)."""
-        return self.output(self.body(X.unflatten(0, (self.n_members, -1)))).flatten(
-            0, 1
-        )
+        return self.output(self.body(X.unflatten(0, (self.n_members, -1)))).flatten(0, 1)
 
     def by_member(self, X: Tensor) -> Tensor:
         """Return every member's tempered outputs for the same rows."""
@@ -50,24 +48,14 @@ def build(
 ) -> Ensemble:
     """Return the stored net. With ``share``, the user's modules are not copied."""
     arguments = state["head"]
-    head = (
-        CumulativeHead(**arguments) if "link" in arguments else SoftmaxHead(**arguments)
-    )
-    body: MLP | Copies
-    if "mlp" in state:
-        body = MLP(state["n_members"], **state["mlp"])
-    else:
-        body = Copies([], state["width"])
+    head = CumulativeHead(**arguments) if "link" in arguments else SoftmaxHead(**arguments)
+    body = MLP(state["n_members"], **state["mlp"]) if "mlp" in state else Copies([], state["width"])
     net = Ensemble(state["n_members"], body, head).to(dtype)
     if "weights" in state:
-        net.load_state_dict(
-            {name: torch.tensor(value) for name, value in state["weights"].items()}
-        )
+        net.load_state_dict({name: torch.tensor(value) for name, value in state["weights"].items()})
     if isinstance(body, Copies):
         shared = share and device.type == "cpu"
-        body.members.extend(
-            state["members"] if shared else copy.deepcopy(state["members"])
-        )
+        body.members.extend(state["members"] if shared else copy.deepcopy(state["members"]))
     return net.to(device).eval()
 
 
@@ -80,9 +68,7 @@ def store(state: State, net: Ensemble) -> State:
         for name, value in net.state_dict().items()
         if not name.startswith(_USERS)
     }
-    members = (
-        {"members": list(net.body.members)} if isinstance(net.body, Copies) else {}
-    )
+    members = {"members": list(net.body.members)} if isinstance(net.body, Copies) else {}
     return {**state, "weights": weights, **members}
 
 

@@ -22,9 +22,7 @@ class HostLogShare(torch.autograd.Function):
     """``CumulativeHead.log_share``, given the head's ``log_gaps``."""
 
     @staticmethod
-    def forward(
-        ctx: Any, outputs: Tensor, log_gaps: Tensor, y: Tensor, head: Any
-    ) -> Tensor:
+    def forward(ctx: Any, outputs: Tensor, log_gaps: Tensor, y: Tensor, head: Any) -> Tensor:
         raw, ranks, ties = outputs.detach().numpy(), y.numpy(), head.ties.numpy()
         with np.errstate(all="ignore"):
             gaps = np.exp(log_gaps.detach().numpy().astype(float))[ties]
@@ -57,8 +55,7 @@ class HostLogShare(torch.autograd.Function):
             upper, lower = upper * sharpness, lower * sharpness
         by_output[..., 0] = lower - upper
         above, below = (
-            np.bincount(ranks.ravel(), v.ravel(), head.n_classes)
-            for v in (upper, lower)
+            np.bincount(ranks.ravel(), v.ravel(), head.n_classes) for v in (upper, lower)
         )
         by_cutpoint = above[:-1] - below[1:]
         by_step = by_cutpoint - by_cutpoint.sum() / len(by_cutpoint)

@@ -20,9 +20,7 @@ def gambler_loss(
 
 def mining_weights(log_odds: Tensor, strength: float) -> Tensor:
     """Return ``1 + s (r - mean(r)) / sum(r)`` along the last axis, at least 0."""
-    shares = logsigmoid(log_odds.detach()).softmax(
-        -1
-    )  # r / sum(r), even if r underflows
+    shares = logsigmoid(log_odds.detach()).softmax(-1)  # r / sum(r), even if r underflows
     return (1 + strength * (shares - 1 / shares.shape[-1])).clamp(min=0)
 
 
@@ -41,16 +39,12 @@ class Criterion(nn.Module):
         self.hard_mining = hard_mining
         self.warmup_epochs = 0 if payoff is None else warmup_epochs
 
-    def by_row(
-        self, head: Head, outputs: Tensor, y: Tensor, *, warming: bool = False
-    ) -> Tensor:
+    def by_row(self, head: Head, outputs: Tensor, y: Tensor, *, warming: bool = False) -> Tensor:
         """Return each row's loss."""
         log_share = head.log_share(outputs, y)
         if self.payoff is None or warming:
             return -log_share
-        return gambler_loss(
-            log_share, head.log_odds(outputs), self.payoff, self.likelihood_weight
-        )
+        return gambler_loss(log_share, head.log_odds(outputs), self.payoff, self.likelihood_weight)
 
     def forward(
         self,

@@ -85,8 +85,7 @@ class Net(ClassifierMixin, NeuralNet):
             self.fit_loop(batches)
         except KeyboardInterrupt:
             if not any(
-                isinstance(callback, EarlyStopping)
-                and callback.misses_ == callback.patience
+                isinstance(callback, EarlyStopping) and callback.misses_ == callback.patience
                 for _, callback in self.callbacks_
             ):
                 raise

@@ -17,9 +17,7 @@ def load(state: State, device: Any, *, share: bool = False) -> Ensemble:
     """Return the net on the device, or on the CPU if this machine lacks the device."""
     found = find_device(device) or torch.device("cpu")
     # In float32, a row's result would vary with the batch that it comes in.
-    dtype = (
-        module_dtype(state["members"][0]) if "members" in state else widest_dtype(found)
-    )
+    dtype = module_dtype(state["members"][0]) if "members" in state else widest_dtype(found)
     return build(state, dtype, found, share=share)
 
 

@@ -28,9 +28,7 @@ class Scaler(NamedTuple):
     def __call__(self, X: Matrix) -> Array:
         X = X.toarray() if sparse.issparse(X) else X
         with np.errstate(over="ignore"):
-            z = np.clip(
-                np.clip(X - self.centre, -1e300, 1e300) * self.factor, -1e100, 1e100
-            )
+            z = np.clip(np.clip(X - self.centre, -1e300, 1e300) * self.factor, -1e100, 1e100)
         return z / np.sqrt(1 + (z / CLIP) ** 2)
 
     def completed(self, other: "Scaler") -> "Scaler":
@@ -93,6 +91,4 @@ def _quantiles(values: Array, weights: Array, shares: list[float]) -> Array:
     order = np.argsort(values)
     reached = np.cumsum(weights[order])
     # The margin settles exact ties the same way however the weights are scaled.
-    return values[
-        order[np.searchsorted(reached, np.multiply(shares, reached[-1] * (1 - 1e-9)))]
-    ]
+    return values[order[np.searchsorted(reached, np.multiply(shares, reached[-1] * (1 - 1e-9)))]]

@@ -12,7 +12,7 @@ from skorch.helper import predefined_split
 from skorch.history import History
 
 from .._validation import Array, Matrix, check_size
-from .batches import Batches, Table, split_rows
+from .batches import Batches, DeviceRows, split_rows
 from .bodies import MLP, Layer, Periodic
 from .callbacks import Averaging, Calibration, Stopping, Watch, WeightDecay
 from .custom import instantiate, module_dtype, output_width, seeded_globally
@@ -149,7 +149,7 @@ def train(
     trained, held = split_rows(
         y, state["n_members"], fraction, np.random.default_rng([state["seed"], 1])
     )
-    table = Table(state, X, y, weights, dtype, device)
+    table = DeviceRows(state, X, y, weights, dtype, device)
     valid = Batches(table, held, 4 * schedule.batch_size) if held.size else None
     with seeded:
         net = _make_net(module, criterion, schedule, valid, device, report)
@@ -157,13 +157,8 @@ def train(
         if schedule.online and state.get("optimizer") is not None:
             _restore_optimizer(net.optimizer_, state["optimizer"])
         net.train_on(Batches(table, trained, schedule.batch_size, rng))
-    optimizer = (
-        _convert(net.optimizer_.state_dict()["state"]) if schedule.online else None
-    )
-    history = [
-        _convert({k: v for k, v in row.items() if k != "batches"})
-        for row in net.history
-    ]
+    optimizer = _convert(net.optimizer_.state_dict()["state"]) if schedule.online else None
+    history = [_convert({k: v for k, v in row.items() if k != "batches"}) for row in net.history]
     return {**store(state, module), "optimizer": optimizer}, history
 
 
@@ -185,12 +180,8 @@ def _make_net(
     callbacks += copy.deepcopy(list(schedule.callbacks or []))
     if valid is not None:
         # Last, since the callbacks after it would miss the final epoch.
-        callbacks.append(
-            Stopping("valid_error", schedule.n_iter_no_change, load_best=True)
-        )
-    adam = partial(
-        torch.optim.Adam, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda")
-    )
+        callbacks.append(Stopping("valid_error", schedule.n_iter_no_change, load_best=True))
+    adam = partial(torch.optim.Adam, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))
     return Net(
         module,
         criterion,
@@ -213,14 +204,9 @@ def _convert(values: Any) -> Any:
     return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
 
 
-def _restore_optimizer(
-    optimizer: torch.optim.Optimizer, stored: dict[Any, Any]
-) -> None:
+def _restore_optimizer(optimizer: torch.optim.Optimizer, stored: dict[Any, Any]) -> None:
     tensors = {
-        index: {
-            k: torch.tensor(v) if isinstance(v, np.ndarray) else v
-            for k, v in values.items()
-        }
+        index: {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in values.items()}
         for index, values in stored.items()
     }
     optimizer.load_state_dict({**optimizer.state_dict(), "state": tensors})

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, stats
 
 from .._blocks import row_blocks
 from .._cutpoints import Structure
@@ -12,15 +12,17 @@ from .._linear.fit_cumulative import fit_cumulative
 from .._linear.objective import Controls
 from .._linear.rows import ArrayRows, Block, dense, find_centre, gram
 from .._table import Table
-from .._validation import Array, check_size, listing
+from .._validation import Array, check_size
 from ._chi_squared import (
     OVERALL,
     ChiSquared,
     chi_squared_table,
+    overall_test,
     require_maximum_likelihood,
     why_untestable,
 )
-from ._fitted import feature_names, fitted_model, linear_ordinal, training_rows
+from ._fitted import feature_names, fitted_model, linear_ordinal
+from ._rows import training_rows
 
 
 def brant_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Table:
@@ -61,22 +63,21 @@ def brant_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Tabl
     names, reasons = feature_names(model), why_untestable(estimator)
     if len(estimator.scale_features_):
         reasons = ["the model has scale effects: use nominal_test"] * len(reasons)
+    used = np.flatnonzero(~estimator.aliased_)
+    if not all(reasons):
+        rows = rows._replace(X=rows.X[:, used])
+        estimates, covariance, troubles = _binary_fits(estimator, rows)
+        for j, trouble in zip(used, troubles, strict=True):
+            reasons[j] = reasons[j] or trouble
+
+    def test(columns: Array) -> ChiSquared:
+        return _wald(estimates, covariance, 1 + np.searchsorted(used, columns))
+
     tests = [
-        ChiSquared(note=reason) for reason in [*reasons, "no feature can be tested"]
+        ChiSquared(note=reason) if reason else test(np.array([j]))
+        for j, reason in enumerate(reasons)
     ]
-    testable = np.flatnonzero([not reason for reason in reasons])
-    if len(testable):
-        used = np.flatnonzero(~estimator.aliased_)
-        found = _binary_fits(
-            estimator, rows._replace(X=rows.X[:, used]), np.array(names)[used]
-        )
-        at = 1 + np.searchsorted(used, testable)
-        for row, columns in [*zip(testable, at[:, None], strict=True), (-1, at)]:
-            tests[row] = (
-                ChiSquared(note=found)
-                if isinstance(found, str)
-                else _wald(*found, columns)
-            )
+    tests.append(overall_test(tests, test))
     return chi_squared_table(
         "Brant's tests of proportional odds",
         [*names, OVERALL],
@@ -85,22 +86,21 @@ def brant_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Tabl
     )
 
 
-def _binary_fits(
-    estimator: Any, rows: Block, names: Array
-) -> tuple[Array, Array] | str:
-    """Return each cutpoint's estimates and their joint covariance, or why there are none."""
+def _binary_fits(estimator: Any, rows: Block) -> tuple[Array, Array, Array]:
+    """Return the binary estimates, their joint covariance, and each column's trouble."""
     form, none = fitted_model(estimator), np.arange(0)
-    binary = Model(form.link, Structure("flexible", 2), len(names), none, none)
+    binary = Model(form.link, Structure("flexible", 2), rows.X.shape[1], none, none)
     n_cutpoints, centre = form.structure.n_cutpoints, find_centre(rows.X)
     check_size(4.0 * (n_cutpoints * binary.size) ** 2, "Brant's test", "Merge levels.")
-    estimates = []
+    estimates, troubles = [], np.full(binary.n_features, "", dtype=object)
     for k in range(n_cutpoints):
         above = (rows.y > k).astype(int)
+        totals = np.bincount(above, rows.weights)
         with np.errstate(all="ignore"):
             fit = fit_cumulative(
                 ArrayRows(rows.X, above, rows.weights, centre),
                 binary,
-                np.bincount(above, rows.weights),
+                totals,
                 alpha=0,
                 l1_ratio=0,
                 wide=False,
@@ -108,21 +108,23 @@ def _binary_fits(
             )
         label = estimator.order_[estimator._modelled][k]
         if fit.separated is not None:
-            return (
-                f"{listing(names[fit.separated], 3)} separate the labels above {label}"
+            # Only those columns' estimates are infinite, unless nearly all rows are fitted.
+            whole = not len(fit.separated) or fit.solution.loss < 0.1 * stats.entropy(totals)
+            troubles[slice(None) if whole else fit.separated] = (
+                f"the labels above {label} are separated"
             )
         if fit.solution.status != "converged":
-            return f"the binary fit above {label} did not converge"
+            troubles[:] = f"the binary fit above {label} did not converge"
         estimates.append(fit.solution.x)
-    return np.array(estimates), _joint_covariance(
-        binary, np.array(estimates), rows, centre
-    )
+    table = np.array(estimates)
+    return table, _joint_covariance(binary, table, rows, centre), troubles
 
 
-def _joint_covariance(
-    binary: Model, estimates: Array, rows: Block, centre: Array
-) -> Array:
-    """Use that, for j <= k, cov(1[y <= j], 1[y <= k]) = P(y <= j) P(y > k)."""
+def _joint_covariance(binary: Model, estimates: Array, rows: Block, centre: Array) -> Array:
+    """Use that cov(1[y <= j], 1[y <= k]) = P(y <= j) P(y > k), for j the lower curve.
+
+    Brant takes j as the lower cutpoint, which gives no covariance where fits cross.
+    """
     count, size = estimates.shape
     meat = np.zeros((count, size, count, size))
     weights, link = rows.weigh(np.ones(len(rows.y))), binary.link
@@ -135,15 +137,17 @@ def _joint_covariance(
             log_density = link.log_pdf(z)
             # The density over each tail; a row that is certain carries no information.
             over_lower, over_upper = (
-                np.nan_to_num(
-                    np.exp(log_density - link.log_interval(*ends, edge)), posinf=0
-                )
+                np.nan_to_num(np.exp(log_density - link.log_interval(*ends, edge)), posinf=0)
                 for ends in ((z, -edge), (edge, z))
             )
         for k in range(count):
             for j in range(k + 1):
-                block = gram(design, weights[part] * over_upper[j] * over_lower[k])
-                meat[j, :, k] += block
+                shared = np.where(
+                    z[j] <= z[k],
+                    over_upper[j] * over_lower[k],
+                    over_upper[k] * over_lower[j],
+                )
+                meat[j, :, k] += gram(design, weights[part] * shared)
                 meat[k, :, j] = meat[j, :, k]
     bread = linalg.block_diag(*(_inverse(meat[k, :, k]) for k in range(count)))
     return (bread @ meat.reshape(len(bread), -1) @ bread).reshape(meat.shape)
@@ -160,7 +164,5 @@ def _wald(estimates: Array, covariance: Array, columns: Array) -> ChiSquared:
     try:
         precision = _inverse(spread.reshape(len(differences), -1))
     except linalg.LinAlgError:
-        return ChiSquared(
-            note="the binary fits cross, so their covariance is invalid: use nominal_test"
-        )
+        return ChiSquared(note="the binary fits have a singular covariance: use nominal_test")
     return ChiSquared(differences @ precision @ differences, len(differences))

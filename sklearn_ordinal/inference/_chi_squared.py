@@ -1,14 +1,16 @@
 """Tables of chi-squared tests, in which a test that cannot be made gives its reason."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from .._table import Table
+from .._validation import Array
 from ._fitted import is_penalised
 
-OVERALL = "(all features)"
+OVERALL = "(all tested)"
 
 
 class ChiSquared(NamedTuple):
@@ -19,9 +21,7 @@ class ChiSquared(NamedTuple):
     note: str = ""
 
 
-def chi_squared_table(
-    title: str, names: list[str], tests: list[ChiSquared], *notes: str
-) -> Table:
+def chi_squared_table(title: str, names: list[str], tests: list[ChiSquared], *notes: str) -> Table:
     statistics, dfs, reasons = zip(*tests, strict=True)
     columns = {
         "statistic": statistics,
@@ -32,6 +32,12 @@ def chi_squared_table(
     return Table(title, names, columns, notes)
 
 
+def overall_test(tests: list[ChiSquared], test: Callable[[Array], ChiSquared]) -> ChiSquared:
+    """Test together the features that could each be tested."""
+    tested = np.flatnonzero([np.isfinite(each.statistic) for each in tests])
+    return test(tested) if len(tested) else ChiSquared(note="no feature can be tested")
+
+
 def require_maximum_likelihood(estimator: Any) -> None:
     """Raise unless the fit is one that chi-squared tests apply to."""
     if is_penalised(estimator):
@@ -40,16 +46,12 @@ def require_maximum_likelihood(estimator: Any) -> None:
             "with alpha=0, leaving out any columns that separate the labels."
         )
     if not estimator.converged_:
-        raise ValueError(
-            "This test needs a converged fit. Raise max_iter and fit again."
-        )
+        raise ValueError("This test needs a converged fit. Raise max_iter and fit again.")
 
 
 def why_untestable(estimator: Any) -> list[str]:
     """For each feature, give the reason if its proportional odds cannot be tested."""
-    reasons = np.where(estimator.aliased_, "aliased with other columns", "").astype(
-        object
-    )
+    reasons = np.where(estimator.aliased_, "aliased with other columns", "").astype(object)
     reasons[estimator.nominal_features_] = "already has nominal effects"
     if estimator._statistics["structure"] == "fixed":
         reasons[:] = "the cutpoints are fixed"

@@ -14,16 +14,12 @@ from ._chi_squared import (
     OVERALL,
     ChiSquared,
     chi_squared_table,
+    overall_test,
     require_maximum_likelihood,
     why_untestable,
 )
-from ._fitted import (
-    feature_names,
-    fitted_effects,
-    fitted_model,
-    linear_ordinal,
-    training_rows,
-)
+from ._fitted import feature_names, fitted_effects, fitted_model, linear_ordinal
+from ._rows import training_rows
 from ._summary import n_parameters
 
 
@@ -60,9 +56,7 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     df = n_parameters(large) - n_parameters(small)
     statistic = 2 * (large.log_likelihood_ - small.log_likelihood_)
     structures = ["fixed", "equidistant", "symmetric", "flexible"]
-    freedom = [
-        structures.index(each._statistics["structure"]) for each in (small, large)
-    ]
+    freedom = [structures.index(each._statistics["structure"]) for each in (small, large)]
     if not (
         np.array_equal(small.order_, large.order_)
         and totals[0].shape == totals[1].shape
@@ -72,9 +66,7 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     elif small._link != large._link:
         problem = f"their links differ, {small._link!r} and {large._link!r}"
     elif df <= 0:
-        problem = (
-            f"they have {n_parameters(small)} and {n_parameters(large)} parameters"
-        )
+        problem = f"they have {n_parameters(small)} and {n_parameters(large)} parameters"
     elif (
         freedom[0] > freedom[1]
         and fitted_model(small).structure.size > fitted_model(large).structure.size
@@ -84,9 +76,7 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
         problem = "the first fits better"
     else:
         test = ChiSquared(max(statistic, 0), df)
-        return chi_squared_table(
-            "Likelihood-ratio test", ["larger against smaller"], [test]
-        )
+        return chi_squared_table("Likelihood-ratio test", ["larger against smaller"], [test])
     raise ValueError(
         f"The first model is not nested in the second: {problem}. Pass the smaller model "
         "first; compare models that are not nested by AIC."
@@ -97,7 +87,7 @@ def nominal_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Ta
     """Test proportional odds by likelihood ratio, as R's ``ordinal::nominal_test`` does.
 
     The model is refitted with each feature given nominal effects in turn, and then with
-    all of them. :func:`brant_test` asks the same question much faster.
+    all that could be tested. :func:`brant_test` asks the same question much faster.
 
     Parameters
     ----------
@@ -139,10 +129,7 @@ def nominal_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Ta
         ChiSquared(note=reason) if reason else test(np.array([j]))
         for j, reason in enumerate(reasons)
     ]
-    testable = np.flatnonzero([not reason for reason in reasons])
-    tests.append(
-        test(testable) if len(testable) else ChiSquared(note="no feature can be tested")
-    )
+    tests.append(overall_test(tests, test))
     return chi_squared_table(
         "Likelihood-ratio tests of proportional odds",
         [*feature_names(model), OVERALL],
@@ -170,9 +157,7 @@ def _test_nominal(estimator: Any, rows: ArrayRows, larger: Model) -> ChiSquared:
             warm=effects._replace(coef=coef, nominal=by_cutpoint[:, larger.nominal]),
         )
     if fit.separated is not None:
-        return ChiSquared(
-            note="no finite estimate: some level is missing or separated along it"
-        )
+        return ChiSquared(note="no finite estimate: some level is missing or separated along it")
     if fit.solution.status != "converged":
         return ChiSquared(note="the larger model did not converge")
     statistic = 2 * (-fit.solution.loss * rows.total - estimator.log_likelihood_)

@@ -13,21 +13,14 @@ from .._linear.rows import dense
 from .._reach import reach
 from .._table import Table
 from .._validation import Array, check_option, row_weights
-from ._fitted import (
-    chosen_covariance,
-    feature_names,
-    fitted_effects,
-    fitted_model,
-    linear_ordinal,
-    read_features,
-)
+from ._covariance import chosen_covariance
+from ._fitted import feature_names, fitted_effects, fitted_model, linear_ordinal
+from ._rows import read_features
 from ._summary import critical_value, wald_columns
 
 
 def _errors(derivatives: Array, covariance: Array) -> Array:
-    return np.sqrt(
-        np.maximum(((derivatives @ covariance) * derivatives).sum(axis=-1), 0)
-    )
+    return np.sqrt(np.maximum(((derivatives @ covariance) * derivatives).sum(axis=-1), 0))
 
 
 def probability_bands(
@@ -87,9 +80,7 @@ def probability_bands(
         return form.link.cdf(z + sides * _errors(derivatives, matrix))
 
     def at_levels(X: Array) -> list[Array]:
-        found = [
-            row_terms(form, effects, X, np.full(len(X), k)) for k in range(n_levels)
-        ]
+        found = [row_terms(form, effects, X, np.full(len(X), k)) for k in range(n_levels)]
         log_p = np.array([each.terms.log_p for each in found])
         by_log_p = -np.array([each.scores() for each in found])
         bands = []
@@ -101,20 +92,14 @@ def probability_bands(
             by_rest = np.where(shares > 0, shares * by_log_p[others], 0).sum(axis=0)
             margin = sides * _errors(by_log_p[k] - by_rest, matrix)
             log_odds = log_p[k] - log_rest
-            bands.append(
-                special.expit(np.where(np.isinf(log_odds), log_odds, log_odds + margin))
-            )
+            bands.append(special.expit(np.where(np.isinf(log_odds), log_odds, log_odds + margin)))
         return bands
 
     def block(X: Any) -> Array:
         X = dense(X).astype(float)
-        parts = (
-            [at_cutpoint(X, k) for k in range(n_levels - 1)]
-            if cumulative
-            else at_levels(X)
-        )
+        parts = [at_cutpoint(X, k) for k in range(n_levels - 1)] if cumulative else at_levels(X)
         bands = np.transpose(parts, (2, 1, 0))
-        crossed = (np.diff(form.row_cutpoints(effects, X)) <= 0).any(axis=1)
+        crossed: Any = (np.diff(form.row_cutpoints(effects, X)) <= 0).any(axis=1)
         return np.where(crossed[:, None, None] | np.isnan(bands), [[0.0], [1.0]], bands)
 
     bands = stack_blocks(block, read_features(model, X), 4 * form.size * n_levels)
@@ -186,9 +171,7 @@ def marginal_effects(
         block = dense(X[part]).astype(float)
         for k in range(len(effects.cutpoints)):
             with np.errstate(all="ignore"):
-                sums = _slope_sums(
-                    form, effects, block, weights[part] / weights.sum(), k
-                )
+                sums = _slope_sums(form, effects, block, weights[part] / weights.sum(), k)
             slopes[k + 1] += sums[0]
             derivatives[k + 1] += sums[1]
     estimates = np.diff(slopes, axis=0).T

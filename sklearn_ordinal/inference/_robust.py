@@ -11,14 +11,9 @@ from .._labels import distinct, positions, read_labels
 from .._linear.general import row_terms
 from .._linear.rows import dense, gram
 from .._validation import Array
-from ._fitted import (
-    fitted_effects,
-    fitted_model,
-    linear_ordinal,
-    masked,
-    raw_covariance,
-    training_rows,
-)
+from ._covariance import masked, raw_covariance
+from ._fitted import fitted_effects, fitted_model, linear_ordinal
+from ._rows import training_rows
 
 
 def robust_covariance(
@@ -75,11 +70,7 @@ def robust_covariance(
             ).scores()
         # Before squaring, so that a column far from 0 cancels only once.
         influence = scores @ bread
-        total += (
-            gram(influence, weights[part])
-            if members is None
-            else members[:, part] @ influence
-        )
+        total += gram(influence, weights[part]) if members is None else members[:, part] @ influence
     if members is not None:
         total = total.T @ total * len(total) / (len(total) - 1)
     return masked(estimator, total)
@@ -91,9 +82,5 @@ def _members(groups: Any, y: Any, kept: Array, weights: Array) -> Any:
     groups = read_labels(groups, "groups")[0][kept]
     clusters = distinct(groups)
     if len(clusters) < 2:
-        raise ValueError(
-            "groups has one cluster; cluster-robust errors need at least two."
-        )
-    return sparse.csc_array(
-        (weights, (positions(groups, clusters), np.arange(len(kept))))
-    )
+        raise ValueError("groups has one cluster; cluster-robust errors need at least two.")
+    return sparse.csc_array((weights, (positions(groups, clusters), np.arange(len(kept)))))

@@ -1,5 +1,6 @@
 """The table of estimates."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._linear.rows import ArrayRows
 from .._linear.separation import RESCUE_ALPHA
 from .._table import Table
 from .._validation import Array, check_number
+from ._covariance import standard_errors, why_no_covariance
 from ._fitted import (
     estimated_effects,
     feature_names,
@@ -18,8 +20,6 @@ from ._fitted import (
     fitted_model,
     is_penalised,
     linear_ordinal,
-    standard_errors,
-    why_no_covariance,
 )
 
 
@@ -128,14 +128,10 @@ def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summa
     }
     if estimator._link == "logit":
         # With scale effects, the odds ratio of a coefficient differs by row.
-        constant = np.isin(kinds, ["coefficient", "nominal"]) & (
-            not len(estimator.scale_coef_)
-        )
+        constant = np.isin(kinds, ["coefficient", "nominal"]) & (not len(estimator.scale_coef_))
         with np.errstate(over="ignore"):
             ratios = np.exp(estimates)
-        columns["odds_ratio"] = np.where(
-            constant & estimated_effects(estimator), ratios, np.nan
-        )
+        columns["odds_ratio"] = np.where(constant & estimated_effects(estimator), ratios, np.nan)
     columns["note"] = _row_notes(estimator)
 
     structure = estimator._statistics["structure"]
@@ -146,15 +142,11 @@ def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summa
     result.n_parameters = n_parameters(estimator)
     result.log_likelihood = estimator.log_likelihood_
     result.aic = 2 * result.n_parameters - 2 * result.log_likelihood
-    result.bic = (
-        np.log(result.n_samples) * result.n_parameters - 2 * result.log_likelihood
-    )
+    result.bic = np.log(result.n_samples) * result.n_parameters - 2 * result.log_likelihood
     result.lr_statistic = 2 * (result.log_likelihood - _null_log_likelihood(estimator))
     result.lr_df = result.n_parameters - fitted_model(estimator).structure.size
     testable = result.lr_df > 0 and not is_penalised(estimator)
-    result.lr_p = (
-        float(stats.chi2.sf(result.lr_statistic, result.lr_df)) if testable else np.nan
-    )
+    result.lr_p = float(stats.chi2.sf(result.lr_statistic, result.lr_df)) if testable else np.nan
     result.notes = _fit_notes(result) + _error_notes(estimator, covariance)
     return result
 
@@ -166,15 +158,11 @@ def n_parameters(estimator: Any) -> int:
 
 def _terms(estimator: Any, features: list[str]) -> tuple[list[str], Array]:
     levels = estimator.order_[estimator._modelled].tolist()
-    cuts = [f"{low}|{high}" for low, high in zip(levels, levels[1:], strict=False)]
+    cuts = [f"{low}|{high}" for low, high in pairwise(levels)]
     groups = {
         "cutpoint": cuts,
         "coefficient": features,
-        "nominal": [
-            f"{features[j]} at {cut}"
-            for j in estimator.nominal_features_
-            for cut in cuts
-        ],
+        "nominal": [f"{features[j]} at {cut}" for j in estimator.nominal_features_ for cut in cuts],
         "scale": [f"scale: {features[j]}" for j in estimator.scale_features_],
     }
     names = [name for group in groups.values() for name in group]
@@ -185,9 +173,7 @@ def _row_notes(estimator: Any) -> Array:
     model = fitted_model(estimator, free_cutpoints=True)
     aliased = estimator.aliased_
     lasso = estimator._statistics["alpha"] * estimator._statistics["l1_ratio"] > 0
-    is_aliased = model.for_columns(
-        aliased, aliased[model.nominal], aliased[model.scale]
-    )
+    is_aliased = model.for_columns(aliased, aliased[model.nominal], aliased[model.scale])
     notes = np.where(is_aliased | (not lasso), "aliased", "shrunk to 0").astype(object)
     notes[estimated_effects(estimator)] = ""
     notes[model.structure.size + model.nominal] = "see nominal"

@@ -61,11 +61,7 @@ def row_losses(
 def read_mask(rejected: Any, n_rows: int | None = None) -> Array:
     """Return the mask of rejected rows; confidences or labels in its place are an error."""
     mask = np.asarray(rejected)
-    if (
-        mask.ndim != 1
-        or not np.isin(mask, (0, 1)).all()
-        or n_rows not in (None, len(mask))
-    ):
+    if mask.ndim != 1 or not np.isin(mask, (0, 1)).all() or n_rows not in (None, len(mask)):
         raise ValueError(
             "rejected must hold one boolean for each row, as predict_with_reject gives; "
             f"got shape {mask.shape} and dtype {mask.dtype}."

@@ -85,9 +85,7 @@ def accuracy_within(
     >>> accuracy_within([1, 2, 3, 4], [2, 2, 3, 1])
     0.75
     """
-    losses, weights = row_losses(
-        y_true, y_pred, sample_weight, "zero_one", tolerance, order
-    )
+    losses, weights = row_losses(y_true, y_pred, sample_weight, "zero_one", tolerance, order)
     return float(np.average(1 - losses, weights=weights))
 
 

@@ -51,9 +51,7 @@ def reject_report(
     labels = read_labels(y_true)[1] if order is None else check_order(order)
     if labels is None:
         labels = distinct(np.concatenate([truth, guess]))
-    answers = np.where(
-        read_mask(rejected, len(truth)), len(labels), positions(guess, labels)
-    )
+    answers = np.where(read_mask(rejected, len(truth)), len(labels), positions(guess, labels))
     matrix = np.zeros((len(labels) + 1, len(labels) + 1))
     np.add.at(matrix, (positions(truth, labels), answers), weights)
     right = np.append(np.diag(matrix)[:-1], np.trace(matrix))

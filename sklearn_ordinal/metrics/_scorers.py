@@ -45,9 +45,7 @@ class _Kind(NamedTuple):
 
 _KINDS = {
     "neg_mae": _Kind(mean_absolute_rank_error, "labels"),
-    "neg_macro_mae": _Kind(
-        partial(mean_absolute_rank_error, average="macro"), "labels"
-    ),
+    "neg_macro_mae": _Kind(partial(mean_absolute_rank_error, average="macro"), "labels"),
     "qwk": _Kind(quadratic_kappa, "labels"),
     "neg_rps": _Kind(ranked_probability_score, "proba"),
     "neg_aurc": _Kind(aurc, "confidence"),
@@ -99,9 +97,7 @@ class Scorer:
         options = "".join(f", {name}={value!r}" for name, value in self.options.items())
         return f"get_scorer({self.name!r}{options})"
 
-    def __call__(
-        self, estimator: Any, X: Matrix, y_true: Any, sample_weight: Any = None
-    ) -> float:
+    def __call__(self, estimator: Any, X: Matrix, y_true: Any, sample_weight: Any = None) -> float:
         """Score a fitted model; higher is better."""
         kind, options = _KINDS[self.name], dict(self.options)
         if (

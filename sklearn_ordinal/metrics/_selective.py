@@ -91,14 +91,10 @@ def selective_risk(
     return float(np.average(losses, weights=weights))
 
 
-def accumulate(
-    losses: Array, weights: Array, confidence: Any
-) -> tuple[Array, Array, Array]:
+def accumulate(losses: Array, weights: Array, confidence: Any) -> tuple[Array, Array, Array]:
     """Return coverage and loss as shares of all the weight, at each distinct confidence."""
     confidence = column_or_1d(
-        check_array(
-            confidence, ensure_2d=False, dtype=np.float64, input_name="confidence"
-        )
+        check_array(confidence, ensure_2d=False, dtype=np.float64, input_name="confidence")
     )
     check_consistent_length(losses, confidence)
     counted = weights > 0
@@ -108,21 +104,15 @@ def accumulate(
     return covered / covered[-1], lost / covered[-1], -negated
 
 
-def _curve(
-    y_true: Any, y_pred: Any, confidence: Any, *how: Any
-) -> tuple[Array, Array, Array]:
+def _curve(y_true: Any, y_pred: Any, confidence: Any, *how: Any) -> tuple[Array, Array, Array]:
     return accumulate(*row_losses(y_true, y_pred, *how), confidence)
 
 
 def area(covered: Array, lost: Array) -> float:
     """Integrate lost / covered exactly, lost being linear between the points."""
     widths = np.diff(covered)
-    slopes = np.divide(
-        np.diff(lost), widths, out=np.zeros_like(widths), where=widths > 0
-    )
-    return float(
-        lost[-1] + (lost[:-1] - slopes * covered[:-1]) @ np.log1p(widths / covered[:-1])
-    )
+    slopes = np.divide(np.diff(lost), widths, out=np.zeros_like(widths), where=widths > 0)
+    return float(lost[-1] + (lost[:-1] - slopes * covered[:-1]) @ np.log1p(widths / covered[:-1]))
 
 
 def risk_coverage_curve(
@@ -207,9 +197,7 @@ def aurc(
     >>> round(aurc([0, 1, 1, 0], [0, 1, 1, 1], [0.9, 0.8, 0.7, 0.6]), 4)
     0.0342
     """
-    covered, lost, _ = _curve(
-        y_true, y_pred, confidence, sample_weight, loss, tolerance, order
-    )
+    covered, lost, _ = _curve(y_true, y_pred, confidence, sample_weight, loss, tolerance, order)
     return area(covered, lost)
 
 
@@ -254,9 +242,7 @@ def augrc(
     >>> augrc([0, 1, 1, 0], [0, 1, 1, 1], [0.9, 0.8, 0.7, 0.6])
     0.03125
     """
-    covered, lost, _ = _curve(
-        y_true, y_pred, confidence, sample_weight, loss, tolerance, order
-    )
+    covered, lost, _ = _curve(y_true, y_pred, confidence, sample_weight, loss, tolerance, order)
     return float(np.trapezoid(np.append(0, lost), np.append(0, covered)))
 
 
@@ -302,9 +288,7 @@ def risk_at_coverage(
     0.0
     """
     check_number("coverage", coverage, 0, 1)
-    covered, lost, _ = _curve(
-        y_true, y_pred, confidence, sample_weight, loss, tolerance, order
-    )
+    covered, lost, _ = _curve(y_true, y_pred, confidence, sample_weight, loss, tolerance, order)
     coverage = max(coverage, covered[0])
     return float(np.interp(coverage, covered, lost) / coverage)
 
@@ -354,7 +338,5 @@ def coverage_at_risk(
     0.75
     """
     check_number("risk", risk, 0)
-    covered, lost, _ = _curve(
-        y_true, y_pred, confidence, sample_weight, loss, tolerance, order
-    )
+    covered, lost, _ = _curve(y_true, y_pred, confidence, sample_weight, loss, tolerance, order)
     return float(covered[lost <= risk * covered * (1 + 1e-12)].max(initial=0))

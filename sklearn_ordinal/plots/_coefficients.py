@@ -97,6 +97,4 @@ class CoefficientDisplay:
         CoefficientDisplay
             The display.
         """
-        return cls(summary(estimator, level=level, covariance=covariance)).plot(
-            **plot_kw
-        )
+        return cls(summary(estimator, level=level, covariance=covariance)).plot(**plot_kw)

@@ -89,21 +89,15 @@ class CutpointDisplay:
         if ax is None:
             _, ax = plt.subplots(2, sharex=True, layout="constrained", figsize=(7, 5.5))
         if np.shape(ax) != (2,):
-            raise ValueError(
-                f"ax must be a pair of Axes, as from plt.subplots(2); got {ax!r}."
-            )
+            raise ValueError(f"ax must be a pair of Axes, as from plt.subplots(2); got {ax!r}.")
         top, bottom = ax
         finite = self.cutpoints[np.isfinite(self.cutpoints)]
         # A wild row would squeeze all the others into a line.
-        span = np.concatenate(
-            [np.quantile(self.latent, [0.002, 0.998], method="nearest"), finite]
-        )
+        span = np.concatenate([np.quantile(self.latent, [0.002, 0.998], method="nearest"), finite])
         margin = 0.08 * np.ptp(span) or 1.0
         grid = np.linspace(span.min() - margin, span.max() + margin, 400)
         colors = plt.get_cmap(cmap)(np.linspace(0, 0.9, len(self.order)))
-        heights = self.ranks + np.random.default_rng(0).uniform(
-            -0.3, 0.3, len(self.ranks)
-        )
+        heights = self.ranks + np.random.default_rng(0).uniform(-0.3, 0.3, len(self.ranks))
         alpha = float(np.clip(15 / np.sqrt(len(heights)), 0.05, 0.8))
         self.points_, self.lines_ = [], []
         for rank, proba in enumerate(self._probabilities(grid).T):
@@ -118,9 +112,7 @@ class CutpointDisplay:
                     linewidths=0,
                 )
             )
-            self.lines_ += bottom.plot(
-                grid, proba, color=color, label=str(self.order[rank])
-            )
+            self.lines_ += bottom.plot(grid, proba, color=color, label=str(self.order[rank]))
         self.cutpoint_lines_ = [
             panel.axvline(cutpoint, color="grey", linestyle="--", linewidth=0.8)
             for panel in ax

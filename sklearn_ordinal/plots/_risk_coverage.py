@@ -79,9 +79,7 @@ class RiskCoverageDisplay:
         if ax is None:
             _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")
         label = (
-            f"AURC {self.aurc:.3g}"
-            if self.name is None
-            else f"{self.name} (AURC {self.aurc:.3g})"
+            f"AURC {self.aurc:.3g}" if self.name is None else f"{self.name} (AURC {self.aurc:.3g})"
         )
         (self.line_,) = ax.plot(self.coverage, self.risk, **{"label": label, **line_kw})
         color, taken = self.line_.get_color(), ax.get_legend_handles_labels()[1]
@@ -91,9 +89,7 @@ class RiskCoverageDisplay:
 
         self.best_line_ = self.chosen_point_ = None
         if plot_best and self.best is not None:
-            (self.best_line_,) = ax.plot(
-                *self.best, ":", color=color, label=once("best possible")
-            )
+            (self.best_line_,) = ax.plot(*self.best, ":", color=color, label=once("best possible"))
         if self.chosen is not None:
             (self.chosen_point_,) = ax.plot(
                 *self.chosen,
@@ -147,9 +143,7 @@ class RiskCoverageDisplay:
         RiskCoverageDisplay
             The display.
         """
-        losses, weights = row_losses(
-            y_true, y_pred, sample_weight, loss, tolerance, order
-        )
+        losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
         covered, lost, _ = accumulate(losses, weights, confidence)
         ideal = accumulate(losses, weights, -losses)
         grid = np.union1d(np.linspace(0, 1, 201)[1:], ideal[0])
@@ -161,13 +155,11 @@ class RiskCoverageDisplay:
         if rejected is not None:
             kept = weights * ~read_mask(rejected, len(losses))
             chosen = (
-                (kept.sum() / weights.sum(), kept @ losses / kept.sum())
-                if kept.any()
-                else None
+                (kept.sum() / weights.sum(), kept @ losses / kept.sum()) if kept.any() else None
             )
-        return cls(
-            coverage=covered, risk=lost / covered, best=best, chosen=chosen, name=name
-        ).plot(**plot_kw)
+        return cls(coverage=covered, risk=lost / covered, best=best, chosen=chosen, name=name).plot(
+            **plot_kw
+        )
 
     @classmethod
     def from_estimator(
@@ -213,9 +205,7 @@ class RiskCoverageDisplay:
             rejected=rejected if hasattr(final, "predict_with_reject") else None,
             loss=loss,
             tolerance=tolerance,
-            order=model_order(estimator, y, order)
-            if tolerance or loss == "absolute"
-            else None,
+            order=model_order(estimator, y, order) if tolerance or loss == "absolute" else None,
             sample_weight=sample_weight,
             name=type(final).__name__ if name is None else name,
             **plot_kw,

@@ -95,14 +95,10 @@ RECODING = {
         model, X, labels, cv=FOLDS, method="predict_proba"
     ),
     "calibration": fitted(lambda m: CalibratedClassifierCV(m, cv=FOLDS)),
-    "pooled calibration": fitted(
-        lambda m: CalibratedClassifierCV(m, cv=FOLDS, ensemble=False)
-    ),
+    "pooled calibration": fitted(lambda m: CalibratedClassifierCV(m, cv=FOLDS, ensemble=False)),
     "voting": fitted(lambda m: VotingClassifier([("a", m)], voting="soft")),
     "stacking": fitted(
-        lambda m: StackingClassifier(
-            [("a", m)], LogisticRegression(tol=1e-10), cv=FOLDS
-        )
+        lambda m: StackingClassifier([("a", m)], LogisticRegression(tol=1e-10), cv=FOLDS)
     ),
     "bagging": fitted(lambda m: BaggingClassifier(m, 2, random_state=0)),
 }
@@ -113,16 +109,17 @@ def test_meta_estimators_treat_strings_as_ranks(make_ordinal, name):
     expected = RECODING[name](make_ordinal(class_weight={0: 2}), y)[:, SORTED]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "y holds the codes", LabelOrderWarning)
-        found = RECODING[name](
-            make_ordinal(order=WORDS, class_weight={"poor": 2}), NAMES
-        )
+        found = RECODING[name](make_ordinal(order=WORDS, class_weight={"poor": 2}), NAMES)
     assert_allclose(found, expected, atol=1e-5)
 
 
 def test_codes_warn_only_where_they_are_not_the_ranks():
-    assert LinearOrdinalLogitClassifier(order=[1, 2, 3, 4]).fit(
-        X, y
-    ).order_.tolist() == [0, 1, 2, 3]
+    assert LinearOrdinalLogitClassifier(order=[1, 2, 3, 4]).fit(X, y).order_.tolist() == [
+        0,
+        1,
+        2,
+        3,
+    ]
     with pytest.warns(LabelOrderWarning, match="encoded y as ranks yourself"):
         assert LinearOrdinalLogitClassifier(order=WORDS).fit(X, y).order_.tolist() == [
             3,
@@ -135,9 +132,7 @@ def test_codes_warn_only_where_they_are_not_the_ranks():
 def test_partial_dependence(make_ordinal):
     def curve(model, target):
         return (
-            PartialDependenceDisplay.from_estimator(
-                model, X, [0], target=target, grid_resolution=5
-            )
+            PartialDependenceDisplay.from_estimator(model, X, [0], target=target, grid_resolution=5)
             .lines_[0, 0]
             .get_ydata()
         )
@@ -157,9 +152,7 @@ def test_every_wrong_parameter_is_named_with_its_value(estimator, value):
 
 
 def test_errors_list_the_values_allowed():
-    with pytest.raises(
-        ValueError, match="link must be one of 'logit', 'probit', 'cloglog'"
-    ):
+    with pytest.raises(ValueError, match="link must be one of 'logit', 'probit', 'cloglog'"):
         LinearOrdinalLogitClassifier(link="logistic").fit(X, y)
     with pytest.raises(ValueError, match=r"'auto' or a number in \(1, inf\); got 1"):
         LinearAbstainingClassifier(payoff=1).fit(X, y)
@@ -173,9 +166,7 @@ def test_rejection(make):
     assert_array_equal(labels, model.predict(X))
     assert_array_equal(rejected, confidence < 0.35)
     assert not model.predict_with_reject(X, confidence[0]).rejected[0]
-    with pytest.raises(
-        ValueError, match=r"threshold must be a number in \[0, 1\]; got 90"
-    ):
+    with pytest.raises(ValueError, match=r"threshold must be a number in \[0, 1\]; got 90"):
         model.predict_with_reject(X, 90)
 
 
@@ -191,21 +182,15 @@ def test_ordinal_methods_agree_with_the_formula(make_ordinal, link):
     from sklearn_ordinal._links import LINKS as NOISES
 
     model = make_ordinal(link=link, decision="median", tolerance=1).fit(X, y)
-    z = (model.cutpoints_ - model.predict_latent(X)[:, None]) / model.predict_scale(X)[
-        :, None
-    ]
+    z = (model.cutpoints_ - model.predict_latent(X)[:, None]) / model.predict_scale(X)[:, None]
     proba, cdf, labels = model.predict_proba(X), NOISES[link].cdf(z), model.predict(X)
     assert_allclose(model.predict_cumulative_proba(X), cdf)
     assert_allclose(proba.cumsum(axis=1)[:, :-1], cdf, atol=1e-12)
     distances = np.abs(np.subtract.outer(np.arange(4), np.arange(4)))
     assert_array_equal(labels, (proba @ distances).argmin(axis=1))
-    assert_allclose(
-        model.predict_confidence(X), (proba * (distances[labels] <= 1)).sum(axis=1)
-    )
+    assert_allclose(model.predict_confidence(X), (proba * (distances[labels] <= 1)).sum(axis=1))
     model.set_params(confidence="distance", link="ignored until the next fit")
-    assert_allclose(
-        model.predict_confidence(X), 1 - (proba * distances[labels]).sum(axis=1) / 3
-    )
+    assert_allclose(model.predict_confidence(X), 1 - (proba * distances[labels]).sum(axis=1) / 3)
     assert_array_equal(
         model.predict_interval(X, 0.6).T, [(cdf < q).sum(axis=1) for q in (0.2, 0.8)]
     )
@@ -213,9 +198,7 @@ def test_ordinal_methods_agree_with_the_formula(make_ordinal, link):
 
 @pytest.mark.parametrize("cutpoints", ["flexible", "equidistant", "symmetric"])
 def test_cutpoints_have_their_structure(make_ordinal, cutpoints):
-    gaps = np.diff(
-        make_ordinal(cutpoints=cutpoints).fit(*simulate(n_levels=6)).cutpoints_
-    )
+    gaps = np.diff(make_ordinal(cutpoints=cutpoints).fit(*simulate(n_levels=6)).cutpoints_)
     assert gaps.min() > 0
     assert np.allclose(gaps, gaps[::-1]) == (cutpoints != "flexible")
     assert np.allclose(gaps, gaps[0]) == (cutpoints == "equidistant")

@@ -44,8 +44,7 @@ def client():
 
 def arrays(*columns):
     return [
-        da.from_array(column, (CHUNKS, *(2,) * (column.ndim - 1))).persist()
-        for column in columns
+        da.from_array(column, (CHUNKS, *(2,) * (column.ndim - 1))).persist() for column in columns
     ]
 
 
@@ -78,9 +77,7 @@ def test_frames_keep_names_and_label_order(client):
     expected = LinearOrdinalLogitClassifier(**options).fit(frame[list("abc")], frame.y)
     assert model.order_.tolist() == WORDS
     assert model.summary().index == expected.summary().index
-    assert_allclose(
-        model.summary()["estimate"], expected.summary()["estimate"], rtol=1e-6
-    )
+    assert_allclose(model.summary()["estimate"], expected.summary()["estimate"], rtol=1e-6)
     assert_allclose(model.standard_errors_, expected.standard_errors_, rtol=1e-4)
     assert_array_equal(
         model.predict(lazy[list("abc")]).compute(), expected.predict(frame[list("abc")])
@@ -114,6 +111,4 @@ def test_a_worker_lost_in_mid_fit(client, monkeypatch):
     model = LinearOrdinalLogitClassifier().fit(*arrays(X, y))
     assert len(passes) > 3
     assert victim not in client.run(os.getpid).values()
-    assert_allclose(
-        model.coef_, LinearOrdinalLogitClassifier().fit(X, y).coef_, atol=1e-6
-    )
+    assert_allclose(model.coef_, LinearOrdinalLogitClassifier().fit(X, y).coef_, atol=1e-6)

@@ -47,9 +47,7 @@ SAME_TABLE = {
     "csc_array": sparse.csc_array,
     "coo_array": sparse.coo_array,
     "duplicate entries": with_duplicate_entries,
-    "pandas": lambda X: pd.DataFrame(
-        X, columns=list("abc"), index=np.arange(len(X))[::-1]
-    ),
+    "pandas": lambda X: pd.DataFrame(X, columns=list("abc"), index=np.arange(len(X))[::-1]),
     "nullable": lambda X: pd.DataFrame(X, columns=list("abc"), dtype="Float64"),
     "polars": lambda X: pl.DataFrame(X, schema=list("abc")),
 }
@@ -86,9 +84,7 @@ REDUNDANT = {
 def test_redundant_columns_change_no_linear_fit(make_linear, name, container):
     redundant, clean = map(container, REDUNDANT[name])
     found = make_linear(alpha=0).fit(redundant, y).predict_proba(redundant)
-    assert_allclose(
-        found, make_linear(alpha=0).fit(clean, y).predict_proba(clean), atol=1e-5
-    )
+    assert_allclose(found, make_linear(alpha=0).fit(clean, y).predict_proba(clean), atol=1e-5)
 
 
 def held_out_loss(make, X_train, X_test):
@@ -114,9 +110,7 @@ def test_a_sentinel_costs_a_net_no_quality(make_net):
 def test_a_harmless_sentinel_costs_a_linear_model_nothing(make_linear, alpha):
     wild = np.vstack([X, [9999, 0, 0]])
     found = make_linear(alpha=alpha).fit(wild, np.append(y, 3)).predict_proba(X)
-    assert_allclose(
-        found, make_linear(alpha=alpha).fit(X, y).predict_proba(X), atol=1e-3
-    )
+    assert_allclose(found, make_linear(alpha=alpha).fit(X, y).predict_proba(X), atol=1e-3)
 
 
 EXTREMES = np.array(
@@ -151,9 +145,7 @@ def test_any_finite_row_gets_probabilities_under_each_link(make_ordinal, link):
 
 @pytest.mark.parametrize("link", LINKS)
 def test_any_finite_row_gets_probabilities_with_scale_effects(link):
-    check_extremes(
-        LinearOrdinalLogitClassifier(link=link, scale_features="all").fit(X, y), 0
-    )
+    check_extremes(LinearOrdinalLogitClassifier(link=link, scale_features="all").fit(X, y), 0)
 
 
 def peak_bytes(function):
@@ -166,14 +158,10 @@ def peak_bytes(function):
 
 def test_sparse_features_are_never_densified_whole(make):
     rng = np.random.default_rng(0)
-    wide = sparse.random_array(
-        (12_000, 1500), density=0.002, format="csr", random_state=rng
-    )
+    wide = sparse.random_array((12_000, 1500), density=0.002, format="csr", random_state=rng)
     options = {"alpha": 1e-2} if "alpha" in make().get_params() else {"max_epochs": 1}
     make().fit(X, y)  # so that importing torch does not count
-    peak = peak_bytes(
-        lambda: make(**options).fit(wide, rng.integers(3, size=12_000)).predict(wide)
-    )
+    peak = peak_bytes(lambda: make(**options).fit(wide, rng.integers(3, size=12_000)).predict(wide))
     assert peak < 0.2 * 8 * np.prod(wide.shape)
 
 
@@ -187,10 +175,7 @@ def test_a_million_rows_are_predicted_in_bounded_memory(make):
 def test_a_linear_fit_does_not_copy_its_features(dtype):
     big, labels = simulate(600_000, 50)
     big = big.astype(dtype)
-    assert (
-        peak_bytes(lambda: LinearOrdinalLogitClassifier().fit(big, labels))
-        < 0.25 * big.nbytes
-    )
+    assert peak_bytes(lambda: LinearOrdinalLogitClassifier().fit(big, labels)) < 0.25 * big.nbytes
 
 
 @pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), (np.inf, "infinity")])
@@ -213,9 +198,7 @@ def test_missing_and_infinite_features(make, value, message):
     ],
 )
 def test_text_columns(make, table):
-    with pytest.raises(
-        ValueError, match=r"text in the columns \[.*(town'|1)\].*OneHotEncoder"
-    ):
+    with pytest.raises(ValueError, match=r"text in the columns \[.*(town'|1)\].*OneHotEncoder"):
         make().fit(table, y)
 
 

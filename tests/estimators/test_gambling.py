@@ -28,9 +28,7 @@ def test_constant_features_give_kellys_bets(make, atol):
     model = make(payoff=1.5, likelihood_weight=0).fit(X, y)
     assert_allclose(model.predict_bets(X[:1]), [[0.7, 0, 0.3]], atol=atol)
     assert_allclose(model.predict_proba(X[:1]), [[0.9, 0.1]], atol=atol)
-    assert_allclose(
-        model.set_params(confidence="kelly").predict_confidence(X[:1]), 0.9, atol=atol
-    )
+    assert_allclose(model.set_params(confidence="kelly").predict_confidence(X[:1]), 0.9, atol=atol)
     assert_allclose(
         model.set_params(confidence="reservation").predict_confidence(X[:1]),
         0.7,
@@ -42,9 +40,7 @@ def test_constant_features_give_kellys_bets(make, atol):
 @pytest.mark.parametrize("payoff", [1.9, 2.5, 3.5])
 def test_probabilities_are_the_shares_although_bets_are_not(payoff, weight):
     X, y = np.ones((100, 1)), np.repeat([0, 1, 2, 3], [60, 25, 10, 5])
-    model = LinearAbstainingClassifier(payoff=payoff, likelihood_weight=weight).fit(
-        X, y
-    )
+    model = LinearAbstainingClassifier(payoff=payoff, likelihood_weight=weight).fit(X, y)
     assert_allclose(model.predict_proba(X[:1]), [[0.6, 0.25, 0.1, 0.05]], atol=1e-6)
     assert model.predict_bets(X[:1]).sum() == pytest.approx(1)
 
@@ -56,8 +52,7 @@ def test_a_lower_payoff_reserves_more(kind):
     X, y = simulate(600)
     options = {} if kind is LinearAbstainingClassifier else {**QUICK, "max_epochs": 40}
     reserved = [
-        kind(payoff=o, **options).fit(X, y).predict_bets(X)[:, -1].mean()
-        for o in (1.5, 2.5, 3.8)
+        kind(payoff=o, **options).fit(X, y).predict_bets(X)[:, -1].mean() for o in (1.5, 2.5, 3.8)
     ]
     assert np.diff(reserved).max() < -0.1
 
@@ -70,17 +65,11 @@ def test_a_payoff_above_the_number_of_classes_warns(make_abstaining):
 def test_an_ordinal_net_bets_only_with_a_payoff():
     X, y = simulate()
     assert not hasattr(OrdinalLogitClassifier(**QUICK).fit(X, y), "predict_bets")
-    with pytest.raises(
-        ValueError, match="confidence must be one of 'probability', 'distance';"
-    ):
+    with pytest.raises(ValueError, match="confidence must be one of 'probability', 'distance';"):
         OrdinalLogitClassifier(confidence="kelly").fit(X, y)
-    model = OrdinalLogitClassifier(
-        payoff="auto", confidence="reservation", **QUICK
-    ).fit(X, y)
+    model = OrdinalLogitClassifier(payoff="auto", confidence="reservation", **QUICK).fit(X, y)
     staked = model.predict_confidence(X)[:, None]
-    assert_allclose(
-        model.predict_bets(X), np.hstack([staked * model.predict_proba(X), 1 - staked])
-    )
+    assert_allclose(model.predict_bets(X), np.hstack([staked * model.predict_proba(X), 1 - staked]))
 
 
 def test_the_default_net_on_digits():

@@ -77,12 +77,8 @@ def test_the_promise_holds_and_answers_most_of_what_it_could():
 
 def test_coverage_holds_on_new_rows_and_its_bound_is_clopper_pearsons():
     rng = np.random.default_rng(0)
-    models = [
-        tuned(coverage=0.8).fit(*draw(rng, 49, lambda c: 0.3)) for _ in range(300)
-    ]
-    assert np.mean([1 - model.threshold_ for model in models]) == pytest.approx(
-        0.8, abs=0.01
-    )
+    models = [tuned(coverage=0.8).fit(*draw(rng, 49, lambda c: 0.3)) for _ in range(300)]
+    assert np.mean([1 - model.threshold_ for model in models]) == pytest.approx(0.8, abs=0.01)
     errors = round(40 * models[0].risk_)
     assert models[0].coverage_ == 40 / 49
     assert stats.binom.cdf(errors, 39, models[0].risk_bound_) == pytest.approx(0.05)
@@ -94,9 +90,7 @@ def test_a_failed_certificate_rejects_all_and_its_advice_works():
     X, y = draw(rng, 100_000, lambda c: 0.01)
     model = tuned(max_risk=0.02).fit(X, y)
     assert (model.coverage_, model.risk_bound_) == (1, 0.02)
-    with pytest.warns(
-        CertificationWarning, match="every row will be rejected"
-    ) as caught:
+    with pytest.warns(CertificationWarning, match="every row will be rejected") as caught:
         model.fit(X[:400], y[:400])
     assert model.predict_with_reject(np.array([[1.0, 0]])).rejected.all()
     assert_array_equal(
@@ -133,16 +127,14 @@ def test_tolerance_on_a_mixed_table(foreign):
     X, y = simulate(6000)
     frame = pd.DataFrame(X, columns=list("abc")).assign(town=["Oslo", "Rome"] * 3000)
     labels = pd.Series(pd.Categorical(WORDS[y], WORDS, ordered=True))
-    encoder = make_column_transformer(
-        (OneHotEncoder(), ["town"]), remainder="passthrough"
-    )
+    encoder = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough")
     inner = make_pipeline(
         encoder,
         LogisticRegression() if foreign else LinearOrdinalLogitClassifier(tolerance=1),
     )
-    model = TunedRejectClassifier(
-        inner, max_risk=0.06, tolerance=1, cv=0.5, random_state=0
-    ).fit(frame[:4000], labels[:4000])
+    model = TunedRejectClassifier(inner, max_risk=0.06, tolerance=1, cv=0.5, random_state=0).fit(
+        frame[:4000], labels[:4000]
+    )
     assert model.order_.tolist() == WORDS.tolist()
     found, rejected = predict_with_reject(model, frame[4000:])
     off = np.abs(pd.Categorical(found, WORDS).codes - y[4000:])[~rejected]
@@ -152,9 +144,7 @@ def test_tolerance_on_a_mixed_table(foreign):
 def test_refitting_the_frozen_original_leaves_the_certificate_intact():
     X, y = simulate(2000)
     inner = LogisticRegression().fit(X[:500], y[:500])
-    model = TunedRejectClassifier(FrozenEstimator(inner), coverage=0.5).fit(
-        X[500:], y[500:]
-    )
+    model = TunedRejectClassifier(FrozenEstimator(inner), coverage=0.5).fit(X[500:], y[500:])
     before = model.predict_with_reject(X)
     inner.fit(-X, y)
     assert_array_equal(model.predict_with_reject(X), before)
@@ -167,14 +157,10 @@ def test_groups_stay_together_and_weights_follow_their_rows(cv, routing):
     groups = np.arange(120) // 10
     with config_context(enable_metadata_routing=routing):
         inner = Given().set_fit_request(sample_weight=True) if routing else Given()
-        model = TunedRejectClassifier(inner, cv=cv).fit(
-            X, y, groups=groups, sample_weight=X[:, 0]
-        )
+        model = TunedRejectClassifier(inner, cv=cv).fit(X, y, groups=groups, sample_weight=X[:, 0])
         if routing:
             assert np.isfinite(
-                cross_validate(model, X, y, params={"groups": groups}, cv=2)[
-                    "test_score"
-                ]
+                cross_validate(model, X, y, params={"groups": groups}, cv=2)["test_score"]
             ).all()
     seen, weights = model.estimator_.seen_
     assert set(np.bincount(groups, np.isin(X[:, 0], seen[:, 0]))) == {0, 10}
@@ -211,9 +197,7 @@ def test_conformal_intervals_cover_under_a_wrong_model(level):
 
 def test_too_few_rows_for_a_level_give_the_whole_range():
     X, y = simulate(200)
-    model = ConformalOrdinalClassifier(
-        LinearOrdinalLogitClassifier(), random_state=0
-    ).fit(X, y)
+    model = ConformalOrdinalClassifier(LinearOrdinalLogitClassifier(), random_state=0).fit(X, y)
     with pytest.warns(CertificationWarning, match="at least 99 held-out rows"):
         assert (model.predict_interval(X, 0.99) == [0, 3]).all()
     with warnings.catch_warnings(action="error"):

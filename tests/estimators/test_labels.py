@@ -47,9 +47,7 @@ def test_ordered_labels_give_the_fit_of_their_ranks(make_ordinal, name):
     model, clean = make_ordinal().fit(X, labels), make_ordinal().fit(X, y)
     assert model.order_.tolist() == levels
     assert model.classes_.tolist() == sorted(levels)
-    assert_allclose(
-        model.predict_proba(X), clean.predict_proba(X)[:, np.argsort(levels)]
-    )
+    assert_allclose(model.predict_proba(X), clean.predict_proba(X)[:, np.argsort(levels)])
     assert model.predict(X).tolist() == [levels[rank] for rank in clean.predict(X)]
     assert model.score(X, labels) == clean.score(X, y)
 
@@ -97,10 +95,7 @@ def test_a_class_with_a_single_row(make):
 def test_two_hundred_levels(make):
     many, _ = simulate(1000)
     labels = (
-        np.argsort(
-            np.argsort(many[:, 0] + np.random.default_rng(1).logistic(size=1000) / 4)
-        )
-        // 5
+        np.argsort(np.argsort(many[:, 0] + np.random.default_rng(1).logistic(size=1000) / 4)) // 5
     )
     options = {"max_epochs": 20} if "lr" in make().get_params() else {}
     model = make(**options).fit(many, labels)
@@ -130,9 +125,7 @@ def test_lookalikes(make_ordinal, make_abstaining):
     with pytest.warns(LabelWarning, match=r"\['A ', 'a'\].*separate classes"):
         assert len(make_abstaining().fit(X, labels).classes_) == 4
     for order in (None, ["a", "b", "c"]):
-        with pytest.raises(
-            ValueError, match=r"case or surrounding spaces: \[\['A ', 'a'\]\]"
-        ):
+        with pytest.raises(ValueError, match=r"case or surrounding spaces: \[\['A ', 'a'\]\]"):
             make_ordinal(order=order).fit(X, labels)
     assert make_ordinal(order=levels).fit(X, labels).order_.tolist() == levels
 
@@ -230,10 +223,10 @@ def test_bad_orders(make_ordinal, options, message):
 def test_an_id_column_is_refused_at_once(make):
     rows, ids = np.zeros((2_000_000, 1)), np.arange(2_000_000)
     if make is LinearOrdinalLogitClassifier:
-        with pytest.raises(MemoryError, match="GiB.*ID column"):
+        with pytest.raises(MemoryError, match=r"GiB.*ID column"):
             make(cutpoints="symmetric").fit(rows, ids)
     else:
-        with pytest.raises(ValueError, match="at most 2,000.*ID column"):
+        with pytest.raises(ValueError, match=r"at most 2,000.*ID column"):
             make().fit(rows, ids)
 
 
@@ -281,7 +274,5 @@ def test_the_weights_unit_and_container_change_nothing(make, weights):
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 3.0, 2: 0.5}])
 def test_class_weight_equals_row_weights(make, class_weight):
     by_row = make().fit(X, y, compute_sample_weight(class_weight, y)).predict_proba(X)
-    assert_allclose(
-        make(class_weight=class_weight).fit(X, y).predict_proba(X), by_row, atol=1e-6
-    )
+    assert_allclose(make(class_weight=class_weight).fit(X, y).predict_proba(X), by_row, atol=1e-6)
     assert np.abs(by_row - make().fit(X, y).predict_proba(X)).max() > 1e-3

@@ -98,10 +98,7 @@ import pickle, sys, joblib
 for X, models, expected in pickle.load(open(sys.argv[1], "rb")), joblib.load(sys.argv[2], "r"):
     print(*((m.predict_proba(X) == p).all() for m, p in zip(models, expected)))
 """
-    assert (
-        run_python(code, tmp_path / "pickle", tmp_path / "joblib").split()
-        == ["True"] * 8
-    )
+    assert run_python(code, tmp_path / "pickle", tmp_path / "joblib").split() == ["True"] * 8
 
 
 def named_in(model):
@@ -122,9 +119,7 @@ def test_a_pickle_names_only_public_classes(make):
         models.append(make().partial_fit(X, y))
     public = {f"sklearn_ordinal {name}" for name in sklearn_ordinal.__all__}
     assert {
-        name
-        for name in named_in(models) - public
-        if not name.startswith(("numpy", "builtins"))
+        name for name in named_in(models) - public if not name.startswith(("numpy", "builtins"))
     } == set()
 
 

@@ -34,9 +34,7 @@ X, y = simulate(500)
 
 def test_intervals_cover_and_tests_keep_their_level():
     truth, row = np.array([-1.5, 0, 1.5, 1.5, -1]), np.array([[0.5, -0.5]])
-    true_proba = np.diff(
-        stats.logistic.cdf(truth[:3] - row @ truth[3:]), prepend=0, append=1
-    )
+    true_proba = np.diff(stats.logistic.cdf(truth[:3] - row @ truth[3:]), prepend=0, append=1)
     covered, rejected = [], []
     for seed in range(800):
         X, y = simulate(500, 2, seed=seed)
@@ -48,9 +46,7 @@ def test_intervals_cover_and_tests_keep_their_level():
                 *((lower < true_proba) & (true_proba < upper))[0],
             ]
         )
-        rejected.append(
-            [test(model, X, y)["p"][-1] < 0.05 for test in (brant_test, nominal_test)]
-        )
+        rejected.append([test(model, X, y)["p"][-1] < 0.05 for test in (brant_test, nominal_test)])
     assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.02)
     assert_allclose(np.mean(rejected, axis=0), 0.05, atol=0.02)
 
@@ -64,9 +60,7 @@ def test_both_tests_find_the_guilty_feature_and_agree(link):
         "probit": rng.normal,
         "cloglog": lambda size: -rng.gumbel(size=size),
     }[link](size=20_000)
-    y = (
-        (0.5 * X[:, :1] + noise[:, None]) > [-1, 0, 1] + X[:, 1:] * [0.1, 0, -0.1]
-    ).sum(axis=1)
+    y = ((0.5 * X[:, :1] + noise[:, None]) > [-1, 0, 1] + X[:, 1:] * [0.1, 0, -0.1]).sum(axis=1)
     model = Model(link=link).fit(X, y)
     wald, ratio = brant_test(model, X, y), nominal_test(model, X, y)
     assert wald["p"][1] < 1e-4 < 0.01 < wald["p"][0]
@@ -105,12 +99,8 @@ def test_a_timestamp_changes_no_inference():
         for m, Z in [(near, X), (model, far)]
     ]
     assert_allclose(*robust, rtol=1e-4)
-    assert_allclose(
-        probability_bands(model, far), probability_bands(near, X), rtol=1e-4
-    )
-    assert_allclose(
-        brant_test(model, far, y)["p"], brant_test(near, X, y)["p"], rtol=1e-5
-    )
+    assert_allclose(probability_bands(model, far), probability_bands(near, X), rtol=1e-4)
+    assert_allclose(brant_test(model, far, y)["p"], brant_test(near, X, y)["p"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -136,15 +126,11 @@ def test_effects_and_bands_equal_numerical_derivatives(options):
             lambda change: function(moved(change)), np.zeros(len(model.covariance_))
         )
         return np.sqrt(
-            ((derivatives @ np.nan_to_num(model.covariance_)) * derivatives).sum(
-                axis=-1
-            )
+            ((derivatives @ np.nan_to_num(model.covariance_)) * derivatives).sum(axis=-1)
         )
 
     table = marginal_effects(model, rows)
-    slopes = jacobian(
-        lambda shift: model.predict_proba(rows + shift).mean(axis=0), np.zeros(3)
-    )
+    slopes = jacobian(lambda shift: model.predict_proba(rows + shift).mean(axis=0), np.zeros(3))
     assert_allclose(table["estimate"], slopes.T.ravel(), atol=1e-8)
     assert_allclose(
         table["std_error"],
@@ -155,9 +141,7 @@ def test_effects_and_bands_equal_numerical_derivatives(options):
     lower, upper = noise.ppf(probability_bands(model, rows, level=0.9, cumulative=True))
     assert_allclose(
         upper - lower,
-        2
-        * stats.norm.ppf(0.95)
-        * errors(lambda m: noise.ppf(m.predict_cumulative_proba(rows))),
+        2 * stats.norm.ppf(0.95) * errors(lambda m: noise.ppf(m.predict_cumulative_proba(rows))),
         rtol=1e-5,
     )
 
@@ -165,9 +149,7 @@ def test_effects_and_bands_equal_numerical_derivatives(options):
 def test_bands_stay_in_range_and_follow_classes():
     order = ["d", "unseen", "a", "c", "b"]
     with pytest.warns(LabelWarning):
-        model = Model(order=order, link="cloglog").fit(
-            X, np.array(["d", "a", "c", "b"])[y]
-        )
+        model = Model(order=order, link="cloglog").fit(X, np.array(["d", "a", "c", "b"])[y])
     rows = np.vstack([X[:5], 1e3 * X[:5]])
     for cumulative, proba in [
         (False, model.predict_proba(rows)),
@@ -175,10 +157,7 @@ def test_bands_stay_in_range_and_follow_classes():
     ]:
         lower, upper = probability_bands(model, rows, cumulative=cumulative)
         assert (
-            (lower >= 0)
-            & (lower <= proba + 1e-12)
-            & (proba <= upper + 1e-12)
-            & (upper <= 1)
+            (lower >= 0) & (lower <= proba + 1e-12) & (proba <= upper + 1e-12) & (upper <= 1)
         ).all()
     assert model.summary().index[:3] == ["d|a", "a|c", "c|b"]
 
@@ -229,6 +208,7 @@ def test_a_test_that_cannot_be_made_gives_its_reason(test):
     table = test(Model().fit(rare, y), rare, y)
     assert np.isnan(table["p"][3])
     assert "separate" in table["note"][3]
+    assert table["df"][-1] == 6
     assert (np.isnan(table["p"]) == (table["note"] != "")).all()
     assert "two levels" in test(Model().fit(X, y > 1), X, y > 1)["note"][0]
     with pytest.raises(ValueError, match="penalised"):

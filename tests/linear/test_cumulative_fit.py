@@ -73,14 +73,10 @@ def test_a_wild_row_gives_the_exact_maximum(link, value, label, n_rows):
     X[7, 0], y[7] = value, label
     model = Model(link=link).fit(X, y)
     x = parameters(model)
-    assert_allclose(
-        -n_rows * mean_loss(x, X, y, link), model.log_likelihood_, rtol=1e-10
-    )
+    assert_allclose(-n_rows * mean_loss(x, X, y, link), model.log_likelihood_, rtol=1e-10)
     assert np.abs(jacobian(lambda x: mean_loss(x, X, y, link), x, 1e-8)).max() < 1e-4
     # No other optimum does better, such as the one that disregards the row.
-    rival = optimize.minimize(
-        mean_loss, clean, (X, y, link), "Nelder-Mead", options={"maxfev": 60}
-    )
+    rival = optimize.minimize(mean_loss, clean, (X, y, link), "Nelder-Mead", options={"maxfev": 60})
     assert mean_loss(x, X, y, link) <= rival.fun + 1e-12
 
 
@@ -99,9 +95,7 @@ def test_lbfgs_agrees_with_newton(alpha, l1_ratio, cutpoints, container):
     X, y = simulate(n_features=6, n_levels=6)
     X = container(X * [1, 30, 0.1, 1, 1, 1] + [0, 500, 0, 2, 0, 0])
     exact, wide = (
-        Model(alpha=alpha, l1_ratio=l1_ratio, cutpoints=cutpoints, solver=solver).fit(
-            X, y
-        )
+        Model(alpha=alpha, l1_ratio=l1_ratio, cutpoints=cutpoints, solver=solver).fit(X, y)
         for solver in ("newton", "lbfgs")
     )
     assert_allclose(wide.predict_proba(X), exact.predict_proba(X), atol=1e-4)
@@ -121,9 +115,7 @@ def test_elastic_net_meets_its_optimality_conditions(n_rows, n_features, l1_rati
         slope, zero = slope[3:] + alpha * (1 - l1_ratio) * model.coef_, model.coef_ == 0
         assert zero.any()
         assert (np.abs(slope[zero]) <= alpha * l1_ratio + 1e-7).all()
-        assert_allclose(
-            slope[~zero], -alpha * l1_ratio * np.sign(model.coef_[~zero]), atol=1e-7
-        )
+        assert_allclose(slope[~zero], -alpha * l1_ratio * np.sign(model.coef_[~zero]), atol=1e-7)
         assert_allclose(
             model.log_likelihood_,
             -n_rows * mean_loss(parameters(model), X, y),
@@ -145,11 +137,9 @@ def test_large_fits_depend_on_neither_row_order_nor_threads():
     X[:, 7] = np.arange(len(y)) < 6  # too rare for the starting sample
     y[:6] = [0, 1, 2, 3, 1, 2]
     before = threadpool_info()
-    model, rows = Model().fit(X, y), np.argsort(y)
-    assert (
-        np.abs(jacobian(lambda x: mean_loss(x, X, y), parameters(model), 1e-5)).max()
-        < 1e-8
-    )
+    with threadpool_limits(2):
+        model, rows = Model().fit(X, y), np.argsort(y)
+    assert np.abs(jacobian(lambda x: mean_loss(x, X, y), parameters(model), 1e-5)).max() < 1e-8
     with threadpool_limits(1):
         by_label = Model().fit(X[rows], y[rows])
     assert_allclose(by_label.coef_, model.coef_, atol=1e-6)
@@ -167,9 +157,7 @@ def test_as_many_levels_as_rows():
     assert_allclose(model.coef_, [1, 0, 0], atol=3 * model.standard_errors_.max())
     cdf = model.predict_cumulative_proba(X[:20])
     assert_array_equal(model.predict(X[:20]), (cdf < 0.5).sum(axis=1))
-    assert_array_equal(
-        model.predict_interval(X[:20], 0.8)[:, 1], (cdf < 0.9).sum(axis=1)
-    )
+    assert_array_equal(model.predict_interval(X[:20], 0.8)[:, 1], (cdf < 0.9).sum(axis=1))
 
 
 def test_errors_from_the_banded_hessian_equal_numerical_ones():
@@ -194,9 +182,7 @@ def test_errors_from_the_banded_hessian_equal_numerical_ones():
 def test_scale_effects_recover_the_truth_and_ignore_an_offset():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5000, 2))
-    y = np.digitize(
-        X[:, 0] + np.exp(0.5 * X[:, 1]) * rng.logistic(size=5000), [-1, 0, 1]
-    )
+    y = np.digitize(X[:, 0] + np.exp(0.5 * X[:, 1]) * rng.logistic(size=5000), [-1, 0, 1])
     model = Model(scale_features=[1]).fit(X, y)
     assert model.scale_coef_ == pytest.approx([0.5], abs=0.05)
     assert_allclose(model.predict_scale(X), np.exp(X[:, 1] * model.scale_coef_))

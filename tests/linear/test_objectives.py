@@ -27,9 +27,7 @@ def weighted_rows(container=np.asarray):
 def check_derivatives(objective, x):
     loss, gradient, hessian = objective.curvature(x)
     assert_allclose(objective.gradient(x)[0], loss)
-    assert_allclose(
-        gradient, jacobian(lambda x: objective.gradient(x)[0], x), rtol=1e-5, atol=1e-7
-    )
+    assert_allclose(gradient, jacobian(lambda x: objective.gradient(x)[0], x), rtol=1e-5, atol=1e-7)
     assert_allclose(
         hessian.corner,
         jacobian(lambda x: objective.gradient(x)[1], x),
@@ -44,9 +42,7 @@ def check_derivatives(objective, x):
 def test_proportional(link, cutpoints, container):
     structure = Structure(cutpoints, 5)
     x = np.append(structure.nearest(np.array([-2, -0.5, 0.3, 1.5])), [0.8, -0.4, 0.3])
-    check_derivatives(
-        ProportionalLikelihood(weighted_rows(container), LINKS[link], structure), x
-    )
+    check_derivatives(ProportionalLikelihood(weighted_rows(container), LINKS[link], structure), x)
 
 
 @pytest.mark.parametrize("barrier", [0.0, 0.1])
@@ -57,9 +53,7 @@ def test_nominal_and_scale(link, cutpoints, barrier):
     model = Model(LINKS[link], structure, 3, np.array([0, 2]), np.array([1, 2]))
     x = np.random.default_rng(0).normal(scale=0.02, size=model.size)
     x[: structure.size] = structure.nearest(np.array([-2, -0.5, 0.5, 2]))
-    check_derivatives(
-        GeneralLikelihood(weighted_rows(), model, np.array([0.3, -1]), barrier), x
-    )
+    check_derivatives(GeneralLikelihood(weighted_rows(), model, np.array([0.3, -1]), barrier), x)
 
 
 @pytest.mark.parametrize("size", [0.3, 10])
@@ -67,9 +61,7 @@ def test_nominal_and_scale(link, cutpoints, barrier):
 def test_gambler(payoff, weight, size):
     rows = weighted_rows()
     loss = GamblerLoss(rows, moments(rows), 5 + (payoff is not None), payoff, weight)
-    check_derivatives(
-        loss, np.random.default_rng(0).normal(scale=size, size=4 * loss.n_outputs)
-    )
+    check_derivatives(loss, np.random.default_rng(0).normal(scale=size, size=4 * loss.n_outputs))
 
 
 def test_banded_solver_equals_a_dense_one():
@@ -78,9 +70,7 @@ def test_banded_solver_equals_a_dense_one():
     border, corner = rng.normal(size=(9, 3)), 30 * np.eye(3) + 1
     T = np.diag(band[0]) + np.diag(band[1, :-1], 1) + np.diag(band[1, :-1], -1)
     inverse = np.linalg.inv(np.block([[T, border], [border.T, corner]]))
-    factor = Factor(
-        Hessian(band, border, corner), np.zeros(12), np.ones(12, dtype=bool)
-    )
+    factor = Factor(Hessian(band, border, corner), np.zeros(12), np.ones(12, dtype=bool))
     gradient = rng.normal(size=12)
     assert_allclose(factor.step(gradient), -inverse @ gradient)
     variances = (factor.inverse_root() ** 2).sum(axis=1) + np.append(

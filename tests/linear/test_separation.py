@@ -84,9 +84,7 @@ def test_no_convergence(make_linear):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_wide_fits_tell_separation_from_its_absence(make_linear):
     rng = np.random.default_rng(0)
-    X = sparse.random_array(
-        (12_000, 1100), density=0.02, format="lil", random_state=rng
-    )
+    X = sparse.random_array((12_000, 1100), density=0.02, format="lil", random_state=rng)
     y = rng.integers(2, size=12_000)
     make_linear(alpha=0, max_iter=150).fit(X, y)
     X[:, 7] = (y * (rng.random(12_000) < 0.01))[:, None]

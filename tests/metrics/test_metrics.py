@@ -23,9 +23,7 @@ OFF = np.abs(TRUE - PRED)
 
 @pytest.mark.parametrize("by_dtype", [False, True])
 def test_ordinal_metrics_follow_the_order(by_dtype):
-    labels = (
-        pd.Categorical(WORDS[TRUE], WORDS, ordered=True) if by_dtype else WORDS[TRUE]
-    )
+    labels = pd.Categorical(WORDS[TRUE], WORDS, ordered=True) if by_dtype else WORDS[TRUE]
     pair, order = (labels, WORDS[PRED]), {} if by_dtype else {"order": WORDS}
     assert metrics.mean_absolute_rank_error(*pair, **order) == OFF.mean()
     assert_allclose(
@@ -38,9 +36,7 @@ def test_ordinal_metrics_follow_the_order(by_dtype):
         cohen_kappa_score(TRUE, PRED, weights="quadratic"),
     )
     proba = np.random.default_rng(1).dirichlet(np.ones(4), size=200)
-    briers = [
-        brier_score_loss(k >= TRUE, proba[:, : k + 1].sum(axis=1)) for k in range(3)
-    ]
+    briers = [brier_score_loss(k >= TRUE, proba[:, : k + 1].sum(axis=1)) for k in range(3)]
     assert_allclose(
         metrics.ranked_probability_score(labels, proba[:, np.argsort(WORDS)], **order),
         np.mean(briers),
@@ -64,9 +60,7 @@ SELECTIVE = [
     metrics.risk_coverage_curve,
     lambda t, p, c, **k: metrics.selective_risk(t, p, c < 0.5, **k),
     lambda t, p, c, **k: metrics.coverage_score(c < 0.5, **k),
-    lambda t, p, c, **k: (
-        metrics.reject_report(t, p, c < 0.5, **k).to_frame().to_numpy()
-    ),
+    lambda t, p, c, **k: metrics.reject_report(t, p, c < 0.5, **k).to_frame().to_numpy(),
     lambda t, p, c, **k: metrics.mean_absolute_rank_error(t, p, average="macro", **k),
     lambda t, p, c, **k: metrics.quadratic_kappa(t, p, **k),
     lambda t, p, c, **k: metrics.accuracy_within(t, p, **k),
@@ -95,12 +89,10 @@ def test_the_curve_and_its_area_by_brute_force(options, losses):
         assert_allclose([coverage, risk], [answered.mean(), losses[answered].mean()])
     # Many copies of each row, with ties broken at random.
     rows = np.random.default_rng(1).permutation(np.tile(np.arange(200), 2000))
-    running = losses[
-        rows[np.argsort(-CONFIDENCE[rows], kind="stable")]
-    ].cumsum() / np.arange(1, len(rows) + 1)
-    assert_allclose(
-        metrics.aurc(TRUE, PRED, CONFIDENCE, **options), running.mean(), atol=5e-4
+    running = losses[rows[np.argsort(-CONFIDENCE[rows], kind="stable")]].cumsum() / np.arange(
+        1, len(rows) + 1
     )
+    assert_allclose(metrics.aurc(TRUE, PRED, CONFIDENCE, **options), running.mean(), atol=5e-4)
     assert_allclose(
         metrics.risk_at_coverage(TRUE, PRED, CONFIDENCE, coverage=0.55, **options),
         running[220_000],
@@ -126,16 +118,10 @@ def test_zero_coverage():
 
 def test_the_report_holds_the_confusion_matrix():
     rejected = CONFIDENCE < 0.5
-    table = metrics.reject_report(
-        WORDS[TRUE], WORDS[PRED], rejected, order=WORDS
-    ).to_frame()
-    assert_allclose(
-        table.iloc[:4, :5], confusion_matrix(TRUE, np.where(rejected, 4, PRED))[:4]
-    )
+    table = metrics.reject_report(WORDS[TRUE], WORDS[PRED], rejected, order=WORDS).to_frame()
+    assert_allclose(table.iloc[:4, :5], confusion_matrix(TRUE, np.where(rejected, 4, PRED))[:4])
     assert_allclose(table.risk["poor"], np.mean(PRED[~rejected & (TRUE == 0)] != 0))
-    assert_allclose(
-        table.precision["poor"], np.mean(TRUE[~rejected & (PRED == 0)] == 0)
-    )
+    assert_allclose(table.precision["poor"], np.mean(TRUE[~rejected & (PRED == 0)] == 0))
 
 
 @pytest.mark.parametrize(

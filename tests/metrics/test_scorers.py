@@ -48,9 +48,7 @@ def by_hand(model, X, y, weights=None):
         -metrics.augrc(*pair, confidence, **w),
         -metrics.risk_at_coverage(*pair, confidence, coverage=0.6, tolerance=1, **w),
         metrics.coverage_at_risk(*pair, confidence, risk=0.3, **w),
-        -np.average(
-            np.where(confidence < 0.5, 0.3, pair[0] != pair[1]), weights=weights
-        ),
+        -np.average(np.where(confidence < 0.5, 0.3, pair[0] != pair[1]), weights=weights),
     ]
 
 
@@ -93,9 +91,7 @@ def test_weighted_searches(routing, multi):
         y[200:],
         WEIGHTS[200:] if weighted else None,
     )
-    found = [
-        results[f"mean_test_{name}"][0] for name in (NAMES if multi else ["score"])
-    ]
+    found = [results[f"mean_test_{name}"][0] for name in (NAMES if multi else ["score"])]
     assert_allclose(found, expected[: len(found)])
 
 
@@ -109,13 +105,9 @@ def test_folds_that_lack_a_class(kind):
     )
     assert SCORERS["neg_mae"](lacking, X, y) == -np.abs(lacking.predict(X) - y).mean()
     padded = np.insert(lacking.predict_proba(X), 1, 0, axis=1)
-    assert SCORERS["neg_rps"](lacking, X, y) == -metrics.ranked_probability_score(
-        y, padded
-    )
+    assert SCORERS["neg_rps"](lacking, X, y) == -metrics.ranked_probability_score(y, padded)
     for scorer in SCORERS.values():
-        assert np.isfinite(
-            [scorer(lacking, X, y), scorer(full, X[y == 0], y[y == 0])]
-        ).all()
+        assert np.isfinite([scorer(lacking, X, y), scorer(full, X[y == 0], y[y == 0])]).all()
 
 
 def test_a_foreign_classifier_takes_the_order_as_an_option():

@@ -18,16 +18,10 @@ from ..helpers import LINKS
 
 def head_and_batch(link, cutpoints, dtype, reach):
     rng, structure = np.random.default_rng(0), Structure(cutpoints, 5)
-    head = CumulativeHead(
-        link, structure.ties, structure.offset, learn_scale=True, gambles=False
-    )
-    head.start_near(
-        structure.cutpoints(structure.nearest(np.array([-2, -1.9, 0.5, 2])))
-    )
+    head = CumulativeHead(link, structure.ties, structure.offset, learn_scale=True, gambles=False)
+    head.start_near(structure.cutpoints(structure.nearest(np.array([-2, -1.9, 0.5, 2]))))
     latent = rng.choice([-1, 1], 200) * np.geomspace(0.01, reach, 200)
-    outputs = torch.tensor(
-        np.column_stack([latent, rng.uniform(-0.3, 0.3, 200)]), dtype=dtype
-    )
+    outputs = torch.tensor(np.column_stack([latent, rng.uniform(-0.3, 0.3, 200)]), dtype=dtype)
     return (
         head.to(dtype),
         outputs.requires_grad_(),
@@ -37,15 +31,11 @@ def head_and_batch(link, cutpoints, dtype, reach):
 
 def value_and_gradients(function, head, outputs, y):
     value = function(outputs, y)
-    gradients = torch.autograd.grad(
-        value.sum(), [outputs, head.log_gaps], materialize_grads=True
-    )
+    gradients = torch.autograd.grad(value.sum(), [outputs, head.log_gaps], materialize_grads=True)
     return [part.detach().numpy() for part in (value, *gradients)]
 
 
-@pytest.mark.parametrize(
-    ("dtype", "rtol"), [(torch.float64, 1e-7), (torch.float32, 5e-3)]
-)
+@pytest.mark.parametrize(("dtype", "rtol"), [(torch.float64, 1e-7), (torch.float32, 5e-3)])
 @pytest.mark.parametrize("cutpoints", [*STRUCTURES, [-1, 0, 2, 3]])
 @pytest.mark.parametrize("link", LINKS)
 def test_autograd_agrees_with_the_analytic_head(link, cutpoints, dtype, rtol):
@@ -64,9 +54,7 @@ def test_autograd_agrees_with_the_analytic_head(link, cutpoints, dtype, rtol):
 @pytest.mark.parametrize("link", LINKS)
 def test_the_worst_rows_keep_a_finite_gradient_toward_their_label(link, method):
     head, _, _ = head_and_batch(link, "flexible", torch.float32, 1)
-    outputs = torch.tensor(
-        [[-300.0, 0], [300, 0], [-300, 0], [300, 0]], requires_grad=True
-    )
+    outputs = torch.tensor([[-300.0, 0], [300, 0], [-300, 0], [300, 0]], requires_grad=True)
     value, by_output, by_gap = value_and_gradients(
         getattr(head, method), head, outputs, torch.tensor([4, 0, 2, 2])
     )
@@ -128,9 +116,7 @@ def test_warm_up_is_the_plain_likelihood_and_mining_follows_it():
     )
 
 
-@pytest.mark.parametrize(
-    ("n_members", "fraction"), [(5, 0.1), (5, 0.2), (8, 0.3), (1, 0.9)]
-)
+@pytest.mark.parametrize(("n_members", "fraction"), [(5, 0.1), (5, 0.2), (8, 0.3), (1, 0.9)])
 def test_each_member_holds_out_a_stratified_share(n_members, fraction):
     y = np.repeat([0, 1, 2], [700, 299, 1])
     trained, held = split_rows(y, n_members, fraction, np.random.default_rng(0))

@@ -37,9 +37,7 @@ class Body(nn.Module):
     def __init__(self, width=4, rate=0.2):
         super().__init__()
         self.width, self.rate = width, rate
-        self.layers = nn.Sequential(
-            nn.LazyLinear(width), nn.BatchNorm1d(width), nn.Dropout(rate)
-        )
+        self.layers = nn.Sequential(nn.LazyLinear(width), nn.BatchNorm1d(width), nn.Dropout(rate))
 
     def forward(self, x):
         return self.layers(x)
@@ -90,11 +88,8 @@ def test_evenly_spaced_initial_cutpoints(n_levels, gaps):
 
 
 def generators():
-    return (
-        random.getstate(),
-        np.random.get_state()[1].tolist(),
-        torch.get_rng_state().tolist(),
-    )  # noqa: NPY002
+    legacy = np.random.get_state()  # noqa: NPY002
+    return random.getstate(), legacy[1].tolist(), legacy[2], torch.get_rng_state().tolist()
 
 
 @pytest.mark.parametrize("module", [None, Body])
@@ -129,9 +124,9 @@ def test_too_few_epochs_warn(make_net):
 
 def test_a_nan_loss_is_an_error(make_net):
     with pytest.raises(ValueError, match=r"NaN.*Lower lr"):
-        make_net(
-            optimizer=partial(torch.optim.SGD, momentum=0.9), lr=1e30, weight_decay=0
-        ).fit(X, y)
+        make_net(optimizer=partial(torch.optim.SGD, momentum=0.9), lr=1e30, weight_decay=0).fit(
+            X, y
+        )
 
 
 def test_skorch_callbacks(make_net):
@@ -162,9 +157,7 @@ def test_a_convolutional_module_is_copied_and_trained():
     images = images.reshape(-1, 1, 8, 8)
     module = nn.Sequential(nn.Conv2d(1, 8, 3), nn.ReLU(), nn.Flatten())
     before = copy.deepcopy(module.state_dict())
-    model = AbstainingClassifier(**{**QUICK, "module": module, "max_epochs": 8}).fit(
-        images, digits
-    )
+    model = AbstainingClassifier(**{**QUICK, "module": module, "max_epochs": 8}).fit(images, digits)
     assert model.score(images, digits) > 0.9
     assert torch.equal(module[0].weight, before["0.weight"])
     assert not torch.equal(model.module_.body.members[0][0].weight, before["0.weight"])
@@ -181,9 +174,7 @@ def test_a_convolutional_module_is_copied_and_trained():
     [{"module": Body, "module_params": {"rate": 0.0}}, {"module": Body(rate=0.0)}],
 )
 def test_module_arguments_in_a_grid(make_net, options):
-    search = GridSearchCV(make_net(**options), {"module__width": [2, 6]}, cv=2).fit(
-        X, y
-    )
+    search = GridSearchCV(make_net(**options), {"module__width": [2, 6]}, cv=2).fit(X, y)
     body = clone(search.best_estimator_).fit(X, y).module_.body.members[0]
     assert (body.width, body.rate) == (search.best_params_["module__width"], 0)
 
@@ -271,5 +262,9 @@ def test_cuda(make_net, module, tmp_path, monkeypatch):
         pickle.dumps((model.set_params(callbacks=None), X, model.predict_proba(X)))
     )
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    code = "import pickle, sys; m, X, p = pickle.load(open(sys.argv[1], 'rb')); print(abs(m.predict_proba(X) - p).max())"
+    code = """
+import pickle, sys
+model, X, expected = pickle.load(open(sys.argv[1], "rb"))
+print(abs(model.predict_proba(X) - expected).max())
+"""
     assert float(run_python(code, tmp_path / "net")) < 1e-4

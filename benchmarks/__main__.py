@@ -1,0 +1,38 @@
+"""Runs the benchmarks. Let nothing else run on the machine meanwhile."""
+
+import argparse
+from importlib import import_module
+
+# Each name's module and function, and whether it reads the folder of tables.
+BENCHMARKS = {
+    "linear-speed": ("linear_speed", "run", False),
+    "net-speed": ("net_speed", "run", False),
+    "dask": ("cluster", "run", False),
+    "certificates": ("certificates", "run", False),
+    "quality": ("quality", "run", True),
+    "intervals": ("quality", "intervals", True),
+    "diamonds": ("quality", "diamonds", True),
+    "linear-gambling": ("gambling", "linear", True),
+    "net-gambling": ("gambling", "nets", True),
+    "label-noise": ("gambling", "label_noise", True),
+    "fashion": ("fashion", "run", False),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
+    parser.add_argument("--data", help="the folder of benchmark tables")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"unknown benchmarks {sorted(unknown)}; choose from {list(BENCHMARKS)}")
+    for name in arguments.names or BENCHMARKS:
+        module, function, needs_data = BENCHMARKS[name]
+        if needs_data and not arguments.data:
+            print(f"\n{name} needs --data, so it is left out.")
+        else:
+            getattr(import_module(f"benchmarks.{module}"), function)(arguments.data)
+
+
+if __name__ == "__main__":
+    main()

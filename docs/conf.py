@@ -1,0 +1,52 @@
+"""Sphinx's settings."""
+
+import sklearn_ordinal
+
+project = "sklearn_ordinal"
+copyright = "2026, the sklearn_ordinal developers"
+release = sklearn_ordinal.__version__
+
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "numpydoc",
+    "sphinx_gallery.gen_gallery",
+]
+exclude_patterns = ["_build", "_templates"]
+templates_path = ["_templates"]
+default_role = "literal"
+# summary and Summary would share a file where names ignore case.
+autosummary_filename_map = {
+    "sklearn_ordinal.inference.Summary": "sklearn_ordinal.inference.Summary-class"
+}
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+
+html_theme = "pydata_sphinx_theme"
+html_title = project
+html_show_sourcelink = False
+html_theme_options = {"header_links_before_dropdown": 4}
+html_sidebars = {"index": [], "benchmarks": []}
+
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "auto_examples",
+    "within_subsection_order": "FileNameSortKey",
+    "run_stale_examples": True,
+    "download_all_examples": False,
+    "write_computation_times": False,
+}
+
+
+def _skip(app, what, name, member, skip, options):
+    """Leave out scikit-learn's routing methods, whose links point into its own manual."""
+    routing = name.endswith("_request") or name == "get_metadata_routing"
+    return (
+        True
+        if routing or name in ("count", "index", "add_note", "with_traceback", "args")
+        else None
+    )
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", _skip)

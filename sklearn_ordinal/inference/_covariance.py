@@ -1,0 +1,79 @@
+"""The covariance of a fitted model's effects, from the factors that it stores."""
+
+from typing import Any
+
+import numpy as np
+
+from .._linear.hessian import band_inverse, band_inverse_diagonal
+from .._validation import Array, check_size
+from ._fitted import estimated_effects, fitted_model
+
+
+def why_no_covariance(estimator: Any) -> str | None:
+    """Give the reason if there are no standard errors."""
+    if estimator._statistics["root"] is not None:
+        return None
+    if estimator._statistics["solver"] == "lbfgs":
+        return "L-BFGS gives no standard errors. Fit with solver='newton'."
+    if not estimator.converged_:
+        return "The fit did not converge, so it has no standard errors. Raise max_iter."
+    return "The Hessian is singular, so there are no standard errors. Drop collinear columns."
+
+
+def raw_covariance(estimator: Any) -> Array:
+    """Return the covariance of the effects, with zeros for those held at zero."""
+    if reason := why_no_covariance(estimator):
+        raise NoCovarianceError(reason)
+    root, band = estimator._statistics["root"], estimator._statistics["band"]
+    check_size(
+        3.0 * len(root) ** 2,
+        f"The covariance of {len(root):,} estimates",
+        "standard_errors_ and summary() do without it.",
+    )
+    matrix = root @ root.T
+    if band is not None:
+        matrix[: band.shape[1], : band.shape[1]] += band_inverse(band)
+    return matrix
+
+
+class NoCovarianceError(ValueError, AttributeError):
+    """Also an AttributeError, so that ``hasattr(model, "covariance_")`` works."""
+
+
+def masked(estimator: Any, matrix: Array) -> Array:
+    """Put NaN where a covariance would give an error to what has none."""
+    known = estimated_effects(estimator)
+    return np.where(np.outer(known, known), matrix, np.nan)
+
+
+def covariance(estimator: Any) -> Array:
+    """Return the covariance as users see it."""
+    return masked(estimator, raw_covariance(estimator))
+
+
+def chosen_covariance(estimator: Any, given: Any) -> Array:
+    """Return the user's covariance or the model's own, ready for the delta method."""
+    if given is None:
+        return raw_covariance(estimator)
+    size = fitted_model(estimator, free_cutpoints=True).size
+    if np.shape(given) != (size, size):
+        raise ValueError(
+            f"covariance must have the shape of covariance_, {(size, size)}; got {np.shape(given)}."
+        )
+    known = estimated_effects(estimator)
+    return np.where(np.outer(known, known), given, 0.0)
+
+
+def standard_errors(estimator: Any, given: Any) -> Array:
+    """Return each effect's standard error, without building the model's covariance."""
+    known = estimated_effects(estimator)
+    root, band = estimator._statistics["root"], estimator._statistics["band"]
+    if given is not None:
+        variances = np.diag(chosen_covariance(estimator, given))
+    elif root is None:
+        variances = np.full(len(known), np.nan)
+    else:
+        variances = (root**2).sum(axis=1)
+        if band is not None:
+            variances[: band.shape[1]] += band_inverse_diagonal(band)
+    return np.where(known, np.sqrt(variances), np.nan)
