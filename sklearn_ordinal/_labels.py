@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from ._validation import Array, listing, row_weights
+from ._validation import Array, listing, refuse_masked, row_weights
 from .exceptions import LabelOrderWarning, LabelWarning
 
 # More distinct fractional values than this look like measurements, not grades.
@@ -21,6 +21,7 @@ def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
     """Return y as a 1-D array, and the levels that an ordered dtype declares."""
     if y is None:
         raise ValueError("This requires y to be passed, but the target y is None.")
+    refuse_masked(y, name)
     declared = None
     column = nw.from_native(y, allow_series=True, eager_only=True, pass_through=True)
     if isinstance(column, nw.DataFrame) and column.shape[1] == 1:

@@ -96,7 +96,8 @@ def check_features(estimator: Any, X: Matrix, *, reset: bool, allow_nd: bool = F
 
 def clean_features(X: Matrix, estimator: Any = None, *, allow_nd: bool = False) -> Matrix:
     """Return X as a finite float array or CSR array."""
-    _refuse_text(X)
+    refuse_masked(X, "X")
+    _refuse_non_numbers(X)
     X = check_array(
         X,
         accept_sparse="csr",
@@ -114,8 +115,17 @@ def clean_features(X: Matrix, estimator: Any = None, *, allow_nd: bool = False) 
     return X
 
 
-def _refuse_text(X: Matrix) -> None:
-    """Name the columns that hold text, where numpy would name a single cell."""
+def refuse_masked(values: Any, name: str) -> None:
+    """Raise for masked entries, which conversion would silently unmask."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(
+            f"{name} has {np.ma.count_masked(values)} masked, that is missing, values. "
+            "Drop those rows or fill them in."
+        )
+
+
+def _refuse_non_numbers(X: Matrix) -> None:
+    """Name the columns that hold text or dates, where numpy would name a single cell."""
     if sparse.issparse(X):
         return
     if nw.dependencies.is_pandas_dataframe(X):
@@ -133,11 +143,21 @@ def _refuse_text(X: Matrix) -> None:
         }
     else:
         array = np.asarray(X)
-        suspect = array.ndim == 2 and array.dtype.kind in "OUS"
+        suspect = array.ndim == 2 and array.dtype.kind in "OUSMm"
         columns = dict(enumerate(array.T)) if suspect else {}
     text = [name for name, values in columns.items() if _holds_text(values)]
     if text:
         raise ValueError(f"X has text in the columns {listing(text)}. {_ENCODE}")
+    # numpy would read a missing date as a huge negative number.
+    if dates := [name for name, values in columns.items() if _holds_dates(values)]:
+        raise ValueError(
+            f"X has dates or durations in the columns {listing(dates)}. Convert them to "
+            "numbers, such as seconds since some date."
+        )
+
+
+def _holds_dates(values: Any) -> bool:
+    return getattr(values.dtype, "kind", None) in ("M", "m")
 
 
 def _holds_text(values: Any) -> bool:
@@ -150,6 +170,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
+    refuse_masked(sample_weight, "sample_weight")
     weights = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )

@@ -215,3 +215,13 @@ def test_reordered_or_renamed_columns(make, frame):
 def test_columns_beyond_floating_point(make_linear, factor):
     with pytest.raises(ValueError, match=r"columns \[1\].*Rescale"):
         make_linear().fit(X * [1, factor, 1], y)
+
+
+def test_dates_and_masked_values(make):
+    dates = pd.DataFrame({"day": [pd.NaT, *pd.date_range("2020", periods=899)]})
+    with pytest.raises(ValueError, match=r"dates or durations in the columns \['day'\]"):
+        make().fit(dates, y)
+    with pytest.raises(ValueError, match="X has 1 masked"):
+        make().fit(np.ma.masked_equal(X, X[0, 0]), y)
+    with pytest.raises(ValueError, match=r"y has \d+ masked"):
+        make().fit(X, np.ma.masked_equal(y, 3))
