@@ -84,14 +84,26 @@ def check_size(n_numbers: float, what: str, remedy: str) -> None:
 
 def check_features(estimator: Any, X: Matrix, *, reset: bool, allow_nd: bool = False) -> Matrix:
     """Return `clean_features`, having stored or checked the columns' names and number."""
-    if not reset and hasattr(X, "columns"):
+    columns = [str(name) for name in X.columns] if hasattr(X, "columns") else None
+    if columns is not None and not reset:
         # Wrong names explain more than the faults that they cause.
         validate_data(estimator, X, reset=False, skip_check_array=True)
+        _check_names(estimator._columns, columns)
         return clean_features(X, estimator, allow_nd=allow_nd)
     clean = clean_features(X, estimator, allow_nd=allow_nd)
-    named = X if hasattr(X, "columns") else clean
-    validate_data(estimator, named, reset=reset, skip_check_array=True)
+    validate_data(estimator, clean if columns is None else X, reset=reset, skip_check_array=True)
+    if reset:
+        estimator._columns = columns
     return clean
+
+
+def _check_names(fitted: list[str] | None, columns: list[str]) -> None:
+    """Catch what scikit-learn misses: integer names, and frames newer than itself."""
+    if fitted not in (None, columns):
+        raise ValueError(
+            f"X has the columns {listing(columns)}, but the model was fitted on "
+            f"{listing(fitted or [])}. Pass the same columns in the same order."
+        )
 
 
 def clean_features(X: Matrix, estimator: Any = None, *, allow_nd: bool = False) -> Matrix:

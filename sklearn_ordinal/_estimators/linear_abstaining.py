@@ -41,8 +41,9 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
         ``predict_with_reject`` rejects rows less confident than this.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
-    tol : float, default=1e-8
-        L-BFGS stops at a scaled gradient this small, or as small as it can resolve.
+    tol : float, default=1e-10
+        The scaled gradient to reach. L-BFGS resolves 1e-6; on up to 800 parameters,
+        Newton's steps then go further.
     max_iter : int, default=1000
         The most iterations.
     warm_start : bool, default=False
@@ -92,7 +93,7 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
         confidence: str = "kelly",
         threshold: float = 0.5,
         class_weight: Any = None,
-        tol: float = 1e-8,
+        tol: float = 1e-10,
         max_iter: int = 1000,
         warm_start: bool = False,
         verbose: int = 0,

@@ -17,6 +17,8 @@ from .separation import RESCUE_ALPHA, culprits, probe_divergence
 
 # With more parameters, a Hessian costs more than the iterations that it saves.
 MAX_PRECONDITIONED = 800
+# Where it never pays to reserve, that intercept would have no finite optimum.
+INTERCEPT_RIDGE = 1e-8
 
 
 class GamblerFit(NamedTuple):
@@ -84,7 +86,7 @@ def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) 
 
 
 def _solve(loss: GamblerLoss, x: Array, alpha: float, controls: Controls) -> Solution:
-    l2 = np.tile(np.append(0, np.full(len(loss.columns.sd), alpha)), loss.n_outputs)
+    l2 = np.tile(np.append(INTERCEPT_RIDGE, np.full(len(loss.columns.sd), alpha)), loss.n_outputs)
 
     def penalised(x: Array) -> tuple[float, Array]:
         value, gradient = loss.gradient(x)

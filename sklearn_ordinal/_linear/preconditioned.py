@@ -61,4 +61,4 @@ def _polish(function: Function, x: Array, basis: Array, tol: float) -> Array:
 def _whitening(hessian: Array) -> Array:
     """Return a basis in which the curvature is about 1, also near a saddle."""
     values, vectors = linalg.eigh(hessian, driver="evd")
-    return vectors / np.sqrt(np.abs(values) + 1e-8)
+    return vectors / np.sqrt(np.abs(values) + 1e-10)

@@ -225,3 +225,8 @@ def test_dates_and_masked_values(make):
         make().fit(np.ma.masked_equal(X, X[0, 0]), y)
     with pytest.raises(ValueError, match=r"y has \d+ masked"):
         make().fit(X, np.ma.masked_equal(y, 3))
+
+
+def test_reordered_columns_with_integer_names(make):
+    with pytest.raises(ValueError, match="same order"):
+        make().fit(pd.DataFrame(X), y).predict(pd.DataFrame(X)[[1, 0, 2]])
