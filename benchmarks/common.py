@@ -5,14 +5,24 @@ import time
 import numpy as np
 
 
+def race(functions, budget=3.0, most=50):
+    """Return each function's last result and least time, each repeating within a budget.
+
+    They take turns, so that a machine that slows down for a while favours none.
+    """
+    results, times = {}, {name: [] for name in functions}
+    for _ in range(most):
+        for name, function in functions.items():
+            if sum(times[name]) < budget:
+                start = time.perf_counter()
+                results[name] = function()
+                times[name].append(time.perf_counter() - start)
+    return {name: (results[name], min(times[name])) for name in functions}
+
+
 def best_time(function, budget=3.0, most=50):
-    """Return the function's last result and its least time, repeating within a budget."""
-    times = []
-    while len(times) < most and sum(times) < budget:
-        start = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - start)
-    return result, min(times)
+    """Return the function's last result and its least time."""
+    return race({None: function}, budget, most)[None]
 
 
 def geometric_mean(values, axis=0):

@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_ordinal import LinearAbstainingClassifier, LinearOrdinalLogitClassifier
 
-from .common import best_time, show, simulate
+from .common import best_time, race, show, simulate
 
 # Peers that would take minutes on more rows than this are left out.
 SLOW_PEER_ROWS = {"statsmodels": 100_000}
@@ -69,12 +69,15 @@ def _compare(title, results):
 
 def against_peers(n_rows, n_features):
     X, y = simulate(n_rows, n_features)
-    results = []
-    for name, fit, proba in _python_fits(X, y):
-        if n_rows <= SLOW_PEER_ROWS.get(name, np.inf):
-            with warnings.catch_warnings(action="ignore"):
-                model, seconds = best_time(fit, budget=5)
-            results.append((name, seconds, _log_likelihood(proba(model), y)))
+    peers = [peer for peer in _python_fits(X, y) if n_rows <= SLOW_PEER_ROWS.get(peer[0], np.inf)]
+    with warnings.catch_warnings(action="ignore"):
+        found = race(
+            {name: fit for name, fit, _ in peers}, budget=20, most=5 if n_rows > 1e5 else 30
+        )
+    results = [
+        (name, found[name][1], _log_likelihood(proba(found[name][0]), y))
+        for name, _, proba in peers
+    ]
     _compare(f"{n_rows:,} x {n_features}", results + _r_fits(X, y, ["clm", "orm"]))
 
 
@@ -154,8 +157,11 @@ def against_logistic():
     pairs.append(("abstaining 100,000 x 50; multinomial", LinearAbstainingClassifier(), X, y, y))
     rows = []
     for name, model, X, y, peer_y in pairs:
-        _, ours = best_time(partial(model.fit, X, y), 6)
-        peer, theirs = best_time(partial(LogisticRegression(max_iter=1000).fit, X, peer_y), 6)
+        fits = {
+            "ours": partial(model.fit, X, y),
+            "peer": partial(LogisticRegression(max_iter=1000).fit, X, peer_y),
+        }
+        (_, ours), (peer, theirs) = race(fits, np.inf, most=3).values()
         reached = (
             _log_likelihood(model.predict_proba(X), y),
             _log_likelihood(peer.predict_proba(X), peer_y * 1),

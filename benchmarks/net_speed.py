@@ -11,7 +11,7 @@ from torch import nn
 
 from sklearn_ordinal import OrdinalLogitClassifier
 
-from .common import best_time, show, simulate
+from .common import race, show, simulate
 
 EPOCHS = 5
 PLAIN = {"embedding_size": 0, "dropout": 0, "learn_scale": False}
@@ -59,10 +59,10 @@ def run(_):
         "embeddings, dropout and scale, 1 member": ours(n_members=1).fit,
         "embeddings, dropout and scale, 5 members": ours(n_members=5).fit,
     }
+    with warnings.catch_warnings(action="ignore"):
+        found = race({name: partial(fit, X, y) for name, fit in fits.items()}, np.inf, most=5)
     rows = []
-    for name, fit in fits.items():
-        with warnings.catch_warnings(action="ignore"):
-            model, seconds = best_time(partial(fit, X, y), np.inf, most=3)
+    for name, (model, seconds) in found.items():
         reached = np.log(model.predict_proba(X)[np.arange(len(y)), y]).mean()
         rows.append([name, seconds / EPOCHS, float(reached)])
     rows = [[name, time, rows[0][1] / time, reached] for name, time, reached in rows]

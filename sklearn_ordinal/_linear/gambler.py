@@ -11,7 +11,7 @@ from .._validation import Array
 from .columns import Moments
 from .hessian import Hessian
 from .proportional import count_moved
-from .rows import Block, Rows, dense
+from .rows import Block, Rows, column_sums, dense
 
 
 def gambler_terms(
@@ -108,7 +108,7 @@ def _block_sums(
     if payoff is not None:
         slopes[-1] = reserved - insured
     slopes = block.weigh(slopes)
-    sums = [block.weigh(loss).sum(), slopes.sum(axis=1), slopes @ block.X]
+    sums = [block.weigh(loss).sum(), slopes.sum(axis=1), column_sums(block.X, slopes)]
     if standard:
         mean, units = standard
         weights = block.weigh(np.ones(len(loss)))

@@ -10,7 +10,7 @@ from .._cutpoints import Structure
 from .._links import Link
 from .._validation import Array
 from .hessian import Hessian
-from .rows import Block, Rows, dense, gram
+from .rows import Block, Rows, column_sums, dense, gram
 
 # Up to this many cutpoints, a dense Hessian is as quick as a banded one.
 MAX_DENSE_CUTPOINTS = 64
@@ -87,7 +87,7 @@ def _block_sums(
     sums = [
         -log_p.sum(),
         by_level(lower)[1:] - by_level(upper)[:-1],
-        (upper - lower) @ X,
+        column_sums(X, upper - lower),
     ]
     if not hessian:
         return sums
@@ -108,7 +108,7 @@ def _by_edge(X: Any, y: Array, lower: Array, upper: Array, n_levels: int) -> Arr
         weights = np.zeros((n_levels + 1) * n_rows)
         at = y * n_rows + np.arange(n_rows)
         weights[at], weights[at + n_rows] = lower, upper
-        return weights.reshape(-1, n_rows) @ X
+        return column_sums(X, weights.reshape(-1, n_rows))
     entries = np.column_stack([lower, upper]).ravel()
     edges = np.column_stack([y, y + 1]).ravel()
     starts = np.arange(0, 2 * n_rows + 1, 2)

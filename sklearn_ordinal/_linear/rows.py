@@ -156,6 +156,15 @@ def scale_rows(X: Matrix, factors: Array) -> Matrix:
     return X * factors[:, None]
 
 
+def column_sums(X: Matrix, weights: Array) -> Array:
+    """Return ``weights @ X``.
+
+    That operator keeps the GIL when its result is small, so threads would take turns.
+    ``dot`` releases it, but would copy a strided block first.
+    """
+    return np.dot(weights, X) if isinstance(X, np.ndarray) and X.flags.forc else weights @ X
+
+
 def gram(X: Matrix, weights: Array | None) -> Array:
     """Return X' diag(weights) X."""
     if weights is None:
