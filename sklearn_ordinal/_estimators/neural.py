@@ -1,11 +1,10 @@
-"""What the two nets share: their parameters, ``fit`` and ``partial_fit``.
+"""What the two nets share: ``fit`` and ``partial_fit``.
 
 torch is imported inside the methods, so that users of linear models never load it.
 """
 
 import warnings
-from collections.abc import Callable, Mapping
-from numbers import Integral
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -21,41 +20,17 @@ from .._validation import (
     Array,
     Matrix,
     check_features,
-    check_number,
-    check_option,
     check_seed,
 )
-from .base import Classifier, Reading, refuse_many_classes
+from .base import Reading, refuse_many_classes
+from .net_parameters import NetParameters
 
-_MODULE = "module__"
 
-
-class NeuralClassifier(Classifier):
+class NeuralClassifier(NetParameters):
     """A classifier that skorch trains."""
 
-    batch_size: Any
-    callbacks: Any
-    device: Any
-    dropout: float
-    early_stopping: bool
-    embedding_size: Any
-    hard_mining: float
-    hidden_layer_sizes: Any
     history_: list[dict[str, Any]]
-    likelihood_weight: float
-    lr: float
-    max_epochs: Any
-    module: Any
-    module_params: Any
-    n_iter_no_change: int
-    n_members: int
-    optimizer: Any
     payoff_: Any
-    random_state: Any
-    scale_inputs: bool
-    validation_fraction: float
-    warmup_epochs: int
-    weight_decay: float
 
     def _head(self, totals: Array) -> tuple[dict[str, Any], Array | None]:
         """Return the arguments of the net's head, and the cutpoints to start from."""
@@ -72,100 +47,6 @@ class NeuralClassifier(Classifier):
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = self.module is not None
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if self.module is not None:
-            from .._neural.custom import on_cpu
-
-            state["module"] = on_cpu(self.module)
-        return state
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Get the parameters, with those of ``module_params`` as ``module__name``.
-
-        Parameters
-        ----------
-        deep : bool, default=True
-            Whether to include the module's.
-
-        Returns
-        -------
-        dict
-            Names and values.
-        """
-        params = super().get_params(deep)
-        if deep and isinstance(self.module_params, Mapping):
-            params.update({_MODULE + name: value for name, value in self.module_params.items()})
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters; ``module__name`` sets an entry of ``module_params``.
-
-        Parameters
-        ----------
-        **params : dict
-            Names and values.
-
-        Returns
-        -------
-        self
-            The estimator.
-        """
-        nested = {
-            name.removeprefix(_MODULE): params.pop(name)
-            for name in list(params)
-            if name.startswith(_MODULE)
-        }
-        super().set_params(**params)
-        if nested:
-            self.module_params = {**(self.module_params or {}), **nested}
-        return self
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        for name in ("n_members", "n_iter_no_change"):
-            check_number(name, getattr(self, name), 1, integer=True)
-        for name, low in (("max_epochs", 1), ("batch_size", 1), ("embedding_size", 0)):
-            check_number(name, getattr(self, name), low, integer=True, word="auto")
-        for name in ("weight_decay", "likelihood_weight", "hard_mining"):
-            check_number(name, getattr(self, name), 0)
-        for name in ("early_stopping", "scale_inputs"):
-            check_option(name, getattr(self, name), (False, True))
-        check_number("lr", self.lr, 0, closed="neither")
-        check_number("dropout", self.dropout, 0, 1, closed="left")
-        check_number("validation_fraction", self.validation_fraction, 0, 1, closed="neither")
-        check_number("warmup_epochs", self.warmup_epochs, 0, integer=True)
-        sizes = np.atleast_1d(np.array(self.hidden_layer_sizes, dtype=object))
-        for name, valid, allowed in (
-            (
-                "hidden_layer_sizes",
-                all(isinstance(n, Integral) and int(n) > 0 for n in sizes),
-                "a tuple of positive integers",
-            ),
-            (
-                "optimizer",
-                self.optimizer is None or callable(self.optimizer),
-                "None or a class from torch.optim",
-            ),
-            (
-                "callbacks",
-                isinstance(self.callbacks, list | tuple | None),
-                "None or a list of skorch callbacks",
-            ),
-            (
-                "module_params",
-                isinstance(self.module_params, Mapping | None),
-                "None or a dict",
-            ),
-            (
-                "module_params",
-                self.module is not None or not self.module_params,
-                "None while module is None",
-            ),
-        ):
-            if not valid:
-                raise ValueError(f"{name} must be {allowed}; got {getattr(self, name)!r}.")
 
     def _check_features(self, X: Matrix, *, reset: bool) -> Matrix:
         X = check_features(self, X, reset=reset, allow_nd=self.module is not None)
@@ -293,12 +174,12 @@ class NeuralClassifier(Classifier):
             )
             self._made_with = self._recipe()
 
-        batch_size, epochs = self._budget(len(y), online)
+        batch_size, epochs, dropout = self._sized(len(y), online)
         schedule = training.Schedule(
             self.optimizer,
             self.lr,
             self.weight_decay,
-            self.dropout,
+            dropout,
             epochs,
             batch_size,
             self.validation_fraction if self.early_stopping and not online else 0.0,
@@ -339,16 +220,6 @@ class NeuralClassifier(Classifier):
                 f"{sorted(changed)} changed since the net was built, so its training cannot "
                 "continue. Call fit with warm_start=False."
             )
-
-    def _budget(self, n_rows: int, online: bool) -> tuple[int, int]:
-        """Return the batch size and the number of epochs."""
-        batch_size, epochs = self.batch_size, 1 if online else self.max_epochs
-        if isinstance(batch_size, str):
-            batch_size = int(np.clip(n_rows // 100, 128, 1024))
-        if isinstance(epochs, str):
-            # Small tables need more passes to take enough steps.
-            epochs = int(np.clip(180_000 // n_rows, 36, 100))
-        return batch_size, epochs
 
     def _reader(self) -> tuple[Callable[[Matrix], Reading], int]:
         from .._neural.prediction import runner

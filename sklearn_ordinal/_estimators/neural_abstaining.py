@@ -31,13 +31,14 @@ class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
         1 is the published rule.
     confidence : {"probability", "kelly", "reservation"}, default="probability"
         The top probability, ``max(b) + r / payoff``, or ``1 - r``.
-    hidden_layer_sizes : tuple of int, default=(128, 64)
+    hidden_layer_sizes : tuple of int, default=(256, 32)
         The widths of the ReLU layers.
     embedding_size : int or "auto", default="auto"
         Learnt cosines for each column that has more than two values. "auto" is 8, or
         fewer so as to stay within 192 in all.
-    dropout : float in [0, 1), default=0.15
-        On the hidden units and the embeddings.
+    dropout : float in [0, 1) or "auto", default="auto"
+        On the embeddings, and between hidden layers. "auto" is ``1000 / n_samples``, and
+        at most 0.15.
     n_members : int, default=5
         The size of the ensemble.
     module : torch.nn.Module or class, default=None
@@ -53,7 +54,7 @@ class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
         A class from ``torch.optim``, or a ``functools.partial`` of one. None is Adam.
     lr : float, default=0.01
         The learning rate.
-    weight_decay : float, default=0.15
+    weight_decay : float, default=0.1
         Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
     max_epochs : int or "auto", default="auto"
         The most passes over the rows. "auto" is 36, rising to 100 for small tables.
@@ -113,16 +114,16 @@ class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
         warmup_epochs: int = 1,
         hard_mining: float = 0.0,
         confidence: str = "probability",
-        hidden_layer_sizes: Any = (128, 64),
+        hidden_layer_sizes: Any = (256, 32),
         embedding_size: Any = "auto",
-        dropout: float = 0.15,
+        dropout: Any = "auto",
         n_members: int = 5,
         module: Any = None,
         module_params: Any = None,
         scale_inputs: bool = True,
         optimizer: Any = None,
         lr: float = 0.01,
-        weight_decay: float = 0.15,
+        weight_decay: float = 0.1,
         max_epochs: Any = "auto",
         batch_size: Any = "auto",
         early_stopping: bool = True,

@@ -63,13 +63,14 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
     hard_mining : float, default=0.0
         The strength with which rows of high reservation are weighted up in each batch;
         1 is the published rule.
-    hidden_layer_sizes : tuple of int, default=(128, 64)
+    hidden_layer_sizes : tuple of int, default=(256, 32)
         The widths of the ReLU layers.
     embedding_size : int or "auto", default="auto"
         Learnt cosines for each column that has more than two values. "auto" is 8, or
         fewer so as to stay within 192 in all.
-    dropout : float in [0, 1), default=0.15
-        On the hidden units and the embeddings.
+    dropout : float in [0, 1) or "auto", default="auto"
+        On the embeddings, and between hidden layers. "auto" is ``1000 / n_samples``, and
+        at most 0.15.
     n_members : int, default=5
         The size of the ensemble.
     module : torch.nn.Module or class, default=None
@@ -85,7 +86,7 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         A class from ``torch.optim``, or a ``functools.partial`` of one. None is Adam.
     lr : float, default=0.01
         The learning rate.
-    weight_decay : float, default=0.15
+    weight_decay : float, default=0.1
         Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
     max_epochs : int or "auto", default="auto"
         The most passes over the rows. "auto" is 36, rising to 100 for small tables.
@@ -156,16 +157,16 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         likelihood_weight: float = 1.0,
         warmup_epochs: int = 1,
         hard_mining: float = 0.0,
-        hidden_layer_sizes: Any = (128, 64),
+        hidden_layer_sizes: Any = (256, 32),
         embedding_size: Any = "auto",
-        dropout: float = 0.15,
+        dropout: Any = "auto",
         n_members: int = 5,
         module: Any = None,
         module_params: Any = None,
         scale_inputs: bool = True,
         optimizer: Any = None,
         lr: float = 0.01,
-        weight_decay: float = 0.15,
+        weight_decay: float = 0.1,
         max_epochs: Any = "auto",
         batch_size: Any = "auto",
         early_stopping: bool = True,

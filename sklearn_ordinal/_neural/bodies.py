@@ -12,7 +12,7 @@ from .._validation import Array
 
 # The members' typical frequencies, in cycles for each standard deviation, span this
 # range: some members are smooth, and some can follow sharp steps.
-FREQUENCIES = (0.125, 2.0)
+FREQUENCIES = (0.125, 3.0)
 
 
 class Layer(nn.Module):
@@ -33,7 +33,10 @@ class Layer(nn.Module):
 
 
 class Periodic(nn.Module):
-    """Appends cosines of the graded columns, with learnt frequencies and phases."""
+    """Cosines of the graded columns, with learnt frequencies, phases and amplitudes.
+
+    The amplitudes let a member silence its fast cosines where the truth is smooth.
+    """
 
     columns: Tensor
 
@@ -43,6 +46,8 @@ class Periodic(nn.Module):
         self.register_buffer("columns", torch.tensor(columns), persistent=False)
         self.frequency = nn.Parameter(torch.empty(n_members, 1, size * len(columns)))
         self.phase = nn.Parameter(torch.empty_like(self.frequency))
+        # Half the amplitude, so that Adam's steps move it twice as fast.
+        self.gain = nn.Parameter(torch.full_like(self.frequency, 0.25))
 
     def draw(self, rng: np.random.Generator) -> None:
         shape = self.frequency.shape
@@ -57,7 +62,7 @@ class Periodic(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         graded = x if len(self.columns) == x.shape[-1] else x[..., self.columns]
         repeated = torch.cat([graded] * self.size, dim=-1)
-        return torch.addcmul(self.phase, repeated, self.frequency).cos()
+        return torch.addcmul(self.phase, repeated, self.frequency).cos() * (2 * self.gain)
 
 
 class Dropout(nn.Module):
@@ -105,8 +110,9 @@ class MLP(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.periodic is not None:
             x = torch.cat([x, self.dropout(self.periodic(x))], dim=-1)
-        for layer in self.layers:
-            x = self.dropout(layer(x).relu_())
+        for depth, layer in enumerate(self.layers):
+            # None before the output layer, where its noise would blur sharp labels.
+            x = layer(self.dropout(x) if depth else x).relu_()
         return x
 
 

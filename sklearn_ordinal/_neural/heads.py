@@ -12,7 +12,7 @@ from .host_head import MAX_LOG_SCALE, HostLogShare
 from .links import LOG_INTERVAL, far_end
 
 # Pulls the log-scale toward 0. Without it, nets overfit by shrinking the noise.
-SCALE_PENALTY = 0.1
+SCALE_PENALTY = 0.05
 
 
 class Head(nn.Module):
