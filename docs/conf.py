@@ -21,6 +21,9 @@ autosummary_filename_map = {
 }
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+toc_object_entries_show_parents = "hide"
+# Quoted options in docstrings are code to be pasted.
+smartquotes = False
 
 html_theme = "pydata_sphinx_theme"
 html_title = project

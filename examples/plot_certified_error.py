@@ -26,7 +26,7 @@ print(f"Threshold {model.threshold_:.3f} answered {model.coverage_:.0%} of the h
 # %%
 # The promise is about all answered rows together. The report shows each digit's share.
 decisions = model.predict_with_reject(X_test)
-print(decisions.filled("review")[:20])
+print(decisions.filled("review")[:60].tolist())
 print(reject_report(y_test, *decisions).to_frame()[["rejected", "coverage", "risk"]].round(3))
 
 # %%
