@@ -1,6 +1,9 @@
 """The default estimators against boosted trees and logistic regression, on real tables."""
 
+from functools import partial
+
 import numpy as np
+import torch  # noqa: F401  (threadpoolctl limits only what is loaded)
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
@@ -13,7 +16,7 @@ from sklearn_ordinal import (
 from sklearn_ordinal.inference import brant_test, nominal_test
 
 from . import tables
-from .common import best_time, geometric_mean, show
+from .common import best_time, geometric_mean, race, show
 
 SEEDS = range(3)
 
@@ -36,7 +39,12 @@ def against_trees(folder, kind, model, measures):
         ]
         for name in names
     ]
-    rows.append(["geometric mean", "", "", "", *geometric_mean(ratios.to_numpy()), "", ""])
+    summaries = {"geometric mean": ratios}
+    if "car" in names:
+        # It has no noise, so a handful of errors decides its ratio.
+        summaries["without car"] = ratios.drop("car")
+    for name, part in summaries.items():
+        rows.append([name, "", "", "", *geometric_mean(part.to_numpy()), "", ""])
     header = [
         "table",
         "rows",
@@ -69,26 +77,21 @@ def fireman(folder):
 
 
 def fit_time(folder):
-    """Time 5,000 rows of each large table, alone on one core."""
-    rows = []
+    """Time 5,000 rows of each table that has them, alone on one core."""
+    fits = {}
     for name, entry in tables.index(folder).items():
-        if entry["rows"] >= tables.MAX_ROWS:
-            data = tables.split(folder, name, 0)
+        if entry["rows"] > 5000:
+            frame = tables.read(folder, name).sample(frac=1, random_state=0)
+            data = tables.encode(folder, name, frame[:5000], frame[5000:])
             kind = OrdinalLogitClassifier if entry["kind"] == "ordinal" else AbstainingClassifier
-            kind(max_epochs=1, early_stopping=False).fit(
-                data.X[:100], np.arange(100) % 2
-            )  # imports torch
-            with threadpool_limits(1):
-                model, seconds = best_time(
-                    lambda k=kind, d=data: k(random_state=0).fit(d.X[:5000], d.y[:5000]),
-                    most=1,
-                )
-            rows.append([name, data.X.shape[1], len(model.history_), seconds])
-    show(
-        "A default fit on 5,000 rows, one core",
-        ["table", "columns", "epochs", "seconds"],
-        rows,
-    )
+            fits[name] = partial(kind(random_state=0).fit, data.X, data.y)
+    with threadpool_limits(1):
+        found = race(fits, np.inf, most=2)
+    rows = [
+        [name, model.n_features_in_, len(model.history_), seconds]
+        for name, (model, seconds) in found.items()
+    ]
+    show("A default fit on 5,000 rows, one core", ["table", "columns", "epochs", "seconds"], rows)
 
 
 def run(folder):

@@ -92,8 +92,16 @@ def uncross(cutpoints: Array) -> Array:
     return rising / 2 + falling / 2
 
 
-def pooled_scale(link: Link, latents: Array, scales: Array) -> Array:
-    """Return the scale at which one distribution is as wide as the members' mixture."""
+def pool(link: Link, latents: Array, scales: Array) -> tuple[Array, Array]:
+    """Return one latent score and scale for members that share their cutpoints.
+
+    Averaging ``(cutpoint - latent) / scale`` over the members gives another such line, in
+    which the surer members count for more. Their disagreement then adds to its noise.
+    """
+    scale = 1 / (1 / scales).mean(axis=0)
+    weights = scale / scales
+    latent = (weights * latents).mean(axis=0)
+    disagreement = (weights * (latents - latent) ** 2).mean(axis=0)
     # The noise's variance as read from its quartiles, which even Cauchy noise has.
     variance = ((link.quantile(0.75) - link.quantile(0.25)) / 1.349) ** 2
-    return np.sqrt((scales**2).mean(axis=0) + latents.var(axis=0) / variance)
+    return latent, np.sqrt(scale**2 + disagreement / variance)

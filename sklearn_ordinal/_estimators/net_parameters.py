@@ -138,6 +138,6 @@ class NetParameters(Classifier):
             batch_size = int(np.clip(n_rows // 100, 128, 1024))
         if isinstance(epochs, str):
             # Small tables need more passes to take enough steps.
-            epochs = int(np.clip(180_000 // n_rows, 36, 100))
+            epochs = int(np.clip(150_000 // n_rows, 30, 150))
         dropout = min(0.15, 1000 / n_rows) if isinstance(self.dropout, str) else self.dropout
         return batch_size, epochs, dropout

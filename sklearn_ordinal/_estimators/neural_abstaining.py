@@ -57,7 +57,7 @@ class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
     weight_decay : float, default=0.1
         Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
     max_epochs : int or "auto", default="auto"
-        The most passes over the rows. "auto" is 36, rising to 100 for small tables.
+        The most passes over the rows. "auto" is 30, rising to 150 for small tables.
     batch_size : int or "auto", default="auto"
         Rows for each member and step. "auto" is a hundredth of the rows, within 128
         to 1024.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from .._cumulative import Cumulative, model_cutpoints, pooled_scale, spread_cutpoints
+from .._cumulative import Cumulative, model_cutpoints, pool, spread_cutpoints
 from .._cutpoints import Structure, prior_shares
 from .._kelly import GAMBLER_CONFIDENCES, Bets, resolve_payoff
 from .._links import LINKS
@@ -89,7 +89,7 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
     weight_decay : float, default=0.1
         Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
     max_epochs : int or "auto", default="auto"
-        The most passes over the rows. "auto" is 36, rising to 100 for small tables.
+        The most passes over the rows. "auto" is 30, rising to 150 for small tables.
     batch_size : int or "auto", default="auto"
         Rows for each member and step. "auto" is a hundredth of the rows, within 128
         to 1024.
@@ -262,7 +262,7 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
             latent, scale = outputs[..., 0].mean(axis=0), np.ones(outputs.shape[1])
             if self._net["head"]["learn_scale"]:
                 scales = np.exp(np.clip(outputs[..., 1], -MAX_LOG_SCALE, MAX_LOG_SCALE))
-                scale = pooled_scale(link, outputs[..., 0], scales)
+                latent, scale = pool(link, outputs[..., 0], scales)
             cumulative = Cumulative(link, cutpoints, ranks, latent, scale)
             if self.payoff_ is None:
                 return Reading(cumulative)
