@@ -14,6 +14,8 @@ def race(functions, budget=3.0, most=50):
     for _ in range(most):
         for name, function in functions.items():
             if sum(times[name]) < budget:
+                if len(functions) > 1:
+                    time.sleep(0.2)  # the last one's BLAS threads are still spinning
                 start = time.perf_counter()
                 results[name] = function()
                 times[name].append(time.perf_counter() - start)

@@ -19,11 +19,15 @@ from . import tables
 from .common import best_time, geometric_mean, race, show
 
 SEEDS = range(3)
+# Three splits leave the geometric means uncertain by several percent.
+MANY_SEEDS = range(10)
 
 
 def against_trees(folder, kind, model, measures):
     names = tables.index(folder, kind)
-    found, trees = (tables.evaluate(folder, names, SEEDS, each) for each in (model, tables.TREES))
+    found, trees = (
+        tables.evaluate(folder, names, MANY_SEEDS, each) for each in (model, tables.TREES)
+    )
     ratios, means = (
         tables.ratios(found[measures], trees[measures]),
         found.groupby("table").mean(),
@@ -39,7 +43,8 @@ def against_trees(folder, kind, model, measures):
         ]
         for name in names
     ]
-    summaries = {"geometric mean": ratios}
+    first = (part[measures].loc[:, SEEDS, :] for part in (found, trees))
+    summaries = {"geometric mean": ratios, "first three splits": tables.ratios(*first)}
     if "car" in names:
         # It has no noise, so a handful of errors decides its ratio.
         summaries["without car"] = ratios.drop("car")
@@ -53,7 +58,7 @@ def against_trees(folder, kind, model, measures):
         "seconds",
         "warnings",
     ]
-    show(f"{type(model).__name__}, {len(SEEDS)} splits", header, rows)
+    show(f"{type(model).__name__}, {len(MANY_SEEDS)} splits", header, rows)
 
 
 def fireman(folder):

@@ -18,7 +18,10 @@ def partitions(data: Any) -> list[Any]:
     """Return delayed pieces that each hold whole rows."""
     if hasattr(data, "chunks") and data.ndim == 2:
         data = data.rechunk({1: -1})
-    return list(np.ravel(data.to_delayed())) if hasattr(data, "chunks") else data.to_delayed()
+    # Optimised one by one, the X and y of one frame would be partitioned, and even
+    # shuffled, differently.
+    pieces = data.to_delayed(optimize_graph=False)
+    return list(np.ravel(pieces)) if hasattr(data, "chunks") else pieces
 
 
 def aligned(column: Any, X: Any, name: str) -> list[Any]:
@@ -43,6 +46,19 @@ def aligned(column: Any, X: Any, name: str) -> list[Any]:
             "one Dask collection, or repartition them alike."
         )
     return pieces
+
+
+def gather(*columns: Any) -> list[Any]:
+    """Bring those columns that are lazy to the client, at once so that their rows match."""
+    if not any(map(is_dask, columns)):
+        return list(columns)
+    from dask import compute
+
+    found = compute(*(partitions(column) if is_dask(column) else [] for column in columns))
+    return [
+        np.concatenate(pieces) if pieces else column
+        for pieces, column in zip(found, columns, strict=True)
+    ]
 
 
 def blank_row(X: Any) -> Any:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._dask import gather
 from ._reach import reach
 from ._validation import Array, Matrix, check_number
 
@@ -45,7 +46,7 @@ class Decisions(NamedTuple):
         ndarray of shape (n_samples,)
             In a dtype that holds labels and marker unchanged.
         """
-        labels, marker = np.asarray(self.labels), np.asarray(value)
+        labels, rejected, marker = map(np.asarray, [*gather(*self), value])
         kinds = {labels.dtype.kind, marker.dtype.kind}
         dtype = np.dtype(object)
         if len(kinds) == 1 or kinds <= set("iuf"):
@@ -58,7 +59,7 @@ class Decisions(NamedTuple):
             ):
                 dtype = common
         result = labels.astype(dtype)
-        result[np.asarray(self.rejected)] = value
+        result[rejected] = value
         return result
 
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from .._blocks import stack_blocks
 from .._cumulative import Cumulative
-from .._dask import is_dask, map_partitions
+from .._dask import gather, is_dask, map_partitions
 from .._kelly import Bets
 from .._labels import accuracy, distinct, positions, read_labels
 from .._reject import Decisions, decide
@@ -253,7 +253,7 @@ class Classifier(ClassifierMixin, Stored):
         float
             The share of rows predicted exactly.
         """
-        return accuracy(y, self.predict(X), sample_weight)
+        return accuracy(*gather(y, self.predict(X), sample_weight))
 
 
 def refuse_many_classes(levels: Array) -> None:

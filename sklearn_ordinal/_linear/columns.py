@@ -113,12 +113,16 @@ def _gram_sums(block: Block) -> list[Array]:
 
 def find_aliased(rows: Rows, orders: list[Array]) -> list[Array]:
     """For each list of columns, mark those that a constant and earlier ones determine."""
-    sample = rows.sample(rows.shape[1])
-    if sample is not None:
-        # Columns that are independent in some rows are independent in all.
-        found = find_aliased(sample, orders)
+    # Columns that are independent in some rows are independent in all. Rare indicators
+    # need the larger sample to show it.
+    for sample in filter(None, map(rows.sample, (1, rows.shape[1]))):
+        found = _aliased_in(sample, orders)
         if not any(aliased.any() for aliased in found):
             return found
+    return _aliased_in(rows, orders)
+
+
+def _aliased_in(rows: Rows, orders: list[Array]) -> list[Array]:
     _, first, second = rows.mean(_gram_sums)
     _check_range(first, np.diag(second))
     matrix = np.empty((len(first) + 1,) * 2)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from .._dask import gather
 from .._reach import model_order, proba_in_order
 from .._reject import predict_confidence, predict_with_reject
 from .._validation import Matrix, check_number, check_option
@@ -114,6 +115,7 @@ class Scorer:
             outputs = [estimator.predict(X), predict_confidence(estimator, X)]
         else:
             outputs = [estimator.predict(X)]
+        y_true, sample_weight, *outputs = gather(y_true, sample_weight, *outputs)
         value = kind.metric(y_true, *outputs, sample_weight=sample_weight, **options)
         return -value if self.name.startswith("neg_") else value
 

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier, SeparationWarning
 from sklearn_ordinal._linear.partitioned import PartitionedRows
+from sklearn_ordinal.metrics import get_scorer
 
 from ..helpers import simulate
 
@@ -112,3 +114,25 @@ def test_a_worker_lost_in_mid_fit(client, monkeypatch):
     assert len(passes) > 3
     assert victim not in client.run(os.getpid).values()
     assert_allclose(model.coef_, LinearOrdinalLogitClassifier().fit(X, y).coef_, atol=1e-6)
+
+
+def test_lazy_parquet_files(client, tmp_path):
+    # Left to itself, Dask merges the files for y, the narrower selection.
+    frame = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=WEIGHTS)
+    dd.from_pandas(frame, npartitions=8).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    model = LinearOrdinalLogitClassifier().fit(lazy[list("abc")], lazy.y, lazy.w)
+    assert_allclose(model.coef_, LinearOrdinalLogitClassifier().fit(X, y, WEIGHTS).coef_, atol=1e-6)
+
+
+def test_rows_keep_their_labels_when_each_computation_orders_them_anew():
+    frame = pd.DataFrame(X, columns=list("abc")).assign(y=y, key=np.arange(len(y)))
+    lazy = dd.from_pandas(frame, npartitions=6).shuffle("key", shuffle_method="disk")
+    given, in_memory = ((data[list("abc")], data.y) for data in (lazy, frame))
+    with dask.config.set(scheduler="threads", num_workers=4):
+        model, expected = (LinearOrdinalLogitClassifier().fit(*d) for d in (given, in_memory))
+        assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+        for score in (type(model).score, *map(get_scorer, ["neg_mae", "neg_rps", "neg_aurc"])):
+            assert score(model, *given) == pytest.approx(score(model, *in_memory))
+        found, wanted = (model.predict_with_reject(d[0]).filled(-1) for d in (given, in_memory))
+    assert_array_equal(np.sort(found), np.sort(wanted))
