@@ -1,7 +1,8 @@
 """The benchmark tables, their protocol, and the measures taken on them.
 
 The folder holds ``index.json`` and one ``NAME.csv.gz`` for each table, whose last column,
-``target``, holds ranks from 0.
+``target``, holds ranks from 0. The index lists each table's ``name``, its ``kind``
+("ordinal" or "nominal"), its number of ``rows``, and its ``categorical`` columns.
 """
 
 import json
