@@ -29,7 +29,9 @@ def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
         column = column[:, 0]
     if isinstance(column, nw.Series):
         _refuse_missing(column.null_count(), name)
-        if nw.is_ordered_categorical(column):
+        # Older polars calls a Categorical ordered, by where each label first occurs.
+        by_chance = column.implementation.is_polars() and column.dtype != nw.Enum
+        if not by_chance and nw.is_ordered_categorical(column):
             declared = _native(column.cat.get_categories().to_numpy())
         y = column.to_numpy()
     elif getattr(getattr(y, "dtype", None), "ordered", False):
