@@ -27,6 +27,10 @@ def best_time(function, budget=3.0, most=50):
     return race({None: function}, budget, most)[None]
 
 
+def log_likelihood(proba, y):
+    return np.log(proba[np.arange(len(y)), y]).sum()
+
+
 def geometric_mean(values, axis=0):
     return np.exp(np.mean(np.log(values), axis=axis))
 

@@ -15,14 +15,10 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_ordinal import LinearAbstainingClassifier, LinearOrdinalLogitClassifier
 
-from .common import best_time, race, show, simulate
+from .common import best_time, log_likelihood, race, show, simulate
 
 # Peers that would take minutes on more rows than this are left out.
 SLOW_PEER_ROWS = {"statsmodels": 100_000}
-
-
-def _log_likelihood(proba, y):
-    return np.log(proba[np.arange(len(y)), y]).sum()
 
 
 def _python_fits(X, y):
@@ -75,8 +71,7 @@ def against_peers(n_rows, n_features):
             {name: fit for name, fit, _ in peers}, budget=20, most=5 if n_rows > 1e5 else 30
         )
     results = [
-        (name, found[name][1], _log_likelihood(proba(found[name][0]), y))
-        for name, _, proba in peers
+        (name, found[name][1], log_likelihood(proba(found[name][0]), y)) for name, _, proba in peers
     ]
     _compare(f"{n_rows:,} x {n_features}", results + _r_fits(X, y, ["clm", "orm"]))
 
@@ -163,8 +158,8 @@ def against_logistic():
         }
         (_, ours), (peer, theirs) = race(fits, np.inf, most=3).values()
         reached = (
-            _log_likelihood(model.predict_proba(X), y),
-            _log_likelihood(peer.predict_proba(X), peer_y * 1),
+            log_likelihood(model.predict_proba(X), y),
+            log_likelihood(peer.predict_proba(X), peer_y * 1),
         )
         rows.append((name, ours, theirs, ours / theirs, *(f"{value:.1f}" for value in reached)))
     show(

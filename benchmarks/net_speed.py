@@ -11,7 +11,7 @@ from torch import nn
 
 from sklearn_ordinal import OrdinalLogitClassifier
 
-from .common import race, show, simulate
+from .common import log_likelihood, race, show, simulate
 
 EPOCHS = 5
 PLAIN = {"embedding_size": 0, "dropout": 0, "learn_scale": False}
@@ -63,7 +63,7 @@ def run(_):
         found = race({name: partial(fit, X, y) for name, fit in fits.items()}, np.inf, most=5)
     rows = []
     for name, (model, seconds) in found.items():
-        reached = np.log(model.predict_proba(X)[np.arange(len(y)), y]).mean()
+        reached = log_likelihood(model.predict_proba(X), y) / len(y)
         rows.append([name, seconds / EPOCHS, float(reached)])
     rows = [[name, time, rows[0][1] / time, reached] for name, time, reached in rows]
     show(

@@ -8,7 +8,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ._dask import is_dask
 from ._labels import check_order, distinct, ordered_levels, positions, read_labels
 from ._validation import Array, Matrix
 
@@ -71,11 +70,8 @@ def model_order(model: Any, y: Any, order: Any = None) -> Array:
     return found
 
 
-def proba_in_order(model: Any, X: Matrix, order: Array) -> Array:
-    """Return probabilities from the lowest label up, with 0 for those never learnt."""
-    proba = model.predict_proba(X)
-    learnt = positions(read_labels(model.classes_)[0], order)
-    source = np.full(len(order), -1)
-    source[learnt] = np.arange(len(learnt))
-    # Picked and not assigned, so that a Dask array stays lazy.
-    return (proba if is_dask(proba) else np.asarray(proba, float))[:, source] * (source >= 0)
+def proba_in_order(model: Any, proba: Array, order: Array) -> Array:
+    """Return the model's probabilities from the lowest label up, 0 for those never learnt."""
+    placed = np.zeros((len(proba), len(order)))
+    placed[:, positions(read_labels(model.classes_)[0], order)] = proba
+    return placed

@@ -77,7 +77,7 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
 
     def _conformity(self, X: Matrix) -> Array:
         """Return each label's conformity, which falls away on both sides of the prediction."""
-        proba = proba_in_order(self.estimator_, X, self.order_)
+        proba = proba_in_order(self.estimator_, self.estimator_.predict_proba(X), self.order_)
         proba[np.arange(len(proba)), positions(self.predict(X), self.order_)] = np.inf
         from_below = np.maximum.accumulate(proba, axis=1)
         from_above = np.maximum.accumulate(proba[:, ::-1], axis=1)[:, ::-1]

@@ -259,10 +259,11 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         cutpoints = self.cutpoints_[model_cutpoints(self._modelled)]
 
         def interpret(outputs: Array) -> Reading:
-            latent, scale = outputs[..., 0].mean(axis=0), np.ones(outputs.shape[1])
             if self._net["head"]["learn_scale"]:
                 scales = np.exp(np.clip(outputs[..., 1], -MAX_LOG_SCALE, MAX_LOG_SCALE))
                 latent, scale = pool(link, outputs[..., 0], scales)
+            else:
+                latent, scale = outputs[..., 0].mean(axis=0), np.ones(outputs.shape[1])
             cumulative = Cumulative(link, cutpoints, ranks, latent, scale)
             if self.payoff_ is None:
                 return Reading(cumulative)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._validation import Array, Matrix, listing
-from .rows import Block, Reweighted, Rows, gram
+from .rows import Block, Reweighted, Rows, column_sums, gram
 
 # Standard deviations beyond which an entry may be a sentinel.
 WILD = 5.0
@@ -25,7 +25,7 @@ class Moments(NamedTuple):
 def _power_sums(block: Block, X: Matrix) -> list[Array]:
     weights = block.weigh(np.ones(len(block.y)))
     squares = _with_entries(X, _entries(X) ** 2)
-    return [weights @ X, weights @ squares]
+    return [column_sums(X, weights), column_sums(squares, weights)]
 
 
 def _entries(X: Matrix) -> Array:
@@ -72,8 +72,8 @@ def _trimmed_sums(about: Moments, block: Block) -> list[Array]:
     weights = block.weigh(np.ones(len(block.y)))
     return [
         *_power_sums(block, _with_entries(X, np.where(wild, 0, _entries(X)))),
-        weights @ _with_entries(X, wild),
-        weights @ _with_entries(X, _entries(X) != 0),
+        column_sums(_with_entries(X, wild), weights),
+        column_sums(_with_entries(X, _entries(X) != 0), weights),
     ]
 
 
@@ -108,7 +108,7 @@ def without_wild_rows(rows: Rows) -> Rows | None:
 
 def _gram_sums(block: Block) -> list[Array]:
     weights = block.weigh(np.ones(len(block.y)))
-    return [weights.sum(), weights @ block.X, gram(block.X, block.weights)]
+    return [weights.sum(), column_sums(block.X, weights), gram(block.X, block.weights)]
 
 
 def find_aliased(rows: Rows, orders: list[Array]) -> list[Array]:

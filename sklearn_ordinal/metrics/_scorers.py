@@ -108,7 +108,7 @@ class Scorer:
         ):
             options["order"] = model_order(estimator, y_true, options.get("order"))
         if kind.reads == "proba":
-            outputs: Any = [proba_in_order(estimator, X, np.sort(options["order"]))]
+            outputs: Any = [estimator.predict_proba(X)]
         elif kind.reads == "decisions":
             outputs = predict_with_reject(estimator, X)
         elif kind.reads == "confidence":
@@ -116,6 +116,8 @@ class Scorer:
         else:
             outputs = [estimator.predict(X)]
         y_true, sample_weight, *outputs = gather(y_true, sample_weight, *outputs)
+        if kind.reads == "proba":
+            outputs = [proba_in_order(estimator, outputs[0], np.sort(options["order"]))]
         value = kind.metric(y_true, *outputs, sample_weight=sample_weight, **options)
         return -value if self.name.startswith("neg_") else value
 
