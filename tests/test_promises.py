@@ -1,5 +1,6 @@
 """Programs and models made with a release keep working."""
 
+import ast
 import inspect
 import json
 import pickle
@@ -7,6 +8,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
@@ -21,10 +23,17 @@ STORED = sorted(HERE.glob("stored/format_*/*.pickle"))
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_model_predicts_as_it_did(path):
     model, X, results = pickle.loads(path.read_bytes())
-    for method, expected in results.items():
-        found = model.summary()["std_error"] if method == "summary" else getattr(model, method)(X)
-        compare = assert_allclose if np.asarray(expected).dtype.kind == "f" else assert_array_equal
-        compare(found, expected)
+    X = pd.DataFrame(X) if isinstance(X, dict) else X
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        for name, expected in results.items():
+            found = getattr(each, name)
+            if callable(found):
+                found = found()["std_error"] if name == "summary" else found(X)
+            if np.asarray(expected).dtype.kind == "f":
+                # A user's module computes in float32, whose last bits vary by processor.
+                assert_allclose(found, expected, rtol=1e-4 if "module" in path.stem else 1e-7)
+            else:
+                assert_array_equal(found, expected)
     assert clone(model).get_params().keys() == model.get_params().keys()
     if hasattr(model, "partial_fit"):
         model.partial_fit(X, results["predict"])
@@ -64,9 +73,41 @@ def public_interface():
     return found
 
 
-def test_public_names_and_signatures_are_pinned():
-    # Add to interface.json with each new name or keyword; never change or remove one.
-    assert public_interface() == json.loads((HERE / "interface.json").read_text())
+def extends(pinned, found):
+    """Tell whether a signature is the pinned one, but for new keywords with defaults."""
+    old, new = (ast.parse(f"def f{text or '()'}: pass").body[0].args for text in (pinned, found))
+    known = {argument.arg for argument in old.kwonlyargs}
+    kept = [
+        (argument, default)
+        for argument, default in zip(new.kwonlyargs, new.kw_defaults, strict=True)
+        if argument.arg in known or default is None
+    ]
+    new.kwonlyargs, new.kw_defaults = [pair[0] for pair in kept], [pair[1] for pair in kept]
+    return ast.dump(old) == ast.dump(new)
+
+
+@pytest.mark.parametrize(
+    ("found", "allowed"),
+    [
+        ("(a, b=1, *, c=2)", True),
+        ("(a, b=1, *, new=0, c=2)", True),
+        ("(a, b=1, new=0, *, c=2)", False),
+        ("(a, b=1, *, c=2, new)", False),
+        ("(a, b=1, *, c=3)", False),
+        ("(a, b=1)", False),
+        ("(a, *, b=1, c=2)", False),
+        ("(z, b=1, *, c=2)", False),
+    ],
+)
+def test_only_a_new_keyword_extends_a_signature(found, allowed):
+    assert extends("(a, b=1, *, c=2)", found) == allowed
+
+
+def test_released_names_and_signatures_are_kept():
+    # Each release adds its new names to interface.json; none is changed or removed.
+    pinned, found = json.loads((HERE / "interface.json").read_text()), public_interface()
+    assert pinned.keys() <= found.keys()
+    assert [name for name in pinned if not extends(pinned[name], found[name])] == []
 
 
 def test_the_readmes_code_runs(capsys):

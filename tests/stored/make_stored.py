@@ -1,12 +1,16 @@
 """Stores each public estimator with its predictions, in the current format.
 
-Run it once for each new format. The files of released formats are never rewritten.
+Run it for each new format. It adds the files that are missing, and rewrites none.
 """
 
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.frozen import FrozenEstimator
+from torch import nn
 
 import sklearn_ordinal as so
 from sklearn_ordinal._storage import FORMAT
@@ -18,36 +22,75 @@ METHODS = [
     "predict_with_reject",
     "predict_interval",
     "predict_latent",
+    "predict_scale",
+    "predict_cumulative_proba",
     "predict_bets",
 ]
+ORDER = ["poor", "fair", "good"]
+WIDER = ["awful", "poor", "fair", "fine", "good"]
+NET = {"hidden_layer_sizes": (6,), "embedding_size": 2, "n_members": 2, "random_state": 0}
+
+
+def models():
+    """Yield each name, the fitted model, and rows that it takes."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 3))
+    y = np.array(ORDER)[np.digitize(2 * X[:, 0] - X[:, 1] + rng.logistic(size=600), [-1, 1])]
+    frame = pd.DataFrame(X, columns=["age", "dose", "weight"])
+    linear, net = so.LinearOrdinalLogitClassifier, so.OrdinalLogitClassifier
+    ordinal = linear(order=ORDER)
+    body = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Tanh())
+    on_arrays = {
+        "linear_ordinal": linear(
+            order=ORDER, link="probit", nominal_features=[1], scale_features=[2]
+        ),
+        "linear_fixed_cutpoints": linear(order=ORDER, cutpoints=[1, 4]),
+        "linear_empty_levels": linear(order=WIDER, nominal_features=[2], class_weight={"poor": 2}),
+        "linear_lasso": linear(order=ORDER, cutpoints="equidistant", alpha=0.05, l1_ratio=1),
+        "linear_lbfgs": linear(order=ORDER, solver="lbfgs"),
+        "linear_abstaining": so.LinearAbstainingClassifier(),
+        "linear_abstaining_empty_class": so.LinearAbstainingClassifier(class_weight={"good": 0}),
+        "ordinal_net": net(order=ORDER, payoff=2.5, **NET),
+        "ordinal_net_reservation": net(order=ORDER, payoff=2, confidence="reservation", **NET),
+        "ordinal_net_fixed_cutpoints": net(order=ORDER, cutpoints=[1, 4], learn_scale=False, **NET),
+        "ordinal_net_empty_levels": net(order=WIDER, link="cloglog", scale_inputs=False, **NET),
+        "ordinal_net_module": net(order=ORDER, module=body, **NET),
+        "tuned_reject": so.TunedRejectClassifier(ordinal, coverage=0.6, random_state=0),
+        "tuned_reject_per_class": so.TunedRejectClassifier(
+            ordinal, coverage=0.6, per_class=True, random_state=0
+        ),
+        "tuned_reject_frozen_net": so.TunedRejectClassifier(
+            FrozenEstimator(so.AbstainingClassifier(**NET).fit(X, y)), max_risk=0.3
+        ),
+        "conformal": so.ConformalOrdinalClassifier(ordinal, random_state=0),
+    }
+    on_frames = {
+        "linear_frame": linear(order=ORDER, nominal_features=["dose"], scale_features=["age"]),
+        "abstaining_net_frame": so.AbstainingClassifier(likelihood_weight=0, **NET),
+    }
+    for rows, chosen in ((X, on_arrays), (frame, on_frames)):
+        for name, model in chosen.items():
+            yield name, model.fit(rows, y), rows[:8]
+    yield "linear_separated", linear(order=ORDER).fit(np.c_[X, y == "good"], y), np.c_[X, X][:8, :4]
+    yield "abstaining_net", so.AbstainingClassifier(**NET).fit(X, y).partial_fit(X, y), X[:8]
+    online = net(order=ORDER, **NET).partial_fit(X[:300], y[:300])
+    yield "ordinal_net_mid_partial_fit", online.partial_fit(X[300:], y[300:]), X[:8]
 
 
 def main():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(600, 3))
-    order = ["poor", "fair", "good"]
-    y = np.array(order)[np.digitize(2 * X[:, 0] - X[:, 1] + rng.logistic(size=600), [-1, 1])]
-    net = {"hidden_layer_sizes": (6,), "embedding_size": 2, "n_members": 2, "random_state": 0}
-    ordinal = so.LinearOrdinalLogitClassifier(order=order)
-    models = {
-        "linear_ordinal": so.LinearOrdinalLogitClassifier(
-            order=order, link="probit", nominal_features=[1], scale_features=[2]
-        ).fit(X, y),
-        "linear_abstaining": so.LinearAbstainingClassifier().fit(X, y),
-        "ordinal_net": so.OrdinalLogitClassifier(order=order, payoff=2.5, **net).fit(X, y),
-        "abstaining_net": so.AbstainingClassifier(**net).fit(X, y).partial_fit(X, y),
-        "tuned_reject": so.TunedRejectClassifier(ordinal, coverage=0.6, random_state=0).fit(X, y),
-        "conformal": so.ConformalOrdinalClassifier(ordinal, random_state=0).fit(X, y),
-    }
+    warnings.simplefilter("ignore")
     folder = Path(__file__).with_name(f"format_{FORMAT}")
-    folder.mkdir()
-    for name, model in models.items():
-        results = {
-            method: getattr(model, method)(X[:8]) for method in METHODS if hasattr(model, method)
-        }
+    folder.mkdir(exist_ok=True)
+    for name, model, X in models():
+        results = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m)}
         if hasattr(model, "summary"):
             results["summary"] = model.summary()["std_error"]
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps((model, X[:8], results), protocol=4))
+        attributes = [a for a in vars(model) if a[0] != "_" and a[-1] == "_"]
+        results |= {a: getattr(model, a) for a in attributes if a not in ("estimator_", "history_")}
+        # As plain columns, since pandas' own pickles do not open in every version of it.
+        rows = X.to_dict("list") if isinstance(X, pd.DataFrame) else X
+        if not (path := folder / f"{name}.pickle").exists():
+            path.write_bytes(pickle.dumps((model, rows, results), protocol=4))
 
 
 if __name__ == "__main__":
