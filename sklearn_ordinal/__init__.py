@@ -7,8 +7,8 @@ from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
 from ._estimators.neural_abstaining import AbstainingClassifier
 from ._estimators.neural_ordinal import OrdinalLogitClassifier
 from ._estimators.tuned_reject import TunedRejectClassifier
-from ._reject import Decisions, predict_confidence, predict_with_reject
-from ._storage import publish as _publish
+from ._io.storage import publish as _publish
+from ._selective.reject import Decisions, predict_confidence, predict_with_reject
 from .exceptions import LabelOrderWarning, SeparationWarning
 
 __version__ = "0.1.0"

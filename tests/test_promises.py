@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
 
 import sklearn_ordinal as so
-from sklearn_ordinal._storage import FORMAT
+from sklearn_ordinal._io.storage import FORMAT
 
 HERE = Path(__file__).parent
 STORED = sorted(HERE.glob("stored/format_*/*.pickle"))

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kelly import GAMBLER_CONFIDENCES, Bets, resolve_payoff
-from .._labels import refuse_continuous, warn_of_lookalikes
-from .._target import Target
-from .._validation import Array, Matrix, check_number
+from .._data.labels import refuse_continuous, warn_of_lookalikes
+from .._data.target import Target
+from .._models.kelly import GAMBLER_CONFIDENCES, Bets, resolve_payoff
+from .._utils.checks import check_number
+from .._utils.types import Array, Matrix
 from .base import Classifier, Reading, refuse_many_classes
 
 

@@ -9,22 +9,18 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from .._blocks import stack_blocks
-from .._cumulative import Cumulative
-from .._dask import gather, is_dask, map_partitions
-from .._kelly import Bets
-from .._labels import accuracy, distinct, positions, read_labels
-from .._reject import Decisions, decide
-from .._storage import Stored
-from .._target import Target, class_factors, weigh_levels
-from .._validation import (
-    Array,
-    Matrix,
-    check_features,
-    check_number,
-    check_option,
-    check_weights,
-)
+from .._data.dask import gather, is_dask, map_partitions
+from .._data.features import check_features
+from .._data.labels import accuracy, distinct, positions, read_labels
+from .._data.target import Target, class_factors, weigh_levels
+from .._data.weights import check_weights
+from .._io.storage import Stored
+from .._models.cumulative import Cumulative
+from .._models.kelly import Bets
+from .._selective.reject import Decisions, decide
+from .._utils.blocks import stack_blocks
+from .._utils.checks import check_number, check_option
+from .._utils.types import Array, Matrix
 
 # For models with an output or a dense block for each class.
 MAX_CLASSES = 2000

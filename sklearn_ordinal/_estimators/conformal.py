@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._labels import positions, read_labels
-from .._reach import proba_in_order
-from .._validation import Array, Matrix, check_number
+from .._data.labels import positions, read_labels
+from .._selective.reach import proba_in_order
+from .._utils.checks import check_number
+from .._utils.types import Array, Matrix
 from ..exceptions import CertificationWarning
 from .held_out import HeldOutClassifier
 

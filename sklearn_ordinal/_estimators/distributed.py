@@ -4,12 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dask import aligned, blank_row, partitions
-from .._labels import distinct, positions, read_labels
-from .._linear.partitioned import PartitionedRows
-from .._linear.rows import find_centre
-from .._target import Target
-from .._validation import Array, check_total_weight, check_weights, clean_features
+from .._data.dask import aligned, blank_row, partitions
+from .._data.features import clean_features
+from .._data.labels import distinct, positions, read_labels
+from .._data.partitioned import PartitionedRows
+from .._data.rows import find_centre
+from .._data.target import Target
+from .._data.weights import check_total_weight, check_weights
+from .._utils.types import Array
 from .base import Classifier
 
 

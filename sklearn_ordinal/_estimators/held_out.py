@@ -18,10 +18,11 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._labels import accuracy, distinct, positions, read_labels, refuse_continuous
-from .._reach import model_order
-from .._storage import Stored, atomic
-from .._validation import Array, Matrix, check_number, check_seed
+from .._data.labels import accuracy, distinct, positions, read_labels, refuse_continuous
+from .._io.storage import Stored, atomic
+from .._selective.reach import model_order
+from .._utils.checks import check_number, check_seed
+from .._utils.types import Array, Matrix
 
 
 def _inner_has(method: str) -> Any:

@@ -7,15 +7,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._blocks import BLOCK_SIZE, block_threads
-from .._dask import is_dask
-from .._linear.objective import Controls, Solution
-from .._linear.rows import ArrayRows, Rows
+from .._data.dask import is_dask
+from .._data.rows import ArrayRows, Rows
+from .._data.target import Target
+from .._io.storage import atomic
 from .._linear.separation import warn_of_separation
-from .._progress import progress
-from .._storage import atomic
-from .._target import Target
-from .._validation import Array, Matrix, check_number
+from .._optimize.objective import Controls, Solution
+from .._utils.blocks import BLOCK_SIZE, block_threads
+from .._utils.checks import check_number
+from .._utils.progress import progress
+from .._utils.types import Array, Matrix
 from .base import Classifier
 from .distributed import read_partitions
 

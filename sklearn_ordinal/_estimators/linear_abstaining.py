@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import finite_product
-from .._kelly import softmax_bets
+from .._data.rows import Rows
+from .._data.target import Target
 from .._linear.fit_gambler import fit_gambler
-from .._linear.objective import Controls, Solution
-from .._linear.rows import Rows
-from .._target import Target
-from .._validation import Array, Matrix, check_size
+from .._models.kelly import softmax_bets
+from .._optimize.objective import Controls, Solution
+from .._utils.blocks import finite_product
+from .._utils.checks import check_size
+from .._utils.types import Array, Matrix
 from .abstaining import GamblingClassifier
 from .base import Reading
 from .linear import LinearClassifier

@@ -8,23 +8,18 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._blocks import finite_product
-from .._cumulative import Cumulative, spread_cutpoints, uncross
-from .._cutpoints import Structure
-from .._linear.effects import Model
+from .._data.features import check_columns
+from .._data.rows import Rows
+from .._data.target import Target
 from .._linear.fit_cumulative import CumulativeFit, fit_cumulative
-from .._linear.objective import Controls, Solution
-from .._linear.rows import Rows
-from .._links import LINKS
-from .._target import Target
-from .._validation import (
-    Array,
-    Matrix,
-    check_columns,
-    check_number,
-    check_option,
-    check_size,
-)
+from .._loss.cutpoints import Structure
+from .._loss.links import LINKS
+from .._models.cumulative import Cumulative, spread_cutpoints, uncross
+from .._models.effects import Model
+from .._optimize.objective import Controls, Solution
+from .._utils.blocks import finite_product
+from .._utils.checks import check_number, check_option, check_size
+from .._utils.types import Array, Matrix
 from ..exceptions import CrossingWarning
 from ..inference import Summary, summary
 from ..inference._covariance import covariance

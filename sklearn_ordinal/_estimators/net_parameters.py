@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._validation import check_number, check_option
+from .._utils.checks import check_number, check_option
 from .base import Classifier
 
 _MODULE = "module__"

@@ -12,16 +12,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._labels import distinct, positions, read_labels
-from .._progress import progress
-from .._storage import atomic
-from .._target import Target
-from .._validation import (
-    Array,
-    Matrix,
-    check_features,
-    check_seed,
-)
+from .._data.features import check_features
+from .._data.labels import distinct, positions, read_labels
+from .._data.target import Target
+from .._io.storage import atomic
+from .._utils.checks import check_seed
+from .._utils.progress import progress
+from .._utils.types import Array, Matrix
 from .base import Reading, refuse_many_classes
 from .net_parameters import NetParameters
 

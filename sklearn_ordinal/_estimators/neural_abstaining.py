@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._kelly import softmax_bets
-from .._validation import Array
+from .._models.kelly import softmax_bets
+from .._utils.types import Array
 from .abstaining import GamblingClassifier
 from .base import Reading
 from .neural import NeuralClassifier

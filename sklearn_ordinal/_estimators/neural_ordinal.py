@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from .._cumulative import Cumulative, model_cutpoints, pool, spread_cutpoints
-from .._cutpoints import Structure, prior_shares
-from .._kelly import GAMBLER_CONFIDENCES, Bets, resolve_payoff
-from .._links import LINKS
-from .._target import Target
-from .._validation import Array, Matrix, check_number, check_option
+from .._data.target import Target
+from .._loss.cutpoints import Structure, prior_shares
+from .._loss.links import LINKS
+from .._models.cumulative import Cumulative, model_cutpoints, pool, spread_cutpoints
+from .._models.kelly import GAMBLER_CONFIDENCES, Bets, resolve_payoff
+from .._utils.checks import check_number, check_option
+from .._utils.types import Array, Matrix
 from .abstaining import bet_table
 from .base import Reading
 from .neural import NeuralClassifier

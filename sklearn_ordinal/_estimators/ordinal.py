@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._cumulative import Cumulative, spread_cutpoints
-from .._labels import check_order, ordered_levels, refuse_continuous
-from .._links import LINKS
-from .._target import Target
-from .._validation import Array, Matrix, check_number, check_option
+from .._data.labels import check_order, ordered_levels, refuse_continuous
+from .._data.target import Target
+from .._loss.links import LINKS
+from .._models.cumulative import Cumulative, spread_cutpoints
+from .._utils.checks import check_number, check_option
+from .._utils.types import Array, Matrix
 from .base import Classifier, Reading
 
 

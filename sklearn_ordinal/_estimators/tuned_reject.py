@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._labels import positions
-from .._reach import fitted_order
-from .._reject import Decisions, decide, predict_confidence
-from .._thresholds import Evidence, gather_evidence, risk_bound, threshold_for_coverage
-from .._validation import Array, Matrix, check_number, check_option
+from .._data.labels import positions
+from .._selective.reach import fitted_order
+from .._selective.reject import Decisions, decide, predict_confidence
+from .._selective.thresholds import Evidence, gather_evidence, risk_bound, threshold_for_coverage
+from .._utils.checks import check_number, check_option
+from .._utils.types import Array, Matrix
 from ..exceptions import CertificationWarning
 from ..metrics._losses import row_losses
 from .held_out import HeldOutClassifier

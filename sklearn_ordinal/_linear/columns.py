@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._validation import Array, Matrix, listing
-from .rows import Block, Reweighted, Rows, column_sums, gram
+from .._data.rows import Block, Reweighted, Rows, column_sums, gram
+from .._utils.messages import listing
+from .._utils.types import Array, Matrix
 
 # Standard deviations beyond which an entry may be a sentinel.
 WILD = 5.0

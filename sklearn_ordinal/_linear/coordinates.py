@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._validation import Array, listing
-from .effects import Effects, Model
+from .._models.effects import Effects, Model
+from .._utils.messages import listing
+from .._utils.types import Array
 
 
 class Coordinates(NamedTuple):

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._cutpoints import prior_shares
-from .._links import LINKS
-from .._validation import Array
+from .._data.rows import Rows
+from .._loss.cutpoints import prior_shares
+from .._loss.links import LINKS
+from .._models.effects import Effects, Model
+from .._optimize.hessian import Factor
+from .._optimize.newton import SETTLED_AFTER_APPROACH, approach, newton
+from .._optimize.objective import Controls, Objective, Penalty, Solution
+from .._utils.types import Array
 from .columns import Moments, find_aliased, moments, tame_moments, without_wild_rows
 from .coordinates import Coordinates
-from .effects import Effects, Model
 from .general import GeneralLikelihood
-from .hessian import Factor
-from .newton import SETTLED_AFTER_APPROACH, approach, newton
-from .objective import Controls, Objective, Penalty, Solution
 from .proportional import ProportionalLikelihood
-from .rows import Rows
 from .separation import RESCUE_ALPHA, culprits
 from .wide import fit_wide
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._validation import Array
+from .._data.rows import Rows
+from .._optimize.lbfgs import RESOLUTION, lbfgs
+from .._optimize.newton import newton
+from .._optimize.objective import Controls, Penalty, Solution, Status
+from .._optimize.preconditioned import preconditioned_lbfgs
+from .._utils.types import Array
 from .columns import find_aliased, tame_moments
 from .gambler import GamblerLoss
-from .lbfgs import RESOLUTION, lbfgs
-from .newton import newton
-from .objective import Controls, Penalty, Solution, Status
-from .preconditioned import preconditioned_lbfgs
-from .rows import Rows
 from .separation import RESCUE_ALPHA, culprits, probe_divergence
 
 # With more parameters, a Hessian costs more than the iterations that it saves.

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import row_blocks
-from .._validation import Array
+from .._data.rows import Block, Rows, column_sums, dense
+from .._optimize.hessian import Hessian
+from .._utils.blocks import row_blocks
+from .._utils.types import Array
 from .columns import Moments
-from .hessian import Hessian
 from .proportional import count_moved
-from .rows import Block, Rows, column_sums, dense
 
 
 def gambler_terms(

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._blocks import row_blocks, sum_over
-from .._links import Terms, log1mexp
-from .._validation import Array
-from .effects import Effects, Model
-from .hessian import Hessian
-from .rows import Block, Rows, dense, gram
+from .._data.rows import Block, Rows, dense, gram
+from .._loss.links import Terms, log1mexp
+from .._models.effects import Effects, Model
+from .._optimize.hessian import Hessian
+from .._utils.blocks import row_blocks, sum_over
+from .._utils.types import Array
 
 
 class RowTerms(NamedTuple):

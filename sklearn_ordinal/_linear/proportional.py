@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._cutpoints import Structure
-from .._links import Link
-from .._validation import Array
-from .hessian import Hessian
-from .rows import Block, Rows, column_sums, dense, gram
+from .._data.rows import Block, Rows, column_sums, dense, gram
+from .._loss.cutpoints import Structure
+from .._loss.links import Link
+from .._optimize.hessian import Hessian
+from .._utils.types import Array
 
 # Up to this many cutpoints, a dense Hessian is as quick as a banded one.
 MAX_DENSE_CUTPOINTS = 64

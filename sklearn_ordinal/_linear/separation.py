@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from .._validation import Array, listing
+from .._data.rows import Block, Rows
+from .._optimize.objective import Controls, Objective, Solution
+from .._utils.messages import listing
+from .._utils.types import Array
 from ..exceptions import SeparationWarning
-from .objective import Controls, Objective, Solution
-from .rows import Block, Rows
 
 # The ridge on standardised coefficients that makes a separated fit finite. It is
 # constant, so that neither repeating rows nor scaling weights changes the fit.

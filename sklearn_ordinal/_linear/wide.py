@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from .._validation import Array
+from .._optimize.lbfgs import lbfgs
+from .._optimize.objective import Controls, Penalty, Solution
+from .._utils.types import Array
 from .columns import Moments
-from .lbfgs import lbfgs
-from .objective import Controls, Penalty, Solution
 from .proportional import ProportionalLikelihood
 from .separation import one_sided_columns, probe_divergence
 

@@ -10,8 +10,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from .._blocks import BLOCK_SIZE, row_blocks
-from .._validation import Array, Matrix
+from .._utils.blocks import BLOCK_SIZE, row_blocks
+from .._utils.types import Array, Matrix
 from .ensemble import State, prepare
 
 

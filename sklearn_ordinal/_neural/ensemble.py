@@ -8,10 +8,10 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from .._validation import Array, Matrix
+from .._models.scaling import Scaler
+from .._utils.types import Array, Matrix
 from .bodies import MLP, Copies, Layer
 from .heads import CumulativeHead, Head, SoftmaxHead
-from .scaling import Scaler
 
 # Keys: "n_members"; "row_shape"; "scaler" (the fields of Scaler, or None); "head" (the
 # arguments of a head); "mlp" (those of MLP), or "members" (the user's modules) with

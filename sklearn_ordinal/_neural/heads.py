@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from .._validation import Array
+from .._utils.types import Array
 from .host_head import MAX_LOG_SCALE, HostLogShare
 from .links import LOG_INTERVAL, far_end
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._links import LINKS
+from .._loss.links import LINKS
 
 # The noise's scale stays within exp(-8) to exp(8), so the loss is bounded below.
 MAX_LOG_SCALE = 8.0

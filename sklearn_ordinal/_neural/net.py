@@ -9,7 +9,7 @@ from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
 from torch import Tensor
 
-from .._validation import Array
+from .._utils.types import Array
 
 
 class Net(ClassifierMixin, NeuralNet):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._validation import Array, Matrix
+from .._utils.types import Array, Matrix
 from .custom import module_dtype
 from .ensemble import Ensemble, State, build, find_device, prepare, widest_dtype
 from .heads import CumulativeHead

@@ -11,7 +11,9 @@ import torch
 from skorch.helper import predefined_split
 from skorch.history import History
 
-from .._validation import Array, Matrix, check_size
+from .._models.scaling import Scaler, fit_scaler
+from .._utils.checks import check_size
+from .._utils.types import Array, Matrix
 from .batches import Batches, DeviceRows, split_rows
 from .bodies import MLP, Layer, Periodic
 from .callbacks import Averaging, Calibration, Stopping, Watch, WeightDecay
@@ -20,7 +22,6 @@ from .ensemble import State, build, prepare, store, widest_dtype
 from .heads import CumulativeHead
 from .losses import Criterion
 from .net import Net
-from .scaling import Scaler, fit_scaler
 
 # A table this small has no rows to spare. It is trained whole, in float64 and without
 # dropout, so that the fit depends on the rows' weights alone, as a linear one does.

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import linalg, stats
 
-from .._blocks import row_blocks
-from .._cutpoints import Structure
-from .._linear.effects import Model
+from .._data.rows import ArrayRows, Block, dense, find_centre, gram
 from .._linear.fit_cumulative import fit_cumulative
-from .._linear.objective import Controls
-from .._linear.rows import ArrayRows, Block, dense, find_centre, gram
-from .._table import Table
-from .._validation import Array, check_size
+from .._loss.cutpoints import Structure
+from .._models.effects import Model
+from .._optimize.objective import Controls
+from .._utils.blocks import row_blocks
+from .._utils.checks import check_size
+from .._utils.table import Table
+from .._utils.types import Array
 from ._chi_squared import (
     OVERALL,
     ChiSquared,

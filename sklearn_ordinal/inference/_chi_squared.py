@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from .._table import Table
-from .._validation import Array
+from .._utils.table import Table
+from .._utils.types import Array
 from ._fitted import is_penalised
 
 OVERALL = "(all tested)"

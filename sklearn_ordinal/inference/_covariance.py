@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.hessian import band_inverse, band_inverse_diagonal
-from .._validation import Array, check_size
+from .._optimize.hessian import band_inverse, band_inverse_diagonal
+from .._utils.checks import check_size
+from .._utils.types import Array
 from ._fitted import estimated_effects, fitted_model
 
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._cumulative import model_cutpoints
-from .._cutpoints import Structure
-from .._linear.effects import Effects, Model
-from .._links import LINKS
-from .._reach import final_estimator, transformers
-from .._validation import Array
+from .._loss.cutpoints import Structure
+from .._loss.links import LINKS
+from .._models.cumulative import model_cutpoints
+from .._models.effects import Effects, Model
+from .._selective.reach import final_estimator, transformers
+from .._utils.types import Array
 
 
 def linear_ordinal(model: Any) -> Any:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.effects import Model
+from .._data.rows import ArrayRows
 from .._linear.fit_cumulative import fit_cumulative
-from .._linear.objective import Controls
-from .._linear.rows import ArrayRows
-from .._table import Table
-from .._validation import Array
+from .._models.effects import Model
+from .._optimize.objective import Controls
+from .._utils.table import Table
+from .._utils.types import Array
 from ._chi_squared import (
     OVERALL,
     ChiSquared,

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._blocks import row_blocks, stack_blocks
-from .._cumulative import spread_cutpoints
-from .._linear.effects import Effects, Model
+from .._data.rows import dense
+from .._data.weights import row_weights
 from .._linear.general import row_terms
-from .._linear.rows import dense
-from .._reach import reach
-from .._table import Table
-from .._validation import Array, check_option, row_weights
+from .._models.cumulative import spread_cutpoints
+from .._models.effects import Effects, Model
+from .._selective.reach import reach
+from .._utils.blocks import row_blocks, stack_blocks
+from .._utils.checks import check_option
+from .._utils.table import Table
+from .._utils.types import Array
 from ._covariance import chosen_covariance
 from ._fitted import feature_names, fitted_effects, fitted_model, linear_ordinal
 from ._rows import read_features

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_consistent_length
 
-from .._blocks import row_blocks
-from .._labels import distinct, positions, read_labels
+from .._data.labels import distinct, positions, read_labels
+from .._data.rows import dense, gram
 from .._linear.general import row_terms
-from .._linear.rows import dense, gram
-from .._validation import Array
+from .._utils.blocks import row_blocks
+from .._utils.types import Array
 from ._covariance import masked, raw_covariance
 from ._fitted import fitted_effects, fitted_model, linear_ordinal
 from ._rows import training_rows

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import positions, read_labels
+from .._data.features import check_features
+from .._data.labels import positions, read_labels
+from .._data.rows import ArrayRows, Block
+from .._data.target import Target
+from .._data.weights import check_weights
 from .._linear.general import GeneralLikelihood
-from .._linear.rows import ArrayRows, Block
-from .._reach import reach
-from .._target import Target
-from .._validation import Array, check_features, check_weights
+from .._selective.reach import reach
+from .._utils.types import Array
 from ._fitted import fitted_effects, fitted_model, linear_ordinal
 
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from .._data.rows import ArrayRows
 from .._linear.fit_cumulative import fit_cumulative
-from .._linear.objective import Controls
-from .._linear.rows import ArrayRows
 from .._linear.separation import RESCUE_ALPHA
-from .._table import Table
-from .._validation import Array, check_number
+from .._optimize.objective import Controls
+from .._utils.checks import check_number
+from .._utils.table import Table
+from .._utils.types import Array
 from ._covariance import standard_errors, why_no_covariance
 from ._fitted import (
     estimated_effects,

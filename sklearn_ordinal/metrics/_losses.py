@@ -5,15 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import (
-    check_order,
-    distinct,
-    ordered_levels,
-    positions,
-    read_labels,
-    read_pair,
-)
-from .._validation import Array, check_number, check_option, listing
+from .._data.labels import check_order, distinct, ordered_levels, positions, read_labels, read_pair
+from .._utils.checks import check_number, check_option
+from .._utils.messages import listing
+from .._utils.types import Array
 from ..exceptions import LabelOrderWarning
 
 

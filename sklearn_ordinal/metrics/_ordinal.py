@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.metrics import cohen_kappa_score, mean_absolute_error
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from .._labels import distinct, positions, read_labels
-from .._validation import check_option, row_weights
+from .._data.labels import distinct, positions, read_labels
+from .._data.weights import row_weights
+from .._utils.checks import check_option
 from ._losses import metric_order, read_ranks, row_losses
 
 

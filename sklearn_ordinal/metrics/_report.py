@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import check_order, distinct, positions, read_labels, read_pair
-from .._table import Table
+from .._data.labels import check_order, distinct, positions, read_labels, read_pair
+from .._utils.table import Table
 from ._losses import read_mask
 
 

@@ -7,16 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._dask import gather
-from .._reach import model_order, proba_in_order
-from .._reject import predict_confidence, predict_with_reject
-from .._validation import Matrix, check_number, check_option
+from .._data.dask import gather
+from .._selective.reach import model_order, proba_in_order
+from .._selective.reject import predict_confidence, predict_with_reject
+from .._utils.checks import check_number, check_option
+from .._utils.types import Matrix
 from ._losses import row_losses
-from ._ordinal import (
-    mean_absolute_rank_error,
-    quadratic_kappa,
-    ranked_probability_score,
-)
+from ._ordinal import mean_absolute_rank_error, quadratic_kappa, ranked_probability_score
 from ._selective import augrc, aurc, coverage_at_risk, risk_at_coverage
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
-from .._validation import Array, check_number, row_weights
+from .._data.weights import row_weights
+from .._utils.checks import check_number
+from .._utils.types import Array
 from ._losses import read_mask, row_losses
 
 

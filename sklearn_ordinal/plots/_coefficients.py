@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._extras import require
+from .._utils.extras import require
 from ..inference import Summary, summary
 
 

@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._cumulative import Cumulative
-from .._extras import require
-from .._labels import check_order, positions, read_labels
-from .._links import LINKS
-from .._reach import reach
-from .._validation import Array, Matrix, check_option
+from .._data.labels import check_order, positions, read_labels
+from .._loss.links import LINKS
+from .._models.cumulative import Cumulative
+from .._selective.reach import reach
+from .._utils.checks import check_option
+from .._utils.extras import require
+from .._utils.types import Array, Matrix
 
 
 class CutpointDisplay:

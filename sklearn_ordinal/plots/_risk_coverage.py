@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._extras import require
-from .._reach import final_estimator, model_order
-from .._reject import predict_confidence, predict_with_reject
-from .._validation import Array, Matrix
+from .._selective.reach import final_estimator, model_order
+from .._selective.reject import predict_confidence, predict_with_reject
+from .._utils.extras import require
+from .._utils.types import Array, Matrix
 from ..metrics._losses import read_mask, row_losses
 from ..metrics._selective import accumulate, area
 

@@ -179,7 +179,7 @@ def test_verbose_shows_progress(make, capsys):
 
 @pytest.mark.parametrize("link", LINKS)
 def test_ordinal_methods_agree_with_the_formula(make_ordinal, link):
-    from sklearn_ordinal._links import LINKS as NOISES
+    from sklearn_ordinal._loss.links import LINKS as NOISES
 
     model = make_ordinal(link=link, decision="median", tolerance=1).fit(X, y)
     z = (model.cutpoints_ - model.predict_latent(X)[:, None]) / model.predict_scale(X)[:, None]

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier, SeparationWarning
-from sklearn_ordinal._linear.partitioned import PartitionedRows
+from sklearn_ordinal._data.partitioned import PartitionedRows
 from sklearn_ordinal.metrics import get_scorer
 
 from ..helpers import simulate

@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 import sklearn_ordinal
-from sklearn_ordinal import _storage
 from sklearn_ordinal._estimators import linear, neural
+from sklearn_ordinal._io import storage
 
 from ..helpers import MAKERS, run_python, simulate
 
@@ -130,7 +130,7 @@ def test_a_pickle_holds_no_training_data(make):
 
 def test_a_newer_format_is_refused(make, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(_storage, "FORMAT", _storage.FORMAT + 1)
+        patch.setattr(storage, "FORMAT", storage.FORMAT + 1)
         stored = pickle.dumps(make().fit(X, y))
     with pytest.raises(ValueError, match=r"stored in format.*Upgrade"):
         pickle.loads(stored)

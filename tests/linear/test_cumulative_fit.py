@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Model
-from sklearn_ordinal._links import LINKS
+from sklearn_ordinal._loss.links import LINKS
 from sklearn_ordinal.exceptions import CrossingWarning, SeparationWarning
 
 from ..helpers import jacobian, simulate

@@ -5,15 +5,15 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from sklearn_ordinal._cutpoints import STRUCTURES, Structure
+from sklearn_ordinal._data.rows import ArrayRows
 from sklearn_ordinal._linear.columns import moments
-from sklearn_ordinal._linear.effects import Model
 from sklearn_ordinal._linear.gambler import GamblerLoss
 from sklearn_ordinal._linear.general import GeneralLikelihood
-from sklearn_ordinal._linear.hessian import Factor, Hessian, band_inverse_diagonal
 from sklearn_ordinal._linear.proportional import ProportionalLikelihood
-from sklearn_ordinal._linear.rows import ArrayRows
-from sklearn_ordinal._links import LINKS
+from sklearn_ordinal._loss.cutpoints import STRUCTURES, Structure
+from sklearn_ordinal._loss.links import LINKS
+from sklearn_ordinal._models.effects import Model
+from sklearn_ordinal._optimize.hessian import Factor, Hessian, band_inverse_diagonal
 
 from ..helpers import jacobian, simulate
 

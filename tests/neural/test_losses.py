@@ -7,8 +7,8 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from sklearn_ordinal._cutpoints import STRUCTURES, Structure
 from sklearn_ordinal._linear.gambler import gambler_terms
+from sklearn_ordinal._loss.cutpoints import STRUCTURES, Structure
 from sklearn_ordinal._neural.batches import split_rows
 from sklearn_ordinal._neural.heads import CumulativeHead, SoftmaxHead
 from sklearn_ordinal._neural.losses import Criterion, mining_weights

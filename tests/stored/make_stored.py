@@ -13,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from torch import nn
 
 import sklearn_ordinal as so
-from sklearn_ordinal._storage import FORMAT
+from sklearn_ordinal._io.storage import FORMAT
 
 METHODS = [
     "predict",

@@ -1,0 +1,1 @@
+"""Labels and their order, features as numbers, and rows in memory or on Dask."""

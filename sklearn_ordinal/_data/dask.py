@@ -1,0 +1,103 @@
+"""Dask collections as lists of delayed partitions. Dask is imported only if given one."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._utils.blocks import add
+from .._utils.types import Array
+
+
+def is_dask(data: Any) -> bool:
+    """Tell whether this is a Dask array, DataFrame or Series."""
+    return hasattr(data, "__dask_graph__")
+
+
+def partitions(data: Any) -> list[Any]:
+    """Return delayed pieces that each hold whole rows."""
+    if hasattr(data, "chunks") and data.ndim == 2:
+        data = data.rechunk({1: -1})
+    # Optimised one by one, the X and y of one frame would be partitioned, and even
+    # shuffled, differently.
+    pieces = data.to_delayed(optimize_graph=False)
+    return list(np.ravel(pieces)) if hasattr(data, "chunks") else pieces
+
+
+def aligned(column: Any, X: Any, name: str) -> list[Any]:
+    """Return a column's pieces, one for each partition of X."""
+    import dask.array as da
+
+    count = len(partitions(X))
+    if column is None:
+        return [None] * count
+    if not is_dask(column):
+        raise TypeError(
+            f"X is a Dask collection, so {name} must be one too; got "
+            f"{type(column).__name__}. Convert it with dask.array.from_array or "
+            "dask.dataframe.from_pandas."
+        )
+    if isinstance(X, da.Array) and isinstance(column, da.Array) and X.shape[0] == column.shape[0]:
+        column = column.rechunk({0: X.chunks[0]})
+    pieces = partitions(column)
+    if len(pieces) != count:
+        raise ValueError(
+            f"X has {count} partitions and {name} has {len(pieces)}. Take both from "
+            "one Dask collection, or repartition them alike."
+        )
+    return pieces
+
+
+def gather(*columns: Any) -> list[Any]:
+    """Bring those columns that are lazy to the client, at once so that their rows match."""
+    if not any(map(is_dask, columns)):
+        return list(columns)
+    from dask import compute
+
+    found = compute(*(partitions(column) if is_dask(column) else [] for column in columns))
+    return [
+        np.concatenate(pieces) if pieces else column
+        for pieces, column in zip(found, columns, strict=True)
+    ]
+
+
+def blank_row(X: Any) -> Any:
+    """Return one row of zeros with the columns of X, which are known without reading."""
+    if not hasattr(X, "columns"):
+        return np.zeros((1,) * (X.ndim - 1) + X.shape[-1:]) if X.ndim > 1 else np.zeros(1)
+    import pandas as pd
+
+    return pd.DataFrame(0.0, index=[0], columns=X.columns)
+
+
+def sum_partitions(function: Callable[[Any], Sequence[Any]], parts: list[Any]) -> list[Any]:
+    """Sum the function's results in a tree, so that the client receives only the total."""
+    from dask import delayed
+
+    sums = [delayed(function)(part) for part in parts]
+    while len(sums) > 1:
+        sums = [delayed(_total)(*sums[i : i + 8]) for i in range(0, len(sums), 8)]
+    return sums[0].compute()
+
+
+def _total(first: Sequence[Any], *others: Sequence[Any]) -> Sequence[Any]:
+    for other in others:
+        first = add(first, other)
+    return first
+
+
+def map_partitions(function: Callable[[Any], Array], X: Any) -> Any:
+    """Return the lazy Dask array of the function's results on each partition."""
+    import dask.array as da
+    from dask import delayed
+
+    empty = function(blank_row(X))[:0]
+    parts = partitions(X)
+    lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
+    task = delayed(lambda part: function(part) if part.shape[0] else empty)
+    return da.concatenate(
+        [
+            da.from_delayed(task(part), (length, *empty.shape[1:]), meta=empty)
+            for part, length in zip(parts, lengths, strict=True)
+        ]
+    )

@@ -1,0 +1,272 @@
+"""From the user's labels to ranks: reading them, and finding their order."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils.validation import check_consistent_length, column_or_1d
+
+from .._utils.checks import refuse_masked
+from .._utils.messages import listing
+from .._utils.types import Array
+from ..exceptions import LabelOrderWarning, LabelWarning
+from .weights import row_weights
+
+# More distinct fractional values than this look like measurements, not grades.
+MAX_FRACTIONAL_LEVELS = 25
+
+
+def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
+    """Return y as a 1-D array, and the levels that an ordered dtype declares."""
+    if y is None:
+        raise ValueError("This requires y to be passed, but the target y is None.")
+    refuse_masked(y, name)
+    declared = None
+    column = nw.from_native(y, allow_series=True, eager_only=True, pass_through=True)
+    if isinstance(column, nw.DataFrame) and column.shape[1] == 1:
+        column_or_1d(np.empty((1, 1)), warn=True)  # scikit-learn's usual warning
+        column = column[:, 0]
+    if isinstance(column, nw.Series):
+        _refuse_missing(column.null_count(), name)
+        # Older polars calls a Categorical ordered, by where each label first occurs.
+        by_chance = column.implementation.is_polars() and column.dtype != nw.Enum
+        if not by_chance and nw.is_ordered_categorical(column):
+            declared = _native(column.cat.get_categories().to_numpy())
+        y = column.to_numpy()
+    elif getattr(getattr(y, "dtype", None), "ordered", False):
+        declared = _native(np.asarray(y.dtype.categories))  # a bare Categorical
+    elif isinstance(y, list | tuple):
+        # numpy would turn a NaN among strings into the label "nan".
+        y = np.asarray(y, dtype=object)
+    values = np.asarray(y)
+    if values.ndim != 1 or values.dtype.kind == "c":
+        values = column_or_1d(values, warn=True)
+    return _native(values, name), declared
+
+
+def _native(values: Array, name: str = "y") -> Array:
+    """Check that labels are present and of one kind; unbox those that are numbers."""
+    if values.dtype.kind == "O":
+        kinds = set(map(type, values))
+        if all(issubclass(kind, str) for kind in kinds):
+            return values
+        _refuse_missing(sum(map(_is_missing, values)), name)
+        if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            names = sorted(kind.__name__ for kind in kinds)
+            raise ValueError(
+                f"Unknown label type: the labels are of the types {names}. Make them "
+                "all numbers or all strings; y.cat.rename_categories(str) does so for a "
+                "Categorical, and keeps its order."
+            )
+        values = np.array(values.tolist())
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        _refuse_missing(np.count_nonzero(np.isnan(values)), name)
+        raise ValueError(f"{name} contains infinity. Drop those rows or give them a label.")
+    return values
+
+
+def _is_missing(value: Any) -> bool:
+    # pandas.NA compares as neither true nor false.
+    return value is None or str(value != value) != "False"
+
+
+def _refuse_missing(count: Any, name: str) -> None:
+    if count:
+        raise ValueError(
+            f"{name} has {count} missing labels (NaN or None). Drop those rows or give "
+            "them a label."
+        )
+
+
+def _is_compact(values: Array) -> bool:
+    """Tell whether integer labels are small enough to index a table."""
+    return bool(
+        values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < 2**20
+    )
+
+
+def distinct(values: Array) -> Array:
+    """Return the sorted distinct labels; `np.unique` is slow on the usual ones."""
+    if values.dtype.kind == "O":
+        return np.array(sorted(set(values)), dtype=object)
+    if _is_compact(values):
+        counts = np.bincount(values.astype(np.intp, copy=False))
+        return np.flatnonzero(counts).astype(values.dtype)
+    return np.unique(values)
+
+
+def positions(values: Array, levels: Array, name: str = "order") -> Array:
+    """Return where each label stands among the levels, which need not be sorted."""
+    if _is_compact(values) and _is_compact(levels):
+        table = np.full(int(max(values.max(), levels.max())) + 1, -1, dtype=np.int32)
+        table[levels] = np.arange(len(levels))
+        found: Array = table[values]
+    elif values.dtype.kind in "biuf" and levels.dtype.kind in "biuf":
+        if values.dtype == np.float32:  # so that float32(0.1) is the level 0.1
+            levels = levels.astype(np.float32)
+        sorter = np.argsort(levels)
+        at = np.searchsorted(levels, values, sorter=sorter)
+        found = sorter[np.minimum(at, len(levels) - 1)]
+        found[levels[found] != values] = -1
+    else:
+        index = {level: i for i, level in enumerate(levels.tolist())}
+        found = np.array([index.get(v, -1) for v in values.tolist()], dtype=np.intp)
+    if len(found) and found.min() < 0:
+        raise ValueError(
+            f"The labels {listing(distinct(values[found < 0]))} are not in {name}, "
+            f"which has {listing(levels)}. Correct them, or add them to {name}."
+        )
+    return found
+
+
+def check_order(order: Any) -> Array:
+    """Return the parameter ``order`` as an array of distinct labels."""
+    if isinstance(order, str) or np.ndim(order) != 1:
+        raise ValueError(
+            f"order must be None or a list of the labels from lowest to highest; got {order!r}."
+        )
+    levels = _native(np.array(list(order), dtype=object), "order")
+    repeated = [level for level, n in Counter(levels.tolist()).items() if n > 1]
+    if repeated:
+        raise ValueError(f"order has duplicates: {listing(repeated)}. List each label once.")
+    return levels
+
+
+def ordered_levels(seen: Array, declared: Array | None, order: Any) -> Array:
+    """Return the levels from lowest to highest.
+
+    ``seen`` holds the sorted distinct labels, ``declared`` the levels of their dtype.
+    """
+    if order is not None:
+        levels = check_order(order)
+        if _are_codes(seen, levels):
+            return _read_codes(levels).astype(seen.dtype)
+        _refuse_lookalikes({*seen.tolist(), *levels.tolist()}, levels.tolist())
+        positions(seen, levels)
+        return _like(levels, seen)
+    if declared is not None:
+        _refuse_lookalikes(declared.tolist(), [])
+        return declared
+    if seen.dtype.kind not in "OUS":
+        return seen
+    _refuse_lookalikes(seen.tolist(), [])
+    try:
+        numbers = seen.astype(float)
+    except ValueError:
+        numbers = np.array([np.nan])
+    if np.isfinite(numbers).all() and len(np.unique(numbers)) == len(seen):
+        return seen[np.argsort(numbers)]
+    if len(seen) > 2:
+        warnings.warn(
+            f"The labels have no order of their own, so the alphabet's was taken: "
+            f"{listing(seen)}. Pass order=[...] with the labels from lowest to "
+            "highest, or make y an ordered Categorical.",
+            LabelOrderWarning,
+            stacklevel=2,
+        )
+    return seen
+
+
+def _like(levels: Array, seen: Array) -> Array:
+    """Give declared levels the labels' own dtype, where that loses nothing."""
+    if levels.dtype.kind in "biuf":
+        cast = levels.astype(seen.dtype)
+        return cast if seen.dtype.kind == "f" or (cast == levels).all() else levels
+    return levels.astype(str if seen.dtype.kind == "U" else seen.dtype)
+
+
+def _are_codes(seen: Array, levels: Array) -> bool:
+    """Tell whether a meta-estimator has replaced the labels by 0..K-1.
+
+    A fold may lack some codes, but only the top one shows that the encoder saw
+    every level.
+    """
+    found = set(seen.tolist())
+    return (
+        seen.dtype.kind in "iuf"
+        and not found <= set(levels.tolist())
+        and found <= set(range(len(levels)))
+        and seen[-1] == len(levels) - 1
+    )
+
+
+def _read_codes(levels: Array) -> Array:
+    codes = np.argsort(np.argsort(levels))
+    if (np.diff(codes) < 0).any():
+        warnings.warn(
+            f"y holds the codes 0..{len(levels) - 1}, not the labels of order. They "
+            f"were read as positions in the sorted labels, {listing(np.sort(levels))}, "
+            "which is right inside cross_val_predict, voting, stacking, bagging and "
+            "calibration. If you encoded y as ranks yourself, leave order out.",
+            LabelOrderWarning,
+            stacklevel=2,
+        )
+    return codes
+
+
+def _lookalikes(labels: Iterable[Any]) -> list[list[str]]:
+    """Group the strings that differ only by case or surrounding spaces."""
+    groups = defaultdict(list)
+    for label in labels:
+        if isinstance(label, str):
+            groups[label.strip().casefold()].append(label)
+    return [sorted(group) for group in groups.values() if len(group) > 1]
+
+
+def _refuse_lookalikes(labels: Iterable[Any], named: list[Any]) -> None:
+    groups = [group for group in _lookalikes(labels) if not set(group) <= set(named)]
+    if groups:
+        raise ValueError(
+            f"Some labels differ only by case or surrounding spaces: "
+            f"{listing(groups)}. Clean them, or name each in order if they are "
+            "different levels."
+        )
+
+
+def warn_of_lookalikes(classes: Array) -> None:
+    """Warn of unordered labels that may be one class typed in two ways."""
+    if groups := _lookalikes(classes.tolist()):
+        warnings.warn(
+            f"Some labels differ only by case or surrounding spaces: "
+            f"{listing(groups)}. They were kept as separate classes. If they are "
+            "one, clean y first, for instance with y.str.strip().str.lower().",
+            LabelWarning,
+            stacklevel=2,
+        )
+
+
+def refuse_continuous(seen: Array, n_rows: int, remedy: str) -> None:
+    """Raise if the labels look like measurements; half stars and grades do not."""
+    if seen.dtype.kind != "f" or (seen % 1 == 0).all():
+        return
+    repeat = 2 * len(seen) <= n_rows or (seen % 0.5 == 0).all()
+    if len(seen) > MAX_FRACTIONAL_LEVELS or not repeat:
+        raise ValueError(
+            f"Unknown label type: continuous. y has {len(seen):,} distinct values in "
+            f"{n_rows:,} rows, some of them fractional. {remedy}"
+        )
+
+
+def read_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+    """Return true labels, predicted labels and weights that can be compared."""
+    y_true, y_pred = read_labels(y_true)[0], read_labels(y_pred)[0]
+    check_consistent_length(y_true, y_pred)
+    if (y_true.dtype.kind in "OUS") != (y_pred.dtype.kind in "OUS"):
+        raise ValueError(
+            f"True labels such as {listing(y_true[:1])} cannot be compared with "
+            f"predictions such as {listing(y_pred[:1])}. Make both strings or both "
+            "numbers."
+        )
+    if y_true.dtype.kind == y_pred.dtype.kind == "f" and y_true.dtype != y_pred.dtype:
+        y_true, y_pred = y_true.astype(np.float32), y_pred.astype(np.float32)
+    return y_true, y_pred, row_weights(sample_weight, len(y_true))
+
+
+def accuracy(y_true: Any, y_pred: Any, sample_weight: Any) -> float:
+    """Return the share of equal labels; scikit-learn's refuses fractional ones."""
+    y_true, y_pred, weights = read_pair(y_true, y_pred, sample_weight)
+    return float(np.average(y_true == y_pred, weights=weights))

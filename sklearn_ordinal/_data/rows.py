@@ -1,0 +1,175 @@
+"""Training rows, seen only through sums over their blocks."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.blocks import row_blocks, sum_over
+from .._utils.types import Array, Matrix
+
+
+class Block(NamedTuple):
+    """Some rows: centred float64 features, level codes, and weights or None."""
+
+    X: Matrix
+    y: Array
+    weights: Array | None
+
+    def weigh(self, values: Array) -> Array:
+        """Multiply by the weights, along the last axis."""
+        return values if self.weights is None else values * self.weights
+
+
+BlockSums = Callable[[Block], Sequence[Any]]
+
+
+class Rows:
+    """A table that solvers can sum over, wherever it is stored.
+
+    Attributes
+    ----------
+    shape : rows and features.
+    total : the sum of the weights.
+    centre : what is subtracted from each column before a function sees it.
+    """
+
+    shape: tuple[int, int]
+    total: float
+    centre: Array
+
+    def mean(self, function: BlockSums) -> list[Any]:
+        """Sum the function's results over all blocks, and divide by the weight."""
+        raise NotImplementedError
+
+    def sample(self, n_parameters: int) -> "Rows | None":
+        """Return enough random rows to start a fit, or None if that saves nothing."""
+        return None
+
+
+class ArrayRows(Rows):
+    """Rows in memory. Dense X is converted a block at a time, never copied whole."""
+
+    def __init__(
+        self, X: Matrix, y: Array, weights: Array | None, centre: Array | None = None
+    ) -> None:
+        self.shape = X.shape
+        self.total = float(len(y) if weights is None else weights.sum())
+        self.centre = find_centre(X) if centre is None else centre
+        self._all = Block(X, y, weights)
+        self._n_levels = int(y.max()) + 1
+        width = X.nnz / len(y) if sparse.issparse(X) else X.shape[1]
+        # A block's sums grow with the levels, so they must not outnumber its rows.
+        slices = row_blocks(len(y), width, at_least=self._n_levels // 2)
+        self._blocks = [self._take(rows) for rows in slices]
+        if sparse.issparse(X):
+            self._blocks = [b._replace(X=_shift(b.X, self.centre)) for b in self._blocks]
+        self._convert = not sparse.issparse(X) and (X.dtype != np.float64 or self.centre.any())
+
+    def _take(self, rows: slice | Array) -> Block:
+        X, y, weights = self._all
+        return Block(X[rows], y[rows], None if weights is None else weights[rows])
+
+    def _apply(self, function: BlockSums, block: Block) -> Sequence[Any]:
+        X = block.X
+        if self._convert:
+            X = X - self.centre if self.centre.any() else X.astype(np.float64)
+        return function(Block(X, block.y.astype(np.intp, copy=False), block.weights))
+
+    def sum(self, function: BlockSums) -> list[Any]:
+        """Sum the function's results over all blocks."""
+        return sum_over(partial(self._apply, function), self._blocks)
+
+    def mean(self, function: BlockSums) -> list[Any]:
+        return [value / self.total for value in self.sum(function)]
+
+    def sample(self, n_parameters: int) -> "ArrayRows | None":
+        n_rows = self.shape[0]
+        # Balances the cost of the sample against the passes that its errors add.
+        size = max(int(8 * np.sqrt(n_rows * n_parameters)), 4000)
+        if 3 * size > n_rows:
+            return None
+        # Random, as files are often sorted. The optimum does not depend on the draw.
+        rows = np.random.default_rng(0).choice(n_rows, size, replace=False, shuffle=False)
+        block = self._take(np.sort(rows))
+        if not np.bincount(block.y, minlength=self._n_levels).all():
+            return None
+        return ArrayRows(*block, centre=self.centre)
+
+
+class Reweighted(Rows):
+    """Rows of which a function chooses the ones that count."""
+
+    def __init__(self, rows: Rows, keep: Callable[[Matrix], Array]) -> None:
+        self.shape, self.total, self.centre = rows.shape, rows.total, rows.centre
+        self._rows, self._keep = rows, keep
+
+    def mean(self, function: BlockSums) -> list[Any]:
+        return self._rows.mean(partial(_on_kept, self._keep, function))
+
+
+def _on_kept(keep: Callable[[Matrix], Array], function: BlockSums, block: Block) -> Sequence[Any]:
+    kept = keep(block.X).astype(float)
+    # Zeroed as well, since no weight cancels an infinite loss.
+    return function(Block(scale_rows(block.X, kept), block.y, block.weigh(kept)))
+
+
+def find_centre(X: Matrix) -> Array:
+    """Return the median of the columns that lie far from 0, and 0 for the others.
+
+    Newton's method needs centring only against cancellation, as in timestamps. Leaving
+    the rest alone saves a copy of each block, and keeps sparse columns sparse.
+    """
+    probe = X[:: max(X.shape[0] // 64, 1)]
+    columns = np.arange(X.shape[1])
+    if sparse.issparse(X):
+        filled = np.bincount(probe.indices, minlength=X.shape[1])
+        columns = columns[2 * filled >= probe.shape[0]]
+        probe = probe[:, columns].toarray()
+    probe = np.sort(probe, axis=0).astype(float)
+    edge = len(probe) // 16
+    median, spread = probe[len(probe) // 2], probe[-1 - edge] - probe[edge]
+    centre = np.zeros(X.shape[1])
+    centre[columns] = np.where(np.abs(median) > 8 * spread, median, 0)
+    return centre
+
+
+def _shift(X: Matrix, centre: Array) -> Matrix:
+    if not centre.any():
+        return X
+    ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+    return X - ones @ sparse.csr_array(centre[None])
+
+
+def dense(X: Matrix) -> Array:
+    """Return a block as a dense array."""
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def scale_rows(X: Matrix, factors: Array) -> Matrix:
+    """Multiply each row by its factor."""
+    if sparse.issparse(X):
+        data = X.data * np.repeat(factors, np.diff(X.indptr))
+        return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
+    return X * factors[:, None]
+
+
+def column_sums(X: Matrix, weights: Array) -> Array:
+    """Return ``weights @ X``.
+
+    That operator keeps the GIL when its result is small, so threads would take turns.
+    ``dot`` releases it, but would copy a strided block first.
+    """
+    return np.dot(weights, X) if isinstance(X, np.ndarray) and X.flags.forc else weights @ X
+
+
+def gram(X: Matrix, weights: Array | None) -> Array:
+    """Return X' diag(weights) X."""
+    if weights is None:
+        return dense(X.T @ X)
+    if sparse.issparse(X) or not weights.min() >= 0:
+        return dense(X.T @ scale_rows(X, weights))
+    root = scale_rows(X, np.sqrt(weights))
+    return root.T @ root  # numpy sees the symmetry, and does half the work

@@ -1,0 +1,93 @@
+"""Labels and weights as a solver needs them: codes of the levels that have weight."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._utils.messages import listing
+from .._utils.types import Array
+from ..exceptions import LabelWarning
+from .weights import check_total_weight
+
+
+class Target(NamedTuple):
+    """What is known of the labels once every row has been counted.
+
+    Attributes
+    ----------
+    levels : the labels; from lowest to highest where they have an order.
+    modelled : for each level, whether the model has it. Others get probability 0.
+    totals : the weight of each modelled level, class weights included.
+    factors : the class weight of each level, or None.
+    """
+
+    levels: Array
+    modelled: Array
+    totals: Array
+    factors: Array | None
+
+    def encode(
+        self, X: Any, ranks: Array, weights: Array | None
+    ) -> tuple[Any, Array, Array | None]:
+        """Drop rows without weight, and number the modelled levels from 0."""
+        if self.factors is not None:
+            weights = self.factors[ranks] * (1.0 if weights is None else weights)
+        if weights is not None and not weights.all():
+            keep = np.flatnonzero(weights)
+            X, ranks, weights = X[keep], ranks[keep], weights[keep]
+        if not self.modelled.all():
+            ranks = (np.cumsum(self.modelled) - 1)[ranks]
+        return X, ranks, weights
+
+
+def weigh_levels(
+    levels: Array, totals: Array, factors: Array | None, *, keep_empty: bool
+) -> Target:
+    """Decide which levels to model, from the weight that each has in the rows."""
+    if factors is not None:
+        totals = totals * factors
+    check_total_weight(totals.sum())
+    modelled = np.ones(len(levels), dtype=bool) if keep_empty else totals > 0
+    if np.count_nonzero(modelled) < 2:
+        raise ValueError(
+            f"y has only one class, {listing(levels[modelled])}, among the rows that "
+            "sample_weight and class_weight leave. Fitting needs at least two classes."
+        )
+    if not modelled.all():
+        warnings.warn(
+            f"The levels {listing(levels[~modelled])} never occur, or have zero "
+            "weight. They stay in classes_ with probability 0, and the rest is fitted "
+            "as without them. To predict them, add rows that have them; otherwise "
+            "drop them from the declared levels.",
+            LabelWarning,
+            stacklevel=2,
+        )
+    return Target(levels, modelled, totals[modelled].astype(float), factors)
+
+
+def class_factors(class_weight: Any, names: Array, totals: Array) -> Array | None:
+    """Return the weight of each level. ``names`` are the keys that users know."""
+    if class_weight is None:
+        return None
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        present = totals > 0
+        share = totals.sum() / max(np.count_nonzero(present), 1)
+        return np.divide(share, totals, out=np.ones(len(totals)), where=present)
+    if not isinstance(class_weight, Mapping) or not all(
+        0 <= weight < np.inf for weight in class_weight.values()
+    ):
+        raise ValueError(
+            "class_weight must be None, 'balanced', or a dict from labels to "
+            f"non-negative numbers; got {class_weight!r}."
+        )
+    index = {name: i for i, name in enumerate(names.tolist())}
+    unknown = [key for key in class_weight if key not in index]
+    # A fold may lack a class; a typo also leaves some class without its weight.
+    if unknown and not index.keys() <= class_weight.keys():
+        raise ValueError(
+            f"class_weight names {listing(unknown)}, but the classes are "
+            f"{listing(names)}. Correct the keys, or give every class a weight."
+        )
+    return np.array([class_weight.get(name, 1.0) for name in index], dtype=float)

@@ -1,0 +1,1 @@
+"""Losses and their derivatives, on raw scores. Nothing here sees X."""

@@ -1,0 +1,107 @@
+"""The cumulative-link distribution: P(y <= k) = F((t_k - latent) / scale)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._loss.links import Link
+from .._utils.types import Array
+
+_MAX = np.finfo(float).max
+
+
+@dataclass(frozen=True)
+class Cumulative:
+    """Distributions over ranks, one for each row of a block.
+
+    Attributes
+    ----------
+    link : the noise.
+    cutpoints : between the modelled levels; one increasing row, or one for each row.
+    ranks : the rank of each modelled level among all the declared ones.
+    latent, scale : one number for each row.
+    """
+
+    link: Link
+    cutpoints: Array
+    ranks: Array
+    latent: Array
+    scale: Array
+
+    def _ends(self) -> Array:
+        ends = (self.cutpoints - self.latent[:, None]) / self.scale[:, None]
+        return np.clip(ends, -_MAX, _MAX)
+
+    def log_proba(self) -> Array:
+        """Return the log-probability of each modelled level."""
+        ends = self._ends()
+        edge = np.full((len(ends), 1), np.inf)
+        gaps = np.minimum(np.diff(self.cutpoints) / self.scale[:, None], _MAX)
+        return self.link.log_interval(
+            np.hstack([ends, edge]),
+            np.hstack([-edge, ends]),
+            np.hstack([edge, gaps, edge]),
+        )
+
+    def cdf(self) -> Array:
+        """Return P(y <= k) at each cutpoint."""
+        return self.link.cdf(self._ends())
+
+    def quantile(self, q: float) -> Array:
+        """Return the lowest rank with P(y <= rank) >= q, with no array over levels."""
+        point = self.latent + self.scale * self.link.quantile(q)
+        if self.cutpoints.ndim == 1:
+            return self.ranks[np.searchsorted(self.cutpoints, point)]
+        return self.ranks[(self.cutpoints < point[:, None]).sum(axis=1)]
+
+    def decide(self, decision: str) -> Array:
+        """Return the predicted rank."""
+        if decision == "median":
+            return self.quantile(0.5)
+        return self.ranks[self.log_proba().argmax(axis=1)]
+
+    def errors(self, decision: str) -> Array:
+        """Return the rank error of the prediction, were each level the truth."""
+        return np.abs(self.ranks - self.decide(decision)[:, None])
+
+
+def spread_cutpoints(values: Array, modelled: Array, low: float, high: float) -> Array:
+    """Extend values at the model's cutpoints, on the last axis, to the declared ones.
+
+    An empty level is an interval of no width, or one beyond either end.
+    """
+    if modelled.all():
+        return values
+    edges = [(0, 0)] * (values.ndim - 1) + [(1, 1)]
+    padded = np.pad(values, edges, constant_values=(low, high))
+    return padded[..., np.cumsum(modelled)[:-1]]
+
+
+def model_cutpoints(modelled: Array) -> Array:
+    """Return which of the declared cutpoints are the model's own."""
+    return np.flatnonzero(modelled)[:-1]
+
+
+def uncross(cutpoints: Array) -> Array:
+    """Make each row of cutpoints non-decreasing, with the least largest change.
+
+    Sorting them instead would make a level likelier the further its cutpoints cross.
+    """
+    rising = np.maximum.accumulate(cutpoints, axis=1)
+    falling = np.minimum.accumulate(cutpoints[:, ::-1], axis=1)[:, ::-1]
+    return rising / 2 + falling / 2
+
+
+def pool(link: Link, latents: Array, scales: Array) -> tuple[Array, Array]:
+    """Return one latent score and scale for members that share their cutpoints.
+
+    Averaging ``(cutpoint - latent) / scale`` over the members gives another such line, in
+    which the surer members count for more. Their disagreement then adds to its noise.
+    """
+    scale = 1 / (1 / scales).mean(axis=0)
+    weights = scale / scales
+    latent = (weights * latents).mean(axis=0)
+    disagreement = (weights * (latents - latent) ** 2).mean(axis=0)
+    # The noise's variance as read from its quartiles, which even Cauchy noise has.
+    variance = ((link.quantile(0.75) - link.quantile(0.25)) / 1.349) ** 2
+    return latent, np.sqrt(scale**2 + disagreement / variance)

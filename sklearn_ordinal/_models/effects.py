@@ -1,0 +1,85 @@
+"""The general linear model: z_k = (t_k - x'b - x_nominal'g_k) / exp(x_scale's)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.rows import dense
+from .._loss.cutpoints import Structure
+from .._loss.links import Link
+from .._utils.blocks import finite_product
+from .._utils.types import Array, Matrix
+
+
+class Effects(NamedTuple):
+    """The model's numbers: t, b, g with one row for each cutpoint, and s."""
+
+    cutpoints: Array
+    coef: Array
+    nominal: Array
+    scale: Array
+
+    def flat(self) -> Array:
+        """Return one vector, the nominal effects feature by feature."""
+        return np.concatenate([self.cutpoints, self.coef, self.nominal.T.ravel(), self.scale])
+
+
+class Model(NamedTuple):
+    """The model's form: its link, its structure, and the columns with special roles."""
+
+    link: Link
+    structure: Structure
+    n_features: int
+    nominal: Array
+    scale: Array
+
+    @property
+    def proportional(self) -> bool:
+        return not (len(self.nominal) or len(self.scale))
+
+    @property
+    def size(self) -> int:
+        """Count the parameters."""
+        return self.structure.size * (1 + len(self.nominal)) + self.n_features + len(self.scale)
+
+    def split(self, x: Array) -> Effects:
+        """Split parameters along the first axis, leaving them in the structure's terms."""
+        size = self.structure.size
+        start, stop = size + self.n_features, self.size - len(self.scale)
+        nominal = x[start:stop].reshape(len(self.nominal), size, *x.shape[1:])
+        return Effects(x[:size], x[size:start], nominal.swapaxes(0, 1), x[stop:])
+
+    def effects(self, x: Array) -> Effects:
+        """Return the effects that the parameters stand for."""
+        cutpoints, coef, nominal, scale = self.split(x)
+        structure = self.structure
+        return Effects(structure.cutpoints(cutpoints), coef, structure.spread(nominal), scale)
+
+    def for_columns(self, location: Array, nominal: Array, scale: Array) -> Array:
+        """Give each parameter its column's value, and the cutpoints zero."""
+        size = self.structure.size
+        blank = np.zeros(size, dtype=location.dtype)
+        return np.concatenate([blank, location, np.repeat(nominal, size), scale])
+
+    def row_cutpoints(self, effects: Effects, X: Matrix) -> Array:
+        """Return each row's cutpoints, which may be out of order."""
+        shifts = finite_product(dense(X[:, self.nominal]), effects.nominal.T)
+        return effects.cutpoints - shifts
+
+    def row_scale(self, effects: Effects, X: Matrix, origin: Array | float = 0.0) -> Array:
+        """Return each row's noise scale, which is 1 where its columns are ``origin``."""
+        log_scale = finite_product(dense(X[:, self.scale]) - origin, effects.scale)
+        return np.exp(np.clip(log_scale, -700, 700))
+
+    def boundary(
+        self, effects: Effects, X: Array, k: Array, origin: Array | float = 0.0
+    ) -> tuple[Array, Array]:
+        """Return z at each row's cutpoint k, and its derivative by the parameters."""
+        inverse = 1 / self.row_scale(effects, X, origin)[:, None]
+        nominal = X[:, self.nominal]
+        shift = X @ effects.coef + (nominal * effects.nominal[k]).sum(axis=1)
+        z = (effects.cutpoints[k] - shift) * inverse[:, 0]
+        basis = self.structure.spread(np.eye(self.structure.size))[k] * inverse
+        by_nominal = (nominal[:, :, None] * basis[:, None, :]).reshape(len(X), -1)
+        by_scale = z[:, None] * (X[:, self.scale] - origin)
+        return z, np.hstack([basis, -X * inverse, -by_nominal, -by_scale])

@@ -1,0 +1,99 @@
+"""The gambler's bets, and the probabilities that Kelly's rule reads from them."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from .._utils.checks import check_number
+from .._utils.types import Array
+
+GAMBLER_CONFIDENCES = ("reservation", "kelly")
+
+
+def resolve_payoff(payoff: Any, n_classes: int) -> float:
+    """Return the payoff as a number, for this many classes."""
+    # At 1 or below no bet can gain, and the model would abstain on every row.
+    check_number("payoff", payoff, 1, closed="neither", word="auto")
+    if isinstance(payoff, str):
+        return (1 + n_classes) / 2
+    if payoff > n_classes:
+        warnings.warn(
+            f"payoff={payoff} exceeds the number of classes, {n_classes}, so it never "
+            "pays to reserve. The model is fitted, but its reservation will be near 0. "
+            f"Choose a payoff above 1 and at most {n_classes}.",
+            UserWarning,
+            stacklevel=2,
+        )
+    return float(payoff)
+
+
+@dataclass(frozen=True)
+class Bets:
+    """Bets b = (1 - r) q and a reservation r, for each row of a block.
+
+    Attributes
+    ----------
+    log_shares : log q, the bets renormalised over the classes.
+    log_odds : log(r / (1 - r)).
+    """
+
+    log_shares: Array
+    log_odds: Array
+    payoff: float
+
+    @property
+    def _log_staked(self) -> Array:
+        return -np.logaddexp(0, self.log_odds)
+
+    def reservation(self) -> Array:
+        return np.exp(-np.logaddexp(0, -self.log_odds))
+
+    def bets(self) -> Array:
+        return np.exp(self.log_shares + self._log_staked[:, None])
+
+    def confidence(self, kind: str) -> Array:
+        """Return one of `GAMBLER_CONFIDENCES`."""
+        if kind == "reservation":
+            return np.exp(self._log_staked)
+        return self.bets().max(axis=1) + self.reservation() / self.payoff
+
+    def log_proba(self, likelihood_weight: float) -> Array:
+        """Return the class probabilities under which these bets are optimal.
+
+        Setting the gradient of the expected loss to zero gives, with w the
+        likelihood's weight, ``1 / p_j`` proportional to ``1 / (b_j + r / o) + w / b_j``.
+        """
+        log_cover = (self.log_odds - np.log(self.payoff))[:, None]
+        # Both are over 1 - r, which normalising removes.
+        log_return = np.logaddexp(self.log_shares, log_cover)
+
+        def implied(log_weight: Array | float) -> Array:
+            return -np.logaddexp(-log_return, log_weight - self.log_shares)
+
+        if likelihood_weight > 0:
+            return _normalise(implied(np.log(likelihood_weight)))
+        # Without the likelihood, a class with a bet has p = b + r / o, and those with
+        # next to none share the rest: find the vanishing w at which the sum is 1.
+        low = np.full(log_cover.shape, -800.0)
+        high = np.zeros_like(low)
+        for _ in range(45):
+            middle = (low + high) / 2
+            total = np.exp(implied(middle) + self._log_staked[:, None]).sum(axis=1)
+            over = total[:, None] > 1
+            low, high = np.where(over, middle, low), np.where(over, high, middle)
+        return _normalise(implied(high))
+
+
+def _normalise(log_weights: Array) -> Array:
+    return log_softmax(log_weights, axis=1)
+
+
+def softmax_bets(scores: Array, payoff: float) -> Bets:
+    """Read m + 1 softmax scores, the reservation's last."""
+    log_shares = _normalise(scores[:, :-1])
+    log_total = scores[:, :-1].max(axis=1) - log_shares.max(axis=1)
+    limit = np.finfo(float).max
+    return Bets(log_shares, np.clip(scores[:, -1] - log_total, -limit, limit), payoff)

@@ -1,0 +1,1 @@
+"""Solvers: functions from an objective and a start to a solution."""

@@ -1,0 +1,134 @@
+"""Newton's method with step halving, and a cheaper way to get near the optimum."""
+
+import numpy as np
+
+from .._utils.types import Array
+from .hessian import Factor, Hessian
+from .lasso import lasso_point
+from .objective import Controls, Objective, Penalty, Solution
+
+# Below this decrement a step gains under 1e-12, and the loss counts as flat.
+FLAT = 1e-6
+# The last step may move no row's score further, which a separated fit never achieves.
+# It bounds the error of the Hessian that is kept for standard errors.
+SETTLED = 1e-4
+# What `approach` leaves is sampling noise, whose effect on the Hessian averages out.
+SETTLED_AFTER_APPROACH = 5e-3
+# Keeps the lasso's active sets solvable among aliased columns.
+LASSO_DAMPING = 1e-10
+
+
+def newton(
+    objective: Objective,
+    x: Array,
+    penalty: Penalty,
+    free: Array,
+    controls: Controls,
+    settled: float = SETTLED,
+) -> Solution:
+    """Minimise the penalised objective over the free parameters.
+
+    It has converged when Newton's decrement, sqrt(g' H^-1 g), is at most ``tol``. The
+    step in hand is then taken too, which leaves an error near ``tol**2``.
+    """
+    loss, gradient, hessian = objective.curvature(x)
+    if not (np.isfinite(loss) and np.isfinite(hessian.corner).all()):
+        return Solution(x, np.inf, 0, "unfinished")
+    anchor, n_flat, n_iter = x, 0, 0
+    while n_iter < controls.max_iter:
+        n_iter += 1
+        controls.report(loss)
+        step, gain, damped = _direction(hessian, gradient, x, penalty, free)
+        decrement = np.sqrt(max(gain, 0))
+        n_flat = n_flat + 1 if decrement < FLAT else 0
+        if decrement <= controls.tol or n_flat > 3:
+            if not damped and (settled == np.inf or not objective.moves(x, step, settled)):
+                # The gradient at the optimum is known, so the trapezoid rule gives
+                # the loss there without another pass.
+                final = -penalty.l1 * np.sign(x + step) - penalty.l2 * (x + step)
+                loss += (gradient + final) @ step / 2
+                return Solution(x + step, loss, n_iter, "converged", hessian)
+            if n_flat > 3 and penalty.active:
+                return Solution(x, loss, n_iter, "converged", hessian)
+            if n_flat > 3:
+                return Solution(x, loss, n_iter, "diverged", hessian, x - anchor)
+        if not n_flat:
+            anchor = x
+        moved = _halve(objective, penalty, x, step, loss, gain)
+        if moved is None:
+            break
+        x, (loss, gradient, hessian) = moved
+    return Solution(x, loss, n_iter, "unfinished", hessian)
+
+
+def _halve(
+    objective: Objective,
+    penalty: Penalty,
+    x: Array,
+    step: Array,
+    loss: float,
+    gain: float,
+) -> tuple[Array, tuple[float, Array, Hessian]] | None:
+    """Halve the step until the loss falls, and return the point with its curvature."""
+    before = loss + penalty(x)
+    before += 1e-14 * max(before, 1)  # the rounding error of the loss
+    # The full step is nearly always taken, so its Hessian is computed along with it.
+    full = objective.curvature(x + step)
+    if full[0] + penalty(x + step) <= before - 1e-4 * gain:
+        return x + step, full
+    for share in 0.5 ** np.arange(1, 60):
+        trial = x + share * step
+        if objective.gradient(trial)[0] + penalty(trial) <= before - 1e-4 * share * gain:
+            return trial, objective.curvature(trial)
+    return None
+
+
+def _direction(
+    hessian: Hessian, gradient: Array, x: Array, penalty: Penalty, free: Array
+) -> tuple[Array, float, bool]:
+    """Return the step, the fall in loss that its slope promises, and if it is damped."""
+    gradient = gradient + penalty.l2 * x
+    if not penalty.l1.any():
+        factor = Factor(hessian, penalty.l2, free)
+        step = factor.step(gradient)
+        return step, -gradient @ step, factor.damping > 0
+    factor = Factor(hessian, penalty.l2, free, LASSO_DAMPING)
+    index, norms = factor.index, factor.norms
+    here = x[index] * norms
+    there = lasso_point(factor.schur, factor.reduce(gradient), here, penalty.l1[index] / norms)
+    step = factor.expand(gradient, there - here)
+    step[index[there == 0]] = -x[index[there == 0]]  # exact zeros
+    gain = -gradient @ step - penalty.l1 @ (np.abs(x + step) - np.abs(x))
+    return step, gain, factor.damping > LASSO_DAMPING
+
+
+def approach(
+    objective: Objective,
+    start: Solution,
+    ceiling: float,
+    penalty: Penalty,
+    free: Array,
+    controls: Controls,
+) -> Array | None:
+    """Improve a sample's solution on all rows, reusing the sample's Hessian.
+
+    These steps need only gradients, so `newton` is usually left with one Hessian to
+    compute. Returns None if the start's loss on all rows is above ``ceiling``.
+    """
+    assert start.hessian is not None
+    x, best, previous = start.x, None, np.inf
+    for _ in range(12):
+        loss, gradient = objective.gradient(x)
+        if not loss + penalty(x) < ceiling:
+            return best
+        controls.report(loss)
+        best, ceiling = x, loss + penalty(x)
+        step, gain, _ = _direction(start.hessian, gradient, x, penalty, free)
+        decrement = np.sqrt(max(gain, 0))
+        rate = decrement / previous if previous < np.inf else 0.5
+        if rate > 0.5:
+            return best
+        x, previous = x + step, decrement
+        if 1.2 * rate * decrement < controls.tol:
+            return x  # so short a step needs no test
+    return best

@@ -1,0 +1,1 @@
+"""From distributions to decisions: reaching through wrappers, thresholds, rejection."""

@@ -1,0 +1,136 @@
+"""Thresholds from held-out rows: for a coverage, or certified for a risk.
+
+The certificate follows Learn-then-Test: each threshold has an exact binomial p-value for
+"the risk is too high", and two tests share delta so that any false pass is that rare.
+
+- The sequence starts where flawless rows would first pass, and lowers the threshold
+  until one fails. It is the stronger test when the most confident rows are right.
+- The boundary passes any threshold whose p-value is small enough, wherever it stands.
+
+Neither assumes that risk falls with confidence. Give the risky thresholds' excess errors
+away, and they become points on a walk in which each row errs independently with chance
+``max_risk``, whatever its confidence. There the sequence must pass the first of those
+points that it meets, which is one valid test; and the chance of ever crossing the
+boundary is computed exactly.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import signal, special
+
+from .._utils.types import Array
+
+# The sequence's share of delta; the boundary has the rest.
+SEQUENCE_SHARE = 0.55
+# The boundary's steps: every small error count, then geometrically spaced ones.
+N_STEPS = 400
+
+
+def risk_bound(n_errors: int, n_rows: int, delta: float) -> float:
+    """Return Clopper and Pearson's upper bound on an error rate."""
+    if n_errors >= n_rows:
+        return 1.0
+    return float(special.betainccinv(n_errors + 1, n_rows - n_errors, delta))
+
+
+def threshold_for_coverage(confidence: Array, coverage: float) -> float:
+    """Return the highest threshold that answers this share of new rows on average."""
+    answered = math.ceil(coverage * (len(confidence) + 1) - 1e-9)
+    return 0.0 if answered > len(confidence) else float(np.sort(confidence)[-answered])
+
+
+class Evidence(NamedTuple):
+    """Each distinct threshold from the strictest down, and the rows that it answers."""
+
+    thresholds: Array
+    n_right: Array
+    n_errors: Array
+
+    def _p_values(self, max_risk: float, growth: float = 1.0) -> Array:
+        right = np.maximum(growth * self.n_right, 1e-300)
+        return special.betainc(right, growth * self.n_errors + 1, 1 - max_risk)
+
+    def certify(self, max_risk: float, delta: float) -> float:
+        """Return the lowest threshold that passes, or infinity."""
+        if not len(self.thresholds):
+            return np.inf
+        small = self._p_values(max_risk) <= SEQUENCE_SHARE * delta
+        passed = small & np.logical_and.accumulate(small | (self.n_errors == 0))
+        n_rows = int(self.n_right[-1] + self.n_errors[-1])
+        allowed, needed = boundary(n_rows, max_risk, (1 - SEQUENCE_SHARE) * delta)
+        step = np.searchsorted(allowed, self.n_errors)
+        passed |= self.n_right >= np.append(needed, np.inf)[step]
+        return float(self.thresholds[passed].min(initial=np.inf))
+
+    def least_risk(self, above: float, delta: float) -> float | None:
+        """Return about the lowest risk that these rows certify."""
+        low, high = above, 0.99
+        if self.certify(high, delta) == np.inf:
+            return None
+        while high > 1.02 * low:
+            middle = math.sqrt(low * high)
+            low, high = (low, middle) if self.certify(middle, delta) < np.inf else (middle, high)
+        return high
+
+    def growth_needed(self, max_risk: float, delta: float) -> float | None:
+        """Return about how many times these rows would certify the risk, if any would."""
+        n_rows = self.n_right + self.n_errors
+        # A few flawless rows at the very top are no sign that more would be.
+        telling = n_rows >= min(1 / max_risk, n_rows.max(initial=0))
+        telling &= self.n_errors < max_risk * n_rows
+        best = Evidence(*(part[telling][:: 1 + len(n_rows) // 2000] for part in self))
+        for growth in np.geomspace(1.2, 1e5, 100):
+            if (best._p_values(max_risk, growth) <= delta / 20).any():
+                return float(growth)
+        return None
+
+
+def gather_evidence(confidence: Array, errors: Array) -> Evidence:
+    """Count right and wrong answers at each threshold."""
+    negated, tie = np.unique(-confidence, return_inverse=True)
+    # The lowest threshold that answers the same rows lies just above the next score.
+    thresholds = np.append(np.nextafter(-negated[1:], np.inf), 0.0)[: len(negated)]
+    n_errors = np.cumsum(np.bincount(tie, errors))
+    return Evidence(thresholds, np.cumsum(np.bincount(tie)) - n_errors, n_errors)
+
+
+@lru_cache(maxsize=128)
+def boundary(n_rows: int, risk: float, delta: float) -> tuple[Array, Array]:
+    """Return error counts, and the right answers with which each passes.
+
+    A walk of ``n_rows`` with this risk reaches any of them with chance at most delta.
+    """
+    counts = np.unique(np.geomspace(1, risk * n_rows + 1, N_STEPS).astype(int)) - 1
+    # Slightly more is spent at high coverage, where a step is worth more rows.
+    shape = ((counts + 3) / (risk * n_rows + 3)) ** 0.2
+
+    def steps(level: float) -> tuple[Array, Array]:
+        rows = np.ceil(special.bdtrin(counts, level * shape, risk))
+        rows = np.maximum.accumulate(rows - counts) + counts
+        return counts[rows <= n_rows], rows[rows <= n_rows].astype(int)
+
+    low, high = delta / N_STEPS, delta  # the union bound makes the first one safe
+    while high > 1.03 * low:
+        middle = math.sqrt(low * high)
+        safe = crossing_chance(*steps(middle), risk) <= delta
+        low, high = (middle, high) if safe else (low, middle)
+    allowed, rows = steps(low)
+    return allowed, rows - allowed
+
+
+def crossing_chance(allowed: Array, rows: Array, risk: float) -> float:
+    """Return the chance that for some i, ``rows[i]`` rows have at most ``allowed[i]`` errors."""
+    # The chance of each error count from ``least`` up, among walks that have not crossed.
+    chances, least = np.ones(1), 0
+    for most, n in zip(allowed, np.diff(rows, prepend=0), strict=True):
+        k = np.arange(min(n, int(n * risk + 10 * math.sqrt(n * risk) + 20)) + 1)
+        ways = -np.log1p(n) - special.betaln(n - k + 1, k + 1)
+        more = np.exp(ways + k * math.log(risk) + (n - k) * math.log1p(-risk))
+        convolve = np.convolve if len(k) < 500 else signal.fftconvolve
+        chances, least = convolve(chances, more)[most + 1 - least :], most + 1
+        # What is cut from the far tail counts as crossed, which errs on the safe side.
+        chances = chances[: np.flatnonzero(chances > 1e-15)[-1] + 1]
+    return float(1 - chances.sum())

@@ -1,0 +1,1 @@
+"""Types, parameter checks, messages, blocks and threads: what every layer uses."""

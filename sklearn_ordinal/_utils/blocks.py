@@ -1,0 +1,104 @@
+"""Work on row blocks that fit the cache, on as many threads as BLAS may use."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from .checks import check_size
+from .types import Array
+
+# Numbers in a block: large enough that Python's overhead and the GIL do not show.
+BLOCK_SIZE = 2**19
+# Narrow blocks still spawn a dozen temporaries of this length.
+MAX_BLOCK_ROWS = 2**15
+
+_owner = threading.Lock()
+_local = threading.local()
+
+
+def row_blocks(n_rows: int, width: float, at_least: int = 1) -> list[slice]:
+    """Split the rows evenly into blocks, each allowed ``at_least`` rows."""
+    most = max(min(int(BLOCK_SIZE / max(width, 1)), MAX_BLOCK_ROWS), at_least, 1)
+    count = -(-n_rows // most)
+    return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def block_threads() -> Iterator[None]:
+    """Hand BLAS's threads to `sum_over` for the time of a fit.
+
+    BLAS's own limit is the budget, as threadpoolctl and joblib both set it. That limit
+    is global, so one fit at a time takes it; fits in other threads run serially.
+    """
+    if not _owner.acquire(blocking=False):
+        yield
+        return
+    try:
+        count = min((lib.num_threads for lib in _blas().lib_controllers), default=1)
+        with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
+            _local.pool = pool if count > 1 else None
+            yield
+    finally:
+        _local.pool = None
+        _owner.release()
+
+
+def add(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    """Add two lists of sums."""
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def sum_over(function: Callable[[Any], Sequence[Any]], items: Sequence[Any]) -> list[Any]:
+    """Sum the function's results in the items' order, whatever the thread count."""
+
+    def quiet(item: Any) -> Sequence[Any]:
+        # A trial step may overflow; the solvers test what comes back.
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    pool = getattr(_local, "pool", None) if len(items) > 1 else None
+    results = pool.map(quiet, items) if pool else map(quiet, items)
+    total = list(next(results))
+    for result in results:
+        total = add(total, result)
+    return total
+
+
+def stack_blocks(function: Callable[[Any], Array], X: Any, width: float) -> Array:
+    """Apply a function to blocks of rows, so that only the result needs memory."""
+    result = None
+    for rows in row_blocks(X.shape[0], width):
+        with np.errstate(all="ignore"):
+            block = function(X[rows])
+        if result is None:
+            shape = (X.shape[0], *block.shape[1:])
+            check_size(
+                np.prod(shape, dtype=float),
+                f"A result of shape {shape}",
+                "Predict fewer rows at a time.",
+            )
+            result = np.empty(shape, dtype=block.dtype)
+        result[rows] = block
+    assert result is not None
+    return result
+
+
+def finite_product(X: Any, weights: Array) -> Array:
+    """Return X @ weights, saturating where it would overflow to infinity or NaN."""
+    product = X @ weights
+    if not np.isfinite(product).all():
+        shrink, limit = 2.0**-600, np.finfo(float).max
+        rescued = np.clip((X.astype(float) * shrink) @ weights / shrink, -limit, limit)
+        product = np.where(np.isfinite(product), product, rescued)
+    return product

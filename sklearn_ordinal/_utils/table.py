@@ -1,0 +1,121 @@
+"""Results as tables that print, render in a notebook, and convert to pandas."""
+
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from .extras import require
+from .types import Array
+
+
+class Table:
+    """Named rows and columns, with a title and notes.
+
+    ``table["p"]`` is a column as an array.
+
+    Parameters
+    ----------
+    title : str
+        The line above the table.
+    index : sequence
+        The rows' names.
+    columns : dict of str to array-like
+        The columns' names and values.
+    notes : sequence of str, default=()
+        Lines below the table.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.inference import Table
+    >>> table = Table("Heights", ["oak", "elm"], {"metres": [21.5, 17.25]})
+    >>> print(table)
+    Heights
+         metres
+    oak    21.5
+    elm   17.25
+    >>> table["metres"]
+    array([21.5 , 17.25])
+    """
+
+    def __init__(
+        self,
+        title: str,
+        index: Sequence[Any],
+        columns: Mapping[str, Any],
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.title = title
+        self.index = list(index)
+        self.columns = {name: np.asarray(values) for name, values in columns.items()}
+        self.notes = list(notes)
+
+    def __getitem__(self, column: str) -> Array:
+        return self.columns[column]
+
+    def to_frame(self) -> Any:
+        """Convert the table; this needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The same rows and columns.
+        """
+        return require("pandas", "pandas").DataFrame(self.columns, index=self.index)
+
+    def _cells(self, most: int = 200) -> list[list[str]]:
+        """Return the header and the rows as text, leaving out a long table's middle."""
+        shown = {n: v for n, v in self.columns.items() if v.dtype.kind not in "OU" or any(v)}
+
+        def row(i: int) -> list[str]:
+            return [
+                str(self.index[i]),
+                *(_text(values[i]) for values in shown.values()),
+            ]
+
+        count = len(self.index)
+        if count <= most:
+            return [["", *shown], *map(row, range(count))]
+        head, tail = range(most // 2), range(count - most // 2, count)
+        return [
+            ["", *shown],
+            *map(row, head),
+            ["..."] * (len(shown) + 1),
+            *map(row, tail),
+        ]
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        left = [True, *(self[name].dtype.kind in "OU" for name in cells[0][1:])]
+        lines = [
+            "  ".join(
+                cell.ljust(width) if is_left else cell.rjust(width)
+                for cell, width, is_left in zip(row, widths, left, strict=True)
+            ).rstrip()
+            for row in cells
+        ]
+        return "\n".join([self.title, *lines, *self.notes])
+
+    def _repr_html_(self) -> str:
+        header, *rows = ([escape(cell) for cell in row] for row in self._cells())
+        head = "".join(f"<th>{cell}</th>" for cell in header)
+        body = "".join(
+            f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+            for name, *cells in rows
+        )
+        notes = "<br>".join(map(escape, self.notes))
+        return (
+            f"<p><b>{escape(self.title)}</b></p><table class='dataframe'>"
+            f"<thead><tr>{head}</tr></thead>"
+            f"<tbody>{body}</tbody></table><p>{notes}</p>"
+        )
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, np.floating):
+        return str(value)
+    if np.isnan(value):
+        return "-"
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"

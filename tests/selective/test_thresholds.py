@@ -1,0 +1,60 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from sklearn_ordinal._selective.thresholds import boundary, crossing_chance, gather_evidence
+
+
+def test_the_crossing_chance_equals_an_enumeration_of_all_walks():
+    allowed, rows, risk = np.array([0, 1, 3]), np.array([4, 7, 12]), 0.4
+    errors = np.array(list(itertools.product([0, 1], repeat=12))).cumsum(axis=1)
+    crossed = (errors[:, rows - 1] <= allowed).any(axis=1)
+    chances = risk ** errors[:, -1] * (1 - risk) ** (12 - errors[:, -1])
+    assert crossing_chance(allowed, rows, risk) == pytest.approx(chances[crossed].sum())
+
+
+@pytest.mark.parametrize(("n_rows", "risk"), [(1000, 0.05), (1_000_000, 0.2)])
+def test_the_boundary_spends_its_delta(n_rows, risk):
+    allowed, needed = boundary(n_rows, risk, 0.1)
+    steps = np.diff(allowed + needed, prepend=0)
+    errors = (
+        np.random.default_rng(0).binomial(steps, risk, size=(20_000, len(steps))).cumsum(axis=1)
+    )
+    assert 0.088 < (errors <= allowed).any(axis=1).mean() < 0.105
+
+
+PLACES = (np.arange(4000) + 0.5) / 4000
+# The true risk at each coverage, with 0.1 the most that is allowed.
+RISK_CURVES = {
+    "just too risky everywhere": np.full(4000, 0.1001),
+    "flawless, then just too risky": np.clip(1 - 0.3 / PLACES, 0, 0.1001),
+    "too risky again and again": np.minimum(0.1001, 0.085 + 0.0155 * np.cos(6 * np.log(PLACES))),
+}
+
+
+@pytest.mark.parametrize("decimals", [1, 9])
+@pytest.mark.parametrize("name", RISK_CURVES)
+def test_the_promise_holds_for_adverse_risk_curves(name, decimals):
+    risk, rng = RISK_CURVES[name], np.random.default_rng(0)
+    chance, confidence = (
+        np.diff(risk * np.arange(1, 4001), prepend=0),
+        (1 - PLACES).round(decimals),
+    )
+    failures = 0
+    for _ in range(1500):
+        at = rng.integers(4000, size=1500)
+        threshold = gather_evidence(confidence[at], rng.random(1500) < chance[at]).certify(0.1, 0.2)
+        answered = np.count_nonzero(confidence >= threshold)
+        failures += answered > 0 and risk[answered - 1] > 0.1
+    assert failures / 1500 <= 0.2
+    assert failures > 0 or decimals == 1
+
+
+def test_row_order_changes_no_certificate():
+    rng = np.random.default_rng(0)
+    confidence = rng.random(2000).round(2)
+    errors, rows = rng.random(2000) < 0.2 * (1 - confidence), rng.permutation(2000)
+    threshold = gather_evidence(confidence, errors).certify(0.05, 0.05)
+    assert 0.5 < threshold < 1
+    assert gather_evidence(confidence[rows], errors[rows]).certify(0.05, 0.05) == threshold
