@@ -1,6 +1,5 @@
 """From the user's labels to ranks: reading them, and finding their order."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from numbers import Real
@@ -11,7 +10,7 @@ import numpy as np
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from .._utils.checks import refuse_masked
-from .._utils.messages import listing
+from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import LabelOrderWarning, LabelWarning
 from .weights import row_weights
@@ -161,12 +160,11 @@ def ordered_levels(seen: Array, declared: Array | None, order: Any) -> Array:
     if np.isfinite(numbers).all() and len(np.unique(numbers)) == len(seen):
         return seen[np.argsort(numbers)]
     if len(seen) > 2:
-        warnings.warn(
+        warn(
             f"The labels have no order of their own, so the alphabet's was taken: "
             f"{listing(seen)}. Pass order=[...] with the labels from lowest to "
             "highest, or make y an ordered Categorical.",
             LabelOrderWarning,
-            stacklevel=2,
         )
     return seen
 
@@ -197,13 +195,12 @@ def _are_codes(seen: Array, levels: Array) -> bool:
 def _read_codes(levels: Array) -> Array:
     codes = np.argsort(np.argsort(levels))
     if (np.diff(codes) < 0).any():
-        warnings.warn(
+        warn(
             f"y holds the codes 0..{len(levels) - 1}, not the labels of order. They "
             f"were read as positions in the sorted labels, {listing(np.sort(levels))}, "
             "which is right inside cross_val_predict, voting, stacking, bagging and "
             "calibration. If you encoded y as ranks yourself, leave order out.",
             LabelOrderWarning,
-            stacklevel=2,
         )
     return codes
 
@@ -230,12 +227,11 @@ def _refuse_lookalikes(labels: Iterable[Any], named: list[Any]) -> None:
 def warn_of_lookalikes(classes: Array) -> None:
     """Warn of unordered labels that may be one class typed in two ways."""
     if groups := _lookalikes(classes.tolist()):
-        warnings.warn(
+        warn(
             f"Some labels differ only by case or surrounding spaces: "
             f"{listing(groups)}. They were kept as separate classes. If they are "
             "one, clean y first, for instance with y.str.strip().str.lower().",
             LabelWarning,
-            stacklevel=2,
         )
 
 

@@ -1,12 +1,11 @@
 """Labels and weights as a solver needs them: codes of the levels that have weight."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.messages import listing
+from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import LabelWarning
 from .weights import check_total_weight
@@ -56,13 +55,12 @@ def weigh_levels(
             "sample_weight and class_weight leave. Fitting needs at least two classes."
         )
     if not modelled.all():
-        warnings.warn(
+        warn(
             f"The levels {listing(levels[~modelled])} never occur, or have zero "
             "weight. They stay in classes_ with probability 0, and the rest is fitted "
             "as without them. To predict them, add rows that have them; otherwise "
             "drop them from the declared levels.",
             LabelWarning,
-            stacklevel=2,
         )
     return Target(levels, modelled, totals[modelled].astype(float), factors)
 

@@ -1,7 +1,6 @@
 """Split-conformal intervals over ordered labels."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.labels import positions, read_labels
 from .._selective.reach import proba_in_order
 from .._utils.checks import check_number
+from .._utils.messages import warn
 from .._utils.types import Array, Matrix
 from ..exceptions import CertificationWarning
 from .held_out import HeldOutClassifier
@@ -109,12 +109,11 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         n_rows = len(self.conformity_scores_)
         covered = math.ceil(level * (n_rows + 1) - 1e-9)
         if covered > n_rows:
-            warnings.warn(
+            warn(
                 f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} "
                 f"held-out rows, and there were {n_rows}, so every range spans all labels. "
                 "Hold out more rows or lower the level.",
                 CertificationWarning,
-                stacklevel=2,
             )
         least = self.conformity_scores_[-covered] if covered <= n_rows else -np.inf
         inside = self._conformity(X) >= least

@@ -1,6 +1,5 @@
 """What the two linear estimators share: rows in memory or on Dask, and ``fit``."""
 
-import warnings
 from contextlib import nullcontext
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from .._linear.separation import warn_of_separation
 from .._optimize.objective import Controls, Solution
 from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_number
+from .._utils.messages import warn
 from .._utils.progress import progress
 from .._utils.types import Array, Matrix
 from .base import Classifier
@@ -76,12 +76,11 @@ class LinearClassifier(Classifier):
                 names = getattr(self, "feature_names_in_", None)
                 warn_of_separation(separated, names, rows.shape)
             if not self.converged_:
-                warnings.warn(
+                warn(
                     f"The fit did not converge in {self.n_iter_} iterations, and the "
                     f"last estimates were kept. Raise max_iter (now {self.max_iter}) or "
                     f"alpha (now {self.alpha}).",
                     ConvergenceWarning,
-                    stacklevel=2,
                 )
         return self
 

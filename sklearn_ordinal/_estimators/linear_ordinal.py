@@ -1,6 +1,5 @@
 """The linear cumulative-link estimator."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +18,7 @@ from .._models.effects import Model
 from .._optimize.objective import Controls, Solution
 from .._utils.blocks import finite_product
 from .._utils.checks import check_number, check_option, check_size
+from .._utils.messages import warn
 from .._utils.types import Array, Matrix
 from ..exceptions import CrossingWarning
 from ..inference import Summary, summary
@@ -312,12 +312,11 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
 def _in_order(cutpoints: Array) -> Array:
     if (np.diff(cutpoints) >= 0).all():
         return cutpoints
-    warnings.warn(
+    warn(
         "On some rows the nominal effects make the cumulative curves cross. There the "
         "crossing cutpoints were merged, which gives the levels between them "
         "probability 0. Use fewer nominal_features or a larger alpha, or check whether "
         "the rows lie outside the training data.",
         CrossingWarning,
-        stacklevel=2,
     )
     return uncross(cutpoints)

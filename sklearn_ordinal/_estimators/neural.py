@@ -3,7 +3,6 @@
 torch is imported inside the methods, so that users of linear models never load it.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from .._data.labels import distinct, positions, read_labels
 from .._data.target import Target
 from .._io.storage import atomic
 from .._utils.checks import check_seed
+from .._utils.messages import warn
 from .._utils.progress import progress
 from .._utils.types import Array, Matrix
 from .base import Reading, refuse_many_classes
@@ -241,9 +241,8 @@ def _warn_if_cut_short(history: list[dict[str, Any]], epochs: int) -> None:
         return
     window = min(5, epochs - 1)
     if not window or min(errors[:-window]) - errors[-1] > 0.004 * window * abs(errors[0]):
-        warnings.warn(
+        warn(
             f"The held-out error was still falling after {epochs} epochs, where training "
             "stopped and the last weights were kept. Raise max_epochs or lr.",
             ConvergenceWarning,
-            stacklevel=4,
         )

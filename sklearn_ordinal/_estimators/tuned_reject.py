@@ -1,6 +1,5 @@
 """The meta-estimator that tunes or certifies the threshold of rejection."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from .._selective.reach import fitted_order
 from .._selective.reject import Decisions, decide, predict_confidence
 from .._selective.thresholds import Evidence, gather_evidence, risk_bound, threshold_for_coverage
 from .._utils.checks import check_number, check_option
+from .._utils.messages import warn
 from .._utils.types import Array, Matrix
 from ..exceptions import CertificationWarning
 from ..metrics._losses import row_losses
@@ -227,9 +227,8 @@ def _warn_uncertified(
     else:
         needed = float(f"{growth * n_rows:.2g}")
         remedy = f"It would need about {needed:,.0f} rows like these. Hold out more"
-    warnings.warn(
+    warn(
         f"max_risk={max_risk} cannot be certified from {n_rows:,} held-out rows{which}, so "
         f"every row{which} will be rejected. {best}. {remedy}, or raise max_risk or delta.",
         CertificationWarning,
-        stacklevel=5,
     )

@@ -1,6 +1,5 @@
 """Fits with no finite optimum: noticing them, and what is done about them."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from .._data.rows import Block, Rows
 from .._optimize.objective import Controls, Objective, Solution
-from .._utils.messages import listing
+from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import SeparationWarning
 
@@ -73,10 +72,9 @@ def warn_of_separation(columns: Array, names: Array | None, shape: tuple[int, in
         cause = f"The columns {named} separate the labels, in some rows or in all"
     else:
         cause = "The features separate the labels, in some rows or in all"
-    warnings.warn(
+    warn(
         f"{cause}, so the likelihood has no finite maximum. A ridge penalty of "
         f"{RESCUE_ALPHA:g} on the standardised coefficients was used instead. Set "
         "alpha above 0 to choose the penalty yourself, or drop or merge columns.",
         SeparationWarning,
-        stacklevel=2,
     )

@@ -1,6 +1,5 @@
 """The gambler's bets, and the probabilities that Kelly's rule reads from them."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from .._utils.checks import check_number
+from .._utils.messages import warn
 from .._utils.types import Array
 
 GAMBLER_CONFIDENCES = ("reservation", "kelly")
@@ -20,12 +20,11 @@ def resolve_payoff(payoff: Any, n_classes: int) -> float:
     if isinstance(payoff, str):
         return (1 + n_classes) / 2
     if payoff > n_classes:
-        warnings.warn(
+        warn(
             f"payoff={payoff} exceeds the number of classes, {n_classes}, so it never "
             "pays to reserve. The model is fitted, but its reservation will be near 0. "
             f"Choose a payoff above 1 and at most {n_classes}.",
             UserWarning,
-            stacklevel=2,
         )
     return float(payoff)
 

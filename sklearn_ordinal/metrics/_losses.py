@@ -1,13 +1,12 @@
 """From labels to ranks, and to each row's loss."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from .._data.labels import check_order, distinct, ordered_levels, positions, read_labels, read_pair
 from .._utils.checks import check_number, check_option
-from .._utils.messages import listing
+from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import LabelOrderWarning
 
@@ -21,11 +20,10 @@ def metric_order(y_true: Any, seen: Array, order: Any) -> Array:
     if declared is None and levels.dtype.kind in "iuf" and len(levels) > 1:
         steps = np.diff(levels)
         if not np.allclose(steps, min(steps.min(), 1)):
-            warnings.warn(
+            warn(
                 f"The labels {listing(levels)} were taken as consecutive ranks, but levels "
                 "may be missing between them. Pass order=[...] with every level.",
                 LabelOrderWarning,
-                stacklevel=4,
             )
     return levels
 

@@ -4,7 +4,6 @@ Rows of equal confidence enter together, so their order never matters. Within su
 the accumulated loss is linear in the coverage, as if the tie were broken at random.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 
 from .._data.weights import row_weights
 from .._utils.checks import check_number
+from .._utils.messages import warn
 from .._utils.types import Array
 from ._losses import read_mask, row_losses
 
@@ -83,11 +83,10 @@ def selective_risk(
     losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
     weights = weights * ~read_mask(rejected, len(losses))
     if not weights.any():
-        warnings.warn(
+        warn(
             "Every row is rejected, so the selective risk is undefined and NaN is returned. "
             "Lower the threshold.",
             UndefinedMetricWarning,
-            stacklevel=2,
         )
         return np.nan
     return float(np.average(losses, weights=weights))
