@@ -3,14 +3,18 @@ PYTHON ?= python3
 VENV ?= .venv
 PINS ?= requirements/development.txt
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses=4 --dist=loadgroup
 
-.PHONY: demo test lint docs benchmark test-oldest test-newest check-installs
+.PHONY: demo test test-slow lint docs benchmark test-oldest test-newest check-installs
 
 demo: $(VENV)/.examples
 	MPLBACKEND=Agg $(BIN)/python examples/plot_demo.py
 
 test: $(VENV)/.test
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses=4 --dist=loadgroup
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.test
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
