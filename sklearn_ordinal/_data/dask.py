@@ -1,11 +1,12 @@
 """Dask collections as lists of delayed partitions. Dask is imported only if given one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from .._utils.blocks import add
+from .._utils.blocks import Sums, add
 from .._utils.types import Array
 
 
@@ -70,7 +71,7 @@ def blank_row(X: Any) -> Any:
     return pd.DataFrame(0.0, index=[0], columns=X.columns)
 
 
-def sum_partitions(function: Callable[[Any], Sequence[Any]], parts: list[Any]) -> list[Any]:
+def sum_partitions(function: Callable[[Any], Sums], parts: list[Any]) -> Sums:
     """Sum the function's results in a tree, so that the client receives only the total."""
     from dask import delayed
 
@@ -80,10 +81,8 @@ def sum_partitions(function: Callable[[Any], Sequence[Any]], parts: list[Any]) -
     return sums[0].compute()
 
 
-def _total(first: Sequence[Any], *others: Sequence[Any]) -> Sequence[Any]:
-    for other in others:
-        first = add(first, other)
-    return first
+def _total(*sums: Sums) -> Sums:
+    return reduce(add, sums)
 
 
 def map_partitions(function: Callable[[Any], Array], X: Any) -> Any:

@@ -1,13 +1,13 @@
 """Rows that stay on Dask's workers."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
+from .._utils.blocks import Sums, divide
 from .._utils.types import Array
 from .dask import sum_partitions
-from .rows import ArrayRows, Block, BlockSums, Rows
+from .rows import ArrayRows, Block, Rows
 
 
 class PartitionedRows(Rows):
@@ -19,10 +19,10 @@ class PartitionedRows(Rows):
         self.shape, self.total, self.centre = shape, total, centre
         self._parts = parts
 
-    def mean(self, function: BlockSums) -> list[Any]:
+    def mean(self, function: Callable[[Block], Sums]) -> Sums:
         sums = sum_partitions(partial(_partition_sums, function, self.centre), self._parts)
-        return [np.divide(value, self.total) for value in sums]
+        return divide(sums, self.total)
 
 
-def _partition_sums(function: BlockSums, centre: Array, part: Block) -> list[Any]:
+def _partition_sums(function: Callable[[Block], Sums], centre: Array, part: Block) -> Sums:
     return ArrayRows(*part, centre=centre).sum(function)

@@ -1,13 +1,13 @@
 """Training rows, seen only through sums over their blocks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._utils.blocks import row_blocks, sum_over
+from .._utils.blocks import Sums, divide, row_blocks, sum_over
 from .._utils.types import Array, Matrix
 
 
@@ -21,9 +21,6 @@ class Block(NamedTuple):
     def weigh(self, values: Array) -> Array:
         """Multiply by the weights, along the last axis."""
         return values if self.weights is None else values * self.weights
-
-
-BlockSums = Callable[[Block], Sequence[Any]]
 
 
 class Rows:
@@ -40,7 +37,7 @@ class Rows:
     total: float
     centre: Array
 
-    def mean(self, function: BlockSums) -> list[Any]:
+    def mean(self, function: Callable[[Block], Sums]) -> Sums:
         """Sum the function's results over all blocks, and divide by the weight."""
         raise NotImplementedError
 
@@ -72,18 +69,18 @@ class ArrayRows(Rows):
         X, y, weights = self._all
         return Block(X[rows], y[rows], None if weights is None else weights[rows])
 
-    def _apply(self, function: BlockSums, block: Block) -> Sequence[Any]:
+    def _apply(self, function: Callable[[Block], Sums], block: Block) -> Sums:
         X = block.X
         if self._convert:
             X = X - self.centre if self.centre.any() else X.astype(np.float64)
         return function(Block(X, block.y.astype(np.intp, copy=False), block.weights))
 
-    def sum(self, function: BlockSums) -> list[Any]:
+    def sum(self, function: Callable[[Block], Sums]) -> Sums:
         """Sum the function's results over all blocks."""
         return sum_over(partial(self._apply, function), self._blocks)
 
-    def mean(self, function: BlockSums) -> list[Any]:
-        return [value / self.total for value in self.sum(function)]
+    def mean(self, function: Callable[[Block], Sums]) -> Sums:
+        return divide(self.sum(function), self.total)
 
     def sample(self, n_parameters: int) -> "ArrayRows | None":
         n_rows = self.shape[0]
@@ -106,11 +103,13 @@ class Reweighted(Rows):
         self.shape, self.total, self.centre = rows.shape, rows.total, rows.centre
         self._rows, self._keep = rows, keep
 
-    def mean(self, function: BlockSums) -> list[Any]:
+    def mean(self, function: Callable[[Block], Sums]) -> Sums:
         return self._rows.mean(partial(_on_kept, self._keep, function))
 
 
-def _on_kept(keep: Callable[[Matrix], Array], function: BlockSums, block: Block) -> Sequence[Any]:
+def _on_kept(
+    keep: Callable[[Matrix], Array], function: Callable[[Block], Sums], block: Block
+) -> Sums:
     kept = keep(block.X).astype(float)
     # Zeroed as well, since no weight cancels an infinite loss.
     return function(Block(scale_rows(block.X, kept), block.y, block.weigh(kept)))

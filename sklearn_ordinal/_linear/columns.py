@@ -1,4 +1,4 @@
-"""What the columns are like: their moments, their wild rows, and which are aliased."""
+"""What the columns are like: their moments, their outliers, and which are aliased."""
 
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from .._utils.messages import listing
 from .._utils.types import Array, Matrix
 
 # Standard deviations beyond which an entry may be a sentinel.
-WILD = 5.0
+OUTLYING = 5.0
 # Below this, an eigenvalue of the columns' correlations is rounding error.
 ALIASED = 1e-13
 
@@ -23,10 +23,32 @@ class Moments(NamedTuple):
     sd: Array
 
 
-def _power_sums(block: Block, X: Matrix) -> list[Array]:
+class PowerSums(NamedTuple):
+    """Each column's weighted sum, and that of its squares."""
+
+    first: Array
+    second: Array
+
+
+class TrimmedSums(NamedTuple):
+    """For each column: sums without its outliers, their weight, and its non-zeros' weight."""
+
+    powers: PowerSums
+    outlying: Array
+    filled: Array
+
+
+class GramSums(NamedTuple):
+    """The weighted sums of the columns, and of their products."""
+
+    first: Array
+    products: Array
+
+
+def _power_sums(block: Block, X: Matrix) -> PowerSums:
     weights = block.weigh(np.ones(len(block.y)))
     squares = _with_entries(X, _entries(X) ** 2)
-    return [column_sums(X, weights), column_sums(squares, weights)]
+    return PowerSums(column_sums(X, weights), column_sums(squares, weights))
 
 
 def _entries(X: Matrix) -> Array:
@@ -54,7 +76,7 @@ def _check_range(first: Array, second: Array) -> None:
         )
 
 
-def _moment_sums(block: Block) -> list[Array]:
+def _moment_sums(block: Block) -> PowerSums:
     return _power_sums(block, block.X)
 
 
@@ -63,30 +85,30 @@ def moments(rows: Rows) -> Moments:
     return _to_moments(*rows.mean(_moment_sums))
 
 
-def _wild_entries(about: Moments, X: Matrix) -> Array:
+def _outlying_entries(about: Moments, X: Matrix) -> Array:
     mean, sd = (m[X.indices] if sparse.issparse(X) else m for m in about)
-    return (np.abs(_entries(X) - mean) > WILD * sd) & (_entries(X) != 0)
+    return (np.abs(_entries(X) - mean) > OUTLYING * sd) & (_entries(X) != 0)
 
 
-def _trimmed_sums(about: Moments, block: Block) -> list[Array]:
-    X, wild = block.X, _wild_entries(about, block.X)
+def _trimmed_sums(about: Moments, block: Block) -> TrimmedSums:
+    X, outlying = block.X, _outlying_entries(about, block.X)
     weights = block.weigh(np.ones(len(block.y)))
-    return [
-        *_power_sums(block, _with_entries(X, np.where(wild, 0, _entries(X)))),
-        column_sums(_with_entries(X, wild), weights),
+    return TrimmedSums(
+        _power_sums(block, _with_entries(X, np.where(outlying, 0, _entries(X)))),
+        column_sums(_with_entries(X, outlying), weights),
         column_sums(_with_entries(X, _entries(X) != 0), weights),
-    ]
+    )
 
 
-def tame_moments(rows: Rows) -> tuple[Moments, Array]:
-    """Return moments that a few wild entries do not distort, and where that mattered."""
+def trimmed_moments(rows: Rows) -> tuple[Moments, Array]:
+    """Return moments that a few outliers do not distort, and where that mattered."""
     result = moments(rows)
     trimmed = np.zeros(rows.shape[1], dtype=bool)
     for _ in range(4):  # a large sentinel can hide a smaller one
-        first, second, wild, filled = rows.mean(partial(_trimmed_sums, result))
-        rest = _to_moments(first / (1 - wild), second / (1 - wild))
+        (first, second), outlying, filled = rows.mean(partial(_trimmed_sums, result))
+        rest = _to_moments(first / (1 - outlying), second / (1 - outlying))
         # The few non-zero entries of a rare indicator are all far out, and all real.
-        better = (rest.sd > 0) & (rest.sd < result.sd / 2) & (wild < filled / 10)
+        better = (rest.sd > 0) & (rest.sd < result.sd / 2) & (outlying < filled / 10)
         if not better.any():
             break
         result = Moments(*np.where(better, rest, result))
@@ -94,22 +116,22 @@ def tame_moments(rows: Rows) -> tuple[Moments, Array]:
     return result, trimmed
 
 
-def _is_tame(about: Moments, X: Matrix) -> Array:
-    return _with_entries(X, _wild_entries(about, X)).sum(axis=1) == 0
+def _has_no_outlier(about: Moments, X: Matrix) -> Array:
+    return _with_entries(X, _outlying_entries(about, X)).sum(axis=1) == 0
 
 
-def without_wild_rows(rows: Rows) -> Rows | None:
+def without_outliers(rows: Rows) -> Rows | None:
     """Return the rows less those that dominate a column, or None if none does."""
-    (mean, sd), trimmed = tame_moments(rows)
+    (mean, sd), trimmed = trimmed_moments(rows)
     if not trimmed.any():
         return None
     about = Moments(mean, np.where(trimmed, sd, np.inf))
-    return Reweighted(rows, partial(_is_tame, about))
+    return Reweighted(rows, partial(_has_no_outlier, about))
 
 
-def _gram_sums(block: Block) -> list[Array]:
+def _gram_sums(block: Block) -> GramSums:
     weights = block.weigh(np.ones(len(block.y)))
-    return [weights.sum(), column_sums(block.X, weights), gram(block.X, block.weights)]
+    return GramSums(column_sums(block.X, weights), gram(block.X, block.weights))
 
 
 def find_aliased(rows: Rows, orders: list[Array]) -> list[Array]:
@@ -124,7 +146,7 @@ def find_aliased(rows: Rows, orders: list[Array]) -> list[Array]:
 
 
 def _aliased_in(rows: Rows, orders: list[Array]) -> list[Array]:
-    _, first, second = rows.mean(_gram_sums)
+    first, second = rows.mean(_gram_sums)
     _check_range(first, np.diag(second))
     matrix = np.empty((len(first) + 1,) * 2)
     matrix[0, 0], matrix[0, 1:], matrix[1:, 0], matrix[1:, 1:] = 1, first, first, second

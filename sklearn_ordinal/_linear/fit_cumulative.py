@@ -13,13 +13,14 @@ from .._models.effects import Effects, Model
 from .._optimize.hessian import Factor
 from .._optimize.newton import SETTLED_AFTER_APPROACH, approach, newton
 from .._optimize.objective import Controls, Objective, Penalty, Solution
+from .._optimize.parameters import Bounds
 from .._utils.types import Array
-from .columns import Moments, find_aliased, moments, tame_moments, without_wild_rows
+from .columns import Moments, find_aliased, moments, trimmed_moments, without_outliers
 from .coordinates import Coordinates
 from .general import GeneralLikelihood
 from .proportional import ProportionalLikelihood
+from .quasi_newton import fit_lbfgs
 from .separation import RESCUE_ALPHA, culprits
-from .wide import fit_wide
 
 
 class CumulativeFit(NamedTuple):
@@ -51,7 +52,7 @@ class Problem:
     model: Model
     totals: Array
     penalty: Penalty
-    free: Array
+    bounds: Bounds
     origin: Array
     controls: Controls
     wide: bool
@@ -85,9 +86,9 @@ class Problem:
         if pilot.status == "diverged":
             return pilot
         solutions = [self._descend(pilot.x)]
-        if not self.model.link.log_concave and (tame := without_wild_rows(self.rows)):
-            # Heavy tails have one optimum that obeys a wild row and one that ignores it.
-            solutions.append(self._descend(self._pilot(tame).x))
+        if not self.model.link.log_concave and (inliers := without_outliers(self.rows)):
+            # Heavy tails have one optimum that obeys an outlier and one that ignores it.
+            solutions.append(self._descend(self._pilot(inliers).x))
         return min(solutions, key=lambda found: found.loss + self.penalty(found.x))
 
     def _pilot(self, rows: Rows) -> Solution:
@@ -99,7 +100,7 @@ class Problem:
             rows=rows,
             model=model,
             penalty=Penalty(self.penalty.l2[:size], self.penalty.l1[:size]),
-            free=self.free[:size],
+            bounds=Bounds(*(side[:size] for side in self.bounds)),
             origin=self.origin[:0],
         ).solve()
         drift = None if found.drift is None else np.pad(found.drift, extra)
@@ -111,7 +112,7 @@ class Problem:
         if sample is None:
             return None
         small, start = replace(self, rows=sample), self.null
-        settings = self.penalty, self.free
+        settings = self.penalty, self.bounds
         for problem in (
             replace(self, rows=sample.sample(self.model.size // 4) or sample),
             small,
@@ -130,10 +131,10 @@ class Problem:
 
     def _descend(self, x: Array) -> Solution:
         if not self.wide:
-            return newton(self.objective, x, self.penalty, self.free, self.controls)
+            return newton(self.objective, x, self.penalty, self.bounds, self.controls)
         assert isinstance(self.objective, ProportionalLikelihood)
         shares = self.totals / self.totals.sum()
-        return fit_wide(self.objective, x, self.penalty, moments(self.rows), shares, self.controls)
+        return fit_lbfgs(self.objective, x, self.penalty, moments(self.rows), shares, self.controls)
 
 
 def fit_cumulative(
@@ -156,20 +157,22 @@ def fit_cumulative(
     allowed[model.structure.size + model.nominal] = False
     coordinates = Coordinates(model, rows.centre, _origin(rows, model))
     free = allowed if alpha else allowed & ~redundant
-    problem = Problem(rows, model, totals, penalty, free, coordinates.origin, controls, wide)
+    problem = Problem(
+        rows, model, totals, penalty, Bounds.holding(~free), coordinates.origin, controls, wide
+    )
 
     solution, separated = None, None
     if alpha or model.n_features < rows.shape[0]:
         start = None if warm is None else coordinates.from_effects(warm) * free
         solution = problem.solve(start)
     if solution is None or solution.status == "diverged":
-        columns, _ = tame_moments(rows)
+        columns, _ = trimmed_moments(rows)
         separated = _separating_columns(model, solution, columns)
         variances = _per_parameter(model, columns.sd**2)
         problem = replace(
             problem,
             penalty=Penalty(RESCUE_ALPHA * variances, penalty.l1),
-            free=allowed & ((variances > 0) | (penalised == 0)),
+            bounds=Bounds.holding(~allowed | ((variances == 0) & (penalised > 0))),
         )
         solution = _solve_with_barrier(problem) if len(model.nominal) else problem.solve()
 
@@ -178,7 +181,7 @@ def fit_cumulative(
             "The likelihood overflows at the starting point. Rescale the columns of X "
             "that hold huge values, and bring fixed cutpoints closer together."
         )
-    estimated = problem.free & ((solution.x != 0) | (penalty.l1 == 0))
+    estimated = problem.bounds.free & ((solution.x != 0) | (penalty.l1 == 0))
     root, band = _covariance(problem, coordinates, solution, estimated)
     effects = coordinates.to_effects(solution.x)
     return CumulativeFit(effects, solution, aliased, estimated & ~redundant, separated, root, band)

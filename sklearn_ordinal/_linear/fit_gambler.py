@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.rows import Rows
+from .._loss.gambler import Gambler
 from .._optimize.lbfgs import RESOLUTION, lbfgs
 from .._optimize.newton import newton
 from .._optimize.objective import Controls, Penalty, Solution, Status
+from .._optimize.parameters import Bounds
 from .._optimize.preconditioned import preconditioned_lbfgs
 from .._utils.types import Array
-from .columns import find_aliased, tame_moments
+from .columns import find_aliased, trimmed_moments
 from .gambler import GamblerLoss
 from .separation import RESCUE_ALPHA, culprits, probe_divergence
 
@@ -41,9 +43,9 @@ def fit_gambler(
     warm: tuple[Array, Array] | None = None,
 ) -> GamblerFit:
     """Minimise the gambler's loss plus a ridge on the standardised coefficients."""
-    columns, _ = tame_moments(rows)
-    logistic = GamblerLoss(rows, columns, len(totals))
-    gambler = GamblerLoss(rows, columns, len(totals) + 1, payoff, likelihood_weight)
+    columns, _ = trimmed_moments(rows)
+    logistic = GamblerLoss(rows, columns, len(totals), Gambler())
+    gambler = GamblerLoss(rows, columns, len(totals) + 1, Gambler(payoff, likelihood_weight))
     null = np.zeros((len(totals), rows.shape[1] + 1))
     null[:, 0] = np.log(totals / totals.sum())
 
@@ -75,11 +77,12 @@ def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) 
     if null.size > MAX_PRECONDITIONED:
         found = probe_divergence(partial(_solve, logistic), logistic, null.ravel(), controls)
     else:
-        free = np.ones(null.shape, dtype=bool)
-        free[0] = False  # the class that the others are measured against
-        free[:, 1:] &= ~find_aliased(logistic.rows, [np.arange(n_features)])[0]
+        held = np.zeros(null.shape, dtype=bool)
+        held[0] = True  # the class that the others are measured against
+        held[:, 1:] |= find_aliased(logistic.rows, [np.arange(n_features)])[0]
         none = Penalty(np.zeros(null.size), np.zeros(null.size))
-        found = newton(logistic, null.ravel(), none, free.ravel(), Controls(1e-5, 100))
+        bounds = Bounds.holding(held.ravel(), null.ravel())
+        found = newton(logistic, null.ravel(), none, bounds, Controls(1e-5, 100))
     if found.status != "diverged" or found.drift is None:
         return None
     return culprits(np.ptp(found.drift.reshape(null.shape)[:, 1:], axis=0))

@@ -1,20 +1,25 @@
 """The likelihood with nominal and scale effects, by the chain rule through each row."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.rows import Block, Rows, dense, gram
+from .._loss.cumulative import interval
 from .._loss.links import Terms, log1mexp
 from .._models.effects import Effects, Model
 from .._optimize.hessian import Hessian
-from .._utils.blocks import row_blocks, sum_over
+from .._utils.blocks import Sums, row_blocks, sum_over
 from .._utils.types import Array
 
 
 class RowTerms(NamedTuple):
-    """Each row's terms, and the derivatives of its interval's two ends."""
+    """Each row's terms, and the derivatives of its interval's two ends.
+
+    ``upper`` and ``lower`` have the shape (n_rows, n_parameters).
+    """
 
     terms: Terms
     upper: Array
@@ -25,16 +30,26 @@ class RowTerms(NamedTuple):
         return self.terms.lower[:, None] * self.lower - self.terms.upper[:, None] * self.upper
 
 
+class GeneralSums(NamedTuple):
+    """The loss, its gradient and, if wanted, its Hessian."""
+
+    loss: float
+    gradient: Array
+    hessian: Any = None
+
+
 def row_terms(
     model: Model, effects: Effects, X: Array, y: Array, origin: Array | float = 0.0
 ) -> RowTerms:
     """Evaluate a dense block. A row whose own two cutpoints cross gets NaN."""
     last = len(effects.cutpoints)
-    upper, by_upper = model.boundary(effects, X, np.minimum(y, last - 1), origin)
-    lower, by_lower = model.boundary(effects, X, np.maximum(y - 1, 0), origin)
-    upper[y == last], by_upper[y == last] = np.inf, 0
-    lower[y == 0], by_lower[y == 0] = -np.inf, 0
-    return RowTerms(model.link.terms(upper, lower, upper - lower), by_upper, by_lower)
+    _, by_upper = model.boundary(effects, X, np.minimum(y, last - 1), origin)
+    _, by_lower = model.boundary(effects, X, np.maximum(y - 1, 0), origin)
+    by_upper[y == last], by_lower[y == 0] = 0, 0
+    ends = interval(
+        model.row_cutpoints(effects, X), y, X @ effects.coef, model.row_scale(effects, X, origin)
+    )
+    return RowTerms(model.link.terms(*ends), by_upper, by_lower)
 
 
 class GeneralLikelihood:
@@ -50,27 +65,27 @@ class GeneralLikelihood:
     def __init__(self, rows: Rows, model: Model, origin: Array, barrier: float) -> None:
         self.rows, self.model, self.origin, self.barrier = rows, model, origin, barrier
 
-    def _mean(self, function: Any, *arguments: Any) -> list[Any]:
+    def _mean(self, function: Callable[..., Sums], *arguments: Any) -> Sums:
         bound = partial(function, self.model, self.origin, *arguments)
         return self.rows.mean(partial(_in_pieces, bound, 4 * self.model.size))
 
     def gradient(self, x: Array) -> tuple[float, Array]:
-        loss, gradient = self._mean(_sums, x, self.barrier, False)
-        return loss, gradient
+        sums = self._mean(_sums, x, self.barrier, False)
+        return sums.loss, sums.gradient
 
     def curvature(self, x: Array) -> tuple[float, Array, Hessian]:
-        loss, gradient, hessian = self._mean(_sums, x, self.barrier, True)
-        return loss, gradient, Hessian.full(hessian)
+        sums = self._mean(_sums, x, self.barrier, True)
+        return sums.loss, sums.gradient, Hessian.full(sums.hessian)
 
     def moves(self, x: Array, step: Array, by: float) -> bool:
-        return bool(self._mean(_count_moved, x, step, by)[0])
+        return bool(self._mean(_count_moved, x, step, by))
 
 
-def _in_pieces(function: Any, width: int, block: Block) -> list[Any]:
+def _in_pieces(function: Callable[[Block], Sums], width: int, block: Block) -> Sums:
     """Split a block further, since the derivatives are dense and wider than X."""
     weights = block.weigh(np.ones(len(block.y)))
 
-    def piece(rows: slice) -> Any:
+    def piece(rows: slice) -> Sums:
         return function(Block(dense(block.X[rows]), block.y[rows], weights[rows]))
 
     return sum_over(piece, row_blocks(len(block.y), width))
@@ -78,44 +93,44 @@ def _in_pieces(function: Any, width: int, block: Block) -> list[Any]:
 
 def _count_moved(
     model: Model, origin: Array, x: Array, step: Array, by: float, block: Block
-) -> list[Any]:
+) -> int:
     _, upper, lower = row_terms(model, model.effects(x), block.X, block.y, origin)
     moved = np.maximum(np.abs(upper @ step), np.abs(lower @ step))
-    return [np.count_nonzero(moved > by)]
+    return int(np.count_nonzero(moved > by))
 
 
 def _sums(
     model: Model, origin: Array, x: Array, barrier: float, hessian: bool, block: Block
-) -> list[Any]:
+) -> GeneralSums:
     terms, upper, lower = row_terms(model, model.effects(x), block.X, block.y, origin)
     terms = Terms(*map(block.weigh, terms))
     scores = RowTerms(terms, upper, lower).scores()
-    sums = [-terms.log_p.sum(), scores.sum(axis=0)]
+    loss, gradient, matrix = -terms.log_p.sum(), scores.sum(axis=0), None
     if hessian:
-        matrix = gram(upper, terms.bend_upper) + gram(lower, terms.bend_lower)
+        matrix = gram(upper, terms.curvature_upper) + gram(lower, terms.curvature_lower)
         matrix += gram(upper - lower, terms.cross)
         # z is linear in the others, and d2z / (d scale_j d any) = -x_j dz / d any.
-        start = model.size - len(model.scale)
+        scale = model.layout["scale"]
         mixed = (block.X[:, model.scale] - origin).T @ scores
-        matrix[start:] -= mixed
-        matrix[:start, start:] -= mixed[:, :start].T
-        sums.append(matrix)
+        matrix[scale] -= mixed
+        matrix[: scale.start, scale] -= mixed[:, : scale.start].T
     if barrier and len(model.nominal):
         extra = _barrier_sums(model, x, block)
-        sums = [total + barrier * part for total, part in zip(sums, extra, strict=False)]
-    return sums
+        loss, gradient = loss + barrier * extra.loss, gradient + barrier * extra.gradient
+        matrix = None if matrix is None else matrix + barrier * extra.hessian
+    return GeneralSums(loss, gradient, matrix)
 
 
-def _barrier_sums(model: Model, x: Array, block: Block) -> list[Any]:
+def _barrier_sums(model: Model, x: Array, block: Block) -> GeneralSums:
     """Sum -log(1 - exp(-gap)) over each row's gaps, with its derivatives."""
     by_gap = np.diff(model.structure.spread(np.eye(model.structure.size)), axis=0)
     signed = np.column_stack([np.ones(len(block.y)), -block.X[:, model.nominal]])
     places = model.split(np.arange(model.size))
     own = np.append(places.cutpoints, places.nominal.T)
     gaps = by_gap @ (signed @ x[own].reshape(signed.shape[1], -1)).T
-    pull = 1 / np.expm1(gaps)
+    slope = 1 / np.expm1(gaps)
     gradient, hessian = np.zeros(model.size), np.zeros((model.size, model.size))
-    gradient[own] = -((block.weigh(pull) @ signed).T @ by_gap).ravel()
-    for row, bend in zip(by_gap, block.weigh(pull * (1 + pull)), strict=True):
-        hessian[np.ix_(own, own)] += np.kron(gram(signed, bend), np.outer(row, row))
-    return [-block.weigh(log1mexp(gaps)).sum(), gradient, hessian]
+    gradient[own] = -((block.weigh(slope) @ signed).T @ by_gap).ravel()
+    for row, curvature in zip(by_gap, block.weigh(slope * (1 + slope)), strict=True):
+        hessian[np.ix_(own, own)] += np.kron(gram(signed, curvature), np.outer(row, row))
+    return GeneralSums(-block.weigh(log1mexp(gaps)).sum(), gradient, hessian)

@@ -1,19 +1,38 @@
 """The likelihood of the linear cumulative-link model: the fast path."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .._data.rows import Block, Rows, column_sums, dense, gram
+from .._loss import cumulative
 from .._loss.cutpoints import Structure
-from .._loss.links import Link
+from .._loss.links import Link, Terms
 from .._optimize.hessian import Hessian
+from .._optimize.parameters import Layout
 from .._utils.types import Array
 
 # Up to this many cutpoints, a dense Hessian is as quick as a banded one.
 MAX_DENSE_CUTPOINTS = 64
+
+
+class ProportionalSums(NamedTuple):
+    """The loss and its derivatives, for m cutpoints and p features.
+
+    Attributes
+    ----------
+    by_cutpoint, by_coef : the gradient; (m,) and (p,).
+    band, border, corner : the parts of a `Hessian`, if wanted; (2, m), (m, p) and (p, p).
+    """
+
+    loss: float
+    by_cutpoint: Array
+    by_coef: Array
+    band: Any = None
+    border: Any = None
+    corner: Any = None
 
 
 class ProportionalLikelihood:
@@ -24,81 +43,73 @@ class ProportionalLikelihood:
 
     def __init__(self, rows: Rows, link: Link, structure: Structure) -> None:
         self.rows, self.link, self.structure = rows, link, structure
+        self.layout = Layout(cutpoints=(structure.size,), coef=(rows.shape[1],))
 
-    def _sums(self, x: Array, *, hessian: bool) -> list[Any] | None:
-        cutpoints = self.structure.cutpoints(x[: self.structure.size])
-        edges = np.concatenate([[-np.inf], cutpoints, [np.inf]])
-        widths = edges[1:] - edges[:-1]
-        if not widths.min() > 0:
+    def _sums(self, x: Array, *, hessian: bool) -> ProportionalSums | None:
+        cutpoints = self.structure.cutpoints(x[self.layout["cutpoints"]])
+        if not (np.isfinite(cutpoints).all() and (cutpoints[1:] > cutpoints[:-1]).all()):
             return None
-        coef = x[self.structure.size :]
-        return self.rows.mean(partial(_block_sums, self.link, edges, widths, coef, hessian))
+        coef = x[self.layout["coef"]]
+        return self.rows.mean(partial(block_sums, self.link, cutpoints, coef, hessian))
+
+    def _gradient(self, sums: ProportionalSums) -> Array:
+        return np.concatenate([self.structure.gather(sums.by_cutpoint), sums.by_coef])
 
     def gradient(self, x: Array) -> tuple[float, Array]:
         if (sums := self._sums(x, hessian=False)) is None:
             return np.inf, x
-        loss, by_cutpoint, by_coef = sums
-        return loss, np.concatenate([self.structure.gather(by_cutpoint), by_coef])
+        return sums.loss, self._gradient(sums)
 
     def curvature(self, x: Array) -> tuple[float, Array, Hessian]:
         if (sums := self._sums(x, hessian=True)) is None:
             return np.inf, x, Hessian.full(np.empty((0, 0)))
-        loss, by_cutpoint, by_coef, band, border, corner = sums
-        gradient = np.concatenate([self.structure.gather(by_cutpoint), by_coef])
         if self.structure.flexible and self.structure.size > MAX_DENSE_CUTPOINTS:
-            return loss, gradient, Hessian(band, border, corner)
-        size = self.structure.size
-        basis = self.structure.spread(np.eye(size))
-        product = band[0, :, None] * basis
-        product[1:] += band[1, :-1, None] * basis[:-1]
-        product[:-1] += band[1, :-1, None] * basis[1:]
+            return sums.loss, self._gradient(sums), Hessian(sums.band, sums.border, sums.corner)
+        diagonal, subdiagonal = sums.band[0, :, None], sums.band[1, :-1, None]
+        basis = self.structure.spread(np.eye(self.structure.size))
+        product = diagonal * basis
+        product[1:] += subdiagonal * basis[:-1]
+        product[:-1] += subdiagonal * basis[1:]
+        cutpoints, coef = self.layout["cutpoints"], self.layout["coef"]
         matrix = np.empty((len(x), len(x)))
-        matrix[:size] = self.structure.gather(np.hstack([product, border]))
-        matrix[size:, :size], matrix[size:, size:] = matrix[:size, size:].T, corner
-        return loss, gradient, Hessian.full(matrix)
+        matrix[cutpoints] = self.structure.gather(np.hstack([product, sums.border]))
+        matrix[coef, cutpoints], matrix[coef, coef] = matrix[cutpoints, coef].T, sums.corner
+        return sums.loss, self._gradient(sums), Hessian.full(matrix)
 
     def moves(self, x: Array, step: Array, by: float) -> bool:
-        size = self.structure.size
-        shifts = self.structure.spread(step[:size])
-        gaps = np.diff(self.structure.cutpoints(x[:size]))
+        shifts = self.structure.spread(step[self.layout["cutpoints"]])
+        gaps = np.diff(self.structure.cutpoints(x[self.layout["cutpoints"]]))
         if np.abs(shifts).max() > by or (np.abs(np.diff(shifts)) > by * gaps).any():
             return True
-        return bool(self.rows.mean(partial(count_moved, step[size:], by))[0])
+        return bool(self.rows.mean(partial(count_moved, step[self.layout["coef"]], by)))
 
 
-def count_moved(step: Array, by: float, block: Block) -> list[Any]:
+def count_moved(step: Array, by: float, block: Block) -> int:
     """Count the scores that a change of coefficients moves by more than ``by``."""
-    return [np.count_nonzero(np.abs(block.X @ step) > by)]
+    return int(np.count_nonzero(np.abs(block.X @ step) > by))
 
 
-def _block_sums(
-    link: Link, edges: Array, widths: Array, coef: Array, hessian: bool, block: Block
-) -> list[Any]:
-    X, y, n_levels = block.X, block.y, len(widths)
-    latent = X @ coef
-    interval = edges[1:][y] - latent, edges[y] - latent, widths[y]
-    terms = link.terms(*interval) if hessian else link.gradient(*interval)
-    log_p, upper, lower, *second = map(block.weigh, terms)
-
-    def by_level(values: Array) -> Array:
-        return np.bincount(y, values, n_levels)
-
-    # A cutpoint is the upper end of one level and the lower end of the next.
-    sums = [
-        -log_p.sum(),
-        by_level(lower)[1:] - by_level(upper)[:-1],
-        column_sums(X, upper - lower),
-    ]
+def block_sums(
+    link: Link, cutpoints: Array, coef: Array, hessian: bool, block: Block
+) -> ProportionalSums:
+    """Sum the loss and its derivatives over one block."""
+    X, y, n_levels = block.X, block.y, len(cutpoints) + 1
+    ends = cumulative.interval(cutpoints, y, X @ coef)
+    found = [block.weigh(part) for part in (link.terms if hessian else link.gradient)(*ends)]
+    log_p, upper, lower = found[:3]
+    slopes = cumulative.gradient(y, n_levels, upper, lower)
+    sums = ProportionalSums(-log_p.sum(), slopes.cutpoints, column_sums(X, slopes.latent))
     if not hessian:
         return sums
-    bend_upper, bend_lower, cross = second
-    crossed = by_level(cross)
-    diagonal = (by_level(bend_upper) + crossed)[:-1] + (by_level(bend_lower) + crossed)[1:]
-    border = _by_edge(X, y, bend_lower, bend_upper, n_levels)[1:-1]
-    bend = bend_upper + bend_lower
+    terms = Terms(*found)
+    curvature = terms.curvature_upper + terms.curvature_lower
     if link.log_concave:
-        bend = np.maximum(bend, 0)  # only rounding takes it below
-    return [*sums, np.array([diagonal, -crossed[1:]]), -border, gram(X, bend)]
+        curvature = np.maximum(curvature, 0)  # only rounding takes it below
+    return sums._replace(
+        band=cumulative.cutpoint_hessian(y, n_levels, terms),
+        border=-_by_edge(X, y, terms.curvature_lower, terms.curvature_upper, n_levels)[1:-1],
+        corner=gram(X, curvature),
+    )
 
 
 def _by_edge(X: Any, y: Array, lower: Array, upper: Array, n_levels: int) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,18 +44,24 @@ def one_sided_columns(rows: Rows, n_levels: int) -> Array:
 
     Each separates by itself, and may be too rare for `probe_divergence` to notice.
     """
-    against_up, against_down = rows.mean(partial(_objections, n_levels - 1))
-    return (against_up == 0) != (against_down == 0)
+    harmed = rows.mean(partial(_count_harmed, n_levels - 1))
+    return (harmed.by_rise == 0) != (harmed.by_fall == 0)
 
 
-def _objections(top: int, block: Block) -> list[Array]:
-    """Count the rows that a rise, and a fall, of each coefficient would harm."""
+class Harmed(NamedTuple):
+    """The rows that a rise, and a fall, of each coefficient would make less likely."""
+
+    by_rise: Array
+    by_fall: Array
+
+
+def _count_harmed(top: int, block: Block) -> Harmed:
     positive, negative = block.X > 0, block.X < 0
     below_top, above_bottom = (block.y < top) * 1.0, (block.y > 0) * 1.0
-    return [
+    return Harmed(
         below_top @ positive + above_bottom @ negative,
         above_bottom @ positive + below_top @ negative,
-    ]
+    )
 
 
 def culprits(drift: Array) -> Array:

@@ -22,15 +22,15 @@ class Terms(NamedTuple):
     """An interval's log-probability, and the derivatives of its negative.
 
     The gradient is ``-upper`` at the upper end and ``lower`` at the lower. The Hessian
-    is ``diag(bend_upper, bend_lower) + cross * [[1, -1], [-1, 1]]``: ``cross`` is huge
-    for narrow intervals, and in this form it never has to cancel.
+    is ``diag(curvature_upper, curvature_lower) + cross * [[1, -1], [-1, 1]]``: ``cross``
+    is huge for narrow intervals, and in this form it never has to cancel.
     """
 
     log_p: Array
     upper: Array
     lower: Array
-    bend_upper: Array
-    bend_lower: Array
+    curvature_upper: Array
+    curvature_lower: Array
     cross: Array
 
 
@@ -52,6 +52,10 @@ class Link:
         """Return the derivative of the log-density, finite even at infinity."""
         raise NotImplementedError
 
+    def second_slope(self, z: Array) -> Array:
+        """Return the derivative of `slope`, finite even at infinity."""
+        raise NotImplementedError
+
     def log_interval(self, upper: Array, lower: Array, width: Array) -> Array:
         """Return log(F(upper) - F(lower))."""
         raise NotImplementedError
@@ -63,13 +67,13 @@ class Link:
 
     def terms(self, upper: Array, lower: Array, width: Array) -> Terms:
         log_p, at_upper, at_lower = self.gradient(upper, lower, width)
-        pull = at_upper - at_lower
+        by_latent = at_upper - at_lower
         return Terms(
             log_p,
             at_upper,
             at_lower,
-            at_upper * (pull - self.slope(upper)),
-            at_lower * (self.slope(lower) - pull),
+            at_upper * (by_latent - self.slope(upper)),
+            at_lower * (self.slope(lower) - by_latent),
             at_upper * at_lower,
         )
 
@@ -88,6 +92,9 @@ class Logit(Link):
 
     def slope(self, z: Array) -> Array:
         return -np.tanh(z / 2)
+
+    def second_slope(self, z: Array) -> Array:
+        return -2 * special.expit(z) * special.expit(-z)
 
     def log_interval(self, upper: Array, lower: Array, width: Array) -> Array:
         return special.log_expit(upper) + special.log_expit(-lower) + log1mexp(width)
@@ -141,6 +148,9 @@ class Probit(Link):
     def slope(self, z: Array) -> Array:
         return -np.clip(z, -1e150, 1e150)
 
+    def second_slope(self, z: Array) -> Array:
+        return np.full(np.shape(z), -1.0)
+
     def log_interval(self, upper: Array, lower: Array, width: Array) -> Array:
         # Mirror into the lower tail, where log_ndtr keeps its precision.
         near, far = np.minimum(upper, -lower), np.minimum(lower, -upper)
@@ -170,6 +180,9 @@ class Cloglog(Link):
     def slope(self, z: Array) -> Array:
         return 1 - np.exp(np.minimum(z, 300))
 
+    def second_slope(self, z: Array) -> Array:
+        return -np.exp(np.minimum(z, 300))
+
     def log_interval(self, upper: Array, lower: Array, width: Array) -> Array:
         # Survival up to the lower end, then the hazard accumulated in the interval.
         return _gumbel_log_cdf(upper + log1mexp(width)) - np.exp(lower)
@@ -197,6 +210,9 @@ class Loglog(Cloglog):
     def slope(self, z: Array) -> Array:
         return -super().slope(-z)
 
+    def second_slope(self, z: Array) -> Array:
+        return super().second_slope(-z)
+
     def log_interval(self, upper: Array, lower: Array, width: Array) -> Array:
         return super().log_interval(-lower, -upper, width)
 
@@ -221,6 +237,9 @@ class Cauchit(Link):
 
     def slope(self, z: Array) -> Array:
         return -2 / (z + 1 / z)
+
+    def second_slope(self, z: Array) -> Array:
+        return self.slope(z) ** 2 - 2 / (1 + z * z)
 
     def log_interval(self, upper: Array, lower: Array, width: Array) -> Array:
         # p is the angle between (1, upper) and (1, lower), over pi.

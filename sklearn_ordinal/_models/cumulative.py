@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._loss.cumulative import all_intervals, standardised_cutpoints
 from .._loss.links import Link
 from .._utils.types import Array
-
-_MAX = np.finfo(float).max
 
 
 @dataclass(frozen=True)
@@ -28,24 +27,13 @@ class Cumulative:
     latent: Array
     scale: Array
 
-    def _ends(self) -> Array:
-        ends = (self.cutpoints - self.latent[:, None]) / self.scale[:, None]
-        return np.clip(ends, -_MAX, _MAX)
-
     def log_proba(self) -> Array:
         """Return the log-probability of each modelled level."""
-        ends = self._ends()
-        edge = np.full((len(ends), 1), np.inf)
-        gaps = np.minimum(np.diff(self.cutpoints) / self.scale[:, None], _MAX)
-        return self.link.log_interval(
-            np.hstack([ends, edge]),
-            np.hstack([-edge, ends]),
-            np.hstack([edge, gaps, edge]),
-        )
+        return self.link.log_interval(*all_intervals(self.cutpoints, self.latent, self.scale))
 
     def cdf(self) -> Array:
         """Return P(y <= k) at each cutpoint."""
-        return self.link.cdf(self._ends())
+        return self.link.cdf(standardised_cutpoints(self.cutpoints, self.latent, self.scale))
 
     def quantile(self, q: float) -> Array:
         """Return the lowest rank with P(y <= rank) >= q, with no array over levels."""

@@ -7,12 +7,16 @@ import numpy as np
 from .._data.rows import dense
 from .._loss.cutpoints import Structure
 from .._loss.links import Link
+from .._optimize.parameters import Layout
 from .._utils.blocks import finite_product
 from .._utils.types import Array, Matrix
 
 
 class Effects(NamedTuple):
-    """The model's numbers: t, b, g with one row for each cutpoint, and s."""
+    """The model's numbers, for m cutpoints and p features.
+
+    Their shapes: t (m,), b (p,), g (m, n_nominal) and s (n_scale,).
+    """
 
     cutpoints: Array
     coef: Array
@@ -38,16 +42,25 @@ class Model(NamedTuple):
         return not (len(self.nominal) or len(self.scale))
 
     @property
+    def layout(self) -> Layout:
+        """Return the solver's parameters, with cutpoints in the structure's terms."""
+        return Layout(
+            cutpoints=(self.structure.size,),
+            coef=(self.n_features,),
+            nominal=(len(self.nominal), self.structure.size),
+            scale=(len(self.scale),),
+        )
+
+    @property
     def size(self) -> int:
         """Count the parameters."""
-        return self.structure.size * (1 + len(self.nominal)) + self.n_features + len(self.scale)
+        return self.layout.size
 
     def split(self, x: Array) -> Effects:
         """Split parameters along the first axis, leaving them in the structure's terms."""
-        size = self.structure.size
-        start, stop = size + self.n_features, self.size - len(self.scale)
-        nominal = x[start:stop].reshape(len(self.nominal), size, *x.shape[1:])
-        return Effects(x[:size], x[size:start], nominal.swapaxes(0, 1), x[stop:])
+        layout = self.layout
+        cutpoints, coef, nominal, scale = (layout.block(x, name) for name in Effects._fields)
+        return Effects(cutpoints, coef, nominal.swapaxes(0, 1), scale)
 
     def effects(self, x: Array) -> Effects:
         """Return the effects that the parameters stand for."""
@@ -57,9 +70,8 @@ class Model(NamedTuple):
 
     def for_columns(self, location: Array, nominal: Array, scale: Array) -> Array:
         """Give each parameter its column's value, and the cutpoints zero."""
-        size = self.structure.size
-        blank = np.zeros(size, dtype=location.dtype)
-        return np.concatenate([blank, location, np.repeat(nominal, size), scale])
+        zero = location.dtype.type(0)
+        return self.layout.fill(zero, coef=location, nominal=nominal[:, None], scale=scale)
 
     def row_cutpoints(self, effects: Effects, X: Matrix) -> Array:
         """Return each row's cutpoints, which may be out of order."""
@@ -74,7 +86,10 @@ class Model(NamedTuple):
     def boundary(
         self, effects: Effects, X: Array, k: Array, origin: Array | float = 0.0
     ) -> tuple[Array, Array]:
-        """Return z at each row's cutpoint k, and its derivative by the parameters."""
+        """Return z at each row's cutpoint k, and its derivative by the parameters.
+
+        The shapes are (n_rows,) and (n_rows, size).
+        """
         inverse = 1 / self.row_scale(effects, X, origin)[:, None]
         nominal = X[:, self.nominal]
         shift = X @ effects.coef + (nominal * effects.nominal[k]).sum(axis=1)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._loss import cumulative
 from .._loss.links import LINKS
 
 # The noise's scale stays within exp(-8) to exp(8), so the loss is bounded below.
@@ -28,36 +29,27 @@ class HostLogShare(torch.autograd.Function):
             gaps = np.exp(log_gaps.detach().numpy().astype(float))[ties]
             steps = np.concatenate([[0], gaps.cumsum()])
             cutpoints = head.offset.numpy() + (steps - steps.sum() / len(steps))
-            edges = np.concatenate([[-np.inf], cutpoints, [np.inf]])
-            upper, lower = edges[ranks + 1], edges[ranks]
-            ends, sharpness = (
-                [upper - raw[..., 0], lower - raw[..., 0], upper - lower],
-                1.0,
-            )
+            scale = None
             if head.learn_scale:
-                sharpness = np.exp(-raw[..., 1].clip(-MAX_LOG_SCALE, MAX_LOG_SCALE))
-                ends = [end * sharpness for end in ends]
+                scale = np.exp(raw[..., 1].clip(-MAX_LOG_SCALE, MAX_LOG_SCALE))
+            ends = cumulative.interval(cutpoints, ranks, raw[..., 0], scale)
             log_p, *slopes = LINKS[head.link].gradient(*ends)
-        ctx.found = raw, ranks, ties, gaps, len(log_gaps), head, ends, sharpness, slopes
+        ctx.found = raw, ranks, ties, gaps, len(log_gaps), head, ends, scale, slopes
         # Kept within float32; the gradient does not depend on it.
         return torch.from_numpy(np.maximum(log_p, -1e30)).to(outputs.dtype)
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        raw, ranks, ties, gaps, n_gaps, head, ends, sharpness, slopes = ctx.found
+        raw, ranks, ties, gaps, n_gaps, head, ends, scale, slopes = ctx.found
         upper, lower = (np.minimum(s, MAX_SLOPE) * incoming[0].numpy() for s in slopes)
         by_output = np.zeros_like(raw)
         if head.learn_scale:
-            # An open end has no slope, and must not turn that into NaN.
-            high, low = (end.clip(-1e300, 1e300) for end in ends[:2])
             free = np.abs(raw[..., 1]) <= MAX_LOG_SCALE
-            by_output[..., 1] = (lower * low - upper * high) * free
-            upper, lower = upper * sharpness, lower * sharpness
-        by_output[..., 0] = lower - upper
-        above, below = (
-            np.bincount(ranks.ravel(), v.ravel(), head.n_classes) for v in (upper, lower)
+            by_output[..., 1] = -cumulative.log_scale_gradient(ends, upper, lower) * free
+        # The loss is minus the log-probability.
+        by_output[..., 0], by_cutpoint = cumulative.gradient(
+            ranks, head.n_classes, -upper, -lower, scale
         )
-        by_cutpoint = above[:-1] - below[1:]
         by_step = by_cutpoint - by_cutpoint.sum() / len(by_cutpoint)
         by_gap = by_step[:0:-1].cumsum()[::-1][: len(ties)] * gaps
         by_log_gap = np.bincount(ties, by_gap, n_gaps).astype(raw.dtype)

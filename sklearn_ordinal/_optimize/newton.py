@@ -3,9 +3,10 @@
 import numpy as np
 
 from .._utils.types import Array
+from .active_set import quadratic_minimum
 from .hessian import Factor, Hessian
-from .lasso import lasso_point
 from .objective import Controls, Objective, Penalty, Solution
+from .parameters import Bounds
 
 # Below this decrement a step gains under 1e-12, and the loss counts as flat.
 FLAT = 1e-6
@@ -14,19 +15,19 @@ FLAT = 1e-6
 SETTLED = 1e-4
 # What `approach` leaves is sampling noise, whose effect on the Hessian averages out.
 SETTLED_AFTER_APPROACH = 5e-3
-# Keeps the lasso's active sets solvable among aliased columns.
-LASSO_DAMPING = 1e-10
+# Keeps active sets solvable among aliased columns.
+ACTIVE_SET_DAMPING = 1e-10
 
 
 def newton(
     objective: Objective,
     x: Array,
     penalty: Penalty,
-    free: Array,
+    bounds: Bounds,
     controls: Controls,
     settled: float = SETTLED,
 ) -> Solution:
-    """Minimise the penalised objective over the free parameters.
+    """Minimise the penalised objective within the bounds, from a start within them.
 
     It has converged when Newton's decrement, sqrt(g' H^-1 g), is at most ``tol``. The
     step in hand is then taken too, which leaves an error near ``tol**2``.
@@ -38,7 +39,7 @@ def newton(
     while n_iter < controls.max_iter:
         n_iter += 1
         controls.report(loss)
-        step, gain, damped = _direction(hessian, gradient, x, penalty, free)
+        step, gain, damped = _direction(hessian, gradient, x, penalty, bounds)
         decrement = np.sqrt(max(gain, 0))
         n_flat = n_flat + 1 if decrement < FLAT else 0
         if decrement <= controls.tol or n_flat > 3:
@@ -47,7 +48,7 @@ def newton(
                 # the loss there without another pass.
                 final = -penalty.l1 * np.sign(x + step) - penalty.l2 * (x + step)
                 loss += (gradient + final) @ step / 2
-                return Solution(x + step, loss, n_iter, "converged", hessian)
+                return Solution(bounds.clip(x + step), loss, n_iter, "converged", hessian)
             if n_flat > 3 and penalty.active:
                 return Solution(x, loss, n_iter, "converged", hessian)
             if n_flat > 3:
@@ -69,7 +70,7 @@ def _halve(
     loss: float,
     gain: float,
 ) -> tuple[Array, tuple[float, Array, Hessian]] | None:
-    """Halve the step until the loss falls, and return the point with its curvature."""
+    """Halve the step until Armijo's condition holds, and return the point with its curvature."""
     before = loss + penalty(x)
     before += 1e-14 * max(before, 1)  # the rounding error of the loss
     # The full step is nearly always taken, so its Hessian is computed along with it.
@@ -84,22 +85,28 @@ def _halve(
 
 
 def _direction(
-    hessian: Hessian, gradient: Array, x: Array, penalty: Penalty, free: Array
+    hessian: Hessian, gradient: Array, x: Array, penalty: Penalty, bounds: Bounds
 ) -> tuple[Array, float, bool]:
     """Return the step, the fall in loss that its slope promises, and if it is damped."""
     gradient = gradient + penalty.l2 * x
-    if not penalty.l1.any():
+    # A parameter that the gradient presses against its bound stays there for this step.
+    free = np.where(gradient > 0, x > bounds.lower, x < bounds.upper)
+    bounded = np.isfinite(bounds.lower[free]).any() or np.isfinite(bounds.upper[free]).any()
+    if not (bounded or penalty.l1.any()):
         factor = Factor(hessian, penalty.l2, free)
         step = factor.step(gradient)
         return step, -gradient @ step, factor.damping > 0
-    factor = Factor(hessian, penalty.l2, free, LASSO_DAMPING)
+    factor = Factor(hessian, penalty.l2, free, ACTIVE_SET_DAMPING)
     index, norms = factor.index, factor.norms
-    here = x[index] * norms
-    there = lasso_point(factor.schur, factor.reduce(gradient), here, penalty.l1[index] / norms)
+    here, box = x[index] * norms, Bounds(*(side[index] * norms for side in bounds))
+    l1 = penalty.l1[index] / norms
+    there = quadratic_minimum(factor.schur, factor.reduce(gradient), here, l1, box)
     step = factor.expand(gradient, there - here)
-    step[index[there == 0]] = -x[index[there == 0]]  # exact zeros
+    for exact in (np.zeros(len(x)), *bounds):  # which rounding would miss
+        at = index[there == exact[index] * norms]
+        step[at] = exact[at] - x[at]
     gain = -gradient @ step - penalty.l1 @ (np.abs(x + step) - np.abs(x))
-    return step, gain, factor.damping > LASSO_DAMPING
+    return step, gain, factor.damping > ACTIVE_SET_DAMPING
 
 
 def approach(
@@ -107,7 +114,7 @@ def approach(
     start: Solution,
     ceiling: float,
     penalty: Penalty,
-    free: Array,
+    bounds: Bounds,
     controls: Controls,
 ) -> Array | None:
     """Improve a sample's solution on all rows, reusing the sample's Hessian.
@@ -123,7 +130,7 @@ def approach(
             return best
         controls.report(loss)
         best, ceiling = x, loss + penalty(x)
-        step, gain, _ = _direction(start.hessian, gradient, x, penalty, free)
+        step, gain, _ = _direction(start.hessian, gradient, x, penalty, bounds)
         decrement = np.sqrt(max(gain, 0))
         rate = decrement / previous if previous < np.inf else 0.5
         if rate > 0.5:

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from functools import cache, reduce
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -17,6 +17,9 @@ from .types import Array
 BLOCK_SIZE = 2**19
 # Narrow blocks still spawn a dozen temporaries of this length.
 MAX_BLOCK_ROWS = 2**15
+
+# A number, an array, or a NamedTuple of them, in which a field may be None.
+Sums = TypeVar("Sums")
 
 _owner = threading.Lock()
 _local = threading.local()
@@ -54,25 +57,30 @@ def block_threads() -> Iterator[None]:
         _owner.release()
 
 
-def add(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
-    """Add two lists of sums."""
-    return [a + b for a, b in zip(first, second, strict=True)]
+def add(first: Any, second: Any) -> Any:
+    """Add two `Sums`."""
+    if isinstance(first, tuple):
+        return type(first)(*map(add, first, second))
+    return None if first is None else first + second
 
 
-def sum_over(function: Callable[[Any], Sequence[Any]], items: Sequence[Any]) -> list[Any]:
+def divide(sums: Any, divisor: float) -> Any:
+    """Divide `Sums` by a number."""
+    if isinstance(sums, tuple):
+        return type(sums)(*(divide(part, divisor) for part in sums))
+    return None if sums is None else np.divide(sums, divisor)
+
+
+def sum_over(function: Callable[[Any], Sums], items: Sequence[Any]) -> Sums:
     """Sum the function's results in the items' order, whatever the thread count."""
 
-    def quiet(item: Any) -> Sequence[Any]:
+    def quiet(item: Any) -> Sums:
         # A trial step may overflow; the solvers test what comes back.
         with np.errstate(all="ignore"):
             return function(item)
 
     pool = getattr(_local, "pool", None) if len(items) > 1 else None
-    results = pool.map(quiet, items) if pool else map(quiet, items)
-    total = list(next(results))
-    for result in results:
-        total = add(total, result)
-    return total
+    return reduce(add, pool.map(quiet, items) if pool else map(quiet, items))
 
 
 def stack_blocks(function: Callable[[Any], Array], X: Any, width: float) -> Array:

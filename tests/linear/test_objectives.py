@@ -11,6 +11,7 @@ from sklearn_ordinal._linear.gambler import GamblerLoss
 from sklearn_ordinal._linear.general import GeneralLikelihood
 from sklearn_ordinal._linear.proportional import ProportionalLikelihood
 from sklearn_ordinal._loss.cutpoints import STRUCTURES, Structure
+from sklearn_ordinal._loss.gambler import Gambler
 from sklearn_ordinal._loss.links import LINKS
 from sklearn_ordinal._models.effects import Model
 from sklearn_ordinal._optimize.hessian import Factor, Hessian, band_inverse_diagonal
@@ -60,7 +61,7 @@ def test_nominal_and_scale(link, cutpoints, barrier):
 @pytest.mark.parametrize(("payoff", "weight"), [(None, 0), (2.2, 0), (4, 0.7)])
 def test_gambler(payoff, weight, size):
     rows = weighted_rows()
-    loss = GamblerLoss(rows, moments(rows), 5 + (payoff is not None), payoff, weight)
+    loss = GamblerLoss(rows, moments(rows), 5 + (payoff is not None), Gambler(payoff, weight))
     check_derivatives(loss, np.random.default_rng(0).normal(scale=size, size=4 * loss.n_outputs))
 
 

@@ -53,8 +53,8 @@ def test_terms_equal_derivatives_taken_at_high_precision(name):
                 terms.log_p,
                 terms.upper,
                 -terms.lower,
-                -terms.bend_upper - terms.cross,
-                -terms.bend_lower - terms.cross,
+                -terms.curvature_upper - terms.cross,
+                -terms.curvature_lower - terms.cross,
                 terms.cross,
             ]
         )
@@ -83,3 +83,12 @@ def test_cdf_and_quantile(name):
     z = np.linspace(-2.5, 2.5, 11)
     assert_allclose(LINKS[name].cdf(z), [float(CDF[name](value)) for value in z])
     assert_allclose(LINKS[name].quantile(LINKS[name].cdf(z)), z, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_slopes_are_the_derivatives_of_the_log_density(name):
+    link, z, step = LINKS[name], np.linspace(-4, 4, 12), 1e-5
+    for function, derivative in [(link.log_pdf, link.slope), (link.slope, link.second_slope)]:
+        expected = (function(z + step) - function(z - step)) / (2 * step)
+        assert_allclose(derivative(z), expected, rtol=1e-6, atol=1e-9)
+        assert np.isfinite(derivative(np.array([-np.inf, np.inf]))).all()

@@ -7,8 +7,8 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from sklearn_ordinal._linear.gambler import gambler_terms
 from sklearn_ordinal._loss.cutpoints import STRUCTURES, Structure
+from sklearn_ordinal._loss.gambler import Gambler
 from sklearn_ordinal._neural.batches import split_rows
 from sklearn_ordinal._neural.heads import CumulativeHead, SoftmaxHead
 from sklearn_ordinal._neural.losses import Criterion, mining_weights
@@ -70,7 +70,7 @@ def test_the_gamblers_loss(weight, size):
     found = Criterion(2.2, weight, 0, 0).by_row(
         SoftmaxHead(3), torch.tensor(scores), torch.tensor(y)
     )
-    assert_allclose(found, gambler_terms(scores.T, y, 2.2, weight)[0], atol=1e-9)
+    assert_allclose(found, Gambler(2.2, weight).terms(scores.T, y).loss, atol=1e-9)
     if size == 1:
         bets = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
         b, r = bets[np.arange(50), y], bets[:, -1]

@@ -15,7 +15,7 @@ from .separation import one_sided_columns, probe_divergence
 CURVATURE = 0.3
 
 
-def fit_wide(
+def fit_lbfgs(
     objective: ProportionalLikelihood,
     x: Array,
     penalty: Penalty,
