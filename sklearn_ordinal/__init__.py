@@ -7,7 +7,8 @@ from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
 from ._estimators.neural_abstaining import AbstainingClassifier
 from ._estimators.neural_ordinal import OrdinalLogitClassifier
 from ._estimators.tuned_reject import TunedRejectClassifier
-from ._io.storage import publish as _publish
+from ._io.public import publish as _publish
+from ._io.public import restore
 from ._selective.reject import Decisions, predict_confidence, predict_with_reject
 from .exceptions import LabelOrderWarning, SeparationWarning
 
@@ -29,6 +30,7 @@ __all__ = [
     "plots",
     "predict_confidence",
     "predict_with_reject",
+    "restore",
 ]
 
 _publish(__name__)

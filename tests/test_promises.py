@@ -110,6 +110,20 @@ def test_released_names_and_signatures_are_kept():
     assert [name for name in pinned if not extends(pinned[name], found[name])] == []
 
 
+@pytest.mark.parametrize("module", [so, so.inference, so.metrics, so.plots])
+def test_the_source_of_public_objects_can_be_read(module):
+    for name in module.__all__:
+        if not inspect.ismodule(member := getattr(module, name)):
+            assert re.search(rf"^(class|def) {name}\b", inspect.getsource(member), re.MULTILINE)
+
+
+def test_results_pickle_under_public_names():
+    results = so.Decisions([1], [True]), so.inference.Table("Title", ["a"], {"b": [1.5]})
+    stored = pickle.dumps(results)
+    assert b"._" not in stored.replace(b"numpy._", b"")
+    assert repr(pickle.loads(stored)) == repr(results)
+
+
 def test_the_readmes_code_runs(capsys):
     (code,) = re.findall(r"```python\n(.*?)```", (HERE.parent / "README.md").read_text(), re.DOTALL)
     namespace = {}

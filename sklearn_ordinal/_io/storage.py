@@ -1,6 +1,5 @@
 """How estimators are stored, and how a failed fit is undone."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -30,14 +29,6 @@ class Stored(BaseEstimator):
                 "sklearn_ordinal to load it."
             )
         super().__setstate__(state)
-
-
-def publish(name: str) -> None:
-    """Make pickles name a module's classes by their public path, so private files can move."""
-    module = sys.modules[name]
-    for member in (getattr(module, attribute) for attribute in module.__all__):
-        if isinstance(member, type) and "._" in member.__module__:
-            member.__module__ = name
 
 
 @contextmanager

@@ -4,7 +4,7 @@ Each function takes a fitted :class:`~sklearn_ordinal.LinearOrdinalLogitClassifi
 any nesting of ``Pipeline``, ``*SearchCV`` and ``FrozenEstimator`` that ends in one.
 """
 
-from .._io.storage import publish as _publish
+from .._io.public import publish as _publish
 from .._utils.table import Table
 from ._brant import brant_test
 from ._likelihood_ratio import likelihood_ratio_test, nominal_test

@@ -1,6 +1,6 @@
 """Metrics for ordered labels and for predictions that may be rejected, and scorers."""
 
-from .._io.storage import publish as _publish
+from .._io.public import publish as _publish
 from ._ordinal import (
     accuracy_within,
     mean_absolute_rank_error,

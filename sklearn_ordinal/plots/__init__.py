@@ -1,6 +1,6 @@
 """Plots in the manner of scikit-learn's displays. Drawing needs the extra ``plot``."""
 
-from .._io.storage import publish as _publish
+from .._io.public import publish as _publish
 from ._coefficients import CoefficientDisplay
 from ._cutpoints import CutpointDisplay
 from ._risk_coverage import RiskCoverageDisplay
