@@ -1,6 +1,6 @@
 """Dask collections as lists of delayed partitions. Dask is imported only if given one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -85,18 +85,22 @@ def _total(*sums: Sums) -> Sums:
     return reduce(add, sums)
 
 
-def map_partitions(function: Callable[[Any], Array], X: Any) -> Any:
-    """Return the lazy Dask array of the function's results on each partition."""
+def map_partitions(
+    function: Callable[[Any], Sequence[Array]], X: Any, empty: Sequence[Array]
+) -> list[Any]:
+    """Return each of the function's results as a lazy array; ``empty`` has them for no rows."""
     import dask.array as da
     from dask import delayed
 
-    empty = function(blank_row(X))[:0]
-    parts = partitions(X)
-    lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     task = delayed(lambda part: function(part) if part.shape[0] else empty)
-    return da.concatenate(
-        [
-            da.from_delayed(task(part), (length, *empty.shape[1:]), meta=empty)
-            for part, length in zip(parts, lengths, strict=True)
-        ]
-    )
+    results = [task(part) for part in partitions(X)]
+    lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(results)
+    return [
+        da.concatenate(
+            [
+                da.from_delayed(result[i], (length, *meta.shape[1:]), meta=meta)
+                for result, length in zip(results, lengths, strict=True)
+            ]
+        )
+        for i, meta in enumerate(empty)
+    ]

@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from .._utils.checks import refuse_masked
 from .._utils.messages import listing
@@ -17,31 +17,12 @@ _ENCODE = (
 )
 
 
-def check_features(estimator: Any, X: Matrix, *, reset: bool, allow_nd: bool = False) -> Matrix:
-    """Return `clean_features`, having stored or checked the columns' names and number."""
-    columns = [str(name) for name in X.columns] if hasattr(X, "columns") else None
-    if columns is not None and not reset:
-        # Wrong names explain more than the faults that they cause.
-        validate_data(estimator, X, reset=False, skip_check_array=True)
-        _check_names(estimator._columns, columns)
-        return clean_features(X, estimator, allow_nd=allow_nd)
-    clean = clean_features(X, estimator, allow_nd=allow_nd)
-    validate_data(estimator, clean if columns is None else X, reset=reset, skip_check_array=True)
-    if reset:
-        estimator._columns = columns
-    return clean
+def column_names(X: Any) -> list[str] | None:
+    """Return the names of a frame's columns as text."""
+    return [str(name) for name in X.columns] if hasattr(X, "columns") else None
 
 
-def _check_names(fitted: list[str] | None, columns: list[str]) -> None:
-    """Catch what scikit-learn misses: integer names, and frames newer than itself."""
-    if fitted not in (None, columns):
-        raise ValueError(
-            f"X has the columns {listing(columns)}, but the model was fitted on "
-            f"{listing(fitted or [])}. Pass the same columns in the same order."
-        )
-
-
-def clean_features(X: Matrix, estimator: Any = None, *, allow_nd: bool = False) -> Matrix:
+def clean_features(X: Matrix, *, allow_nd: bool = False) -> Matrix:
     """Return X as a finite float array or CSR array."""
     refuse_masked(X, "X")
     _refuse_non_numbers(X)
@@ -50,7 +31,6 @@ def clean_features(X: Matrix, estimator: Any = None, *, allow_nd: bool = False) 
         accept_sparse="csr",
         dtype=[np.float64, np.float32],
         allow_nd=allow_nd,
-        estimator=estimator,
         input_name="X",
     )
     if sparse.issparse(X):

@@ -6,11 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._utils.messages import listing, warn
+from .._utils.records import stored_as
 from .._utils.types import Array
 from ..exceptions import LabelWarning
+from .labels import check_order
 from .weights import check_total_weight
 
+# For models with an output or a dense block for each class.
+MAX_CLASSES = 2000
 
+
+@stored_as("target")
 class Target(NamedTuple):
     """What is known of the labels once every row has been counted.
 
@@ -26,6 +32,23 @@ class Target(NamedTuple):
     modelled: Array
     totals: Array
     factors: Array | None
+
+    @property
+    def ranks(self) -> Array:
+        """Return the position of each modelled level among all levels."""
+        return self.modelled.nonzero()[0]
+
+    def same_levels(self, other: "Target") -> bool:
+        """Tell whether a model of the other target can start a fit of this one."""
+        return np.array_equal(self.levels, other.levels) and np.array_equal(
+            self.modelled, other.modelled
+        )
+
+    def by_class(self, values: Array, fill: float) -> Array:
+        """Move (n_rows, n_modelled) values into the columns of the sorted labels."""
+        placed = np.full((len(values), len(self.levels)), fill)
+        placed[:, self.levels.argsort().argsort()[self.modelled]] = values
+        return placed
 
     def encode(
         self, X: Any, ranks: Array, weights: Array | None
@@ -65,8 +88,8 @@ def weigh_levels(
     return Target(levels, modelled, totals[modelled].astype(float), factors)
 
 
-def class_factors(class_weight: Any, names: Array, totals: Array) -> Array | None:
-    """Return the weight of each level. ``names`` are the keys that users know."""
+def class_factors(class_weight: Any, levels: Array, totals: Array, order: Any) -> Array | None:
+    """Return the weight of each level."""
     if class_weight is None:
         return None
     if isinstance(class_weight, str) and class_weight == "balanced":
@@ -80,6 +103,10 @@ def class_factors(class_weight: Any, names: Array, totals: Array) -> Array | Non
             "class_weight must be None, 'balanced', or a dict from labels to "
             f"non-negative numbers; got {class_weight!r}."
         )
+    # A meta-estimator may have replaced the labels by codes, but not the keys.
+    names = levels if order is None else check_order(order)
+    if not class_weight.keys() <= set(names.tolist()):
+        names = levels
     index = {name: i for i, name in enumerate(names.tolist())}
     unknown = [key for key in class_weight if key not in index]
     # A fold may lack a class; a typo also leaves some class without its weight.
@@ -89,3 +116,13 @@ def class_factors(class_weight: Any, names: Array, totals: Array) -> Array | Non
             f"{listing(names)}. Correct the keys, or give every class a weight."
         )
     return np.array([class_weight.get(name, 1.0) for name in index], dtype=float)
+
+
+def refuse_many_classes(levels: Array) -> None:
+    """Raise at once for a target that looks like an ID column."""
+    if len(levels) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(levels):,} distinct labels, and this estimator takes at most "
+            f"{MAX_CLASSES:,}. If y is an ID column, pass the real target; otherwise "
+            "merge labels. LinearOrdinalLogitClassifier takes any number of levels."
+        )

@@ -1,102 +1,85 @@
-"""What all four estimators share: reading labels, and predicting block by block."""
+"""The base of the estimators: it reads X and y, keeps one record, and predicts from it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from .._data.dask import gather, is_dask, map_partitions
-from .._data.features import check_features
+from .._data.dask import blank_row, gather, is_dask, map_partitions
+from .._data.encoding import Encoding, fit_encoding
+from .._data.features import clean_features, column_names
 from .._data.labels import accuracy, distinct, positions, read_labels
 from .._data.target import Target, class_factors, weigh_levels
 from .._data.weights import check_weights
 from .._io.storage import Stored
-from .._models.cumulative import Cumulative
-from .._models.kelly import Bets
+from .._models.base import FittedModel
 from .._selective.reject import Decisions, decide
-from .._utils.blocks import stack_blocks
-from .._utils.checks import check_number, check_option
+from .._selective.rules import Rule, evaluate
+from .._utils.checks import check_number
 from .._utils.types import Array, Matrix
 
-# For models with an output or a dense block for each class.
-MAX_CLASSES = 2000
 
+class Recorded:
+    """A public fitted attribute, which reads a field of the estimator's record."""
 
-class Reading(NamedTuple):
-    """What a model says of a block of rows: an ordinal distribution, bets, or both."""
+    def __init__(self, field: str) -> None:
+        self.field, self.__doc__ = field, None
 
-    cumulative: Cumulative | None = None
-    bets: Bets | None = None
+    def __get__(self, estimator: Any, owner: Any = None) -> Any:
+        if estimator is None:
+            return self
+        check_is_fitted(estimator)
+        return attrgetter(self.field)(estimator._model)
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        estimator._model = replace(estimator._model, **{self.field: value})
 
 
 class Classifier(ClassifierMixin, Stored):
-    """A classifier that can say how confident it is."""
+    """A classifier that can say how confident it is. All that it learns is in ``_model``.
+
+    A mixin for the kind of label supplies ``_find_levels`` and ``_rule``.
+    """
 
     class_weight: Any
-    confidence: str
     threshold: float
     verbose: int
-    warm_start: bool
+
+    _model: Any
+    _find_levels: Callable[[Array, Array | None, int], Array]
+    _rule: Callable[[FittedModel | None], Rule]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    # What a kind of label supplies.
-
-    def _find_levels(self, seen: Array, declared: Array | None, n_rows: int) -> Array:
-        raise NotImplementedError
-
-    def _confidences(self) -> tuple[str, ...]:
-        raise NotImplementedError
-
-    def _labels(self, reading: Reading) -> Array:
-        raise NotImplementedError
-
-    def _log_proba(self, reading: Reading) -> Array:
-        """Return one column for each modelled level."""
-        raise NotImplementedError
-
-    def _confidence(self, reading: Reading) -> Array:
-        raise NotImplementedError
-
-    # What a kind of model supplies.
-
-    def _reader(self) -> tuple[Callable[[Matrix], Reading], int]:
-        """Return the function that reads a block, and its numbers for each row."""
-        raise NotImplementedError
-
-    # Fitting.
-
-    def _check_decision_rule(self) -> None:
-        """Check the parameters that may also be set after fitting."""
-        check_number("threshold", self.threshold, 0, 1)
-        check_option("confidence", self.confidence, self._confidences())
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
 
     def _check_parameters(self) -> None:
-        self._check_decision_rule()
-        check_option("warm_start", self.warm_start, (False, True))
+        self._rule(None)
+        check_number("threshold", self.threshold, 0, 1)
         check_number("verbose", self.verbose, 0, integer=True)
 
-    def _check_features(self, X: Matrix, *, reset: bool) -> Matrix:
-        return check_features(self, X, reset=reset)
+    def _fit_encoding(self, X: Any, **options: Any) -> tuple[Encoding, Matrix]:
+        """Return the encoding and the encoded rows, having set scikit-learn's attributes."""
+        encoding, matrix = fit_encoding(X, **options)
+        validate_data(self, matrix if encoding.names is None else X, skip_check_array=True)
+        return encoding, matrix
 
-    def _weight_names(self, levels: Array) -> Array:
-        """Return the keys under which ``class_weight`` knows the levels."""
-        return levels
-
-    def _keeps_empty_levels(self) -> bool:
-        return False
-
-    def _weigh(self, levels: Array, totals: Array, *, keep_empty: bool = False) -> Target:
-        factors = class_factors(self.class_weight, self._weight_names(levels), totals)
-        keep_empty = keep_empty or self._keeps_empty_levels()
-        return weigh_levels(levels, totals, factors, keep_empty=keep_empty)
+    def _encode(self, X: Any) -> Matrix:
+        """Return new rows as the fitted model takes them."""
+        if column_names(X) is None:
+            X = clean_features(X, allow_nd=len(self._model.encoding.row_shape) > 1)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return self._model.encoding.transform(X)
 
     def _read_target(
         self, X: Matrix, y: Any, sample_weight: Any, levels: Array | None = None
@@ -110,44 +93,28 @@ class Classifier(ClassifierMixin, Stored):
         ranks = positions(y, levels, "classes")
         return levels, ranks, weights, np.bincount(ranks, weights, len(levels))
 
-    def _store_target(self, target: Target) -> None:
-        self.classes_ = np.sort(target.levels)
-        self._levels, self._modelled = target.levels, target.modelled
+    def _weigh(self, levels: Array, totals: Array, *, keep_empty: bool = False) -> Target:
+        factors = class_factors(self.class_weight, levels, totals, getattr(self, "order", None))
+        # Fixed cutpoints give every level its interval, whether it occurs or not.
+        fixed = not isinstance(getattr(self, "cutpoints", ""), str)
+        return weigh_levels(levels, totals, factors, keep_empty=keep_empty or fixed)
 
-    def _has_target(self, target: Target) -> bool:
-        """Tell whether the last fit had the same levels."""
-        return (
-            hasattr(self, "_levels")
-            and np.array_equal(self._levels, target.levels)
-            and np.array_equal(self._modelled, target.modelled)
-        )
+    def _keep(self, model: FittedModel) -> None:
+        self._model, self.classes_ = model, np.sort(model.target.levels)
 
-    # Predicting.
+    def _predict(self, X: Any, *names: str, **options: Any) -> Any:
+        """Return the named `Outputs` from one evaluation. The options amend the `Rule`."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        rule = self._rule(self._model)._replace(**options)
+        if not is_dask(X):
+            return tuple(self._evaluate(self._encode(X), rule, names))
+        blank = self._evaluate(self._encode(blank_row(X)), rule, names)
+        lazily = partial(_predict_partition, self, names, options)
+        return tuple(map_partitions(lazily, X, [result[:0] for result in blank]))
 
-    def _apply(
-        self, function: Callable[[Reading], Array], X: Matrix, *, by_level: bool = True
-    ) -> Array:
-        """Compute something from each block's reading."""
-        check_is_fitted(self)
-        self._check_decision_rule()
-        if is_dask(X):
-            return map_partitions(partial(self._apply, function, by_level=by_level), X)
-        X = self._check_features(X, reset=False)
-        read, width = self._reader()
-        width += 4 * len(self._levels) if by_level else 0
-        return stack_blocks(lambda block: function(read(block)), X, width)
-
-    def _by_class(self) -> Callable[[Array, float], Array]:
-        """Return a function that moves modelled levels into the columns of classes_."""
-        check_is_fitted(self)
-        columns = np.argsort(np.argsort(self._levels))[self._modelled]
-
-        def place(values: Array, fill: float) -> Array:
-            placed = np.full((len(values), len(self._levels)), fill)
-            placed[:, columns] = values
-            return placed
-
-        return place
+    def _evaluate(self, matrix: Matrix, rule: Rule, names: tuple[str, ...]) -> list[Array]:
+        return evaluate(self._model, self._model.distribution, matrix, rule, names)
 
     def predict(self, X: Matrix) -> Array:
         """Predict a label for every row; this method never abstains.
@@ -162,10 +129,7 @@ class Classifier(ClassifierMixin, Stored):
         ndarray of shape (n_samples,)
             Entries of ``classes_``.
         """
-        return self._apply(self._labels, X, by_level=self._labels_need_levels())
-
-    def _labels_need_levels(self) -> bool:
-        return True
+        return self._predict(X, "labels")[0]
 
     def predict_proba(self, X: Matrix) -> Array:
         """Predict the probability of each class.
@@ -180,8 +144,7 @@ class Classifier(ClassifierMixin, Stored):
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``, which is sorted; rows sum to 1.
         """
-        place = self._by_class()
-        return self._apply(lambda found: place(np.exp(self._log_proba(found)), 0.0), X)
+        return self._predict(X, "proba")[0]
 
     def predict_log_proba(self, X: Matrix) -> Array:
         """Predict log-probabilities, which stay finite where probabilities underflow.
@@ -196,8 +159,7 @@ class Classifier(ClassifierMixin, Stored):
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        place = self._by_class()
-        return self._apply(lambda found: place(self._log_proba(found), -np.inf), X)
+        return self._predict(X, "log_proba")[0]
 
     def predict_confidence(self, X: Matrix) -> Array:
         """Return the confidence in each prediction, of the kind set by ``confidence``.
@@ -212,7 +174,7 @@ class Classifier(ClassifierMixin, Stored):
         ndarray of shape (n_samples,)
             Values in [0, 1].
         """
-        return self._apply(lambda found: np.clip(self._confidence(found), 0, 1), X)
+        return self._predict(X, "confidence")[0]
 
     def predict_with_reject(self, X: Matrix, threshold: float | None = None) -> Decisions:
         """Predict labels, and mark the rows whose confidence is below a threshold.
@@ -230,7 +192,7 @@ class Classifier(ClassifierMixin, Stored):
             The named tuple ``(labels, rejected)``.
         """
         threshold = self.threshold if threshold is None else threshold
-        return decide(self.predict(X), self.predict_confidence(X), threshold)
+        return decide(*self._predict(X, "labels", "confidence"), threshold)
 
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of ``predict``, also for labels such as 3.5.
@@ -252,11 +214,7 @@ class Classifier(ClassifierMixin, Stored):
         return accuracy(*gather(y, self.predict(X), sample_weight))
 
 
-def refuse_many_classes(levels: Array) -> None:
-    """Raise at once for a target that looks like an ID column."""
-    if len(levels) > MAX_CLASSES:
-        raise ValueError(
-            f"y has {len(levels):,} distinct labels, and this estimator takes at most "
-            f"{MAX_CLASSES:,}. If y is an ID column, pass the real target; otherwise "
-            "merge labels. LinearOrdinalLogitClassifier takes any number of levels."
-        )
+def _predict_partition(
+    estimator: Classifier, names: tuple[str, ...], options: dict[str, Any], X: Any
+) -> Any:
+    return estimator._predict(X, *names, **options)

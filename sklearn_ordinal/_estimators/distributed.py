@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.dask import aligned, blank_row, partitions
+from .._data.encoding import Encoding
 from .._data.features import clean_features
 from .._data.labels import distinct, positions, read_labels
 from .._data.partitioned import PartitionedRows
@@ -53,11 +54,11 @@ def _encode(part: Any, target: Target) -> Any:
 
 def read_partitions(
     estimator: Classifier, X: Any, y: Any, sample_weight: Any
-) -> tuple[PartitionedRows, Target]:
+) -> tuple[PartitionedRows, Encoding, Target]:
     """Check and count the rows, and return them as the solvers take them."""
     from dask import compute, delayed
 
-    estimator._check_features(blank_row(X), reset=True)
+    encoding, _ = estimator._fit_encoding(blank_row(X))
     columns = (
         partitions(X),
         aligned(y, X, "y"),
@@ -86,4 +87,8 @@ def read_partitions(
         delayed(_encode)(part, shared) for (part, _), n in zip(filled, sizes, strict=True) if n
     ]
     shape = int(sum(sizes)), X.shape[1]
-    return PartitionedRows(encoded, shape, target.totals.sum(), np.median(centres, axis=0)), target
+    return (
+        PartitionedRows(encoded, shape, target.totals.sum(), np.median(centres, axis=0)),
+        encoding,
+        target,
+    )

@@ -7,17 +7,19 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data.dask import is_dask
+from .._data.encoding import Encoding
 from .._data.rows import ArrayRows, Rows
 from .._data.target import Target
 from .._io.storage import atomic
 from .._linear.separation import warn_of_separation
-from .._optimize.objective import Controls, Solution
+from .._models.base import FittedModel
+from .._optimize.objective import Controls
 from .._utils.blocks import BLOCK_SIZE, block_threads
-from .._utils.checks import check_number
+from .._utils.checks import check_number, check_option
 from .._utils.messages import warn
 from .._utils.progress import progress
 from .._utils.types import Array, Matrix
-from .base import Classifier
+from .base import Classifier, Recorded
 from .distributed import read_partitions
 
 
@@ -27,17 +29,24 @@ class LinearClassifier(Classifier):
     alpha: float
     max_iter: int
     tol: float
+    warm_start: bool
+
+    coef_ = Recorded("coef")
+    intercept_ = Recorded("intercept")
+    n_iter_ = Recorded("n_iter")
+    converged_ = Recorded("converged")
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_option("warm_start", self.warm_start, (False, True))
         check_number("alpha", self.alpha, 0)
         check_number("tol", self.tol, 0)
         check_number("max_iter", self.max_iter, 1, integer=True)
 
     def _solve(
-        self, rows: Rows, target: Target, controls: Controls, warm: bool
-    ) -> tuple[Solution, Array | None]:
-        """Fit and store the model. Return the solution, and any separating columns."""
+        self, rows: Rows, encoding: Encoding, target: Target, controls: Controls, warm: Any
+    ) -> tuple[FittedModel, Array | None]:
+        """Return the model and any separating columns. ``warm`` is a record, or None."""
         raise NotImplementedError
 
     def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
@@ -59,9 +68,12 @@ class LinearClassifier(Classifier):
         """
         with atomic(self):
             self._check_parameters()
-            rows, target = self._read_rows(X, y, sample_weight)
-            warm = self.warm_start and self._has_target(target)
-            self._store_target(target)
+            rows, encoding, target = self._read_rows(X, y, sample_weight)
+            warm = getattr(self, "_model", None) if self.warm_start else None
+            if warm and not (
+                target.same_levels(warm.target) and warm.encoding.design_width == rows.shape[1]
+            ):
+                warm = None
             large = isinstance(rows, ArrayRows) and np.prod(rows.shape) > BLOCK_SIZE / 2
             with (
                 block_threads() if large else nullcontext(),
@@ -69,9 +81,8 @@ class LinearClassifier(Classifier):
                 np.errstate(all="ignore"),
             ):
                 controls = Controls(self.tol, self.max_iter, report)
-                solution, separated = self._solve(rows, target, controls, warm)
-            self.n_iter_ = solution.n_iter
-            self.converged_ = solution.status == "converged"
+                model, separated = self._solve(rows, encoding, target, controls, warm)
+            self._keep(model)
             if separated is not None:
                 names = getattr(self, "feature_names_in_", None)
                 warn_of_separation(separated, names, rows.shape)
@@ -84,10 +95,10 @@ class LinearClassifier(Classifier):
                 )
         return self
 
-    def _read_rows(self, X: Matrix, y: Any, sample_weight: Any) -> tuple[Rows, Target]:
+    def _read_rows(self, X: Matrix, y: Any, sample_weight: Any) -> tuple[Rows, Encoding, Target]:
         if is_dask(X):
             return read_partitions(self, X, y, sample_weight)
-        X = self._check_features(X, reset=True)
+        encoding, X = self._fit_encoding(X)
         levels, ranks, weights, totals = self._read_target(X, y, sample_weight)
         target = self._weigh(levels, totals)
-        return ArrayRows(*target.encode(X, ranks, weights)), target
+        return ArrayRows(*target.encode(encoding.design(X), ranks, weights)), encoding, target

@@ -1,24 +1,23 @@
 """The linear estimator of unordered labels that learns to abstain."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .._data.encoding import Encoding
 from .._data.rows import Rows
 from .._data.target import Target
 from .._linear.fit_gambler import fit_gambler
-from .._models.kelly import softmax_bets
-from .._optimize.objective import Controls, Solution
-from .._utils.blocks import finite_product
-from .._utils.checks import check_size
-from .._utils.types import Array, Matrix
-from .abstaining import GamblingClassifier
-from .base import Reading
+from .._models.kelly import resolve_payoff
+from .._models.linear import LinearGamblerModel
+from .._optimize.objective import Controls
+from .._utils.checks import check_number, check_size
+from .._utils.types import Array
+from .abstaining import GamblingMixin
 from .linear import LinearClassifier
 
 
-class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
+class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
     """A linear classifier that learns when to abstain, by the Deep Gamblers loss.
 
     A softmax over ``n_classes + 1`` linear scores gives bets ``b`` and a reservation
@@ -82,9 +81,6 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
     True
     """
 
-    coef_: Array
-    intercept_: Array
-
     def __init__(
         self,
         *,
@@ -110,14 +106,14 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
         self.warm_start = warm_start
         self.verbose = verbose
 
-    def _outputs(self) -> tuple[Array, Array]:
-        """Return coefficients and intercepts of the modelled classes and the reservation."""
-        kept = np.append(self._modelled, True)
-        return self.coef_[kept], self.intercept_[kept]
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("likelihood_weight", self.likelihood_weight, 0)
 
     def _solve(
-        self, rows: Rows, target: Target, controls: Controls, warm: bool
-    ) -> tuple[Solution, Array | None]:
+        self, rows: Rows, encoding: Encoding, target: Target, controls: Controls, warm: Any
+    ) -> tuple[LinearGamblerModel, Array | None]:
+        payoff = resolve_payoff(self.payoff, len(target.totals))
         kept = np.append(target.modelled, True)
         check_size(
             30.0 * len(kept) * rows.shape[1],
@@ -127,21 +123,22 @@ class LinearAbstainingClassifier(GamblingClassifier, LinearClassifier):
         fit = fit_gambler(
             rows,
             target.totals,
-            payoff=self.payoff_,
+            payoff=payoff,
             likelihood_weight=self.likelihood_weight,
             alpha=self.alpha,
             controls=controls,
-            warm=self._outputs() if warm and self.coef_.shape[1] == rows.shape[1] else None,
+            warm=warm and warm.outputs(),
         )
-        self.coef_ = np.zeros((len(kept), rows.shape[1]))
-        self.intercept_ = np.full(len(kept), -np.inf)
-        self.coef_[kept], self.intercept_[kept] = fit.coef, fit.intercept
-        return fit.solution, fit.separated
-
-    def _reader(self) -> tuple[Callable[[Matrix], Reading], int]:
-        coef, intercept = self._outputs()
-
-        def read(X: Matrix) -> Reading:
-            return Reading(bets=softmax_bets(finite_product(X, coef.T) + intercept, self.payoff_))
-
-        return read, min(self.n_features_in_, 200)
+        coef, intercept = np.zeros((len(kept), rows.shape[1])), np.full(len(kept), -np.inf)
+        coef[kept], intercept[kept] = fit.coef, fit.intercept
+        model = LinearGamblerModel(
+            encoding=encoding,
+            target=target,
+            coef=coef,
+            intercept=intercept,
+            payoff=payoff,
+            likelihood_weight=float(self.likelihood_weight),
+            n_iter=fit.solution.n_iter,
+            converged=fit.solution.status == "converged",
+        )
+        return model, fit.separated

@@ -1,38 +1,35 @@
 """The linear cumulative-link estimator."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.encoding import Encoding
 from .._data.features import check_columns
 from .._data.rows import Rows
 from .._data.target import Target
-from .._linear.fit_cumulative import CumulativeFit, fit_cumulative
+from .._linear.fit_cumulative import fit_cumulative
 from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
-from .._models.cumulative import Cumulative, spread_cutpoints, uncross
+from .._models.cumulative import spread_cutpoints
 from .._models.effects import Model
-from .._optimize.objective import Controls, Solution
-from .._utils.blocks import finite_product
+from .._models.linear import LinearOrdinalModel
+from .._optimize.objective import Controls
 from .._utils.checks import check_number, check_option, check_size
-from .._utils.messages import warn
-from .._utils.types import Array, Matrix
-from ..exceptions import CrossingWarning
+from .._utils.types import Array
 from ..inference import Summary, summary
 from ..inference._covariance import covariance
-from ..inference._fitted import fitted_effects, fitted_model
-from .base import Reading
+from .base import Recorded
 from .linear import LinearClassifier
-from .ordinal import OrdinalClassifier
+from .ordinal import OrdinalMixin
 
 # Beyond this many features, solver="auto" takes L-BFGS.
 MAX_NEWTON_FEATURES = 1000
 
 
-class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
+class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
     """Linear cumulative-link regression for ordered labels.
 
     The model is ``P(y <= order_[k] | x) = F(cutpoints_[k] - x @ coef_)``, so a positive
@@ -127,6 +124,14 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
     ['low', 'mid', 'high']
     """
 
+    nominal_features_ = Recorded("nominal_features")
+    nominal_coef_ = Recorded("nominal_coef")
+    scale_features_ = Recorded("scale_features")
+    scale_coef_ = Recorded("scale_coef")
+    aliased_ = Recorded("aliased")
+    standard_errors_ = Recorded("standard_errors")
+    log_likelihood_ = Recorded("log_likelihood")
+
     def __init__(
         self,
         *,
@@ -174,16 +179,17 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_option("link", self.link, LINKS)
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         check_option("solver", self.solver, ("auto", "newton", "lbfgs"))
 
-    def _choose_model(self, n_levels: int) -> tuple[Model, bool]:
+    def _choose_model(self, encoding: Encoding, n_levels: int) -> tuple[Model, bool]:
         """Return the model's form, and whether L-BFGS is to fit it."""
         columns = self.n_features_in_, getattr(self, "feature_names_in_", None)
         model = Model(
             LINKS[self.link],
             Structure(self.cutpoints, n_levels),
-            self.n_features_in_,
+            encoding.design_width,
             check_columns("nominal_features", self.nominal_features, *columns),
             check_columns("scale_features", self.scale_features, *columns),
         )
@@ -210,72 +216,54 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
         return model, wide
 
     def _solve(
-        self, rows: Rows, target: Target, controls: Controls, warm: bool
-    ) -> tuple[Solution, Array | None]:
-        model, wide = self._choose_model(len(target.totals))
-        warm = (
+        self, rows: Rows, encoding: Encoding, target: Target, controls: Controls, warm: Any
+    ) -> tuple[LinearOrdinalModel, Array | None]:
+        form, wide = self._choose_model(encoding, len(target.totals))
+        same_form = (
             warm
-            and len(self.coef_) == model.n_features
-            and np.array_equal(self.nominal_features_, model.nominal)
-            and np.array_equal(self.scale_features_, model.scale)
+            and np.array_equal(warm.nominal_features, form.nominal)
+            and np.array_equal(warm.scale_features, form.scale)
         )
         fit = fit_cumulative(
             rows,
-            model,
+            form,
             target.totals,
             alpha=self.alpha,
             l1_ratio=self.l1_ratio,
             wide=wide,
             controls=controls,
-            warm=fitted_effects(self) if warm else None,
+            warm=warm.effects() if same_form else None,
         )
-        self._store_fit(fit, model, target, wide)
-        return fit.solution, fit.separated
-
-    def _store_fit(self, fit: CumulativeFit, model: Model, target: Target, wide: bool) -> None:
-        cutpoints, self.coef_, nominal, self.scale_coef_ = fit.effects
-        self.intercept_ = 0.0
-        if model.structure.fixed:
-            self.intercept_ = float(model.structure.offset[0] - cutpoints[0])
-            cutpoints = model.structure.offset
-        self.cutpoints_ = spread_cutpoints(cutpoints, target.modelled, -np.inf, np.inf)
-        self.nominal_coef_ = spread_cutpoints(nominal.T, target.modelled, 0, 0).T
-        self.nominal_features_, self.scale_features_ = model.nominal, model.scale
-        self.aliased_ = fit.aliased
-        self.log_likelihood_ = float(-fit.solution.loss * target.totals.sum())
-        self.standard_errors_ = np.full(model.n_features, np.nan)
-        known = model.split(fit.estimated).coef
-        if fit.root is not None:
-            by_coef = fit.root[len(cutpoints) :][: model.n_features]
-            self.standard_errors_[known] = np.linalg.norm(by_coef[known], axis=1)
-        # What inference needs; `inference._fitted` reads it.
-        self._statistics = {
-            "structure": "fixed" if model.structure.fixed else self.cutpoints,
-            "totals": target.totals,
-            "class_factors": target.factors,
-            "alpha": float(self.alpha),
-            "l1_ratio": float(self.l1_ratio),
-            "separated": fit.separated is not None,
-            "solver": "lbfgs" if wide else "newton",
-            "estimated": fit.estimated,
-            "root": fit.root,
-            "band": fit.band,
-        }
-
-    def _reader(self) -> tuple[Callable[[Matrix], Reading], int]:
-        model, effects = fitted_model(self), fitted_effects(self, intercept=False)
-        ranks = np.flatnonzero(self._modelled)
-
-        def read(X: Matrix) -> Reading:
-            cutpoints, scale = effects.cutpoints, np.ones(X.shape[0])
-            if len(model.nominal):
-                cutpoints = _in_order(model.row_cutpoints(effects, X))
-            if len(model.scale):
-                scale = model.row_scale(effects, X)
-            latent = finite_product(X, effects.coef) + self.intercept_
-            return Reading(Cumulative(model.link, cutpoints, ranks, latent, scale))
-
-        return read, min(model.n_features, 200) + (4 * len(ranks) if len(model.nominal) else 0)
+        cutpoints, coef, nominal, scale = fit.effects
+        intercept = 0.0
+        if form.structure.fixed:
+            intercept = float(form.structure.offset[0] - cutpoints[0])
+            cutpoints = form.structure.offset
+        model = LinearOrdinalModel(
+            encoding=encoding,
+            target=target,
+            link=self.link,
+            structure="fixed" if form.structure.fixed else self.cutpoints,
+            cutpoints=spread_cutpoints(cutpoints, target.modelled, -np.inf, np.inf),
+            intercept=intercept,
+            coef=coef,
+            nominal_features=form.nominal,
+            nominal_coef=spread_cutpoints(nominal.T, target.modelled, 0, 0).T,
+            scale_features=form.scale,
+            scale_coef=scale,
+            aliased=fit.aliased,
+            estimated=fit.estimated,
+            root=fit.root,
+            band=fit.band,
+            log_likelihood=float(-fit.solution.loss * target.totals.sum()),
+            alpha=float(self.alpha),
+            l1_ratio=float(self.l1_ratio),
+            separated=fit.separated is not None,
+            solver="lbfgs" if wide else "newton",
+            n_iter=fit.solution.n_iter,
+            converged=fit.solution.status == "converged",
+        )
+        return model, fit.separated
 
     @property
     def covariance_(self) -> Array:
@@ -285,7 +273,7 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
         Rows and columns are NaN for what was not estimated. It is built when read.
         """
         check_is_fitted(self)
-        return covariance(self)
+        return covariance(self._model)
 
     def summary(self, *, level: float = 0.95, covariance: Any = None) -> Summary:
         """Return the estimates with their standard errors, tests and intervals.
@@ -307,16 +295,3 @@ class LinearOrdinalLogitClassifier(OrdinalClassifier, LinearClassifier):
             A table that prints, renders in a notebook, and has ``to_frame()``.
         """
         return summary(self, level=level, covariance=covariance)
-
-
-def _in_order(cutpoints: Array) -> Array:
-    if (np.diff(cutpoints) >= 0).all():
-        return cutpoints
-    warn(
-        "On some rows the nominal effects make the cumulative curves cross. There the "
-        "crossing cutpoints were merged, which gives the levels between them "
-        "probability 0. Use fewer nominal_features or a larger alpha, or check whether "
-        "the rows lie outside the training data.",
-        CrossingWarning,
-    )
-    return uncross(cutpoints)

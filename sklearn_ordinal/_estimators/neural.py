@@ -1,9 +1,10 @@
 """What the two nets share: ``fit`` and ``partial_fit``.
 
-torch is imported inside the methods, so that users of linear models never load it.
+torch is imported inside the methods, so that only training needs to load it.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -11,48 +12,125 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.features import check_features
+from .._data.encoding import Encoding
 from .._data.labels import distinct, positions, read_labels
-from .._data.target import Target
+from .._data.target import Target, refuse_many_classes
 from .._io.storage import atomic
+from .._models.kelly import resolve_payoff
+from .._models.net import NetModel
+from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs
+from .._selective.rules import Rule, evaluate
+from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_seed
 from .._utils.messages import warn
 from .._utils.progress import progress
 from .._utils.types import Array, Matrix
-from .base import Reading, refuse_many_classes
-from .net_parameters import NetParameters
+from .base import Classifier
+from .net_parameters import check_net_parameters, sized
+
+_MODULE = "module__"
 
 
-class NeuralClassifier(NetParameters):
+class NeuralClassifier(Classifier):
     """A classifier that skorch trains."""
 
     history_: list[dict[str, Any]]
-    payoff_: Any
+    batch_size: Any
+    callbacks: Any
+    device: Any
+    dropout: Any
+    early_stopping: bool
+    embedding_size: Any
+    hard_mining: float
+    hidden_layer_sizes: Any
+    likelihood_weight: float
+    lr: float
+    max_epochs: Any
+    module: Any
+    module_params: Any
+    n_iter_no_change: int
+    n_members: int
+    optimizer: Any
+    payoff: Any
+    random_state: Any
+    scale_inputs: bool
+    validation_fraction: float
+    warm_start: bool
+    warmup_epochs: int
+    weight_decay: float
 
-    def _head(self, totals: Array) -> tuple[dict[str, Any], Array | None]:
-        """Return the arguments of the net's head, and the cutpoints to start from."""
-        raise NotImplementedError
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self.module is not None:
+            from .._neural.custom import on_cpu
 
-    def _interpreter(self) -> Callable[[Array], Reading]:
-        """Return the function that reads outputs shaped (members, rows, outputs)."""
-        raise NotImplementedError
+            state["module"] = on_cpu(self.module)
+        return state
 
-    def _store_net(self, state: dict[str, Any]) -> None:
-        self._net = state
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters, with those of ``module_params`` as ``module__name``.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include the module's.
+
+        Returns
+        -------
+        dict
+            Names and values.
+        """
+        params = super().get_params(deep)
+        if deep and isinstance(self.module_params, Mapping):
+            params.update({_MODULE + name: value for name, value in self.module_params.items()})
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters; ``module__name`` sets an entry of ``module_params``.
+
+        Parameters
+        ----------
+        **params : dict
+            Names and values.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        nested = {
+            name.removeprefix(_MODULE): params.pop(name)
+            for name in list(params)
+            if name.startswith(_MODULE)
+        }
+        super().set_params(**params)
+        if nested:
+            self.module_params = {**(self.module_params or {}), **nested}
+        return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = self.module is not None
         return tags
 
-    def _check_features(self, X: Matrix, *, reset: bool) -> Matrix:
-        X = check_features(self, X, reset=reset, allow_nd=self.module is not None)
-        if not reset and X.shape[1:] != self._net["row_shape"]:
-            raise ValueError(
-                f"The rows of X have shape {X.shape[1:]}, but the net was fitted on rows "
-                f"of shape {self._net['row_shape']}."
-            )
-        return X
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_net_parameters(self)
+
+    def _head(self, totals: Array) -> tuple[SoftmaxOutputs | CumulativeOutputs, Array | None]:
+        """Return what the net's outputs mean, and the cutpoints to start from."""
+        raise NotImplementedError
+
+    def _record(
+        self, network: Network, encoding: Encoding, target: Target, payoff: Any
+    ) -> NetModel:
+        """Return the fitted model of a trained network."""
+        raise NotImplementedError
+
+    def _read_features(self, X: Any, *, resume: bool) -> tuple[Encoding, Matrix]:
+        if resume:
+            return self._model.encoding, self._encode(X)
+        return self._fit_encoding(X, allow_nd=self.module is not None)
 
     def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
         """Train the net. If this fails or is interrupted, the estimator is unchanged.
@@ -73,16 +151,18 @@ class NeuralClassifier(NetParameters):
         """
         with atomic(self):
             self._check_parameters()
-            resume = self.warm_start and hasattr(self, "_net")
-            X = self._check_features(X, reset=not resume)
+            resume = self.warm_start and hasattr(self, "_model")
+            encoding, X = self._read_features(X, resume=resume)
             levels, ranks, weights, totals = self._read_target(X, y, sample_weight)
             target = self._weigh(levels, totals)
-            if resume and not self._has_target(target):
+            if resume and not target.same_levels(self._model.target):
                 raise ValueError(
                     "warm_start=True needs the classes of the last fit. Set it to False, "
                     "or use partial_fit."
                 )
-            self._train(target, target.encode(X, ranks, weights), resume=resume, online=False)
+            self._train(
+                encoding, target, target.encode(X, ranks, weights), resume=resume, online=False
+            )
         return self
 
     def partial_fit(
@@ -116,9 +196,9 @@ class NeuralClassifier(NetParameters):
                     "class_weight='balanced' needs all rows, so partial_fit cannot use it. "
                     "Pass a dict, for instance from sklearn.utils.compute_class_weight."
                 )
-            resume = hasattr(self, "_net")
-            X = self._check_features(X, reset=not resume)
-            levels = self._levels if resume else None
+            resume = hasattr(self, "_model")
+            encoding, X = self._read_features(X, resume=resume)
+            levels = self._model.target.levels if resume else None
             if classes is not None:
                 named, declared = (
                     distinct(read_labels(classes, "classes")[0]),
@@ -133,18 +213,23 @@ class NeuralClassifier(NetParameters):
             if resume:
                 positions(
                     levels[target.totals > 0],
-                    levels[self._modelled],
+                    levels[self._model.target.modelled],
                     "the fitted classes",
                 )
                 target = target._replace(
-                    modelled=self._modelled, totals=target.totals[self._modelled]
+                    modelled=self._model.target.modelled,
+                    totals=target.totals[self._model.target.modelled],
                 )
             # One batch says little about how rare a class is.
             target = target._replace(totals=target.totals + target.totals.mean())
-            self._train(target, target.encode(X, ranks, weights), resume=resume, online=True)
+            self._train(
+                encoding, target, target.encode(X, ranks, weights), resume=resume, online=True
+            )
         return self
 
-    def _train(self, target: Target, data: Any, *, resume: bool, online: bool) -> None:
+    def _train(
+        self, encoding: Encoding, target: Target, data: Any, *, resume: bool, online: bool
+    ) -> None:
         from .._neural import training
         from .._neural.ensemble import find_device
         from .._neural.losses import Criterion
@@ -154,24 +239,26 @@ class NeuralClassifier(NetParameters):
             raise ValueError(
                 f"device={self.device!r} is not available on this machine. Use device='cpu'."
             )
-        self._store_target(target)
         head, cutpoints = self._head(target.totals)
+        gambles = isinstance(head, SoftmaxOutputs) or head.gambles
+        payoff = resolve_payoff(self.payoff, len(target.totals)) if gambles else None
+        recipe = training.Recipe(
+            tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
+            self.embedding_size,
+            self.n_members,
+            self.scale_inputs,
+        )
         X, y, weights = data
         if resume:
-            state, history = self._net, self.history_
-            self._check_same_net(head)
+            network, history = self._model.network, self.history_
+            _check_same_net(network, recipe._asdict() | head._asdict())
         else:
-            seed = int(check_seed(self.random_state).randint(2**31 - 1))
-            recipe = training.Recipe(
-                **self._recipe(), module=self.module, module_params=self.module_params
+            seed, history = int(check_seed(self.random_state).randint(2**31 - 1)), []
+            network = training.create(
+                recipe, self.module, self.module_params, head, cutpoints, X, weights, seed
             )
-            state, history = (
-                training.create(recipe, head, cutpoints, X, weights, seed),
-                [],
-            )
-            self._made_with = self._recipe()
 
-        batch_size, epochs, dropout = self._sized(len(y), online)
+        batch_size, epochs, dropout = sized(self, len(y), online)
         schedule = training.Schedule(
             self.optimizer,
             self.lr,
@@ -187,43 +274,25 @@ class NeuralClassifier(NetParameters):
         warmup = (
             self.warmup_epochs if online else min(self.warmup_epochs, len(history) + epochs - 1)
         )
-        criterion = Criterion(self.payoff_, self.likelihood_weight, self.hard_mining, warmup)
+        criterion = Criterion(payoff, self.likelihood_weight, self.hard_mining, warmup)
         with progress(0 if online else self.verbose, "epoch", epochs) as report:
-            state, self.history_ = training.train(
-                state, history, data, criterion, schedule, device, report
+            network, self.history_ = training.train(
+                network, history, data, criterion, schedule, device, report
             )
-        self._store_net(state)
+        self._keep(self._record(network, encoding, target, payoff))
         _warn_if_cut_short(self.history_[len(history) :], epochs)
 
-    def _recipe(self) -> dict[str, Any]:
-        return {
-            "hidden_layer_sizes": tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
-            "embedding_size": self.embedding_size,
-            "n_members": self.n_members,
-            "scale_inputs": self.scale_inputs,
-        }
+    def _evaluate(self, matrix: Matrix, rule: Rule, names: tuple[str, ...]) -> list[Array]:
+        model = self._model
+        if isinstance(model.network.body, MLPBody) and str(self.device) == "cpu":
+            # numpy takes its cosines on one thread, so the blocks share out the cores.
+            large = matrix.shape[0] * model.row_size > 4 * BLOCK_SIZE
+            with block_threads() if large else nullcontext():
+                return super()._evaluate(matrix, rule, names)
+        from .._neural.prediction import forward_pass
 
-    def _check_same_net(self, head: dict[str, Any]) -> None:
-        before, now = (
-            {**self._made_with, **self._net["head"]},
-            {**self._recipe(), **head},
-        )
-        shown = {"gambles": "payoff", "ties": "cutpoints", "offset": "cutpoints"}
-        changed = {
-            shown.get(name, name) for name in now if not np.array_equal(before[name], now[name])
-        }
-        if changed:
-            raise ValueError(
-                f"{sorted(changed)} changed since the net was built, so its training cannot "
-                "continue. Call fit with warm_start=False."
-            )
-
-    def _reader(self) -> tuple[Callable[[Matrix], Reading], int]:
-        from .._neural.prediction import runner
-
-        run, width = runner(self._net, self.device)
-        interpret = self._interpreter()
-        return lambda X: interpret(run(X)), width
+        run = forward_pass(model.network, self.device)
+        return evaluate(model, lambda block: model.from_outputs(run(block)), matrix, rule, names)
 
     @property
     def module_(self) -> Any:
@@ -231,7 +300,18 @@ class NeuralClassifier(NetParameters):
         check_is_fitted(self)
         from .._neural.prediction import load
 
-        return load(self._net, self.device)
+        return load(self._model.network, self.device)
+
+
+def _check_same_net(network: Network, now: dict[str, Any]) -> None:
+    before = network.recipe | network.head._asdict()
+    shown = {"gambles": "payoff", "ties": "cutpoints", "offset": "cutpoints"}
+    changed = {shown.get(name, name) for name in now if not np.array_equal(before[name], now[name])}
+    if changed:
+        raise ValueError(
+            f"{sorted(changed)} changed since the net was built, so its training cannot "
+            "continue. Call fit with warm_start=False."
+        )
 
 
 def _warn_if_cut_short(history: list[dict[str, Any]], epochs: int) -> None:

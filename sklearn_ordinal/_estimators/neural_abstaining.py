@@ -1,16 +1,17 @@
 """The net for unordered labels that learns to abstain."""
 
-from collections.abc import Callable
 from typing import Any
 
-from .._models.kelly import softmax_bets
+from .._data.encoding import Encoding
+from .._data.target import Target
+from .._models.net import GamblerNetModel
+from .._models.network import Network, SoftmaxOutputs
 from .._utils.types import Array
-from .abstaining import GamblingClassifier
-from .base import Reading
+from .abstaining import GamblingMixin
 from .neural import NeuralClassifier
 
 
-class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
+class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     """An ensemble of nets that learns when to abstain, by the Deep Gamblers loss.
 
     A softmax over ``n_classes + 1`` outputs gives bets ``b`` and a reservation ``r``.
@@ -165,8 +166,16 @@ class AbstainingClassifier(GamblingClassifier, NeuralClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _head(self, totals: Array) -> tuple[dict[str, Any], Array | None]:
-        return {"n_classes": len(totals)}, None
+    def _head(self, totals: Array) -> tuple[SoftmaxOutputs, None]:
+        return SoftmaxOutputs(len(totals)), None
 
-    def _interpreter(self) -> Callable[[Array], Reading]:
-        return lambda outputs: Reading(bets=softmax_bets(outputs.mean(axis=0), self.payoff_))
+    def _record(
+        self, network: Network, encoding: Encoding, target: Target, payoff: Any
+    ) -> GamblerNetModel:
+        return GamblerNetModel(
+            encoding=encoding,
+            target=target,
+            network=network,
+            payoff=payoff,
+            likelihood_weight=float(self.likelihood_weight),
+        )

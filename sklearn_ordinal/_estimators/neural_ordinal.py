@@ -1,22 +1,22 @@
 """The cumulative-link net."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
+from .._data.encoding import Encoding
 from .._data.target import Target
 from .._loss.cutpoints import Structure, prior_shares
 from .._loss.links import LINKS
-from .._models.cumulative import Cumulative, model_cutpoints, pool, spread_cutpoints
-from .._models.kelly import GAMBLER_CONFIDENCES, Bets, resolve_payoff
+from .._models.cumulative import spread_cutpoints
+from .._models.net import OrdinalNetModel
+from .._models.network import CumulativeOutputs, Network
 from .._utils.checks import check_number, check_option
 from .._utils.types import Array, Matrix
-from .abstaining import bet_table
-from .base import Reading
+from .base import Recorded
 from .neural import NeuralClassifier
-from .ordinal import OrdinalClassifier
+from .ordinal import OrdinalMixin
 
 
 def _gambles(estimator: Any) -> bool:
@@ -25,7 +25,7 @@ def _gambles(estimator: Any) -> bool:
     return True
 
 
-class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
+class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
     """An ensemble of nets with a cumulative link, for ordered labels.
 
     The model is ``P(y <= order_[k] | x) = F((cutpoints_[k] - latent(x)) / scale(x))``,
@@ -143,6 +143,8 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
     array([3, 1, 2])
     """
 
+    payoff_ = Recorded("payoff")
+
     def __init__(
         self,
         *,
@@ -216,67 +218,36 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _confidences(self) -> tuple[str, ...]:
-        gambles = getattr(self, "payoff_", self.payoff) is not None
-        return super()._confidences() + (GAMBLER_CONFIDENCES if gambles else ())
-
     def _check_parameters(self) -> None:
-        # Known before the levels are, and it decides which confidences are allowed.
-        self.payoff_ = self.payoff
         super()._check_parameters()
+        check_option("link", self.link, LINKS)
         check_option("learn_scale", self.learn_scale, (False, True))
         check_number("cutpoint_init", self.cutpoint_init, 0, closed="neither", word="prior")
 
-    def _store_target(self, target: Target) -> None:
-        super()._store_target(target)
-        if self.payoff is not None:
-            self.payoff_ = resolve_payoff(self.payoff, len(target.totals))
-
-    def _head(self, totals: Array) -> tuple[dict[str, Any], Array | None]:
+    def _head(self, totals: Array) -> tuple[CumulativeOutputs, Array]:
         structure = Structure(self.cutpoints, len(totals))
         start = LINKS[self.link].quantile(prior_shares(totals))
         if not isinstance(self.cutpoint_init, str):
             steps = np.linspace(0, self.cutpoint_init, len(start))
             start = steps - steps.mean()
-        head = {
-            "link": self.link,
-            "ties": structure.ties,
-            "offset": structure.offset,
-            "learn_scale": bool(self.learn_scale),
-            "gambles": self.payoff is not None,
-        }
+        head = CumulativeOutputs(
+            self.link,
+            structure.ties,
+            structure.offset,
+            bool(self.learn_scale),
+            self.payoff is not None,
+        )
         return head, structure.cutpoints(structure.nearest(start))
 
-    def _store_net(self, state: dict[str, Any]) -> None:
-        from .._neural.prediction import cutpoints
+    def _record(
+        self, network: Network, encoding: Encoding, target: Target, payoff: Any
+    ) -> OrdinalNetModel:
+        from .._neural.ensemble import stored_cutpoints
 
-        super()._store_net(state)
-        self.cutpoints_ = spread_cutpoints(cutpoints(state), self._modelled, -np.inf, np.inf)
-
-    def _interpreter(self) -> Callable[[Array], Reading]:
-        from .._neural.host_head import MAX_LOG_SCALE
-
-        link, ranks = LINKS[self._link], np.flatnonzero(self._modelled)
-        cutpoints = self.cutpoints_[model_cutpoints(self._modelled)]
-
-        def interpret(outputs: Array) -> Reading:
-            if self._net["head"]["learn_scale"]:
-                scales = np.exp(np.clip(outputs[..., 1], -MAX_LOG_SCALE, MAX_LOG_SCALE))
-                latent, scale = pool(link, outputs[..., 0], scales)
-            else:
-                latent, scale = outputs[..., 0].mean(axis=0), np.ones(outputs.shape[1])
-            cumulative = Cumulative(link, cutpoints, ranks, latent, scale)
-            if self.payoff_ is None:
-                return Reading(cumulative)
-            log_odds = outputs[..., -1].mean(axis=0)
-            return Reading(cumulative, Bets(cumulative.log_proba(), log_odds, self.payoff_))
-
-        return interpret
-
-    def _confidence(self, reading: Reading) -> Array:
-        if reading.bets is not None and self.confidence in GAMBLER_CONFIDENCES:
-            return reading.bets.confidence(self.confidence)
-        return super()._confidence(reading)
+        cutpoints = spread_cutpoints(stored_cutpoints(network), target.modelled, -np.inf, np.inf)
+        return OrdinalNetModel(
+            encoding=encoding, target=target, network=network, cutpoints=cutpoints, payoff=payoff
+        )
 
     @available_if(_gambles)
     def predict_bets(self, X: Matrix) -> Array:
@@ -292,4 +263,4 @@ class OrdinalLogitClassifier(OrdinalClassifier, NeuralClassifier):
         ndarray of shape (n_samples, n_classes + 1)
             Columns follow ``classes_``, with the reservation last; rows sum to 1.
         """
-        return bet_table(self, X)
+        return self._predict(X, "bets")[0]

@@ -1,23 +1,24 @@
 """How estimators are stored, and how a failed fit is undone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
-# Raise this, and migrate in __setstate__, when stored state changes its meaning.
-FORMAT = 1
+from . import format_1
+from .plain import from_plain, to_plain
+
+FORMAT = 2
+# Each takes the state of its format to that of the next.
+MIGRATIONS = {1: format_1.migrate}
 
 
 class Stored(BaseEstimator):
-    """An estimator whose pickle carries a format number.
-
-    Its state must be made of builtins, numpy arrays and public classes alone.
-    """
+    """An estimator whose pickle holds its records as plain dicts, and a format number."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_format": FORMAT}
+        return {**self._convert(to_plain, super().__getstate__()), "_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -28,7 +29,23 @@ class Stored(BaseEstimator):
                 f"installed sklearn_ordinal reads formats up to {FORMAT}. Upgrade "
                 "sklearn_ordinal to load it."
             )
-        super().__setstate__(state)
+        for number in range(found, FORMAT):
+            state = MIGRATIONS[number](state)
+        # A new parameter's default keeps the meaning of a model that was stored without it.
+        defaults = {
+            name: default
+            for kind in reversed(type(self).__mro__)
+            for name, default in (getattr(kind.__init__, "__kwdefaults__", None) or {}).items()  # type: ignore[misc]
+        }
+        super().__setstate__(defaults | self._convert(from_plain, state))
+
+    @staticmethod
+    def _convert(function: Callable[[Any], Any], state: dict[str, Any]) -> dict[str, Any]:
+        """Convert what a fit has set, and leave the user's parameters as they are."""
+        return {
+            name: function(value) if "_" in (name[0], name[-1]) else value
+            for name, value in state.items()
+        }
 
 
 @contextmanager

@@ -42,16 +42,6 @@ class Cumulative:
             return self.ranks[np.searchsorted(self.cutpoints, point)]
         return self.ranks[(self.cutpoints < point[:, None]).sum(axis=1)]
 
-    def decide(self, decision: str) -> Array:
-        """Return the predicted rank."""
-        if decision == "median":
-            return self.quantile(0.5)
-        return self.ranks[self.log_proba().argmax(axis=1)]
-
-    def errors(self, decision: str) -> Array:
-        """Return the rank error of the prediction, were each level the truth."""
-        return np.abs(self.ranks - self.decide(decision)[:, None])
-
 
 def spread_cutpoints(values: Array, modelled: Array, low: float, high: float) -> Array:
     """Extend values at the model's cutpoints, on the last axis, to the declared ones.

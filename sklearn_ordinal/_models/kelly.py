@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from .._utils.checks import check_number
 from .._utils.messages import warn
 from .._utils.types import Array
+from .cumulative import Cumulative
 
 GAMBLER_CONFIDENCES = ("reservation", "kelly")
 
@@ -37,11 +38,13 @@ class Bets:
     ----------
     log_shares : log q, the bets renormalised over the classes.
     log_odds : log(r / (1 - r)).
+    payoff, likelihood_weight : those of the loss that the bets were trained on.
     """
 
     log_shares: Array
     log_odds: Array
     payoff: float
+    likelihood_weight: float = 0.0
 
     @property
     def _log_staked(self) -> Array:
@@ -59,7 +62,7 @@ class Bets:
             return np.exp(self._log_staked)
         return self.bets().max(axis=1) + self.reservation() / self.payoff
 
-    def log_proba(self, likelihood_weight: float) -> Array:
+    def log_proba(self) -> Array:
         """Return the class probabilities under which these bets are optimal.
 
         Setting the gradient of the expected loss to zero gives, with w the
@@ -72,8 +75,8 @@ class Bets:
         def implied(log_weight: Array | float) -> Array:
             return -np.logaddexp(-log_return, log_weight - self.log_shares)
 
-        if likelihood_weight > 0:
-            return _normalise(implied(np.log(likelihood_weight)))
+        if self.likelihood_weight > 0:
+            return _normalise(implied(np.log(self.likelihood_weight)))
         # Without the likelihood, a class with a bet has p = b + r / o, and those with
         # next to none share the rest: find the vanishing w at which the sum is 1.
         low = np.full(log_cover.shape, -800.0)
@@ -86,13 +89,25 @@ class Bets:
         return _normalise(implied(high))
 
 
+@dataclass(frozen=True)
+class OrdinalBets(Cumulative):
+    """A cumulative distribution p, on which the bets are ``(1 - r) p``."""
+
+    log_odds: Array
+    payoff: float
+
+    def as_bets(self) -> Bets:
+        return Bets(self.log_proba(), self.log_odds, self.payoff)
+
+
 def _normalise(log_weights: Array) -> Array:
     return log_softmax(log_weights, axis=1)
 
 
-def softmax_bets(scores: Array, payoff: float) -> Bets:
+def softmax_bets(scores: Array, payoff: float, likelihood_weight: float) -> Bets:
     """Read m + 1 softmax scores, the reservation's last."""
     log_shares = _normalise(scores[:, :-1])
     log_total = scores[:, :-1].max(axis=1) - log_shares.max(axis=1)
     limit = np.finfo(float).max
-    return Bets(log_shares, np.clip(scores[:, -1] - log_total, -limit, limit), payoff)
+    log_odds = np.clip(scores[:, -1] - log_total, -limit, limit)
+    return Bets(log_shares, log_odds, payoff, likelihood_weight)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 
 # Scaled values approach this smoothly, and never pass it.
@@ -14,6 +15,7 @@ CLIP = 3.0
 SAMPLE = 20_000
 
 
+@stored_as("scaler")
 class Scaler(NamedTuple):
     """Each column's median, the inverse of its spread, and if it has over two values.
 

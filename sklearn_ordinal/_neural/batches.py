@@ -10,9 +10,9 @@ from scipy import sparse
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from .._models.network import Network
 from .._utils.blocks import BLOCK_SIZE, row_blocks
 from .._utils.types import Array, Matrix
-from .ensemble import State, prepare
 
 
 def split_rows(
@@ -41,14 +41,14 @@ class DeviceRows:
 
     def __init__(
         self,
-        state: State,
+        network: Network,
         X: Matrix,
         y: Array,
         weights: Array | None,
         dtype: torch.dtype,
         device: torch.device,
     ) -> None:
-        self._state, self._dtype, self.device = state, dtype, device
+        self._network, self._dtype, self.device = network, dtype, device
         self.X = X
         if not sparse.issparse(X):
             self.X = torch.empty(X.shape, dtype=dtype, device=device)
@@ -60,7 +60,7 @@ class DeviceRows:
             self.weights = torch.tensor(weights / weights.mean(), dtype=dtype, device=device)
 
     def _tensor(self, X: Matrix) -> Tensor:
-        return torch.from_numpy(prepare(self._state, X)).to(self.device, self._dtype)
+        return torch.from_numpy(self._network.inputs(X)).to(self.device, self._dtype)
 
     def take(self, rows: Array) -> dict[str, Tensor]:
         """Return these rows' X, y and, if there are any, weights."""

@@ -1,22 +1,16 @@
-"""The whole net, and its stored form: a dict of builtins and numpy arrays."""
+"""The whole net as a torch module, to and from its record."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor, nn
 
-from .._models.scaling import Scaler
-from .._utils.types import Array, Matrix
+from .._models.network import CumulativeOutputs, MLPBody, Network, UserBody
+from .._utils.types import Array
 from .bodies import MLP, Copies, Layer
 from .heads import CumulativeHead, Head, SoftmaxHead
-
-# Keys: "n_members"; "row_shape"; "scaler" (the fields of Scaler, or None); "head" (the
-# arguments of a head); "mlp" (those of MLP), or "members" (the user's modules) with
-# "width"; "weights"; "seed"; and "optimizer", if partial_fit is to continue.
-State = dict[str, Any]
 
 _USERS = "body.members."
 
@@ -38,29 +32,28 @@ class Ensemble(nn.Module):
         return self.output(self.body(X.unflatten(0, (self.n_members, -1)))).flatten(0, 1)
 
     def by_member(self, X: Tensor) -> Tensor:
-        """Return every member's tempered outputs for the same rows."""
-        outputs = self.output(self.body(X.expand(self.n_members, *X.shape)))
-        return self.head.temper(outputs, float(self.temperature))
+        """Map (rows, ...) to every member's raw outputs, (members, rows, outputs)."""
+        return self.output(self.body(X.expand(self.n_members, *X.shape)))
 
 
 def build(
-    state: State, dtype: torch.dtype, device: torch.device, *, share: bool = False
+    network: Network, dtype: torch.dtype, device: torch.device, *, share: bool = False
 ) -> Ensemble:
     """Return the stored net. With ``share``, the user's modules are not copied."""
-    arguments = state["head"]
-    head = CumulativeHead(**arguments) if "link" in arguments else SoftmaxHead(**arguments)
-    body = MLP(state["n_members"], **state["mlp"]) if "mlp" in state else Copies([], state["width"])
-    net = Ensemble(state["n_members"], body, head).to(dtype)
-    if "weights" in state:
-        net.load_state_dict({name: torch.tensor(value) for name, value in state["weights"].items()})
-    if isinstance(body, Copies):
+    stored, n_members = network.body, network.n_members
+    kind = CumulativeHead if isinstance(network.head, CumulativeOutputs) else SoftmaxHead
+    body = MLP(n_members, *stored) if isinstance(stored, MLPBody) else Copies([], stored.width)
+    net = Ensemble(n_members, body, kind(**network.head._asdict())).to(dtype)
+    if network.weights:
+        net.load_state_dict({name: torch.tensor(value) for name, value in network.weights.items()})
+    if isinstance(stored, UserBody) and isinstance(body, Copies):
         shared = share and device.type == "cpu"
-        body.members.extend(state["members"] if shared else copy.deepcopy(state["members"]))
+        body.members.extend(stored.members if shared else copy.deepcopy(stored.members))
     return net.to(device).eval()
 
 
-def store(state: State, net: Ensemble) -> State:
-    """Return the state with this net's weights, all on the CPU."""
+def store(network: Network, net: Ensemble) -> Network:
+    """Return the record with this net's weights, all on the CPU."""
     net = net.cpu().eval()
     net.zero_grad()
     weights = {
@@ -68,15 +61,16 @@ def store(state: State, net: Ensemble) -> State:
         for name, value in net.state_dict().items()
         if not name.startswith(_USERS)
     }
-    members = {"members": list(net.body.members)} if isinstance(net.body, Copies) else {}
-    return {**state, "weights": weights, **members}
+    if isinstance(net.body, Copies):
+        network = replace(network, body=UserBody(list(net.body.members), net.body.width))
+    return replace(network, weights=weights)
 
 
-def prepare(state: State, X: Matrix) -> Array:
-    """Return a block of rows as the net takes them."""
-    if state["scaler"] is not None:
-        return Scaler(**state["scaler"])(X)
-    return np.array(X.toarray() if sparse.issparse(X) else X, dtype=float)
+def stored_cutpoints(network: Network) -> Array:
+    """Return an ordinal net's cutpoints between its modelled levels."""
+    head = CumulativeHead(**network.head._asdict())
+    head.load_state_dict({"log_gaps": torch.tensor(network.weights["head.log_gaps"])})
+    return head.cutpoints().detach().numpy()
 
 
 def find_device(device: Any) -> torch.device | None:

@@ -1,47 +1,42 @@
-"""Running a stored net. Nothing is cached, so threads share no state."""
+"""Running a stored net in torch: a user's module, or any net on a GPU."""
 
-import math
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 
+from .._models.network import Network, UserBody
 from .._utils.types import Array, Matrix
 from .custom import module_dtype
-from .ensemble import Ensemble, State, build, find_device, prepare, widest_dtype
-from .heads import CumulativeHead
+from .ensemble import Ensemble, build, find_device, widest_dtype
+
+# Built once for each device, and dropped with the record. Prediction never changes them.
+_built: WeakKeyDictionary[Network, dict[torch.device, Ensemble]] = WeakKeyDictionary()
 
 
-def load(state: State, device: Any, *, share: bool = False) -> Ensemble:
+def load(network: Network, device: Any, *, share: bool = False) -> Ensemble:
     """Return the net on the device, or on the CPU if this machine lacks the device."""
-    found = find_device(device) or torch.device("cpu")
+    found, body = find_device(device) or torch.device("cpu"), network.body
     # In float32, a row's result would vary with the batch that it comes in.
-    dtype = module_dtype(state["members"][0]) if "members" in state else widest_dtype(found)
-    return build(state, dtype, found, share=share)
+    dtype = module_dtype(body.members[0]) if isinstance(body, UserBody) else widest_dtype(found)
+    return build(network, dtype, found, share=share)
 
 
-def cutpoints(state: State) -> Array:
-    """Return an ordinal net's cutpoints."""
-    head = CumulativeHead(**state["head"])
-    head.load_state_dict({"log_gaps": torch.tensor(state["weights"]["head.log_gaps"])})
-    return head.cutpoints().detach().numpy()
+def forward_pass(network: Network, device: Any) -> Callable[[Matrix], Array]:
+    """Return the function from a block to raw outputs of shape (members, rows, outputs)."""
+    found = find_device(device) or torch.device("cpu")
+    if found.type == "cpu" and not isinstance(network.body, UserBody):
+        return network.outputs
+    nets = _built.setdefault(network, {})
+    if found not in nets:
+        nets[found] = load(network, found, share=True)
+    net = nets[found]
 
-
-def runner(state: State, device: Any) -> tuple[Callable[[Matrix], Array], int]:
-    """Return the function from rows to (members, rows, outputs), and its numbers a row."""
-    net = load(state, device, share=True)
-    like = net.output.weight
-
-    def run(X: Matrix) -> Array:
+    def run(block: Matrix) -> Array:
         with torch.no_grad():
-            outputs = net.by_member(torch.from_numpy(prepare(state, X)).to(like))
-        if not outputs.isfinite().all():
-            raise ValueError(
-                "The net's output is NaN or infinite for some rows. Fit with "
-                "scale_inputs=True, or look for an overflow in your module."
-            )
+            outputs = net.by_member(torch.from_numpy(network.inputs(block)).to(net.output.weight))
         return outputs.cpu().numpy().astype(np.float64)
 
-    inputs = math.prod(state["row_shape"])
-    return run, net.n_members * max(inputs, net.body.width, net.head.n_outputs)
+    return run

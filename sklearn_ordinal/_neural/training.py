@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import torch
 from skorch.helper import predefined_split
 from skorch.history import History
 
+from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs, UserBody
 from .._models.scaling import Scaler, fit_scaler
 from .._utils.checks import check_size
 from .._utils.types import Array, Matrix
@@ -18,7 +20,7 @@ from .batches import Batches, DeviceRows, split_rows
 from .bodies import MLP, Layer, Periodic
 from .callbacks import Averaging, Calibration, Stopping, Watch, WeightDecay
 from .custom import instantiate, module_dtype, output_width, seeded_globally
-from .ensemble import State, build, prepare, store, widest_dtype
+from .ensemble import build, store, widest_dtype
 from .heads import CumulativeHead
 from .losses import Criterion
 from .net import Net
@@ -39,8 +41,6 @@ class Recipe(NamedTuple):
     hidden_layer_sizes: tuple[int, ...]
     embedding_size: Any
     n_members: int
-    module: Any
-    module_params: Any
     scale_inputs: bool
 
 
@@ -61,33 +61,32 @@ class Schedule(NamedTuple):
 
 def create(
     recipe: Recipe,
-    head: dict[str, Any],
+    module: Any,
+    module_params: Any,
+    head: SoftmaxOutputs | CumulativeOutputs,
     cutpoints: Array | None,
     X: Matrix,
     weights: Array | None,
     seed: int,
-) -> State:
+) -> Network:
     """Return an untrained net for this table."""
     scaler = fit_scaler(X, weights)
-    state: State = {
-        "n_members": recipe.n_members,
-        "row_shape": X.shape[1:],
-        "scaler": scaler._asdict() if recipe.scale_inputs else None,
-        "head": head,
-        "seed": seed,
-    }
-    if recipe.module is None:
-        state["mlp"] = _mlp_arguments(recipe, scaler)
-    else:
-        row = torch.tensor(prepare(state, X[:1])[0])
+    network = Network(
+        n_members=recipe.n_members,
+        scaler=scaler if recipe.scale_inputs else None,
+        body=_mlp_body(recipe, scaler) if module is None else UserBody([], 0),
+        head=head,
+        weights={},
+        seed=seed,
+        recipe=recipe._asdict(),
+    )
+    if module is not None:
+        row = torch.tensor(network.inputs(X[:1])[0])
         with seeded_globally(seed, _CPU):
-            members = [
-                instantiate(recipe.module, recipe.module_params or {})
-                for _ in range(recipe.n_members)
-            ]
+            members = [instantiate(module, module_params or {}) for _ in range(recipe.n_members)]
             widths = [output_width(member, row) for member in members]
-        state.update(members=members, width=widths[0])
-    net = build(state, torch.float64, _CPU, share=True)
+        network = replace(network, body=UserBody(members, widths[0]))
+    net = build(network, torch.float64, _CPU, share=True)
     rng = np.random.default_rng([seed, 0])
     for part in net.modules():
         if isinstance(part, Layer | Periodic):
@@ -95,50 +94,42 @@ def create(
     if isinstance(net.head, CumulativeHead) and cutpoints is not None:
         with torch.no_grad():
             net.output.bias[..., 0] -= net.head.start_near(cutpoints)
-    return store(state, net)
+    return store(network, net)
 
 
-def _mlp_arguments(recipe: Recipe, scaler: Scaler) -> dict[str, Any]:
+def _mlp_body(recipe: Recipe, scaler: Scaler) -> MLPBody:
     graded, size = np.flatnonzero(scaler.graded), recipe.embedding_size
     if isinstance(size, str):
         size = min(EMBEDDING_SIZE, MAX_EMBEDDED // max(len(graded), 1))
-    sizes = np.array(
-        [len(scaler.graded) + size * len(graded), *recipe.hidden_layer_sizes],
-        dtype=float,
-    )
+    body = MLPBody(len(scaler.graded), recipe.hidden_layer_sizes, graded, int(size))
+    sizes = np.array(body.sizes, dtype=float)
     check_size(
         4 * recipe.n_members * sizes[1:] @ sizes[:-1],
         "Training this net",
         "Lower hidden_layer_sizes or n_members.",
     )
-    return {
-        "n_features": len(scaler.graded),
-        "hidden": recipe.hidden_layer_sizes,
-        "graded": graded,
-        "embedding_size": int(size),
-    }
+    return body
 
 
 def train(
-    state: State,
+    network: Network,
     history: list[dict[str, Any]],
     data: tuple[Matrix, Array, Array | None],
     criterion: Criterion,
     schedule: Schedule,
     device: torch.device,
     report: Callable[[float], object],
-) -> tuple[State, list[dict[str, Any]]]:
-    """Return the state and the history after more training; those given are unchanged."""
+) -> tuple[Network, list[dict[str, Any]]]:
+    """Return the net and the history after more training; those given are unchanged."""
     X, y, weights = data
-    if state["scaler"] is not None and history and not state["scaler"]["factor"].all():
-        scaler = Scaler(**state["scaler"]).completed(fit_scaler(X, weights))
-        state = {**state, "scaler": scaler._asdict()}
+    if network.scaler is not None and history and not network.scaler.factor.all():
+        network = replace(network, scaler=network.scaler.completed(fit_scaler(X, weights)))
     tiny = len(y) <= TINY and not schedule.online
     dtype = widest_dtype(device) if tiny else torch.float32
-    if "members" in state:
-        dtype = module_dtype(state["members"][0])
-    module = build(state, dtype, device)
-    rng = np.random.default_rng([state["seed"], 2, len(history)])
+    if isinstance(network.body, UserBody):
+        dtype = module_dtype(network.body.members[0])
+    module = build(network, dtype, device)
+    rng = np.random.default_rng([network.seed, 2, len(history)])
     seeded: AbstractContextManager[None] = nullcontext()
     if isinstance(module.body, MLP):
         module.body.dropout.start(0.0 if tiny else schedule.dropout, rng)
@@ -148,19 +139,19 @@ def train(
     # Seeded alike each time, so that a warm start holds out the same rows again.
     fraction = 0.0 if tiny else schedule.validation_fraction
     trained, held = split_rows(
-        y, state["n_members"], fraction, np.random.default_rng([state["seed"], 1])
+        y, network.n_members, fraction, np.random.default_rng([network.seed, 1])
     )
-    table = DeviceRows(state, X, y, weights, dtype, device)
+    table = DeviceRows(network, X, y, weights, dtype, device)
     valid = Batches(table, held, 4 * schedule.batch_size) if held.size else None
     with seeded:
         net = _make_net(module, criterion, schedule, valid, device, report)
         net.history = History({**row, "batches": []} for row in history)
-        if schedule.online and state.get("optimizer") is not None:
-            _restore_optimizer(net.optimizer_, state["optimizer"])
+        if schedule.online and network.optimizer is not None:
+            _restore_optimizer(net.optimizer_, network.optimizer)
         net.train_on(Batches(table, trained, schedule.batch_size, rng))
     optimizer = _convert(net.optimizer_.state_dict()["state"]) if schedule.online else None
     history = [_convert({k: v for k, v in row.items() if k != "batches"}) for row in net.history]
-    return {**store(state, module), "optimizer": optimizer}, history
+    return replace(store(network, module), optimizer=optimizer), history
 
 
 def _make_net(

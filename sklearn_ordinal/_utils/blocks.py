@@ -83,23 +83,30 @@ def sum_over(function: Callable[[Any], Sums], items: Sequence[Any]) -> Sums:
     return reduce(add, pool.map(quiet, items) if pool else map(quiet, items))
 
 
-def stack_blocks(function: Callable[[Any], Array], X: Any, width: float) -> Array:
-    """Apply a function to blocks of rows, so that only the result needs memory."""
-    result = None
-    for rows in row_blocks(X.shape[0], width):
+def stack_blocks(function: Callable[[Any], Sequence[Array]], X: Any, width: float) -> list[Array]:
+    """Stack each of the function's results over blocks of rows, so only they need memory."""
+
+    def evaluate(rows: slice) -> Sequence[Array]:
         with np.errstate(all="ignore"):
-            block = function(X[rows])
-        if result is None:
-            shape = (X.shape[0], *block.shape[1:])
-            check_size(
-                np.prod(shape, dtype=float),
-                f"A result of shape {shape}",
-                "Predict fewer rows at a time.",
-            )
-            result = np.empty(shape, dtype=block.dtype)
-        result[rows] = block
-    assert result is not None
-    return result
+            return function(X[rows])
+
+    def fill(rows: slice, parts: Sequence[Array] | None = None) -> None:
+        for result, part in zip(results, parts or evaluate(rows), strict=True):
+            result[rows] = part
+
+    first, *others = row_blocks(X.shape[0], width)
+    parts, results = evaluate(first), []
+    if not others:
+        return list(parts)
+    for part in parts:
+        shape = (X.shape[0], *part.shape[1:])
+        remedy = "Predict fewer rows at a time."
+        check_size(np.prod(shape, dtype=float), f"A result of shape {shape}", remedy)
+        results.append(np.empty(shape, dtype=part.dtype))
+    fill(first, parts)
+    pool = getattr(_local, "pool", None)
+    list(pool.map(fill, others) if pool else map(fill, others))
+    return results
 
 
 def finite_product(X: Any, weights: Array) -> Array:

@@ -9,6 +9,7 @@ from .._data.rows import ArrayRows, Block, dense, find_centre, gram
 from .._linear.fit_cumulative import fit_cumulative
 from .._loss.cutpoints import Structure
 from .._models.effects import Model
+from .._models.linear import LinearOrdinalModel
 from .._optimize.objective import Controls
 from .._utils.blocks import row_blocks
 from .._utils.checks import check_size
@@ -22,7 +23,7 @@ from ._chi_squared import (
     require_maximum_likelihood,
     why_untestable,
 )
-from ._fitted import feature_names, fitted_model, linear_ordinal
+from ._fitted import feature_names, linear_ordinal
 from ._rows import training_rows
 
 
@@ -58,16 +59,16 @@ def brant_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Tabl
     >>> brant_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    estimator = linear_ordinal(model)
-    require_maximum_likelihood(estimator)
+    fitted = linear_ordinal(model)
+    require_maximum_likelihood(fitted)
     rows, _ = training_rows(model, X, y, sample_weight)
-    names, reasons = feature_names(model), why_untestable(estimator)
-    if len(estimator.scale_features_):
+    names, reasons = feature_names(model), why_untestable(fitted)
+    if len(fitted.scale_features):
         reasons = ["the model has scale effects: use nominal_test"] * len(reasons)
-    used = np.flatnonzero(~estimator.aliased_)
+    used = np.flatnonzero(~fitted.aliased)
     if not all(reasons):
         rows = rows._replace(X=rows.X[:, used])
-        estimates, covariance, troubles = _binary_fits(estimator, rows)
+        estimates, covariance, troubles = _binary_fits(fitted, rows)
         for j, trouble in zip(used, troubles, strict=True):
             reasons[j] = reasons[j] or trouble
 
@@ -87,9 +88,9 @@ def brant_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Tabl
     )
 
 
-def _binary_fits(estimator: Any, rows: Block) -> tuple[Array, Array, Array]:
+def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array, Array]:
     """Return the binary estimates, their joint covariance, and each column's trouble."""
-    form, none = fitted_model(estimator), np.arange(0)
+    form, none = fitted.form(), np.arange(0)
     binary = Model(form.link, Structure("flexible", 2), rows.X.shape[1], none, none)
     n_cutpoints, centre = form.structure.n_cutpoints, find_centre(rows.X)
     check_size(4.0 * (n_cutpoints * binary.size) ** 2, "Brant's test", "Merge levels.")
@@ -107,7 +108,7 @@ def _binary_fits(estimator: Any, rows: Block) -> tuple[Array, Array, Array]:
                 wide=False,
                 controls=Controls(1e-6, 200),
             )
-        label = estimator.order_[estimator._modelled][k]
+        label = fitted.target.levels[fitted.target.modelled][k]
         if fit.separated is not None:
             # Only those columns' estimates are infinite, unless nearly all rows are fitted.
             whole = not len(fit.separated) or fit.solution.loss < 0.1 * stats.entropy(totals)

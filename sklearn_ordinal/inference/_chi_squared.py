@@ -1,14 +1,14 @@
 """Tables of chi-squared tests, in which a test that cannot be made gives its reason."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
+from .._models.linear import LinearOrdinalModel
 from .._utils.table import Table
 from .._utils.types import Array
-from ._fitted import is_penalised
 
 OVERALL = "(all tested)"
 
@@ -38,23 +38,23 @@ def overall_test(tests: list[ChiSquared], test: Callable[[Array], ChiSquared]) -
     return test(tested) if len(tested) else ChiSquared(note="no feature can be tested")
 
 
-def require_maximum_likelihood(estimator: Any) -> None:
+def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
     """Raise unless the fit is one that chi-squared tests apply to."""
-    if is_penalised(estimator):
+    if fitted.penalised:
         raise ValueError(
             "This test needs a maximum-likelihood fit, and this one is penalised. Fit "
             "with alpha=0, leaving out any columns that separate the labels."
         )
-    if not estimator.converged_:
+    if not fitted.converged:
         raise ValueError("This test needs a converged fit. Raise max_iter and fit again.")
 
 
-def why_untestable(estimator: Any) -> list[str]:
+def why_untestable(fitted: LinearOrdinalModel) -> list[str]:
     """For each feature, give the reason if its proportional odds cannot be tested."""
-    reasons = np.where(estimator.aliased_, "aliased with other columns", "").astype(object)
-    reasons[estimator.nominal_features_] = "already has nominal effects"
-    if estimator._statistics["structure"] == "fixed":
+    reasons = np.where(fitted.aliased, "aliased with other columns", "").astype(object)
+    reasons[fitted.nominal_features] = "already has nominal effects"
+    if fitted.structure == "fixed":
         reasons[:] = "the cutpoints are fixed"
-    if np.count_nonzero(estimator._modelled) < 3:
+    if np.count_nonzero(fitted.target.modelled) < 3:
         reasons[:] = "two levels have only one cutpoint"
     return list(reasons)

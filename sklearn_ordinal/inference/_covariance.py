@@ -4,28 +4,29 @@ from typing import Any
 
 import numpy as np
 
+from .._models.linear import LinearOrdinalModel
 from .._optimize.hessian import band_inverse, band_inverse_diagonal
 from .._utils.checks import check_size
 from .._utils.types import Array
-from ._fitted import estimated_effects, fitted_model
+from ._fitted import estimated_effects
 
 
-def why_no_covariance(estimator: Any) -> str | None:
+def why_no_covariance(fitted: LinearOrdinalModel) -> str | None:
     """Give the reason if there are no standard errors."""
-    if estimator._statistics["root"] is not None:
+    if fitted.root is not None:
         return None
-    if estimator._statistics["solver"] == "lbfgs":
+    if fitted.solver == "lbfgs":
         return "L-BFGS gives no standard errors. Fit with solver='newton'."
-    if not estimator.converged_:
+    if not fitted.converged:
         return "The fit did not converge, so it has no standard errors. Raise max_iter."
     return "The Hessian is singular, so there are no standard errors. Drop collinear columns."
 
 
-def raw_covariance(estimator: Any) -> Array:
+def raw_covariance(fitted: LinearOrdinalModel) -> Array:
     """Return the covariance of the effects, with zeros for those held at zero."""
-    if reason := why_no_covariance(estimator):
+    if reason := why_no_covariance(fitted):
         raise NoCovarianceError(reason)
-    root, band = estimator._statistics["root"], estimator._statistics["band"]
+    root, band = fitted.root, fitted.band
     check_size(
         3.0 * len(root) ** 2,
         f"The covariance of {len(root):,} estimates",
@@ -41,36 +42,36 @@ class NoCovarianceError(ValueError, AttributeError):
     """Also an AttributeError, so that ``hasattr(model, "covariance_")`` works."""
 
 
-def masked(estimator: Any, matrix: Array) -> Array:
+def masked(fitted: LinearOrdinalModel, matrix: Array) -> Array:
     """Put NaN where a covariance would give an error to what has none."""
-    known = estimated_effects(estimator)
+    known = estimated_effects(fitted)
     return np.where(np.outer(known, known), matrix, np.nan)
 
 
-def covariance(estimator: Any) -> Array:
+def covariance(fitted: LinearOrdinalModel) -> Array:
     """Return the covariance as users see it."""
-    return masked(estimator, raw_covariance(estimator))
+    return masked(fitted, raw_covariance(fitted))
 
 
-def chosen_covariance(estimator: Any, given: Any) -> Array:
+def chosen_covariance(fitted: LinearOrdinalModel, given: Any) -> Array:
     """Return the user's covariance or the model's own, ready for the delta method."""
     if given is None:
-        return raw_covariance(estimator)
-    size = fitted_model(estimator, free_cutpoints=True).size
+        return raw_covariance(fitted)
+    size = fitted.form(free_cutpoints=True).size
     if np.shape(given) != (size, size):
         raise ValueError(
             f"covariance must have the shape of covariance_, {(size, size)}; got {np.shape(given)}."
         )
-    known = estimated_effects(estimator)
+    known = estimated_effects(fitted)
     return np.where(np.outer(known, known), given, 0.0)
 
 
-def standard_errors(estimator: Any, given: Any) -> Array:
+def standard_errors(fitted: LinearOrdinalModel, given: Any) -> Array:
     """Return each effect's standard error, without building the model's covariance."""
-    known = estimated_effects(estimator)
-    root, band = estimator._statistics["root"], estimator._statistics["band"]
+    known = estimated_effects(fitted)
+    root, band = fitted.root, fitted.band
     if given is not None:
-        variances = np.diag(chosen_covariance(estimator, given))
+        variances = np.diag(chosen_covariance(fitted, given))
     elif root is None:
         variances = np.full(len(known), np.nan)
     else:

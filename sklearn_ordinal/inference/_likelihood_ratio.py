@@ -7,6 +7,7 @@ import numpy as np
 from .._data.rows import ArrayRows
 from .._linear.fit_cumulative import fit_cumulative
 from .._models.effects import Model
+from .._models.linear import LinearOrdinalModel
 from .._optimize.objective import Controls
 from .._utils.table import Table
 from .._utils.types import Array
@@ -18,7 +19,7 @@ from ._chi_squared import (
     require_maximum_likelihood,
     why_untestable,
 )
-from ._fitted import feature_names, fitted_effects, fitted_model, linear_ordinal
+from ._fitted import feature_names, linear_ordinal
 from ._rows import training_rows
 from ._summary import n_parameters
 
@@ -52,27 +53,24 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     small, large = linear_ordinal(smaller), linear_ordinal(larger)
     require_maximum_likelihood(small)
     require_maximum_likelihood(large)
-    totals = small._statistics["totals"], large._statistics["totals"]
+    totals = small.target.totals, large.target.totals
     df = n_parameters(large) - n_parameters(small)
-    statistic = 2 * (large.log_likelihood_ - small.log_likelihood_)
+    statistic = 2 * (large.log_likelihood - small.log_likelihood)
     structures = ["fixed", "equidistant", "symmetric", "flexible"]
-    freedom = [structures.index(each._statistics["structure"]) for each in (small, large)]
+    freedom = [structures.index(each.structure) for each in (small, large)]
     if not (
-        np.array_equal(small.order_, large.order_)
+        np.array_equal(small.target.levels, large.target.levels)
         and totals[0].shape == totals[1].shape
         and np.allclose(*totals)
     ):
         problem = "they were fitted on different labels or weights"
-    elif small._link != large._link:
-        problem = f"their links differ, {small._link!r} and {large._link!r}"
+    elif small.link != large.link:
+        problem = f"their links differ, {small.link!r} and {large.link!r}"
     elif df <= 0:
         problem = f"they have {n_parameters(small)} and {n_parameters(large)} parameters"
-    elif (
-        freedom[0] > freedom[1]
-        and fitted_model(small).structure.size > fitted_model(large).structure.size
-    ):
+    elif freedom[0] > freedom[1] and small.form().structure.size > large.form().structure.size:
         problem = "the first has the freer cutpoints"
-    elif statistic < -1e-8 * abs(small.log_likelihood_):
+    elif statistic < -1e-8 * abs(small.log_likelihood):
         problem = "the first fits better"
     else:
         test = ChiSquared(max(statistic, 0), df)
@@ -115,15 +113,13 @@ def nominal_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Ta
     >>> nominal_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    estimator = linear_ordinal(model)
-    require_maximum_likelihood(estimator)
+    fitted = linear_ordinal(model)
+    require_maximum_likelihood(fitted)
     rows = ArrayRows(*training_rows(model, X, y, sample_weight)[0])
-    form, reasons = fitted_model(estimator), why_untestable(estimator)
+    form, reasons = fitted.form(), why_untestable(fitted)
 
     def test(columns: Array) -> ChiSquared:
-        return _test_nominal(
-            estimator, rows, form._replace(nominal=np.union1d(form.nominal, columns))
-        )
+        return _test_nominal(fitted, rows, form._replace(nominal=np.union1d(form.nominal, columns)))
 
     tests = [
         ChiSquared(note=reason) if reason else test(np.array([j]))
@@ -138,18 +134,18 @@ def nominal_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Ta
     )
 
 
-def _test_nominal(estimator: Any, rows: ArrayRows, larger: Model) -> ChiSquared:
+def _test_nominal(fitted: LinearOrdinalModel, rows: ArrayRows, larger: Model) -> ChiSquared:
     # The fitted model, written in the larger one's terms, is the start.
-    effects = fitted_effects(estimator)
+    effects = fitted.effects()
     by_cutpoint = np.tile(effects.coef, (len(effects.cutpoints), 1))
-    by_cutpoint[:, estimator.nominal_features_] = effects.nominal
+    by_cutpoint[:, fitted.nominal_features] = effects.nominal
     coef = effects.coef.copy()
     coef[larger.nominal] = 0
     with np.errstate(all="ignore"):
         fit = fit_cumulative(
             rows,
             larger,
-            estimator._statistics["totals"],
+            fitted.target.totals,
             alpha=0,
             l1_ratio=0,
             wide=False,
@@ -160,5 +156,5 @@ def _test_nominal(estimator: Any, rows: ArrayRows, larger: Model) -> ChiSquared:
         return ChiSquared(note="no finite estimate: some level is missing or separated along it")
     if fit.solution.status != "converged":
         return ChiSquared(note="the larger model did not converge")
-    statistic = 2 * (-fit.solution.loss * rows.total - estimator.log_likelihood_)
-    return ChiSquared(max(statistic, 0), fit.estimated.sum() - n_parameters(estimator))
+    statistic = 2 * (-fit.solution.loss * rows.total - fitted.log_likelihood)
+    return ChiSquared(max(statistic, 0), fit.estimated.sum() - n_parameters(fitted))

@@ -16,7 +16,7 @@ from .._utils.checks import check_option
 from .._utils.table import Table
 from .._utils.types import Array
 from ._covariance import chosen_covariance
-from ._fitted import feature_names, fitted_effects, fitted_model, linear_ordinal
+from ._fitted import feature_names, linear_ordinal
 from ._rows import read_features
 from ._summary import critical_value, wald_columns
 
@@ -67,13 +67,13 @@ def probability_bands(
     >>> bool((lower < model.predict_proba(X)).all())
     True
     """
-    estimator = linear_ordinal(model)
+    fitted = linear_ordinal(model)
     check_option("cumulative", cumulative, (False, True))
     form, effects = (
-        fitted_model(estimator, free_cutpoints=True),
-        fitted_effects(estimator),
+        fitted.form(free_cutpoints=True),
+        fitted.effects(),
     )
-    matrix = chosen_covariance(estimator, covariance)
+    matrix = chosen_covariance(fitted, covariance)
     sides = critical_value(level) * np.array([[-1.0], [1.0]])
     n_levels = len(effects.cutpoints) + 1
 
@@ -104,11 +104,11 @@ def probability_bands(
         crossed: Any = (np.diff(form.row_cutpoints(effects, X)) <= 0).any(axis=1)
         return np.where(crossed[:, None, None] | np.isnan(bands), [[0.0], [1.0]], bands)
 
-    bands = stack_blocks(block, read_features(model, X), 4 * form.size * n_levels)
+    (bands,) = stack_blocks(lambda X: [block(X)], read_features(model, X), 4 * form.size * n_levels)
     if cumulative:
-        bands = spread_cutpoints(bands, estimator._modelled, 0, 1)
+        bands = spread_cutpoints(bands, fitted.target.modelled, 0, 1)
         return bands[:, 0], bands[:, 1]
-    place = estimator._by_class()
+    place = fitted.target.by_class
     return place(bands[:, 0], 0.0), place(bands[:, 1], 0.0)
 
 
@@ -155,14 +155,15 @@ def marginal_effects(
     >>> marginal_effects(model, X)["estimate"].round(2)[[0, 2]]
     array([-0.15,  0.15])
     """
-    estimator = linear_ordinal(model)
+    fitted = linear_ordinal(model)
     form, effects = (
-        fitted_model(estimator, free_cutpoints=True),
-        fitted_effects(estimator),
+        fitted.form(free_cutpoints=True),
+        fitted.effects(),
     )
-    matrix = chosen_covariance(estimator, covariance)
+    matrix = chosen_covariance(fitted, covariance)
     if len(form.nominal):
-        estimator.predict_latent(reach(model, X)[1])  # warns if the curves cross
+        final, arrived = reach(model, X)
+        final.predict_latent(arrived)  # warns if the curves cross
     X = read_features(model, X)
     weights = row_weights(sample_weight, X.shape[0])
 
@@ -178,13 +179,13 @@ def marginal_effects(
             derivatives[k + 1] += sums[1]
     estimates = np.diff(slopes, axis=0).T
     errors = _errors(np.diff(derivatives, axis=0), matrix).T
-    estimates[estimator.aliased_] = errors[estimator.aliased_] = np.nan
+    estimates[fitted.aliased] = errors[fitted.aliased] = np.nan
 
-    labels = estimator.order_[estimator._modelled]
+    labels = fitted.target.levels[fitted.target.modelled]
     columns = {
         "label": np.tile(labels, form.n_features),
         **wald_columns(estimates.ravel(), errors.ravel(), level),
-        "note": np.repeat(np.where(estimator.aliased_, "aliased", ""), len(labels)),
+        "note": np.repeat(np.where(fitted.aliased, "aliased", ""), len(labels)),
     }
     index = np.repeat(feature_names(model), len(labels)).tolist()
     return Table(

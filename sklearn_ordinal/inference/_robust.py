@@ -12,7 +12,7 @@ from .._linear.general import row_terms
 from .._utils.blocks import row_blocks
 from .._utils.types import Array
 from ._covariance import masked, raw_covariance
-from ._fitted import fitted_effects, fitted_model, linear_ordinal
+from ._fitted import linear_ordinal
 from ._rows import training_rows
 
 
@@ -52,11 +52,11 @@ def robust_covariance(
     >>> model.summary(covariance=robust)["std_error"].shape
     (3,)
     """
-    estimator = linear_ordinal(model)
-    bread = raw_covariance(estimator)
+    fitted = linear_ordinal(model)
+    bread = raw_covariance(fitted)
     form, effects = (
-        fitted_model(estimator, free_cutpoints=True),
-        fitted_effects(estimator),
+        fitted.form(free_cutpoints=True),
+        fitted.effects(),
     )
     rows, kept = training_rows(model, X, y, sample_weight)
     weights = rows.weigh(np.ones(len(kept)))
@@ -73,7 +73,7 @@ def robust_covariance(
         total += gram(influence, weights[part]) if members is None else members[:, part] @ influence
     if members is not None:
         total = total.T @ total * len(total) / (len(total) - 1)
-    return masked(estimator, total)
+    return masked(fitted, total)
 
 
 def _members(groups: Any, y: Any, kept: Array, weights: Array) -> Any:

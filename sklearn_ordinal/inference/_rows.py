@@ -4,21 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from .._data.features import check_features
 from .._data.labels import positions, read_labels
 from .._data.rows import ArrayRows, Block
-from .._data.target import Target
 from .._data.weights import check_weights
 from .._linear.general import GeneralLikelihood
+from .._models.linear import LinearOrdinalModel
 from .._selective.reach import reach
 from .._utils.types import Array
-from ._fitted import fitted_effects, fitted_model, linear_ordinal
+from ._fitted import linear_ordinal
 
 
 def read_features(model: Any, X: Any) -> Any:
     """Return X as the final estimator computes with it."""
-    estimator, X = reach(model, X)
-    return check_features(estimator, X, reset=False)
+    encoding = linear_ordinal(model).encoding
+    return encoding.design(encoding.transform(reach(model, X)[1]))
 
 
 def training_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Array]:
@@ -27,25 +26,19 @@ def training_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block
     Models store no data, so users pass it again; other rows would give wrong errors
     without any sign, so they must reproduce the log-likelihood.
     """
-    estimator = linear_ordinal(model)
-    statistics = estimator._statistics
+    fitted = linear_ordinal(model)
     X, labels = read_features(model, X), read_labels(y)[0]
-    ranks = positions(labels, estimator.order_, "order_")
+    ranks = positions(labels, fitted.target.levels, "order_")
     weights = check_weights(sample_weight, X.shape[0])
-    target = Target(
-        estimator.order_,
-        estimator._modelled,
-        statistics["totals"],
-        statistics["class_factors"],
-    )
+    target = fitted.target
     kept, codes, weights = target.encode(np.arange(X.shape[0]), ranks, weights)
     rows = Block(X if len(kept) == X.shape[0] else X[kept], codes, weights)
     found = np.nan
     if len(labels) == X.shape[0] and np.allclose(
         np.bincount(codes, weights, len(target.totals)), target.totals
     ):
-        found = _log_likelihood(estimator, rows)
-    if not np.isclose(found, estimator.log_likelihood_, rtol=1e-6):
+        found = _log_likelihood(fitted, rows)
+    if not np.isclose(found, fitted.log_likelihood, rtol=1e-6):
         raise ValueError(
             "These are not the rows that the model was fitted on: they do not give its "
             "log-likelihood. Pass the X, y and sample_weight that fit received."
@@ -53,8 +46,8 @@ def training_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block
     return rows, kept
 
 
-def _log_likelihood(estimator: Any, rows: Block) -> float:
-    model = fitted_model(estimator, free_cutpoints=True)
+def _log_likelihood(fitted: LinearOrdinalModel, rows: Block) -> float:
+    model = fitted.form(free_cutpoints=True)
     table = ArrayRows(*rows, centre=np.zeros(model.n_features))
     likelihood = GeneralLikelihood(table, model, np.zeros(len(model.scale)), 0.0)
-    return -likelihood.gradient(fitted_effects(estimator).flat())[0] * table.total
+    return -likelihood.gradient(fitted.effects().flat())[0] * table.total

@@ -9,6 +9,7 @@ from scipy import stats
 from .._data.rows import ArrayRows
 from .._linear.fit_cumulative import fit_cumulative
 from .._linear.separation import RESCUE_ALPHA
+from .._models.linear import LinearOrdinalModel
 from .._optimize.objective import Controls
 from .._utils.checks import check_number
 from .._utils.table import Table
@@ -17,9 +18,6 @@ from ._covariance import standard_errors, why_no_covariance
 from ._fitted import (
     estimated_effects,
     feature_names,
-    fitted_effects,
-    fitted_model,
-    is_penalised,
     linear_ordinal,
 )
 
@@ -120,69 +118,69 @@ def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summa
     >>> summary(model.fit(X, y)).index
     ['0|1', '1|2', 'dose']
     """
-    estimator = linear_ordinal(model)
-    names, kinds = _terms(estimator, feature_names(model))
-    estimates = fitted_effects(estimator).flat()
+    fitted = linear_ordinal(model)
+    names, kinds = _terms(fitted, feature_names(model))
+    estimates = fitted.effects().flat()
     columns = {
         "kind": kinds,
-        **wald_columns(estimates, standard_errors(estimator, covariance), level),
+        **wald_columns(estimates, standard_errors(fitted, covariance), level),
     }
-    if estimator._link == "logit":
+    if fitted.link == "logit":
         # With scale effects, the odds ratio of a coefficient differs by row.
-        constant = np.isin(kinds, ["coefficient", "nominal"]) & (not len(estimator.scale_coef_))
+        constant = np.isin(kinds, ["coefficient", "nominal"]) & (not len(fitted.scale_coef))
         with np.errstate(over="ignore"):
             ratios = np.exp(estimates)
-        columns["odds_ratio"] = np.where(constant & estimated_effects(estimator), ratios, np.nan)
-    columns["note"] = _row_notes(estimator)
+        columns["odds_ratio"] = np.where(constant & estimated_effects(fitted), ratios, np.nan)
+    columns["note"] = _row_notes(fitted)
 
-    structure = estimator._statistics["structure"]
-    title = f"Cumulative-link model: {estimator._link} link, {structure} cutpoints"
+    structure = fitted.structure
+    title = f"Cumulative-link model: {fitted.link} link, {structure} cutpoints"
     result = Summary(title, names, columns)
-    result.level, result.converged = level, estimator.converged_
-    result.n_samples = float(estimator._statistics["totals"].sum())
-    result.n_parameters = n_parameters(estimator)
-    result.log_likelihood = estimator.log_likelihood_
+    result.level, result.converged = level, fitted.converged
+    result.n_samples = float(fitted.target.totals.sum())
+    result.n_parameters = n_parameters(fitted)
+    result.log_likelihood = fitted.log_likelihood
     result.aic = 2 * result.n_parameters - 2 * result.log_likelihood
     result.bic = np.log(result.n_samples) * result.n_parameters - 2 * result.log_likelihood
-    result.lr_statistic = 2 * (result.log_likelihood - _null_log_likelihood(estimator))
-    result.lr_df = result.n_parameters - fitted_model(estimator).structure.size
-    testable = result.lr_df > 0 and not is_penalised(estimator)
+    result.lr_statistic = 2 * (result.log_likelihood - _null_log_likelihood(fitted))
+    result.lr_df = result.n_parameters - fitted.form().structure.size
+    testable = result.lr_df > 0 and not fitted.penalised
     result.lr_p = float(stats.chi2.sf(result.lr_statistic, result.lr_df)) if testable else np.nan
-    result.notes = _fit_notes(result) + _error_notes(estimator, covariance)
+    result.notes = _fit_notes(result) + _error_notes(fitted, covariance)
     return result
 
 
-def n_parameters(estimator: Any) -> int:
+def n_parameters(fitted: LinearOrdinalModel) -> int:
     """Count the parameters that the fit estimated."""
-    return int(estimator._statistics["estimated"].sum())
+    return int(fitted.estimated.sum())
 
 
-def _terms(estimator: Any, features: list[str]) -> tuple[list[str], Array]:
-    levels = estimator.order_[estimator._modelled].tolist()
+def _terms(fitted: LinearOrdinalModel, features: list[str]) -> tuple[list[str], Array]:
+    levels = fitted.target.levels[fitted.target.modelled].tolist()
     cuts = [f"{low}|{high}" for low, high in pairwise(levels)]
     groups = {
         "cutpoint": cuts,
         "coefficient": features,
-        "nominal": [f"{features[j]} at {cut}" for j in estimator.nominal_features_ for cut in cuts],
-        "scale": [f"scale: {features[j]}" for j in estimator.scale_features_],
+        "nominal": [f"{features[j]} at {cut}" for j in fitted.nominal_features for cut in cuts],
+        "scale": [f"scale: {features[j]}" for j in fitted.scale_features],
     }
     names = [name for group in groups.values() for name in group]
     return names, np.repeat(list(groups), [len(group) for group in groups.values()])
 
 
-def _row_notes(estimator: Any) -> Array:
-    model = fitted_model(estimator, free_cutpoints=True)
-    aliased = estimator.aliased_
-    lasso = estimator._statistics["alpha"] * estimator._statistics["l1_ratio"] > 0
+def _row_notes(fitted: LinearOrdinalModel) -> Array:
+    model = fitted.form(free_cutpoints=True)
+    aliased = fitted.aliased
+    lasso = fitted.alpha * fitted.l1_ratio > 0
     is_aliased = model.for_columns(aliased, aliased[model.nominal], aliased[model.scale])
     notes = np.where(is_aliased | (not lasso), "aliased", "shrunk to 0").astype(object)
-    notes[estimated_effects(estimator)] = ""
+    notes[estimated_effects(fitted)] = ""
     notes[model.structure.size + model.nominal] = "see nominal"
     return notes
 
 
-def _null_log_likelihood(estimator: Any) -> float:
-    totals, model = estimator._statistics["totals"], fitted_model(estimator)
+def _null_log_likelihood(fitted: LinearOrdinalModel) -> float:
+    totals, model = fitted.target.totals, fitted.form()
     if model.structure.flexible:
         return float(totals @ np.log(totals / totals.sum()))
     levels = np.flatnonzero(totals)
@@ -213,31 +211,31 @@ def _fit_notes(result: Summary) -> list[str]:
     ]
 
 
-def _error_notes(estimator: Any, covariance: Any) -> list[str]:
-    statistics, notes = estimator._statistics, []
+def _error_notes(fitted: LinearOrdinalModel, covariance: Any) -> list[str]:
+    notes = []
     if covariance is not None:
         notes.append("Standard errors come from the covariance that was passed.")
-    elif reason := why_no_covariance(estimator):
+    elif reason := why_no_covariance(fitted):
         notes.append(reason)
-    if statistics["separated"]:
+    if fitted.separated:
         notes.append(
             f"The labels are separated, so a ridge penalty of {RESCUE_ALPHA:g} was added: "
             "the separating columns' estimates reflect that choice, not the data."
         )
-    if is_penalised(estimator):
+    if fitted.penalised:
         notes.append(
             "Penalised fit: estimates are biased toward 0. Errors come from the penalised "
             "curvature, as a posterior's would, and ignore any selection by the lasso. "
             "Intervals, p-values, AIC and BIC lack their usual meaning."
         )
-    if statistics["class_factors"] is not None:
+    if fitted.target.factors is not None:
         notes.append(
             "Class weights were counted as frequencies, so the errors describe a "
             "table that was never observed."
         )
-    if statistics["structure"] == "fixed":
+    if fitted.structure == "fixed":
         notes.append(
             f"The cutpoints shown are the fixed ones less the intercept, "
-            f"{estimator.intercept_:.4g}, whose error they share."
+            f"{fitted.intercept:.4g}, whose error they share."
         )
     return notes

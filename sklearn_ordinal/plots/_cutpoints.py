@@ -220,7 +220,7 @@ class CutpointDisplay:
             final.predict_latent(X),
             cutpoints=final.cutpoints_,
             order=final.order_,
-            link=final._link,
+            link=final._model.link,
             scale=final.predict_scale(X),
             **plot_kw,
         )

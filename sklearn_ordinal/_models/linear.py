@@ -1,0 +1,148 @@
+"""The fitted linear models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._loss.cutpoints import Structure
+from .._loss.links import LINKS
+from .._utils.blocks import finite_product
+from .._utils.messages import warn
+from .._utils.records import stored_as
+from .._utils.types import Array, Matrix
+from ..exceptions import CrossingWarning
+from .base import FittedModel
+from .cumulative import Cumulative, model_cutpoints, uncross
+from .effects import Effects, Model
+from .kelly import Bets, softmax_bets
+
+
+@stored_as("linear_ordinal")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearOrdinalModel(FittedModel):
+    """A linear cumulative-link model on K declared levels and p design columns.
+
+    Attributes
+    ----------
+    structure : that of the cutpoints, or "fixed".
+    cutpoints : (K - 1,).
+    intercept : zero unless the cutpoints are fixed.
+    coef, aliased : (p,).
+    nominal_features, scale_features : positions among the design columns.
+    nominal_coef : (K - 1, n_nominal).
+    scale_coef : (n_scale,).
+    estimated : for each parameter of `form`, whether it was free and not shrunk to zero.
+    root, band : the covariance of ``effects().flat()`` is ``root @ root.T``, plus the
+        inverse of the tridiagonal ``band`` among the cutpoints. None if unknown.
+    separated : whether a ridge had to make the estimates finite.
+    """
+
+    link: str
+    structure: str
+    cutpoints: Array
+    intercept: float
+    coef: Array
+    nominal_features: Array
+    nominal_coef: Array
+    scale_features: Array
+    scale_coef: Array
+    aliased: Array
+    estimated: Array
+    root: Array | None
+    band: Array | None
+    log_likelihood: float
+    alpha: float
+    l1_ratio: float
+    separated: bool
+    solver: str
+    n_iter: int
+    converged: bool
+
+    @property
+    def row_size(self) -> int:
+        return super().row_size + (4 * len(self.cutpoints) if len(self.nominal_features) else 0)
+
+    @property
+    def penalised(self) -> bool:
+        """Tell whether the estimates maximise something other than the likelihood."""
+        return bool(self.alpha or self.separated)
+
+    @property
+    def standard_errors(self) -> Array:
+        """Return those of ``coef``, NaN where it was not estimated."""
+        if self.root is None:
+            return np.full(len(self.coef), np.nan)
+        by_coef = self.form(free_cutpoints=True).split(self.root).coef
+        known = self.form().split(self.estimated).coef
+        return np.where(known, np.linalg.norm(by_coef, axis=1), np.nan)
+
+    def form(self, *, free_cutpoints: bool = False) -> Model:
+        """Return the form of the model. With free cutpoints, its parameters are the effects."""
+        name = "flexible" if free_cutpoints else self.structure
+        return Model(
+            LINKS[self.link],
+            Structure(self.cutpoints if name == "fixed" else name, len(self.target.totals)),
+            len(self.coef),
+            self.nominal_features,
+            self.scale_features,
+        )
+
+    def effects(self, *, intercept: bool = True) -> Effects:
+        """Return the effects among the modelled levels, the intercept in the cutpoints."""
+        own = model_cutpoints(self.target.modelled)
+        cutpoints = self.cutpoints[own] - (self.intercept if intercept else 0)
+        return Effects(cutpoints, self.coef, self.nominal_coef[own], self.scale_coef)
+
+    def distribution(self, block: Matrix) -> Cumulative:
+        X, effects = self.encoding.design(block), self.effects(intercept=False)
+        cutpoints, scale = effects.cutpoints, np.ones(X.shape[0])
+        if len(self.nominal_features):
+            cutpoints = _in_order(self.form().row_cutpoints(effects, X))
+        if len(self.scale_features):
+            scale = self.form().row_scale(effects, X)
+        latent = finite_product(X, effects.coef) + self.intercept
+        return Cumulative(LINKS[self.link], cutpoints, self.target.ranks, latent, scale)
+
+
+def _in_order(cutpoints: Array) -> Array:
+    if (np.diff(cutpoints) >= 0).all():
+        return cutpoints
+    warn(
+        "On some rows the nominal effects make the cumulative curves cross. There the "
+        "crossing cutpoints were merged, which gives the levels between them "
+        "probability 0. Use fewer nominal_features or a larger alpha, or check whether "
+        "the rows lie outside the training data.",
+        CrossingWarning,
+    )
+    return uncross(cutpoints)
+
+
+@stored_as("linear_gambler")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearGamblerModel(FittedModel):
+    """Linear scores for K classes and the reservation, on p design columns.
+
+    Attributes
+    ----------
+    coef : (K + 1, p).
+    intercept : (K + 1,); minus infinity for a class that is not modelled.
+    """
+
+    coef: Array
+    intercept: Array
+    payoff: float
+    likelihood_weight: float
+    n_iter: int
+    converged: bool
+
+    def outputs(self) -> tuple[Array, Array]:
+        """Return coefficients and intercepts of the modelled classes and the reservation."""
+        if self.target.modelled.all():
+            return self.coef, self.intercept
+        kept = np.append(self.target.modelled, True)
+        return self.coef[kept], self.intercept[kept]
+
+    def distribution(self, block: Matrix) -> Bets:
+        coef, intercept = self.outputs()
+        scores = finite_product(self.encoding.design(block), coef.T) + intercept
+        return softmax_bets(scores, self.payoff, self.likelihood_weight)

@@ -1,0 +1,89 @@
+"""The fitted nets: from the members' raw outputs to one distribution."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._loss.links import LINKS
+from .._utils.records import stored_as
+from .._utils.types import Array, Matrix
+from .base import Distribution, FittedModel
+from .cumulative import Cumulative, model_cutpoints, pool
+from .kelly import Bets, OrdinalBets, softmax_bets
+from .network import CumulativeOutputs, Network
+
+# The noise's scale stays within exp(-8) to exp(8), so the loss is bounded below.
+MAX_LOG_SCALE = 8.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NetModel(FittedModel):
+    """A model whose distributions come from a `Network`."""
+
+    network: Network
+
+    @property
+    def row_size(self) -> int:
+        widest = max(math.prod(self.encoding.row_shape), *self.network.body.sizes)
+        return self.network.n_members * max(widest, len(self.target.totals))
+
+    def distribution(self, block: Matrix) -> Distribution:
+        return self.from_outputs(self.network.outputs(block))
+
+    def from_outputs(self, outputs: Array) -> Distribution:
+        """Read raw outputs of shape (members, rows, outputs), from numpy or torch."""
+        if not np.isfinite(outputs).all():
+            raise ValueError(
+                "The net's output is NaN or infinite for some rows. Fit with "
+                "scale_inputs=True, or look for an overflow in your module."
+            )
+        return self._pool(outputs, float(self.network.weights["temperature"]))
+
+    def _pool(self, outputs: Array, temperature: float) -> Distribution:
+        raise NotImplementedError
+
+
+@stored_as("gambler_net")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GamblerNetModel(NetModel):
+    """Members whose scores are averaged before the softmax."""
+
+    payoff: float
+    likelihood_weight: float
+
+    def _pool(self, outputs: Array, temperature: float) -> Bets:
+        scores = outputs.mean(axis=0) / temperature
+        return softmax_bets(scores, self.payoff, self.likelihood_weight)
+
+
+@stored_as("ordinal_net")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OrdinalNetModel(NetModel):
+    """Members that share ``cutpoints``, one between each two declared levels."""
+
+    cutpoints: Array
+    payoff: float | None
+
+    @property
+    def _head(self) -> CumulativeOutputs:
+        assert isinstance(self.network.head, CumulativeOutputs)
+        return self.network.head
+
+    @property
+    def link(self) -> str:
+        return self._head.link
+
+    def _pool(self, outputs: Array, temperature: float) -> Cumulative:
+        link = LINKS[self.link]
+        if self._head.learn_scale:
+            log_scales = outputs[..., 1] + math.log(temperature)
+            scales = np.exp(np.clip(log_scales, -MAX_LOG_SCALE, MAX_LOG_SCALE))
+            latent, scale = pool(link, outputs[..., 0], scales)
+        else:
+            latent, scale = outputs[..., 0].mean(axis=0), np.ones(outputs.shape[1])
+        cutpoints = self.cutpoints[model_cutpoints(self.target.modelled)]
+        parts = link, cutpoints, self.target.ranks, latent, scale
+        if self.payoff is None:
+            return Cumulative(*parts)
+        return OrdinalBets(*parts, outputs[..., -1].mean(axis=0), self.payoff)

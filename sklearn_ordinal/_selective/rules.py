@@ -1,0 +1,123 @@
+"""From a block's distributions to labels, confidences and whatever else is asked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.target import Target
+from .._models.base import Distribution, FittedModel
+from .._models.cumulative import Cumulative, spread_cutpoints
+from .._models.kelly import GAMBLER_CONFIDENCES, Bets, OrdinalBets
+from .._utils.blocks import stack_blocks
+from .._utils.types import Array, Matrix
+
+
+class Rule(NamedTuple):
+    """The parameters that may change after fitting, and the level of an interval."""
+
+    confidence: str
+    decision: str = "mode"
+    tolerance: int = 0
+    level: float = 0.9
+
+    def needs_levels(self, output: str) -> bool:
+        """Tell whether an output needs an array over all levels, which may be very many."""
+        if output == "labels":
+            return self.decision == "mode"
+        return output not in ("latent", "scale", "interval")
+
+
+@dataclass
+class Outputs:
+    """The outputs of one evaluation. Each public method is one, with the rows first."""
+
+    target: Target
+    distribution: Distribution
+    rule: Rule
+
+    @property
+    def _cumulative(self) -> Cumulative:
+        assert isinstance(self.distribution, Cumulative)
+        return self.distribution
+
+    @property
+    def _bets(self) -> Bets:
+        if isinstance(self.distribution, OrdinalBets):
+            return self.distribution.as_bets()
+        assert isinstance(self.distribution, Bets)
+        return self.distribution
+
+    @cached_property
+    def _log_proba(self) -> Array:
+        return self.distribution.log_proba()
+
+    @cached_property
+    def _proba(self) -> Array:
+        return np.exp(self._log_proba)
+
+    @cached_property
+    def _ranks(self) -> Array:
+        """Return the position of each predicted label among the levels."""
+        if self.rule.decision == "median":
+            return self._cumulative.quantile(0.5)
+        # Probabilities rise with the bets, which are cheaper.
+        gambler = isinstance(self.distribution, Bets)
+        scores = self._bets.log_shares if gambler else self._log_proba
+        return self.target.ranks[scores.argmax(axis=1)]
+
+    def labels(self) -> Array:
+        return self.target.levels[self._ranks]
+
+    def confidence(self) -> Array:
+        kind = self.rule.confidence
+        if kind in GAMBLER_CONFIDENCES:
+            return self._bets.confidence(kind).clip(0, 1)
+        errors = np.abs(self.target.ranks - self._ranks[:, None])
+        if kind == "distance":
+            confidence = 1 - (self._proba * errors).sum(axis=1) / (len(self.target.levels) - 1)
+        else:
+            confidence = (self._proba * (errors <= self.rule.tolerance)).sum(axis=1)
+        return confidence.clip(0, 1)
+
+    def proba(self) -> Array:
+        return self.target.by_class(self._proba, 0.0)
+
+    def log_proba(self) -> Array:
+        return self.target.by_class(self._log_proba, -np.inf)
+
+    def bets(self) -> Array:
+        bets = self._bets
+        return np.column_stack([self.target.by_class(bets.bets(), 0.0), bets.reservation()])
+
+    def latent(self) -> Array:
+        return self._cumulative.latent
+
+    def scale(self) -> Array:
+        return self._cumulative.scale
+
+    def cumulative_proba(self) -> Array:
+        return spread_cutpoints(self._cumulative.cdf(), self.target.modelled, 0, 1)
+
+    def interval(self) -> Array:
+        tails = (1 - self.rule.level) / 2, (1 + self.rule.level) / 2
+        return self.target.levels[np.column_stack([self._cumulative.quantile(q) for q in tails])]
+
+
+def evaluate(
+    model: FittedModel,
+    distribution: Callable[[Matrix], Distribution],
+    matrix: Matrix,
+    rule: Rule,
+    names: tuple[str, ...],
+) -> list[Array]:
+    """Compute the named `Outputs` block by block."""
+
+    def on_block(block: Matrix) -> list[Array]:
+        outputs = Outputs(model.target, distribution(block), rule)
+        return [getattr(outputs, name)() for name in names]
+
+    by_level = 4 * len(model.target.levels) if any(map(rule.needs_levels, names)) else 0
+    return stack_blocks(on_block, matrix, model.row_size + by_level)
