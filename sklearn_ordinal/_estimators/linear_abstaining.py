@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._data.encoding import Encoding
 from .._data.rows import Rows
 from .._data.target import Target
@@ -11,7 +9,7 @@ from .._linear.fit_gambler import fit_gambler
 from .._models.kelly import resolve_payoff
 from .._models.linear import LinearGamblerModel
 from .._optimize.objective import Controls
-from .._utils.checks import check_number, check_size
+from .._utils.checks import check_number
 from .._utils.types import Array
 from .abstaining import GamblingMixin
 from .linear import LinearClassifier
@@ -47,7 +45,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
     max_iter : int, default=1000
         The most iterations.
     warm_start : bool, default=False
-        Start from the previous fit.
+        Continue from the previous fit, unless a rough fit from the usual start is better.
     verbose : int, default=0
         Above 0, show a progress bar.
 
@@ -113,32 +111,13 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
     def _solve(
         self, rows: Rows, encoding: Encoding, target: Target, controls: Controls, warm: Any
     ) -> tuple[LinearGamblerModel, Array | None]:
-        payoff = resolve_payoff(self.payoff, len(target.totals))
-        kept = np.append(target.modelled, True)
-        check_size(
-            30.0 * len(kept) * rows.shape[1],
-            f"Fitting {len(kept) - 1:,} classes on {rows.shape[1]:,} features",
-            "Merge classes or drop features.",
-        )
-        fit = fit_gambler(
+        return fit_gambler(
             rows,
-            target.totals,
-            payoff=payoff,
+            encoding,
+            target,
+            payoff=resolve_payoff(self.payoff, len(target.totals)),
             likelihood_weight=self.likelihood_weight,
             alpha=self.alpha,
             controls=controls,
-            warm=warm and warm.outputs(),
+            warm=warm,
         )
-        coef, intercept = np.zeros((len(kept), rows.shape[1])), np.full(len(kept), -np.inf)
-        coef[kept], intercept[kept] = fit.coef, fit.intercept
-        model = LinearGamblerModel(
-            encoding=encoding,
-            target=target,
-            coef=coef,
-            intercept=intercept,
-            payoff=payoff,
-            likelihood_weight=float(self.likelihood_weight),
-            n_iter=fit.solution.n_iter,
-            converged=fit.solution.status == "converged",
-        )
-        return model, fit.separated

@@ -2,31 +2,28 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.encoding import Encoding
 from .._data.features import check_columns
+from .._data.monotonic import read_monotonic
 from .._data.rows import Rows
 from .._data.target import Target
-from .._linear.fit_cumulative import fit_cumulative
+from .._linear.fit_ordinal import fit_ordinal
 from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
-from .._models.cumulative import spread_cutpoints
 from .._models.effects import Model
 from .._models.linear import LinearOrdinalModel
 from .._optimize.objective import Controls
-from .._utils.checks import check_number, check_option, check_size
+from .._utils.checks import check_number, check_option
+from .._utils.messages import listing
 from .._utils.types import Array
 from ..inference import Summary, summary
 from ..inference._covariance import covariance
 from .base import Recorded
 from .linear import LinearClassifier
 from .ordinal import OrdinalMixin
-
-# Beyond this many features, solver="auto" takes L-BFGS.
-MAX_NEWTON_FEATURES = 1000
 
 
 class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
@@ -51,6 +48,13 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         Columns whose effect differs at each cutpoint (partial proportional odds).
     scale_features : list of str, int or bool, or "all", default=None
         Columns that also change the noise's scale, to ``exp(x @ scale_coef_)``.
+    learn_scale : bool, default=False
+        With fixed cutpoints, also estimate the noise's scale, in the cutpoints' units.
+        This is interval regression, as by R's ``survreg``.
+    monotonic_cst : array-like of int or dict, default=None
+        1, -1 or 0 for each column, or a dict from column names to those. With 1, no
+        ``P(y <= order_[k])`` rises with the column; with -1 none falls. A constrained
+        column can be neither categorical nor among ``scale_features``.
     alpha : float, default=0.0
         The penalty's strength, on the coefficients in the units of X. Nominal and scale
         effects are penalised too.
@@ -69,7 +73,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         Multiplies the weights of each label's rows.
     solver : {"auto", "newton", "lbfgs"}, default="auto"
         "auto" is Newton's method up to 1,000 features. L-BFGS gives no standard errors,
-        and takes no nominal or scale features.
+        and takes no nominal or scale effects.
     tol : float, default=1e-4
         Newton's method takes one last step once its decrement is below this, which
         leaves an error near ``tol**2``. L-BFGS stops at a scaled gradient of a tenth
@@ -77,7 +81,8 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
     max_iter : int, default=500
         The most iterations.
     warm_start : bool, default=False
-        Start from the previous fit, for instance along a path of ``alpha``.
+        Start from the previous fit, for instance along a path of ``alpha``. Where the
+        likelihood can have several optima, the usual start is tried as well.
     verbose : int, default=0
         Above 0, show a progress bar.
 
@@ -99,10 +104,13 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         The nominal columns' effects at each cutpoint, with the sign of ``coef_``.
     scale_coef_ : ndarray of shape (n_scale,)
         The scale columns' effects on the logarithm of the noise's scale.
+    scale_ : float
+        The noise's scale where the scale features are 0; 1 without ``learn_scale``.
     aliased_ : ndarray of bool of shape (n_features,)
         Columns that a constant and earlier columns determine. Not sought by L-BFGS.
     standard_errors_ : ndarray of shape (n_features,)
-        Those of ``coef_``; NaN where a coefficient was not estimated.
+        Those of ``coef_``; NaN where a coefficient was not estimated, sits on a bound, or
+        diverges under separation.
     log_likelihood_ : float
         Weighted, and without the penalty.
     n_iter_ : int
@@ -128,6 +136,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
     nominal_coef_ = Recorded("nominal_coef")
     scale_features_ = Recorded("scale_features")
     scale_coef_ = Recorded("scale_coef")
+    scale_ = Recorded("scale")
     aliased_ = Recorded("aliased")
     standard_errors_ = Recorded("standard_errors")
     log_likelihood_ = Recorded("log_likelihood")
@@ -140,6 +149,8 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         cutpoints: Any = "flexible",
         nominal_features: Any = None,
         scale_features: Any = None,
+        learn_scale: bool = False,
+        monotonic_cst: Any = None,
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
         decision: str = "mode",
@@ -158,6 +169,8 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         self.cutpoints = cutpoints
         self.nominal_features = nominal_features
         self.scale_features = scale_features
+        self.learn_scale = learn_scale
+        self.monotonic_cst = monotonic_cst
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.decision = decision
@@ -180,96 +193,78 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_option("link", self.link, LINKS)
+        check_option("learn_scale", self.learn_scale, (False, True))
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         check_option("solver", self.solver, ("auto", "newton", "lbfgs"))
 
-    def _choose_model(self, encoding: Encoding, n_levels: int) -> tuple[Model, bool]:
-        """Return the model's form, and whether L-BFGS is to fit it."""
+    def _form(self, encoding: Encoding, n_levels: int) -> Model:
         columns = self.n_features_in_, getattr(self, "feature_names_in_", None)
-        model = Model(
+        form = Model(
             LINKS[self.link],
             Structure(self.cutpoints, n_levels),
             encoding.design_width,
             check_columns("nominal_features", self.nominal_features, *columns),
             check_columns("scale_features", self.scale_features, *columns),
+            bool(self.learn_scale),
         )
-        if model.structure.fixed and len(model.nominal):
+        if form.structure.fixed and len(form.nominal):
             raise ValueError(
                 "nominal_features move the cutpoints, so those cannot be fixed. Drop "
                 "one of the two parameters."
             )
-        if self.solver == "lbfgs" and not model.proportional:
+        if form.learn_scale and not (form.structure.fixed and n_levels > 2):
             raise ValueError(
-                "nominal_features and scale_features need solver='newton' or 'auto'; got 'lbfgs'."
+                "learn_scale needs at least two fixed cutpoints, whose distance gives the "
+                f"noise a unit; got cutpoints={self.cutpoints!r}. Pass the boundaries between "
+                "the levels as cutpoints, or set learn_scale=False."
             )
-        wide = self.solver == "lbfgs" or (
-            self.solver == "auto" and model.proportional and model.n_features > MAX_NEWTON_FEATURES
+        return form
+
+    def _signs(self, encoding: Encoding, form: Model) -> Array | None:
+        """Return the sign that each design column's effects must have, if any must."""
+        names = getattr(self, "feature_names_in_", None)
+        signs = read_monotonic(self.monotonic_cst, self.n_features_in_, names)
+
+        def refuse(columns: Array, reason: str) -> None:
+            if len(at := columns[signs[columns] != 0]):
+                named = listing(at if names is None else names[at])
+                raise ValueError(f"monotonic_cst constrains the columns {named}, {reason}")
+
+        refuse(
+            form.scale,
+            "which are also scale_features. A wider noise raises P(y <= k) at low cutpoints "
+            "and lowers it at high ones, so no such effect is monotone. Drop them from either.",
         )
-        if not wide:
-            banded = model.proportional and model.structure.flexible
-            check_size(
-                6.0 * (model.size + n_levels) * (model.n_features if banded else model.size),
-                f"Newton's method on {model.size:,} parameters",
-                f"Check that y, with {n_levels:,} levels, is not an ID column; or use "
-                "solver='lbfgs', with no nominal or scale features.",
+        if not form.structure.flexible:
+            refuse(
+                form.nominal,
+                "which are also nominal_features. That needs cutpoints='flexible'.",
             )
-        return model, wide
+        return signs if signs.any() else None
 
     def _solve(
         self, rows: Rows, encoding: Encoding, target: Target, controls: Controls, warm: Any
     ) -> tuple[LinearOrdinalModel, Array | None]:
-        form, wide = self._choose_model(encoding, len(target.totals))
-        same_form = (
-            warm
-            and np.array_equal(warm.nominal_features, form.nominal)
-            and np.array_equal(warm.scale_features, form.scale)
-        )
-        fit = fit_cumulative(
+        form = self._form(encoding, len(target.totals))
+        return fit_ordinal(
             rows,
+            encoding,
+            target,
             form,
-            target.totals,
             alpha=self.alpha,
             l1_ratio=self.l1_ratio,
-            wide=wide,
+            monotonic=self._signs(encoding, form),
+            solver=self.solver,
             controls=controls,
-            warm=warm.effects() if same_form else None,
+            warm=warm,
         )
-        cutpoints, coef, nominal, scale = fit.effects
-        intercept = 0.0
-        if form.structure.fixed:
-            intercept = float(form.structure.offset[0] - cutpoints[0])
-            cutpoints = form.structure.offset
-        model = LinearOrdinalModel(
-            encoding=encoding,
-            target=target,
-            link=self.link,
-            structure="fixed" if form.structure.fixed else self.cutpoints,
-            cutpoints=spread_cutpoints(cutpoints, target.modelled, -np.inf, np.inf),
-            intercept=intercept,
-            coef=coef,
-            nominal_features=form.nominal,
-            nominal_coef=spread_cutpoints(nominal.T, target.modelled, 0, 0).T,
-            scale_features=form.scale,
-            scale_coef=scale,
-            aliased=fit.aliased,
-            estimated=fit.estimated,
-            root=fit.root,
-            band=fit.band,
-            log_likelihood=float(-fit.solution.loss * target.totals.sum()),
-            alpha=float(self.alpha),
-            l1_ratio=float(self.l1_ratio),
-            separated=fit.separated is not None,
-            solver="lbfgs" if wide else "newton",
-            n_iter=fit.solution.n_iter,
-            converged=fit.solution.status == "converged",
-        )
-        return model, fit.separated
 
     @property
     def covariance_(self) -> Array:
         """The covariance of all estimates, in the order of the rows of `summary`.
 
-        That is: cutpoints, ``coef_``, each nominal feature's effects, ``scale_coef_``.
+        That is: cutpoints, ``coef_``, each nominal feature's effects, ``scale_coef_``, and
+        with ``learn_scale`` the logarithm of ``scale_``.
         Rows and columns are NaN for what was not estimated. It is built when read.
         """
         check_is_fitted(self)

@@ -48,6 +48,7 @@ def _linear_ordinal(state: State) -> State:
     del state["standard_errors_"]
     return {
         KIND: "linear_ordinal",
+        "supremum": np.nan if state["_statistics"]["separated"] else state["log_likelihood_"],
         **state.pop("_statistics"),
         **_take(state, "_link cutpoints_ intercept_ coef_ aliased_ log_likelihood_"),
         **_take(state, "nominal_features_ nominal_coef_ scale_features_ scale_coef_"),

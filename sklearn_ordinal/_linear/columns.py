@@ -151,24 +151,28 @@ def _aliased_in(rows: Rows, orders: list[Array]) -> list[Array]:
     matrix = np.empty((len(first) + 1,) * 2)
     matrix[0, 0], matrix[0, 1:], matrix[1:, 0], matrix[1:, 1:] = 1, first, first, second
     norms = np.sqrt(np.diag(matrix))
-    norms[norms == 0] = 1
-    matrix /= np.outer(norms, norms)
     indices = (np.append(0, order + 1) for order in orders)
-    return [_dependent(matrix[index][:, index])[1:] for index in indices]
+    return [null_space(matrix[index][:, index], norms[index])[0][1:] for index in indices]
 
 
-def _dependent(matrix: Array) -> Array:
-    """Orthogonalise the columns in order, given their inner products."""
-    size = len(matrix)
-    basis = np.zeros((size, size))
+def null_space(products: Array, norms: Array) -> tuple[Array, Array]:
+    """Find the columns that earlier ones determine, given all their inner products.
+
+    Returns a mask of them, and for each the combination of columns that vanishes, as a
+    column of an array. What is small beside a column's ``norms`` counts as zero.
+    """
+    size, norms = len(products), np.where(norms > 0, norms, 1)
+    matrix = products / norms / norms[:, None]
+    # Gram-Schmidt: the rows of basis give orthonormal combinations of the columns.
+    basis, vanishing = np.zeros((size, size)), np.eye(size)
     dependent = np.zeros(size, dtype=bool)
     for j in range(size):
         overlap = basis[:j, :j] @ matrix[j, :j]
         combination = overlap @ basis[:j, :j]
         residual = matrix[j, j] - overlap @ overlap
+        vanishing[j, :j] = -combination
         # The rounding error of the residual grows with the combination's size.
         dependent[j] = residual <= ALIASED * (1 + combination @ combination)
         if not dependent[j]:
-            basis[j, :j], basis[j, j] = -combination, 1
-            basis[j] /= np.sqrt(residual)
-    return dependent
+            basis[j] = vanishing[j] / np.sqrt(residual)
+    return dependent, (vanishing * norms[:, None] / norms)[dependent].T

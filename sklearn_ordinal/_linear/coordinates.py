@@ -24,7 +24,7 @@ class Coordinates(NamedTuple):
 
     def _log_unit(self, scale: Array) -> Array:
         """Return the log of the user's noise scale where the solver's is 1."""
-        return (self.centre[self.model.scale] + self.origin) @ scale
+        return (self.centre[self.model.scale] + self.origin) @ scale[: len(self.origin)]
 
     def unit(self, x: Array) -> float:
         """Return the factor from the solver's latent scale to the user's."""

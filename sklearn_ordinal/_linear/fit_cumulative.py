@@ -1,26 +1,26 @@
-"""Fitting the linear cumulative-link model: starts, solver, and the rescue of separation."""
+"""Fitting the linear cumulative-link model: from the user's terms to a problem and back."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.rows import Rows
-from .._loss.cutpoints import prior_shares
-from .._loss.links import LINKS
 from .._models.effects import Effects, Model
 from .._optimize.hessian import Factor
-from .._optimize.newton import SETTLED_AFTER_APPROACH, approach, newton
-from .._optimize.objective import Controls, Objective, Penalty, Solution
+from .._optimize.objective import Controls, Penalty, Solution
 from .._optimize.parameters import Bounds
 from .._utils.types import Array
-from .columns import Moments, find_aliased, moments, trimmed_moments, without_outliers
+from .columns import find_aliased, moments, trimmed_moments
 from .coordinates import Coordinates
-from .general import GeneralLikelihood
-from .proportional import ProportionalLikelihood
-from .quasi_newton import fit_lbfgs
-from .separation import RESCUE_ALPHA, culprits
+from .limit import Limit, generic, restrain, restrain_all, without_rounding
+from .problem import Problem
+from .separation import culprits
+
+# A fit that has not converged is running away once a standard deviation of some column
+# changes the logarithm of the noise's scale by this much.
+RUNAWAY_LOG_SCALE = 2.0
 
 
 class CumulativeFit(NamedTuple):
@@ -29,10 +29,15 @@ class CumulativeFit(NamedTuple):
     Attributes
     ----------
     aliased : for each column, whether the others determine it.
-    estimated : for each parameter, whether it was free and not shrunk to zero.
+    estimated : for each parameter, whether it was free, off its bounds and not shrunk to 0.
     separated : the columns that made a rescue necessary, or None if there was none.
     root, band : the covariance of ``effects.flat()`` is ``root @ root.T``, plus the
         inverse of the tridiagonal ``band`` among the cutpoints. None if unknown.
+    diverging : the directions of ``effects.flat()`` in which a separated fit runs off, as
+        columns; None without separation. See `rests_on`.
+    supremum : the log-likelihood, or under separation its limit. NaN if there are as many
+        columns as rows.
+    problem : what the solution solves, the ridge against separation included.
     """
 
     effects: Effects
@@ -42,99 +47,9 @@ class CumulativeFit(NamedTuple):
     separated: Array | None
     root: Array | None
     band: Array | None
-
-
-@dataclass
-class Problem:
-    """One penalised likelihood to maximise. ``totals`` is the weight of each level."""
-
-    rows: Rows
-    model: Model
-    totals: Array
-    penalty: Penalty
-    bounds: Bounds
-    origin: Array
-    controls: Controls
-    wide: bool
-    barrier: float = 0.0
-
-    @cached_property
-    def objective(self) -> Objective:
-        if self.model.proportional:
-            return ProportionalLikelihood(self.rows, self.model.link, self.model.structure)
-        return GeneralLikelihood(self.rows, self.model, self.origin, self.barrier)
-
-    @cached_property
-    def null(self) -> Array:
-        """Return the parameters that reproduce the levels' shares without features."""
-        x = np.zeros(self.model.size)
-        cutpoints = self.model.link.quantile(prior_shares(self.totals))
-        x[: self.model.structure.size] = self.model.structure.nearest(cutpoints)
-        return x
-
-    def value(self, x: Array) -> float:
-        return self.objective.gradient(x)[0] + self.penalty(x)
-
-    def solve(self, warm: Array | None = None) -> Solution:
-        """Find the optimum, from a previous fit if that is any good."""
-        if warm is not None and self.value(warm) < self.value(self.null):
-            return self._descend(warm)
-        if self.model.link.log_concave and not len(self.model.scale):
-            return self._solve_from_sample() or self._descend(self.null)
-        # Not convex, so start from the optimum of a convex model.
-        pilot = self._pilot(self.rows)
-        if pilot.status == "diverged":
-            return pilot
-        solutions = [self._descend(pilot.x)]
-        if not self.model.link.log_concave and (inliers := without_outliers(self.rows)):
-            # Heavy tails have one optimum that obeys an outlier and one that ignores it.
-            solutions.append(self._descend(self._pilot(inliers).x))
-        return min(solutions, key=lambda found: found.loss + self.penalty(found.x))
-
-    def _pilot(self, rows: Rows) -> Solution:
-        link = self.model.link if self.model.link.log_concave else LINKS["logit"]
-        model = self.model._replace(link=link, scale=self.model.scale[:0])
-        size, extra = model.size, (0, len(self.model.scale))
-        found = replace(
-            self,
-            rows=rows,
-            model=model,
-            penalty=Penalty(self.penalty.l2[:size], self.penalty.l1[:size]),
-            bounds=Bounds(*(side[:size] for side in self.bounds)),
-            origin=self.origin[:0],
-        ).solve()
-        drift = None if found.drift is None else np.pad(found.drift, extra)
-        return found._replace(x=np.pad(found.x, extra), drift=drift, hessian=None)
-
-    def _solve_from_sample(self) -> Solution | None:
-        """Take the short way for large tables, if a sample gives a good start."""
-        sample = None if self.wide else self.rows.sample(self.model.size)
-        if sample is None:
-            return None
-        small, start = replace(self, rows=sample), self.null
-        settings = self.penalty, self.bounds
-        for problem in (
-            replace(self, rows=sample.sample(self.model.size // 4) or sample),
-            small,
-        ):
-            # A rough optimum will do, and one that takes long has met trouble.
-            found = newton(problem.objective, start, *settings, Controls(0.1, 12), np.inf)
-            if found.status != "converged":
-                return None
-            start = found.x
-        ceiling = small.value(self.null)
-        near = approach(self.objective, found, ceiling, *settings, self.controls)
-        if near is None:
-            return None
-        found = newton(self.objective, near, *settings, self.controls, SETTLED_AFTER_APPROACH)
-        return found if np.isfinite(found.loss) else None
-
-    def _descend(self, x: Array) -> Solution:
-        if not self.wide:
-            return newton(self.objective, x, self.penalty, self.bounds, self.controls)
-        assert isinstance(self.objective, ProportionalLikelihood)
-        shares = self.totals / self.totals.sum()
-        return fit_lbfgs(self.objective, x, self.penalty, moments(self.rows), shares, self.controls)
+    diverging: Array | None
+    supremum: float
+    problem: Problem
 
 
 def fit_cumulative(
@@ -147,87 +62,172 @@ def fit_cumulative(
     wide: bool,
     controls: Controls,
     warm: Effects | None = None,
+    held: Mapping[int, float] | None = None,
+    monotonic: Array | None = None,
 ) -> CumulativeFit:
-    """Maximise the penalised likelihood, by L-BFGS if ``wide``, else Newton's method."""
+    """Maximise the penalised likelihood, by L-BFGS if ``wide``, else Newton's method.
+
+    ``held`` fixes entries of ``effects.flat()``, other than cutpoints, by their position.
+    ``monotonic`` has a sign for each column, which its effects must have, or 0.
+    """
+    signs = np.zeros(model.n_features) if monotonic is None else monotonic
+    bounds = _bounds(model, signs, held or {})
     penalised = _per_parameter(model, np.ones(model.n_features))
     penalty = Penalty(alpha * (1 - l1_ratio) * penalised, alpha * l1_ratio * penalised)
-    aliased, redundant = _aliasing(rows, model, wide)
-    # A nominal column has no common effect.
-    allowed = np.ones(model.size, dtype=bool)
-    allowed[model.structure.size + model.nominal] = False
-    coordinates = Coordinates(model, rows.centre, _origin(rows, model))
-    free = allowed if alpha else allowed & ~redundant
-    problem = Problem(
-        rows, model, totals, penalty, Bounds.holding(~free), coordinates.origin, controls, wide
-    )
+    aliased, redundant = _aliasing(rows, model, bounds.free, signs != 0, wide)
+    coordinates = Coordinates(model, rows.centre, _origin(rows, model, bounds))
+    identified = bounds if alpha else bounds.hold(redundant)
+    problem = Problem(rows, model, totals, penalty, identified, coordinates.origin, controls, wide)
 
-    solution, separated = None, None
+    solution = None
     if alpha or model.n_features < rows.shape[0]:
-        start = None if warm is None else coordinates.from_effects(warm) * free
+        start = None if warm is None else identified.clip(coordinates.from_effects(warm))
         solution = problem.solve(start)
-    if solution is None or solution.status == "diverged":
-        columns, _ = trimmed_moments(rows)
-        separated = _separating_columns(model, solution, columns)
-        variances = _per_parameter(model, columns.sd**2)
-        problem = replace(
-            problem,
-            penalty=Penalty(RESCUE_ALPHA * variances, penalty.l1),
-            bounds=Bounds.holding(~allowed | ((variances == 0) & (penalised > 0))),
-        )
-        solution = _solve_with_barrier(problem) if len(model.nominal) else problem.solve()
+    separated, diverging = None, None
+    if solution is None or _runs_away(problem, solution):
+        sd = trimmed_moments(rows)[0].sd
+        limit = _rescue(problem, solution, bounds, sd)
+        separated = _separating_columns(model, solution, limit, sd)
+        diverging = _diverging(limit, solution, coordinates, sd)
+        problem, solution, least_loss = limit.problem, limit.solution, limit.loss
+    else:
+        least_loss = solution.loss
 
     if not np.isfinite(solution.loss):
         raise ValueError(
             "The likelihood overflows at the starting point. Rescale the columns of X "
             "that hold huge values, and bring fixed cutpoints closer together."
         )
-    estimated = problem.bounds.free & ((solution.x != 0) | (penalty.l1 == 0))
+    effects, on_bound = coordinates.to_effects(solution.x), problem.bounds.reached(solution.x)
+    estimated = problem.bounds.free & ~on_bound & ((solution.x != 0) | (penalty.l1 == 0))
     root, band = _covariance(problem, coordinates, solution, estimated)
-    effects = coordinates.to_effects(solution.x)
-    return CumulativeFit(effects, solution, aliased, estimated & ~redundant, separated, root, band)
-
-
-def _solve_with_barrier(problem: Problem) -> Solution:
-    """Keep the cutpoints in order, by a barrier that is lowered in stages.
-
-    Starting with a low one, Newton's steps would crawl along it.
-    """
-    x = None
-    for barrier in np.geomspace(1, RESCUE_ALPHA, 5):
-        solution = replace(problem, barrier=barrier).solve(x)
-        x = solution.x
-    return solution._replace(loss=problem.objective.gradient(solution.x)[0])
+    return CumulativeFit(
+        effects,
+        solution,
+        aliased & ~((signs != 0) & (effects.coef != 0)),
+        estimated & ~redundant,
+        separated,
+        root,
+        band,
+        diverging,
+        float(-least_loss * totals.sum()),
+        problem,
+    )
 
 
 def _per_parameter(model: Model, by_column: Array) -> Array:
     return model.for_columns(by_column, by_column[model.nominal], by_column[model.scale])
 
 
-def _aliasing(rows: Rows, model: Model, wide: bool) -> tuple[Array, Array]:
+def _bounds(model: Model, signs: Array, held: Mapping[int, float]) -> Bounds:
+    """Return the bounds that the signs, the held effects and the nominal columns set."""
+    by_parameter = model.for_columns(signs, signs[model.nominal], np.zeros(len(model.scale)))
+    bounds = Bounds(np.where(by_parameter > 0, 0, -np.inf), np.where(by_parameter < 0, 0, np.inf))
+    # A nominal column has no common effect.
+    values = np.full(model.size, np.nan)
+    model.layout.block(values, "coef")[model.nominal] = 0
+    if held:
+        flat = np.full(model.free_cutpoints().size, np.nan)
+        flat[list(held)] = list(held.values())
+        _, coef, nominal, scale = model.free_cutpoints().split(flat)
+        by_column = [model.structure.nearest(model.structure.offset + g) for g in nominal.T]
+        given = np.concatenate([values[model.layout["cutpoints"]], coef, *by_column, scale])
+        values = np.where(np.isnan(values), given, values)
+    return bounds.hold(~np.isnan(values), values)
+
+
+def _aliasing(
+    rows: Rows, model: Model, free: Array, constrained: Array, wide: bool
+) -> tuple[Array, Array]:
     """Return the aliased columns, and the parameters that they make redundant."""
-    aliased = np.zeros(model.n_features, dtype=bool)
+    aliased, in_scale = np.zeros(model.n_features, dtype=bool), np.zeros(len(model.scale), bool)
     if wide or model.n_features >= rows.shape[0]:
         return aliased, np.zeros(model.size, dtype=bool)
-    # Nominal columns go first: a common effect cannot stand in for theirs.
-    aliased[model.nominal] = True
-    order = np.append(model.nominal, np.flatnonzero(~aliased))
-    aliased[order], in_scale = find_aliased(rows, [order, model.scale])
-    return aliased, model.for_columns(aliased, aliased[model.nominal], in_scale)
+    _, has_coef, has_nominal, has_scale = model.split(free)
+    has_scale = has_scale[: len(model.scale)]
+    # Nominal columns go first: a common effect cannot stand in for theirs. Nor can a
+    # constrained column stand in for another, so those go last, and stay in the fit.
+    order = np.append(model.nominal[has_nominal.any(axis=0)], np.flatnonzero(has_coef))
+    order = order[np.argsort(constrained[order], kind="stable")]
+    aliased[order], in_scale[has_scale] = find_aliased(rows, [order, model.scale[has_scale]])
+    redundant = aliased & ~constrained
+    return aliased, model.for_columns(redundant, redundant[model.nominal], in_scale)
 
 
-def _origin(rows: Rows, model: Model) -> Array:
-    if model.structure.fixed or not len(model.scale):
-        # Fixed cutpoints are given on the scale that the user's zero has.
+def _origin(rows: Rows, model: Model, bounds: Bounds) -> Array:
+    """Return the centred scale columns' values at which the solver's scale is 1."""
+    held = np.where(bounds.free, 0, bounds.lower)[: model.layout["scale"].start]
+    if model.structure.fixed or held.any() or not len(model.scale):
+        # Fixed cutpoints and held effects are given on the scale that the user's zero has.
         return -rows.centre[model.scale]
     return moments(rows).mean[model.scale]
 
 
-def _separating_columns(model: Model, solution: Solution | None, columns: Moments) -> Array:
-    drift = np.zeros(model.n_features)
-    if solution is not None and solution.drift is not None:
-        owners = _per_parameter(model, np.arange(model.n_features))[model.structure.size :]
-        np.maximum.at(drift, owners, np.abs(solution.drift[model.structure.size :]))
-    return culprits(drift * columns.sd)
+def _runs_away(problem: Problem, solution: Solution) -> bool:
+    """Tell whether the likelihood has no finite maximum.
+
+    Scale effects diverge along a curve, on which Newton's method is too slow to end.
+    """
+    model = problem.model
+    if solution.status != "unfinished" or problem.penalty.coercive or model.proportional:
+        return solution.status == "diverged"
+    units = np.append(moments(problem.rows).sd[model.scale], np.ones(int(model.learn_scale)))
+    moved = model.split(solution.x - problem.null).scale * units
+    return bool((np.abs(moved) > RUNAWAY_LOG_SCALE).any())
+
+
+def _units(problem: Problem, model: Model, sd: Array) -> Array:
+    """Return the factor that standardises each parameter, and 0 for the cutpoints."""
+    units = model.for_columns(sd / problem.unit, sd[model.nominal], sd[model.scale])
+    if model.learn_scale:
+        units[-1] = 1
+    return units
+
+
+def _rescue(problem: Problem, diverged: Solution | None, bounds: Bounds, sd: Array) -> Limit:
+    """Restrain the diverging directions alone if they can be told apart, and else all."""
+    units = _units(problem, problem.model, sd)
+    if diverged is not None and (limit := restrain(problem, diverged, units)):
+        return limit
+    # Under a ridge, aliased columns share their effect; constant ones have none.
+    whole = replace(
+        problem, bounds=bounds.hold(bounds.free & _per_parameter(problem.model, sd == 0))
+    )
+    return restrain_all(whole, units, seek_infimum=diverged is not None)
+
+
+def _separating_columns(model: Model, diverged: Solution | None, limit: Limit, sd: Array) -> Array:
+    """Return the columns that run off, the fastest first."""
+    if diverged is None:
+        return np.arange(0)
+    units = _units(limit.problem, model, sd)
+    drift = np.abs(diverged.x if diverged.drift is None else diverged.drift) * units
+    if limit.directions is not None:
+        shares = np.abs(limit.directions) * units[:, None]
+        drift = np.nan_to_num(shares / shares.max(axis=0)).max(axis=1)
+    owners = _per_parameter(model, 1 + np.arange(model.n_features))
+    by_column = np.zeros(1 + model.n_features)
+    np.maximum.at(by_column, owners, drift)
+    return culprits(by_column[1:])
+
+
+def _diverging(
+    limit: Limit, diverged: Solution | None, coordinates: Coordinates, sd: Array
+) -> Array:
+    """Return the diverging directions in terms of ``effects.flat()``."""
+    problem, model = limit.problem, limit.problem.model
+    marked = problem.bounds.free & (problem.penalty.l2 > 0)
+    if limit.directions is None or diverged is None:
+        marked[model.layout["cutpoints"]] = True
+        return generic(model.marked_effects(marked))[:, None]
+    # The scale effects only stretch the directions, and in the limit they may overflow.
+    x = np.where(model.layout.fill(False, scale=True), 0, diverged.x)
+    units = _units(problem, model.free_cutpoints(), sd)
+    units[units == 0] = 1 / problem.unit
+    directions = without_rounding(coordinates.push(x, limit.directions), units)
+    if limit.straight:
+        return directions
+    return generic(directions.any(axis=1) | model.marked_effects(marked))[:, None]
 
 
 def _covariance(

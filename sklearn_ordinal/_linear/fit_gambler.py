@@ -1,17 +1,20 @@
 """Fitting the linear gambler: a logistic start, then preconditioned L-BFGS."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
+from .._data.encoding import Encoding
 from .._data.rows import Rows
+from .._data.target import Target
 from .._loss.gambler import Gambler
+from .._models.linear import LinearGamblerModel
 from .._optimize.lbfgs import RESOLUTION, lbfgs
 from .._optimize.newton import newton
 from .._optimize.objective import Controls, Penalty, Solution, Status
 from .._optimize.parameters import Bounds
 from .._optimize.preconditioned import preconditioned_lbfgs
+from .._utils.checks import check_size
 from .._utils.types import Array
 from .columns import find_aliased, trimmed_moments
 from .gambler import GamblerLoss
@@ -23,26 +26,27 @@ MAX_PRECONDITIONED = 800
 INTERCEPT_RIDGE = 1e-8
 
 
-class GamblerFit(NamedTuple):
-    """A fitted model. ``separated`` holds the columns that made a rescue necessary."""
-
-    coef: Array
-    intercept: Array
-    solution: Solution
-    separated: Array | None
-
-
 def fit_gambler(
     rows: Rows,
-    totals: Array,
+    encoding: Encoding,
+    target: Target,
     *,
     payoff: float,
     likelihood_weight: float,
     alpha: float,
     controls: Controls,
-    warm: tuple[Array, Array] | None = None,
-) -> GamblerFit:
-    """Minimise the gambler's loss plus a ridge on the standardised coefficients."""
+    warm: LinearGamblerModel | None = None,
+) -> tuple[LinearGamblerModel, Array | None]:
+    """Minimise the gambler's loss plus a ridge on the standardised coefficients.
+
+    Returns the model, and the design columns that separate the labels, if any.
+    """
+    totals, kept = target.totals, np.append(target.modelled, True)
+    check_size(
+        30.0 * len(kept) * rows.shape[1],
+        f"Fitting {len(kept) - 1:,} classes on {rows.shape[1]:,} features",
+        "Merge classes or drop features.",
+    )
     columns, _ = trimmed_moments(rows)
     logistic = GamblerLoss(rows, columns, len(totals), Gambler())
     gambler = GamblerLoss(rows, columns, len(totals) + 1, Gambler(payoff, likelihood_weight))
@@ -52,21 +56,37 @@ def fit_gambler(
     separated = None if alpha else _separating_columns(logistic, null, controls)
     if separated is not None:
         alpha = RESCUE_ALPHA
-    if warm is None:
-        # The loss is not convex. No step may depend on a sample of the rows, or their
-        # order could decide which optimum is reached.
-        rough = controls._replace(tol=1e-3)
-        table = _solve(logistic, null.ravel(), alpha, rough).x
-        table = table.reshape(null.shape)
-        start = np.append(table, table.mean(axis=0))
-    else:
-        start = gambler.standardised(warm[0], warm[1] + warm[0] @ rows.centre)
+    # The loss is not convex. No step may depend on a sample of the rows, or their order
+    # could decide which optimum is reached.
+    rough = controls._replace(tol=1e-3)
+    table = _solve(logistic, null.ravel(), alpha, rough).x.reshape(null.shape)
+    start = np.append(table, table.mean(axis=0))
     # The loss holds the likelihood this many times, which keeps alpha's meaning.
-    solution = _solve(gambler, start, alpha * (1 + likelihood_weight), controls)
+    alpha *= 1 + likelihood_weight
+    if warm is not None:
+        # A fit that has given up on some classes is a local optimum under any payoff, so
+        # it must first prove as good as a rough fit from the usual start.
+        coef, intercept = warm.outputs()
+        previous = gambler.standardised(coef, intercept + coef @ rows.centre)
+        value = partial(_penalised, gambler, _ridge(gambler, alpha))
+        start = min(previous, _solve(gambler, start, alpha, rough).x, key=lambda x: value(x)[0])
+    solution = _solve(gambler, start, alpha, controls)
     coef, intercept = gambler.linear(solution.x)
     intercept = intercept - coef @ rows.centre
+    all_coef, all_intercepts = np.zeros((len(kept), rows.shape[1])), np.full(len(kept), -np.inf)
     # Adding the same to every output changes nothing.
-    return GamblerFit(coef - coef.mean(axis=0), intercept - intercept.mean(), solution, separated)
+    all_coef[kept], all_intercepts[kept] = coef - coef.mean(axis=0), intercept - intercept.mean()
+    model = LinearGamblerModel(
+        encoding=encoding,
+        target=target,
+        coef=all_coef,
+        intercept=all_intercepts,
+        payoff=payoff,
+        likelihood_weight=float(likelihood_weight),
+        n_iter=solution.n_iter,
+        converged=solution.status == "converged",
+    )
+    return model, separated
 
 
 def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) -> Array | None:
@@ -88,13 +108,18 @@ def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) 
     return culprits(np.ptp(found.drift.reshape(null.shape)[:, 1:], axis=0))
 
 
+def _ridge(loss: GamblerLoss, alpha: float) -> Array:
+    return np.tile(np.append(INTERCEPT_RIDGE, np.full(len(loss.columns.sd), alpha)), loss.n_outputs)
+
+
+def _penalised(loss: GamblerLoss, l2: Array, x: Array) -> tuple[float, Array]:
+    value, gradient = loss.gradient(x)
+    return value + 0.5 * (l2 * x) @ x, gradient + l2 * x
+
+
 def _solve(loss: GamblerLoss, x: Array, alpha: float, controls: Controls) -> Solution:
-    l2 = np.tile(np.append(INTERCEPT_RIDGE, np.full(len(loss.columns.sd), alpha)), loss.n_outputs)
-
-    def penalised(x: Array) -> tuple[float, Array]:
-        value, gradient = loss.gradient(x)
-        return value + 0.5 * (l2 * x) @ x, gradient + l2 * x
-
+    l2 = _ridge(loss, alpha)
+    penalised = partial(_penalised, loss, l2)
     if len(x) > MAX_PRECONDITIONED:
         coarse = controls._replace(tol=max(controls.tol, RESOLUTION))
         x, n_iter, converged = lbfgs(penalised, x, coarse)

@@ -96,6 +96,8 @@ def _count_moved(
 ) -> int:
     _, upper, lower = row_terms(model, model.effects(x), block.X, block.y, origin)
     moved = np.maximum(np.abs(upper @ step), np.abs(lower @ step))
+    by_scale = model.scale_design(block.X, origin) @ model.split(step).scale
+    moved = np.maximum(moved, np.abs(by_scale))
     return int(np.count_nonzero(moved > by))
 
 
@@ -111,7 +113,7 @@ def _sums(
         matrix += gram(upper - lower, terms.cross)
         # z is linear in the others, and d2z / (d scale_j d any) = -x_j dz / d any.
         scale = model.layout["scale"]
-        mixed = (block.X[:, model.scale] - origin).T @ scores
+        mixed = model.scale_design(block.X, origin).T @ scores
         matrix[scale] -= mixed
         matrix[: scale.start, scale] -= mixed[:, : scale.start].T
     if barrier and len(model.nominal):

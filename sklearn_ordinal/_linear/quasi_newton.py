@@ -6,6 +6,7 @@ import numpy as np
 
 from .._optimize.lbfgs import lbfgs
 from .._optimize.objective import Controls, Penalty, Solution
+from .._optimize.parameters import Bounds
 from .._utils.types import Array
 from .columns import Moments
 from .proportional import ProportionalLikelihood
@@ -19,6 +20,7 @@ def fit_lbfgs(
     objective: ProportionalLikelihood,
     x: Array,
     penalty: Penalty,
+    bounds: Bounds,
     columns: Moments,
     shares: Array,
     controls: Controls,
@@ -34,6 +36,9 @@ def fit_lbfgs(
     by_gap = np.bincount(structure.ties, shares[1:-1][: len(structure.ties)])
     by_coef = np.where(columns.sd > 0, CURVATURE * columns.sd**2 + penalty.l2[size:], np.inf)
     unit = 1 / np.sqrt(np.concatenate([[CURVATURE], by_gap + 1e-6, by_coef]))
+
+    # Cutpoints have no bounds, and a constant column's coefficient is 0 whatever u is.
+    box = Bounds(*(side / np.where(unit > 0, unit, 1) for side in bounds))
 
     # The shift is that of the typical cutpoint, which the gaps then leave alone.
     above = (1 - np.cumsum(shares[:-1] + shares[1:]) / (2 - shares[0] - shares[-1]))[:-1]
@@ -62,15 +67,17 @@ def fit_lbfgs(
         v[0] -= columns.mean @ v[size:] - reach @ v[1:size]
         v[1:size] = np.log(v[1:size])
         start = np.divide(v, unit, out=np.zeros_like(v), where=unit > 0)
-        u, n_iter, converged = lbfgs(partial(function, l2), start, controls, penalty.l1 * unit)
+        u, n_iter, converged = lbfgs(partial(function, l2), start, controls, penalty.l1 * unit, box)
         x = point(u)
         loss, _ = objective.gradient(x)
         return Solution(x, loss, n_iter, "converged" if converged else "unfinished")
 
-    if penalty.active:
+    if penalty.coercive:
         return solve(x, 0.0, controls)
-    lone = one_sided_columns(objective.rows, len(shares)) & (columns.sd > 0)
+    ways = objective.layout.fill(0.0, coef=one_sided_columns(objective.rows, len(shares)))
+    unbounded = np.isinf(np.where(ways > 0, bounds.upper, bounds.lower))
+    lone = (ways != 0) & unbounded & (unit > 0) & (penalty.l2 == 0)
     if lone.any():
-        drift = np.append(np.zeros(size), np.where(lone, 1 / columns.sd, 0))
+        drift = lone * ways * unit
         return Solution(x, np.nan, 0, "diverged", drift=drift)
     return probe_divergence(solve, objective, x, controls)

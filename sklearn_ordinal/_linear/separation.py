@@ -40,12 +40,13 @@ def probe_divergence(
 
 
 def one_sided_columns(rows: Rows, n_levels: int) -> Array:
-    """Mark the columns that push only rows of the end levels, and only outward.
+    """Find the columns that push only rows of the end levels, and only outward.
 
-    Each separates by itself, and may be too rare for `probe_divergence` to notice.
+    Returns the sign of the coefficient that does so, and 0 for other columns. Each of them
+    separates by itself, and may be too rare for `probe_divergence` to notice.
     """
     harmed = rows.mean(partial(_count_harmed, n_levels - 1))
-    return (harmed.by_rise == 0) != (harmed.by_fall == 0)
+    return 1.0 * (harmed.by_rise == 0) - (harmed.by_fall == 0)
 
 
 class Harmed(NamedTuple):
@@ -67,7 +68,7 @@ def _count_harmed(top: int, block: Block) -> Harmed:
 def culprits(drift: Array) -> Array:
     """Return the columns that ran off, given each one's standardised drift."""
     order = np.argsort(-drift, kind="stable")
-    return order[drift[order] > 0.05 * drift.max()]
+    return order[drift[order] > 0.05 * drift.max(initial=0)]
 
 
 def warn_of_separation(columns: Array, names: Array | None, shape: tuple[int, int]) -> None:
@@ -81,7 +82,7 @@ def warn_of_separation(columns: Array, names: Array | None, shape: tuple[int, in
         cause = "The features separate the labels, in some rows or in all"
     warn(
         f"{cause}, so the likelihood has no finite maximum. A ridge penalty of "
-        f"{RESCUE_ALPHA:g} on the standardised coefficients was used instead. Set "
-        "alpha above 0 to choose the penalty yourself, or drop or merge columns.",
+        f"{RESCUE_ALPHA:g} on the standardised scale keeps the diverging estimates finite. "
+        "Set alpha above 0 to choose the penalty yourself, or drop or merge columns.",
         SeparationWarning,
     )

@@ -15,6 +15,9 @@ import numpy as np
 from .._utils.types import Array
 from .links import Terms
 
+# A net's noise scale stays within exp(-8) to exp(8), so that its loss is bounded below.
+MAX_LOG_SCALE = 8.0
+
 _MAX = np.finfo(float).max
 
 

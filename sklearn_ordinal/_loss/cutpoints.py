@@ -27,7 +27,8 @@ class Structure:
         self.n_cutpoints = n_levels - 1
         self.offset = np.zeros(self.n_cutpoints)
         self.fixed = not isinstance(cutpoints, str)
-        self.flexible = not self.fixed and cutpoints == "flexible"
+        self.name = "fixed" if self.fixed else str(cutpoints)
+        self.flexible = self.name == "flexible"
         self.ties = np.arange(n_levels - 2)
         if self.fixed:
             self.offset = _check_fixed(cutpoints, n_levels)

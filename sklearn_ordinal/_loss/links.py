@@ -39,6 +39,10 @@ class Link:
 
     log_concave = True
 
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
     def cdf(self, z: Array) -> Array:
         raise NotImplementedError
 
@@ -256,10 +260,4 @@ class Cauchit(Link):
         return np.where(tiny, log_sine, log_angle) - np.log(np.pi)
 
 
-LINKS: dict[str, Link] = {
-    "logit": Logit(),
-    "probit": Probit(),
-    "cloglog": Cloglog(),
-    "loglog": Loglog(),
-    "cauchit": Cauchit(),
-}
+LINKS = {link.name: link for link in (Logit(), Probit(), Cloglog(), Loglog(), Cauchit())}

@@ -29,17 +29,22 @@ class Effects(NamedTuple):
 
 
 class Model(NamedTuple):
-    """The model's form: its link, its structure, and the columns with special roles."""
+    """The model's form: its link, its structure, and the columns with special roles.
+
+    With ``learn_scale`` the scale effects end in one more, for a column of ones: the
+    logarithm of the noise's scale, which fixed cutpoints make estimable.
+    """
 
     link: Link
     structure: Structure
     n_features: int
     nominal: Array
     scale: Array
+    learn_scale: bool = False
 
     @property
     def proportional(self) -> bool:
-        return not (len(self.nominal) or len(self.scale))
+        return not (len(self.nominal) or len(self.scale) or self.learn_scale)
 
     @property
     def layout(self) -> Layout:
@@ -48,13 +53,23 @@ class Model(NamedTuple):
             cutpoints=(self.structure.size,),
             coef=(self.n_features,),
             nominal=(len(self.nominal), self.structure.size),
-            scale=(len(self.scale),),
+            scale=(len(self.scale) + self.learn_scale,),
         )
 
     @property
     def size(self) -> int:
         """Count the parameters."""
         return self.layout.size
+
+    def free_cutpoints(self) -> "Model":
+        """Return the model whose parameters are the entries of `Effects.flat`."""
+        return self._replace(structure=Structure("flexible", self.structure.n_cutpoints + 1))
+
+    def marked_effects(self, marked: Array) -> Array:
+        """Mark the entries of `Effects.flat` that depend on the marked parameters."""
+        cutpoints, coef, nominal, scale = self.split(marked.astype(float))
+        spread = self.structure.spread
+        return Effects(spread(cutpoints), coef, spread(nominal), scale).flat() > 0
 
     def split(self, x: Array) -> Effects:
         """Split parameters along the first axis, leaving them in the structure's terms."""
@@ -69,8 +84,9 @@ class Model(NamedTuple):
         return Effects(structure.cutpoints(cutpoints), coef, structure.spread(nominal), scale)
 
     def for_columns(self, location: Array, nominal: Array, scale: Array) -> Array:
-        """Give each parameter its column's value, and the cutpoints zero."""
+        """Give each parameter its column's value, and those without a column zero."""
         zero = location.dtype.type(0)
+        scale = np.append(scale, zero) if self.learn_scale else scale
         return self.layout.fill(zero, coef=location, nominal=nominal[:, None], scale=scale)
 
     def row_cutpoints(self, effects: Effects, X: Matrix) -> Array:
@@ -78,9 +94,14 @@ class Model(NamedTuple):
         shifts = finite_product(dense(X[:, self.nominal]), effects.nominal.T)
         return effects.cutpoints - shifts
 
+    def scale_design(self, X: Matrix, origin: Array | float = 0.0) -> Array:
+        """Return the columns that the scale effects multiply."""
+        columns = dense(X[:, self.scale]) - origin
+        return np.column_stack([columns, np.ones(len(columns))]) if self.learn_scale else columns
+
     def row_scale(self, effects: Effects, X: Matrix, origin: Array | float = 0.0) -> Array:
         """Return each row's noise scale, which is 1 where its columns are ``origin``."""
-        log_scale = finite_product(dense(X[:, self.scale]) - origin, effects.scale)
+        log_scale = finite_product(self.scale_design(X, origin), effects.scale)
         return np.exp(np.clip(log_scale, -700, 700))
 
     def boundary(
@@ -96,5 +117,17 @@ class Model(NamedTuple):
         z = (effects.cutpoints[k] - shift) * inverse[:, 0]
         basis = self.structure.spread(np.eye(self.structure.size))[k] * inverse
         by_nominal = (nominal[:, :, None] * basis[:, None, :]).reshape(len(X), -1)
-        by_scale = z[:, None] * (X[:, self.scale] - origin)
+        by_scale = z[:, None] * self.scale_design(X, origin)
         return z, np.hstack([basis, -X * inverse, -by_nominal, -by_scale])
+
+
+def rests_on(contrasts: Array, diverging: Array | None) -> Array:
+    """Mark the contrasts, rows over `Effects.flat`, that a separated fit cannot estimate.
+
+    They are those that change along a diverging direction. Where a basis of these is not
+    known, or too large, one direction with unrelated entries stands for several.
+    """
+    if diverging is None:
+        return np.zeros(len(contrasts), dtype=bool)
+    rounding = 1e-6 * (np.abs(contrasts) @ np.abs(diverging))
+    return (np.abs(contrasts @ diverging) > rounding).any(axis=1)

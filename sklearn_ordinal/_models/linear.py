@@ -31,7 +31,10 @@ class LinearOrdinalModel(FittedModel):
     nominal_features, scale_features : positions among the design columns.
     nominal_coef : (K - 1, n_nominal).
     scale_coef : (n_scale,).
-    estimated : for each parameter of `form`, whether it was free and not shrunk to zero.
+    log_scale : the logarithm of the noise's scale if that was learnt, else None.
+    monotonic : (p,), the sign that each column's effects must have, or 0; or None.
+    estimated, supremum, diverging : as in `CumulativeFit`. A separated model of format 1
+        has no directions.
     root, band : the covariance of ``effects().flat()`` is ``root @ root.T``, plus the
         inverse of the tridiagonal ``band`` among the cutpoints. None if unknown.
     separated : whether a ridge had to make the estimates finite.
@@ -57,6 +60,25 @@ class LinearOrdinalModel(FittedModel):
     solver: str
     n_iter: int
     converged: bool
+    supremum: float
+    diverging: Array | None = None
+    log_scale: float | None = None
+    monotonic: Array | None = None
+
+    @property
+    def scale(self) -> float:
+        """Return the noise's scale where the scale features are 0."""
+        return float(np.exp(self.log_scale or 0.0))
+
+    @property
+    def on_bound(self) -> Array:
+        """Mark the entries of ``effects().flat()`` that sit on a monotonic constraint."""
+        form = self.form(free_cutpoints=True)
+        bounded = np.zeros(len(self.coef), bool) if self.monotonic is None else self.monotonic != 0
+        nominal = bounded[self.nominal_features]
+        bounded[self.nominal_features] = False
+        marked = form.layout.fill(False, coef=bounded, nominal=nominal[:, None])
+        return marked & (self.effects().flat() == 0)
 
     @property
     def row_size(self) -> int:
@@ -69,11 +91,13 @@ class LinearOrdinalModel(FittedModel):
 
     @property
     def standard_errors(self) -> Array:
-        """Return those of ``coef``, NaN where it was not estimated."""
+        """Return those of ``coef``, NaN where it was not estimated, or diverges."""
         if self.root is None:
             return np.full(len(self.coef), np.nan)
         by_coef = self.form(free_cutpoints=True).split(self.root).coef
         known = self.form().split(self.estimated).coef
+        if self.diverging is not None:
+            known = known & ~self.form(free_cutpoints=True).split(self.diverging).coef.any(axis=1)
         return np.where(known, np.linalg.norm(by_coef, axis=1), np.nan)
 
     def form(self, *, free_cutpoints: bool = False) -> Model:
@@ -85,20 +109,24 @@ class LinearOrdinalModel(FittedModel):
             len(self.coef),
             self.nominal_features,
             self.scale_features,
+            self.log_scale is not None,
         )
 
     def effects(self, *, intercept: bool = True) -> Effects:
         """Return the effects among the modelled levels, the intercept in the cutpoints."""
         own = model_cutpoints(self.target.modelled)
         cutpoints = self.cutpoints[own] - (self.intercept if intercept else 0)
-        return Effects(cutpoints, self.coef, self.nominal_coef[own], self.scale_coef)
+        scale = self.scale_coef
+        if self.log_scale is not None:
+            scale = np.append(scale, self.log_scale)
+        return Effects(cutpoints, self.coef, self.nominal_coef[own], scale)
 
     def distribution(self, block: Matrix) -> Cumulative:
         X, effects = self.encoding.design(block), self.effects(intercept=False)
         cutpoints, scale = effects.cutpoints, np.ones(X.shape[0])
         if len(self.nominal_features):
             cutpoints = _in_order(self.form().row_cutpoints(effects, X))
-        if len(self.scale_features):
+        if len(effects.scale):
             scale = self.form().row_scale(effects, X)
         latent = finite_product(X, effects.coef) + self.intercept
         return Cumulative(LINKS[self.link], cutpoints, self.target.ranks, latent, scale)

@@ -7,6 +7,7 @@ from scipy import optimize
 
 from .._utils.types import Array
 from .objective import Controls
+from .parameters import Bounds
 
 Function = Callable[[Array], tuple[float, Array]]
 
@@ -15,14 +16,19 @@ RESOLUTION = 1e-6
 
 
 def lbfgs(
-    function: Function, start: Array, controls: Controls, l1: Array | None = None
+    function: Function,
+    start: Array,
+    controls: Controls,
+    l1: Array | None = None,
+    bounds: Bounds | None = None,
 ) -> tuple[Array, int, bool]:
-    """Minimise ``function(u) + l1'|u|``, where u has a curvature near 1.
+    """Minimise ``function(u) + l1'|u|`` within the bounds, where u has a curvature near 1.
 
     Returns the point, the number of iterations, and whether the gradient met ``tol``.
     """
+    bounds = bounds or Bounds.holding(np.zeros(len(start), dtype=bool))
     if l1 is None or not l1.any():
-        return _minimise(function, start, controls, None)
+        return _minimise(function, bounds.clip(start), controls, bounds)
     # Each penalised entry becomes a difference of two that are bounded at 0, so the
     # penalty is smooth and zeros are exact.
     index, size = np.flatnonzero(l1), len(start)
@@ -37,14 +43,18 @@ def lbfgs(
         value, gradient = function(join(parts))
         return value + costs @ parts, np.append(gradient, -gradient[index]) + costs
 
-    lowest = np.where(costs > 0, 0, -np.inf)
-    parts = np.maximum(np.append(start, -start[index]), lowest)
-    parts, n_iter, converged = _minimise(smooth, parts, controls, lowest)
+    floor = np.where(costs > 0, 0, -np.inf)
+    box = Bounds(
+        np.maximum(np.append(bounds.lower, -bounds.upper[index]), floor),
+        np.maximum(np.append(bounds.upper, -bounds.lower[index]), floor),
+    )
+    parts = box.clip(np.append(start, -start[index]))
+    parts, n_iter, converged = _minimise(smooth, parts, controls, box)
     return join(parts), n_iter, converged
 
 
 def _minimise(
-    function: Function, start: Array, controls: Controls, lowest: Array | None
+    function: Function, start: Array, controls: Controls, bounds: Bounds
 ) -> tuple[Array, int, bool]:
     worst = -np.inf
 
@@ -62,7 +72,7 @@ def _minimise(
         start,
         jac=True,
         method="L-BFGS-B",
-        bounds=None if lowest is None else optimize.Bounds(lowest, np.inf),
+        bounds=optimize.Bounds(*bounds) if np.isfinite(bounds).any() else None,
         callback=lambda intermediate_result: controls.report(intermediate_result.fun),
         options={
             "gtol": controls.tol,
@@ -71,6 +81,6 @@ def _minimise(
             "maxls": 50,
         },
     )
-    slope = result.jac if lowest is None else np.minimum(result.jac, result.x - lowest)
+    slope = np.clip(result.jac, result.x - bounds.upper, result.x - bounds.lower)
     converged = np.abs(slope).max() <= max(controls.tol, RESOLUTION)
     return result.x, result.nit, bool(converged and np.isfinite(result.fun))

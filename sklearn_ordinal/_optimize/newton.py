@@ -49,7 +49,7 @@ def newton(
                 final = -penalty.l1 * np.sign(x + step) - penalty.l2 * (x + step)
                 loss += (gradient + final) @ step / 2
                 return Solution(bounds.clip(x + step), loss, n_iter, "converged", hessian)
-            if n_flat > 3 and penalty.active:
+            if n_flat > 3 and penalty.coercive:
                 return Solution(x, loss, n_iter, "converged", hessian)
             if n_flat > 3:
                 return Solution(x, loss, n_iter, "diverged", hessian, x - anchor)

@@ -25,17 +25,22 @@ class Objective(Protocol):
 
 
 class Penalty(NamedTuple):
-    """``l2 / 2 * x**2 + l1 * |x|``, with both strengths given for each parameter."""
+    """``l2 / 2 * x**2 + l1 * |x|``, with both strengths given for each parameter.
+
+    A ``partial`` one leaves out some coefficients, which may then diverge.
+    """
 
     l2: Array
     l1: Array
+    partial: bool = False
 
     def __call__(self, x: Array) -> float:
         return float(0.5 * (self.l2 * x) @ x + self.l1 @ np.abs(x))
 
     @property
-    def active(self) -> bool:
-        return bool(self.l2.any() or self.l1.any())
+    def coercive(self) -> bool:
+        """Tell whether the penalty ensures a finite optimum."""
+        return bool(self.l2.any() or self.l1.any()) and not self.partial
 
 
 class Controls(NamedTuple):

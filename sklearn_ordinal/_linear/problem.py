@@ -1,0 +1,157 @@
+"""One penalised likelihood of the linear cumulative-link model: its starts and its solver."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._data.rows import Rows
+from .._loss.cutpoints import prior_shares
+from .._loss.links import LINKS
+from .._models.effects import Model
+from .._optimize.newton import SETTLED_AFTER_APPROACH, approach, newton
+from .._optimize.objective import Controls, Objective, Penalty, Solution
+from .._optimize.parameters import Bounds
+from .._utils.types import Array
+from .columns import moments, without_outliers
+from .general import GeneralLikelihood
+from .proportional import ProportionalLikelihood
+from .quasi_newton import fit_lbfgs
+
+# Optima whose losses are closer than this count as one.
+SAME_LOSS = 1e-9
+
+
+@dataclass
+class Problem:
+    """A likelihood to maximise, over the parameters of ``model.layout``.
+
+    Attributes
+    ----------
+    totals : the weight of each level.
+    origin, barrier : as in `GeneralLikelihood`.
+    lbfgs : whether to use L-BFGS in place of Newton's method.
+    """
+
+    rows: Rows
+    model: Model
+    totals: Array
+    penalty: Penalty
+    bounds: Bounds
+    origin: Array
+    controls: Controls
+    lbfgs: bool
+    barrier: float = 0.0
+
+    @cached_property
+    def objective(self) -> Objective:
+        if self.model.proportional:
+            return ProportionalLikelihood(self.rows, self.model.link, self.model.structure)
+        return GeneralLikelihood(self.rows, self.model, self.origin, self.barrier)
+
+    @cached_property
+    def _quantiles(self) -> Array:
+        return self.model.link.quantile(prior_shares(self.totals))
+
+    @cached_property
+    def unit(self) -> float:
+        """Return a first guess at the noise's scale, which is 1 unless it is learnt."""
+        if not self.model.learn_scale:
+            return 1.0
+        return float(np.ptp(self.model.structure.offset) / np.ptp(self._quantiles))
+
+    @cached_property
+    def null(self) -> Array:
+        """Return the parameters that reproduce the levels' shares without features."""
+        cutpoints = self.model.structure.nearest(self.unit * self._quantiles)
+        x = self.model.layout.fill(0.0, cutpoints=cutpoints)
+        if self.model.learn_scale:
+            x[-1] = np.log(self.unit)
+        return self.bounds.clip(x)
+
+    @property
+    def _convex(self) -> bool:
+        """Tell whether there is one optimum. A learnt scale only changes coordinates."""
+        return self.model.link.log_concave and not len(self.model.scale)
+
+    def value(self, x: Array) -> float:
+        return self.objective.gradient(x)[0] + self.penalty(x)
+
+    def solve(self, warm: Array | None = None) -> Solution:
+        """Find the optimum. A previous fit may shorten the way, but never spoils the end."""
+        if warm is None or not self.value(warm) < self.value(self.null):
+            return self._solve_cold()
+        found = self.descend(warm)
+        if self._convex and found.status == "converged":
+            return found
+        cold = self._solve_cold()
+        gain = self._reached(cold) - self._reached(found)
+        better = gain > SAME_LOSS or (gain > -SAME_LOSS and found.status == "converged")
+        return found if better and cold.status != "diverged" else cold
+
+    def _reached(self, found: Solution) -> float:
+        return found.loss + self.penalty(found.x)
+
+    def _solve_cold(self) -> Solution:
+        if self._convex:
+            return self._solve_from_sample() or self.descend(self.null)
+        pilot = self._pilot(self.rows)
+        if pilot.status == "diverged":
+            # What separates the labels does so under any link and any scale.
+            onward = self.descend(pilot.x)
+            found = onward if np.isfinite(onward.loss) else pilot
+            return found._replace(status="diverged", drift=pilot.drift)
+        solutions = [self.descend(pilot.x)]
+        if not self.model.link.log_concave and (inliers := without_outliers(self.rows)):
+            # Heavy tails have one optimum that obeys an outlier and one that ignores it.
+            solutions.append(self.descend(self._pilot(inliers).x))
+        return min(solutions, key=self._reached)
+
+    def _pilot(self, rows: Rows) -> Solution:
+        """Solve a convex model, as a start for this one."""
+        link = self.model.link if self.model.link.log_concave else LINKS["logit"]
+        shared = np.ones(self.model.size, dtype=bool)
+        shared[self.model.layout["scale"]][: len(self.model.scale)] = False
+        found = replace(
+            self,
+            rows=rows,
+            model=self.model._replace(link=link, scale=self.model.scale[:0]),
+            penalty=self.penalty._replace(l2=self.penalty.l2[shared], l1=self.penalty.l1[shared]),
+            bounds=Bounds(self.bounds.lower[shared], self.bounds.upper[shared]),
+            origin=self.origin[:0],
+        ).solve()
+        x, drift = self.null.copy(), np.zeros(len(shared))
+        x[shared], drift[shared] = found.x, 0 if found.drift is None else found.drift
+        return found._replace(x=x, drift=drift, hessian=None)
+
+    def _solve_from_sample(self) -> Solution | None:
+        """Take the short way for large tables, if a sample gives a good start."""
+        sample = None if self.lbfgs else self.rows.sample(self.model.size)
+        if sample is None:
+            return None
+        small, start = replace(self, rows=sample), self.null
+        settings = self.penalty, self.bounds
+        for problem in (
+            replace(self, rows=sample.sample(self.model.size // 4) or sample),
+            small,
+        ):
+            # A rough optimum will do, and one that takes long has met trouble.
+            found = newton(problem.objective, start, *settings, Controls(0.1, 12), np.inf)
+            if found.status != "converged":
+                return None
+            start = found.x
+        ceiling = small.value(self.null)
+        near = approach(self.objective, found, ceiling, *settings, self.controls)
+        if near is None:
+            return None
+        found = newton(self.objective, near, *settings, self.controls, SETTLED_AFTER_APPROACH)
+        return found if np.isfinite(found.loss) else None
+
+    def descend(self, x: Array) -> Solution:
+        """Go downhill from one start."""
+        settings = self.penalty, self.bounds
+        if not self.lbfgs:
+            return newton(self.objective, x, *settings, self.controls)
+        assert isinstance(self.objective, ProportionalLikelihood)
+        shares = self.totals / self.totals.sum()
+        return fit_lbfgs(self.objective, x, *settings, moments(self.rows), shares, self.controls)
