@@ -3,6 +3,7 @@
 __all__ = [
     "CertificationWarning",
     "CrossingWarning",
+    "FeatureWarning",
     "LabelOrderWarning",
     "LabelWarning",
     "SeparationWarning",
@@ -28,6 +29,19 @@ class LabelOrderWarning(LabelWarning):
     >>> import warnings
     >>> from sklearn_ordinal.exceptions import LabelOrderWarning
     >>> warnings.simplefilter("error", LabelOrderWarning)
+    """
+
+
+class FeatureWarning(UserWarning):
+    """A column can be used, but may not mean what was intended.
+
+    It looks like an ID or like dates, or it has a category that ``fit`` did not see.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_ordinal.exceptions import FeatureWarning
+    >>> warnings.simplefilter("error", FeatureWarning)
     """
 
 

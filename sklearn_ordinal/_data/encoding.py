@@ -1,12 +1,22 @@
-"""The one step from a user's table to numbers, and what it remembers of the columns."""
+"""The one step from a user's table to numbers. `survey` fits it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from .._utils.messages import listing
+import numpy as np
+from scipy import sparse
+
+from .._utils.messages import listing, warn
 from .._utils.records import stored_as
-from .._utils.types import Matrix
-from .features import clean_features, column_names
+from .._utils.types import Array, Matrix
+from ..exceptions import FeatureWarning
+from .cells import Column
+from .features import Features
+from .text import lookalikes, text_remedy, warn_of_lookalike_values
+
+# A design is sparse once its indicators outnumber this, and the columns of X fourfold.
+MAX_DENSE_INDICATORS = 100
 
 
 @stored_as("encoding")
@@ -18,38 +28,207 @@ class Encoding:
     ----------
     names : the columns' names as text, if X was a frame.
     row_shape : ``X.shape[1:]``.
+    special : by position, the kind of each column that is no plain number: "boolean",
+        "time", "duration", "category", or "group" (a category with no design columns).
+    categories : by position, the values of each category or group column, as builtins.
+        None, which stands last, is the missing value.
+    zoned : the positions of the time columns that had a time zone.
+    strict : whether gaps in numbers are refused, and unseen categories warned of.
     """
 
     names: list[str] | None
     row_shape: tuple[int, ...]
+    special: dict[int, str] = field(default_factory=dict)
+    categories: dict[int, Array] = field(default_factory=dict)
+    zoned: tuple[int, ...] = ()
+    strict: bool = True
+
+    @cached_property
+    def kinds(self) -> Array:
+        """Return each column's kind: "number", or as in ``special``."""
+        return np.array([self.special.get(j, "number") for j in range(self.row_shape[0])], "U8")
+
+    def name(self, j: int) -> Any:
+        """Return what messages call a column."""
+        return j if self.names is None else self.names[j]
+
+    def transform(self, X: Any) -> Matrix:
+        """Return floats of shape (n_rows, *row_shape), one column for each of X.
+
+        A gap is NaN, a time is in days since 1970 and a duration in days. A category is
+        its position in ``categories``, or -1 if it is not there. Sparse X stays sparse.
+        """
+        table = X if isinstance(X, Features) else Features(X, allow_nd=len(self.row_shape) > 1)
+        self.check_layout(table)
+        if table.numbers.all() and set(self.special.values()) <= {"boolean"}:
+            matrix = table.matrix()
+        elif sparse.issparse(table.source):
+            matrix = table.matrix()
+            for j in self.special:
+                place = sparse.csr_array(([1.0], ([0], [j])), shape=(1, table.shape[1]))
+                coded = sparse.csr_array(self._column(j, table.column(j))[:, None])
+                matrix = matrix - matrix[:, [j]] @ place + coded @ place
+        else:
+            matrix = np.empty(table.shape, order="F")
+            plain = table.numbers & np.isin(self.kinds, ("number", "boolean"))
+            matrix[:, plain] = table.matrix(np.flatnonzero(plain))
+            for j in np.flatnonzero(~plain).tolist():
+                matrix[:, j] = self._column(j, table.column(j))
+        with np.errstate(all="ignore"):
+            # One pass, with no mask as large as X.
+            return matrix if np.isfinite(matrix.sum()) else self._check_finite(matrix)
+
+    def check_layout(self, table: Features) -> None:
+        """Raise unless the columns are those of the fit. scikit-learn misses integer names."""
+        if table.names is not None and self.names is not None and table.names != self.names:
+            raise ValueError(
+                f"X has the columns {listing(table.names)}, but the model was fitted on "
+                f"{listing(self.names)}. Pass the same columns in the same order."
+            )
+        if table.shape[1:] != self.row_shape:
+            raise ValueError(
+                f"The rows of X have shape {table.shape[1:]}, but the model was fitted on rows "
+                f"of shape {self.row_shape}."
+            )
+
+    def _column(self, j: int, column: Column) -> Array:
+        if j in self.categories:
+            return self._codes(j, column)
+        name, fitted, found = self.name(j), self.special.get(j, "number"), column.kind
+        if found not in (fitted, "empty") and {fitted, found} != {"number", "boolean"}:
+            how = {"time": "with pandas.to_datetime", "duration": "with pandas.to_timedelta"}
+            now = f"it holds {found} values. Convert it {how.get(fitted, 'as for the fit')}."
+            if (fitted, found) == ("number", "text"):
+                now = text_remedy(list(column.cells))
+            raise ValueError(f"The column {name!r} had {fitted} values in fit, but now {now}")
+        if found == "time" and column.zoned != (j in self.zoned):
+            warn(
+                f"The times of the column {name!r} have a time zone either here or in fit, but "
+                "not in both. Those without one were read as UTC. If they are local times, give "
+                "them their zone with .dt.tz_localize.",
+                FeatureWarning,
+            )
+        return column.numbers()
+
+    @cached_property
+    def _positions(self) -> dict[int, dict[Any, int]]:
+        # As text too: a batch with only the "2" and "3" of a text column loads as numbers.
+        return {
+            j: {key: code for code, value in enumerate(values) for key in _keys(value)}
+            for j, values in self.categories.items()
+        }
+
+    def _codes(self, j: int, column: Column) -> Array:
+        (values, index), known = column.distinct(), self._positions[j]
+        codes = [known.get(value, known.get(str(value), -1)) for value in values]
+        codes.append(known.get(None, -1))
+        if known and self.special[j] == "category":
+            unseen = [value for value, code in zip(values, codes, strict=False) if code < 0]
+            if self.strict:
+                new_gap = codes[-1] < 0 and index.min() < 0
+                self._warn_of_unseen(j, [*unseen, None] if new_gap else unseen)
+            elif unseen:
+                groups = lookalikes([*self.categories[j], *unseen])
+                near = [
+                    group for group in groups if 0 < sum(v in known for v in group) < len(group)
+                ]
+                warn_of_lookalike_values(self.name(j), near)
+        return np.array(codes, dtype=float)[index]
+
+    def _warn_of_unseen(self, j: int, values: list[Any]) -> None:
+        if values:
+            first = self.categories[j][0] if j in self.categories else False
+            warn(
+                f"The column {self.name(j)!r} has values that fit did not see: {listing(values)}. "
+                f"They were treated as its reference category, {first!r}. Correct them, or fit "
+                "on rows that have them.",
+                FeatureWarning,
+            )
+
+    def _check_finite(self, matrix: Matrix) -> Matrix:
+        if infinite := self._count(matrix, np.isinf):
+            raise ValueError(
+                f"X contains infinity: {self._describe(infinite)}. Replace it with a gap or a "
+                "finite number, or drop those rows."
+            )
+        gaps = self._count(matrix, np.isnan) if self.strict else {}
+        if numeric := {j: n for j, n in gaps.items() if self.special.get(j) != "boolean"}:
+            raise ValueError(
+                f"X has missing values (NaN): {self._describe(numeric)}. This model does not "
+                "fill them in, since that would change its statistics. Drop those rows, or "
+                "impute first with sklearn.impute.SimpleImputer(add_indicator=True). The "
+                "built-in nets take gaps as they are."
+            )
+        for j in gaps:
+            self._warn_of_unseen(j, [None])
+        return np.nan_to_num(matrix) if gaps else matrix
+
+    @staticmethod
+    def _count(matrix: Matrix, test: np.ufunc) -> dict[int, int]:
+        """Count the cells that pass the test, in each column that has some."""
+        if sparse.issparse(matrix):
+            counts = np.bincount(matrix.indices[test(matrix.data)])
+        else:
+            counts = test(matrix).sum(axis=(0, *range(2, matrix.ndim)))
+        return {int(j): int(counts[j]) for j in np.flatnonzero(counts)}
+
+    def _describe(self, counts: dict[int, int]) -> str:
+        parts = [f"{n:,} in the column {self.name(j)!r}" for j, n in counts.items()]
+        return ", ".join(parts[:10]) + (f" and {len(parts) - 10:,} more" if parts[10:] else "")
+
+    # The linear models' design: a column for each number, and for each category but the first.
+
+    @cached_property
+    def design_sources(self) -> Array:
+        """Return the position in X of each design column."""
+        widths = np.ones(self.row_shape[0], dtype=np.intp)
+        for j, values in self.categories.items():
+            widths[j] = max(len(values) - 1, 0) if self.special[j] == "category" else 0
+        return np.repeat(np.arange(len(widths)), widths)
 
     @property
     def design_width(self) -> int:
-        """Count the columns that a linear model sees."""
-        return self.row_shape[0]
+        """Count the design columns."""
+        return len(self.design_sources)
 
-    def transform(self, X: Any) -> Matrix:
-        """Return X as floats of shape (n_rows, *row_shape), dense or CSR."""
-        names = column_names(X)
-        if None not in (names, self.names) and names != self.names:
-            raise ValueError(
-                f"X has the columns {listing(names or [])}, but the model was fitted on "
-                f"{listing(self.names or [])}. Pass the same columns in the same order."
-            )
-        X = clean_features(X, allow_nd=len(self.row_shape) > 1)
-        if X.shape[1:] != self.row_shape:
-            raise ValueError(
-                f"The rows of X have shape {X.shape[1:]}, but the model was fitted on rows "
-                f"of shape {self.row_shape}."
-            )
-        return X
+    def design_columns(self, columns: Any) -> Array:
+        """Return the design columns that come from these positions in X."""
+        return np.flatnonzero(np.isin(self.design_sources, columns))
+
+    def design_names(self, names: Any = None) -> list[str]:
+        """Name each design column, as in ``age`` or ``town[Oslo]``, given the names in X."""
+        if names is None:
+            names = self.names or [f"x{j}" for j in range(self.row_shape[0])]
+        found = []
+        for j, name in enumerate(names):
+            if j not in self.categories:
+                found.append(str(name))
+            elif self.special[j] == "category":
+                values = self.categories[j][1:]
+                found += [f"{name}[{'(missing)' if v is None else v}]" for v in values]
+        return found
 
     def design(self, matrix: Matrix) -> Matrix:
-        """Return the (n_rows, design_width) matrix of a linear model."""
-        return matrix
+        """Map the result of `transform` to (n_rows, design_width), dense or CSR."""
+        if not self.categories:
+            return matrix
+        n_rows, n_features = matrix.shape
+        starts = np.searchsorted(self.design_sources, np.arange(n_features))
+        factors = np.flatnonzero(self.kinds == "category")
+        numbers = np.flatnonzero(~np.isin(self.kinds, ("category", "group")))
+        codes = matrix[:, factors].toarray() if sparse.issparse(matrix) else matrix[:, factors]
+        rows, which = np.nonzero(codes > 0)
+        columns = starts[factors][which] + codes[rows, which].astype(np.intp) - 1
+        shape = n_rows, self.design_width
+        few = shape[1] - len(numbers) <= max(MAX_DENSE_INDICATORS, 4 * n_features)
+        if few and not sparse.issparse(matrix):
+            design = np.zeros(shape)
+            design[:, starts[numbers]], design[rows, columns] = matrix[:, numbers], 1
+            return design
+        part = sparse.coo_array(matrix[:, numbers])
+        places = np.append(part.row, rows), np.append(starts[numbers][part.col], columns)
+        return sparse.csr_array((np.append(part.data, np.ones(len(rows))), places), shape=shape)
 
 
-def fit_encoding(X: Any, *, allow_nd: bool = False) -> tuple[Encoding, Matrix]:
-    """Return the encoding of a table, and the table encoded."""
-    matrix = clean_features(X, allow_nd=allow_nd)
-    return Encoding(column_names(X), matrix.shape[1:]), matrix
+def _keys(value: Any) -> tuple[Any, ...]:
+    return (None,) if value is None else (value, str(value))

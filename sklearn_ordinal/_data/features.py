@@ -1,4 +1,4 @@
-"""Checks of features."""
+"""A user's X, whatever holds it: as a matrix of floats, or column by column."""
 
 from typing import Any
 
@@ -10,85 +10,120 @@ from sklearn.utils.validation import check_array
 from .._utils.checks import refuse_masked
 from .._utils.messages import listing
 from .._utils.types import Array, Matrix
+from .cells import Column, read_cells, read_series
 
-_ENCODE = (
-    "Encode text and categories first, for instance with "
-    "sklearn.preprocessing.OneHotEncoder in a ColumnTransformer."
-)
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
-def column_names(X: Any) -> list[str] | None:
-    """Return the names of a frame's columns as text."""
-    return [str(name) for name in X.columns] if hasattr(X, "columns") else None
-
-
-def clean_features(X: Matrix, *, allow_nd: bool = False) -> Matrix:
-    """Return X as a finite float array or CSR array."""
-    refuse_masked(X, "X")
-    _refuse_non_numbers(X)
-    X = check_array(
-        X,
-        accept_sparse="csr",
-        dtype=[np.float64, np.float32],
-        allow_nd=allow_nd,
-        input_name="X",
-    )
-    if sparse.issparse(X):
-        X = sparse.csr_array(X, dtype=np.float64)
-        if not X.has_canonical_format:
-            # Column statistics read the stored entries, so each must stand once.
-            X = X.copy()
-            X.sum_duplicates()
+def as_frame(X: Any) -> Any:
+    """Return an Arrow record batch as a table, which narwhals reads, and all else as it is."""
+    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
+        return pyarrow.Table.from_batches([X])
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a LazyFrame, whose rows are not known yet. Pass X.collect().")
     return X
 
 
-def _refuse_non_numbers(X: Matrix) -> None:
-    """Name the columns that hold text or dates, where numpy would name a single cell."""
-    if sparse.issparse(X):
-        return
-    if nw.dependencies.is_pandas_dataframe(X):
-        columns = {
-            name: X.iloc[:, j]
-            for j, (name, dtype) in enumerate(X.dtypes.items())
-            if dtype.kind not in "biufc"
-        }
-    elif nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        columns = {
-            name: frame[name].to_numpy()
-            for name, dtype in frame.schema.items()
-            if not dtype.is_numeric()
-        }
-    else:
-        array = np.asarray(X)
-        suspect = array.ndim == 2 and array.dtype.kind in "OUSMm"
-        columns = dict(enumerate(array.T)) if suspect else {}
-    text = [name for name, values in columns.items() if _holds_text(values)]
-    if text:
-        raise ValueError(f"X has text in the columns {listing(text)}. {_ENCODE}")
-    # numpy would read a missing date as a huge negative number.
-    if dates := [name for name, values in columns.items() if _holds_dates(values)]:
-        raise ValueError(
-            f"X has dates or durations in the columns {listing(dates)}. Convert them to "
-            "numbers, such as seconds since some date."
-        )
+class Features:
+    """A pandas, polars or pyarrow frame, an array of any dtype, or a sparse matrix.
+
+    Attributes
+    ----------
+    source : X, as an array unless it is a frame.
+    names : a frame's column names as text, or None.
+    numbers : for each column, whether its dtype converts to floats as it is.
+    booleans : the positions of a frame's boolean columns.
+    """
+
+    def __init__(self, X: Any, *, allow_nd: bool = False) -> None:
+        self.names: list[str] | None = None
+        self.booleans: list[int] = []
+        self._frame: Any = None
+        self._columns: dict[int, Column] = {}
+        X = as_frame(X)
+        if nw.dependencies.is_pandas_dataframe(X):
+            # Without narwhals, which is slower than a small fit and refuses repeated names.
+            dtypes = list(X.dtypes)
+            self.names = [str(name) for name in X.columns]
+            self.booleans = [j for j, dtype in enumerate(dtypes) if dtype.kind == "b"]
+            numbers: Any = [dtype.kind in "biuf" for dtype in dtypes]
+        elif not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
+            self._frame = nw.from_native(X, eager_only=True)
+            self.names, dtypes = self._frame.columns, self._frame.schema.dtypes()
+            self.booleans = [j for j, dtype in enumerate(dtypes) if dtype == nw.Boolean]
+            numbers = [dtype.is_integer() or dtype.is_float() for dtype in dtypes]
+        else:
+            X = _as_array(X, allow_nd)
+            numbers = np.full(X.shape[1], X.dtype.kind in "biuf")
+        self.source, self.shape, self.numbers = X, X.shape, np.asarray(numbers, dtype=bool)
+        if not self.shape[0]:
+            check_array(np.empty(self.shape))  # raises scikit-learn's usual error
+
+    def name(self, j: int) -> Any:
+        """Return what messages call a column."""
+        return j if self.names is None else self.names[j]
+
+    def matrix(self, columns: Array | None = None) -> Matrix:
+        """Return columns of numbers as a float array or a CSR array, with no needless copy."""
+        X = self.source if self._frame is None else self._frame
+        if columns is not None:
+            X = X.iloc[:, columns] if hasattr(X, "iloc") else X[:, columns.tolist()]
+        if not X.shape[1]:
+            return np.empty((self.shape[0], 0))
+        X = X if self._frame is None else X.to_numpy()
+        if type(X) is not np.ndarray or X.dtype not in _FLOATS:
+            options = {"accept_sparse": "csr", "ensure_all_finite": False, "allow_nd": True}
+            X = check_array(X, dtype=list(_FLOATS), input_name="X", **options)
+        if sparse.issparse(X):
+            X = sparse.csr_array(X, dtype=np.float64)
+            if not X.has_canonical_format:
+                # Column statistics read the stored entries, so each must stand once.
+                X = X.copy()
+                X.sum_duplicates()
+        return X
+
+    def column(self, j: int) -> Column:
+        """Read one column. A fit needs it twice, so it is kept."""
+        if j not in self._columns:
+            X, name = self.source, self.name(j)
+            if self._frame is not None:
+                found = read_series(self._frame.get_column(name), name)
+            elif self.names is not None:
+                found = read_series(nw.from_native(X.iloc[:, j], series_only=True), name)
+            else:
+                found = read_cells(
+                    X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j], name
+                )
+            self._columns[j] = found
+        return self._columns[j]
 
 
-def _holds_dates(values: Any) -> bool:
-    return getattr(values.dtype, "kind", None) in ("M", "m")
+def _as_array(X: Any, allow_nd: bool) -> Matrix:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
+        return X  # scikit-learn's checks would take as long as predicting a row does
+    refuse_masked(X, "X")
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
+        X = np.array(X, dtype=object)  # or the numbers beside some text would become text
+    X = check_array(
+        X,
+        accept_sparse="csr",
+        dtype=None,
+        ensure_all_finite=False,
+        allow_nd=allow_nd,
+        input_name="X",
+    )
+    return X if X.ndim == 2 or X.dtype.kind in "biuf" else X.astype(float)
 
 
-def _holds_text(values: Any) -> bool:
-    return any(isinstance(value, str | bytes) for value in np.asarray(values))
-
-
-def check_columns(name: str, columns: Any, n_features: int, names: Array | None) -> Array:
+def check_columns(
+    name: str, columns: Any, n_features: int, names: Any, default: str = "None"
+) -> Array:
     """Return the sorted positions of columns given by name, position or mask."""
     if columns is None:
         return np.arange(0)
     if isinstance(columns, str) and columns == "all":
         return np.arange(n_features)
-    given: list[Any] = list(columns) if np.ndim(columns) == 1 else [None]
+    given: list[Any] = list(columns) if np.ndim(np.array(columns, dtype=object)) == 1 else [None]
     if given and all(isinstance(c, bool | np.bool_) for c in given):
         given = list(np.flatnonzero(given)) if len(given) == n_features else [None]
     index: dict[Any, int] = {j: j % n_features for j in range(-n_features, n_features)}
@@ -100,7 +135,7 @@ def check_columns(name: str, columns: Any, n_features: int, names: Array | None)
             else f"the names are {listing(names)}"
         )
         raise ValueError(
-            f"{name} must be None, 'all', or a list of column names, of positions below "
+            f"{name} must be {default}, 'all', or a list of column names, of positions below "
             f"{n_features}, or of one boolean for each column; got {columns!r}, and {known}."
         )
     return np.unique([index[column] for column in given]).astype(np.intp)

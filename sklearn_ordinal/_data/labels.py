@@ -1,6 +1,6 @@
 """From the user's labels to ranks: reading them, and finding their order."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from numbers import Real
 from typing import Any
@@ -13,6 +13,8 @@ from .._utils.checks import refuse_masked
 from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import LabelOrderWarning, LabelWarning
+from .cells import is_missing
+from .text import lookalikes
 from .weights import row_weights
 
 # More distinct fractional values than this look like measurements, not grades.
@@ -53,7 +55,7 @@ def _native(values: Array, name: str = "y") -> Array:
         kinds = set(map(type, values))
         if all(issubclass(kind, str) for kind in kinds):
             return values
-        _refuse_missing(sum(map(_is_missing, values)), name)
+        _refuse_missing(sum(map(is_missing, values)), name)
         if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
             names = sorted(kind.__name__ for kind in kinds)
             raise ValueError(
@@ -66,11 +68,6 @@ def _native(values: Array, name: str = "y") -> Array:
         _refuse_missing(np.count_nonzero(np.isnan(values)), name)
         raise ValueError(f"{name} contains infinity. Drop those rows or give them a label.")
     return values
-
-
-def _is_missing(value: Any) -> bool:
-    # pandas.NA compares as neither true nor false.
-    return value is None or str(value != value) != "False"
 
 
 def _refuse_missing(count: Any, name: str) -> None:
@@ -205,17 +202,8 @@ def _read_codes(levels: Array) -> Array:
     return codes
 
 
-def _lookalikes(labels: Iterable[Any]) -> list[list[str]]:
-    """Group the strings that differ only by case or surrounding spaces."""
-    groups = defaultdict(list)
-    for label in labels:
-        if isinstance(label, str):
-            groups[label.strip().casefold()].append(label)
-    return [sorted(group) for group in groups.values() if len(group) > 1]
-
-
 def _refuse_lookalikes(labels: Iterable[Any], named: list[Any]) -> None:
-    groups = [group for group in _lookalikes(labels) if not set(group) <= set(named)]
+    groups = [group for group in lookalikes(labels) if not set(group) <= set(named)]
     if groups:
         raise ValueError(
             f"Some labels differ only by case or surrounding spaces: "
@@ -226,7 +214,7 @@ def _refuse_lookalikes(labels: Iterable[Any], named: list[Any]) -> None:
 
 def warn_of_lookalikes(classes: Array) -> None:
     """Warn of unordered labels that may be one class typed in two ways."""
-    if groups := _lookalikes(classes.tolist()):
+    if groups := lookalikes(classes.tolist()):
         warn(
             f"Some labels differ only by case or surrounding spaces: "
             f"{listing(groups)}. They were kept as separate classes. If they are "

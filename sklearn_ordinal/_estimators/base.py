@@ -12,9 +12,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from .._data.dask import blank_row, gather, is_dask, map_partitions
-from .._data.encoding import Encoding, fit_encoding
-from .._data.features import clean_features, column_names
+from .._data.encoding import Encoding
+from .._data.features import Features
 from .._data.labels import accuracy, distinct, positions, read_labels
+from .._data.survey import fit_encoding
 from .._data.target import Target, class_factors, weigh_levels
 from .._data.weights import check_weights
 from .._io.storage import Stored
@@ -47,6 +48,7 @@ class Classifier(ClassifierMixin, Stored):
     A mixin for the kind of label supplies ``_find_levels`` and ``_rule``.
     """
 
+    categorical_features: Any
     class_weight: Any
     threshold: float
     verbose: int
@@ -57,7 +59,7 @@ class Classifier(ClassifierMixin, Stored):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.categorical = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -68,18 +70,34 @@ class Classifier(ClassifierMixin, Stored):
         check_number("threshold", self.threshold, 0, 1)
         check_number("verbose", self.verbose, 0, integer=True)
 
-    def _fit_encoding(self, X: Any, **options: Any) -> tuple[Encoding, Matrix]:
+    @property
+    def categories_(self) -> dict[Any, Array]:
+        """The values of each categorical column, by its name or, in an array, its position."""
+        check_is_fitted(self)
+        encoding = self._model.encoding
+        return {encoding.name(j): values for j, values in encoding.categories.items()}
+
+    def _fit_encoding(
+        self, X: Any, *, allow_nd: bool = False, **options: Any
+    ) -> tuple[Encoding, Matrix]:
         """Return the encoding and the encoded rows, having set scikit-learn's attributes."""
-        encoding, matrix = fit_encoding(X, **options)
-        validate_data(self, matrix if encoding.names is None else X, skip_check_array=True)
-        return encoding, matrix
+        table = Features(X, allow_nd=allow_nd)
+        validate_data(self, table.source, skip_check_array=True)
+        return fit_encoding(table, self.categorical_features, **options)
+
+    def _read_layout(self, X: Any) -> Features:
+        """Return new rows, having checked their columns' names and number."""
+        encoding = self._model.encoding
+        table = Features(X, allow_nd=len(encoding.row_shape) > 1)
+        if (table.names, table.shape[1:]) != (encoding.names, encoding.row_shape):
+            # scikit-learn's messages, which its users know.
+            validate_data(self, table.source, reset=False, skip_check_array=True)
+            encoding.check_layout(table)
+        return table
 
     def _encode(self, X: Any) -> Matrix:
         """Return new rows as the fitted model takes them."""
-        if column_names(X) is None:
-            X = clean_features(X, allow_nd=len(self._model.encoding.row_shape) > 1)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return self._model.encoding.transform(X)
+        return self._model.encoding.transform(self._read_layout(X))
 
     def _read_target(
         self, X: Matrix, y: Any, sample_weight: Any, levels: Array | None = None
@@ -109,7 +127,7 @@ class Classifier(ClassifierMixin, Stored):
         rule = self._rule(self._model)._replace(**options)
         if not is_dask(X):
             return tuple(self._evaluate(self._encode(X), rule, names))
-        blank = self._evaluate(self._encode(blank_row(X)), rule, names)
+        blank = self._evaluate(self._read_layout(blank_row(X)).matrix(), rule, names)
         lazily = partial(_predict_partition, self, names, options)
         return tuple(map_partitions(lazily, X, [result[:0] for result in blank]))
 
@@ -121,7 +139,7 @@ class Classifier(ClassifierMixin, Stored):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -136,7 +154,7 @@ class Classifier(ClassifierMixin, Stored):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -151,7 +169,7 @@ class Classifier(ClassifierMixin, Stored):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -166,7 +184,7 @@ class Classifier(ClassifierMixin, Stored):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -181,7 +199,7 @@ class Classifier(ClassifierMixin, Stored):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
         threshold : float in [0, 1], default=None
             None takes the constructor's ``threshold``.
@@ -199,7 +217,7 @@ class Classifier(ClassifierMixin, Stored):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
         y : array-like of shape (n_samples,)
             Their labels.

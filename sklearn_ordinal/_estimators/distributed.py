@@ -1,15 +1,18 @@
 """Reading Dask collections for a fit: each worker checks and counts its own rows."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.validation import validate_data
 
 from .._data.dask import aligned, blank_row, partitions
 from .._data.encoding import Encoding
-from .._data.features import clean_features
+from .._data.features import Features
 from .._data.labels import distinct, positions, read_labels
 from .._data.partitioned import PartitionedRows
 from .._data.rows import find_centre
+from .._data.survey import Request, encoding_from, survey_table
 from .._data.target import Target
 from .._data.weights import check_total_weight, check_weights
 from .._utils.types import Array
@@ -26,7 +29,25 @@ class Census(NamedTuple):
     centre: Array
 
 
-def _check(X: Any, y: Any, sample_weight: Any) -> Any:
+def _survey(X: Any, request: Request) -> dict[int, Any]:
+    return survey_table(Features(X), request) if X.shape[0] else {}
+
+
+def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any]) -> Encoding:
+    from dask import compute, delayed
+
+    layout = Features(blank_row(X))
+    validate_data(estimator, layout.source, skip_check_array=True)
+    request = Request.read(layout, estimator.categorical_features)
+    dtypes = [X.dtype] if layout.names is None else X.dtypes
+    surveys = ()
+    if request.listed or any(dtype.kind not in "iuf" for dtype in dtypes):
+        shared = delayed(request, traverse=False)
+        surveys = compute(*(delayed(_survey)(part, shared) for part in parts))
+    return encoding_from(surveys, layout, request, None)
+
+
+def _check(encoding: Encoding, X: Any, y: Any, sample_weight: Any) -> Any:
     if X.shape[0] != len(y):
         raise ValueError(
             f"A partition has {X.shape[0]} rows of X and {len(y)} labels. Take both "
@@ -34,7 +55,8 @@ def _check(X: Any, y: Any, sample_weight: Any) -> Any:
         )
     if not len(y):
         return None
-    return clean_features(X), *read_labels(y), check_weights(sample_weight, len(y))
+    design = encoding.design(encoding.transform(X))
+    return design, *read_labels(y), check_weights(sample_weight, len(y))
 
 
 def _count(part: Any) -> Census | None:
@@ -58,13 +80,15 @@ def read_partitions(
     """Check and count the rows, and return them as the solvers take them."""
     from dask import compute, delayed
 
-    encoding, _ = estimator._fit_encoding(blank_row(X))
     columns = (
         partitions(X),
         aligned(y, X, "y"),
         aligned(sample_weight, X, "sample_weight"),
     )
-    parts = [delayed(_check)(*pieces) for pieces in zip(*columns, strict=True)]
+    encoding = _fit_encoding(estimator, X, columns[0])
+    # Wrapped once, so that Dask neither takes a record apart nor sends it repeatedly.
+    check = delayed(partial(_check, encoding))
+    parts = [check(*pieces) for pieces in zip(*columns, strict=True)]
     censuses = compute(*map(delayed(_count), parts))
     filled = [(part, c) for part, c in zip(parts, censuses, strict=True) if c is not None]
     check_total_weight(len(filled))
@@ -81,12 +105,11 @@ def read_partitions(
     target = estimator._weigh(levels, weight)
     counted = np.ones(len(levels)) if target.factors is None else target.factors > 0
     sizes = [n @ counted[positions(found, levels)] for found, n in zip(labels, counts, strict=True)]
-    # Wrapped once, so that Dask neither takes the tuple apart nor sends it repeatedly.
     shared = delayed(target, traverse=False)
     encoded = [
         delayed(_encode)(part, shared) for (part, _), n in zip(filled, sizes, strict=True) if n
     ]
-    shape = int(sum(sizes)), X.shape[1]
+    shape = int(sum(sizes)), encoding.design_width
     return (
         PartitionedRows(encoded, shape, target.totals.sum(), np.median(centres, axis=0)),
         encoding,

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
 from .._data.dask import is_dask
 from .._data.encoding import Encoding
@@ -36,6 +37,12 @@ class LinearClassifier(Classifier):
     n_iter_ = Recorded("n_iter")
     converged_ = Recorded("converged")
 
+    @property
+    def coef_names_(self) -> Array:
+        """A name for each column of ``coef_``, such as ``age`` or ``town[Oslo]``."""
+        check_is_fitted(self)
+        return np.array(self._model.encoding.design_names(), dtype=object)
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_option("warm_start", self.warm_start, (False, True))
@@ -54,8 +61,8 @@ class LinearClassifier(Classifier):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask collection} of shape (n_samples, n_features)
-            Numeric features, in any units.
+        X : {data frame, array-like, sparse matrix, Dask collection}
+            Numbers in any units, with no gaps; text, categories, booleans and dates.
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -84,7 +91,8 @@ class LinearClassifier(Classifier):
                 model, separated = self._solve(rows, encoding, target, controls, warm)
             self._keep(model)
             if separated is not None:
-                names = getattr(self, "feature_names_in_", None)
+                named = encoding.names or encoding.categories
+                names = np.array(encoding.design_names()) if named else None
                 warn_of_separation(separated, names, rows.shape)
             if not self.converged_:
                 warn(

@@ -37,6 +37,9 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
         ``max(b) + r / payoff``, the top probability, or ``1 - r``.
     threshold : float in [0, 1], default=0.5
         ``predict_with_reject`` rejects rows less confident than this.
+    categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
+        Columns to read as categories, by name, position or mask, besides those of text.
+        "from_dtype" takes the columns of a categorical dtype.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
     tol : float, default=1e-10
@@ -53,7 +56,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels.
-    coef_ : ndarray of shape (n_classes + 1, n_features)
+    coef_ : ndarray of shape (n_classes + 1, n_coef)
         The scores' coefficients, the reservation's last.
     intercept_ : ndarray of shape (n_classes + 1,)
         The scores' intercepts; minus infinity for a class with no weight.
@@ -63,8 +66,12 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
         The solver's iterations.
     converged_ : bool
         Whether it met ``tol``.
+    coef_names_ : ndarray of str of shape (n_coef,)
+        A name for each coefficient: one for a number, and one for each category but the first.
+    categories_ : dict
+        The values of each categorical column, by its name or, in an array, its position.
     n_features_in_ : int
-        The number of columns.
+        The number of columns of X.
     feature_names_in_ : ndarray of str
         Their names, if X had any.
 
@@ -87,6 +94,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
         alpha: float = 1e-4,
         confidence: str = "kelly",
         threshold: float = 0.5,
+        categorical_features: Any = "from_dtype",
         class_weight: Any = None,
         tol: float = 1e-10,
         max_iter: int = 1000,
@@ -98,6 +106,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
         self.alpha = alpha
         self.confidence = confidence
         self.threshold = threshold
+        self.categorical_features = categorical_features
         self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter

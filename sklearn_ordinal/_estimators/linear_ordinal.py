@@ -69,6 +69,9 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         The rank error that ``confidence="probability"`` counts as right.
     threshold : float in [0, 1], default=0.5
         ``predict_with_reject`` rejects rows less confident than this.
+    categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
+        Columns to read as categories, by name, position or mask, besides those of text.
+        "from_dtype" takes the columns of a categorical dtype.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
     solver : {"auto", "newton", "lbfgs"}, default="auto"
@@ -94,21 +97,21 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         The labels from lowest to highest.
     cutpoints_ : ndarray of shape (n_classes - 1,)
         Increasing. A level that never occurs has an interval of no width.
-    coef_ : ndarray of shape (n_features,)
+    coef_ : ndarray of shape (n_coef,)
         Zero for nominal columns, and in an unpenalised fit for aliased ones.
     intercept_ : float
         Zero unless the cutpoints are fixed.
     nominal_features_, scale_features_ : ndarray of int
-        The positions of those columns.
+        The positions of those columns' coefficients in ``coef_``.
     nominal_coef_ : ndarray of shape (n_classes - 1, n_nominal)
         The nominal columns' effects at each cutpoint, with the sign of ``coef_``.
     scale_coef_ : ndarray of shape (n_scale,)
         The scale columns' effects on the logarithm of the noise's scale.
     scale_ : float
         The noise's scale where the scale features are 0; 1 without ``learn_scale``.
-    aliased_ : ndarray of bool of shape (n_features,)
+    aliased_ : ndarray of bool of shape (n_coef,)
         Columns that a constant and earlier columns determine. Not sought by L-BFGS.
-    standard_errors_ : ndarray of shape (n_features,)
+    standard_errors_ : ndarray of shape (n_coef,)
         Those of ``coef_``; NaN where a coefficient was not estimated, sits on a bound, or
         diverges under separation.
     log_likelihood_ : float
@@ -117,8 +120,12 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         The solver's iterations.
     converged_ : bool
         Whether it met ``tol``.
+    coef_names_ : ndarray of str of shape (n_coef,)
+        A name for each coefficient: one for a number, and one for each category but the first.
+    categories_ : dict
+        The values of each categorical column, by its name or, in an array, its position.
     n_features_in_ : int
-        The number of columns.
+        The number of columns of X.
     feature_names_in_ : ndarray of str
         Their names, if X had any.
 
@@ -157,6 +164,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         confidence: str = "probability",
         tolerance: int = 0,
         threshold: float = 0.5,
+        categorical_features: Any = "from_dtype",
         class_weight: Any = None,
         solver: str = "auto",
         tol: float = 1e-4,
@@ -177,6 +185,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         self.confidence = confidence
         self.tolerance = tolerance
         self.threshold = threshold
+        self.categorical_features = categorical_features
         self.class_weight = class_weight
         self.solver = solver
         self.tol = tol
@@ -198,13 +207,15 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         check_option("solver", self.solver, ("auto", "newton", "lbfgs"))
 
     def _form(self, encoding: Encoding, n_levels: int) -> Model:
-        columns = self.n_features_in_, getattr(self, "feature_names_in_", None)
+        columns = encoding.row_shape[0], encoding.names
         form = Model(
             LINKS[self.link],
             Structure(self.cutpoints, n_levels),
             encoding.design_width,
-            check_columns("nominal_features", self.nominal_features, *columns),
-            check_columns("scale_features", self.scale_features, *columns),
+            encoding.design_columns(
+                check_columns("nominal_features", self.nominal_features, *columns)
+            ),
+            encoding.design_columns(check_columns("scale_features", self.scale_features, *columns)),
             bool(self.learn_scale),
         )
         if form.structure.fixed and len(form.nominal):

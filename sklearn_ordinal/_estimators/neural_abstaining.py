@@ -75,6 +75,9 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         Where torch computes. Prediction falls back to the CPU if it is missing.
     threshold : float in [0, 1], default=0.5
         ``predict_with_reject`` rejects rows less confident than this.
+    categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
+        Columns to read as categories, by name, position or mask, besides those of text.
+        "from_dtype" takes the columns of a categorical dtype.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
     warm_start : bool, default=False
@@ -92,8 +95,10 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         The payoff used.
     history_ : list of dict
         Each epoch's ``train_loss``, ``valid_loss``, ``valid_error`` and duration.
+    categories_ : dict
+        The values of each categorical column, by its name or, in an array, its position.
     n_features_in_ : int
-        The number of columns.
+        The number of columns of X.
     feature_names_in_ : ndarray of str
         Their names, if X had any.
 
@@ -133,6 +138,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         callbacks: Any = None,
         device: Any = "cpu",
         threshold: float = 0.5,
+        categorical_features: Any = "from_dtype",
         class_weight: Any = None,
         warm_start: bool = False,
         random_state: Any = None,
@@ -161,6 +167,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         self.callbacks = callbacks
         self.device = device
         self.threshold = threshold
+        self.categorical_features = categorical_features
         self.class_weight = class_weight
         self.warm_start = warm_start
         self.random_state = random_state

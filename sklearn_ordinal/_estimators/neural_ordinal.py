@@ -107,6 +107,9 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         Where torch computes. Prediction falls back to the CPU if it is missing.
     threshold : float in [0, 1], default=0.5
         ``predict_with_reject`` rejects rows less confident than this.
+    categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
+        Columns to read as categories, by name, position or mask, besides those of text.
+        "from_dtype" takes the columns of a categorical dtype.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
     warm_start : bool, default=False
@@ -128,8 +131,10 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         The payoff used.
     history_ : list of dict
         Each epoch's ``train_loss``, ``valid_loss``, ``valid_error`` and duration.
+    categories_ : dict
+        The values of each categorical column, by its name or, in an array, its position.
     n_features_in_ : int
-        The number of columns.
+        The number of columns of X.
     feature_names_in_ : ndarray of str
         Their names, if X had any.
 
@@ -178,6 +183,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         callbacks: Any = None,
         device: Any = "cpu",
         threshold: float = 0.5,
+        categorical_features: Any = "from_dtype",
         class_weight: Any = None,
         warm_start: bool = False,
         random_state: Any = None,
@@ -213,6 +219,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         self.callbacks = callbacks
         self.device = device
         self.threshold = threshold
+        self.categorical_features = categorical_features
         self.class_weight = class_weight
         self.warm_start = warm_start
         self.random_state = random_state

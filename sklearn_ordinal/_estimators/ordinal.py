@@ -47,7 +47,7 @@ class OrdinalMixin:
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -64,7 +64,7 @@ class OrdinalMixin:
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -79,7 +79,7 @@ class OrdinalMixin:
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -97,7 +97,7 @@ class OrdinalMixin:
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
         level : float in (0, 1), default=0.9
             Each tail outside the range has at most half of ``1 - level``.

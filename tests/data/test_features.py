@@ -188,20 +188,6 @@ def test_missing_and_infinite_features(make, value, message):
         make().fit(X, y).predict(bad)
 
 
-@pytest.mark.parametrize(
-    "table",
-    [
-        pd.DataFrame({"a": X[:, 0], "town": ["Oslo", "Rome"] * 450}),
-        pd.DataFrame({"a": X[:, 0], "town": pd.Categorical(["1", "2"] * 450)}),
-        pl.DataFrame({"a": X[:, 0], "town": ["Oslo", "Rome"] * 450}),
-        [[0.5, "Oslo"]] * 900,
-    ],
-)
-def test_text_columns(make, table):
-    with pytest.raises(ValueError, match=r"text in the columns \[.*(town'|1)\].*OneHotEncoder"):
-        make().fit(table, y)
-
-
 @pytest.mark.parametrize("frame", [SAME_TABLE["pandas"], SAME_TABLE["polars"]])
 def test_reordered_or_renamed_columns(make, frame):
     model = make().fit(frame(X), y)
@@ -217,10 +203,7 @@ def test_columns_beyond_floating_point(make_linear, factor):
         make_linear().fit(X * [1, factor, 1], y)
 
 
-def test_dates_and_masked_values(make):
-    dates = pd.DataFrame({"day": [pd.NaT, *pd.date_range("2020", periods=899)]})
-    with pytest.raises(ValueError, match=r"dates or durations in the columns \['day'\]"):
-        make().fit(dates, y)
+def test_masked_values(make):
     with pytest.raises(ValueError, match="X has 1 masked"):
         make().fit(np.ma.masked_equal(X, X[0, 0]), y)
     with pytest.raises(ValueError, match=r"y has \d+ masked"):

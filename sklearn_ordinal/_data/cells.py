@@ -1,0 +1,164 @@
+"""One column of a user's table: what its cells are, as numbers or as distinct values."""
+
+import datetime as dt
+from collections import defaultdict
+from decimal import Decimal
+from itertools import count
+from numbers import Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._utils.types import Array
+
+_KINDS = {"b": "boolean", **dict.fromkeys("iuf", "number"), "M": "time", "m": "duration"}
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+class Column(NamedTuple):
+    """A column whose row i holds ``cells[index[i]]``, or is missing where that is -1.
+
+    Attributes
+    ----------
+    cells : of a numpy dtype that tells their kind; objects count as text.
+    declared : the categories of a categorical dtype, if it has some order for them.
+    categorical : whether the dtype is categorical.
+    zoned : whether times had a time zone. They are then in UTC.
+    """
+
+    cells: Array
+    index: Array  # type: ignore[assignment]
+    declared: Array | None = None
+    categorical: bool = False
+    zoned: bool = False
+
+    @property
+    def kind(self) -> str:
+        """Return "number", "boolean", "time", "duration", "text" or "empty"."""
+        return _KINDS.get(self.cells.dtype.kind, "text") if len(self.cells) else "empty"
+
+    def numbers(self) -> Array:
+        """Return floats with NaN for gaps: times in days since 1970, durations in days."""
+        cells = self.cells
+        if cells.dtype.kind in "Mm":
+            cells = cells.astype(np.int64) / _MICROSECONDS_A_DAY
+        return np.append(cells.astype(float), np.nan)[self.index]
+
+    def distinct(self) -> tuple[list[Any], Array]:
+        """Return the distinct values as builtins, and each row's place among them."""
+        if self.kind in ("text", "empty"):
+            return as_builtins(self.cells), self.index
+        cells, inverse = np.unique(self.cells, return_inverse=True)
+        return as_builtins(cells), np.append(inverse, -1)[self.index]
+
+
+def as_builtins(cells: Array) -> list[Any]:
+    """Return values as text, booleans, and numbers that are whole where they can be."""
+    if cells.dtype == np.float32:  # so that float32(0.1) is the category 0.1
+        cells = cells.astype(str).astype(float)
+    return [value if type(value) is str else _builtin(value) for value in cells.tolist()]
+
+
+def _builtin(value: Any) -> Any:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Real | Decimal):
+        return int(value) if float(value).is_integer() else float(value)  # type: ignore[arg-type]
+    return str(value)
+
+
+def is_missing(value: Any) -> bool:
+    """Tell whether a value is None, NaN, NaT or pandas.NA, which is neither true nor false."""
+    return value is None or str(value != value) != "False"
+
+
+def declared_categories(series: nw.Series[Any]) -> tuple[Array | None, bool]:
+    """Return the categories that a column's dtype lists, and whether it calls them ordered."""
+    # polars lists a Categorical's values by where each first occurred, in any column.
+    by_chance = series.implementation.is_polars() and series.dtype != nw.Enum
+    if by_chance or series.dtype not in (nw.Categorical, nw.Enum):
+        return None, False
+    if hasattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype"):
+        # pandas has no accessor for the categories of an Arrow dictionary.
+        series = nw.from_arrow(series.to_frame().to_arrow(), backend="pyarrow")[:, 0]
+    return series.cat.get_categories().to_numpy(), nw.is_ordered_categorical(series)
+
+
+def read_series(series: nw.Series[Any], name: Any) -> Column:
+    """Read a column of a frame."""
+    dtype, (declared, _) = series.dtype, declared_categories(series)
+    missing = series.is_null().to_numpy()
+    # Without its gaps, a column converts to its own dtype, and large integers stay exact.
+    column = read_cells((series.drop_nulls() if missing.any() else series).to_numpy(), name)
+    index = np.full(len(series), -1, dtype=np.int32)
+    index[~missing] = column.index
+    return Column(
+        column.cells,
+        index,
+        None if declared is None else read_cells(declared, name).cells,
+        dtype in (nw.Categorical, nw.Enum),
+        column.zoned or getattr(dtype, "time_zone", None) is not None,
+    )
+
+
+def read_cells(values: Array, name: Any) -> Column:
+    """Read a 1-D array of any dtype."""
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, and the column {name!r} has some.")
+    if values.dtype.kind not in _KINDS:
+        return _read_objects(values.astype(str) if values.dtype.kind == "S" else values, name)
+    if values.dtype.kind in "Mm":
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    present = values == values
+    return Column(values[present], _places(present))
+
+
+def _places(present: Array) -> Array:
+    return np.where(present, np.cumsum(present, dtype=np.int32) - 1, -1)
+
+
+def _read_objects(values: Array, name: Any) -> Column:
+    """Find the distinct objects in one pass, and only then look at what they are."""
+    places: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        index = np.fromiter(map(places.__getitem__, values.tolist()), np.int32, len(values))
+    except TypeError as error:
+        raise TypeError(
+            "Each cell of the X argument must be a string, a number or a date, but the column "
+            f"{name!r} has an {error}. Flatten or drop that column."
+        ) from None
+    # Some readers of CSV files load an empty cell as empty text, and others as a gap.
+    present = np.array(
+        [bool(v.strip()) if isinstance(v, str) else not is_missing(v) for v in places], dtype=bool
+    )
+    cells, zoned = _unbox([value for value, kept in zip(places, present, strict=True) if kept])
+    return Column(cells, _places(present)[index], zoned=zoned)
+
+
+def _unbox(cells: list[Any]) -> tuple[Array, bool]:
+    """Return objects of one kind in that kind's dtype, and whether they had a time zone."""
+    types = set(map(type, cells))
+
+    def are(kind: Any) -> bool:
+        return all(issubclass(each, kind) for each in types)
+
+    if are(dt.timedelta | np.timedelta64):
+        return np.array(cells, dtype="m8[us]"), False
+    if are(Real | Decimal | np.bool_):
+        numbers = np.array(cells)
+        return (numbers.astype(float) if numbers.dtype == object else numbers), False
+    if are(dt.time):
+        since_midnight = [
+            dt.datetime.combine(dt.date.min, t, None) - dt.datetime.min for t in cells
+        ]
+        return _unbox(since_midnight)
+    if all(hasattr(each, "start_time") for each in types):  # pandas' periods
+        return _unbox([period.start_time for period in cells])
+    if are(dt.date | np.datetime64):
+        naive = [
+            t.astimezone(dt.UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t
+            for t in cells
+        ]
+        return np.array(naive, dtype="M8[us]"), any(getattr(t, "tzinfo", None) for t in cells)
+    return np.fromiter(cells, dtype=object, count=len(cells)), False
