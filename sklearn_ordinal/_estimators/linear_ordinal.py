@@ -233,12 +233,13 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
 
     def _signs(self, encoding: Encoding, form: Model) -> Array | None:
         """Return the sign that each design column's effects must have, if any must."""
-        names = getattr(self, "feature_names_in_", None)
-        signs = read_monotonic(self.monotonic_cst, self.n_features_in_, names)
+        factors = encoding.kinds == "category"
+        signs = read_monotonic(self.monotonic_cst, len(factors), encoding.names, factors)
+        signs = signs[encoding.design_sources]
 
         def refuse(columns: Array, reason: str) -> None:
             if len(at := columns[signs[columns] != 0]):
-                named = listing(at if names is None else names[at])
+                named = listing([encoding.name(j) for j in encoding.design_sources[at]])
                 raise ValueError(f"monotonic_cst constrains the columns {named}, {reason}")
 
         refuse(
