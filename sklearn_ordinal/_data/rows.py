@@ -75,6 +75,12 @@ class ArrayRows(Rows):
             X = X - self.centre if self.centre.any() else X.astype(np.float64)
         return function(Block(X, block.y.astype(np.intp, copy=False), block.weights))
 
+    def whole(self) -> Block:
+        """Return all rows as one block, for a loss that is no sum over rows."""
+        X, y, weights = self._all
+        X = _shift(X, self.centre) if sparse.issparse(X) else X - self.centre
+        return Block(X, y.astype(np.intp, copy=False), weights)
+
     def sum(self, function: Callable[[Block], Sums]) -> Sums:
         """Sum the function's results over all blocks."""
         return sum_over(partial(self._apply, function), self._blocks)

@@ -91,9 +91,7 @@ class LinearClassifier(Classifier):
                 model, separated = self._solve(rows, encoding, target, controls, warm)
             self._keep(model)
             if separated is not None:
-                named = encoding.names or encoding.categories
-                names = np.array(encoding.design_names()) if named else None
-                warn_of_separation(separated, names, rows.shape)
+                self._warn_of_separation(separated, rows.shape[0])
             if not self.converged_:
                 warn(
                     f"The fit did not converge in {self.n_iter_} iterations, and the "
@@ -102,6 +100,12 @@ class LinearClassifier(Classifier):
                     ConvergenceWarning,
                 )
         return self
+
+    def _warn_of_separation(self, columns: Array, n_rows: int) -> None:
+        encoding = self._model.encoding
+        named = encoding.names or encoding.categories
+        names = np.array(encoding.design_names()) if named else None
+        warn_of_separation(columns, names, (n_rows, encoding.design_width))
 
     def _read_rows(self, X: Matrix, y: Any, sample_weight: Any) -> tuple[Rows, Encoding, Target]:
         if is_dask(X):

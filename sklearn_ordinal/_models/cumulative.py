@@ -80,6 +80,9 @@ def pool(link: Link, latents: Array, scales: Array) -> tuple[Array, Array]:
     weights = scale / scales
     latent = (weights * latents).mean(axis=0)
     disagreement = (weights * (latents - latent) ** 2).mean(axis=0)
-    # The noise's variance as read from its quartiles, which even Cauchy noise has.
-    variance = ((link.quantile(0.75) - link.quantile(0.25)) / 1.349) ** 2
-    return latent, np.sqrt(scale**2 + disagreement / variance)
+    return latent, np.sqrt(scale**2 + disagreement / noise_variance(link))
+
+
+def noise_variance(link: Link) -> Array:
+    """Return the noise's variance as read from its quartiles, which even Cauchy noise has."""
+    return ((link.quantile(0.75) - link.quantile(0.25)) / 1.349) ** 2
