@@ -5,7 +5,9 @@ torch is imported inside the methods, so that only training needs to load it.
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any, Self
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -19,14 +21,21 @@ from .._io.storage import atomic
 from .._models.kelly import resolve_payoff
 from .._models.net import NetModel
 from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs
-from .._selective.rules import Rule, evaluate
+from .._selective.reject import decide
+from .._selective.rules import Outputs, Rule, evaluate
+from .._utils import forks  # noqa: F401 (it must see forks from before the first fit)
 from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_seed
 from .._utils.messages import warn
 from .._utils.progress import progress
 from .._utils.types import Array, Matrix
 from .base import Classifier
+from .net_callbacks import PREFIX, copy_callbacks, get_callback_params, set_callback_params
 from .net_parameters import check_net_parameters, sized
+from .net_resume import check_same_net, check_same_order, fingerprints
+
+if TYPE_CHECKING:
+    from .._neural.training import Schedule
 
 _MODULE = "module__"
 
@@ -67,13 +76,21 @@ class NeuralClassifier(Classifier):
             state["module"] = on_cpu(self.module)
         return state
 
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn would copy a callback's writer, or fail to.
+        bare = object.__new__(type(self))
+        vars(bare).update(vars(self), callbacks=None)
+        cloned = super(NeuralClassifier, bare).__sklearn_clone__()
+        cloned.callbacks = copy_callbacks(self.callbacks)
+        return cloned
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Get the parameters, with those of ``module_params`` as ``module__name``.
+        """Get the parameters, with ``module__name`` and ``callbacks__name__param``.
 
         Parameters
         ----------
         deep : bool, default=True
-            Whether to include the module's.
+            Whether to include the module's and the callbacks'.
 
         Returns
         -------
@@ -83,10 +100,12 @@ class NeuralClassifier(Classifier):
         params = super().get_params(deep)
         if deep and isinstance(self.module_params, Mapping):
             params.update({_MODULE + name: value for name, value in self.module_params.items()})
-        return params
+        return params | get_callback_params(self.callbacks) if deep else params
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters; ``module__name`` sets an entry of ``module_params``.
+
+        ``callbacks__name__param`` sets a parameter in a copy of that callback.
 
         Parameters
         ----------
@@ -98,14 +117,19 @@ class NeuralClassifier(Classifier):
         self
             The estimator.
         """
-        nested = {
-            name.removeprefix(_MODULE): params.pop(name)
-            for name in list(params)
-            if name.startswith(_MODULE)
-        }
+        module, callbacks = (
+            {
+                key.removeprefix(start): params.pop(key)
+                for key in list(params)
+                if key.startswith(start)
+            }
+            for start in (_MODULE, PREFIX)
+        )
         super().set_params(**params)
-        if nested:
-            self.module_params = {**(self.module_params or {}), **nested}
+        if module:
+            self.module_params = {**(self.module_params or {}), **module}
+        if callbacks:
+            self.callbacks = set_callback_params(self.callbacks, callbacks)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -157,8 +181,8 @@ class NeuralClassifier(Classifier):
             target = self._weigh(levels, totals)
             if resume and not target.same_levels(self._model.target):
                 raise ValueError(
-                    "warm_start=True needs the classes of the last fit. Set it to False, "
-                    "or use partial_fit."
+                    "warm_start=True needs the classes of the last fit, in the same order. Set "
+                    "it to False, or use partial_fit."
                 )
             self._train(
                 encoding, target, target.encode(X, ranks, weights), resume=resume, online=False
@@ -199,6 +223,8 @@ class NeuralClassifier(Classifier):
             resume = hasattr(self, "_model")
             encoding, X = self._read_features(X, resume=resume)
             levels = self._model.target.levels if resume else None
+            if resume:
+                check_same_order(self, read_labels(y)[1])
             if classes is not None:
                 named, declared = (
                     distinct(read_labels(classes, "classes")[0]),
@@ -231,8 +257,9 @@ class NeuralClassifier(Classifier):
         self, encoding: Encoding, target: Target, data: Any, *, resume: bool, online: bool
     ) -> None:
         from .._neural import training
-        from .._neural.ensemble import find_device
+        from .._neural.devices import default_modes, find_device
         from .._neural.losses import Criterion
+        from .._neural.warm_start import starting_point
 
         refuse_many_classes(target.levels)
         if (device := find_device(self.device)) is None:
@@ -248,18 +275,53 @@ class NeuralClassifier(Classifier):
             self.n_members,
             self.scale_inputs,
         )
-        X, y, weights = data
         if resume:
-            network, history = self._model.network, self.history_
-            _check_same_net(network, recipe._asdict() | head._asdict())
+            check_same_net(self, recipe._asdict() | head._asdict())
+        X, y, weights = data
+        history = self.history_ if resume else []
+        if resume and not isinstance(self.random_state, Integral):
+            seed = self._model.network.seed
         else:
-            seed, history = int(check_seed(self.random_state).randint(2**31 - 1)), []
-            network = training.create(
+            seed = int(check_seed(self.random_state).randint(2**31 - 1))
+        schedule = self._schedule(len(y), seed, online=online)
+
+        def create() -> Network:
+            new = training.create(
                 recipe, self.module, self.module_params, head, cutpoints, X, weights, seed
             )
+            return replace(new, fingerprints=fingerprints(self))
 
-        batch_size, epochs, dropout = sized(self, len(y), online)
-        schedule = training.Schedule(
+        def as_estimator(network: Network, epochs: list[dict[str, Any]]) -> Self:
+            snapshot = object.__new__(type(self))
+            # A callback may hold a writer, which cannot be pickled.
+            vars(snapshot).update(vars(self), callbacks=None, history_=epochs)
+            snapshot._keep(self._record(network, encoding, target, payoff))
+            return snapshot
+
+        epochs = schedule.max_epochs
+        with (
+            default_modes(device, gradients=True),
+            progress(0 if online else self.verbose, "epoch", epochs) as report,
+        ):
+            before = self._model.network if resume else None
+            loss = payoff, payoff and float(self.likelihood_weight)
+            network, untrained = starting_point(before, create, data, loss, schedule, device)
+            done = len(history) if untrained else 0
+            warmup = done + self.warmup_epochs
+            if not online:
+                warmup = min(warmup, len(history) + epochs - 1)
+            criterion = Criterion(payoff, self.likelihood_weight, self.hard_mining, warmup)
+            network, self.history_ = training.train(
+                network, history, data, criterion, schedule, device, report, as_estimator
+            )
+            self._keep(self._record(network, encoding, target, payoff))
+        _warn_if_cut_short(self.history_[len(history) :], epochs)
+
+    def _schedule(self, n_rows: int, seed: int, *, online: bool) -> "Schedule":
+        from .._neural.training import Schedule
+
+        batch_size, epochs, dropout = sized(self, n_rows, online)
+        return Schedule(
             self.optimizer,
             self.lr,
             self.weight_decay,
@@ -268,19 +330,22 @@ class NeuralClassifier(Classifier):
             batch_size,
             self.validation_fraction if self.early_stopping and not online else 0.0,
             self.n_iter_no_change,
-            self.callbacks,
+            list(copy_callbacks(self.callbacks or [])),
             online,
+            seed,
         )
-        warmup = (
-            self.warmup_epochs if online else min(self.warmup_epochs, len(history) + epochs - 1)
-        )
-        criterion = Criterion(payoff, self.likelihood_weight, self.hard_mining, warmup)
-        with progress(0 if online else self.verbose, "epoch", epochs) as report:
-            network, self.history_ = training.train(
-                network, history, data, criterion, schedule, device, report
-            )
-        self._keep(self._record(network, encoding, target, payoff))
-        _warn_if_cut_short(self.history_[len(history) :], epochs)
+
+    def _read_outputs(self, raw: Array) -> dict[str, Any]:
+        """Read raw outputs for scoring callbacks, whose labels number the modelled levels."""
+        target = self._model.target
+        outputs = Outputs(target, self._model.from_outputs(raw), self._rule(self._model))
+        ranks = positions(outputs.labels(), target.levels[target.modelled])
+        return {
+            "ranks": ranks,
+            "proba": np.exp(outputs.distribution.log_proba()),
+            "confidence": outputs.confidence(),
+            "decisions": decide(ranks, outputs.confidence(), self.threshold),
+        }
 
     def _evaluate(self, matrix: Matrix, rule: Rule, names: tuple[str, ...]) -> list[Array]:
         model = self._model
@@ -301,17 +366,6 @@ class NeuralClassifier(Classifier):
         from .._neural.prediction import load
 
         return load(self._model.network, self.device)
-
-
-def _check_same_net(network: Network, now: dict[str, Any]) -> None:
-    before = network.recipe | network.head._asdict()
-    shown = {"gambles": "payoff", "ties": "cutpoints", "offset": "cutpoints"}
-    changed = {shown.get(name, name) for name in now if not np.array_equal(before[name], now[name])}
-    if changed:
-        raise ValueError(
-            f"{sorted(changed)} changed since the net was built, so its training cannot "
-            "continue. Call fit with warm_start=False."
-        )
 
 
 def _warn_if_cut_short(history: list[dict[str, Any]], epochs: int) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.fingerprints import fingerprint
 from .plain import KIND
 
 State = dict[str, Any]
@@ -63,7 +64,7 @@ def _linear_gambler(state: State) -> State:
 
 def _net(state: State) -> State:
     net = state.pop("_net")
-    ordinal = "link" in net["head"]
+    ordinal, payoff = "link" in net["head"], state["payoff_"]
     if "mlp" in net:
         body = {KIND: "mlp_body", **net["mlp"]}
     else:
@@ -77,7 +78,18 @@ def _net(state: State) -> State:
         "weights": net["weights"],
         "seed": net["seed"],
         "recipe": state.pop("_made_with"),
+        # Format 1 did not keep these, so the parameters stored beside the net stand in.
+        "fingerprints": {
+            name: fingerprint(state[name])
+            for name in ("module", "module_params", "cutpoint_init", "order")
+            if name in state
+        },
         "optimizer": net["optimizer"],
+        "progress": {
+            KIND: "progress",
+            "optimizer": fingerprint(state["optimizer"]),
+            "loss": fingerprint([payoff, payoff and float(state["likelihood_weight"])]),
+        },
     }
     if ordinal:
         del state["_link"]

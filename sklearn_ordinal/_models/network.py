@@ -85,6 +85,29 @@ class CumulativeOutputs(NamedTuple):
     gambles: bool
 
 
+@stored_as("progress")
+class Progress(NamedTuple):
+    """Where training stopped.
+
+    Attributes
+    ----------
+    optimizer, schedule, loss, task : fingerprints of the optimizer, of the learning rate
+        with its schedulers, of the loss, and of the rows and settings of the last ``fit``.
+    groups, schedulers : the optimizer's rates, and each scheduler's state.
+    frozen : the names of the weights that callbacks have frozen.
+    error : the held-out error of the weights.
+    """
+
+    optimizer: str | None = None
+    schedule: str | None = None
+    loss: str | None = None
+    task: str | None = None
+    groups: list[dict[str, Any]] | None = None
+    schedulers: list[dict[str, Any]] | None = None
+    frozen: list[str] | None = None
+    error: float | None = None
+
+
 @stored_as("network")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Network:
@@ -94,6 +117,7 @@ class Network:
     ----------
     weights : by their names in the torch module, less those of a `UserBody`.
     recipe : the estimator's parameters that shaped it.
+    fingerprints : those of the parameters that a recipe cannot hold, such as ``module``.
     optimizer : the optimizer's state after ``partial_fit``.
     """
 
@@ -104,7 +128,9 @@ class Network:
     weights: Weights
     seed: int
     recipe: dict[str, Any]
+    fingerprints: dict[str, str] | None = None
     optimizer: dict[Any, Any] | None = None
+    progress: Progress = Progress()  # noqa: RUF009
 
     @cached_property
     def _doubles(self) -> Weights:

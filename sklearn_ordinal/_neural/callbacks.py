@@ -1,5 +1,6 @@
 """skorch callbacks for weight decay, averaging, calibration and stopping."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -115,6 +116,17 @@ class Calibration(Callback):
 
 class Stopping(EarlyStopping):
     """Early stopping that ignores the warm-up, when the reservation is untrained."""
+
+    def start_from(self, net: Any, error: float) -> None:
+        """Count the weights that training resumes from as the best so far."""
+        self.dynamic_threshold_ = error
+        self.best_model_weights_ = copy.deepcopy(net.module_.state_dict())
+
+    def best_error(self, net: Any, default: float | None) -> float | None:
+        """Return the error of the weights that were restored, if an epoch gave them."""
+        if not self.load_best:
+            return None
+        return net.history[self.best_epoch_ - 1, self.monitor] if self.best_epoch_ else default
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         if len(net.history) > net.criterion_.warmup_epochs:

@@ -2,30 +2,11 @@
 
 import copy
 import inspect
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-_global_generator = threading.RLock()
-
-
-@contextmanager
-def seeded_globally(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch's global generator, which users' modules draw from, and restore it.
-
-    All threads share that generator, so such fits take turns.
-    """
-    devices = [device] if device.type == "cuda" else []
-    with _global_generator, torch.random.fork_rng(devices=devices):
-        torch.default_generator.manual_seed(seed)
-        if devices:
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
-        yield
 
 
 def instantiate(module: Any, arguments: Mapping[str, Any]) -> nn.Module:
@@ -91,6 +72,8 @@ def output_width(module: nn.Module, row: Tensor) -> int:
 
 def on_cpu(module: Any) -> Any:
     """Return the parameter ``module`` in a form that loads without a GPU."""
-    if isinstance(module, nn.Module) and any(p.device.type != "cpu" for p in module.parameters()):
+    if isinstance(module, nn.Module) and not all(
+        tensor.is_cpu for tensor in (*module.parameters(), *module.buffers())
+    ):
         return copy.deepcopy(module).cpu()
     return module

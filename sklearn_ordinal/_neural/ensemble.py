@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -71,22 +70,3 @@ def stored_cutpoints(network: Network) -> Array:
     head = CumulativeHead(**network.head._asdict())
     head.load_state_dict({"log_gaps": torch.tensor(network.weights["head.log_gaps"])})
     return head.cutpoints().detach().numpy()
-
-
-def find_device(device: Any) -> torch.device | None:
-    """Return the device, or None if this machine lacks it."""
-    try:
-        found = torch.device(device)
-    except (RuntimeError, TypeError):
-        raise ValueError(
-            f"device must be 'cpu', 'cuda', 'cuda:1' or another torch device; got {device!r}."
-        ) from None
-    backend: Any = getattr(torch, found.type, None)
-    available = hasattr(backend, "is_available") and backend.is_available()
-    if available and found.index and hasattr(backend, "device_count"):
-        available = found.index < backend.device_count()
-    return found if available else None
-
-
-def widest_dtype(device: torch.device) -> torch.dtype:
-    return torch.float32 if device.type == "mps" else torch.float64

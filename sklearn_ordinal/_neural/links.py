@@ -24,6 +24,9 @@ def _logit(upper: Tensor, lower: Tensor, width: Tensor) -> Tensor:
 
 def _log_ndtr(z: Tensor) -> Tensor:
     """Return log Phi(z); the gradient of torch's own cancels to noise far below 0."""
+    if z.is_mps:
+        # MPS lacks these special functions. Gradients pass through the copies.
+        return _log_ndtr(z.cpu()).to(z.device)
     low = z.clamp(max=0) * -math.sqrt(0.5)
     tail = torch.log(torch.special.erfcx(low) / 2) - low * low
     return torch.where(z < 0, tail, torch.special.log_ndtr(z.clamp(min=0)))

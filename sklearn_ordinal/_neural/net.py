@@ -1,13 +1,18 @@
 """The skorch net."""
 
+import copy
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from sklearn.base import ClassifierMixin
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping
+from skorch.callbacks import EarlyStopping, LoadInitState, LRScheduler
+from skorch.history import History
 from torch import Tensor
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from .._utils.types import Array
 
@@ -16,8 +21,13 @@ class Net(ClassifierMixin, NeuralNet):
     """Trains an `Ensemble` on `Batches`.
 
     To scoring callbacks it is a classifier of ranks, in which each member predicts the
-    rows of its own batches.
+    rows of its own batches. Its pickle is ``snapshot()``, the estimator as trained so far.
     """
+
+    snapshot: Callable[[], Any]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return copy.copy, (self.snapshot(),)
 
     @property
     def classes_(self) -> Array:
@@ -65,22 +75,50 @@ class Net(ClassifierMixin, NeuralNet):
             training=training,
         )
 
-    def predict_proba(self, X: Any) -> Array:
-        head = self.module_.head
-        with torch.no_grad():
-            outputs = torch.cat(list(self.forward_iter(X, device=self.device)))
-            return head.log_shares(outputs).double().softmax(-1).cpu().numpy()
+    def _read(self, X: Any, name: str) -> Any:
+        # skorch's cache can be read only once, and a scorer may ask for two outputs.
+        if batches := list(self.forward_iter(X, device="cpu")):
+            self._outputs = torch.cat(batches).detach().double().numpy()
+        return self.snapshot()._read_outputs(self._outputs[None])[name]
 
     def predict(self, X: Any) -> Array:
-        return self.predict_proba(X).argmax(axis=1)
+        return self._read(X, "ranks")
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._read(X, "proba")
+
+    def predict_confidence(self, X: Any) -> Array:
+        return self._read(X, "confidence")
+
+    def predict_with_reject(self, X: Any, threshold: None = None) -> Any:
+        return self._read(X, "decisions")
+
+    def notify(self, method_name: str, **kwargs: Any) -> None:
+        getattr(self, method_name)(self, **kwargs)
+        for _, callback in self.callbacks_:
+            if method_name == "on_epoch_end":
+                _sign_threshold(callback, self.history[-1])
+            getattr(callback, method_name)(self, **kwargs)
+
+    def begin(self, batches: Any, history: list[dict[str, Any]]) -> None:
+        """Start the callbacks, after the epochs of this history."""
+        self._named = list(self.module_.named_parameters())
+        # Checkpoint reads an epoch's last batch to format its file names.
+        self.history = History({**row, "batches": [{}]} for row in history)
+        for _, callback in self.callbacks_:
+            if isinstance(callback, LRScheduler):
+                # Given a history, it would skip ahead by epochs, whatever its steps are.
+                past, self.history = self.history, History()
+                callback.on_train_begin(self, X=batches, y=None)
+                self.history = past
+            elif not (history and isinstance(callback, LoadInitState)):
+                callback.on_train_begin(self, X=batches, y=None)
 
     def train_on(self, batches: Any) -> None:
         """Train as ``partial_fit`` does, but let Ctrl-C through.
 
         skorch swallows every KeyboardInterrupt, since its early stopping raises one.
         """
-        self._named = list(self.module_.named_parameters())
-        self.notify("on_train_begin", X=batches, y=None)
         try:
             self.fit_loop(batches)
         except KeyboardInterrupt:
@@ -90,3 +128,14 @@ class Net(ClassifierMixin, NeuralNet):
             ):
                 raise
         self.notify("on_train_end", X=batches, y=None)
+
+
+def _sign_threshold(callback: Any, row: dict[str, Any]) -> None:
+    """Give a relative threshold the sign of its score.
+
+    skorch and torch ask for ``score - threshold * score``, which a negative plateau meets.
+    """
+    rule = callback.lr_scheduler_ if isinstance(callback, LRScheduler) else callback
+    if isinstance(rule, EarlyStopping | ReduceLROnPlateau) and rule.threshold_mode == "rel":
+        score = rule.best if isinstance(rule, ReduceLROnPlateau) else row.get(rule.monitor, 1)
+        rule.threshold = math.copysign(rule.threshold, score)

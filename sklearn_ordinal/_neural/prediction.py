@@ -10,7 +10,8 @@ import torch
 from .._models.network import Network, UserBody
 from .._utils.types import Array, Matrix
 from .custom import module_dtype
-from .ensemble import Ensemble, build, find_device, widest_dtype
+from .devices import CPU, default_modes, find_device, widest_dtype
+from .ensemble import Ensemble, build
 
 # Built once for each device, and dropped with the record. Prediction never changes them.
 _built: WeakKeyDictionary[Network, dict[torch.device, Ensemble]] = WeakKeyDictionary()
@@ -18,15 +19,16 @@ _built: WeakKeyDictionary[Network, dict[torch.device, Ensemble]] = WeakKeyDictio
 
 def load(network: Network, device: Any, *, share: bool = False) -> Ensemble:
     """Return the net on the device, or on the CPU if this machine lacks the device."""
-    found, body = find_device(device) or torch.device("cpu"), network.body
+    found, body = find_device(device) or CPU, network.body
     # In float32, a row's result would vary with the batch that it comes in.
     dtype = module_dtype(body.members[0]) if isinstance(body, UserBody) else widest_dtype(found)
-    return build(network, dtype, found, share=share)
+    with default_modes(found, gradients=False):
+        return build(network, dtype, found, share=share)
 
 
 def forward_pass(network: Network, device: Any) -> Callable[[Matrix], Array]:
     """Return the function from a block to raw outputs of shape (members, rows, outputs)."""
-    found = find_device(device) or torch.device("cpu")
+    found = find_device(device) or CPU
     if found.type == "cpu" and not isinstance(network.body, UserBody):
         return network.outputs
     nets = _built.setdefault(network, {})
@@ -35,8 +37,8 @@ def forward_pass(network: Network, device: Any) -> Callable[[Matrix], Array]:
     net = nets[found]
 
     def run(block: Matrix) -> Array:
-        with torch.no_grad():
+        with default_modes(found, gradients=False):
             outputs = net.by_member(torch.from_numpy(network.inputs(block)).to(net.output.weight))
-        return outputs.cpu().numpy().astype(np.float64)
+            return outputs.cpu().numpy().astype(np.float64)
 
     return run

@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from skorch.helper import predefined_split
-from skorch.history import History
 
 from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs, UserBody
 from .._models.scaling import Scaler, fit_scaler
 from .._utils.checks import check_size
+from .._utils.fingerprints import fingerprint
 from .._utils.types import Array, Matrix
+from . import resume
 from .batches import Batches, DeviceRows, split_rows
 from .bodies import MLP, Layer, Periodic
 from .callbacks import Averaging, Calibration, Stopping, Watch, WeightDecay
-from .custom import instantiate, module_dtype, output_width, seeded_globally
-from .ensemble import build, store, widest_dtype
+from .custom import instantiate, module_dtype, output_width
+from .devices import CPU, seeded_globally, widest_dtype
+from .ensemble import Ensemble, build, store
 from .heads import CumulativeHead
 from .losses import Criterion
 from .net import Net
@@ -32,7 +34,8 @@ TINY = 64
 # the second number, which bounds the time that wide tables take.
 EMBEDDING_SIZE, MAX_EMBEDDED = 8, 192
 
-_CPU = torch.device("cpu")
+Rows = tuple[Matrix, Array, Array | None]
+Epochs = list[dict[str, Any]]
 
 
 class Recipe(NamedTuple):
@@ -45,7 +48,10 @@ class Recipe(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """How a net is trained. ``online`` is for partial_fit, which keeps the optimizer."""
+    """How a net is trained. ``online`` is for partial_fit, which keeps the optimizer.
+
+    ``callbacks`` are copies, which training may change. ``seed`` orders the batches.
+    """
 
     optimizer: Any
     lr: float
@@ -57,6 +63,7 @@ class Schedule(NamedTuple):
     n_iter_no_change: int
     callbacks: Any
     online: bool
+    seed: int
 
 
 def create(
@@ -82,11 +89,11 @@ def create(
     )
     if module is not None:
         row = torch.tensor(network.inputs(X[:1])[0])
-        with seeded_globally(seed, _CPU):
+        with seeded_globally(seed, CPU):
             members = [instantiate(module, module_params or {}) for _ in range(recipe.n_members)]
             widths = [output_width(member, row) for member in members]
         network = replace(network, body=UserBody(members, widths[0]))
-    net = build(network, torch.float64, _CPU, share=True)
+    net = build(network, torch.float64, CPU, share=True)
     rng = np.random.default_rng([seed, 0])
     for part in net.modules():
         if isinstance(part, Layer | Periodic):
@@ -111,25 +118,34 @@ def _mlp_body(recipe: Recipe, scaler: Scaler) -> MLPBody:
     return body
 
 
+def complete_scaler(network: Network, X: Matrix, weights: Array | None) -> Network:
+    """Return the net with a scaling for the columns that have been constant until now."""
+    if network.scaler is None or network.scaler.factor.all():
+        return network
+    return replace(network, scaler=network.scaler.completed(fit_scaler(X, weights)))
+
+
 def train(
     network: Network,
-    history: list[dict[str, Any]],
-    data: tuple[Matrix, Array, Array | None],
+    history: Epochs,
+    data: Rows,
     criterion: Criterion,
     schedule: Schedule,
     device: torch.device,
     report: Callable[[float], object],
-) -> tuple[Network, list[dict[str, Any]]]:
-    """Return the net and the history after more training; those given are unchanged."""
+    as_estimator: Callable[[Network, Epochs], Any],
+) -> tuple[Network, Epochs]:
+    """Return the net and the history after more training; those given are unchanged.
+
+    ``as_estimator`` turns a net in training into what callbacks score and pickle.
+    """
     X, y, weights = data
-    if network.scaler is not None and history and not network.scaler.factor.all():
-        network = replace(network, scaler=network.scaler.completed(fit_scaler(X, weights)))
     tiny = len(y) <= TINY and not schedule.online
     dtype = widest_dtype(device) if tiny else torch.float32
     if isinstance(network.body, UserBody):
         dtype = module_dtype(network.body.members[0])
     module = build(network, dtype, device)
-    rng = np.random.default_rng([network.seed, 2, len(history)])
+    rng = np.random.default_rng([schedule.seed, 2, len(history)])
     seeded: AbstractContextManager[None] = nullcontext()
     if isinstance(module.body, MLP):
         module.body.dropout.start(0.0 if tiny else schedule.dropout, rng)
@@ -143,15 +159,27 @@ def train(
     )
     table = DeviceRows(network, X, y, weights, dtype, device)
     valid = Batches(table, held, 4 * schedule.batch_size) if held.size else None
+    batches = Batches(table, trained, schedule.batch_size, rng)
+    progress, moments = network.progress, network.optimizer if schedule.online else None
+    if progress.optimizer != (optimizer := fingerprint(schedule.optimizer)):
+        progress, moments = progress._replace(optimizer=optimizer, schedule=None), None
+
+    def result(module: Ensemble, error: float | None = None) -> tuple[Network, Epochs]:
+        now, state = resume.save(net, progress._replace(error=error), moments=schedule.online)
+        epochs = [{k: v for k, v in row.items() if k != "batches"} for row in net.history]
+        stored = replace(store(network, module), progress=now, optimizer=state)
+        return stored, resume.to_arrays(epochs)
+
     with seeded:
         net = _make_net(module, criterion, schedule, valid, device, report)
-        net.history = History({**row, "batches": []} for row in history)
-        if schedule.online and network.optimizer is not None:
-            _restore_optimizer(net.optimizer_, network.optimizer)
-        net.train_on(Batches(table, trained, schedule.batch_size, rng))
-    optimizer = _convert(net.optimizer_.state_dict()["state"]) if schedule.online else None
-    history = [_convert({k: v for k, v in row.items() if k != "batches"}) for row in net.history]
-    return replace(store(network, module), optimizer=optimizer), history
+        net.snapshot = lambda: as_estimator(*result(copy.deepcopy(module)))
+        net.begin(batches, history)
+        resume.restore(net, progress, moments)
+        stopping = dict(net.callbacks_).get("Stopping") if valid is not None else None
+        if stopping and progress.error is not None:
+            stopping.start_from(net, progress.error)
+        net.train_on(batches)
+    return result(module, stopping.best_error(net, progress.error) if stopping else None)
 
 
 def _make_net(
@@ -169,10 +197,13 @@ def _make_net(
         callbacks.append(Averaging())
     if valid is not None:
         callbacks.append(Calibration())
-    callbacks += copy.deepcopy(list(schedule.callbacks or []))
+    callbacks += schedule.callbacks
     if valid is not None:
+        # A callback that restores an epoch of its own choice has the last word.
+        own = [each[1] if isinstance(each, list | tuple) else each for each in schedule.callbacks]
+        load_best = not any(getattr(each, "load_best", False) for each in own)
         # Last, since the callbacks after it would miss the final epoch.
-        callbacks.append(Stopping("valid_error", schedule.n_iter_no_change, load_best=True))
+        callbacks.append(Stopping("valid_error", schedule.n_iter_no_change, load_best=load_best))
     adam = partial(torch.optim.Adam, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))
     return Net(
         module,
@@ -184,21 +215,7 @@ def _make_net(
         train_split=None if valid is None else predefined_split(valid),
         callbacks=callbacks,
         callbacks__print_log=None,
+        use_caching=True,
         verbose=0,
         device=device,
     ).initialize()
-
-
-def _convert(values: Any) -> Any:
-    """Replace tensors by arrays, so that a pickle names nothing of torch."""
-    if isinstance(values, dict):
-        return {key: _convert(value) for key, value in values.items()}
-    return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
-
-
-def _restore_optimizer(optimizer: torch.optim.Optimizer, stored: dict[Any, Any]) -> None:
-    tensors = {
-        index: {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in values.items()}
-        for index, values in stored.items()
-    }
-    optimizer.load_state_dict({**optimizer.state_dict(), "state": tensors})

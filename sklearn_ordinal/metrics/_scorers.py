@@ -91,6 +91,11 @@ class Scorer:
         self.name, self.options = name, options
         self._weight_request: bool | str | None = True
 
+    @property
+    def __name__(self) -> str:
+        # skorch's scoring callbacks record the score under this name.
+        return self.name
+
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self.options.items())
         return f"get_scorer({self.name!r}{options})"

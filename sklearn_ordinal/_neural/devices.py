@@ -1,0 +1,81 @@
+"""Devices, and torch's global state: the caller's modes, its generators and its threads."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from .._utils.forks import torch_is_inherited
+
+CPU = torch.device("cpu")
+
+_global_generator = threading.RLock()
+
+
+def _release_generator() -> None:
+    # The thread that held the lock does not exist in a forked process.
+    global _global_generator
+    _global_generator = threading.RLock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_release_generator)
+
+
+def find_device(device: Any) -> torch.device | None:
+    """Return the device, or None if this machine lacks it."""
+    try:
+        found = torch.device(device)
+    except (RuntimeError, TypeError):
+        # A bare index means the accelerator, and torch raises where there is none.
+        if isinstance(device, Integral) and not isinstance(device, bool) and int(device) >= 0:
+            return None
+        raise ValueError(
+            f"device must be 'cpu', 'cuda', 'cuda:1' or another torch device; got {device!r}."
+        ) from None
+    backend: Any = getattr(torch, found.type, None)
+    available = hasattr(backend, "is_available") and backend.is_available()
+    if available and found.index and hasattr(backend, "device_count"):
+        available = found.index < backend.device_count()
+    return found if available else None
+
+
+def widest_dtype(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+@contextmanager
+def default_modes(device: torch.device, *, gradients: bool) -> Iterator[None]:
+    """Suspend the caller's default device, inference mode, gradient mode and autocast."""
+    if torch_is_inherited():
+        # With more, the first parallel operation would wait for the parent's threads.
+        torch.set_num_threads(1)
+    with ExitStack() as stack:
+        # Only if needed, since it routes every operation through Python.
+        if torch.get_default_device() != CPU:
+            stack.enter_context(CPU)
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.set_grad_enabled(gradients))
+        for kind in {"cpu", device.type}:
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+@contextmanager
+def seeded_globally(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators, which users' modules draw from, and restore them.
+
+    All threads share those generators, so such fits take turns.
+    """
+    accelerators = [] if device.type == "cpu" else [device]
+    with _global_generator, torch.random.fork_rng(accelerators, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if accelerators:
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield

@@ -1,0 +1,80 @@
+"""What training keeps between calls besides the weights, as plain data."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from skorch.callbacks import LRScheduler
+
+from .._models.network import Progress
+from .._utils.fingerprints import fingerprint
+
+_PLAIN = (bool, int, float, str, list, tuple, dict, type(None))
+
+
+def to_arrays(values: Any) -> Any:
+    """Replace tensors by arrays, so that a pickle names nothing of torch."""
+    if isinstance(values, dict):
+        return {key: to_arrays(value) for key, value in values.items()}
+    if isinstance(values, list):
+        return [to_arrays(value) for value in values]
+    return values.detach().cpu().numpy().copy() if isinstance(values, torch.Tensor) else values
+
+
+def _to_tensors(values: Any) -> Any:
+    if isinstance(values, dict):
+        return {key: _to_tensors(value) for key, value in values.items()}
+    if isinstance(values, list):
+        return [_to_tensors(value) for value in values]
+    return torch.tensor(values) if isinstance(values, np.ndarray) else values
+
+
+def _plain(values: Any) -> Any:
+    """Copy a scheduler's state, less the objects that its constructor makes again."""
+    if isinstance(values, dict):
+        return {
+            key: _plain(value)
+            for key, value in values.items()
+            if type(value) in _PLAIN or isinstance(value, np.generic)
+        }
+    return [_plain(value) for value in values] if isinstance(values, list) else values
+
+
+def _schedulers(net: Any) -> list[LRScheduler]:
+    return [callback for _, callback in net.callbacks_ if isinstance(callback, LRScheduler)]
+
+
+def save(net: Any, progress: Progress, *, moments: bool) -> tuple[Progress, Any]:
+    """Return where training stands, and the optimizer's state if ``moments``."""
+    state = net.optimizer_.state_dict()
+    progress = progress._replace(
+        schedule=fingerprint([net.lr, _schedulers(net)]),
+        # Flags such as "fused" belong to the device, which may change.
+        groups=[
+            {key: value for key, value in group.items() if isinstance(value, float | tuple)}
+            for group in state["param_groups"]
+        ],
+        schedulers=[_plain(each.lr_scheduler_.state_dict()) for each in _schedulers(net)],
+        frozen=[name for name, p in net.module_.named_parameters() if not p.requires_grad],
+    )
+    return progress, to_arrays(state["state"]) if moments else None
+
+
+def restore(net: Any, progress: Progress, moments: Any) -> None:
+    """Take up the schedule, unless it has been changed or has run out."""
+    if moments is not None:
+        state = {**net.optimizer_.state_dict(), "state": _to_tensors(moments)}
+        net.optimizer_.load_state_dict(state)
+    for name, parameter in net.module_.named_parameters():
+        if name in (progress.frozen or ()):
+            parameter.requires_grad_(False)
+    if progress.schedule != fingerprint([net.lr, _schedulers(net)]):
+        return
+    states, groups = progress.schedulers or [], progress.groups or []
+    # OneCycleLR raises if it is stepped past its end.
+    if any(s.get("last_epoch", 0) >= s.get("total_steps", np.inf) for s in states):
+        return
+    for callback, state in zip(_schedulers(net), states, strict=True):
+        callback.lr_scheduler_.load_state_dict(_plain(state))
+    for group, values in zip(net.optimizer_.param_groups, groups, strict=True):
+        group.update(values)
