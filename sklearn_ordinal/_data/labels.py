@@ -14,6 +14,7 @@ from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import LabelOrderWarning, LabelWarning
 from .cells import is_missing
+from .codes import may_be_codes, order_codes
 from .text import lookalikes
 from .weights import row_weights
 
@@ -139,8 +140,8 @@ def ordered_levels(seen: Array, declared: Array | None, order: Any) -> Array:
     """
     if order is not None:
         levels = check_order(order)
-        if _are_codes(seen, levels):
-            return _read_codes(levels).astype(seen.dtype)
+        if may_be_codes(seen, levels) and not set(seen.tolist()) <= set(levels.tolist()):
+            return order_codes(seen, levels)
         _refuse_lookalikes({*seen.tolist(), *levels.tolist()}, levels.tolist())
         positions(seen, levels)
         return _like(levels, seen)
@@ -172,34 +173,6 @@ def _like(levels: Array, seen: Array) -> Array:
         cast = levels.astype(seen.dtype)
         return cast if seen.dtype.kind == "f" or (cast == levels).all() else levels
     return levels.astype(str if seen.dtype.kind == "U" else seen.dtype)
-
-
-def _are_codes(seen: Array, levels: Array) -> bool:
-    """Tell whether a meta-estimator has replaced the labels by 0..K-1.
-
-    A fold may lack some codes, but only the top one shows that the encoder saw
-    every level.
-    """
-    found = set(seen.tolist())
-    return (
-        seen.dtype.kind in "iuf"
-        and not found <= set(levels.tolist())
-        and found <= set(range(len(levels)))
-        and seen[-1] == len(levels) - 1
-    )
-
-
-def _read_codes(levels: Array) -> Array:
-    codes = np.argsort(np.argsort(levels))
-    if (np.diff(codes) < 0).any():
-        warn(
-            f"y holds the codes 0..{len(levels) - 1}, not the labels of order. They "
-            f"were read as positions in the sorted labels, {listing(np.sort(levels))}, "
-            "which is right inside cross_val_predict, voting, stacking, bagging and "
-            "calibration. If you encoded y as ranks yourself, leave order out.",
-            LabelOrderWarning,
-        )
-    return codes
 
 
 def _refuse_lookalikes(labels: Iterable[Any], named: list[Any]) -> None:

@@ -9,7 +9,6 @@ from .._utils.messages import listing, warn
 from .._utils.records import stored_as
 from .._utils.types import Array
 from ..exceptions import LabelWarning
-from .labels import check_order
 from .weights import check_total_weight
 
 # For models with an output or a dense block for each class.
@@ -65,9 +64,12 @@ class Target(NamedTuple):
 
 
 def weigh_levels(
-    levels: Array, totals: Array, factors: Array | None, *, keep_empty: bool
+    levels: Array, totals: Array, factors: Array | None, *, keep_empty: bool, doubt: str = ""
 ) -> Target:
-    """Decide which levels to model, from the weight that each has in the rows."""
+    """Decide which levels to model, from the weight that each has in the rows.
+
+    ``doubt`` is another reason why a level may be empty, for the warning.
+    """
     if factors is not None:
         totals = totals * factors
     check_total_weight(totals.sum())
@@ -82,14 +84,14 @@ def weigh_levels(
             f"The levels {listing(levels[~modelled])} never occur, or have zero "
             "weight. They stay in classes_ with probability 0, and the rest is fitted "
             "as without them. To predict them, add rows that have them; otherwise "
-            "drop them from the declared levels.",
+            f"drop them from the declared levels.{doubt}",
             LabelWarning,
         )
     return Target(levels, modelled, totals[modelled].astype(float), factors)
 
 
-def class_factors(class_weight: Any, levels: Array, totals: Array, order: Any) -> Array | None:
-    """Return the weight of each level."""
+def class_factors(class_weight: Any, levels: Array, totals: Array, names: Array) -> Array | None:
+    """Return the weight of each level. ``names`` are the levels as ``order`` has them."""
     if class_weight is None:
         return None
     if isinstance(class_weight, str) and class_weight == "balanced":
@@ -104,7 +106,6 @@ def class_factors(class_weight: Any, levels: Array, totals: Array, order: Any) -
             f"non-negative numbers; got {class_weight!r}."
         )
     # A meta-estimator may have replaced the labels by codes, but not the keys.
-    names = levels if order is None else check_order(order)
     if not class_weight.keys() <= set(names.tolist()):
         names = levels
     index = {name: i for i, name in enumerate(names.tolist())}

@@ -1,6 +1,6 @@
 """The base of the estimators: it reads X and y, keeps one record, and predicts from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
@@ -11,10 +11,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from .._data.codes import other_reading, refuse_unnamed_codes
 from .._data.dask import blank_row, gather, is_dask, map_partitions
 from .._data.encoding import Encoding
 from .._data.features import Features
-from .._data.labels import accuracy, distinct, positions, read_labels
+from .._data.labels import accuracy, check_order, distinct, positions, read_labels
 from .._data.survey import fit_encoding
 from .._data.target import Target, class_factors, weigh_levels
 from .._data.weights import check_weights
@@ -23,7 +24,9 @@ from .._models.base import FittedModel
 from .._selective.reject import Decisions, decide
 from .._selective.rules import Rule, evaluate
 from .._utils.checks import check_number
+from .._utils.messages import warn
 from .._utils.types import Array, Matrix
+from ..exceptions import LabelOrderWarning
 
 
 class Recorded:
@@ -112,10 +115,18 @@ class Classifier(ClassifierMixin, Stored):
         return levels, ranks, weights, np.bincount(ranks, weights, len(levels))
 
     def _weigh(self, levels: Array, totals: Array, *, keep_empty: bool = False) -> Target:
-        factors = class_factors(self.class_weight, levels, totals, getattr(self, "order", None))
+        order = getattr(self, "order", None)
+        names = levels if order is None else check_order(order)
         # Fixed cutpoints give every level its interval, whether it occurs or not.
         fixed = not isinstance(getattr(self, "cutpoints", ""), str)
-        return weigh_levels(levels, totals, factors, keep_empty=keep_empty or fixed)
+        if len(names) != len(levels) and (fixed or isinstance(self.class_weight, Mapping)):
+            refuse_unnamed_codes("Fixed cutpoints" if fixed else "class_weight", levels, names)
+        as_given = order is not None and np.array_equal(names, levels)
+        doubt = other_reading(np.sort(levels[totals > 0]), levels) if as_given else ""
+        if doubt and fixed and levels.min() > 0:
+            warn(doubt.strip(), LabelOrderWarning)
+        factors = class_factors(self.class_weight, levels, totals, names)
+        return weigh_levels(levels, totals, factors, keep_empty=keep_empty or fixed, doubt=doubt)
 
     def _keep(self, model: FittedModel) -> None:
         self._model, self.classes_ = model, np.sort(model.target.levels)

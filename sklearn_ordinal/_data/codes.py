@@ -1,0 +1,89 @@
+"""Labels that a meta-estimator has replaced by codes.
+
+``cross_val_predict``, voting, stacking, bagging and calibration pass on positions among
+the sorted labels that *they* saw. A fold may lack any code, and the data may lack any
+level of ``order``. So code c is the c-th sorted level only if the top code occurs;
+otherwise it is that level or one of the next few.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from .._utils.messages import listing, warn
+from .._utils.types import Array
+from ..exceptions import LabelOrderWarning
+
+_ENCODERS = "cross_val_predict, voting, stacking, bagging and calibration"
+
+
+def may_be_codes(seen: Array, levels: Array) -> bool:
+    """Tell whether the sorted distinct labels could be positions among the levels."""
+    return seen.dtype.kind in "iuf" and set(seen.tolist()) <= set(range(len(levels)))
+
+
+def order_codes(seen: Array, levels: Array) -> Array:
+    """Return the codes from the lowest level to the highest, or raise if that is unknown.
+
+    Without the top code it is unknown which level is which, so only those seen are returned.
+    """
+    ranks, codes = np.argsort(levels), seen.astype(int)
+    n_unknown = len(levels) - 1 - codes[-1]
+    if not n_unknown:
+        codes = np.arange(len(levels))
+    ordered = codes[np.argsort(ranks[codes])]
+    if not _agree(ordered, ranks, n_unknown):
+        raise ValueError(
+            f"y holds {listing(seen)}, which are not in order. As the codes that {_ENCODERS} "
+            f"pass on, they stand for some of {listing(np.sort(levels))}, and their order depends "
+            "on which. Remove from order the levels that never occur, and use folds that have "
+            "every level; or pass ranks as y, and leave order out."
+        )
+    if (np.diff(ordered) < 0).any():
+        warn(
+            f"y holds the codes 0..{codes[-1]}, not the labels of order. They were read as "
+            f"positions in the sorted labels, {listing(np.sort(levels))}, which is right inside "
+            f"{_ENCODERS}. If you encoded y as ranks yourself, leave order out.",
+            LabelOrderWarning,
+        )
+    return ordered.astype(seen.dtype)
+
+
+def _agree(ordered: Array, ranks: Array, n_unknown: int) -> bool:
+    """Tell whether each code stays below the next, whichever levels the encoder missed."""
+    steps = np.diff(ranks)
+    if not n_unknown or (steps > 0).all() or (steps < 0).all():
+        return True
+    for low, high in pairwise(ordered):
+        lows, highs = ranks[low : low + n_unknown + 1], ranks[high : high + n_unknown + 1]
+        # A missed level that moves the smaller code along moves the larger one too.
+        if low < high:
+            lows = np.maximum.accumulate(lows)
+        else:
+            highs = np.minimum.accumulate(highs)
+        if (lows >= highs).any():
+            return False
+    return True
+
+
+def refuse_unnamed_codes(what: str, codes: Array, levels: Array) -> None:
+    """Raise for a parameter that goes by label, when the codes' labels are unknown."""
+    raise ValueError(
+        f"{what} cannot be applied: y holds the codes {listing(codes)}, and it is unknown which "
+        f"of {listing(levels)} they stand for. Remove from order the levels that never occur, "
+        "and use folds that have every level; or pass ranks as y, and leave order out."
+    )
+
+
+def other_reading(seen: Array, levels: Array) -> str:
+    """Describe the doubt, if labels that were taken as they stand could also be codes."""
+    as_codes = np.argsort(np.argsort(levels))
+    if seen.dtype.kind not in "iu" or len(seen) == len(levels) or not may_be_codes(seen, levels):
+        return ""
+    if np.array_equal(levels, as_codes) and seen.max() == len(levels) - 1:
+        return ""
+    return (
+        f" y, with {listing(seen)}, was read as labels of order. If these are the codes that "
+        f"{_ENCODERS} pass on, that reading is wrong and moves probabilities to other "
+        "columns: there, leave order out and pass numbers that rise with the level."
+    )
