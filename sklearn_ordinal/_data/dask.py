@@ -11,18 +11,20 @@ from .._utils.types import Array
 
 
 def is_dask(data: Any) -> bool:
-    """Tell whether this is a Dask array, DataFrame or Series."""
-    return hasattr(data, "__dask_graph__")
+    """Tell whether this is a Dask array, DataFrame or Series. An xarray has their methods too."""
+    return type(data).__module__.partition(".")[0] == "dask"
 
 
 def partitions(data: Any) -> list[Any]:
     """Return delayed pieces that each hold whole rows."""
-    if hasattr(data, "chunks") and data.ndim == 2:
+    import dask.array as da
+
+    if isinstance(data, da.Array) and data.ndim == 2:
         data = data.rechunk({1: -1})
     # Optimised one by one, the X and y of one frame would be partitioned, and even
     # shuffled, differently.
     pieces = data.to_delayed(optimize_graph=False)
-    return list(np.ravel(pieces)) if hasattr(data, "chunks") else pieces
+    return list(np.ravel(pieces)) if isinstance(data, da.Array) else pieces
 
 
 def aligned(column: Any, X: Any, name: str) -> list[Any]:
@@ -57,9 +59,25 @@ def gather(*columns: Any) -> list[Any]:
 
     found = compute(*(partitions(column) if is_dask(column) else [] for column in columns))
     return [
-        np.concatenate(pieces) if pieces else column
-        for pieces, column in zip(found, columns, strict=True)
+        _join(pieces) if pieces else column for pieces, column in zip(found, columns, strict=True)
     ]
+
+
+def _join(pieces: list[Any]) -> Any:
+    if isinstance(pieces[0], np.ndarray):
+        return np.concatenate(pieces)
+    import pandas as pd
+
+    return pd.concat(pieces)  # which keeps the order of categories
+
+
+def refuse_dask(what: str, **arguments: Any) -> None:
+    """Raise for lazy arguments, which computed one by one could lose their rows' pairing."""
+    if lazy := [name for name, value in arguments.items() if is_dask(value)]:
+        raise TypeError(
+            f"{what} needs its rows in memory, but got a Dask collection for {' and '.join(lazy)}. "
+            "Compute the frame that holds them all, and take its columns afterwards."
+        )
 
 
 def blank_row(X: Any) -> Any:

@@ -13,8 +13,9 @@ from .._utils.checks import refuse_masked
 from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import LabelOrderWarning, LabelWarning
-from .cells import is_missing
+from .cells import declared_categories, is_missing
 from .codes import may_be_codes, order_codes
+from .features import as_frame
 from .text import lookalikes
 from .weights import row_weights
 
@@ -28,16 +29,18 @@ def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
         raise ValueError("This requires y to be passed, but the target y is None.")
     refuse_masked(y, name)
     declared = None
-    column = nw.from_native(y, allow_series=True, eager_only=True, pass_through=True)
+    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(y, pyarrow.Array):
+        y = pyarrow.chunked_array([y])
+    elif hasattr(getattr(y, "dtype", None), "pyarrow_dtype"):
+        y = nw.dependencies.get_pandas().Series(y)
+    column = nw.from_native(as_frame(y), allow_series=True, eager_only=True, pass_through=True)
     if isinstance(column, nw.DataFrame) and column.shape[1] == 1:
         column_or_1d(np.empty((1, 1)), warn=True)  # scikit-learn's usual warning
         column = column[:, 0]
     if isinstance(column, nw.Series):
         _refuse_missing(column.null_count(), name)
-        # Older polars calls a Categorical ordered, by where each label first occurs.
-        by_chance = column.implementation.is_polars() and column.dtype != nw.Enum
-        if not by_chance and nw.is_ordered_categorical(column):
-            declared = _native(column.cat.get_categories().to_numpy())
+        categories, ordered = declared_categories(column)
+        declared = _native(categories) if categories is not None and ordered else None
         y = column.to_numpy()
     elif getattr(getattr(y, "dtype", None), "ordered", False):
         declared = _native(np.asarray(y.dtype.categories))  # a bare Categorical
@@ -52,9 +55,10 @@ def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
 
 def _native(values: Array, name: str = "y") -> Array:
     """Check that labels are present and of one kind; unbox those that are numbers."""
-    if values.dtype.kind == "O":
+    if values.dtype.kind in "OT":
+        values = values.astype(object, copy=False)
         kinds = set(map(type, values))
-        if all(issubclass(kind, str) for kind in kinds):
+        if all(issubclass(kind, str) for kind in kinds) or _are_intervals(kinds):
             return values
         _refuse_missing(sum(map(is_missing, values)), name)
         if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
@@ -69,6 +73,12 @@ def _native(values: Array, name: str = "y") -> Array:
         _refuse_missing(np.count_nonzero(np.isnan(values)), name)
         raise ValueError(f"{name} contains infinity. Drop those rows or give them a label.")
     return values
+
+
+def _are_intervals(kinds: set[type]) -> bool:
+    """Tell whether the labels are those of ``pandas.cut``, which sort by their ends."""
+    pandas = nw.dependencies.get_pandas()
+    return pandas is not None and kinds == {pandas.Interval}
 
 
 def _refuse_missing(count: Any, name: str) -> None:
@@ -148,7 +158,7 @@ def ordered_levels(seen: Array, declared: Array | None, order: Any) -> Array:
     if declared is not None:
         _refuse_lookalikes(declared.tolist(), [])
         return declared
-    if seen.dtype.kind not in "OUS":
+    if seen.dtype.kind not in "OUS" or _are_intervals(set(map(type, seen))):
         return seen
     _refuse_lookalikes(seen.tolist(), [])
     try:
@@ -212,7 +222,10 @@ def read_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Arra
     """Return true labels, predicted labels and weights that can be compared."""
     y_true, y_pred = read_labels(y_true)[0], read_labels(y_pred)[0]
     check_consistent_length(y_true, y_pred)
-    if (y_true.dtype.kind in "OUS") != (y_pred.dtype.kind in "OUS"):
+    kinds = {
+        (y.dtype.kind in "OUS", _are_intervals(set(map(type, y[:1])))) for y in (y_true, y_pred)
+    }
+    if len(kinds) > 1:
         raise ValueError(
             f"True labels such as {listing(y_true[:1])} cannot be compared with "
             f"predictions such as {listing(y_pred[:1])}. Make both strings or both "

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from .._data.codes import other_reading, refuse_unnamed_codes
-from .._data.dask import blank_row, gather, is_dask, map_partitions
+from .._data.dask import blank_row, gather, is_dask, map_partitions, refuse_dask
 from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.labels import accuracy, check_order, distinct, positions, read_labels
@@ -84,6 +84,7 @@ class Classifier(ClassifierMixin, Stored):
         self, X: Any, *, allow_nd: bool = False, **options: Any
     ) -> tuple[Encoding, Matrix]:
         """Return the encoding and the encoded rows, having set scikit-learn's attributes."""
+        refuse_dask(f"{type(self).__name__}.fit", X=X)
         table = Features(X, allow_nd=allow_nd)
         validate_data(self, table.source, skip_check_array=True)
         return fit_encoding(table, self.categorical_features, **options)
@@ -100,12 +101,14 @@ class Classifier(ClassifierMixin, Stored):
 
     def _encode(self, X: Any) -> Matrix:
         """Return new rows as the fitted model takes them."""
+        refuse_dask(f"{type(self).__name__}.fit", X=X)
         return self._model.encoding.transform(self._read_layout(X))
 
     def _read_target(
         self, X: Matrix, y: Any, sample_weight: Any, levels: Array | None = None
     ) -> tuple[Array, Array, Array | None, Array]:
         """Return the levels, and the rows' ranks and weights, and each level's weight."""
+        refuse_dask("With X in memory, fit", y=y, sample_weight=sample_weight)
         y, declared = read_labels(y)
         check_consistent_length(X, y)
         weights = check_weights(sample_weight, len(y))

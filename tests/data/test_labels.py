@@ -1,14 +1,24 @@
 """Labels and weights as users bring them."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import DataConversionWarning
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.utils import compute_sample_weight
 
-from sklearn_ordinal import LabelOrderWarning, LinearOrdinalLogitClassifier
+from sklearn_ordinal import (
+    ConformalOrdinalClassifier,
+    LabelOrderWarning,
+    LinearOrdinalLogitClassifier,
+)
 from sklearn_ordinal.exceptions import LabelWarning
+from sklearn_ordinal.metrics import get_scorer, mean_absolute_rank_error
 
 from ..helpers import simulate
 
@@ -21,6 +31,7 @@ def categorical(values, levels):
     return pd.Categorical(values, categories=levels, ordered=True)
 
 
+BANDS = list(pd.IntervalIndex.from_breaks([0, 5, 10, 15, 100]))
 LABELS = {
     "from one": ([1, 2, 3, 4], np.array),
     "uneven": ([1, 2, 5, 10], np.array),
@@ -36,6 +47,23 @@ LABELS = {
     "Categorical": (WORDS, lambda v: categorical(v, WORDS)),
     "Series": (WORDS, lambda v: pd.Series(categorical(v, WORDS))),
     "descending": ([4, 3, 2, 1], lambda v: pd.Series(categorical(v, [4, 3, 2, 1]))),
+    "StringDType": (["1", "2", "10", "20"], lambda v: np.array(v, dtype=np.dtypes.StringDType())),
+    "cut": (BANDS, lambda v: pd.cut(pd.Series([band.mid for band in v]), [0, 5, 10, 15, 100])),
+    "bare intervals": (BANDS, list),
+    "index": (WORDS, lambda v: pd.CategoricalIndex(categorical(v, WORDS))),
+    "Arrow": (WORDS, lambda v: pa.array(categorical(v, WORDS))),
+    "Arrow in chunks": (
+        WORDS,
+        lambda v: pa.chunked_array(pa.array(categorical(part, WORDS)) for part in (v[:2], v[2:])),
+    ),
+    "Arrow in pandas": (
+        WORDS,
+        lambda v: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(categorical(v, WORDS)))),
+    ),
+    "bare Arrow in pandas": (
+        WORDS,
+        lambda v: pd.arrays.ArrowExtensionArray(pa.array(categorical(v, WORDS))),
+    ),
     "Enum": (WORDS, lambda v: pl.Series(v, dtype=pl.Enum(WORDS))),
 }
 
@@ -69,11 +97,45 @@ def test_booleans(make):
     assert_allclose(model.predict_proba(X), make().fit(X, y // 2).predict_proba(X))
 
 
-def test_binned_labels_from_pandas_cut(make_ordinal):
-    bins = pd.cut(pd.Series(y), [-1, 0, 1, 2, 3])
-    with pytest.raises(ValueError, match=r"Interval.*rename_categories"):
-        make_ordinal().fit(X, bins)
-    assert make_ordinal().fit(X, bins.cat.rename_categories(str)).order_[0] == "(-1, 0]"
+@pytest.mark.parametrize("name", LABELS)
+def test_wrappers_and_metrics_keep_the_order_too(name):
+    levels, container = LABELS[name]
+    labels, linear = container([levels[rank] for rank in y]), LinearOrdinalLogitClassifier()
+    found, clean = (
+        ConformalOrdinalClassifier(linear, random_state=0).fit(X, each) for each in (labels, y)
+    )
+    assert found.predict_interval(X).tolist() == [
+        [levels[low], levels[high]] for low, high in clean.predict_interval(X)
+    ]
+    assert get_scorer("neg_rps")(found, X, labels) == get_scorer("neg_rps")(clean, X, y)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*taken as consecutive ranks")
+        error = mean_absolute_rank_error(labels, found.predict(X))
+    assert error == np.abs(clean.predict(X) - y).mean()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pa.table, pa.record_batch, pl.from_pandas])
+def test_a_frame_of_one_column_keeps_its_order(frame):
+    column = frame(pd.DataFrame({"y": categorical(NAMES, WORDS)}))
+    column = column.cast(pl.Enum(WORDS)) if isinstance(column, pl.DataFrame) else column
+    wrapper = ConformalOrdinalClassifier(LinearOrdinalLogitClassifier())
+    with pytest.warns(DataConversionWarning):
+        orders = [model.fit(X, column).order_.tolist() for model in (wrapper, wrapper.estimator)]
+    assert orders == [WORDS, WORDS]
+    with pytest.warns(DataConversionWarning):
+        assert mean_absolute_rank_error(column, ["poor"] * 300) == y.mean()
+
+
+def test_quantile_bins_in_a_search():
+    bins = pd.qcut(X[:, 0] + y, 4)
+    search = GridSearchCV(
+        LinearOrdinalLogitClassifier(),
+        {"alpha": [0, 9]},
+        scoring=get_scorer("neg_mae"),
+        cv=KFold(2),
+    )
+    scores = [search.fit(X, each).cv_results_["mean_test_score"] for each in (bins, bins.codes)]
+    assert_allclose(*scores)
 
 
 def test_order_outranks_the_dtype(make_ordinal):
