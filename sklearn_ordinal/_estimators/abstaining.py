@@ -9,8 +9,7 @@ from .._data.labels import refuse_continuous, warn_of_lookalikes
 from .._data.target import refuse_many_classes
 from .._models.base import FittedModel
 from .._models.kelly import GAMBLER_CONFIDENCES
-from .._selective.rules import Rule
-from .._utils.checks import check_option
+from .._selective.rules import Rule, check_confidence
 from .._utils.types import Array, Matrix
 from .base import Recorded
 
@@ -19,6 +18,7 @@ class GamblingMixin:
     """Makes a `Classifier` of a model whose distributions are `Bets`."""
 
     confidence: str
+    costs: Any
     _predict: Callable[..., Any]
 
     payoff_ = Recorded("payoff")
@@ -32,7 +32,7 @@ class GamblingMixin:
         return levels
 
     def _rule(self, model: FittedModel | None) -> Rule:
-        check_option("confidence", self.confidence, ("probability", *GAMBLER_CONFIDENCES))
+        check_confidence(self.confidence, ("probability", *GAMBLER_CONFIDENCES), self.costs)
         return Rule(self.confidence)
 
     def predict_bets(self, X: Matrix) -> Array:

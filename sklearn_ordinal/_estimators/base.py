@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from .._data.codes import other_reading, refuse_unnamed_codes
+from .._data.codes import may_be_codes, other_reading, refuse_unnamed_codes
 from .._data.dask import blank_row, gather, is_dask, map_partitions, refuse_dask
 from .._data.encoding import Encoding
 from .._data.features import Features
@@ -21,6 +21,7 @@ from .._data.target import Target, class_factors, weigh_levels
 from .._data.weights import check_weights
 from .._io.storage import Stored
 from .._models.base import FittedModel
+from .._selective.costs import read_costs
 from .._selective.reject import Decisions, decide
 from .._selective.rules import Rule, evaluate
 from .._utils.checks import check_number
@@ -53,6 +54,7 @@ class Classifier(ClassifierMixin, Stored):
 
     categorical_features: Any
     class_weight: Any
+    costs: Any
     threshold: float
     verbose: int
 
@@ -128,8 +130,21 @@ class Classifier(ClassifierMixin, Stored):
         doubt = other_reading(np.sort(levels[totals > 0]), levels) if as_given else ""
         if doubt and fixed and levels.min() > 0:
             warn(doubt.strip(), LabelOrderWarning)
+        self._cost_table(levels)  # so that a wrong table fails before the fit, not after it
         factors = class_factors(self.class_weight, levels, totals, names)
         return weigh_levels(levels, totals, factors, keep_empty=keep_empty or fixed, doubt=doubt)
+
+    def _cost_table(self, levels: Array | None = None) -> Array | None:
+        """Return ``costs`` as a (true, predicted) array over the levels, by default the fitted."""
+        if self.costs is None:
+            return None
+        levels = self._model.target.levels if levels is None else levels
+        order = getattr(self, "order", None)
+        if order is None or not may_be_codes(levels, names := check_order(order)):
+            return read_costs(self.costs, levels)
+        if len(names) != len(levels):
+            refuse_unnamed_codes("costs", levels, names)
+        return read_costs(self.costs, names)
 
     def _keep(self, model: FittedModel) -> None:
         self._model, self.classes_ = model, np.sort(model.target.levels)
@@ -138,7 +153,7 @@ class Classifier(ClassifierMixin, Stored):
         """Return the named `Outputs` from one evaluation. The options amend the `Rule`."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        rule = self._rule(self._model)._replace(**options)
+        rule = self._rule(self._model)._replace(costs=self._cost_table(), **options)
         if not is_dask(X):
             return tuple(self._evaluate(self._encode(X), rule, names))
         blank = self._evaluate(self._read_layout(blank_row(X)).matrix(), rule, names)

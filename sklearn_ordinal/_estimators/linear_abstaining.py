@@ -33,8 +33,13 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
     alpha : float, default=1e-4
         The ridge penalty. It acts on standardised coefficients, so that the columns'
         units do not matter.
-    confidence : {"kelly", "probability", "reservation"}, default="kelly"
+    confidence : {"kelly", "probability", "reservation", "cost"}, default="kelly"
         ``max(b) + r / payoff``, the top probability, or ``1 - r``.
+        "cost" is one less the expected cost over the largest entry of ``costs``.
+    costs : array-like or pandas.DataFrame of shape (n_classes, n_classes), default=None
+        The cost of each prediction (column) for each true label (row), in the order of
+        ``classes_`` or by a frame's labels. ``predict`` then takes the label of least expected
+        cost. It can be set after fitting.
     threshold : float in [0, 1], default=0.5
         ``predict_with_reject`` rejects rows less confident than this.
     categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
@@ -93,6 +98,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
         likelihood_weight: float = 1.0,
         alpha: float = 1e-4,
         confidence: str = "kelly",
+        costs: Any = None,
         threshold: float = 0.5,
         categorical_features: Any = "from_dtype",
         class_weight: Any = None,
@@ -105,6 +111,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
         self.likelihood_weight = likelihood_weight
         self.alpha = alpha
         self.confidence = confidence
+        self.costs = costs
         self.threshold = threshold
         self.categorical_features = categorical_features
         self.class_weight = class_weight

@@ -62,9 +62,14 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         The lasso's share of the penalty.
     decision : {"mode", "median"}, default="mode"
         Predict the likeliest label, or the one with the least absolute rank error.
-    confidence : {"probability", "distance"}, default="probability"
+    confidence : {"probability", "distance", "cost"}, default="probability"
         The probability that the truth is within ``tolerance`` ranks of the prediction,
         or one less the expected rank error over ``n_classes - 1``.
+        "cost" is one less the expected cost over the largest entry of ``costs``.
+    costs : array-like or pandas.DataFrame of shape (n_classes, n_classes), default=None
+        The cost of each prediction (column) for each true label (row), in the order of
+        ``order_`` or by a frame's labels. ``predict`` then takes the label of least expected
+        cost, whatever ``decision`` is. It can be set after fitting.
     tolerance : int, default=0
         The rank error that ``confidence="probability"`` counts as right.
     threshold : float in [0, 1], default=0.5
@@ -162,6 +167,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         l1_ratio: float = 0.0,
         decision: str = "mode",
         confidence: str = "probability",
+        costs: Any = None,
         tolerance: int = 0,
         threshold: float = 0.5,
         categorical_features: Any = "from_dtype",
@@ -183,6 +189,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         self.l1_ratio = l1_ratio
         self.decision = decision
         self.confidence = confidence
+        self.costs = costs
         self.tolerance = tolerance
         self.threshold = threshold
         self.categorical_features = categorical_features

@@ -30,8 +30,13 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     hard_mining : float, default=0.0
         The strength with which rows of high reservation are weighted up in each batch;
         1 is the published rule.
-    confidence : {"probability", "kelly", "reservation"}, default="probability"
+    confidence : {"probability", "kelly", "reservation", "cost"}, default="probability"
         The top probability, ``max(b) + r / payoff``, or ``1 - r``.
+        "cost" is one less the expected cost over the largest entry of ``costs``.
+    costs : array-like or pandas.DataFrame of shape (n_classes, n_classes), default=None
+        The cost of each prediction (column) for each true label (row), in the order of
+        ``classes_`` or by a frame's labels. ``predict`` then takes the label of least expected
+        cost. It can be set after fitting.
     hidden_layer_sizes : tuple of int, default=(256, 32)
         The widths of the ReLU layers.
     embedding_size : int or "auto", default="auto"
@@ -120,6 +125,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         warmup_epochs: int = 1,
         hard_mining: float = 0.0,
         confidence: str = "probability",
+        costs: Any = None,
         hidden_layer_sizes: Any = (256, 32),
         embedding_size: Any = "auto",
         dropout: Any = "auto",
@@ -149,6 +155,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         self.warmup_epochs = warmup_epochs
         self.hard_mining = hard_mining
         self.confidence = confidence
+        self.costs = costs
         self.hidden_layer_sizes = hidden_layer_sizes
         self.embedding_size = embedding_size
         self.dropout = dropout

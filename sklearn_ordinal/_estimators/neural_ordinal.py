@@ -47,10 +47,15 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         Give the net a second output for the noise's scale; otherwise that is 1.
     decision : {"mode", "median"}, default="mode"
         Predict the likeliest label, or the one with the least absolute rank error.
-    confidence : {"probability", "distance", "kelly", "reservation"}, default="probability"
-        The probability that the truth is within ``tolerance`` ranks of the prediction,
-        or one less the expected rank error over ``n_classes - 1``. Given a payoff, also
-        ``max(b) + r / payoff`` or ``1 - r``.
+    confidence : str, default="probability"
+        "probability" is that of the truth being within ``tolerance`` ranks of the prediction.
+        "distance" is one less the expected rank error over ``n_classes - 1``. Given a payoff,
+        "kelly" is ``max(b) + r / payoff`` and "reservation" is ``1 - r``.
+        "cost" is one less the expected cost over the largest entry of ``costs``.
+    costs : array-like or pandas.DataFrame of shape (n_classes, n_classes), default=None
+        The cost of each prediction (column) for each true label (row), in the order of
+        ``order_`` or by a frame's labels. ``predict`` then takes the label of least expected
+        cost, whatever ``decision`` is. It can be set after fitting.
     tolerance : int, default=0
         The rank error that ``confidence="probability"`` counts as right.
     payoff : float, "auto" or None, default=None
@@ -160,6 +165,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         learn_scale: bool = True,
         decision: str = "mode",
         confidence: str = "probability",
+        costs: Any = None,
         tolerance: int = 0,
         payoff: Any = None,
         likelihood_weight: float = 1.0,
@@ -196,6 +202,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         self.learn_scale = learn_scale
         self.decision = decision
         self.confidence = confidence
+        self.costs = costs
         self.tolerance = tolerance
         self.payoff = payoff
         self.likelihood_weight = likelihood_weight

@@ -6,7 +6,7 @@ from typing import Any
 from .._data.labels import ordered_levels, refuse_continuous
 from .._models.base import FittedModel
 from .._models.kelly import GAMBLER_CONFIDENCES
-from .._selective.rules import Rule
+from .._selective.rules import Rule, check_confidence
 from .._utils.checks import check_number, check_option
 from .._utils.types import Array, Matrix
 from .base import Recorded
@@ -16,6 +16,7 @@ class OrdinalMixin:
     """Makes a `Classifier` of a model whose distributions are `Cumulative`."""
 
     confidence: str
+    costs: Any
     decision: str
     order: Any
     tolerance: int
@@ -37,7 +38,7 @@ class OrdinalMixin:
         """Return the decision rule for a fitted model, or for the one about to be fitted."""
         gambles = getattr(model or self, "payoff", None) is not None
         kinds = "probability", "distance", *(GAMBLER_CONFIDENCES if gambles else ())
-        check_option("confidence", self.confidence, kinds)
+        check_confidence(self.confidence, kinds, self.costs)
         check_option("decision", self.decision, ("mode", "median"))
         check_number("tolerance", self.tolerance, 0, integer=True)
         return Rule(self.confidence, self.decision, self.tolerance)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,22 +12,35 @@ from .._models.base import Distribution, FittedModel
 from .._models.cumulative import Cumulative, spread_cutpoints
 from .._models.kelly import GAMBLER_CONFIDENCES, Bets, OrdinalBets
 from .._utils.blocks import stack_blocks
+from .._utils.checks import check_option
 from .._utils.types import Array, Matrix
+from .costs import least_cost
 
 
 class Rule(NamedTuple):
-    """The parameters that may change after fitting, and the level of an interval."""
+    """The parameters that may change after fitting, and the level of an interval.
+
+    ``costs`` is (true, predicted) over all levels, and takes the place of ``decision``.
+    """
 
     confidence: str
     decision: str = "mode"
     tolerance: int = 0
+    costs: Array | None = None
     level: float = 0.9
 
     def needs_levels(self, output: str) -> bool:
         """Tell whether an output needs an array over all levels, which may be very many."""
         if output == "labels":
-            return self.decision == "mode"
+            return self.decision == "mode" or self.costs is not None
         return output not in ("latent", "scale", "interval")
+
+
+def check_confidence(confidence: Any, kinds: tuple[str, ...], costs: Any) -> None:
+    """Raise unless the parameter is one of the model's kinds, or "cost" with costs."""
+    check_option("confidence", confidence, (*kinds, "cost"))
+    if confidence == "cost" and costs is None:
+        raise ValueError("confidence='cost' needs costs. Set them, or choose another confidence.")
 
 
 @dataclass
@@ -59,8 +72,15 @@ class Outputs:
         return np.exp(self._log_proba)
 
     @cached_property
+    def _least_cost(self) -> tuple[Array, Array]:
+        assert self.rule.costs is not None
+        return least_cost(self._proba, self.rule.costs[self.target.modelled])
+
+    @cached_property
     def _ranks(self) -> Array:
         """Return the position of each predicted label among the levels."""
+        if self.rule.costs is not None:
+            return self._least_cost[0]
         if self.rule.decision == "median":
             return self._cumulative.quantile(0.5)
         # Probabilities rise with the bets, which are cheaper.
@@ -75,6 +95,8 @@ class Outputs:
         kind = self.rule.confidence
         if kind in GAMBLER_CONFIDENCES:
             return self._bets.confidence(kind).clip(0, 1)
+        if kind == "cost":
+            return self._least_cost[1].clip(0, 1)
         errors = np.abs(self.target.ranks - self._ranks[:, None])
         if kind == "distance":
             confidence = 1 - (self._proba * errors).sum(axis=1) / (len(self.target.levels) - 1)
