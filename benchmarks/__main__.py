@@ -7,6 +7,8 @@ from importlib import import_module
 BENCHMARKS = {
     "linear-speed": ("linear_speed", "run", False),
     "net-speed": ("net_speed", "run", False),
+    "prediction": ("serving", "prediction", False),
+    "encoding": ("serving", "encoding", False),
     "dask": ("cluster", "run", False),
     "certificates": ("certificates", "run", False),
     "quality": ("quality", "run", True),
