@@ -1,0 +1,44 @@
+"""The code follows the map in the manual."""
+
+import ast
+import re
+from importlib.util import resolve_name
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "sklearn_ordinal"
+ROWS = re.findall(r"^   \* - (.*)", (ROOT / "docs/contributing.rst").read_text(), re.MULTILINE)
+LAYERS = {name: depth for depth, row in enumerate(ROWS) for name in re.findall(r"``(\w+)``", row)}
+
+
+def imports():
+    """Yield each file's folder, and each dotted name that the file imports, anywhere in it."""
+    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+        parts = path.relative_to(ROOT).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((parts[1], alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
+                yield from ((parts[1], f"{module}.{alias.name}") for alias in node.names)
+
+
+def test_the_map_lists_every_folder():
+    found = {path.relative_to(PACKAGE).with_suffix("").parts[0] for path in PACKAGE.rglob("*.py")}
+    assert found - {"__init__"} == set(LAYERS)
+
+
+def test_imports_run_one_way():
+    pairs = {(own, name.split(".")[1]) for own, name in imports() if name.startswith(PACKAGE.name)}
+    assert [(own, to) for own, to in pairs if to != own and LAYERS[to] >= LAYERS[own]] == []
+
+
+def test_only_the_neural_package_imports_torch():
+    assert {own for own, name in imports() if name.startswith(("torch", "skorch"))} == {"_neural"}
+
+
+def test_warnings_go_through_the_one_function_that_finds_the_caller():
+    raising = [
+        path.name for path in PACKAGE.rglob("*.py") if b"warnings.warn(" in path.read_bytes()
+    ]
+    assert raising == ["messages.py"]
