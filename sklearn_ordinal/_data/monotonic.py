@@ -28,8 +28,8 @@ def read_monotonic(
     values = np.asarray(monotonic_cst, dtype=object)
     if values.shape != (n_features,):
         raise ValueError(
-            f"monotonic_cst must have one entry for each of the {n_features} columns of X, or "
-            f"be a dict from column names; got {monotonic_cst!r}."
+            "monotonic_cst must be None, a dict from column names, or have one entry for each "
+            f"of the {n_features} columns of X; got {monotonic_cst!r}."
         )
     if wrong := [v for v in values if not (isinstance(v, Real) and v in (-1, 0, 1))]:
         raise ValueError(
