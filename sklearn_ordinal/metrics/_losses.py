@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.dask import gather
 from .._data.labels import check_order, distinct, ordered_levels, positions, read_labels, read_pair
 from .._utils.checks import check_number, check_option
 from .._utils.messages import listing, warn
@@ -17,21 +18,29 @@ def metric_order(y_true: Any, seen: Array, order: Any) -> Array:
         return check_order(order)
     declared = read_labels(y_true)[1]
     levels = ordered_levels(seen, declared, None)
-    if declared is None and levels.dtype.kind in "iuf" and len(levels) > 1:
-        steps = np.diff(levels)
-        if not np.allclose(steps, min(steps.min(), 1)):
-            warn(
-                f"The labels {listing(levels)} were taken as consecutive ranks, but levels "
-                "may be missing between them. Pass order=[...] with every level.",
-                LabelOrderWarning,
-            )
+    if declared is None and _has_gaps(levels):
+        warn(
+            f"The labels {listing(levels)} were taken as consecutive ranks, but levels "
+            "may be missing between them. Pass order=[...] with every level.",
+            LabelOrderWarning,
+        )
     return levels
+
+
+def _has_gaps(levels: Array) -> bool:
+    """Tell whether numbers, also those written as text, are unevenly or widely spaced."""
+    try:
+        steps = np.diff(levels.astype(float))
+    except (TypeError, ValueError):
+        return False
+    return bool(len(steps) and steps.min() > 0 and not np.allclose(steps, min(steps.min(), 1)))
 
 
 def read_ranks(
     y_true: Any, y_pred: Any, sample_weight: Any, order: Any
 ) -> tuple[Array, Array, Array, int]:
     """Return true and predicted ranks, the weights, and the number of levels."""
+    y_true, y_pred, sample_weight = gather(y_true, y_pred, sample_weight)
     truth, guess, weights = read_pair(y_true, y_pred, sample_weight)
     levels = metric_order(y_true, distinct(np.concatenate([truth, guess])), order)
     return positions(truth, levels), positions(guess, levels), weights, len(levels)
@@ -44,7 +53,7 @@ def row_losses(
     check_option("loss", loss, ("zero_one", "absolute"))
     check_number("tolerance", tolerance, 0, integer=True)
     if loss == "zero_one" and not tolerance:
-        truth, guess, weights = read_pair(y_true, y_pred, sample_weight)
+        truth, guess, weights = read_pair(*gather(y_true, y_pred, sample_weight))
         return (truth != guess).astype(float), weights
     truth, guess, weights, _ = read_ranks(y_true, y_pred, sample_weight, order)
     excess = np.maximum(np.abs(truth - guess) - tolerance, 0)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.dask import gather
 from .._data.labels import check_order, distinct, positions, read_labels, read_pair
 from .._utils.table import Table
 from ._losses import read_mask
@@ -47,6 +48,7 @@ def reject_report(
     b         0     1         1       0.5       0        0.5
     (all)     1     2         1      0.75  0.3333     0.6667
     """
+    y_true, y_pred, rejected, sample_weight = gather(y_true, y_pred, rejected, sample_weight)
     truth, guess, weights = read_pair(y_true, y_pred, sample_weight)
     labels = read_labels(y_true)[1] if order is None else check_order(order)
     if labels is None:

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
+from .._data.dask import gather
 from .._data.weights import row_weights
 from .._utils.checks import check_number
 from .._utils.messages import warn
@@ -38,6 +39,7 @@ def coverage_score(rejected: Any, *, sample_weight: Any = None) -> float:
     >>> coverage_score([False, False, False, True])
     0.75
     """
+    rejected, sample_weight = gather(rejected, sample_weight)
     mask = read_mask(rejected)
     return float(np.average(~mask, weights=row_weights(sample_weight, len(mask))))
 
@@ -80,6 +82,7 @@ def selective_risk(
     >>> selective_risk([0, 1, 1], [0, 0, 0], [False, False, True])
     0.5
     """
+    y_true, y_pred, rejected, sample_weight = gather(y_true, y_pred, rejected, sample_weight)
     losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
     weights = weights * ~read_mask(rejected, len(losses))
     if not weights.any():
@@ -105,8 +108,11 @@ def accumulate(losses: Array, weights: Array, confidence: Any) -> tuple[Array, A
     return covered / covered[-1], lost / covered[-1], -negated
 
 
-def _curve(y_true: Any, y_pred: Any, confidence: Any, *how: Any) -> tuple[Array, Array, Array]:
-    return accumulate(*row_losses(y_true, y_pred, *how), confidence)
+def _curve(
+    y_true: Any, y_pred: Any, confidence: Any, sample_weight: Any, *how: Any
+) -> tuple[Array, Array, Array]:
+    y_true, y_pred, confidence, sample_weight = gather(y_true, y_pred, confidence, sample_weight)
+    return accumulate(*row_losses(y_true, y_pred, sample_weight, *how), confidence)
 
 
 def area(covered: Array, lost: Array) -> float:
