@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import cohen_kappa_score, mean_absolute_error
+from sklearn.metrics import mean_absolute_error
 from sklearn.utils.validation import check_array, check_consistent_length
 
+from .._data.dask import gather
 from .._data.labels import distinct, positions, read_labels
 from .._data.weights import row_weights
 from .._utils.checks import check_option
+from .._utils.types import Array
 from ._losses import metric_order, read_ranks, row_losses
 
 
@@ -116,18 +118,15 @@ def quadratic_kappa(
     >>> round(quadratic_kappa([1, 2, 3, 3], [1, 2, 3, 2]), 3)
     0.8
     """
-    truth, guess, weights, n_levels = read_ranks(y_true, y_pred, sample_weight, order)
+    truth, guess, weights, _ = read_ranks(y_true, y_pred, sample_weight, order)
     if np.ptp(np.append(truth[weights > 0], guess[weights > 0])) == 0:
-        return 1.0  # scikit-learn's NaN would make a search pick its first candidate
-    return float(
-        cohen_kappa_score(
-            truth,
-            guess,
-            labels=np.arange(n_levels),
-            weights="quadratic",
-            sample_weight=weights,
-        )
-    )
+        return 1.0  # NaN would make a search pick its first candidate
+    # The squared distance of independent ranks needs only their moments, not a K x K table.
+    ranks = np.array([truth, guess], dtype=float)
+    means = np.average(ranks, axis=1, weights=weights)
+    variances = np.average((ranks - means[:, None]) ** 2, axis=1, weights=weights)
+    by_chance = variances.sum() + (means[0] - means[1]) ** 2
+    return float(1 - np.average((ranks[0] - ranks[1]) ** 2, weights=weights) / by_chance)
 
 
 def ranked_probability_score(
@@ -158,6 +157,14 @@ def ranked_probability_score(
     >>> ranked_probability_score([1], [[0.5, 0.5, 0.0]], order=[1, 2, 3])
     0.125
     """
+    y_true, y_proba, sample_weight = gather(y_true, y_proba, sample_weight)
+    cdf, reached, _ = cumulative_events(y_true, y_proba, order)
+    errors = ((cdf - reached) ** 2).mean(axis=1)
+    return float(np.average(errors, weights=row_weights(sample_weight, len(errors))))
+
+
+def cumulative_events(y_true: Any, y_proba: Any, order: Any) -> tuple[Array, Array, Array]:
+    """Return P(y <= level) and whether it was so, both (n_rows, n_levels - 1), and the levels."""
     truth, _ = read_labels(y_true)
     proba = check_array(y_proba, input_name="y_proba", ensure_min_features=2)
     check_consistent_length(truth, proba)
@@ -172,10 +179,4 @@ def ranked_probability_score(
             "The rows of y_proba must be probabilities that sum to 1, as predict_proba gives."
         )
     cdf = np.cumsum(proba[:, np.argsort(np.argsort(levels))], axis=1)[:, :-1]
-    reached = positions(truth, levels)[:, None] <= np.arange(cdf.shape[1])
-    return float(
-        np.average(
-            ((cdf - reached) ** 2).mean(axis=1),
-            weights=row_weights(sample_weight, len(truth)),
-        )
-    )
+    return cdf, positions(truth, levels)[:, None] <= np.arange(cdf.shape[1]), levels
