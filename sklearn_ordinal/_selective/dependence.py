@@ -1,0 +1,69 @@
+"""Whether a row's columns belong together, by a tree of the pairs that depend most.
+
+The score is the log-likelihood ratio of the tree (Chow and Liu, 1968) to independent
+columns: over its edges, the sum of log p(a, b) / (p(a) p(b)) for the row's two bins.
+"""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from .._utils.records import stored_as
+from .._utils.types import Array
+
+N_BINS = 10
+# Added to observed and expected counts, so that a rare pair says little.
+SMOOTHING = 0.3
+
+
+@stored_as("dependence_tree")
+class Tree(NamedTuple):
+    """Each column's upper bin limits, and each edge's two columns and log-ratios."""
+
+    limits: list[Array]
+    edges: list[tuple[int, int, Array]]
+
+    def score(self, block: Array) -> Array:
+        bins = _bins(block, self.limits)
+        return sum((table[bins[i], bins[j]] for i, j, table in self.edges), np.zeros(len(block)))
+
+
+def fit_tree(block: Array, categorical: Array) -> Tree:
+    """Join the columns by the spanning tree of most mutual information."""
+    limits = [_limits(column, kind) for column, kind in zip(block.T, categorical, strict=True)]
+    bins, sizes = _bins(block, limits), [len(each) + 1 for each in limits]
+
+    def counts(i: int, j: int) -> tuple[Array, Array]:
+        """Return the pair's counts, and the smoothed ones that independence expects."""
+        flat = np.bincount(bins[i] * sizes[j] + bins[j], minlength=sizes[i] * sizes[j])
+        table = flat.reshape(sizes[i], sizes[j])
+        return table, np.outer(table.sum(axis=1), table.sum(axis=0)) / len(block) + SMOOTHING
+
+    information = np.zeros((len(limits), len(limits)))
+    for i, j in combinations(range(len(limits)), 2):
+        table, expected = counts(i, j)
+        # Each row is left out of its own count, so that chance gives no edge.
+        information[i, j] = (
+            table * np.log((np.maximum(table - 1, 0) + SMOOTHING) / expected)
+        ).sum()
+    edges = []
+    for i, j in np.transpose(minimum_spanning_tree(-information.clip(0)).nonzero()).tolist():
+        table, expected = counts(i, j)
+        edges.append((i, j, np.log((table + SMOOTHING) / expected)))
+    return Tree(limits, edges)
+
+
+def _limits(column: Array, categorical: bool) -> Array:
+    """Return limits that end in infinity, above which numpy sorts a gap."""
+    values = column[~np.isnan(column)]
+    if not categorical and len(values):
+        values = np.quantile(values, np.arange(1, N_BINS) / N_BINS, method="lower")
+    limits = np.unique(np.append(values, -1) if categorical else values)
+    # A hair above each value, which rounding in an earlier step may have moved.
+    return np.append(limits + 1e-6 * np.diff(limits, append=limits[-1:] + 1), np.inf)
+
+
+def _bins(block: Array, limits: list[Array]) -> list[Array]:
+    return [np.searchsorted(each, column) for each, column in zip(limits, block.T, strict=True)]

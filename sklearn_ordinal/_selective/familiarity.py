@@ -1,0 +1,110 @@
+"""The built-in novelty detector, for raw tables.
+
+A row's score adds three things, each of which catches what the others miss:
+
+- its log-density under a Gaussian mixture, which notices unusual values;
+- the evidence that its columns belong together, which notices a row pieced together;
+- a penalty for values beyond all that were seen, which ranks and bins would hide.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._data.encoding import Encoding
+from .._data.survey import Pooling, fit_encoding
+from .._utils.blocks import row_blocks
+from .._utils.records import stored_as
+from .._utils.types import Array, Matrix
+from .dependence import Tree, fit_tree
+from .mixture import Mixture, fit_mixture
+
+# The two models see at most so many rows and columns; ranges are kept for all.
+MAX_ROWS, MAX_COLUMNS = 10_000, 128
+POOLING = Pooling(min_rows=2, max_categories=50)
+# Each model's score is scaled so that 5% of training rows fall a unit below its median.
+# In those units: for each range by which a value overshoots, and for a kind never seen.
+OVERSHOOT_PENALTY, UNSEEN_PENALTY = 2.0, 5.0
+
+
+@stored_as("column_ranges")
+class Ranges(NamedTuple):
+    """For each column: its extremes, what overshooting by 1 costs, and whether it had gaps."""
+
+    low: Array
+    high: Array
+    penalty: Array
+    gaps: Array
+
+    def penalties(self, matrix: Matrix) -> Array:
+        if not sparse.issparse(matrix):
+            return self._of_cells(matrix, slice(None)).sum(axis=1)
+        cells = sparse.coo_array(matrix)
+        return np.bincount(cells.row, self._of_cells(cells.data, cells.col), matrix.shape[0])
+
+    def _of_cells(self, values: Array, columns: Array | slice) -> Array:
+        beyond = np.maximum(self.low[columns] - values, values - self.high[columns]).clip(0, 1e100)
+        unseen = UNSEEN_PENALTY * ~self.gaps[columns]
+        return np.where(np.isnan(values), unseen, self.penalty[columns] * beyond)
+
+
+@stored_as("familiarity")
+class Familiarity(NamedTuple):
+    """A fitted detector. ``spreads`` scale the mixture's and the tree's score."""
+
+    encoding: Encoding
+    ranges: Ranges
+    columns: Array
+    mixture: Mixture
+    tree: Tree
+    spreads: Array
+
+    def score_samples(self, X: Matrix) -> Array:
+        matrix, scores = self.encoding.transform(X), []
+        width = 4 * MAX_COLUMNS + (0 if sparse.issparse(matrix) else matrix.shape[1])
+        for rows in row_blocks(matrix.shape[0], width):
+            block = _dense(matrix[rows][:, self.columns])
+            both = np.column_stack([self.mixture.score(block), self.tree.score(block)])
+            scores.append((both / self.spreads).sum(axis=1) - self.ranges.penalties(matrix[rows]))
+        return np.concatenate(scores)
+
+
+def fit_familiarity(X: Matrix, rng: np.random.RandomState) -> Familiarity:
+    """Learn what the rows of a table look like. Dates are left out, since new ones are due."""
+    try:
+        encoding, matrix = fit_encoding(X, pooling=POOLING)
+    except ValueError as error:
+        error.add_note(
+            "novelty='auto' reads X as a table. For other input, pass a detector, such as a "
+            "Pipeline that encodes X and ends in IsolationForest()."
+        )
+        raise
+    categorical, watched = encoding.kinds == "category", encoding.kinds != "time"
+    ranges = _fit_ranges(matrix, categorical, watched)
+    matrix = matrix[np.sort(rng.permutation(matrix.shape[0])[:MAX_ROWS])]
+    # Of too many columns, take those with the fewest zeros.
+    varying = rng.permutation(np.flatnonzero(watched & ((ranges.high > ranges.low) | ranges.gaps)))
+    filled = np.ravel((matrix != 0).sum(axis=0))[varying]
+    columns = np.sort(varying[np.argsort(-filled, kind="stable")[:MAX_COLUMNS]])
+    block = _dense(matrix[:, columns])
+    mixture = fit_mixture(block, categorical[columns], rng)
+    tree = fit_tree(block, categorical[columns])
+    middle, low = np.quantile([mixture.score(block), tree.score(block)], [0.5, 0.05], axis=1)
+    return Familiarity(encoding, ranges, columns, mixture, tree, np.maximum(middle - low, 1))
+
+
+def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:
+    if sparse.issparse(matrix):
+        low, high = (np.ravel(end.toarray()) for end in (matrix.nanmin(0), matrix.nanmax(0)))
+    else:
+        low, high = np.fmin.reduce(matrix, dtype=float), np.fmax.reduce(matrix, dtype=float)
+    low, high = np.nan_to_num(low), np.nan_to_num(high)
+    width = np.where(high > low, high - low, np.maximum(np.abs(low), 1))
+    # An unseen category has the code -1, which overshoots by 1 unless some were pooled.
+    penalty = np.where(categorical, UNSEEN_PENALTY, OVERSHOOT_PENALTY / width) * watched
+    return Ranges(low, high, penalty, np.isnan(np.ravel(matrix.sum(axis=0))))
+
+
+def _dense(block: Matrix) -> Array:
+    return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=float)
