@@ -1,0 +1,40 @@
+"""How much held-out rows are worth, when those of one group resemble each other.
+
+Promises are about rows of new groups, and assume that no new group is larger than the
+largest that was held out.
+"""
+
+import math
+
+import numpy as np
+
+from .._utils.types import Array
+
+
+def largest_group(groups: Array | None) -> int:
+    """Count the rows of the largest group; rows without groups stand alone."""
+    return 1 if groups is None else int(np.bincount(groups).max(initial=1))
+
+
+def rows_to_keep(share: float, n_rows: int, largest: int = 1) -> int:
+    """Count the held-out rows that a bar must keep, to keep this share of new rows on average.
+
+    This is conformal risk control (Angelopoulos et al., 2024) on each group's rows lost
+    beyond its allowance. A new group is exchangeable with the held-out ones, and at worst
+    it is of the largest size and loses every row. For single rows it is split conformal's
+    ``share * (n + 1)``. The count exceeds ``n_rows`` if they are too few.
+    """
+    return max(math.ceil(share * (n_rows + largest) - 1e-9), 1)
+
+
+def independent_rows(groups: Array | None, n_rows: int, rng: np.random.RandomState) -> Array:
+    """Return rows that are independent, and distributed as a row of the population is.
+
+    Take one random row from each group, and keep it with a chance in proportion to the
+    group's size, so that large groups count for as much as they will in use.
+    """
+    if groups is None or not n_rows:
+        return np.arange(n_rows)
+    shuffled = rng.permutation(n_rows)
+    _, first, sizes = np.unique(groups[shuffled], return_index=True, return_counts=True)
+    return shuffled[first[rng.random_sample(len(sizes)) * sizes.max() < sizes]]
