@@ -9,7 +9,12 @@ from ._estimators.neural_ordinal import OrdinalLogitClassifier
 from ._estimators.tuned_reject import TunedRejectClassifier
 from ._io.public import publish as _publish
 from ._io.public import restore
-from ._selective.reject import Decisions, predict_confidence, predict_with_reject
+from ._selective.reject import (
+    Decisions,
+    predict_confidence,
+    predict_unfamiliar,
+    predict_with_reject,
+)
 from .exceptions import LabelOrderWarning, SeparationWarning
 
 __version__ = "0.1.0"
@@ -29,6 +34,7 @@ __all__ = [
     "metrics",
     "plots",
     "predict_confidence",
+    "predict_unfamiliar",
     "predict_with_reject",
     "restore",
 ]

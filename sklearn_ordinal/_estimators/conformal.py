@@ -4,15 +4,16 @@ import math
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
+from .._data.dask import gather
 from .._data.labels import positions, read_labels
-from .._selective.reach import proba_in_order
+from .._selective.ranges import conformity, fit_bars, hull
+from .._selective.reach import model_order, spread_proba
 from .._utils.checks import check_number
-from .._utils.messages import warn
+from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
 from ..exceptions import CertificationWarning
-from .held_out import HeldOutClassifier
+from .held_out import HeldOutClassifier, Rows
 
 
 class ConformalOrdinalClassifier(HeldOutClassifier):
@@ -20,18 +21,26 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
 
     A range runs from the lowest to the highest label that is likely enough, and always
     holds the predicted one. Held-out rows decide what is enough. The rate holds on
-    average over rows that are exchangeable with those, however wrong the model is; it
-    does not hold for each row or each label.
+    average over rows that are exchangeable with those, however wrong the model is. It
+    holds for each true label only with ``per_class``, for each segment only with ``by``,
+    and never for each row.
 
     Parameters
     ----------
     estimator : classifier
         Any with ``predict_proba``, or a Pipeline or search that ends in one. A
         ``FrozenEstimator`` is not fitted, and all rows then calibrate.
+    per_class : bool, default=False
+        Keep the rate for each true label. A label with too few held-out rows is in every
+        range.
+    by : str, int or list of those, default=None
+        Columns of X, by name or position; the rate then holds within each of their values.
+        A segment that is too small, or new, gets the full range and a warning.
     cv : float or splitter, default=0.25
         The share of rows to hold out, or a splitter whose last split is used.
     order : array-like, default=None
-        The labels from lowest to highest, if the estimator does not know them.
+        The labels from lowest to highest. An estimator of this package that has no
+        ``order`` is fitted with this one.
     random_state : int, RandomState instance or None, default=None
         Seeds the split.
 
@@ -40,9 +49,11 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
     estimator_ : classifier
         The fitted estimator.
     classes_ : ndarray of shape (n_classes,)
-        The estimator's labels.
+        The labels, sorted.
     order_ : ndarray of shape (n_classes,)
         The labels from lowest to highest.
+    segments_ : list
+        With ``by``, its distinct values: tuples for several columns, None for a gap.
     conformity_scores_ : ndarray of shape (n_held_out,)
         Sorted. For each row, the highest bar on probability whose range holds the truth.
     n_features_in_ : int
@@ -67,27 +78,34 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         self,
         estimator: Any,
         *,
+        per_class: bool = False,
+        by: Any = None,
         cv: Any = 0.25,
         order: Any = None,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
+        self.per_class = per_class
+        self.by = by
         self.cv = cv
         self.order = order
         self.random_state = random_state
 
     def _conformity(self, X: Matrix) -> Array:
-        """Return each label's conformity, which falls away on both sides of the prediction."""
-        proba = proba_in_order(self.estimator_, self.estimator_.predict_proba(X), self.order_)
-        proba[np.arange(len(proba)), positions(self.predict(X), self.order_)] = np.inf
-        from_below = np.maximum.accumulate(proba, axis=1)
-        from_above = np.maximum.accumulate(proba[:, ::-1], axis=1)[:, ::-1]
-        return np.minimum(from_below, from_above)
+        labels, proba = gather(*self._predict(X, "labels", "proba"))
+        predicted = positions(read_labels(labels)[0], self.order_)
+        return conformity(spread_proba(proba, self.classes_, self.order_), predicted)
 
-    def _calibrate(self, X: Matrix, y: Any) -> None:
-        self.order_ = self._find_order(y)
-        ranks = positions(read_labels(y)[0], self.order_)
-        self.conformity_scores_ = np.sort(self._conformity(X)[np.arange(len(ranks)), ranks])
+    def _calibrate(self, train: Rows | None, held: Rows, rng: np.random.RandomState) -> None:
+        self.order_ = model_order(self, held.y, self.order)
+        ranks = positions(read_labels(held.y)[0], self.order_)
+        scores = self._conformity(held.X)[np.arange(len(ranks)), ranks]
+        n_labels = len(self.order_) if self.per_class else 1
+        shape = len(getattr(self, "segments_", [None])), n_labels
+        self._bars = fit_bars(
+            scores, held.segments * n_labels + ranks % n_labels, shape, held.groups
+        )
+        self.conformity_scores_ = np.sort(scores)
 
     def predict_interval(self, X: Matrix, level: float = 0.9) -> Array:
         """Return a range of labels for each row.
@@ -104,18 +122,38 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         ndarray of shape (n_samples, 2)
             The lowest and the highest label, both included.
         """
-        check_is_fitted(self)
         check_number("level", level, 0, 1, closed="neither")
-        n_rows = len(self.conformity_scores_)
-        covered = math.ceil(level * (n_rows + 1) - 1e-9)
-        if covered > n_rows:
-            warn(
-                f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} "
-                f"held-out rows, and there were {n_rows}, so every range spans all labels. "
-                "Hold out more rows or lower the level.",
-                CertificationWarning,
+        scores = self._conformity(X)
+        segments = self._find_segments(X, "their ranges span all labels")
+        bars = self._bars.at(level)
+        lacking = np.isinf(bars) & np.isin(np.arange(len(bars)), segments)[:, None]
+        if lacking.any():
+            self._warn_too_few(lacking, level)
+        # The last row is that of a new segment.
+        bars = np.vstack([bars, np.full(bars.shape[1], -np.inf)])
+        return self.order_[hull(scores >= bars[segments])]
+
+    def _warn_too_few(self, lacking: Array, level: float) -> None:
+        """Name the cells, of shape (n_segments, n_labels), that cannot reach the level."""
+        unit = "rows" if max(self._bars.largest) == 1 else "groups as large as the largest"
+        segments, labels = np.nonzero(lacking)
+        if self._segments is None and lacking.shape[1] == 1:
+            fault = (
+                f"there were {len(self.conformity_scores_)} rows, so every range spans all labels"
             )
-        least = self.conformity_scores_[-covered] if covered <= n_rows else -np.inf
-        inside = self._conformity(X) >= least
-        lowest = inside.argmax(axis=1)
-        return self.order_[np.column_stack([lowest, lowest + inside.sum(axis=1) - 1])]
+        elif self._segments is None:
+            fault = (
+                f"the labels {listing(self.order_[labels])} had fewer, so every range holds them"
+            )
+        elif lacking.shape[1] == 1:
+            names = listing([self.segments_[i] for i in segments])
+            fault = f"the segments {names} had fewer, so their ranges span all labels"
+        else:
+            pairs = zip(segments, self.order_[labels].tolist(), strict=True)
+            names = listing([(self.segments_[i], label) for i, label in pairs])
+            fault = f"the (segment, label) pairs {names} had fewer, so those ranges hold the label"
+        warn(
+            f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} held-out "
+            f"{unit}, and {fault}. Hold out more rows or lower the level.",
+            CertificationWarning,
+        )

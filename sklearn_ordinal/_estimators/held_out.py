@@ -1,48 +1,103 @@
 """What the meta-estimators share: fitting on some rows, and calibrating on the others."""
 
 import copy
-from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
-from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
-from sklearn.utils.metadata_routing import (
-    MetadataRouter,
-    MethodMapping,
-    process_routing,
-)
+from sklearn.model_selection import GroupShuffleSplit
+from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.labels import accuracy, distinct, positions, read_labels, refuse_continuous
+from .._data.dask import gather, is_dask
+from .._data.labels import accuracy, check_order, distinct, read_labels, refuse_continuous
 from .._io.storage import Stored, atomic
-from .._selective.reach import model_order
-from .._utils.checks import check_number, check_seed
+from .._selective.frozen import Copies
+from .._selective.outputs import predict_outputs
+from .._selective.reach import Wrapper, final_estimator, is_ours, spread_proba
+from .._selective.reject import Decisions, check_marker
+from .._selective.segments import Segments, fit_segments
+from .._selective.split import (
+    fit_estimator,
+    group_codes,
+    groups_parameter,
+    learner,
+    split_rows,
+    take,
+    take_parameters,
+)
+from .._selective.watch import Watch
+from .._utils.checks import check_number, check_option, check_seed
+from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
+from ..exceptions import CertificationWarning, LabelWarning
+
+
+class Rows(NamedTuple):
+    """Rows with their labels, the codes of their groups, if any, and their segments."""
+
+    X: Matrix
+    y: Any
+    groups: Array | None
+    segments: Array
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(*(None if part is None else take(part, rows) for part in self))  # type: ignore[arg-type]
 
 
 def _inner_has(method: str) -> Any:
     return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
 
 
-class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
+class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     """A classifier that is calibrated on rows which it has not been fitted on."""
 
+    by: Any
     cv: Any
     estimator: Any
     order: Any
+    per_class: bool
     random_state: Any
+
+    # The labels behind the estimator's, if it had to be fitted on codes.
+    _decoded: Array | None = None
+    _segments: Segments | None = None
+    _watch: Watch | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
-        tags.input_tags = inner.input_tags
+        tags.input_tags = copy.copy(inner.input_tags)
+        # Only a frozen model takes a kernel, whose columns a search must then leave whole.
+        tags.input_tags.pairwise = False
         if inner.classifier_tags is not None:
             tags.classifier_tags.poor_score = inner.classifier_tags.poor_score
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self._watch is None:
+            return state
+        copies = state.pop("_copies")
+        state["_changed"] = state.pop("_watch").changed(self)
+        return state | {name: copies.to_store(state[name]) for name in self._get_param_names()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "estimator_" not in state:
+            return
+        self._copies = Copies()
+        if "_changed" in state:
+            for name in self._get_param_names():
+                setattr(self, name, self._copies.from_store(getattr(self, name)))
+        elif isinstance(self.estimator, FrozenEstimator):  # format 1 held both
+            self._copies.pairs.append((self.estimator.estimator, self.estimator_))
+        self._watch = Watch(self, self.__dict__.pop("_changed", ()))
+
+    # Fitting.
 
     def _check_parameters(self) -> None:
         if not hasattr(self.cv, "get_n_splits"):
@@ -53,8 +108,14 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
                     "cv must be a share of the rows in (0, 1), or a splitter; got "
                     f"{self.cv!r}. For a fitted model, wrap it in FrozenEstimator."
                 ) from None
+        check_option("per_class", self.per_class, (False, True))
+        if self.order is not None:
+            check_order(self.order)
 
-    def _calibrate(self, X: Matrix, y: Any) -> None:
+    def _has_guard(self) -> bool:
+        return False
+
+    def _calibrate(self, train: Rows | None, held: Rows, rng: np.random.RandomState) -> None:
         raise NotImplementedError
 
     def fit(self, X: Matrix, y: Any, **params: Any) -> Self:
@@ -69,8 +130,10 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
         y : array-like of shape (n_samples,)
             The labels.
         **params : dict
-            ``groups`` keeps each group on one side of the split. The others go to the
-            estimator's ``fit``. Every held-out row counts once, whatever its weight.
+            ``groups`` names rows that resemble each other. Each group stays on one side of
+            the split, the promise is made for rows of new groups, and an inner search
+            with a group splitter gets them too. The others go to the estimator's ``fit``.
+            Every held-out row counts once, whatever its weight.
 
         Returns
         -------
@@ -81,55 +144,93 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
             self._check_parameters()
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
-            labels, _ = read_labels(y)
-            X, y = indexable(X, y if hasattr(y, "dtype") and np.ndim(y) == 1 else labels)
-            if isinstance(self.estimator, FrozenEstimator):
-                if params:
-                    raise ValueError(
-                        f"A frozen estimator is neither split nor fitted, so {sorted(params)} "
-                        "would have no effect. Leave them out."
-                    )
-                # A copy, or refitting the original would change what was calibrated.
-                self.estimator_ = copy.deepcopy(self.estimator.estimator)
-                check_is_fitted(self.estimator_)
+            self._copies, self._decoded, self._segments, self._watch = Copies(), None, None, None
+            rng, groups = check_seed(self.random_state), params.pop("groups", None)
+            frozen = isinstance(self.estimator, FrozenEstimator)
+            self._check_input(X, y, frozen, params)
+            rows = self._read_rows(X, y, groups)
+            train, held = None, rows
+            if not frozen or self._has_guard():
+                chosen = split_rows(self.cv, rows.X, read_labels(rows.y)[0], rows.groups, rng)
+                train, held = map(rows.take, chosen)
+            if frozen:
+                self._adopt(rows.y)
             else:
-                held = self._fit_on_some(X, y, labels, params)
-                X, y = _safe_indexing(X, held), _safe_indexing(y, held)
-            self.classes_ = self.estimator_.classes_
+                params = self._route(params, groups)
+                params = take_parameters(params, chosen[0], len(rows.segments))
+                self._fit_estimator(train, rows.y, params)  # type: ignore[arg-type]
             for name in ("n_features_in_", "feature_names_in_"):
                 if hasattr(self.estimator_, name):
                     setattr(self, name, getattr(self.estimator_, name))
-            self._calibrate(X, y)
+            self._calibrate(train, held, rng)
+            self._watch = Watch(self)
         return self
 
-    def _fit_on_some(self, X: Matrix, y: Any, labels: Array, params: dict[str, Any]) -> Array:
-        """Fit the estimator, and return the rows that were held out."""
-        groups = params.pop("groups", None)
-        if get_config()["enable_metadata_routing"]:
-            params = process_routing(self, "fit", **params).estimator.fit
-        splitter = self.cv
-        if isinstance(self.cv, Real):
-            kind = ShuffleSplit if groups is None else GroupShuffleSplit
-            splitter = kind(1, test_size=self.cv, random_state=check_seed(self.random_state))
-        *_, (train, held) = splitter.split(X, labels, groups)
-        if isinstance(self.cv, Real) and groups is None:
-            train, held = _with_every_class(labels, train, held)
-        if not len(held):
-            refuse_continuous(distinct(labels), len(labels), "Use a regressor, or bin y.")
-            raise ValueError("No rows are left to hold out. Pass several rows of each class.")
-        if np.intersect1d(train, held).size:
-            raise ValueError("cv holds out rows that it also trains on. Use another splitter.")
-        params = {
-            name: _safe_indexing(value, train) if np.shape(value)[:1] == labels.shape else value
-            for name, value in params.items()
-        }
-        self.estimator_ = clone(self.estimator).fit(
-            _safe_indexing(X, train), _safe_indexing(y, train), **params
-        )
-        return held
+    def _check_input(self, X: Matrix, y: Any, frozen: bool, params: dict[str, Any]) -> None:
+        name = type(self).__name__
+        if frozen and params:
+            raise ValueError(
+                f"A frozen estimator is not fitted, so {sorted(params)} would have no "
+                "effect. Leave them out."
+            )
+        if is_dask(X) or is_dask(y):
+            raise TypeError(
+                f"{name}.fit does not take Dask collections. Fit the estimator on most of the "
+                "rows, wrap it in FrozenEstimator, and pass the others in memory: "
+                "X, y = dask.compute(X, y)."
+            )
+        if not frozen and get_tags(self.estimator).input_tags.pairwise:
+            raise ValueError(
+                f"{name} cannot split a precomputed kernel or distance matrix. Fit the "
+                "estimator on some rows, wrap it in FrozenEstimator, and pass the matrix "
+                "between the other rows and those."
+            )
 
-    def _find_order(self, y: Any) -> Array:
-        return model_order(self.estimator_, y, self.order)
+    def _read_rows(self, X: Matrix, y: Any, groups: Any) -> Rows:
+        labels, declared = read_labels(y)
+        if declared is None and not (hasattr(y, "dtype") and np.ndim(y) == 1):
+            y = labels
+        X, y = indexable(X, y)
+        if self.order is None and declared is None and not is_ours(learner(self.estimator)):
+            refuse_continuous(distinct(labels), len(labels), "Use a regressor, or bin y.")
+        segments = np.zeros(len(labels), dtype=np.intp)
+        if self.by is not None:
+            self._segments, segments = fit_segments(X, self.by)
+            self.segments_ = self._segments.values
+        return Rows(X, y, group_codes(groups, len(labels)), segments)
+
+    def _route(self, params: dict[str, Any], groups: Any) -> dict[str, Any]:
+        """Return the parameters for the estimator's fit."""
+        if get_config()["enable_metadata_routing"]:
+            given = params if groups is None else params | {"groups": groups}
+            return process_routing(self, "fit", **given).estimator.fit
+        name = None if groups is None else groups_parameter(self.estimator)
+        return params if name is None else {name: groups} | params
+
+    def _fit_estimator(self, train: Rows, y: Any, params: dict[str, Any]) -> None:
+        labels, declared = read_labels(y)
+        order = declared if self.order is None else self.order
+        self.estimator_ = self._copies.clone(self.estimator)
+        self._decoded = fit_estimator(self.estimator_, train.X, train.y, order, params)
+        self.classes_ = self._learnt_classes()
+        # A class may have fallen wholly among the held-out rows.
+        every = distinct(np.concatenate([read_labels(self.classes_)[0], distinct(labels)]))
+        if len(every) > len(self.classes_):
+            self.classes_ = every
+
+    def _adopt(self, y: Any) -> None:
+        self.estimator_ = self._copies.clone(self.estimator).estimator
+        check_is_fitted(self.estimator_)
+        self.classes_ = self.estimator_.classes_
+        seen, classes = distinct(read_labels(y)[0]).tolist(), self.classes_.tolist()
+        if not set(seen) <= set(classes) and set(seen) <= set(range(len(classes))):
+            warn(
+                f"y holds {listing(seen)}, which look like codes for the frozen estimator's "
+                f"labels, {listing(classes)}, as cross_val_predict, voting and stacking pass "
+                "them. They are compared as they stand. Pass the labels themselves, or an "
+                "estimator that is not frozen.",
+                LabelWarning,
+            )
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe how metadata reaches the estimator.
@@ -145,8 +246,50 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
             splitter=GroupShuffleSplit(), method_mapping=split
         )
 
+    # Predicting.
+
+    def _learnt_classes(self) -> Array:
+        return self.estimator_.classes_ if self._decoded is None else self._decoded
+
+    def _check_calibrated(self) -> None:
+        if "estimator_" not in vars(self):
+            check_is_fitted(self, "estimator_")
+        if self._watch is not None and (changed := self._watch.changed(self)):
+            warn(
+                f"{listing(changed)} changed after this {type(self).__name__} was calibrated. "
+                "The old calibration is still in force, and may no longer keep its promise. "
+                "Call fit again.",
+                CertificationWarning,
+            )
+
+    def _refuse_dask(self, X: Matrix, parameter: str) -> None:
+        if is_dask(X):
+            raise TypeError(
+                f"With {parameter}, {type(self).__name__} does not take Dask collections. "
+                "Call it on each partition, with map_partitions or map_blocks."
+            )
+
+    def _find_segments(self, X: Matrix, consequence: str) -> Array | int:
+        """Return each row's segment, -1 for a new one; without ``by``, 0 for all."""
+        if self._segments is None:
+            return 0
+        self._refuse_dask(X, "by")
+        return self._segments.find(X, consequence)
+
+    def _predict(self, X: Matrix, *names: str, threshold: float | None = None) -> tuple[Array, ...]:
+        """Return the estimator's `predict_outputs`, in terms of ``classes_``."""
+        self._check_calibrated()
+        outputs = predict_outputs(self.estimator_, X, *names, threshold=threshold)
+        found = dict(zip(names, outputs, strict=True))
+        if "labels" in found and self._decoded is not None:
+            found["labels"] = self._decoded[found["labels"]]
+        if "proba" in found and found["proba"].shape[1] < len(self.classes_):
+            proba = np.asarray(found["proba"])
+            found["proba"] = spread_proba(proba, self._learnt_classes(), self.classes_)
+        return tuple(found.values())
+
     def predict(self, X: Matrix) -> Array:
-        """Predict a label for every row; this method never abstains.
+        """Predict a label for every row; this method abstains only under ``reject_label``.
 
         Parameters
         ----------
@@ -158,8 +301,12 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
         ndarray of shape (n_samples,)
             The estimator's predictions.
         """
-        check_is_fitted(self)
-        return self.estimator_.predict(X)
+        marker = getattr(final_estimator(self, "reject_label"), "reject_label", None)
+        if marker is None:
+            return self._predict(X, "labels")[0]
+        decisions = Decisions(*self._predict(X, "labels", "rejected"))
+        check_marker(marker, self.classes_)
+        return decisions.filled(marker)
 
     @_inner_has("predict_proba")
     def predict_proba(self, X: Matrix) -> Array:
@@ -173,13 +320,12 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            The estimator's probabilities.
+            The estimator's probabilities; 0 for a class that only held-out rows had.
         """
-        check_is_fitted(self)
-        return self.estimator_.predict_proba(X)
+        return self._predict(X, "proba")[0]
 
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of ``predict``, on all rows.
+        """Return the accuracy of the labels on all rows, rejected or not.
 
         Parameters
         ----------
@@ -195,15 +341,4 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Stored):
         float
             The share of rows predicted exactly.
         """
-        return accuracy(y, self.predict(X), sample_weight)
-
-
-def _with_every_class(labels: Array, train: Array, held: Array) -> tuple[Array, Array]:
-    """Move one row to training for each class that fell wholly among the held-out rows.
-
-    Stratifying instead would make the held-out rows no longer an independent sample.
-    """
-    codes = positions(labels, distinct(labels))
-    classes, first = np.unique(codes[held], return_index=True)
-    moved = first[~np.isin(classes, codes[train])]
-    return np.sort(np.append(train, held[moved])), np.sort(np.delete(held, moved))
+        return accuracy(*gather(y, self._predict(X, "labels")[0], sample_weight))

@@ -12,6 +12,10 @@ State = dict[str, Any]
 
 def migrate(state: State) -> State:
     """Gather the attributes into one record. Wrappers and unfitted estimators have none."""
+    if "conformity_scores_" in state:
+        # Its bars stood on the scores themselves.
+        bars = {"bars": [state["conformity_scores_"][::-1]], "largest": [1], "n_labels": 1}
+        return {**state, "_bars": {KIND: "conformal_bars", **bars}}
     if "_levels" not in state:
         return state
     state = dict(state)

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from .._data.labels import distinct, positions, read_pair
 from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import LabelOrderWarning
+from .reach import final_estimator, is_ours
 
 # The words by which the name of a frame's axis says what it holds.
 _TRUE_WORDS = ("true", "truth", "actual", "observed")
@@ -30,6 +32,8 @@ def read_costs(costs: Any, levels: Array) -> Array:
             "costs must be None or a table of finite, non-negative numbers, with a row for "
             f"each true label and a column for each predicted one; got {costs!r}."
         )
+    if not table.any():
+        raise ValueError("All costs are 0, so no prediction is better than another.")
     if labelled:
         table = table[np.ix_(_find(levels, costs.index), _find(levels, costs.columns))]
         table = table.T if _is_transposed(costs) else table
@@ -46,8 +50,6 @@ def read_costs(costs: Any, levels: Array) -> Array:
         )
     else:
         _warn_if_sorted(table, levels)
-    if not table.any():
-        raise ValueError("All costs are 0, so no prediction is better than another.")
     return table
 
 
@@ -104,4 +106,19 @@ def least_cost(proba: Array, table: Array) -> tuple[Array, Array]:
     1 less the expected cost as a share of the largest cost.
     """
     expected = proba @ table
-    return expected.argmin(axis=1), 1 - expected.min(axis=1) / table.max()
+    return expected.argmin(axis=1), 1 - expected.min(axis=1) / (table.max() or 1)
+
+
+def row_costs(model: Any, y_true: Any, y_pred: Any) -> Array | None:
+    """Return what each prediction costs by the estimator's own ``costs``, if it has any."""
+    final = final_estimator(model)
+    if not is_ours(final) or getattr(final, "costs", None) is None:
+        return None
+    truth, guess, _ = read_pair(y_true, y_pred, None)
+    levels = getattr(final, "order_", final.classes_)
+    if set(distinct(truth).tolist()) <= set(levels.tolist()):
+        table = final._cost_table()
+    else:  # a frame may know a label that the estimator's rows lacked
+        levels = distinct(np.concatenate([levels, distinct(truth)]))
+        table = read_costs(final.costs, levels)
+    return table[positions(truth, levels), positions(guess, levels)]

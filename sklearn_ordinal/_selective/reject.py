@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.dask import gather
-from .._utils.checks import check_number
+from .._utils.messages import listing
 from .._utils.types import Array, Matrix
-from .reach import reach
-
-DEFAULT_THRESHOLD = 0.5
+from .outputs import falls_short, predict_outputs
 
 
 class Decisions(NamedTuple):
@@ -20,7 +18,7 @@ class Decisions(NamedTuple):
     labels : ndarray of shape (n_samples,)
         The labels of ``predict``, for every row.
     rejected : ndarray of bool of shape (n_samples,)
-        True where the confidence is below the threshold.
+        True where the confidence is below the threshold, or the row is unfamiliar.
 
     Examples
     --------
@@ -64,10 +62,18 @@ class Decisions(NamedTuple):
         return result
 
 
+def check_marker(marker: Any, classes: Array) -> None:
+    """Raise unless ``reject_label`` can be told from every label."""
+    if np.ndim(marker) or marker in set(classes.tolist()):
+        raise ValueError(
+            f"reject_label must be None or one value that is not among the labels, "
+            f"{listing(classes)}; got {marker!r}."
+        )
+
+
 def decide(labels: Array, confidence: Array, threshold: float) -> Decisions:
     """Reject the rows whose confidence is below the threshold."""
-    check_number("threshold", threshold, 0, 1)
-    return Decisions(labels, ~(confidence >= threshold))  # NaN is no confidence
+    return Decisions(labels, falls_short(confidence, threshold))
 
 
 def predict_confidence(model: Any, X: Matrix) -> Array:
@@ -76,9 +82,9 @@ def predict_confidence(model: Any, X: Matrix) -> Array:
     Parameters
     ----------
     model : estimator
-        A fitted classifier, in any nesting of ``Pipeline``, ``*SearchCV`` and
-        ``FrozenEstimator``. A classifier from another package is as confident as its
-        top probability.
+        A fitted classifier, in any nesting of ``Pipeline``, ``*SearchCV``,
+        ``FrozenEstimator`` and this package's wrappers. A classifier from another
+        package is as confident as its top probability.
     X : array-like of shape (n_samples, n_features)
         The rows, as the outermost model takes them.
 
@@ -95,15 +101,7 @@ def predict_confidence(model: Any, X: Matrix) -> Array:
     >>> predict_confidence(model, [[0]])
     array([0.75])
     """
-    final, X = reach(model, X)
-    if hasattr(final, "predict_confidence"):
-        return final.predict_confidence(X)
-    if not hasattr(final, "predict_proba"):
-        raise TypeError(
-            f"{type(final).__name__} has no predict_proba, so its confidence is "
-            "unknown. Wrap it in sklearn.calibration.CalibratedClassifierCV."
-        )
-    return np.minimum(final.predict_proba(X).max(axis=1), 1.0, dtype=float)
+    return predict_outputs(model, X, "confidence")[0]
 
 
 def predict_with_reject(model: Any, X: Matrix, threshold: float | None = None) -> Decisions:
@@ -112,13 +110,13 @@ def predict_with_reject(model: Any, X: Matrix, threshold: float | None = None) -
     Parameters
     ----------
     model : estimator
-        A fitted classifier, in any nesting of ``Pipeline``, ``*SearchCV`` and
-        ``FrozenEstimator``.
+        A fitted classifier, in any nesting of ``Pipeline``, ``*SearchCV``,
+        ``FrozenEstimator`` and this package's wrappers.
     X : array-like of shape (n_samples, n_features)
         The rows, as the outermost model takes them.
     threshold : float in [0, 1], default=None
-        Rows less confident than this are rejected. None takes the estimator's own
-        threshold, or 0.5 for a classifier from another package.
+        Rows less confident than this are rejected. None takes the outermost tuned
+        threshold, or the estimator's own, or 0.5 for a classifier from another package.
 
     Returns
     -------
@@ -133,8 +131,33 @@ def predict_with_reject(model: Any, X: Matrix, threshold: float | None = None) -
     >>> predict_with_reject(model, [[0]], threshold=0.9).rejected
     array([ True])
     """
-    final, X = reach(model, X)
-    if hasattr(final, "predict_with_reject"):
-        return final.predict_with_reject(X, threshold)
-    threshold = DEFAULT_THRESHOLD if threshold is None else threshold
-    return decide(final.predict(X), predict_confidence(final, X), threshold)
+    return Decisions(*predict_outputs(model, X, "labels", "rejected", threshold=threshold))
+
+
+def predict_unfamiliar(model: Any, X: Matrix) -> Array:
+    """Tell which rows a model's novelty guard turns away.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier, in any nesting of ``Pipeline``, ``*SearchCV``,
+        ``FrozenEstimator`` and this package's wrappers.
+    X : array-like of shape (n_samples, n_features)
+        The rows, as the outermost model takes them.
+
+    Returns
+    -------
+    ndarray of bool of shape (n_samples,)
+        All False unless a :class:`TunedRejectClassifier` in it has ``novelty``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_ordinal import TunedRejectClassifier, predict_unfamiliar
+    >>> X, y = make_classification(2000, random_state=0)
+    >>> model = TunedRejectClassifier(LogisticRegression(), novelty="auto", random_state=0)
+    >>> predict_unfamiliar(model.fit(X, y), [X[0], 100 * X[0]])
+    array([False,  True])
+    """
+    return predict_outputs(model, X, "unfamiliar")[0]

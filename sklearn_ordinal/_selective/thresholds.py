@@ -1,7 +1,8 @@
-"""Thresholds from held-out rows: for a coverage, or certified for a risk.
+"""The certificate: the lowest threshold whose risk is at most a promised one.
 
-The certificate follows Learn-then-Test: each threshold has an exact binomial p-value for
-"the risk is too high", and two tests share delta so that any false pass is that rare.
+It follows Learn-then-Test (Angelopoulos et al., 2021): each threshold has an exact
+binomial p-value for "the risk is too high", and two tests share delta so that any false
+pass is that rare.
 
 - The sequence starts where flawless rows would first pass, and lowers the threshold
   until one fails. It is the stronger test when the most confident rows are right.
@@ -11,7 +12,7 @@ Neither assumes that risk falls with confidence. Give the risky thresholds' exce
 away, and they become points on a walk in which each row errs independently with chance
 ``max_risk``, whatever its confidence. There the sequence must pass the first of those
 points that it meets, which is one valid test; and the chance of ever crossing the
-boundary is computed exactly.
+boundary is computed exactly. As all passes hold at once, any of them may be chosen.
 """
 
 import math
@@ -22,24 +23,12 @@ import numpy as np
 from scipy import signal, special
 
 from .._utils.types import Array
+from .cuts import find_cuts
 
 # The sequence's share of delta; the boundary has the rest.
 SEQUENCE_SHARE = 0.55
 # The boundary's steps: every small error count, then geometrically spaced ones.
 N_STEPS = 400
-
-
-def risk_bound(n_errors: int, n_rows: int, delta: float) -> float:
-    """Return Clopper and Pearson's upper bound on an error rate."""
-    if n_errors >= n_rows:
-        return 1.0
-    return float(special.betainccinv(n_errors + 1, n_rows - n_errors, delta))
-
-
-def threshold_for_coverage(confidence: Array, coverage: float) -> float:
-    """Return the highest threshold that answers this share of new rows on average."""
-    answered = math.ceil(coverage * (len(confidence) + 1) - 1e-9)
-    return 0.0 if answered > len(confidence) else float(np.sort(confidence)[-answered])
 
 
 class Evidence(NamedTuple):
@@ -48,6 +37,7 @@ class Evidence(NamedTuple):
     thresholds: Array
     n_right: Array
     n_errors: Array
+    clear: Array  # whether rounding can move no row across the threshold
 
     def _p_values(self, max_risk: float, growth: float = 1.0) -> Array:
         right = np.maximum(growth * self.n_right, 1e-300)
@@ -63,7 +53,7 @@ class Evidence(NamedTuple):
         allowed, needed = boundary(n_rows, max_risk, (1 - SEQUENCE_SHARE) * delta)
         step = np.searchsorted(allowed, self.n_errors)
         passed |= self.n_right >= np.append(needed, np.inf)[step]
-        return float(self.thresholds[passed].min(initial=np.inf))
+        return float(self.thresholds[passed & self.clear].min(initial=np.inf))
 
     def least_risk(self, above: float, delta: float) -> float | None:
         """Return about the lowest risk that these rows certify."""
@@ -90,11 +80,11 @@ class Evidence(NamedTuple):
 
 def gather_evidence(confidence: Array, errors: Array) -> Evidence:
     """Count right and wrong answers at each threshold."""
-    negated, tie = np.unique(-confidence, return_inverse=True)
+    cuts = find_cuts(confidence)
     # The lowest threshold that answers the same rows lies just above the next score.
-    thresholds = np.append(np.nextafter(-negated[1:], np.inf), 0.0)[: len(negated)]
-    n_errors = np.cumsum(np.bincount(tie, errors))
-    return Evidence(thresholds, np.cumsum(np.bincount(tie)) - n_errors, n_errors)
+    thresholds = np.append(cuts.above[1:], 0.0)[: len(cuts.clear)]
+    n_errors = cuts.total(errors)
+    return Evidence(thresholds, cuts.total() - n_errors, n_errors, cuts.clear)
 
 
 @lru_cache(maxsize=128)

@@ -1,6 +1,7 @@
 """Metrics for ordered labels and for predictions that may be rejected, and scorers."""
 
 from .._io.public import publish as _publish
+from ._costs import mean_cost
 from ._ordinal import (
     accuracy_within,
     mean_absolute_rank_error,
@@ -28,6 +29,7 @@ __all__ = [
     "coverage_score",
     "get_scorer",
     "mean_absolute_rank_error",
+    "mean_cost",
     "quadratic_kappa",
     "ranked_probability_score",
     "reject_report",

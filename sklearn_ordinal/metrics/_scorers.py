@@ -8,10 +8,13 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._data.dask import gather
-from .._selective.reach import model_order, proba_in_order
-from .._selective.reject import predict_confidence, predict_with_reject
+from .._data.labels import distinct, read_labels
+from .._selective.costs import read_costs
+from .._selective.outputs import predict_outputs
+from .._selective.reach import final_estimator, fitted_order, is_ours, model_order, spread_proba
 from .._utils.checks import check_number, check_option
 from .._utils.types import Matrix
+from ._costs import mean_cost
 from ._losses import row_losses
 from ._ordinal import mean_absolute_rank_error, quadratic_kappa, ranked_probability_score
 from ._selective import augrc, aurc, coverage_at_risk, risk_at_coverage
@@ -23,12 +26,16 @@ def _reject_cost(
     rejected: Any,
     *,
     cost: float,
+    costs: Any = None,
     loss: str = "zero_one",
     tolerance: int = 0,
     order: Any = None,
     sample_weight: Any = None,
 ) -> float:
     check_number("cost", cost, 0)
+    if costs is not None:
+        how = {"rejected": rejected, "order": order, "sample_weight": sample_weight}
+        return mean_cost(y_true, y_pred, costs=costs, review_cost=cost, **how)
     losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
     return float(np.average(np.where(rejected, cost, losses), weights=weights))
 
@@ -37,20 +44,22 @@ class _Kind(NamedTuple):
     """A metric, what it reads of the model, and the option that it cannot do without."""
 
     metric: Callable[..., float]
-    reads: str
+    reads: tuple[str, ...]
     required: tuple[str, ...] = ()
 
 
+_LABELS, _RANKING, _DECISIONS = ("labels",), ("labels", "confidence"), ("labels", "rejected")
 _KINDS = {
-    "neg_mae": _Kind(mean_absolute_rank_error, "labels"),
-    "neg_macro_mae": _Kind(partial(mean_absolute_rank_error, average="macro"), "labels"),
-    "qwk": _Kind(quadratic_kappa, "labels"),
-    "neg_rps": _Kind(ranked_probability_score, "proba"),
-    "neg_aurc": _Kind(aurc, "confidence"),
-    "neg_augrc": _Kind(augrc, "confidence"),
-    "neg_risk_at_coverage": _Kind(risk_at_coverage, "confidence", ("coverage",)),
-    "coverage_at_risk": _Kind(coverage_at_risk, "confidence", ("risk",)),
-    "neg_reject_cost": _Kind(_reject_cost, "decisions", ("cost",)),
+    "neg_mae": _Kind(mean_absolute_rank_error, _LABELS),
+    "neg_macro_mae": _Kind(partial(mean_absolute_rank_error, average="macro"), _LABELS),
+    "qwk": _Kind(quadratic_kappa, _LABELS),
+    "neg_rps": _Kind(ranked_probability_score, ("proba",)),
+    "neg_cost": _Kind(mean_cost, _LABELS, ("costs",)),
+    "neg_aurc": _Kind(aurc, _RANKING),
+    "neg_augrc": _Kind(augrc, _RANKING),
+    "neg_risk_at_coverage": _Kind(risk_at_coverage, _RANKING, ("coverage",)),
+    "coverage_at_risk": _Kind(coverage_at_risk, _RANKING, ("risk",)),
+    "neg_reject_cost": _Kind(_reject_cost, _DECISIONS, ("cost",)),
 }
 
 
@@ -74,20 +83,25 @@ class Scorer:
     def __init__(self, name: str, **options: Any) -> None:
         check_option("name", name, _KINDS)
         kind = _KINDS[name]
-        selective = kind.reads in ("confidence", "decisions")
+        selective = kind.reads in (_RANKING, _DECISIONS)
         allowed = [
             *kind.required,
             "order",
             *(("loss", "tolerance") if selective else ()),
+            *(("costs",) if kind.reads == _DECISIONS else ()),
         ]
         if not set(kind.required) <= set(options) <= set(allowed):
             needs = "".join(f" and needs {option}=" for option in kind.required)
             raise ValueError(
                 f"The scorer {name!r} takes the options {allowed}{needs}; got {options}."
             )
+        # A search would turn a bad option into NaN scores, so try it now.
+        if "costs" in options:
+            _check_costs(options)
         if selective:
-            # A search would turn a bad option into NaN scores, so try it now.
-            kind.metric([0], [0], [0], **{**options, "order": None})
+            kind.metric(
+                [0], [0], [0], **{k: options[k] for k in options.keys() - {"order", "costs"}}
+            )
         self.name, self.options = name, options
         self._weight_request: bool | str | None = True
 
@@ -103,23 +117,14 @@ class Scorer:
     def __call__(self, estimator: Any, X: Matrix, y_true: Any, sample_weight: Any = None) -> float:
         """Score a fitted model; higher is better."""
         kind, options = _KINDS[self.name], dict(self.options)
-        if (
-            kind.reads in ("labels", "proba")
-            or options.get("tolerance")
-            or options.get("loss") == "absolute"
-        ):
+        outputs = predict_outputs(estimator, X, *kind.reads)
+        y_true, sample_weight, *outputs = gather(y_true, sample_weight, *outputs)  # type: ignore[assignment]
+        if "costs" in options:
+            options["order"] = _cost_axes(estimator, y_true, options)
+        elif len(kind.reads) == 1 or options.get("tolerance") or options.get("loss") == "absolute":
             options["order"] = model_order(estimator, y_true, options.get("order"))
-        if kind.reads == "proba":
-            outputs: Any = [estimator.predict_proba(X)]
-        elif kind.reads == "decisions":
-            outputs = predict_with_reject(estimator, X)
-        elif kind.reads == "confidence":
-            outputs = [estimator.predict(X), predict_confidence(estimator, X)]
-        else:
-            outputs = [estimator.predict(X)]
-        y_true, sample_weight, *outputs = gather(y_true, sample_weight, *outputs)
-        if kind.reads == "proba":
-            outputs = [proba_in_order(estimator, outputs[0], np.sort(options["order"]))]
+        if kind.reads == ("proba",):
+            outputs = (spread_proba(outputs[0], estimator.classes_, np.sort(options["order"])),)
         value = kind.metric(y_true, *outputs, sample_weight=sample_weight, **options)
         return -value if self.name.startswith("neg_") else value
 
@@ -156,6 +161,24 @@ class Scorer:
         return request
 
 
+def _check_costs(options: dict[str, Any]) -> None:
+    if options.keys() & {"loss", "tolerance"}:
+        raise ValueError("costs gives the loss of every error, so leave loss and tolerance out.")
+    costs = options["costs"]
+    count = len(costs) if hasattr(costs, "__len__") else 0
+    read_costs(costs, costs.index.to_numpy() if hasattr(costs, "loc") else np.arange(count))
+
+
+def _cost_axes(model: Any, y: Any, options: dict[str, Any]) -> Any:
+    """Return the labels along a bare table's axes, as the estimators read their own."""
+    if options.get("order") is None and hasattr(options["costs"], "loc"):
+        return None
+    unordered = is_ours(final_estimator(model)) and fitted_order(model) is None
+    if options.get("order") is None and unordered:
+        return distinct(np.concatenate([model.classes_, distinct(read_labels(y)[0])]))
+    return model_order(model, y, options.get("order"))
+
+
 def get_scorer(name: str, **options: Any) -> Scorer:
     """Return a scorer for ``scoring=``. Higher scores are better.
 
@@ -164,6 +187,7 @@ def get_scorer(name: str, **options: Any) -> Scorer:
     ``"neg_macro_mae"``        the same, with ``average="macro"``
     ``"qwk"``                  :func:`quadratic_kappa`
     ``"neg_rps"``              :func:`ranked_probability_score`
+    ``"neg_cost"``             :func:`mean_cost`; needs ``costs=``
     ``"neg_aurc"``             :func:`aurc`
     ``"neg_augrc"``            :func:`augrc`
     ``"neg_risk_at_coverage"`` :func:`risk_at_coverage`; needs ``coverage=``
@@ -178,12 +202,14 @@ def get_scorer(name: str, **options: Any) -> Scorer:
         One of the names above.
     **options : dict
         What the table names. All take ``order``, for a model that does not know it; the
-        last five also take ``loss`` and ``tolerance``, as :func:`aurc` does.
+        last five also take ``loss`` and ``tolerance``, as :func:`aurc` does, and the last
+        takes ``costs`` in their place.
 
     Returns
     -------
     Scorer
-        It reaches through pipelines and searches, takes weights, and pickles.
+        It reaches through pipelines, searches and wrappers, takes weights, and pickles.
+        A ``reject_label`` does not change it.
 
     Examples
     --------

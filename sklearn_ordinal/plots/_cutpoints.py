@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._data.dask import gather
 from .._data.labels import check_order, positions, read_labels
 from .._loss.links import LINKS
 from .._models.cumulative import Cumulative
@@ -11,6 +12,7 @@ from .._selective.reach import reach
 from .._utils.checks import check_option
 from .._utils.extras import require
 from .._utils.types import Array, Matrix
+from ._text import literal
 
 
 class CutpointDisplay:
@@ -113,14 +115,14 @@ class CutpointDisplay:
                     linewidths=0,
                 )
             )
-            self.lines_ += bottom.plot(grid, proba, color=color, label=str(self.order[rank]))
+            self.lines_ += bottom.plot(grid, proba, color=color, label=literal(self.order[rank]))
         self.cutpoint_lines_ = [
             panel.axvline(cutpoint, color="grey", linestyle="--", linewidth=0.8)
             for panel in ax
             for cutpoint in finite
         ]
         ticks = np.arange(0, len(self.order), -(-len(self.order) // 12))
-        top.set_yticks(ticks, [str(label) for label in self.order[ticks]])
+        top.set_yticks(ticks, [literal(label) for label in self.order[ticks]])
         top.set(ylabel="True label", xlim=grid[[0, -1]])
         at_scale = "" if self.scale == 1 else f" at the median scale, {self.scale:.2g}"
         bottom.set(
@@ -171,6 +173,7 @@ class CutpointDisplay:
             The display.
         """
         check_option("link", link, LINKS)
+        y_true, latent, scale = gather(y_true, latent, scale)
         order, cutpoints = check_order(order), np.asarray(cutpoints, dtype=float)
         ranks, latent = positions(read_labels(y_true)[0], order), np.asarray(latent)
         if latent.shape != ranks.shape or cutpoints.shape != (len(order) - 1,):
@@ -194,7 +197,7 @@ class CutpointDisplay:
         Parameters
         ----------
         estimator : estimator
-            An ordinal estimator, or a Pipeline or search that ends in one.
+            An ordinal estimator, or a Pipeline, search or wrapper that holds one.
         X, y : array-like
             The rows to show.
         **plot_kw : dict
@@ -215,12 +218,13 @@ class CutpointDisplay:
                 "With nominal_features each row has its own cutpoints, so one axis cannot "
                 "show them. Use CoefficientDisplay."
             )
+        y, latent, scale = gather(y, *final._predict(X, "latent", "scale"))
         return cls.from_predictions(
             y,
-            final.predict_latent(X),
+            latent,
             cutpoints=final.cutpoints_,
             order=final.order_,
             link=final._model.link,
-            scale=final.predict_scale(X),
+            scale=scale,
             **plot_kw,
         )

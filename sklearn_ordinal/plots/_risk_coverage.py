@@ -4,12 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._data.dask import gather
+from .._selective.outputs import predict_outputs
 from .._selective.reach import final_estimator, model_order
-from .._selective.reject import predict_confidence, predict_with_reject
 from .._utils.extras import require
 from .._utils.types import Array, Matrix
 from ..metrics._losses import read_mask, row_losses
 from ..metrics._selective import accumulate, area
+from ._text import literal
 
 
 class RiskCoverageDisplay:
@@ -78,9 +80,8 @@ class RiskCoverageDisplay:
         """
         if ax is None:
             _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")
-        label = (
-            f"AURC {self.aurc:.3g}" if self.name is None else f"{self.name} (AURC {self.aurc:.3g})"
-        )
+        label = f"AURC {self.aurc:.3g}"
+        label = label if self.name is None else f"{literal(self.name)} ({label})"
         (self.line_,) = ax.plot(self.coverage, self.risk, **{"label": label, **line_kw})
         color, taken = self.line_.get_color(), ax.get_legend_handles_labels()[1]
 
@@ -143,6 +144,9 @@ class RiskCoverageDisplay:
         RiskCoverageDisplay
             The display.
         """
+        y_true, y_pred, confidence, rejected, sample_weight = gather(
+            y_true, y_pred, confidence, rejected, sample_weight
+        )
         losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
         covered, lost, _ = accumulate(losses, weights, confidence)
         ideal = accumulate(losses, weights, -losses)
@@ -196,12 +200,13 @@ class RiskCoverageDisplay:
         RiskCoverageDisplay
             The display.
         """
-        final = final_estimator(estimator)
-        labels, rejected = predict_with_reject(estimator, X)
+        final = final_estimator(estimator, "predict_with_reject")
+        outputs = predict_outputs(estimator, X, "labels", "confidence", "rejected")
+        y, sample_weight, labels, confidence, rejected = gather(y, sample_weight, *outputs)
         return cls.from_predictions(
             y,
             labels,
-            predict_confidence(estimator, X),
+            confidence,
             rejected=rejected if hasattr(final, "predict_with_reject") else None,
             loss=loss,
             tolerance=tolerance,

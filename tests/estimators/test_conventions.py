@@ -146,7 +146,7 @@ def test_partial_dependence(make_ordinal):
 @pytest.mark.parametrize("value", ["nonsense", -3.5, np.nan])
 @pytest.mark.parametrize("estimator", ESTIMATORS[:5], ids=lambda e: type(e).__name__)
 def test_every_wrong_parameter_is_named_with_its_value(estimator, value):
-    for name in set(estimator.get_params(deep=False)) - {"estimator"}:
+    for name in set(estimator.get_params(deep=False)) - {"estimator", "reject_label"}:
         with pytest.raises(ValueError, match=rf"(?s){name} must be .*; got {value!r}"):
             clone(estimator).set_params(**{name: value}).fit(X, y)
 

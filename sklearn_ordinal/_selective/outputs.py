@@ -1,0 +1,67 @@
+"""Several outputs of any fitted model, from one pass through its transformers."""
+
+from typing import Any
+
+import numpy as np
+
+from .._utils.checks import check_number
+from .._utils.types import Array, Matrix
+from .reach import Wrapper, is_ours, reach
+
+DEFAULT_THRESHOLD = 0.5
+
+
+def predict_outputs(
+    model: Any, X: Matrix, *names: str, threshold: float | None = None
+) -> tuple[Array, ...]:
+    """Return any of "labels", "confidence", "proba", "rejected" and "unfamiliar".
+
+    The outermost of our wrappers answers, and asks what it wraps in the same way. The
+    labels never hold a ``reject_label``.
+    """
+    estimator, X = reach(model, X, "_predict")
+    if isinstance(estimator, Wrapper):
+        return estimator._predict(X, *names, threshold=threshold)  # type: ignore[attr-defined]
+    # Another package's own rule of rejection may be more than a threshold.
+    own_rule = not is_ours(estimator) and hasattr(estimator, "predict_with_reject")
+    needs = {"unfamiliar": "confidence", "rejected": "rejected" if own_rule else "confidence"}
+    needed = list(dict.fromkeys(needs.get(name, name) for name in names))
+    if is_ours(estimator):
+        found = dict(zip(needed, estimator._predict(X, *needed), strict=True))
+        threshold = estimator.threshold if threshold is None else threshold
+    else:
+        found = _foreign_outputs(estimator, X, needed, threshold)
+    if "rejected" in names and not own_rule:
+        threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+        found["rejected"] = falls_short(found["confidence"], threshold)
+    if "unfamiliar" in names:
+        found["unfamiliar"] = np.zeros_like(found["confidence"], dtype=bool)
+    return tuple(found[name] for name in names)
+
+
+def falls_short(confidence: Array, threshold: float) -> Array:
+    """Tell which rows are less confident than a threshold that the user gave."""
+    check_number("threshold", threshold, 0, 1)
+    return ~(confidence >= threshold)  # NaN is no confidence
+
+
+def _foreign_outputs(
+    estimator: Any, X: Matrix, names: list[str], threshold: float | None
+) -> dict[str, Array]:
+    found = {}
+    if "rejected" in names:
+        found["labels"], found["rejected"] = estimator.predict_with_reject(X, threshold)
+    elif "labels" in names:
+        # Not the likeliest class, which SVC or a tuned cut-off need not predict.
+        found["labels"] = np.ravel(estimator.predict(X))  # CatBoost gives a column
+    if "confidence" in names and hasattr(estimator, "predict_confidence"):
+        found["confidence"] = estimator.predict_confidence(X)
+    if set(names) - set(found):
+        if not hasattr(estimator, "predict_proba"):
+            raise TypeError(
+                f"{type(estimator).__name__} has no predict_proba, so its confidence is "
+                "unknown. Wrap it in sklearn.calibration.CalibratedClassifierCV."
+            )
+        found["proba"] = proba = estimator.predict_proba(X)
+        found.setdefault("confidence", np.minimum(proba.max(axis=1), 1.0, dtype=float))
+    return found

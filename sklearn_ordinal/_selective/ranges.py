@@ -1,0 +1,70 @@
+"""Split-conformal ranges of ordered labels (Vovk et al., 2005).
+
+A new row is exchangeable with the held-out rows of its cell, so its true label conforms
+at least as well as the k-th best of n with probability k / (n + 1) or more. A cell is all
+rows, a segment, a true label, or both (Mondrian conformal prediction; Vovk, 2012). Filling
+in the labels between those that conform only adds coverage.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.records import stored_as
+from .._utils.types import Array
+from .cuts import find_cuts
+from .sample import largest_group, rows_to_keep
+from .segments import rows_by_cell
+
+
+def conformity(proba: Array, predicted: Array) -> Array:
+    """Return each level's conformity, which falls away on both sides of the prediction.
+
+    ``proba`` is (n_rows, n_levels) from the lowest level up; ``predicted`` holds ranks.
+    """
+    proba = proba.astype(float)
+    proba[np.arange(len(proba)), predicted] = np.inf
+    from_below = np.maximum.accumulate(proba, axis=1)
+    from_above = np.maximum.accumulate(proba[:, ::-1], axis=1)[:, ::-1]
+    return np.minimum(from_below, from_above)
+
+
+@stored_as("conformal_bars")
+class Bars(NamedTuple):
+    """The bars that conformity must reach, for any level of coverage.
+
+    Attributes
+    ----------
+    bars : for each cell, entry k - 1 is the highest bar that k of its rows reach.
+    largest : for each cell, the rows of its largest group.
+    n_labels : the cells in each segment: 1, or one for each level.
+    """
+
+    bars: list[Array]
+    largest: list[int]
+    n_labels: int
+
+    def at(self, level: float) -> Array:
+        """Return bars of shape (n_segments, n_labels); -inf where rows are too few."""
+        found = []
+        for bars, largest in zip(self.bars, self.largest, strict=True):
+            needed = rows_to_keep(level, len(bars), largest)
+            found.append(bars[needed - 1] if needed <= len(bars) else -np.inf)
+        return np.reshape(found, (-1, self.n_labels))
+
+
+def fit_bars(scores: Array, cells: Array, shape: tuple[int, int], groups: Array | None) -> Bars:
+    """Calibrate on the conformity of the true labels; ``cells`` index the flattened shape."""
+    bars, largest = [], []
+    for rows in rows_by_cell(cells, shape[0] * shape[1]):
+        # Above any probability, the predicted label's infinity might as well be 2.
+        cuts = find_cuts(np.minimum(scores[rows], 2))
+        bars.append(cuts.below[cuts.keeping(np.arange(1, len(rows) + 1))])
+        largest.append(largest_group(None if groups is None else groups[rows]))
+    return Bars(bars, largest, shape[1])
+
+
+def hull(inside: Array) -> Array:
+    """Return the first and the last true column of each row."""
+    last = inside.shape[1] - 1 - inside[:, ::-1].argmax(axis=1)
+    return np.column_stack([inside.argmax(axis=1), last])
