@@ -9,6 +9,7 @@ from ._estimators.neural_ordinal import OrdinalLogitClassifier
 from ._estimators.tuned_reject import TunedRejectClassifier
 from ._io.public import publish as _publish
 from ._io.public import restore
+from ._selective.ordered import predict_cumulative_proba, predict_interval, predict_latent
 from ._selective.reject import (
     Decisions,
     predict_confidence,
@@ -34,6 +35,9 @@ __all__ = [
     "metrics",
     "plots",
     "predict_confidence",
+    "predict_cumulative_proba",
+    "predict_interval",
+    "predict_latent",
     "predict_unfamiliar",
     "predict_with_reject",
     "restore",

@@ -1,0 +1,125 @@
+"""The predictions of ordinal estimators, through pipelines, searches and wrappers."""
+
+from typing import Any
+
+import numpy as np
+
+from .._utils.checks import check_number
+from .._utils.types import Array, Matrix
+from .outputs import predict_outputs
+from .reach import final_estimator, fitted_order, model_order, reach, spread_proba
+
+
+def predict_latent(model: Any, X: Matrix) -> Array:
+    """Return the latent score of the ordinal estimator inside a model.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted ordinal estimator, in any nesting of ``Pipeline``, ``*SearchCV``,
+        ``FrozenEstimator`` and this package's wrappers.
+    X : array-like of shape (n_samples, n_features)
+        The rows, as the outermost model takes them.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        Higher scores go with higher labels.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from sklearn_ordinal import LinearOrdinalLogitClassifier, predict_latent
+    >>> model = make_pipeline(StandardScaler(), LinearOrdinalLogitClassifier())
+    >>> model = model.fit([[0], [1], [2], [3], [4], [5]], [0, 1, 0, 2, 1, 2])
+    >>> predict_latent(model, [[0], [5]]) > 0
+    array([False,  True])
+    """
+    final, X = reach(model, X)
+    if not hasattr(final, "predict_latent"):
+        raise TypeError(
+            f"{type(final).__name__} has no latent score. Use LinearOrdinalLogitClassifier "
+            "or OrdinalLogitClassifier."
+        )
+    return final.predict_latent(X)
+
+
+def predict_cumulative_proba(model: Any, X: Matrix) -> Array:
+    """Return a model's probability of each label or a lower one.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier, in any nesting of ``Pipeline``, ``*SearchCV``,
+        ``FrozenEstimator`` and this package's wrappers.
+    X : array-like of shape (n_samples, n_features)
+        The rows, as the outermost model takes them.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_classes - 1)
+        Column k is ``P(y <= order_[k])``, by the outermost ``order_``. A model that has
+        none is taken to rank its labels by their values.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn_ordinal import predict_cumulative_proba
+    >>> model = DummyClassifier().fit([[0]] * 4, [1, 2, 2, 3])
+    >>> predict_cumulative_proba(model, [[0]])
+    array([[0.25, 0.75]])
+    """
+    if _speaks_for(final_estimator(model), model, "predict_cumulative_proba"):
+        final, X = reach(model, X)
+        return final.predict_cumulative_proba(X)
+    return _accumulate(model, X)[1]
+
+
+def predict_interval(model: Any, X: Matrix, level: float = 0.9) -> Array:
+    """Return a range of labels for each row.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier, in any nesting of ``Pipeline``, ``*SearchCV``,
+        ``FrozenEstimator`` and this package's wrappers.
+    X : array-like of shape (n_samples, n_features)
+        The rows, as the outermost model takes them.
+    level : float in (0, 1), default=0.9
+        The coverage that the outermost :class:`ConformalOrdinalClassifier` guarantees.
+        Without one, it is the model's own probability of the central range.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, 2)
+        The lowest and the highest label, both included.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn_ordinal import predict_interval
+    >>> model = DummyClassifier().fit([[0]] * 10, [1, 2, 2, 2, 2, 3, 3, 3, 3, 4])
+    >>> predict_interval(model, [[0]], level=0.7)
+    array([[2, 3]])
+    """
+    final = final_estimator(model, "predict_interval")
+    if final is not final_estimator(model) or _speaks_for(final, model, "predict_interval"):
+        return final.predict_interval(reach(model, X, "predict_interval")[1], level)
+    check_number("level", level, 0, 1, closed="neither")
+    order, cdf = _accumulate(model, X)
+    tails = (1 - level) / 2, (1 + level) / 2
+    return order[np.column_stack([(cdf < tail).sum(axis=1) for tail in tails])]
+
+
+def _speaks_for(final: Any, model: Any, method: str) -> bool:
+    """Tell whether the final estimator has the method, and all the model's levels."""
+    return hasattr(final, method) and np.array_equal(fitted_order(final), fitted_order(model))  # type: ignore[arg-type]
+
+
+def _accumulate(model: Any, X: Matrix) -> tuple[Array, Array]:
+    """Return the levels from the lowest up, and the cumulative probabilities."""
+    proba = np.asarray(predict_outputs(model, X, "proba")[0], dtype=float)
+    order = model_order(model, model.classes_)
+    cdf = spread_proba(proba, model.classes_, order).cumsum(axis=1)[:, :-1]
+    return order, np.minimum(cdf, 1)
