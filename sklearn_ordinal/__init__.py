@@ -4,6 +4,7 @@ from . import exceptions, inference, metrics, plots
 from ._estimators.conformal import ConformalOrdinalClassifier
 from ._estimators.linear_abstaining import LinearAbstainingClassifier
 from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
+from ._estimators.monitor import RiskMonitor
 from ._estimators.neural_abstaining import AbstainingClassifier
 from ._estimators.neural_ordinal import OrdinalLogitClassifier
 from ._estimators.tuned_reject import TunedRejectClassifier
@@ -28,6 +29,7 @@ __all__ = [
     "LinearAbstainingClassifier",
     "LinearOrdinalLogitClassifier",
     "OrdinalLogitClassifier",
+    "RiskMonitor",
     "SeparationWarning",
     "TunedRejectClassifier",
     "exceptions",
