@@ -3,8 +3,16 @@
 from .._io.public import publish as _publish
 from ._coefficients import CoefficientDisplay
 from ._cutpoints import CutpointDisplay
+from ._monitor import MonitorDisplay
+from ._reliability import ReliabilityDisplay
 from ._risk_coverage import RiskCoverageDisplay
 
-__all__ = ["CoefficientDisplay", "CutpointDisplay", "RiskCoverageDisplay"]
+__all__ = [
+    "CoefficientDisplay",
+    "CutpointDisplay",
+    "MonitorDisplay",
+    "ReliabilityDisplay",
+    "RiskCoverageDisplay",
+]
 
 _publish(__name__)
