@@ -2,6 +2,7 @@
 
 from . import exceptions, inference, metrics, plots
 from ._estimators.conformal import ConformalOrdinalClassifier
+from ._estimators.formula import Formula
 from ._estimators.linear_abstaining import LinearAbstainingClassifier
 from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
 from ._estimators.monitor import RiskMonitor
@@ -25,6 +26,7 @@ __all__ = [
     "AbstainingClassifier",
     "ConformalOrdinalClassifier",
     "Decisions",
+    "Formula",
     "LabelOrderWarning",
     "LinearAbstainingClassifier",
     "LinearOrdinalLogitClassifier",

@@ -1,0 +1,240 @@
+"""Formulas, as formulaic evaluates them.
+
+formulaic never sees a column's name. Each is replaced by a placeholder first, so no name
+can be run as code, hide a function, or share its state with a name that is spelt alike.
+"""
+
+import re
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._utils.extras import require
+from .._utils.messages import listing, warn
+from .._utils.types import Array
+from ..exceptions import FeatureWarning
+
+_PLACEHOLDER = re.compile(r"_column_(\d+)_")
+_WHOLE_FACTOR = re.compile(rf"C\({_PLACEHOLDER.pattern}[,)]")
+_TOKEN = re.compile(
+    r"""
+      `(?P<quoted>[^`]*)`
+    | \bQ\((?P<mark>["'])(?P<called>.*?)(?P=mark)\)
+    | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*'
+    | (?<![\w.)\]]) (?P<bare>[^\W\d][\w.]*+) (?P<applied>\s*(?:\(|=(?!=)))?
+    | (?<![\w.)\]]) (?P<dot>\.) (?![\w.])
+    """,
+    re.VERBOSE,
+)
+_MODULES = ("np", "contr")
+
+
+class Design(NamedTuple):
+    """A formula's values on some rows.
+
+    Attributes
+    ----------
+    matrix : shape (n_rows, n_columns), without the intercept.
+    names : the columns' names.
+    terms : for each term, its factors, each "number" or "category", and its columns' positions.
+    state : the knots, centres and levels that were used, as plain data.
+    """
+
+    matrix: Array
+    names: list[str]
+    terms: list[tuple[dict[str, str], list[int]]]
+    state: dict[str, Any]
+
+
+def placeholder(position: int) -> str:
+    """Return what formulaic calls a column of X."""
+    return f"_column_{position}_"
+
+
+def parse(formula: Any, columns: Sequence[str], others: Sequence[int]) -> tuple[str, list[int]]:
+    """Return the formula in placeholders, and the positions of the columns that it uses.
+
+    ``others`` are the columns that a dot stands for.
+    """
+    if not isinstance(formula, str):
+        raise TypeError(f"formula must be a string, such as 'a * b + log(c)'; got {formula!r}.")
+    formulaic = require("formulaic", "formula")
+    text = _hide_names(formula, columns, others).strip().removeprefix("~")
+    try:
+        parsed = formulaic.Formula(text)
+    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+        reason = _show_names(str(error).splitlines()[0], columns)
+        raise ValueError(f"The formula {formula!r} cannot be read: {reason} {_GROUPS}") from error
+    if not isinstance(parsed, formulaic.SimpleFormula):
+        raise ValueError(
+            f"The formula {formula!r} has several parts. Write only what follows the ~, and "
+            f"pass y to fit. {_GROUPS}"
+        )
+    if "1" not in map(str, parsed):
+        raise ValueError(
+            f"The formula {formula!r} removes the intercept, but the cutpoints always hold "
+            "one. Leave out the '- 1' or '0 +'."
+        )
+    lookups = {f.expr for term in parsed for f in term.factors if f.eval_method.value == "lookup"}
+    if unknown := sorted(name for name in lookups if not _PLACEHOLDER.fullmatch(name)):
+        raise _no_column(unknown[0], columns)
+    used = {int(j) for term in parsed for j in _PLACEHOLDER.findall(str(term))}
+    return text, sorted(used)
+
+
+_GROUPS = (
+    "For a random intercept such as (1 | judge), give passthrough=['judge'] here, and "
+    "random_intercepts=['judge'] to MixedOrdinalClassifier."
+)
+
+
+def _no_column(name: str, columns: Sequence[str]) -> ValueError:
+    return ValueError(
+        f"The formula names {name!r}, but X has the columns {listing(columns, 30)}. Put a name "
+        "with spaces or signs in `backticks`."
+    )
+
+
+def _hide_names(formula: str, columns: Sequence[str], others: Sequence[int]) -> str:
+    hidden = {name: placeholder(j) for j, name in enumerate(columns)}
+
+    def replace(token: re.Match[str]) -> str:
+        if token["dot"]:
+            return f"({' + '.join(map(placeholder, others)) or 1})"
+        if (name := token["quoted"] or token["called"]) is not None:
+            if name not in hidden:
+                raise _no_column(name, columns)
+            return hidden[name]
+        if (name := token["bare"]) is None:
+            return token[0]
+        if name in hidden and not token["applied"]:
+            return hidden[name]
+        owner, dot, _ = name.partition(".")  # as in age.clip(upper=90)
+        if dot and owner in hidden and owner not in _MODULES:
+            return hidden[owner] + token[0].removeprefix(owner)
+        return token[0]
+
+    return _TOKEN.sub(replace, formula)
+
+
+def _show_names(text: str, columns: Sequence[str]) -> str:
+    names = {placeholder(j): name for j, name in enumerate(columns)}
+    return _PLACEHOLDER.sub(lambda found: names.get(found[0], found[0]), text)
+
+
+def evaluate(
+    text: str, frame: Any, columns: Sequence[str], state: dict[str, Any] | None = None
+) -> Design:
+    """Evaluate a parsed formula on a pandas frame of placeholders; learn the state if None."""
+    formulaic = require("formulaic", "formula")
+    state = deepcopy(state or {"transforms": {}, "levels": {}})
+    spec = formulaic.ModelSpec(
+        formula=formulaic.Formula(text),
+        na_action="ignore",
+        output="numpy",
+        transform_state=state["transforms"],
+        encoder_state={
+            factor: ("categorical", {"categories": levels})
+            for factor, levels in state["levels"].items()
+        },
+    )
+    try:
+        with np.errstate(all="ignore"):
+            result = spec.get_model_matrix(frame, context=_functions(columns))
+        matrix = np.asarray(result, dtype=float)[:, 1:]
+    except (formulaic.errors.FormulaicError, TypeError, ValueError, AttributeError) as error:
+        raise ValueError(
+            f"The formula cannot be evaluated: {_show_names(str(error), columns)} X has the "
+            f"columns {listing(columns)}. Expressions are Python: a power is I(x**2), and "
+            "one that gives text goes in C()."
+        ) from error
+    spec = result.model_spec
+    names = [_show_names(name, columns) for name in spec.column_names[1:]]
+    levels = {
+        factor: np.asarray(found["categories"], dtype=object).tolist()
+        for factor, (_, found) in spec.encoder_state.items()
+        if "categories" in found
+    }
+    _check_values(matrix, names, levels)
+
+    def kinds(term: Any) -> dict[str, str]:
+        own = [factor.expr for factor in term.factors]
+        return {_show_names(f, columns): "category" if f in levels else "number" for f in own}
+
+    _, *indices = spec.term_indices.items()
+    terms = [(kinds(term), [j - 1 for j in own]) for term, own in indices if own]
+    return Design(matrix, names, terms, {"transforms": spec.transform_state, "levels": levels})
+
+
+def check_rowwise(text: str, frame: Any, columns: Sequence[str], design: Design) -> None:
+    """Raise if a row's values depend on the other rows, as those of ``x - x.mean()`` do."""
+    for rows in (slice(1), slice(len(frame) // 2, None)):
+        alone = evaluate(text, frame[rows].reset_index(drop=True), columns, design.state).matrix
+        size = np.abs(design.matrix).max(axis=0)
+        if (differs := (np.abs(alone - design.matrix[rows]) > 1e-8 * size).any(axis=0)).any():
+            raise ValueError(
+                f"{listing(np.array(design.names)[differs])} would change with the other rows of "
+                "X, so new rows would be predicted wrongly. Use center(), scale() or poly(), "
+                "which remember the fit, or write the constant out."
+            )
+
+
+def levels_of_numbers(state: dict[str, Any]) -> dict[int, Array]:
+    """Return, by position in X, the levels of each column that stands alone in ``C()``."""
+    found = ((_WHOLE_FACTOR.match(factor), levels) for factor, levels in state["levels"].items())
+    return {int(match[1]): np.array(levels, dtype=object) for match, levels in found if match}
+
+
+def _check_values(matrix: Array, names: list[str], levels: dict[str, list[Any]]) -> None:
+    if hidden := [v for values in levels.values() for v in values if str(v).startswith("__")]:
+        raise ValueError(
+            f"formulaic would leave out the categories {listing(hidden)}, since they begin "
+            "with two underscores. Rename them."
+        )
+    if (counts := (~np.isfinite(matrix)).sum(axis=0)).any():
+        found = [f"{name}: {count:,}" for name, count in zip(names, counts, strict=True) if count]
+        raise ValueError(
+            f"The formula gives missing or infinite values, counted by column: {listing(found)}. "
+            "Drop those rows or impute them, and check for a logarithm of 0 or less."
+        )
+
+
+def _functions(columns: Sequence[str]) -> dict[str, Any]:
+    """Return versions of formulaic's functions that take any held-out row, and mend one."""
+    transforms = require("formulaic.transforms", "formula")
+    pandas = require("pandas", "formula")
+
+    @transforms.stateful_transform
+    def bs(*arguments: Any, _state: Any = None, **options: Any) -> Any:
+        # As in R, the end polynomials continue beyond the training range.
+        options.setdefault("extrapolation", "extend")
+        return transforms.basis_spline(*arguments, _state=_state, **options)
+
+    @transforms.stateful_transform
+    def C(values: Any, *arguments: Any, levels: Any = None, _state: Any = None, **more: Any) -> Any:
+        values = pandas.Series(values)
+        if values.isna().any():
+            raise ValueError(f"{values.isna().sum():,} values are missing. Fill them in.")
+        if "levels" not in _state:
+            found = pandas.Categorical(values).categories.tolist() if levels is None else levels
+            _state["levels"] = [int(v) if isinstance(v, float) and v % 1 == 0 else v for v in found]
+        codes = pandas.Index(_state["levels"]).get_indexer(values)
+        if (codes < 0).any():
+            name = _show_names(str(values.name or "An expression"), columns)
+            warn(
+                f"{name} has values outside the levels of the fit: "
+                f"{listing(values[codes < 0].unique())}. They were treated as the first level, "
+                f"{_state['levels'][0]!r}. Correct them, or fit on rows that have them.",
+                FeatureWarning,
+            )
+        return transforms.C(pandas.Series(as_factor(codes, _state["levels"])), *arguments, **more)
+
+    # formulaic's exp10 raises x to the tenth power.
+    return {"bs": bs, "C": C, "exp10": lambda x: 10.0**x}
+
+
+def as_factor(codes: Array, levels: list[Any]) -> Any:
+    """Return a pandas Categorical in which a code of -1 has become the first level."""
+    return require("pandas", "formula").Categorical.from_codes(np.maximum(codes, 0), levels)

@@ -1,0 +1,222 @@
+"""The transformer that builds a design from a formula."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._data import formula as language
+from .._data.encoding import Encoding
+from .._data.features import Features, check_columns
+from .._data.rows import dense
+from .._data.survey import fit_encoding
+from .._io.storage import Stored, atomic
+from .._utils.extras import require
+from .._utils.messages import listing
+from .._utils.types import Array
+
+
+class Formula(TransformerMixin, Stored):
+    """Interactions, splines and transforms, written as in R.
+
+    The first step of a Pipeline that ends in a linear model. The functions of
+    :mod:`sklearn_ordinal.inference` then test its terms as wholes. It needs the extra
+    ``formula``, and formulaic's grammar applies.
+
+    **A formula is Python code**: take none from a source that you do not trust. The names
+    and cells of X are never run.
+
+    Parameters
+    ----------
+    formula : str, default="."
+        The right side of a model formula, such as ``"a * b + bs(age, df=4)"``. A dot stands
+        for all columns. Put a name that is no identifier in backticks; an array's columns are
+        ``x0``, ``x1`` and so on. There is no intercept column, as the cutpoints hold it.
+    passthrough : list of str, int or bool, default=None
+        Columns to append unchanged, such as the groups of a mixed model. A dot leaves them out.
+    categorical_features : list of str, int or bool, default="from_dtype"
+        As for the estimators. ``C(x)`` in the formula also makes a category of a number.
+
+    Attributes
+    ----------
+    terms_ : dict of str to list of str
+        For each term, the names of its output columns.
+    factors_ : dict of str to dict
+        For each term, its factors, and whether each is a "number" or a "category".
+    categories_ : dict of str to ndarray
+        The values of each column of X that the formula reads as a category.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn_ordinal import Formula
+    >>> X = pd.DataFrame({"dose": [1, 2, 4, 8], "arm": ["a", "b", "a", "b"]})
+    >>> Formula("arm * log2(dose)").fit_transform(X)
+       arm[T.b]  log2(dose)  arm[T.b]:log2(dose)
+    0       0.0         0.0                  0.0
+    1       1.0         1.0                  1.0
+    2       0.0         2.0                  0.0
+    3       1.0         3.0                  3.0
+    """
+
+    def __init__(
+        self,
+        formula: str = ".",
+        *,
+        passthrough: Any = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        self.formula = formula
+        self.passthrough = passthrough
+        self.categorical_features = categorical_features
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the categories, and the knots and centres of the transforms.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The rows. Columns that the formula does not use may hold anything.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        with atomic(self):
+            table = Features(X)
+            validate_data(self, table.source, skip_check_array=True)
+            self._names = table.names or [f"x{j}" for j in range(table.shape[1])]
+            if len(set(self._names)) < len(self._names):
+                raise ValueError(f"X has repeated column names: {listing(self._names)}.")
+            self._kept = self._positions("passthrough", self.passthrough, table)
+            others = [j for j in range(table.shape[1]) if j not in self._kept]
+            self._text, self._used = language.parse(self.formula, self._names, others)
+            self._encoding = self._fit_encoding(table)
+            frame = self._read(table, self._used)
+            design = language.evaluate(self._text, frame, self._names)
+            language.check_rowwise(self._text, frame, self._names, design)
+            self._state, self._outputs = design.state, design.names
+            self._describe(design)
+        return self
+
+    @staticmethod
+    def _positions(name: str, columns: Any, table: Features) -> list[int]:
+        return check_columns(name, columns, table.shape[1], table.names).tolist()
+
+    def _fit_encoding(self, table: Features) -> Encoding | None:
+        chosen = self.categorical_features
+        if not (isinstance(chosen, str) and chosen == "from_dtype"):
+            chosen = np.isin(self._used, self._positions("categorical_features", chosen, table))
+        return fit_encoding(_select(table, self._used), chosen)[0] if self._used else None
+
+    def _describe(self, design: language.Design) -> None:
+        if len(set(names := self.get_feature_names_out().tolist())) < len(names):
+            raise ValueError(
+                f"The output would have repeated names: {listing(names, 30)}. Leave the "
+                "passthrough columns out of the formula, or rename columns."
+            )
+        self.terms_ = {":".join(t): [design.names[j] for j in own] for t, own in design.terms}
+        self.factors_ = {":".join(factors): factors for factors, _ in design.terms}
+        learnt = {} if self._encoding is None else self._encoding.categories
+        by_column = {self._used[j]: values for j, values in learnt.items()}
+        by_column = language.levels_of_numbers(design.state) | by_column
+        self.categories_ = {self._names[j]: values for j, values in sorted(by_column.items())}
+
+    def _read(self, table: Features, positions: Sequence[int]) -> Any:
+        """Return the columns that the formula uses, as pandas columns under placeholders."""
+        columns = {}
+        if self._encoding is not None:
+            matrix = dense(self._encoding.transform(_select(table, positions))).astype(float)
+            for j, place in enumerate(self._used):
+                values = matrix[:, j]
+                if (levels := self._encoding.categories.get(j)) is not None:
+                    named = ["(missing)" if level is None else level for level in levels]
+                    values = language.as_factor(values.astype(int), named)
+                columns[language.placeholder(place)] = values
+        return require("pandas", "formula").DataFrame(columns, index=range(table.shape[0]))
+
+    def _locate(self, table: Features, positions: list[int]) -> list[int]:
+        """Find columns of the fit in X: by name in a frame, which may lack the unused ones."""
+        if table.names is None or not hasattr(self, "feature_names_in_"):
+            validate_data(self, table.source, reset=False, skip_check_array=True)
+            return positions
+        wanted = [self._names[j] for j in positions]
+        if missing := [name for name in wanted if name not in table.names]:
+            raise ValueError(f"X lacks the columns {listing(missing)}, which the formula needs.")
+        return [table.names.index(name) for name in wanted]
+
+    def transform(self, X: Any) -> Any:
+        """Evaluate the formula.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The rows. A frame needs only the columns that are used, in any order. A category
+            that fit did not see is warned of, and taken for the first.
+
+        Returns
+        -------
+        pandas.DataFrame or ndarray of shape (n_samples, n_outputs)
+            A frame, if X is one of any library.
+        """
+        check_is_fitted(self)
+        table, pandas = Features(X), require("pandas", "formula")
+        used, kept = np.split(self._locate(table, self._used + self._kept), [len(self._used)])
+        frame = self._read(table, used.astype(int).tolist())
+        matrix = language.evaluate(self._text, frame, self._names, self._state).matrix
+        extra = _select(table, kept.astype(int).tolist())
+        if table.names is None:
+            return np.column_stack([matrix, dense(extra)]) if len(kept) else matrix
+        result = pandas.DataFrame(matrix, columns=self._outputs, index=getattr(X, "index", None))
+        for j, place in enumerate(self._kept):
+            result[self._names[place]] = _cells(extra, j)
+        return result
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the output columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Ignored: the names follow from the formula.
+
+        Returns
+        -------
+        ndarray of str
+            The terms' columns, and then those passed through.
+        """
+        check_is_fitted(self)
+        return np.array([*self._outputs, *(self._names[j] for j in self._kept)], dtype=object)
+
+
+def _cells(frame: Any, j: int) -> Any:
+    if nw.dependencies.is_pandas_dataframe(frame):
+        return frame.iloc[:, j].array
+    return nw.from_native(frame, eager_only=True)[:, j].to_list()
+
+
+def _select(table: Features, positions: Sequence[int]) -> Any:
+    """Return some columns of X, as the same kind of table."""
+    X = table.source
+    if nw.dependencies.is_pandas_dataframe(X):
+        return X.iloc[:, positions]
+    if table.names is not None:
+        return nw.from_native(X, eager_only=True)[:, positions].to_native()
+    return (X.tocsr() if sparse.issparse(X) else X)[:, positions]

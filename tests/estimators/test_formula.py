@@ -1,0 +1,143 @@
+"""The formula transformer. Its fits are held to R's in inference/test_against_r."""
+
+import pickle
+import pickletools
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from sklearn_ordinal import Formula, LinearOrdinalLogitClassifier
+from sklearn_ordinal.exceptions import FeatureWarning
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(
+    {
+        "age": rng.uniform(20, 80, 300),
+        "town": rng.choice(["Ayr", "Bath", "Cork"], 300),
+        "visits": rng.integers(0, 3, 300),
+    }
+)
+STATEFUL = (
+    "town * bs(age, df=4) + C(visits, contr.sum) + poly(age, 2) + scale(age) "
+    "+ cr(age, df=3, constraints='center') + C(age > 50)"
+)
+
+
+def test_a_row_has_the_same_values_alone_and_after_a_pickle():
+    formula = Formula(STATEFUL)
+    whole = formula.fit_transform(X)
+    for each in (formula, pickle.loads(pickle.dumps(formula)), clone(formula).fit(X)):
+        pd.testing.assert_frame_equal(each.transform(X[7:8]), whole[7:8])
+    assert formula.terms_["town"] == ["town[T.Bath]", "town[T.Cork]"]
+    assert sorted(n for own in formula.terms_.values() for n in own) == sorted(whole)
+
+
+def test_a_pickle_holds_no_rows_and_names_nothing_private():
+    few, many = (pickle.dumps(Formula(STATEFUL).fit(rows)) for rows in (X, pd.concat([X] * 20)))
+    assert abs(len(many) - len(few)) < 50
+    words = [word for _, word, _ in pickletools.genops(few) if isinstance(word, str)]
+    assert [w for w in words if w.startswith(("formulaic", "pandas", "sklearn_ordinal._"))] == []
+
+
+def test_a_search_over_formulas_finds_the_curve():
+    y = np.digitize(((X.age - 50) / 12) ** 2 + rng.logistic(size=300), [1, 3])
+    grid = {"formula__formula": ["age", "bs(age, df=4)", "town"]}
+    pipeline = make_pipeline(Formula(), LinearOrdinalLogitClassifier())
+    search = GridSearchCV(pipeline, grid, scoring="neg_log_loss", cv=3, error_score="raise")
+    assert search.fit(X, y).best_params_ == {"formula__formula": "bs(age, df=4)"}
+
+
+def test_any_table_gives_the_same_design():
+    formula, columns = Formula("town * log(age)"), X.to_dict("list")
+    expected = formula.fit_transform(X)
+    reordered = X.astype({"town": pd.CategoricalDtype(["Cork", "Ayr", "Bath"])})[["town", "age"]]
+    assert_array_equal(formula.transform(reordered), expected)
+    for rows in (pl.DataFrame(columns), pa.table(columns)):
+        pd.testing.assert_frame_equal(clone(formula).fit_transform(rows), expected)
+    assert_array_equal(Formula("x1 * log(x0)").fit_transform(X.to_numpy()), expected)
+    assert isinstance(formula.set_output(transform="polars").transform(X), pl.DataFrame)
+
+
+def test_names_and_cells_are_never_run(capsys):
+    code = "print('ran')"
+    rows = pd.DataFrame({code: [1.0, 2, 4], "{1/0}": [code, "`", "')"], "1": [3, 1, 2], "y ~ x": 5})
+    result = Formula(f". + center(`{code}`)").fit_transform(rows)
+    assert capsys.readouterr().out == ""
+    assert result.columns.tolist() == [
+        *(code, "{1/0}[T.`]", f"{{1/0}}[T.{code}]", "1", "y ~ x", f"center({code})")
+    ]
+    assert result["1"].tolist() == [3, 1, 2]
+
+
+def test_names_neither_hide_functions_nor_share_state():
+    values = np.arange(12.0).reshape(2, 6) ** 2
+    rows = pd.DataFrame(values, columns=["C", "log", "a b", "a-b", "Sepal.Length", "df"]) + 1
+    formula = "C + C(log) + log(log) + center(`a b`) + center(Q('a-b')) + exp10(Sepal.Length / df)"
+    fitted = Formula(formula).fit(rows)
+    expected = [37, 1, np.log(50), 30, 36, 10 ** (101 / 122)]
+    assert_allclose(fitted.transform(rows[1:]), [expected])
+
+
+def test_small_integers_and_booleans_count_as_real_numbers():
+    rows = pd.DataFrame({"n": np.int8([100, 50]), "a": [True, True], "b": [True, False]})
+    assert_array_equal(Formula("I(n**2) + I(a + b)").fit_transform(rows), [[1e4, 2], [2500, 1]])
+
+
+def test_passed_columns_are_untouched_and_unused_ones_unread():
+    rows = X.assign(judge=pd.Categorical(X.town), junk=np.inf).set_axis(X.index[::-1])
+    result = Formula(". - junk - town", passthrough=["judge"]).fit_transform(rows)
+    assert result.columns.tolist() == ["age", "visits", "judge"]
+    pd.testing.assert_series_equal(result.judge, rows.judge)
+
+
+def test_unseen_and_missing_categories_follow_the_linear_models_rule():
+    formula = Formula("town + C(visits)").fit(X.assign(town=X.town.where(X.age < 70)))
+    assert formula.terms_["town"][-1] == "town[T.(missing)]"
+    with pytest.warns(FeatureWarning, match="town.*Oslo"):
+        assert not formula.transform(X[:1].assign(town="Oslo", visits=0)).any(axis=None)
+    with pytest.warns(FeatureWarning, match=r"visits.*\[9"):
+        assert not formula.transform(X[:1].assign(town="Ayr", visits=9)).any(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("y ~ age", "pass y to fit"),
+        ("age + (1 | town)", "random_intercepts"),
+        ("age - 1", "cutpoints always hold"),
+        ("age + (town", "cannot be read"),
+        ("height", "height.*X has the columns"),
+        ("scale", "scale.*X has the columns"),
+        ("`body mass`", "names 'body mass'"),
+        ("log(visits)", r"log\(visits\): \d+"),
+        ("I(age - age.mean())", "would change with the other rows"),
+        ("log(town)", r"log\(town\)"),
+    ],
+)
+def test_a_bad_formula_names_its_remedy_and_loses_nothing(formula, words):
+    fitted = Formula("age").fit(X)
+    with pytest.raises(ValueError, match=words):
+        fitted.set_params(formula=formula).fit(X)
+    assert_array_equal(fitted.transform(X), X[["age"]])
+
+
+def test_bad_rows_are_refused_by_column():
+    formula = Formula("age + town").fit(X)
+    with pytest.raises(ValueError, match="1 in the column 'age'"):
+        formula.transform(X[:1].assign(age=np.nan))
+    with pytest.raises(ValueError, match=r"lacks the columns \['town'\]"):
+        formula.transform(X[["age"]])
+    with pytest.raises(ValueError, match="two underscores"):
+        formula.fit(X.replace({"town": {"Cork": "__other"}}))
+
+
+def test_scikit_learns_checks():
+    check_estimator(Formula(), on_skip=None)
