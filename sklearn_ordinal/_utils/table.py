@@ -60,13 +60,26 @@ class Table:
         Returns
         -------
         pandas.DataFrame
-            The same rows and columns.
+            The same rows and columns. Its ``attrs`` hold the ``"title"`` and the ``"notes"``.
         """
-        return require("pandas", "pandas").DataFrame(self.columns, index=self.index)
+        frame = require("pandas", "pandas").DataFrame(self.columns, index=self.index)
+        frame.attrs.update(title=self.title, notes=list(self.notes))
+        return frame
+
+    def _common_note(self) -> str:
+        """Return the note that several rows all have, which is shown once."""
+        notes = self.columns.get("note", np.empty(0))
+        return str(notes[0]) if len(notes) > 1 and len(set(notes)) == 1 else ""
+
+    def _footer(self) -> list[str]:
+        common = self._common_note()
+        return [f"All rows: {common}.", *self.notes] if common else self.notes
 
     def _cells(self, most: int = 200) -> list[list[str]]:
         """Return the header and the rows as text, leaving out a long table's middle."""
-        shown = {n: v for n, v in self.columns.items() if v.dtype.kind not in "OU" or any(v)}
+        shown = {n: v for n, v in self.columns.items() if v.dtype.kind not in "OU" or any(v != "")}
+        if (notes := shown.pop("note", None)) is not None and not self._common_note():
+            shown["note"] = notes  # last, since it is the widest
 
         def row(i: int) -> list[str]:
             return [
@@ -96,7 +109,7 @@ class Table:
             ).rstrip()
             for row in cells
         ]
-        return "\n".join([self.title, *lines, *self.notes])
+        return "\n".join([self.title, *lines, *self._footer()])
 
     def _repr_html_(self) -> str:
         header, *rows = ([escape(cell) for cell in row] for row in self._cells())
@@ -105,7 +118,7 @@ class Table:
             f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
             for name, *cells in rows
         )
-        notes = "<br>".join(map(escape, self.notes))
+        notes = "<br>".join(map(escape, self._footer()))
         return (
             f"<p><b>{escape(self.title)}</b></p><table class='dataframe'>"
             f"<thead><tr>{head}</tr></thead>"
