@@ -14,6 +14,7 @@ from .._optimize.objective import Controls
 from .._utils.checks import check_size
 from .._utils.types import Array
 from .fit_cumulative import CumulativeFit, fit_cumulative
+from .sandwich import class_weighted, sandwich_root
 
 # Beyond this many features, solver="auto" takes L-BFGS.
 MAX_NEWTON_FEATURES = 1000
@@ -51,7 +52,9 @@ def fit_ordinal(
         monotonic=monotonic,
     )
     settings = {"alpha": float(alpha), "l1_ratio": float(l1_ratio), "monotonic": monotonic}
-    fields = record_fields(fit, target) | settings
+    fields: dict[str, Any] = record_fields(fit, target) | settings
+    if class_weighted(target) and fit.root is not None and fit.band is None:
+        fields["sandwich"] = sandwich_root(rows, target, form, fit.effects, fit.root)
     return LinearOrdinalModel(encoding=encoding, target=target, **fields), fit.separated
 
 

@@ -37,6 +37,7 @@ class LinearOrdinalModel(FittedModel):
         has no directions.
     root, band : the covariance of ``effects().flat()`` is ``root @ root.T``, plus the
         inverse of the tridiagonal ``band`` among the cutpoints. None if unknown.
+    sandwich : with class weights, the root that takes the place of ``root`` in the covariance.
     separated : whether a ridge had to make the estimates finite.
     """
 
@@ -64,6 +65,7 @@ class LinearOrdinalModel(FittedModel):
     diverging: Array | None = None
     log_scale: float | None = None
     monotonic: Array | None = None
+    sandwich: Array | None = None
 
     @property
     def scale(self) -> float:
@@ -94,7 +96,8 @@ class LinearOrdinalModel(FittedModel):
         """Return those of ``coef``, NaN where it was not estimated, or diverges."""
         if self.root is None:
             return np.full(len(self.coef), np.nan)
-        by_coef = self.form(free_cutpoints=True).split(self.root).coef
+        root = self.root if self.sandwich is None else self.sandwich
+        by_coef = self.form(free_cutpoints=True).split(root).coef
         known = self.form().split(self.estimated).coef
         if self.diverging is not None:
             known = known & ~self.form(free_cutpoints=True).split(self.diverging).coef.any(axis=1)

@@ -1,0 +1,84 @@
+"""The covariance of a fit with class weights.
+
+A class weight is no count of rows: it multiplies a row's score, and so enters the variance
+squared. With H the weighted information and s each row's score, the covariance is
+``H^-1 (sum of count * factor^2 * s s') H^-1``. Weights that were chosen to balance the
+labels at hand also fix each label's total, which takes its mean out of the scores.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._data.rows import Block, Rows, dense, gram, scale_rows
+from .._data.target import Target
+from .._loss.cumulative import interval
+from .._models.effects import Effects, Model
+from .._utils.blocks import row_blocks, sum_over
+from .._utils.types import Array, Matrix
+from .general import row_terms
+
+
+class ScoreSums(NamedTuple):
+    """For P effects and K levels: the scores' products (P, P), and their sums (K, P)."""
+
+    products: Array
+    by_level: Array
+
+
+def class_weighted(target: Target) -> bool:
+    """Tell whether class weights make the objective something other than a likelihood."""
+    return target.factors is not None and not np.allclose(target.factors[target.modelled], 1)
+
+
+def balanced(target: Target) -> bool:
+    """Tell whether the class weights were chosen to give every label the same total."""
+    return class_weighted(target) and np.allclose(target.totals, target.totals[0], atol=0)
+
+
+def sandwich_root(rows: Rows, target: Target, form: Model, effects: Effects, root: Array) -> Array:
+    """Return a root of the covariance, given one of the inverse information."""
+    assert target.factors is not None
+    form, factors, centred = form.free_cutpoints(), target.factors[target.modelled], root.copy()
+    if form.proportional:
+        # Stay with the centred columns, which keeps sparse ones sparse and timestamps exact.
+        effects = effects._replace(cutpoints=effects.cutpoints - rows.centre @ effects.coef)
+        centred[form.layout["cutpoints"]] -= rows.centre @ root[form.layout["coef"]]
+    sums = rows.mean(partial(_block_sums, form, effects, rows.centre, factors))
+    meat = rows.total * sums.products
+    if balanced(target):
+        meat -= gram(rows.total * sums.by_level, factors / target.totals)
+    spectrum, axes = np.linalg.eigh(centred.T @ meat @ centred)
+    return root @ axes * np.sqrt(np.maximum(spectrum, 0))
+
+
+def _block_sums(
+    form: Model, effects: Effects, centre: Array, factors: Array, block: Block
+) -> ScoreSums:
+    weights = block.weigh(np.ones(len(block.y)))
+
+    def piece(rows: slice) -> ScoreSums:
+        X, y = block.X[rows], block.y[rows]
+        if form.proportional:
+            scores = _proportional_scores(form, effects, X, y)
+        else:
+            scores = row_terms(form, effects, dense(X) + centre, y).scores()
+        members = sparse.csr_array((weights[rows], (y, np.arange(len(y)))), (len(factors), len(y)))
+        return ScoreSums(gram(scores, weights[rows] * factors[y]), dense(members @ scores))
+
+    if form.proportional:
+        return piece(slice(None))
+    return sum_over(piece, row_blocks(len(block.y), 4 * form.size))
+
+
+def _proportional_scores(form: Model, effects: Effects, X: Matrix, y: Array) -> Matrix:
+    """Return the gradient of each row's loss, as sparse as X is."""
+    _, upper, lower = form.link.gradient(*interval(effects.cutpoints, y, X @ effects.coef))
+    by_edge = np.zeros((len(y), len(effects.cutpoints) + 2))
+    by_edge[np.arange(len(y)), y], by_edge[np.arange(len(y)), y + 1] = lower, -upper
+    parts = [by_edge[:, 1:-1], scale_rows(X, upper - lower)]
+    if sparse.issparse(X):
+        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.hstack(parts)
