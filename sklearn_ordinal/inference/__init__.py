@@ -1,18 +1,23 @@
-"""Standard errors, tests and effects for the linear ordinal model.
+"""Standard errors, tests and effects for the linear ordinal models.
 
 Each function takes a fitted :class:`~sklearn_ordinal.LinearOrdinalLogitClassifier`, or
-any nesting of ``Pipeline``, ``*SearchCV`` and ``FrozenEstimator`` that ends in one.
+any nesting of ``Pipeline``, ``*SearchCV``, ``FrozenEstimator`` and this package's wrappers
+that ends in one.
 """
 
 from .._io.public import publish as _publish
 from .._utils.table import Table
+from ._assumptions import nominal_test, scale_test
+from ._bands import probability_bands
 from ._brant import brant_test
-from ._likelihood_ratio import likelihood_ratio_test, nominal_test
-from ._probabilities import marginal_effects, probability_bands
+from ._covariance import RobustCovariance
+from ._likelihood_ratio import likelihood_ratio_test
+from ._probabilities import marginal_effects
 from ._robust import robust_covariance
 from ._summary import Summary, summary
 
 __all__ = [
+    "RobustCovariance",
     "Summary",
     "Table",
     "brant_test",
@@ -21,6 +26,7 @@ __all__ = [
     "nominal_test",
     "probability_bands",
     "robust_covariance",
+    "scale_test",
     "summary",
 ]
 

@@ -1,51 +1,50 @@
 """Brant's Wald test of proportional odds, from one binary fit at each cutpoint."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import linalg
 
 from .._data.rows import ArrayRows, Block, dense, find_centre, gram
-from .._linear.fit_cumulative import fit_cumulative
 from .._loss.cutpoints import Structure
 from .._models.effects import Model
 from .._models.linear import LinearOrdinalModel
-from .._optimize.objective import Controls
 from .._utils.blocks import row_blocks
 from .._utils.checks import check_size
 from .._utils.table import Table
 from .._utils.types import Array
-from ._chi_squared import (
-    OVERALL,
-    ChiSquared,
-    chi_squared_table,
-    overall_test,
-    require_maximum_likelihood,
-    why_untestable,
-)
-from ._fitted import feature_names, linear_ordinal
+from ._assumptions import NOMINAL_ADVICE, by_term, why_not_nominal
+from ._fitted import linear_ordinal, modelled_labels
+from ._refit import maximise, require_maximum_likelihood
 from ._rows import training_rows
+from ._significance import Result, chi_squared, join, quadratic_form
+from ._terms import model_terms
 
 
-def brant_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Table:
+def brant_test(
+    model: Any, X: Any, y: Any, *, sample_weight: Any = None, terms: Any = None
+) -> Table:
     """Test proportional odds by Brant's method (Biometrics, 1990).
 
     A binary model with the same link is fitted at each cutpoint, and a Wald test asks
-    whether each feature's coefficients are equal in all of them.
+    whether each term's coefficients are equal in all of them.
 
     Parameters
     ----------
     model : estimator
-        An unpenalised linear ordinal model, or a Pipeline or search that ends in one.
+        An unpenalised linear ordinal model, or a Pipeline, search or wrapper that ends in one.
     X, y : array-like
         The rows that it was fitted on.
     sample_weight : array-like of shape (n_samples,), default=None
         The weights that it was fitted with.
+    terms : dict of str to list, default=None
+        Terms by hand, as for :func:`term_tests`.
 
     Returns
     -------
     Table
-        A row for each feature and a last one for all, with the columns ``statistic``,
+        A row for each term and a last one for all, with the columns ``statistic``,
         ``df``, ``p`` and ``note``, which gives the reason where there is no test.
 
     Examples
@@ -62,30 +61,27 @@ def brant_test(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Tabl
     fitted = linear_ordinal(model)
     require_maximum_likelihood(fitted)
     rows, _ = training_rows(model, X, y, sample_weight)
-    names, reasons = feature_names(model), why_untestable(fitted)
-    if len(fitted.scale_features):
-        reasons = ["the model has scale effects: use nominal_test"] * len(reasons)
     used = np.flatnonzero(~fitted.aliased)
-    if not all(reasons):
-        rows = rows._replace(X=rows.X[:, used])
-        estimates, covariance, troubles = _binary_fits(fitted, rows)
-        for j, trouble in zip(used, troubles, strict=True):
-            reasons[j] = reasons[j] or trouble
 
-    def test(columns: Array) -> ChiSquared:
-        return _wald(estimates, covariance, 1 + np.searchsorted(used, columns))
+    @cache
+    def binary_fits() -> tuple[Array, Array, Array]:
+        return _binary_fits(fitted, rows._replace(X=rows.X[:, used]))
 
-    tests = [
-        ChiSquared(note=reason) if reason else test(np.array([j]))
-        for j, reason in enumerate(reasons)
-    ]
-    tests.append(overall_test(tests, test))
-    return chi_squared_table(
-        "Brant's tests of proportional odds",
-        [*names, OVERALL],
-        tests,
-        "A small p says that the effect differs between cutpoints: see nominal_features.",
-    )
+    def why_not(columns: Array) -> str:
+        if len(fitted.scale_features):
+            return "the model has scale effects: use nominal_test"
+        return why_not_nominal(fitted, columns)
+
+    def test(columns: Array) -> Result:
+        estimates, covariance, troubles = binary_fits()
+        own = np.flatnonzero(np.isin(used, np.setdiff1d(columns, fitted.nominal_features)))
+        if reason := join(*troubles[own]):
+            return Result(note=reason)
+        # Each binary fit has its cutpoint first.
+        return _wald(estimates, covariance, 1 + own)
+
+    title = "Brant's tests of proportional odds"
+    return by_term(title, model_terms(model, terms), why_not, test, NOMINAL_ADVICE)
 
 
 def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array, Array]:
@@ -97,29 +93,23 @@ def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array,
     estimates, troubles = [], np.full(binary.n_features, "", dtype=object)
     for k in range(n_cutpoints):
         above = (rows.y > k).astype(int)
-        totals = np.bincount(above, rows.weights)
-        with np.errstate(all="ignore"):
-            fit = fit_cumulative(
-                ArrayRows(rows.X, above, rows.weights, centre),
-                binary,
-                totals,
-                alpha=0,
-                l1_ratio=0,
-                wide=False,
-                controls=Controls(1e-6, 200),
-            )
-        label = fitted.target.levels[fitted.target.modelled][k]
+        table = ArrayRows(rows.X, above, rows.weights, centre)
+        fit, label = (
+            maximise(table, binary, np.bincount(above, rows.weights)),
+            modelled_labels(fitted)[k],
+        )
         if fit.separated is not None:
-            # Only those columns' estimates are infinite, unless nearly all rows are fitted.
-            whole = not len(fit.separated) or fit.solution.loss < 0.1 * stats.entropy(totals)
-            troubles[slice(None) if whole else fit.separated] = (
-                f"the labels above {label} are separated"
+            lost = (
+                slice(None)
+                if fit.diverging is None
+                else binary.split(fit.diverging).coef.any(axis=1)
             )
+            troubles[lost] = f"the labels above {label} are separated"
         if fit.solution.status != "converged":
             troubles[:] = f"the binary fit above {label} did not converge"
         estimates.append(fit.solution.x)
-    table = np.array(estimates)
-    return table, _joint_covariance(binary, table, rows, centre), troubles
+    found = np.array(estimates)
+    return found, _joint_covariance(binary, found, rows, centre), troubles
 
 
 def _joint_covariance(binary: Model, estimates: Array, rows: Block, centre: Array) -> Array:
@@ -160,11 +150,10 @@ def _inverse(matrix: Array) -> Array:
     return linalg.cho_solve(linalg.cho_factor(matrix), np.eye(len(matrix)))
 
 
-def _wald(estimates: Array, covariance: Array, columns: Array) -> ChiSquared:
+def _wald(estimates: Array, covariance: Array, columns: Array) -> Result:
     differences = np.diff(estimates[:, columns], axis=0).ravel()
     spread = np.diff(np.diff(covariance[:, columns][..., columns], axis=0), axis=2)
-    try:
-        precision = _inverse(spread.reshape(len(differences), -1))
-    except linalg.LinAlgError:
-        return ChiSquared(note="the binary fits have a singular covariance: use nominal_test")
-    return ChiSquared(differences @ precision @ differences, len(differences))
+    statistic = quadratic_form(differences, spread.reshape(len(differences), -1))
+    if np.isnan(statistic):
+        return Result(note="the binary fits have a singular covariance: use nominal_test")
+    return chi_squared(statistic, len(differences))

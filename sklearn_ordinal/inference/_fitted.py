@@ -1,5 +1,6 @@
-"""The record inside a fitted model, and the names of its columns."""
+"""The record inside a fitted model, and what became of each of its effects."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._models.effects import Effects
 from .._models.linear import LinearOrdinalModel
-from .._selective.reach import final_estimator, transformers
+from .._optimize.parameters import Layout
+from .._selective.reach import final_estimator
 from .._utils.types import Array
 
 
@@ -17,32 +19,66 @@ def linear_ordinal(model: Any) -> LinearOrdinalModel:
     final = final_estimator(model)
     if not isinstance(record := getattr(final, "_model", None), LinearOrdinalModel):
         raise TypeError(
-            "Inference needs a fitted LinearOrdinalLogitClassifier, or a Pipeline or "
-            f"search that ends in one; got {type(final).__name__}."
+            "Inference needs a fitted LinearOrdinalLogitClassifier, or a Pipeline, search or "
+            f"wrapper that ends in one; got {type(final).__name__}."
         )
     return record
 
 
+def effect_layout(fitted: LinearOrdinalModel) -> Layout:
+    """Return the blocks of ``effects().flat()``, which are also those of ``covariance_``."""
+    return fitted.form(free_cutpoints=True).layout
+
+
+def effect_positions(fitted: LinearOrdinalModel) -> Effects:
+    """Return the position of each effect in ``effects().flat()``."""
+    form = fitted.form(free_cutpoints=True)
+    return form.split(np.arange(form.size))
+
+
 def estimated_effects(fitted: LinearOrdinalModel) -> Array:
-    """Mark the effects that were estimated: neither aliased, nor absent, nor shrunk to 0."""
-    model = fitted.form()
-    parts = model.split(fitted.estimated.astype(float))
-    cutpoints = np.ones(model.structure.n_cutpoints)
-    return (
-        Effects(cutpoints, parts.coef, model.structure.spread(parts.nominal), parts.scale).flat()
-        > 0
-    )
+    """Mark the effects that were estimated: neither aliased, nor absent, nor held at 0."""
+    return fitted.form().marked_effects(fitted.estimated)
 
 
-def feature_names(model: Any) -> list[str]:
-    """Return the names of the columns that reach the final estimator."""
-    names = getattr(final_estimator(model), "feature_names_in_", None)
-    if names is None:
-        try:
-            for steps in transformers(model):
-                names = steps.get_feature_names_out(names)
-        except AttributeError:  # a step that cannot name its output
-            names = None
-    return (
-        [f"x{j}" for j in range(len(linear_ordinal(model).coef))] if names is None else list(names)
-    )
+def column_effects(fitted: LinearOrdinalModel, columns: Array, *, scale: bool = False) -> Array:
+    """Return the positions of the parameters that were estimated for some design columns.
+
+    Tied cutpoints tie the nominal effects too, and then the first few determine the rest.
+    """
+    at = effect_positions(fitted)
+    nominal = at.nominal[: fitted.form().structure.size, np.isin(fitted.nominal_features, columns)]
+    by_scale = at.scale[np.flatnonzero(np.isin(fitted.scale_features, columns) & scale)]
+    own = np.concatenate([at.coef[columns], nominal.T.ravel(), by_scale])
+    return own[estimated_effects(fitted)[own]]
+
+
+def modelled_labels(fitted: LinearOrdinalModel) -> Array:
+    """Return the labels that the model has, from lowest to highest."""
+    return fitted.target.levels[fitted.target.modelled]
+
+
+def cutpoint_names(fitted: LinearOrdinalModel) -> list[str]:
+    return [f"{low}|{high}" for low, high in pairwise(modelled_labels(fitted).tolist())]
+
+
+def effect_names(fitted: LinearOrdinalModel, columns: list[str]) -> tuple[list[str], Array]:
+    """Return each effect's name and kind, given the names of the design columns."""
+    cuts = cutpoint_names(fitted)
+    groups = {
+        "cutpoint": cuts,
+        "coefficient": columns,
+        "nominal": [f"{columns[j]} at {cut}" for j in fitted.nominal_features for cut in cuts],
+        "scale": [f"scale: {columns[j]}" for j in fitted.scale_features]
+        + ["log(scale)"] * fitted.form().learn_scale,
+    }
+    names = [name for group in groups.values() for name in group]
+    return names, np.repeat(list(groups), [len(group) for group in groups.values()])
+
+
+def wholly_restrained(fitted: LinearOrdinalModel) -> bool:
+    """Tell whether separation was met with a ridge on every column.
+
+    That is so with more columns than rows, and in models stored in format 1.
+    """
+    return fitted.separated and (fitted.diverging is None or np.isnan(fitted.supremum))

@@ -1,25 +1,25 @@
 """The table of estimates."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from .._data.rows import ArrayRows
-from .._linear.fit_cumulative import fit_cumulative
-from .._linear.separation import RESCUE_ALPHA
+from .._linear.sandwich import class_weighted
 from .._models.linear import LinearOrdinalModel
-from .._optimize.objective import Controls
-from .._utils.checks import check_number
 from .._utils.table import Table
 from .._utils.types import Array
-from ._covariance import standard_errors, why_no_covariance
+from ._columns import feature_names
+from ._covariance import effect_errors, uncertainty, why_invalid
 from ._fitted import (
+    column_effects,
+    effect_names,
     estimated_effects,
-    feature_names,
     linear_ordinal,
+    wholly_restrained,
 )
+from ._notes import common_note, footnotes, row_notes
+from ._refit import maximum, null_maximum
+from ._significance import Result, chi_squared, join, wald_columns, wald_test
 
 
 class Summary(Table):
@@ -27,22 +27,26 @@ class Summary(Table):
 
     A :class:`Table` made by :func:`summary`. Its rows are the cutpoints, the
     coefficients, the nominal effects and the scale effects, as in ``covariance_``. Its
-    columns are ``kind``, ``estimate``, ``std_error``, ``z``, ``p``, ``lower``,
-    ``upper``, ``note`` and, for the logit link, ``odds_ratio``.
+    columns are ``kind``, ``estimate``, ``std_error``, ``z``, ``p``, ``lower``, ``upper``,
+    ``note`` and, for the logit link, ``odds_ratio`` with its interval, ``odds_lower`` and
+    ``odds_upper``.
 
     Attributes
     ----------
     level : float
-        The confidence level of ``lower`` and ``upper``.
+        The confidence level of the intervals.
     n_samples : float
         The sum of the weights.
     n_parameters : int
         The number of estimated parameters.
     log_likelihood, aic, bic : float
-        Measures of the fit.
+        Measures of the fit. Under separation they are of the likelihood's supremum. Class
+        weights leave no AIC or BIC.
     lr_statistic, lr_df, lr_p : float
-        The likelihood-ratio test against the model without features. Its p-value is
-        NaN after a penalised fit.
+        The likelihood-ratio test against the model without features. Its p-value is NaN
+        after a penalised fit, and where the Wald test takes its place.
+    wald_statistic, wald_df, wald_p : float
+        The Wald test of the same hypothesis, with ``covariance=`` or class weights; else NaN.
     converged : bool
         Whether the solver met its tolerance.
 
@@ -64,38 +68,22 @@ class Summary(Table):
     lr_statistic: float
     lr_df: int
     lr_p: float
+    wald_statistic: float
+    wald_df: float
+    wald_p: float
     converged: bool
-
-
-def critical_value(level: float) -> float:
-    """Return the standard errors that a confidence interval reaches on each side."""
-    check_number("level", level, 0, 1, closed="neither")
-    return float(stats.norm.ppf((1 + level) / 2))
-
-
-def wald_columns(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
-    """Return the columns that follow from estimates and their standard errors."""
-    margin = critical_value(level) * errors
-    z = estimates / np.where(errors > 0, errors, np.nan)
-    return {
-        "estimate": estimates,
-        "std_error": errors,
-        "z": z,
-        "p": 2 * stats.norm.sf(np.abs(z)),
-        "lower": estimates - margin,
-        "upper": estimates + margin,
-    }
 
 
 def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summary:
     """Return a model's estimates with their standard errors, tests and intervals.
 
-    Weights count as frequencies. Intervals and p-values are Wald's.
+    Weights count as frequencies. Intervals and p-values are Wald's; where one would not be
+    valid it is NaN, and ``note`` gives the reason.
 
     Parameters
     ----------
     model : estimator
-        A fitted linear ordinal model, or a Pipeline or search that ends in one.
+        A fitted linear ordinal model, or a Pipeline, search or wrapper that ends in one.
     level : float in (0, 1), default=0.95
         The confidence level.
     covariance : array-like, default=None
@@ -119,123 +107,78 @@ def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summa
     ['0|1', '1|2', 'dose']
     """
     fitted = linear_ordinal(model)
-    names, kinds = _terms(fitted, feature_names(model))
-    estimates = fitted.effects().flat()
-    columns = {
-        "kind": kinds,
-        **wald_columns(estimates, standard_errors(fitted, covariance), level),
-    }
+    names, kinds = effect_names(fitted, feature_names(model))
+    errors, df, troubles = effect_errors(fitted, covariance)
+    usable = np.full_like(errors, np.nan) if why_invalid(fitted, covariance) else errors
+    columns = {"kind": kinds, **wald_columns(fitted.effects().flat(), usable, level, df)}
+    columns["std_error"] = errors
+    notes, estimated = row_notes(model, troubles), estimated_effects(fitted)
+    notes[estimated] = [join(note, common_note(fitted, covariance)) for note in notes[estimated]]
     if fitted.link == "logit":
-        # With scale effects, the odds ratio of a coefficient differs by row.
-        constant = np.isin(kinds, ["coefficient", "nominal"]) & (not len(fitted.scale_coef))
-        with np.errstate(over="ignore"):
-            ratios = np.exp(estimates)
-        columns["odds_ratio"] = np.where(constant & estimated_effects(fitted), ratios, np.nan)
-    columns["note"] = _row_notes(fitted)
+        ratio, lower, upper = _odds_ratios(fitted, columns)
+        columns |= {"odds_ratio": ratio, "note": notes, "odds_lower": lower, "odds_upper": upper}
+    columns["note"] = notes
 
-    structure = fitted.structure
-    title = f"Cumulative-link model: {fitted.link} link, {structure} cutpoints"
+    title = f"Cumulative-link model: {fitted.link} link, {fitted.structure} cutpoints"
     result = Summary(title, names, columns)
-    result.level, result.converged = level, fitted.converged
-    result.n_samples = float(fitted.target.totals.sum())
-    result.n_parameters = n_parameters(fitted)
-    result.log_likelihood = fitted.log_likelihood
-    result.aic = 2 * result.n_parameters - 2 * result.log_likelihood
-    result.bic = np.log(result.n_samples) * result.n_parameters - 2 * result.log_likelihood
-    result.lr_statistic = 2 * (result.log_likelihood - _null_log_likelihood(fitted))
-    result.lr_df = result.n_parameters - fitted.form().structure.size
-    testable = result.lr_df > 0 and not fitted.penalised
-    result.lr_p = float(stats.chi2.sf(result.lr_statistic, result.lr_df)) if testable else np.nan
-    result.notes = _fit_notes(result) + _error_notes(fitted, covariance)
+    result.level = level
+    result.notes = [
+        _describe_fit(result, fitted),
+        _test_all_features(result, fitted, covariance),
+        f"lower and upper bound a {100 * level:g}% confidence interval.",
+        *footnotes(model, covariance),
+    ]
     return result
 
 
-def n_parameters(fitted: LinearOrdinalModel) -> int:
-    """Count the parameters that the fit estimated."""
-    return int(fitted.estimated.sum())
+def _odds_ratios(fitted: LinearOrdinalModel, columns: dict[str, Array]) -> Array:
+    """Return the odds ratios, and the two ends of their intervals."""
+    # With a scale other than 1, a coefficient is no log odds ratio.
+    known = np.isin(columns["kind"], ["coefficient", "nominal"]) & (not len(fitted.effects().scale))
+    known &= estimated_effects(fitted)
+    if fitted.diverging is not None:
+        known &= ~fitted.diverging.any(axis=1)
+    with np.errstate(over="ignore"):
+        ratios = np.exp([columns[name] for name in ("estimate", "lower", "upper")])
+    return np.where(known, ratios, np.nan)
 
 
-def _terms(fitted: LinearOrdinalModel, features: list[str]) -> tuple[list[str], Array]:
-    levels = fitted.target.levels[fitted.target.modelled].tolist()
-    cuts = [f"{low}|{high}" for low, high in pairwise(levels)]
-    groups = {
-        "cutpoint": cuts,
-        "coefficient": features,
-        "nominal": [f"{features[j]} at {cut}" for j in fitted.nominal_features for cut in cuts],
-        "scale": [f"scale: {features[j]}" for j in fitted.scale_features],
-    }
-    names = [name for group in groups.values() for name in group]
-    return names, np.repeat(list(groups), [len(group) for group in groups.values()])
+def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
+    """Fill in the measures of the fit, and return their line."""
+    result.converged = fitted.converged
+    result.n_samples = float(fitted.target.totals.sum())
+    result.n_parameters = int(fitted.estimated.sum())
+    result.log_likelihood = fitted.log_likelihood if wholly_restrained(fitted) else fitted.supremum
+    deviance = np.nan if class_weighted(fitted.target) else -2 * result.log_likelihood
+    result.aic = deviance + 2 * result.n_parameters
+    result.bic = deviance + np.log(result.n_samples) * result.n_parameters
+    criteria = "" if np.isnan(deviance) else f"AIC: {result.aic:.2f}. BIC: {result.bic:.2f}. "
+    return (
+        f"Rows: {result.n_samples:,.10g}. Log-likelihood: {result.log_likelihood:.2f}. {criteria}"
+        + ("Converged." if result.converged else "NOT CONVERGED.")
+    )
 
 
-def _row_notes(fitted: LinearOrdinalModel) -> Array:
-    model = fitted.form(free_cutpoints=True)
-    aliased = fitted.aliased
-    lasso = fitted.alpha * fitted.l1_ratio > 0
-    is_aliased = model.for_columns(aliased, aliased[model.nominal], aliased[model.scale])
-    notes = np.where(is_aliased | (not lasso), "aliased", "shrunk to 0").astype(object)
-    notes[estimated_effects(fitted)] = ""
-    notes[model.structure.size + model.nominal] = "see nominal"
-    return notes
+def _test_all_features(result: Summary, fitted: LinearOrdinalModel, covariance: Any) -> str:
+    """Fill in the tests against the model without features, and return the valid one's line."""
+    null = null_maximum(fitted)
+    result.lr_statistic = 2 * (result.log_likelihood - null.log_likelihood)
+    result.lr_df = maximum(fitted).n_parameters - null.n_parameters
+    by_wald = covariance is not None or class_weighted(fitted.target)
+    ratio, wald = Result(result.lr_statistic, result.lr_df), Result()
+    if result.lr_df > 0 and fitted.converged and not (fitted.alpha or wholly_restrained(fitted)):
+        if not by_wald:
+            ratio = chi_squared(result.lr_statistic, result.lr_df)
+        elif covariance is not None or fitted.root is not None:
+            own = column_effects(fitted, np.arange(len(fitted.coef)), scale=True)
+            effects = fitted.effects().flat()
+            wald = wald_test(np.eye(len(effects))[own], effects, uncertainty(fitted, covariance))
+    result.lr_p = ratio.p
+    result.wald_statistic, result.wald_df, result.wald_p, _ = wald
 
-
-def _null_log_likelihood(fitted: LinearOrdinalModel) -> float:
-    totals, model = fitted.target.totals, fitted.form()
-    if model.structure.flexible:
-        return float(totals @ np.log(totals / totals.sum()))
-    levels = np.flatnonzero(totals)
-    rows = ArrayRows(np.zeros((len(levels), 0)), levels, totals[levels])
-    null = model._replace(n_features=0, nominal=levels[:0], scale=levels[:0])
-    with np.errstate(all="ignore"):
-        fit = fit_cumulative(
-            rows,
-            null,
-            totals,
-            alpha=0,
-            l1_ratio=0,
-            wide=False,
-            controls=Controls(1e-7, 200),
-        )
-    return float(-fit.solution.loss * rows.total)
-
-
-def _fit_notes(result: Summary) -> list[str]:
-    p = "no valid p-value" if np.isnan(result.lr_p) else f"p = {result.lr_p:.3g}"
-    return [
-        f"Rows: {result.n_samples:,.10g}. Log-likelihood: {result.log_likelihood:.2f}. "
-        f"AIC: {result.aic:.2f}. BIC: {result.bic:.2f}. "
-        + ("Converged." if result.converged else "NOT CONVERGED."),
-        f"Against the model without features: likelihood ratio {result.lr_statistic:.2f} "
-        f"on {result.lr_df} df, {p}.",
-        f"lower and upper bound a {100 * result.level:g}% confidence interval.",
-    ]
-
-
-def _error_notes(fitted: LinearOrdinalModel, covariance: Any) -> list[str]:
-    notes = []
-    if covariance is not None:
-        notes.append("Standard errors come from the covariance that was passed.")
-    elif reason := why_no_covariance(fitted):
-        notes.append(reason)
-    if fitted.separated:
-        notes.append(
-            f"The labels are separated, so a ridge penalty of {RESCUE_ALPHA:g} was added: "
-            "the separating columns' estimates reflect that choice, not the data."
-        )
-    if fitted.penalised:
-        notes.append(
-            "Penalised fit: estimates are biased toward 0. Errors come from the penalised "
-            "curvature, as a posterior's would, and ignore any selection by the lasso. "
-            "Intervals, p-values, AIC and BIC lack their usual meaning."
-        )
-    if fitted.target.factors is not None:
-        notes.append(
-            "Class weights were counted as frequencies, so the errors describe a "
-            "table that was never observed."
-        )
-    if fitted.structure == "fixed":
-        notes.append(
-            f"The cutpoints shown are the fixed ones less the intercept, "
-            f"{fitted.intercept:.4g}, whose error they share."
-        )
-    return notes
+    name, test = ("Wald statistic", wald) if by_wald else ("likelihood ratio", ratio)
+    p = "no valid p-value" if np.isnan(test.p) else f"p = {test.p:.3g}"
+    found = f"{name} {test.statistic:.2f} on {test.df:g} df, {p}"
+    if np.isnan(test.statistic):
+        found = join("no valid Wald test", test.note)
+    return f"Against the model without features: {found}."

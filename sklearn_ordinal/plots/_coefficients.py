@@ -6,6 +6,7 @@ import numpy as np
 
 from .._utils.extras import require
 from ..inference import Summary, summary
+from ..inference._covariance import DIVERGES
 
 
 class CoefficientDisplay:
@@ -14,7 +15,8 @@ class CoefficientDisplay:
     Parameters
     ----------
     summary : sklearn_ordinal.inference.Summary
-        The estimates. Those that are aliased or shrunk to zero are left out.
+        The estimates. Those that are aliased or held at zero are left out. One that diverges
+        has no point, and its name says so.
 
     Attributes
     ----------
@@ -52,19 +54,28 @@ class CoefficientDisplay:
             The display.
         """
         table = self.summary
-        rows = np.flatnonzero((table["kind"] != "cutpoint") & (table["note"] == ""))
+        held = (table["estimate"] == 0) & np.isnan(table["std_error"])
+        rows = np.flatnonzero(np.isin(table["kind"], ("coefficient", "nominal", "scale")) & ~held)
         if ax is None:
             size = 6.4, min(1.2 + 0.28 * len(rows), 30)
             _, ax = require("matplotlib.pyplot", "plot").subplots(
                 figsize=size, layout="constrained"
             )
-        estimates, heights = table["estimate"][rows], np.arange(len(rows))
+        diverges = np.array([DIVERGES in note for note in table["note"][rows]], dtype=bool)
+        estimates, heights = (
+            np.where(diverges, np.nan, table["estimate"][rows]),
+            np.arange(len(rows)),
+        )
         style = {"fmt": "o", "capsize": 3, **errorbar_kw}
         self.errorbar_ = ax.errorbar(
             estimates, heights, xerr=table["upper"][rows] - estimates, **style
         )
         ax.axvline(0, color="grey", linewidth=0.8)
-        ax.set_yticks(heights, [table.index[row] for row in rows])
+        names = [
+            f"{table.index[row]} (diverges)" if lost else table.index[row]
+            for row, lost in zip(rows, diverges, strict=True)
+        ]
+        ax.set_yticks(heights, names, parse_math=False)
         ax.set(
             xlabel=f"Estimate, with {100 * table.level:g}% confidence interval",
             ylim=(len(rows) - 0.4, -0.6),
@@ -86,7 +97,7 @@ class CoefficientDisplay:
         Parameters
         ----------
         estimator : estimator
-            A linear ordinal model, or a Pipeline or search that ends in one.
+            A linear ordinal model, or a Pipeline, search or wrapper that ends in one.
         level, covariance : optional
             As for :func:`sklearn_ordinal.inference.summary`.
         **plot_kw : dict

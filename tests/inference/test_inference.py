@@ -1,7 +1,6 @@
 """Inference against simulation and numerical derivatives; R is in linear/test_against_r."""
 
 import copy
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -32,6 +31,7 @@ from ..helpers import jacobian, simulate
 X, y = simulate(500)
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_tests_keep_their_level():
     truth, row = np.array([-1.5, 0, 1.5, 1.5, -1]), np.array([[0.5, -0.5]])
     true_proba = np.diff(stats.logistic.cdf(truth[:3] - row @ truth[3:]), prepend=0, append=1)
@@ -202,14 +202,21 @@ def test_the_summary_says_what_its_errors_mean(options, words):
     assert words in str(Model(**options).fit(X, y).summary())
 
 
+def test_a_group_that_lacks_a_label_has_a_likelihood_ratio_but_no_brant_test():
+    rare = np.column_stack([X, (np.arange(500) < 40) & (y < 3)])
+    model = Model().fit(rare, y)
+    wald, ratio = brant_test(model, rare, y), nominal_test(model, rare, y)
+    assert np.isnan(wald["p"]).tolist() == [False, False, False, True, False]
+    assert (wald["df"][-1], ratio["df"][-1]) == (6, 8)
+    assert "separated" in wald["note"][3]
+    assert "supremum" in ratio["note"][3]
+    with pytest.warns(SeparationWarning):
+        partial = Model(nominal_features=[3]).fit(rare, y)
+    assert ratio["p"][3] == pytest.approx(likelihood_ratio_test(model, partial)["p"][0], rel=1e-3)
+
+
 @pytest.mark.parametrize("test", [brant_test, nominal_test])
 def test_a_test_that_cannot_be_made_gives_its_reason(test):
-    rare = np.column_stack([X, (np.arange(500) < 40) & (y < 3)])
-    table = test(Model().fit(rare, y), rare, y)
-    assert np.isnan(table["p"][3])
-    assert "separate" in table["note"][3]
-    assert table["df"][-1] == 6
-    assert (np.isnan(table["p"]) == (table["note"] != "")).all()
     assert "two levels" in test(Model().fit(X, y > 1), X, y > 1)["note"][0]
     with pytest.raises(ValueError, match="penalised"):
         test(Model(alpha=1).fit(X, y), X, y)
@@ -240,7 +247,5 @@ def test_likelihood_ratio_between_fits():
     ]:
         with pytest.raises(ValueError, match=reason):
             likelihood_ratio_test(other, large)
-    with warnings.catch_warnings(action="ignore", category=SeparationWarning):
-        separated = Model().fit(y[:, None], y)
     with pytest.raises(ValueError, match="penalised"):
-        likelihood_ratio_test(separated, large)
+        likelihood_ratio_test(Model(alpha=0.1).fit(X[:, :2], y), large)

@@ -1,0 +1,164 @@
+"""What the steps of a Pipeline have made of each column that a linear model sees."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from .._selective.reach import final_estimator, transformers
+from ._fitted import linear_ordinal
+
+_DIVIDING = preprocessing.StandardScaler, preprocessing.RobustScaler, preprocessing.MaxAbsScaler
+_DISTORTING = (
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+    preprocessing.Normalizer,
+)
+
+
+class Column(NamedTuple):
+    """One column, and its history.
+
+    Attributes
+    ----------
+    term : the formula's term or the categorical column that it belongs to, if any.
+    factors : for each factor of a formula's term, "number" or "category".
+    unit : how many of the user's units make one of its own; NaN if that varies.
+    days : whether it is a time, which the estimator counts in days.
+    """
+
+    name: str
+    term: str | None = None
+    factors: dict[str, str] | None = None
+    unit: float = 1.0
+    days: bool = False
+
+
+def input_columns(model: Any) -> list[Column]:
+    """Return the columns that reach the final estimator."""
+    columns = None
+    for steps in transformers(model):
+        columns = _trace(steps, columns)
+    return _inputs(final_estimator(model), columns) or []
+
+
+def design_columns(model: Any) -> list[Column]:
+    """Return the column of each coefficient."""
+    encoding, inputs = linear_ordinal(model).encoding, input_columns(model)
+    names, columns = encoding.design_names([column.name for column in inputs]), []
+    for name, j in zip(names, encoding.design_sources, strict=True):
+        source = inputs[j]
+        if encoding.kinds[j] == "category" and source.term is None:
+            source = source._replace(term=source.name, factors={source.name: "category"})
+        columns.append(source._replace(name=name, days=encoding.kinds[j] in ("time", "duration")))
+    return columns
+
+
+def feature_names(model: Any) -> list[str]:
+    """Return the name of each coefficient."""
+    return [column.name for column in design_columns(model)]
+
+
+def leaves(model: Any) -> Iterator[Any]:
+    """Yield each fitted transformer of a model in turn, and then its final estimator."""
+    for steps in transformers(model):
+        yield from _leaves(steps)
+    yield final_estimator(model)
+
+
+def rescales(step: Any) -> bool:
+    """Tell whether a step is one of scikit-learn's scalers."""
+    return isinstance(step, (*_DIVIDING, *_DISTORTING, preprocessing.MinMaxScaler))
+
+
+def _leaves(step: Any) -> Iterator[Any]:
+    if isinstance(step, FrozenEstimator):
+        yield from _leaves(step.estimator)
+    elif isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
+        for part in _parts(step):
+            yield from _leaves(part)
+    else:
+        yield step
+
+
+def _parts(step: Pipeline | FeatureUnion | ColumnTransformer) -> list[Any]:
+    if isinstance(step, ColumnTransformer):
+        parts = [part for name, part, _ in step.transformers_ if _width(step, name)]
+    else:
+        listed = step.steps if isinstance(step, Pipeline) else step.transformer_list
+        parts = [part for _, part in listed]
+    # A sampler changes no column, and has no transform.
+    return [part for part in parts if hasattr(part, "transform")]
+
+
+def _width(step: ColumnTransformer, name: str) -> int:
+    return step.output_indices_[name].stop - step.output_indices_[name].start
+
+
+def _inputs(step: Any, columns: list[Column] | None) -> list[Column] | None:
+    """Return a step's input columns, under the names that it was fitted with."""
+    names = getattr(step, "feature_names_in_", None)
+    if columns is None and hasattr(step, "n_features_in_"):
+        columns = [Column(f"x{j}") for j in range(step.n_features_in_)]
+    if columns is None or names is None:
+        return columns
+    return [column._replace(name=name) for column, name in zip(columns, names, strict=True)]
+
+
+def _trace(step: Any, columns: list[Column] | None) -> list[Column] | None:
+    """Return a step's output columns, or None if it cannot name them."""
+    if isinstance(step, FrozenEstimator):
+        return _trace(step.estimator, columns)
+    if isinstance(step, Pipeline):
+        for part in _parts(step):
+            columns = _trace(part, columns)
+        return columns
+    columns = _inputs(step, columns)
+    try:
+        names = step.get_feature_names_out(None if columns is None else [c.name for c in columns])
+    except AttributeError:
+        return None
+    if isinstance(step, ColumnTransformer) and columns is not None:
+        found = _side_by_side(step, columns, len(names))
+    elif hasattr(step, "terms_") and hasattr(step, "factors_"):
+        terms = {name: term for term, own in step.terms_.items() for name in own}
+        found = [
+            Column(name, terms.get(name), step.factors_.get(terms.get(name))) for name in names
+        ]
+    else:
+        # A column that keeps its name keeps its history.
+        before = {column.name: column for column in columns or ()}
+        found = [before.get(name, Column(name)) for name in names]
+    units = np.broadcast_to(_units(step), len(found))
+    return [
+        column._replace(name=name, unit=column.unit * unit)
+        for column, name, unit in zip(found, names, units, strict=True)
+    ]
+
+
+def _side_by_side(step: ColumnTransformer, columns: list[Column], width: int) -> list[Column]:
+    found, by_name = [Column("")] * width, {column.name: column for column in columns}
+    for name, part, chosen in step.transformers_:
+        if not _width(step, name):
+            continue
+        if hasattr(part, "feature_names_in_"):
+            inputs = [by_name[each] for each in part.feature_names_in_]
+        elif isinstance(chosen, slice) or np.asarray(chosen).dtype.kind in "iub":
+            inputs = [columns[j] for j in np.atleast_1d(np.arange(len(columns))[chosen])]
+        else:
+            inputs = [by_name[each] for each in np.atleast_1d(chosen)]
+        if (outputs := _trace(part, inputs)) is not None:
+            found[step.output_indices_[name]] = outputs
+    return found
+
+
+def _units(step: Any) -> Any:
+    if isinstance(step, _DIVIDING) and step.scale_ is not None:
+        return step.scale_
+    if isinstance(step, preprocessing.MinMaxScaler):
+        return 1 / step.scale_
+    return np.nan if isinstance(step, _DISTORTING) else 1.0

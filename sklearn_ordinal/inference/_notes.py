@@ -1,0 +1,144 @@
+"""What a reader must know about a model's estimates, row by row and as a whole."""
+
+from typing import Any
+
+import numpy as np
+
+from .._linear.sandwich import class_weighted
+from .._models.linear import LinearOrdinalModel
+from .._utils.types import Array
+from ._columns import Column, design_columns, leaves, rescales
+from ._covariance import why_invalid, why_no_covariance
+from ._fitted import (
+    effect_positions,
+    estimated_effects,
+    linear_ordinal,
+    wholly_restrained,
+)
+from ._significance import join
+
+
+def row_notes(model: Any, troubles: Array) -> Array:
+    """Return a note for each effect, given its reason for having no error."""
+    fitted = linear_ordinal(model)
+    form, at = fitted.form(free_cutpoints=True), effect_positions(fitted)
+    lasso = fitted.alpha * fitted.l1_ratio > 0
+    aliased = form.for_columns(
+        fitted.aliased, *(fitted.aliased[j] for j in (form.nominal, form.scale))
+    )
+    notes = np.where(aliased | (not lasso), "aliased", "shrunk to 0").astype(object)
+    notes[fitted.on_bound] = "on its bound"
+    notes[at.coef[form.nominal]] = "see nominal"
+
+    units = np.array([_unit_note(column) for column in design_columns(model)], dtype=object)
+    unit_notes = np.full(form.size, "", dtype=object)
+    unit_notes[at.coef], unit_notes[at.nominal] = units, units[form.nominal]
+    unit_notes[at.scale[: len(form.scale)]] = units[form.scale]
+    for place in np.flatnonzero(estimated_effects(fitted)):
+        notes[place] = join(troubles[place], unit_notes[place])
+    return notes
+
+
+def _unit_note(column: Column) -> str:
+    if column.days:
+        return "per day"
+    if np.isnan(column.unit):
+        return "on a transformed scale"
+    return "" if column.unit == 1 else f"scaled: per {column.unit:.4g} units"
+
+
+def common_note(fitted: LinearOrdinalModel, covariance: Any) -> str:
+    """Return the short caveat that holds for every test and interval of a model."""
+    return join(
+        why_invalid(fitted, covariance),
+        "no standard errors" if covariance is None and why_no_covariance(fitted) else "",
+        "" if fitted.converged else "not converged",
+        "penalised: biased toward 0" if fitted.alpha else "",
+        "class-weighted"
+        if class_weighted(fitted.target) and not why_invalid(fitted, covariance)
+        else "",
+        "assumes a noise scale of 1" if _fixed_scale(fitted) else "",
+    )
+
+
+def _fixed_scale(fitted: LinearOrdinalModel) -> bool:
+    # With one cutpoint there is no second to measure the scale against.
+    return (
+        fitted.structure == "fixed" and not fitted.form().learn_scale and len(fitted.cutpoints) > 1
+    )
+
+
+def footnotes(model: Any, covariance: Any) -> list[str]:
+    """Return the caveats in full."""
+    fitted = linear_ordinal(model)
+    notes = _covariance_notes(fitted, covariance)
+    if wholly_restrained(fitted):
+        notes.append(
+            "The labels are separated, and a ridge penalty on every column made the estimates "
+            "finite. They and their errors reflect that choice, so there are no tests."
+        )
+    elif fitted.separated:
+        notes.append(
+            "The labels are separated. The estimates marked 'diverges' are infinite in truth, "
+            "and only their signs mean anything: use term_tests and profile_intervals for them. "
+            "The others are valid."
+        )
+    if fitted.alpha:
+        notes.append(
+            "Penalised fit: estimates are biased toward 0. Errors come from the penalised "
+            "curvature, as a posterior's would, and ignore any selection by the lasso. "
+            "Intervals, p-values, AIC and BIC lack their usual meaning."
+        )
+    if fitted.on_bound.any():
+        notes.append(
+            "monotonic_cst holds the estimates marked 'on its bound' at 0. They have no Wald "
+            "test, and the other errors take them as known: see profile_intervals."
+        )
+    if fitted.structure == "fixed":
+        notes.append(
+            f"The cutpoints shown are the fixed ones less the intercept, "
+            f"{fitted.intercept:.4g}, whose error they share."
+        )
+    if _fixed_scale(fitted):
+        notes.append(
+            "Fixed cutpoints also fix the noise's scale at 1, and every error assumes so. Unless "
+            "that is known, fit with learn_scale=True."
+        )
+    if scalers := {type(step).__name__ for step in leaves(model) if rescales(step)}:
+        notes.append(
+            f"{' and '.join(sorted(scalers))} changed the units: estimates and odds ratios are per "
+            "unit of the scaled columns. marginal_effects(features=...) works in those of X."
+        )
+    return notes
+
+
+def _covariance_notes(fitted: LinearOrdinalModel, covariance: Any) -> list[str]:
+    notes = []
+    if covariance is not None:
+        notes.append("Standard errors come from the covariance that was passed.")
+    elif reason := why_no_covariance(fitted):
+        notes.append(reason)
+    if (df := getattr(covariance, "df", None)) is not None and np.isfinite(df).any():
+        notes.append(
+            f"Rows are clustered, so z is referred to a t distribution, on {df.min():.3g} to "
+            f"{df[np.isfinite(df)].max():.3g} degrees of freedom."
+        )
+    if class_weighted(fitted.target):
+        notes.append(
+            "Class weights change what is estimated, and leave no likelihood for AIC or BIC."
+        )
+        if covariance is None and fitted.sandwich is not None:
+            notes.append("Standard errors are sandwich ones, which allow for the weights.")
+    elif covariance is None and not np.allclose(fitted.target.totals, fitted.target.totals.round()):
+        notes.append(
+            "The weights are not whole numbers, yet count as frequencies. For survey weights, pass "
+            "covariance=robust_covariance(..., groups=range(len(y)))."
+        )
+    return notes
+
+
+def probability_notes(fitted: LinearOrdinalModel) -> list[str]:
+    """Return the caveats of any table of average probabilities."""
+    if class_weighted(fitted.target):
+        return ["Class weights make these the probabilities of a reweighted population."]
+    return []

@@ -1,0 +1,130 @@
+"""Other models of the same rows, for likelihood-ratio tests and profiles."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.rows import ArrayRows, Rows
+from .._linear.fit_cumulative import CumulativeFit, fit_cumulative
+from .._linear.sandwich import class_weighted
+from .._models.effects import Effects, Model
+from .._models.linear import LinearOrdinalModel
+from .._optimize.objective import Controls
+from .._utils.types import Array
+from ._fitted import wholly_restrained
+from ._significance import Result, chi_squared
+
+NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
+SEPARATED = "separated: from the likelihood's supremum"
+
+
+class Maximum(NamedTuple):
+    """What a likelihood-ratio test needs of a fit. Without convergence it has NaN."""
+
+    log_likelihood: float
+    n_parameters: int
+    separated: bool
+
+
+def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
+    """Raise unless the fit is one that chi-squared tests apply to."""
+    if fitted.alpha:
+        raise ValueError(
+            "This needs a maximum-likelihood fit, and this one is penalised. Fit with alpha=0."
+        )
+    if wholly_restrained(fitted):
+        raise ValueError(
+            "This needs a maximum-likelihood fit, and this one was penalised in every column "
+            "because the labels are separated. Fit it again, on more rows than columns."
+        )
+    if not fitted.converged:
+        raise ValueError("This needs a converged fit. Raise max_iter and fit again.")
+
+
+def why_no_likelihood(*records: LinearOrdinalModel) -> str:
+    """Give the reason if differences of log-likelihoods are not chi-squared."""
+    return NO_LIKELIHOOD if any(class_weighted(each.target) for each in records) else ""
+
+
+def maximum(fitted: LinearOrdinalModel) -> Maximum:
+    """Return the maximum that a fitted model reached, or the limit that it approaches."""
+    # A coefficient that happens to sit on its bound was still free to move.
+    count = fitted.estimated.sum() + fitted.on_bound.sum()
+    return Maximum(fitted.supremum, int(count), fitted.separated)
+
+
+def _maximum_of(fit: CumulativeFit) -> Maximum:
+    count = fit.estimated.sum() + fit.problem.bounds.reached(fit.solution.x).sum()
+    # A singular Hessian means that some parameter counts for no degree of freedom.
+    reached = fit.solution.status == "converged" and fit.root is not None
+    return Maximum(fit.supremum if reached else np.nan, int(count), fit.separated is not None)
+
+
+def maximise(rows: Rows, form: Model, totals: Array, **options: Any) -> CumulativeFit:
+    """Fit without a penalty, to the precision that tests need."""
+    with np.errstate(all="ignore"):
+        return fit_cumulative(
+            rows,
+            form,
+            totals,
+            alpha=0,
+            l1_ratio=0,
+            wide=False,
+            controls=Controls(1e-6, 200),
+            **options,
+        )
+
+
+def refit(
+    fitted: LinearOrdinalModel,
+    rows: Rows,
+    form: Model | None = None,
+    *,
+    coef: dict[int, float] | None = None,
+    scale: dict[int, float] | None = None,
+) -> Maximum:
+    """Fit the rows again, in another form or with some coefficients or scale effects held."""
+    form = form or fitted.form()
+    start, free = _start(fitted, form), form.free_cutpoints()
+    at = free.split(np.arange(free.size))
+    held = {at.coef[j]: value for j, value in (coef or {}).items()}
+    held |= {at.scale[j]: value for j, value in (scale or {}).items()}
+    fit = maximise(
+        rows, form, fitted.target.totals, warm=start, held=held, monotonic=fitted.monotonic
+    )
+    return _maximum_of(fit)
+
+
+def _start(fitted: LinearOrdinalModel, form: Model) -> Effects:
+    """Write the fitted model in the terms of another form, as far as that can hold it."""
+    effects = fitted.effects()
+    by_cutpoint = np.tile(effects.coef, (len(effects.cutpoints), 1))
+    by_cutpoint[:, fitted.nominal_features] = effects.nominal
+    coef, scale = effects.coef.copy(), np.zeros(form.n_features)
+    coef[form.nominal] = 0
+    scale[fitted.scale_features], common = np.split(effects.scale, [len(fitted.scale_features)])
+    return Effects(
+        effects.cutpoints, coef, by_cutpoint[:, form.nominal], np.append(scale[form.scale], common)
+    )
+
+
+def null_maximum(fitted: LinearOrdinalModel) -> Maximum:
+    """Return the maximum of the model without features, which the totals determine."""
+    totals, form = fitted.target.totals, fitted.form()
+    if form.structure.flexible:
+        return Maximum(float(totals @ np.log(totals / totals.sum())), len(totals) - 1, False)
+    levels = np.flatnonzero(totals)
+    rows = ArrayRows(np.zeros((len(levels), 0)), levels, totals[levels])
+    fit = maximise(rows, form._replace(n_features=0, nominal=levels[:0], scale=levels[:0]), totals)
+    return _maximum_of(fit)
+
+
+def ratio_test(small: Maximum, large: Maximum) -> Result:
+    """Compare two nested models."""
+    statistic = 2 * (large.log_likelihood - small.log_likelihood)
+    df = large.n_parameters - small.n_parameters
+    if df <= 0:
+        return Result(note="aliased with other columns")
+    if not statistic > -1e-4 - 1e-9 * abs(small.log_likelihood):
+        return Result(note="a refit found no unique maximum")
+    return chi_squared(statistic, df, SEPARATED if large.separated else "")
