@@ -11,8 +11,8 @@ from ._assumptions import nominal_test, scale_test
 from ._bands import probability_bands
 from ._brant import brant_test
 from ._covariance import RobustCovariance
+from ._effects import marginal_effects
 from ._likelihood_ratio import likelihood_ratio_test
-from ._probabilities import marginal_effects
 from ._robust import robust_covariance
 from ._summary import Summary, summary
 
