@@ -15,6 +15,7 @@ from ._effects import marginal_effects
 from ._likelihood_ratio import likelihood_ratio_test
 from ._robust import robust_covariance
 from ._summary import Summary, summary
+from ._term_tests import term_tests
 
 __all__ = [
     "RobustCovariance",
@@ -28,6 +29,7 @@ __all__ = [
     "robust_covariance",
     "scale_test",
     "summary",
+    "term_tests",
 ]
 
 _publish(__name__)
