@@ -13,6 +13,7 @@ from ._brant import brant_test
 from ._covariance import RobustCovariance
 from ._effects import marginal_effects
 from ._likelihood_ratio import likelihood_ratio_test
+from ._profile import profile_intervals
 from ._robust import robust_covariance
 from ._summary import Summary, summary
 from ._term_tests import term_tests
@@ -26,6 +27,7 @@ __all__ = [
     "marginal_effects",
     "nominal_test",
     "probability_bands",
+    "profile_intervals",
     "robust_covariance",
     "scale_test",
     "summary",
