@@ -10,21 +10,26 @@ from .._utils.table import Table
 from ._assumptions import nominal_test, scale_test
 from ._bands import probability_bands
 from ._brant import brant_test
+from ._contrast import contrast
 from ._covariance import RobustCovariance
 from ._effects import marginal_effects
 from ._likelihood_ratio import likelihood_ratio_test
+from ._means import MarginalMeans, marginal_means
 from ._profile import profile_intervals
 from ._robust import robust_covariance
 from ._summary import Summary, summary
 from ._term_tests import term_tests
 
 __all__ = [
+    "MarginalMeans",
     "RobustCovariance",
     "Summary",
     "Table",
     "brant_test",
+    "contrast",
     "likelihood_ratio_test",
     "marginal_effects",
+    "marginal_means",
     "nominal_test",
     "probability_bands",
     "profile_intervals",
