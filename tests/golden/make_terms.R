@@ -31,16 +31,31 @@ case <- function(data, formula, link = "logit", cutpoints = "flexible", ...)
 tests <- function(table) list(terms = I(rownames(table)[-1]), df = I(table$Df[-1]),
                               statistic = I(table$LRT[-1]), p = I(table[["Pr(>Chi)"]][-1]))
 
+# Type II as car::Anova defines it: a term with those that contain it, less those alone.
+# ordinal's own anova takes a factor at the zero of a number that it interacts with.
+wald <- function(model) {
+  owner <- attr(model.matrix(model)$X, "assign")[-1]
+  factors <- attr(model$terms, "factors") > 0
+  joint <- function(terms) {
+    own <- names(model$beta)[owner %in% terms]
+    at <- match(own, names(coef(model)))
+    if (length(own)) c(model$beta[own] %*% solve(vcov(model)[at, at], model$beta[own])) else 0
+  }
+  list(terms = I(colnames(factors)), statistic = I(sapply(seq_len(ncol(factors)), function(j) {
+    containing <- which(colSums(factors[factors[, j], , drop = FALSE]) == sum(factors[, j]))
+    joint(containing) - joint(setdiff(containing, j))
+  })))
+}
+
 describe <- function(case) {
   model <- fit(case)
   slopes <- c(names(model$beta), names(model$zeta))
   at <- length(model$alpha) + seq_along(slopes)
-  wald <- anova(model, type = "II")
   c(case, list(
     names = I(slopes), estimates = I(unname(coef(model)[at])),
     errors = I(unname(sqrt(diag(vcov(model)))[at])), cutpoints_found = I(c(model$Theta)),
     log_likelihood = model$logLik, drop1 = tests(drop1(model, test = "Chisq")),
-    wald = list(terms = I(rownames(wald)), statistic = I(wald$Chisq)),
+    wald = wald(model),
     nominal_test = tests(nominal_test(model)), scale_test = tests(scale_test(model)),
     confint = unname(confint(profile(model, alpha = 1e-3, step.warn = 0, nsteps = 30)))))
 }

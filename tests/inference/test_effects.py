@@ -1,0 +1,217 @@
+"""Effects and means of the user's own columns, against the model's own predictions."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    KBinsDiscretizer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    SplineTransformer,
+    StandardScaler,
+)
+
+from sklearn_ordinal import Formula
+from sklearn_ordinal import LinearOrdinalLogitClassifier as Model
+from sklearn_ordinal.inference import contrast, marginal_effects, marginal_means, probability_bands
+
+from ..helpers import simulate
+from .tables import separated, table
+
+numbers, y = simulate(400)
+codes = np.digitize(numbers[:, 2], [-0.5, 0.5])
+X = pd.DataFrame(
+    {
+        "dose": np.exp(numbers[:, 0]),
+        "age": np.round(40 + 10 * numbers[:, 1]).astype(int),
+        "town": np.array(["Ayr", "Bath", "Cork"])[codes],
+        "smoker": np.arange(400) % 3 == 0,
+    }
+)
+
+
+def difference(model, X, column, after, before):
+    moved = [model.predict_proba(X.assign(**{column: value})) for value in (after, before)]
+    return (moved[0] - moved[1]).mean(axis=0)
+
+
+def encoded(encoder, *steps):
+    return make_pipeline(
+        make_column_transformer((encoder, ["town"]), remainder="passthrough"), *steps, Model()
+    )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Model(link="probit", nominal_features=["smoker"], scale_features=["town", "age"]),
+        Model(cutpoints=[0, 2, 4], learn_scale=True),
+        make_pipeline(Formula("town * bs(age, df=4) + smoker * log(dose)"), Model()),
+        encoded(OneHotEncoder(drop="first"), PolynomialFeatures(2), StandardScaler()),
+        encoded(OneHotEncoder()),
+        make_pipeline(
+            make_column_transformer(
+                (SplineTransformer(extrapolation="continue"), ["age"]),
+                (OneHotEncoder(), ["town", "smoker"]),
+                (StandardScaler(), ["dose"]),
+            ),
+            Model(),
+        ),
+    ],
+)
+def test_effects_are_changes_of_the_prediction(model):
+    model.fit(X, y)
+    expected = [
+        difference(model, X, "dose", X.dose + 1e-6, X.dose - 1e-6) / 2e-6,
+        difference(model, X, "age", X.age + 1e-4, X.age - 1e-4) / 2e-4,
+        *(difference(model, X, "town", town, "Ayr") for town in ("Bath", "Cork")),
+        difference(model, X, "smoker", True, False),
+    ]
+    result = marginal_effects(model, X, features="all")
+    assert_allclose(result["estimate"], np.concatenate(expected), rtol=1e-4, atol=1e-8)
+    assert (result["std_error"] > 0).all()
+
+
+@pytest.mark.parametrize(
+    "options", [{"scale_features": [0]}, {"cutpoints": [0, 2, 4], "learn_scale": True}]
+)
+def test_both_kinds_of_slope_agree_where_columns_are_free(options):
+    model = Model(**options).fit(numbers, y)
+    free, own = marginal_effects(model, numbers), marginal_effects(model, numbers, features="all")
+    assert_allclose(free["estimate"], own["estimate"], rtol=1e-5)
+    assert_allclose(free["std_error"], own["std_error"], rtol=1e-5)
+
+
+def test_every_kind_of_table_gives_the_same_effects_and_means():
+    def results(model, rows):
+        model.fit(rows, y)
+        effects, means = (
+            marginal_effects(model, rows, features="all"),
+            marginal_means(model, rows, 2),
+        )
+        return np.concatenate([effects["estimate"], effects["std_error"], means["upper"]])
+
+    expected, columns = results(Model(), X), X.to_dict("list")
+    shuffled = X.astype({"town": "category"}).set_axis(np.arange(400)[::-1] // 2)
+    for rows in (pl.DataFrame(columns), pa.table(columns), shuffled, X.to_numpy()):
+        assert_allclose(results(Model(), rows), expected, rtol=1e-5)
+    as_codes = X.assign(town=codes + 1)
+    by_position = make_column_transformer((OneHotEncoder(), [2]), remainder="passthrough")
+    for model, rows in [
+        (Model(categorical_features=["town"]), as_codes),
+        (make_pipeline(Formula("dose + age + C(town) + smoker"), Model()), as_codes),
+        (make_pipeline(by_position, Model()), as_codes.to_numpy(float)),
+    ]:
+        assert_allclose(results(model, rows), expected, rtol=1e-5)
+
+
+def test_effects_in_a_subgroup_know_the_levels_that_it_lacks():
+    model, rows = Model().fit(X, y), X[X.town == "Cork"]
+    result = marginal_effects(model, rows, features=["town"])
+    assert_allclose(result["estimate"][:4], difference(model, rows, "town", "Bath", "Ayr"))
+    one = marginal_effects(model, X[:1], features=["age", "smoker"])
+    slope = difference(model, X[:1], "age", X.age[0] + 1e-4, X.age[0] - 1e-4) / 2e-4
+    assert_allclose(
+        one["estimate"], [*slope, *difference(model, X[:1], "smoker", True, False)], 1e-5
+    )
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Oslo"])
+def test_a_time_has_a_slope_per_day(zone):
+    start, days = pd.Timestamp("2020-01-01", tz=zone), X[["age"]]
+    dated = pd.DataFrame({"age": start + pd.to_timedelta(X.age, unit="D")})
+    models = [(Model().fit(rows, y), rows) for rows in (days, dated)]
+    assert_allclose(*(marginal_effects(*each, features="age")["z"] for each in models), rtol=1e-4)
+    at = [{"age": [30]}, {"age": [start + pd.Timedelta(days=30)]}]
+    means = [marginal_means(*each, "age", at=own) for each, own in zip(models, at, strict=True)]
+    assert_allclose(means[0]["upper"], means[1]["upper"], rtol=1e-5)
+    assert means[1].index[0].startswith("2020-01-31")
+
+
+def test_a_slope_is_averaged_over_the_rows_that_have_the_number():
+    gaps = X[["dose", "age"]].assign(age=X.age.where(X.smoker))
+    model = make_pipeline(SimpleImputer(add_indicator=True), Model()).fit(gaps, y)
+    expected = marginal_effects(model, gaps.dropna(), features="age")["estimate"]
+    assert_allclose(marginal_effects(model, gaps, features="age")["estimate"], expected)
+
+
+def test_steps_and_unused_columns_have_no_slope():
+    binned = make_column_transformer((KBinsDiscretizer(3, strategy="uniform"), ["age"]))
+    for first in (binned, Formula("age + I(age > 40)"), Formula("town")):
+        result = marginal_effects(make_pipeline(first, Model()).fit(X, y), X, features="age")
+        assert np.isnan(result["estimate"]).all()
+        assert "steps" in result["note"][0]
+
+
+def test_an_empty_cell_has_no_mean():
+    seen = ~((X.town == "Bath") & X.smoker)
+    model = make_pipeline(Formula("town * smoker"), Model()).fit(X[seen], y[seen])
+    for scale in ("latent", "rank"):
+        means = marginal_means(model, X[seen], ["town", "smoker"], scale=scale)
+        assert np.isnan(means["estimate"]).tolist() == [
+            name == "Bath, True" for name in means.index
+        ]
+        assert np.isnan(contrast(means, by="town")["p"]).tolist() == [False, True, False]
+    effects = marginal_effects(model, X[seen], features="town")
+    assert np.isnan(effects["estimate"]).tolist() == [True] * 4 + [False] * 4
+    assert "not estimable" in effects["note"][0]
+
+
+def test_nothing_that_rests_on_a_diverging_estimate_has_an_interval():
+    X, y, _ = table("merged")
+    X = X[["temp", "contact"]]
+    model = separated(X, y)
+    for features in (None, "all"):
+        effects = marginal_effects(model, X, features=features)
+        assert np.isnan(effects["p"]).tolist() == [True] * 3 + [False] * 3
+    means = marginal_means(model, X, "contact", at={"temp": "warm"})
+    assert np.isnan(means["estimate"]).all()
+    assert_allclose(contrast(means)["std_error"], model.standard_errors_[1])
+    lower, upper = probability_bands(model, X[X.temp == "cold"][:1])
+    assert (upper - lower == 1).tolist() == [[False, True, True]]
+
+
+def test_observed_weights_average_the_rows_as_they_are():
+    model, counts = Model().fit(X, y), np.arange(400) % 3
+    options = {"scale": "probability", "weights": "observed", "sample_weight": counts}
+    means = marginal_means(model, X, "town", at={"town": "Cork", "age": 50}, **options)
+    expected = np.average(model.predict_proba(X.assign(town="Cork", age=50)), 0, counts)
+    assert_allclose(means["estimate"], expected)
+
+
+def test_contrasts_by_hand_and_within_labels():
+    model = Model().fit(X, y)
+    means = pickle.loads(pickle.dumps(marginal_means(model, X, "town")))
+    own = contrast(means, {"Bath": [-1, 1, 0], "Cork": [-1, 0, 1]}, adjust="none")
+    assert_allclose(own["p"], model.summary()["p"][5:7])
+    means = marginal_means(model, X, ["smoker", "town"], scale="probability")
+    rows = contrast(means, "reference", by="smoker").to_frame().loc["Cork - Ayr"]
+    by_town = means["estimate"].reshape(2, 3, 4)
+    assert_allclose(rows.estimate, (by_town[:, 2] - by_town[:, 0]).ravel())
+    assert rows[["by", "label"]].iloc[5].tolist() == ["smoker = True", 1]
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda m: marginal_effects(m, X, features=["height"]), "must name columns of X"),
+        (lambda m: marginal_means(m, X, "town", at={"town": "Oslo"}), "Oslo.*which takes"),
+        (lambda m: marginal_means(m, X, "town", at={"age": "old"}), "old.*which takes numbers"),
+        (lambda m: marginal_means(m, X, "town", scale="odds"), "scale must be one of"),
+        (lambda m: contrast(marginal_means(m, X, "age")), "at="),
+        (lambda m: contrast(marginal_means(m, X, "town"), by="town"), "but not all"),
+        (lambda m: contrast(marginal_means(m, X, "town"), {"a": [1, -1]}), "3 finite"),
+        (lambda m: contrast(marginal_means(m, X, "town"), "reference", adjust="tukey"), "pairwise"),
+    ],
+)
+def test_a_bad_request_names_its_remedy(call, words):
+    with pytest.raises(ValueError, match=words):
+        call(Model().fit(X, y))
