@@ -189,7 +189,7 @@ def _refuse_lookalikes(labels: Iterable[Any], named: list[Any]) -> None:
     groups = [group for group in lookalikes(labels) if not set(group) <= set(named)]
     if groups:
         raise ValueError(
-            f"Some labels differ only by case or surrounding spaces: "
+            f"Some labels differ only by case or spaces: "
             f"{listing(groups)}. Clean them, or name each in order if they are "
             "different levels."
         )
@@ -199,7 +199,7 @@ def warn_of_lookalikes(classes: Array) -> None:
     """Warn of unordered labels that may be one class typed in two ways."""
     if groups := lookalikes(classes.tolist()):
         warn(
-            f"Some labels differ only by case or surrounding spaces: "
+            f"Some labels differ only by case or spaces: "
             f"{listing(groups)}. They were kept as separate classes. If they are "
             "one, clean y first, for instance with y.str.strip().str.lower().",
             LabelWarning,

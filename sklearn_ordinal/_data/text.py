@@ -4,6 +4,7 @@ Nothing is parsed here. The patterns only decide whether to stop and ask.
 """
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -68,11 +69,12 @@ def _is_numeral(text: Any) -> bool:
 
 
 def lookalikes(values: Iterable[Any]) -> list[list[str]]:
-    """Group the strings that differ only by case or surrounding spaces."""
+    """Group the strings that differ only by case, spaces or the encoding of a letter."""
     groups = defaultdict(list)
     for value in values:
         if isinstance(value, str):
-            groups[value.strip().casefold()].append(value)
+            words = unicodedata.normalize("NFKC", value).casefold().split()
+            groups[" ".join(words)].append(value)
     return [sorted(group) for group in groups.values() if len(group) > 1]
 
 
@@ -80,7 +82,7 @@ def warn_of_lookalike_values(name: Any, groups: list[list[str]]) -> None:
     """Warn of a column's values that may be one category typed in two ways."""
     if groups:
         warn(
-            f"Some values of the column {name!r} differ only by case or surrounding spaces: "
+            f"Some values of the column {name!r} differ only by case or spaces: "
             f"{listing(groups)}. They were kept as separate categories. If they are one, clean "
             "the column first, for instance with .str.strip().str.lower().",
             LabelWarning,

@@ -227,6 +227,12 @@ def test_lookalike_values_warn_as_labels_do(make):
         make().fit(RAW.assign(town=RAW.town.mask(DAYS % 4 == 0, "oslo ")), y)
 
 
+@pytest.mark.parametrize("typed", ["S\xe3o\xa0Paulo", "S\xe3o  Paulo", "Sa\u0303o Paulo"])
+def test_values_that_print_alike_are_lookalikes(typed):
+    with pytest.warns(LabelWarning, match="'town' differ only by case or spaces"):
+        fit_encoding(pd.DataFrame({"town": ["S\xe3o Paulo", typed] * 9}))
+
+
 def test_an_id_is_named_and_left_out(make_linear):
     with pytest.warns(FeatureWarning, match="'key' has 400 values in 400 rows"):
         model = make_linear().fit(RAW.assign(key=[f"row-{i}" for i in range(400)]), y)

@@ -187,7 +187,7 @@ def test_lookalikes(make_ordinal, make_abstaining):
     with pytest.warns(LabelWarning, match=r"\['A ', 'a'\].*separate classes"):
         assert len(make_abstaining().fit(X, labels).classes_) == 4
     for order in (None, ["a", "b", "c"]):
-        with pytest.raises(ValueError, match=r"case or surrounding spaces: \[\['A ', 'a'\]\]"):
+        with pytest.raises(ValueError, match=r"case or spaces: \[\['A ', 'a'\]\]"):
             make_ordinal(order=order).fit(X, labels)
     assert make_ordinal(order=levels).fit(X, labels).order_.tolist() == levels
 
