@@ -33,23 +33,31 @@ def row_blocks(n_rows: int, width: float, at_least: int = 1) -> list[slice]:
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _pools(user_api: str) -> Any:
+    return ThreadpoolController().select(user_api=user_api)
+
+
+def thread_budget() -> int:
+    """Return BLAS's limit on threads, which threadpoolctl and joblib both set.
+
+    They set OpenMP's too, which serves where BLAS is hidden, as Apple's Accelerate is.
+    """
+    libraries = _pools("blas").lib_controllers or _pools("openmp").lib_controllers
+    return min((library.num_threads for library in libraries), default=1)
 
 
 @contextmanager
 def block_threads() -> Iterator[None]:
     """Hand BLAS's threads to `sum_over` for the time of a fit.
 
-    BLAS's own limit is the budget, as threadpoolctl and joblib both set it. That limit
-    is global, so one fit at a time takes it; fits in other threads run serially.
+    Its limit is global, so one fit at a time takes it; fits in other threads run serially.
     """
     if not _owner.acquire(blocking=False):
         yield
         return
     try:
-        count = min((lib.num_threads for lib in _blas().lib_controllers), default=1)
-        with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
+        count = thread_budget()
+        with _pools("blas").limit(limits=1), ThreadPoolExecutor(count) as pool:
             _local.pool = pool if count > 1 else None
             yield
     finally:

@@ -1,0 +1,26 @@
+import threading
+
+import pytest
+from threadpoolctl import ThreadpoolController, threadpool_limits
+
+from sklearn_ordinal._utils import blocks
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+@pytest.mark.parametrize("user_api", ["blas", "openmp"])
+def test_blocks_get_the_threads_that_the_limit_allows(monkeypatch, user_api, limit):
+    """On macOS threadpoolctl sees no BLAS, and only OpenMP has a limit."""
+    seen = ThreadpoolController().select(user_api=user_api)
+    if not seen.lib_controllers:
+        pytest.skip(f"threadpoolctl sees no {user_api} library")
+    monkeypatch.setattr(blocks, "_pools", lambda api: seen.select(user_api=api))
+    together, threads = threading.Barrier(limit, timeout=60), set()
+
+    def visit(item):
+        together.wait()
+        threads.add(threading.get_ident())
+        return item
+
+    with threadpool_limits(limit), blocks.block_threads():
+        assert blocks.sum_over(visit, range(8)) == 28
+    assert len(threads) == limit
