@@ -11,6 +11,7 @@ from ._estimators.neural_ordinal import OrdinalLogitClassifier
 from ._estimators.tuned_reject import TunedRejectClassifier
 from ._io.public import publish as _publish
 from ._io.public import restore
+from ._kernel import linear_kernel
 from ._selective.ordered import predict_cumulative_proba, predict_interval, predict_latent
 from ._selective.reject import (
     Decisions,
@@ -36,6 +37,7 @@ __all__ = [
     "TunedRejectClassifier",
     "exceptions",
     "inference",
+    "linear_kernel",
     "metrics",
     "plots",
     "predict_confidence",

@@ -1,12 +1,14 @@
 """Training rows, seen only through sums over their blocks."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from .. import _kernel
 from .._utils.blocks import Sums, divide, row_blocks, sum_over
 from .._utils.types import Array, Matrix
 
@@ -21,6 +23,22 @@ class Block(NamedTuple):
     def weigh(self, values: Array) -> Array:
         """Multiply by the weights, along the last axis."""
         return values if self.weights is None else values * self.weights
+
+
+@dataclass(frozen=True)
+class Fused(Generic[Sums]):
+    """A function of a block that has a compiled shortcut.
+
+    ``compiled`` takes a block as it is stored, and the centre. It converts the rows as it
+    reads them, which saves a copy. ``gram`` says whether it forms X'X.
+    """
+
+    plain: Callable[[Block], Sums]
+    compiled: Callable[[Block, Array], Sums]
+    gram: bool = False
+
+    def __call__(self, block: Block) -> Sums:
+        return self.plain(block)
 
 
 class Rows:
@@ -54,7 +72,7 @@ class ArrayRows(Rows):
     ) -> None:
         self.shape = X.shape
         self.total = float(len(y) if weights is None else weights.sum())
-        self.centre = find_centre(X) if centre is None else centre
+        self.centre = find_centre(X) if centre is None else np.array(centre, dtype=float)
         self._all = Block(X, y, weights)
         self._n_levels = int(y.max()) + 1
         width = X.nnz / len(y) if sparse.issparse(X) else X.shape[1]
@@ -70,10 +88,12 @@ class ArrayRows(Rows):
         return Block(X[rows], y[rows], None if weights is None else weights[rows])
 
     def _apply(self, function: Callable[[Block], Sums], block: Block) -> Sums:
-        X = block.X
+        X, y = block.X, np.ascontiguousarray(block.y, dtype=np.intp)
+        if isinstance(function, Fused) and _kernel.reads(X, gram=function.gram):
+            return function.compiled(Block(X, y, block.weights), self.centre)
         if self._convert:
             X = X - self.centre if self.centre.any() else X.astype(np.float64)
-        return function(Block(X, block.y.astype(np.intp, copy=False), block.weights))
+        return function(Block(X, y, block.weights))
 
     def whole(self) -> Block:
         """Return all rows as one block, for a loss that is no sum over rows."""
@@ -172,6 +192,8 @@ def column_sums(X: Matrix, weights: Array) -> Array:
 
 def gram(X: Matrix, weights: Array | None) -> Array:
     """Return X' diag(weights) X."""
+    if _kernel.reads(X, gram=True):
+        return _kernel.passes.gram(X, np.zeros(X.shape[1]), weights)
     if weights is None:
         return dense(X.T @ X)
     if sparse.issparse(X) or not weights.min() >= 0:

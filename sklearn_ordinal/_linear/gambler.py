@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.rows import Block, Rows, column_sums, dense
+from .. import _kernel
+from .._data.rows import Block, Fused, Rows, column_sums, dense
 from .._loss.gambler import Gambler, GamblerTerms
 from .._optimize.hessian import Hessian
 from .._utils.blocks import row_blocks
@@ -60,7 +61,9 @@ class GamblerLoss:
         return np.column_stack([at_mean, coef * self.columns.sd]).ravel()
 
     def _sums(self, x: Array, *standard: Array) -> GamblerSums:
-        return self.rows.mean(partial(_block_sums, self.gambler, *self.linear(x), standard))
+        arguments = self.gambler, *self.linear(x), standard
+        plain, compiled = partial(_block_sums, *arguments), partial(_compiled_sums, *arguments)
+        return self.rows.mean(Fused(plain, compiled, gram=bool(standard)))
 
     def _gradient(self, sums: GamblerSums) -> Array:
         by_coef = (sums.by_coef - np.outer(sums.by_intercept, self.columns.mean)) * self._units
@@ -79,6 +82,30 @@ class GamblerLoss:
         if np.abs(intercept).max() > by:
             return True
         return bool(self.rows.mean(partial(count_moved, coef.T, by)))
+
+
+def _compiled_sums(
+    gambler: Gambler,
+    coef: Array,
+    intercept: Array,
+    standard: tuple[Array, ...],
+    block: Block,
+    centre: Array,
+) -> GamblerSums:
+    """Compute `_block_sums`. The kernel puts the intercept last, and only centres."""
+    (X, y, weights), mean = block, standard[0] if standard else np.zeros(len(centre))
+    table = np.column_stack([coef, intercept + coef @ mean])
+    loss, gradient, blocks = _kernel.passes.gambler_sums(
+        X, centre + mean, y, weights, table, *gambler, bool(standard)
+    )
+    by_intercept = gradient[:, -1]
+    sums = GamblerSums(loss, by_intercept, gradient[:, :-1] + np.outer(by_intercept, mean))
+    if not standard:
+        return sums
+    units, below = np.append(1, standard[1]), np.tril_indices(len(coef), -1)
+    blocks = np.roll(blocks, 1, axis=(2, 3)) * np.outer(units, units)
+    blocks[below[::-1]] = blocks[below]
+    return sums._replace(hessian=blocks.swapaxes(1, 2).reshape(table.size, table.size))
 
 
 def _block_sums(

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import Block, Rows, column_sums, dense, gram
+from .. import _kernel
+from .._data.rows import Block, Fused, Rows, column_sums, dense, gram
 from .._loss import cumulative
 from .._loss.cutpoints import Structure
 from .._loss.links import Link, Terms
@@ -50,7 +51,11 @@ class ProportionalLikelihood:
         if not (np.isfinite(cutpoints).all() and (cutpoints[1:] > cutpoints[:-1]).all()):
             return None
         coef = x[self.layout["coef"]]
-        return self.rows.mean(partial(block_sums, self.link, cutpoints, coef, hessian))
+        plain = partial(_block_sums, self.link, cutpoints, coef, hessian)
+        if self.link.name not in ("logit", "probit"):
+            return self.rows.mean(plain)
+        compiled = partial(_compiled_sums, self.link, cutpoints, coef, hessian)
+        return self.rows.mean(Fused(plain, compiled, gram=hessian))
 
     def _gradient(self, sums: ProportionalSums) -> Array:
         return np.concatenate([self.structure.gather(sums.by_cutpoint), sums.by_coef])
@@ -81,7 +86,9 @@ class ProportionalLikelihood:
         gaps = np.diff(self.structure.cutpoints(x[self.layout["cutpoints"]]))
         if np.abs(shifts).max() > by or (np.abs(np.diff(shifts)) > by * gaps).any():
             return True
-        return bool(self.rows.mean(partial(count_moved, step[self.layout["coef"]], by)))
+        arguments = step[self.layout["coef"]], by
+        count = Fused(partial(count_moved, *arguments), partial(_compiled_count, *arguments))
+        return bool(self.rows.mean(count))
 
 
 def count_moved(step: Array, by: float, block: Block) -> int:
@@ -89,7 +96,20 @@ def count_moved(step: Array, by: float, block: Block) -> int:
     return int(np.count_nonzero(np.abs(block.X @ step) > by))
 
 
-def block_sums(
+def _compiled_count(step: Array, by: float, block: Block, centre: Array) -> int:
+    return _kernel.passes.count_moved(block.X, centre, step, by)
+
+
+def _compiled_sums(
+    link: Link, cutpoints: Array, coef: Array, hessian: bool, block: Block, centre: Array
+) -> ProportionalSums:
+    X, y, weights = block
+    tail = _kernel.normal_tail() if link.name == "probit" else None
+    sums = _kernel.passes.cumulative_sums(X, centre, y, weights, cutpoints, coef, tail, hessian)
+    return ProportionalSums(*sums)
+
+
+def _block_sums(
     link: Link, cutpoints: Array, coef: Array, hessian: bool, block: Block
 ) -> ProportionalSums:
     """Sum the loss and its derivatives over one block."""

@@ -1,0 +1,83 @@
+"""Compiled passes over dense rows, where the installation could build them.
+
+They are a shortcut only: numpy code computes the same sums, and tests hold the two equal.
+"""
+
+import os
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._utils.checks import check_option
+from .._utils.types import Array, Matrix
+
+# On wider rows BLAS's own blocking wins for X'X, which is then nearly all of the work.
+MAX_GRAM_WIDTH = 128
+
+
+def _load() -> Any:
+    wanted = os.environ.get("SKLEARN_ORDINAL_KERNEL") or "auto"
+    check_option("SKLEARN_ORDINAL_KERNEL", wanted, ("auto", "compiled", "numpy"))
+    try:
+        return None if wanted == "numpy" else import_module(".passes", __name__)
+    except ImportError as error:
+        if wanted == "auto":
+            return None
+        raise ImportError(
+            "SKLEARN_ORDINAL_KERNEL is 'compiled', but the kernel was not built. Unset it, or "
+            "install sklearn_ordinal again with a C compiler; pip install -v shows the build."
+        ) from error
+
+
+passes = _load()
+
+
+def linear_kernel() -> str:
+    """Tell which code sums over dense rows when a linear model is fitted.
+
+    The compiled kernel is built on installation if there is a C compiler. Without it,
+    fits give the same results more slowly. The environment variable
+    ``SKLEARN_ORDINAL_KERNEL``, which is read on import, insists on either.
+
+    Returns
+    -------
+    {"compiled", "numpy"}
+
+    Examples
+    --------
+    >>> from sklearn_ordinal import linear_kernel
+    >>> linear_kernel() in ("compiled", "numpy")
+    True
+    """
+    return "numpy" if passes is None else "compiled"
+
+
+def reads(X: Matrix, *, gram: bool = False) -> bool:
+    """Tell whether `passes` is there and suits this block, for a Gram matrix or without."""
+    return (
+        passes is not None
+        and isinstance(X, np.ndarray)
+        and X.dtype in (np.float64, np.float32)
+        and X.flags.aligned
+        and 0 < X.shape[1] <= (MAX_GRAM_WIDTH if gram else np.inf)
+    )
+
+
+@cache
+def normal_tail() -> Array:
+    """Return the polynomial in (z - c) / (z + c) for (z + c) Phi(-z) exp(z^2 / 2), z >= 0.
+
+    That function is smooth up to infinity, so interpolation reaches float64's precision.
+    """
+    n_terms, centre = passes.TAIL
+
+    def function(t: Array) -> Array:
+        z = centre * (1 + t) / (1 - t)
+        return (z + centre) * special.erfcx(z / np.sqrt(2)) / 2
+
+    chebyshev = np.polynomial.chebyshev
+    nodes = chebyshev.chebpts1(20 * n_terms)  # many, to average their rounding errors
+    return chebyshev.cheb2poly(chebyshev.chebfit(nodes, function(nodes), n_terms - 1))
