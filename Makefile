@@ -2,10 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 PINS ?= requirements/development.txt
+KERNEL := setup.py pyproject.toml $(wildcard sklearn_ordinal/_kernel/*.pyx sklearn_ordinal/_kernel/*.h)
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses=4 --dist=loadgroup
 
-.PHONY: demo test test-slow lint docs benchmark test-oldest test-newest check-installs
+.PHONY: demo test test-slow test-numpy lint docs benchmark test-oldest test-newest check-installs
 
 demo: $(VENV)/.examples
 	MPLBACKEND=Agg $(BIN)/python examples/plot_demo.py
@@ -15,6 +16,11 @@ test: $(VENV)/.test
 
 test-slow: $(VENV)/.test
 	$(PYTEST) -m slow
+
+# What sums over rows, as it runs where there was no compiler.
+test-numpy: $(VENV)/.test
+	SKLEARN_ORDINAL_KERNEL=numpy $(PYTEST) -m "not slow" tests/linear tests/inference \
+		tests/estimators/test_dask.py tests/test_promises.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -36,8 +42,11 @@ test-oldest test-newest: test-%:
 check-installs: $(VENV)/.dev
 	bash .ci/check-installs $(BIN)/python
 
-# A stamp for each extra of setup.cfg.
-$(VENV)/.%: setup.cfg $(PINS)
+# A stamp for each extra of setup.cfg. Installing also compiles the kernel. A build that
+# fails stops no installation, so the last one is removed first.
+$(VENV)/.%: setup.cfg $(PINS) $(KERNEL)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	rm -f sklearn_ordinal/_kernel/passes$$($(BIN)/python -c \
+		"import sysconfig; print(sysconfig.get_config_var('EXT_SUFFIX'))")
 	$(BIN)/pip install -q -c $(PINS) -e ".[$*]"
 	touch $@
