@@ -6,10 +6,12 @@ The folder holds ``index.json`` and one ``NAME.csv.gz`` for each table, whose la
 """
 
 import json
+import os
 import time
 import warnings
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,15 +28,28 @@ from threadpoolctl import threadpool_limits
 
 from sklearn_ordinal.metrics import aurc, ranked_probability_score
 
-MAX_ROWS = 8000
+MAX_ROWS = 5000
+# Tables with fewer rows get ten splits instead of three.
+SMALL = 1000
+# Results that `evaluate` was asked to keep, one file for each model, table and split.
+CACHE = Path(os.environ.get("BENCHMARK_CACHE", "build/benchmarks"))
+DATES = {"hotel": ["arrival_date"]}
 TREES = HistGradientBoostingClassifier(early_stopping=True)
 
 
 class Split(NamedTuple):
-    X: np.ndarray
+    X: Any
     y: np.ndarray
-    X_test: np.ndarray
+    X_test: Any
     y_test: np.ndarray
+
+
+def catboost(_n_classes=None, **options):
+    from catboost import CatBoostClassifier
+
+    return CatBoostClassifier(
+        verbose=0, thread_count=1, allow_writing_files=False, random_state=0, **options
+    )
 
 
 def index(folder, kind=None):
@@ -42,6 +57,18 @@ def index(folder, kind=None):
     return {entry["name"]: entry for entry in entries if kind in (None, entry["kind"])}
 
 
+def untuned(folder, kind):
+    """Return the tables that no tuning may look at: every third, in order of size."""
+    entries = index(folder, kind)
+    return sorted(entries, key=lambda name: entries[name]["rows"])[::3]
+
+
+def seeds(folder, name):
+    """Return the seeds of the reported splits. Tuning uses seeds from 100 up."""
+    return range(10 if index(folder)[name]["rows"] < SMALL else 3)
+
+
+@cache
 def read(folder, name):
     return pd.read_csv(Path(folder) / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
 
@@ -50,7 +77,7 @@ def encode(folder, name, train, test):
     """One-hot encode categories; impute and standardise numbers."""
     encoder = make_column_transformer(
         (
-            OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+            OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=50),
             index(folder)[name]["categorical"],
         ),
         remainder=make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
@@ -59,18 +86,23 @@ def encode(folder, name, train, test):
     return Split(X, train.target.to_numpy(), encoder.transform(test), test.target.to_numpy())
 
 
-def split(folder, name, seed, max_rows=MAX_ROWS):
+def as_frames(folder, name, train, test):
+    """Leave the values as they are, and give categories and dates their dtypes."""
+    dtypes = dict.fromkeys(index(folder)[name]["categorical"], "category")
+    dtypes |= dict.fromkeys(DATES.get(name, []), "datetime64[s]")
+    X, X_test = (part.drop(columns="target").astype(dtypes) for part in (train, test))
+    return Split(X, train.target.to_numpy(), X_test, test.target.to_numpy())
+
+
+def split(folder, name, seed, present=encode):
     """Sample a large table down, and split it 70/30, stratified."""
     frame = read(folder, name)
-    if len(frame) > max_rows:
+    if len(frame) > MAX_ROWS:
         frame, _ = train_test_split(
-            frame, train_size=max_rows, stratify=frame.target, random_state=seed
+            frame, train_size=MAX_ROWS, stratify=frame.target, random_state=seed
         )
-    return encode(
-        folder,
-        name,
-        *train_test_split(frame, test_size=0.3, stratify=frame.target, random_state=seed),
-    )
+    parts = train_test_split(frame, test_size=0.3, stratify=frame.target, random_state=seed)
+    return present(folder, name, *parts)
 
 
 def ordinal_measures(model, X, y):
@@ -84,7 +116,7 @@ def ordinal_measures(model, X, y):
 
 def nominal_measures(model, X, y):
     """Measure log loss and AURC: by the default confidence, and by each other kind."""
-    proba, labels = model.predict_proba(X), model.predict(X)
+    proba, labels = model.predict_proba(X), model.predict(X).ravel()
     found = {"log loss": log_loss(y, proba), "error": (labels != y).mean()}
     if not hasattr(model, "predict_confidence"):
         return {**found, "AURC": aurc(y, labels, proba.max(axis=1))}
@@ -94,8 +126,8 @@ def nominal_measures(model, X, y):
     return found
 
 
-def _run(folder, name, seed, make, label_noise):
-    data = split(folder, name, seed)
+def _run(folder, name, seed, make, label_noise, present):
+    data = split(folder, name, seed, present)
     n_classes, rng = data.y.max() + 1, np.random.default_rng(seed)
     y = np.where(
         rng.random(len(data.y)) < label_noise,
@@ -107,9 +139,9 @@ def _run(folder, name, seed, make, label_noise):
         model.set_params(random_state=seed)
     with threadpool_limits(1), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        start = time.perf_counter()
+        start = time.process_time()
         model.fit(data.X, y)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
     measure = ordinal_measures if index(folder)[name]["kind"] == "ordinal" else nominal_measures
     found = measure(model, data.X_test, data.y_test)
     return {
@@ -122,10 +154,27 @@ def _run(folder, name, seed, make, label_noise):
     }
 
 
-def evaluate(folder, names, seeds, make, label_noise=0.0):
-    """Fit a model on each table and split, one core to a fit. ``make`` may take the class count."""
+def _cached(keep_as, folder, name, seed, *arguments):
+    if keep_as is None:
+        return _run(folder, name, seed, *arguments)
+    path = CACHE / keep_as / f"{name}-{seed}.json"
+    if not path.exists():
+        found = _run(folder, name, seed, *arguments)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(found))
+    return json.loads(path.read_text())
+
+
+def evaluate(folder, names, make, *, splits=None, label_noise=0.0, present=encode, keep_as=None):
+    """Fit a model on each table and split, one core to a fit.
+
+    ``make`` is an estimator, or a function of the number of classes. ``splits`` are the
+    protocol's seeds by default. With ``keep_as``, results are cached under that name.
+    """
     jobs = (
-        delayed(_run)(folder, name, seed, make, label_noise) for name in names for seed in seeds
+        delayed(_cached)(keep_as, folder, name, seed, make, label_noise, present)
+        for name in names
+        for seed in splits or seeds(folder, name)
     )
     return pd.DataFrame(Parallel(n_jobs=-1, batch_size=1)(jobs)).set_index(["table", "seed"])
 
