@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._models.network import Network
 from .._utils.checks import check_number, check_option
+
+DECOY_WEIGHT = 0.3
 
 
 def check_net_parameters(net: Any) -> None:
@@ -19,6 +22,7 @@ def check_net_parameters(net: Any) -> None:
         check_number(name, getattr(net, name), 0)
     for name in ("early_stopping", "scale_inputs", "warm_start"):
         check_option(name, getattr(net, name), (False, True))
+    check_number("decoy_weight", net.decoy_weight, 0, word="auto")
     check_number("lr", net.lr, 0, closed="neither")
     check_number("dropout", net.dropout, 0, 1, closed="left", word="auto")
     check_number("validation_fraction", net.validation_fraction, 0, 1, closed="neither")
@@ -53,6 +57,13 @@ def check_net_parameters(net: Any) -> None:
     ):
         if not valid:
             raise ValueError(f"{name} must be {allowed}; got {getattr(net, name)!r}.")
+
+
+def resolve_decoy_weight(net: Any, trained: Network | None) -> float:
+    """Return a gambling net's ``decoy_weight``. "auto" continues as training began."""
+    if not isinstance(net.decoy_weight, str):
+        return float(net.decoy_weight)
+    return DECOY_WEIGHT * (net.module is None if trained is None else trained.support is not None)
 
 
 def sized(net: Any, n_rows: int, online: bool) -> tuple[int, int, float]:

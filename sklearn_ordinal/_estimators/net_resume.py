@@ -33,13 +33,17 @@ def _changed(net: Any, name: str) -> bool:
     return bool(before != fingerprint(getattr(net, name)))
 
 
-def check_same_net(net: Any, now: dict[str, Any]) -> None:
+def check_same_net(net: Any, now: dict[str, Any], *, decoys: bool) -> None:
     """Raise unless the parameters, and this recipe and head, are the fitted net's."""
     network: Network = net._model.network
     before = network.recipe | network.head._asdict()
     shown = {"gambles": "payoff", "ties": "cutpoints", "offset": "cutpoints"}
+    # The units of fixed cutpoints were measured on the first rows, and stay.
+    now = {name: value for name, value in now.items() if name not in ("origin", "unit")}
     changed = {shown.get(name, name) for name in now if not np.array_equal(before[name], now[name])}
     changed |= {name for name in SHAPING if _changed(net, name)}
+    if decoys != (network.support is not None) and "payoff" not in changed:
+        changed.add("decoy_weight")
     if changed:
         raise ValueError(f"{sorted(changed)} changed since the net was built, {_REMEDY}")
 

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.encoding import Encoding
 from .._data.labels import distinct, positions, read_labels
+from .._data.survey import Pooling
 from .._data.target import Target, refuse_many_classes
 from .._io.storage import atomic
 from .._models.kelly import resolve_payoff
@@ -31,13 +32,15 @@ from .._utils.progress import progress
 from .._utils.types import Array, Matrix
 from .base import Classifier
 from .net_callbacks import PREFIX, copy_callbacks, get_callback_params, set_callback_params
-from .net_parameters import check_net_parameters, sized
+from .net_parameters import check_net_parameters, resolve_decoy_weight, sized
 from .net_resume import check_same_net, check_same_order, fingerprints
 
 if TYPE_CHECKING:
     from .._neural.training import Schedule
 
 _MODULE = "module__"
+# The most values that a column of categories keeps. A user's module gets an input for each.
+MAX_CATEGORIES, MAX_MODULE_CATEGORIES = 10_000, 100
 
 
 class NeuralClassifier(Classifier):
@@ -46,6 +49,7 @@ class NeuralClassifier(Classifier):
     history_: list[dict[str, Any]]
     batch_size: Any
     callbacks: Any
+    decoy_weight: Any
     device: Any
     dropout: Any
     early_stopping: bool
@@ -135,6 +139,7 @@ class NeuralClassifier(Classifier):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = self.module is not None
+        tags.input_tags.allow_nan = True
         return tags
 
     def _check_parameters(self) -> None:
@@ -151,18 +156,29 @@ class NeuralClassifier(Classifier):
         """Return the fitted model of a trained network."""
         raise NotImplementedError
 
-    def _read_features(self, X: Any, *, resume: bool) -> tuple[Encoding, Matrix]:
+    def _read_features(self, X: Any, *, resume: bool, online: bool) -> tuple[Encoding, Matrix]:
         if resume:
             return self._model.encoding, self._encode(X)
-        return self._fit_encoding(X, allow_nd=self.module is not None)
+        built_in = self.module is None
+        # A first batch may lack categories that its dtype declares.
+        pooling = Pooling(2, MAX_CATEGORIES if built_in else MAX_MODULE_CATEGORIES, online)
+        encoding, matrix = self._fit_encoding(X, allow_nd=not built_in, pooling=pooling)
+        if not matrix.shape[1]:
+            raise ValueError("X has no columns. A net needs at least one.")
+        if matrix.ndim > 2:
+            # An image or a sequence has no column whose gaps the net could mark.
+            encoding = replace(encoding, strict=True)
+            matrix = encoding.transform(matrix)
+        return encoding, matrix
 
     def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
         """Train the net. If this fails or is interrupted, the estimator is unchanged.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Numeric features, in any units; with a ``module``, of any shape.
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
+            Numbers in any units, text, categories and dates, with or without gaps. With a
+            ``module``, also an array of any shape.
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -176,7 +192,7 @@ class NeuralClassifier(Classifier):
         with atomic(self):
             self._check_parameters()
             resume = self.warm_start and hasattr(self, "_model")
-            encoding, X = self._read_features(X, resume=resume)
+            encoding, X = self._read_features(X, resume=resume, online=False)
             levels, ranks, weights, totals = self._read_target(X, y, sample_weight)
             target = self._weigh(levels, totals)
             if resume and not target.same_levels(self._model.target):
@@ -194,12 +210,12 @@ class NeuralClassifier(Classifier):
     ) -> Self:
         """Train for one pass over these rows, holding none out.
 
-        The first call sets the inputs' scaling, so it should get typical rows.
+        The first call sets the scaling and the categories, so it should get typical rows.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Numeric features.
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows, as for ``fit``.
         y : array-like of shape (n_samples,)
             The labels.
         classes : array-like, default=None
@@ -221,7 +237,7 @@ class NeuralClassifier(Classifier):
                     "Pass a dict, for instance from sklearn.utils.compute_class_weight."
                 )
             resume = hasattr(self, "_model")
-            encoding, X = self._read_features(X, resume=resume)
+            encoding, X = self._read_features(X, resume=resume, online=True)
             levels = self._model.target.levels if resume else None
             if resume:
                 check_same_order(self, read_labels(y)[1])
@@ -256,8 +272,9 @@ class NeuralClassifier(Classifier):
     def _train(
         self, encoding: Encoding, target: Target, data: Any, *, resume: bool, online: bool
     ) -> None:
-        from .._neural import training
+        from .._neural import creation, training
         from .._neural.devices import default_modes, find_device
+        from .._neural.holdout import merge_copies
         from .._neural.losses import Criterion
         from .._neural.warm_start import starting_point
 
@@ -269,26 +286,29 @@ class NeuralClassifier(Classifier):
         head, cutpoints = self._head(target.totals)
         gambles = isinstance(head, SoftmaxOutputs) or head.gambles
         payoff = resolve_payoff(self.payoff, len(target.totals)) if gambles else None
-        recipe = training.Recipe(
+        recipe = creation.Recipe(
             tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
             self.embedding_size,
             self.n_members,
             self.scale_inputs,
         )
-        if resume:
-            check_same_net(self, recipe._asdict() | head._asdict())
-        X, y, weights = data
+        before = self._model.network if resume else None
+        decoy_weight = resolve_decoy_weight(self, before) if gambles else 0.0
+        if before is not None:
+            check_same_net(self, recipe._asdict() | head._asdict(), decoys=decoy_weight > 0)
+            before = creation.extend(before, encoding, data)
+        if self.early_stopping and not online:
+            data = merge_copies(*data)
         history = self.history_ if resume else []
         if resume and not isinstance(self.random_state, Integral):
             seed = self._model.network.seed
         else:
             seed = int(check_seed(self.random_state).randint(2**31 - 1))
-        schedule = self._schedule(len(y), seed, online=online)
+        schedule = self._schedule(len(data[1]), seed, online=online)
 
         def create() -> Network:
-            new = training.create(
-                recipe, self.module, self.module_params, head, cutpoints, X, weights, seed
-            )
+            parts = recipe, self.module, self.module_params, head, cutpoints, encoding, data, seed
+            new = creation.create(*parts, decoys=decoy_weight > 0, online=online)
             return replace(new, fingerprints=fingerprints(self))
 
         def as_estimator(network: Network, epochs: list[dict[str, Any]]) -> Self:
@@ -303,14 +323,15 @@ class NeuralClassifier(Classifier):
             default_modes(device, gradients=True),
             progress(0 if online else self.verbose, "epoch", epochs) as report,
         ):
-            before = self._model.network if resume else None
             loss = payoff, payoff and float(self.likelihood_weight)
             network, untrained = starting_point(before, create, data, loss, schedule, device)
             done = len(history) if untrained else 0
             warmup = done + self.warmup_epochs
             if not online:
                 warmup = min(warmup, len(history) + epochs - 1)
-            criterion = Criterion(payoff, self.likelihood_weight, self.hard_mining, warmup)
+            criterion = Criterion(
+                payoff, self.likelihood_weight, self.hard_mining, warmup, decoy_weight
+            )
             network, self.history_ = training.train(
                 network, history, data, criterion, schedule, device, report, as_estimator
             )
@@ -357,7 +378,9 @@ class NeuralClassifier(Classifier):
         from .._neural.prediction import forward_pass
 
         run = forward_pass(model.network, self.device)
-        return evaluate(model, lambda block: model.from_outputs(run(block)), matrix, rule, names)
+        return evaluate(
+            model, lambda block: model.from_outputs(run(block), block), matrix, rule, names
+        )
 
     @property
     def module_(self) -> Any:

@@ -30,6 +30,9 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     hard_mining : float, default=0.0
         The strength with which rows of high reservation are weighted up in each batch;
         1 is the published rule.
+    decoy_weight : float or "auto", default="auto"
+        The weight of a loss that tells made-up rows from real ones, so that the net holds
+        its stake back on unfamiliar rows. 0 is off. "auto" is 0.3, or 0 with a ``module``.
     confidence : {"probability", "kelly", "reservation", "cost"}, default="probability"
         The top probability, ``max(b) + r / payoff``, or ``1 - r``.
         "cost" is one less the expected cost over the largest entry of ``costs``.
@@ -69,7 +72,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         to 1024.
     early_stopping : bool, default=True
         Each member holds out other rows; their error picks the epoch and a calibrating
-        temperature. Tables of up to 64 rows are trained whole.
+        temperature. Copies of a row are held out together.
     validation_fraction : float in (0, 1), default=0.1
         The share of rows that each member holds out.
     n_iter_no_change : int, default=20
@@ -124,6 +127,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         likelihood_weight: float = 1.0,
         warmup_epochs: int = 1,
         hard_mining: float = 0.0,
+        decoy_weight: Any = "auto",
         confidence: str = "probability",
         costs: Any = None,
         hidden_layer_sizes: Any = (256, 32),
@@ -154,6 +158,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         self.likelihood_weight = likelihood_weight
         self.warmup_epochs = warmup_epochs
         self.hard_mining = hard_mining
+        self.decoy_weight = decoy_weight
         self.confidence = confidence
         self.costs = costs
         self.hidden_layer_sizes = hidden_layer_sizes

@@ -60,7 +60,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         The rank error that ``confidence="probability"`` counts as right.
     payoff : float, "auto" or None, default=None
         Turns on the gambler's loss, with bets ``b = (1 - r) * P(y | x)``, which lets the
-        net disregard wrong labels. The next three parameters act only with it. See
+        net disregard wrong labels. The next four parameters act only with it. See
         :class:`AbstainingClassifier`.
     likelihood_weight : float, default=1.0
         The weight of the plain likelihood in the gambler's loss; 0 is the paper's.
@@ -69,6 +69,9 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
     hard_mining : float, default=0.0
         The strength with which rows of high reservation are weighted up in each batch;
         1 is the published rule.
+    decoy_weight : float or "auto", default="auto"
+        The weight of a loss that tells made-up rows from real ones, so that the net holds
+        its stake back on unfamiliar rows. 0 is off. "auto" is 0.3, or 0 with a ``module``.
     hidden_layer_sizes : tuple of int, default=(256, 32)
         The widths of the ReLU layers.
     embedding_size : int or "auto", default="auto"
@@ -101,7 +104,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         to 1024.
     early_stopping : bool, default=True
         Each member holds out other rows; their error picks the epoch and a calibrating
-        temperature. Tables of up to 64 rows are trained whole.
+        temperature. Copies of a row are held out together.
     validation_fraction : float in (0, 1), default=0.1
         The share of rows that each member holds out.
     n_iter_no_change : int, default=20
@@ -171,6 +174,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         likelihood_weight: float = 1.0,
         warmup_epochs: int = 1,
         hard_mining: float = 0.0,
+        decoy_weight: Any = "auto",
         hidden_layer_sizes: Any = (256, 32),
         embedding_size: Any = "auto",
         dropout: Any = "auto",
@@ -208,6 +212,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         self.likelihood_weight = likelihood_weight
         self.warmup_epochs = warmup_epochs
         self.hard_mining = hard_mining
+        self.decoy_weight = decoy_weight
         self.hidden_layer_sizes = hidden_layer_sizes
         self.embedding_size = embedding_size
         self.dropout = dropout
@@ -241,6 +246,12 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
     def _head(self, totals: Array) -> tuple[CumulativeOutputs, Array]:
         structure = Structure(self.cutpoints, len(totals))
         start = LINKS[self.link].quantile(prior_shares(totals))
+        origin, unit = 0.0, 1.0
+        if structure.fixed:
+            origin = float(structure.offset.mean())
+            unit = float(np.ptp(structure.offset) / np.ptp(start)) if len(start) > 1 else 1.0
+            # With a scale of 1, the noise sets the units of cutpoints that lie close together.
+            unit = unit if self.learn_scale else max(unit, 1.0)
         if not isinstance(self.cutpoint_init, str):
             steps = np.linspace(0, self.cutpoint_init, len(start))
             start = steps - steps.mean()
@@ -250,8 +261,10 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
             structure.offset,
             bool(self.learn_scale),
             self.payoff is not None,
+            origin,
+            unit,
         )
-        return head, structure.cutpoints(structure.nearest(start))
+        return head, structure.cutpoints(structure.nearest(unit * start))
 
     def _record(
         self, network: Network, encoding: Encoding, target: Target, payoff: Any
@@ -269,7 +282,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
 
         Returns

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax
 
 from .._utils.checks import check_number
 from .._utils.messages import warn
@@ -39,19 +39,24 @@ class Bets:
     log_shares : log q, the bets renormalised over the classes.
     log_odds : log(r / (1 - r)).
     payoff, likelihood_weight : those of the loss that the bets were trained on.
+    unfamiliar : log(u / (1 - u)), if the model knows the chance u that a row is unlike its
+        training rows. That share of the stake is held back too, so the reservation is
+        r + (1 - r) u, and that share of the probability is spread evenly over the classes.
     """
 
     log_shares: Array
     log_odds: Array
     payoff: float
     likelihood_weight: float = 0.0
+    unfamiliar: Array | None = None
 
     @property
     def _log_staked(self) -> Array:
-        return -np.logaddexp(0, self.log_odds)
+        staked = -np.logaddexp(0, self.log_odds)
+        return staked if self.unfamiliar is None else staked - np.logaddexp(0, self.unfamiliar)
 
     def reservation(self) -> Array:
-        return np.exp(-np.logaddexp(0, -self.log_odds))
+        return -np.expm1(self._log_staked)
 
     def bets(self) -> Array:
         return np.exp(self.log_shares + self._log_staked[:, None])
@@ -63,6 +68,9 @@ class Bets:
         return self.bets().max(axis=1) + self.reservation() / self.payoff
 
     def log_proba(self) -> Array:
+        return _toward_ignorance(self._kelly_log_proba(), self.unfamiliar)
+
+    def _kelly_log_proba(self) -> Array:
         """Return the class probabilities under which these bets are optimal.
 
         Setting the gradient of the expected loss to zero gives, with w the
@@ -79,11 +87,12 @@ class Bets:
             return _normalise(implied(np.log(self.likelihood_weight)))
         # Without the likelihood, a class with a bet has p = b + r / o, and those with
         # next to none share the rest: find the vanishing w at which the sum is 1.
+        log_staked = -np.logaddexp(0, self.log_odds)[:, None]
         low = np.full(log_cover.shape, -800.0)
         high = np.zeros_like(low)
         for _ in range(45):
             middle = (low + high) / 2
-            total = np.exp(implied(middle) + self._log_staked[:, None]).sum(axis=1)
+            total = np.exp(implied(middle) + log_staked).sum(axis=1)
             over = total[:, None] > 1
             low, high = np.where(over, middle, low), np.where(over, high, middle)
         return _normalise(implied(high))
@@ -91,23 +100,54 @@ class Bets:
 
 @dataclass(frozen=True)
 class OrdinalBets(Cumulative):
-    """A cumulative distribution p, on which the bets are ``(1 - r) p``."""
+    """A cumulative distribution p, on which the bets are ``(1 - r) p``.
+
+    ``unfamiliar`` acts as in `Bets`.
+    """
 
     log_odds: Array
     payoff: float
+    unfamiliar: Array | None = None
+
+    def log_proba(self) -> Array:
+        return _toward_ignorance(super().log_proba(), self.unfamiliar)
+
+    def cdf(self) -> Array:
+        cdf = super().cdf()
+        if self.unfamiliar is None:
+            return cdf
+        even = np.arange(1, len(self.ranks)) / len(self.ranks)
+        return cdf + expit(self.unfamiliar)[:, None] * (even - cdf)
+
+    def quantile(self, q: float) -> Array:
+        if self.unfamiliar is None:
+            return super().quantile(q)
+        below = (self.cdf() < q).sum(axis=1)
+        return np.asarray(self.ranks, like=below)[below]
 
     def as_bets(self) -> Bets:
-        return Bets(self.log_proba(), self.log_odds, self.payoff)
+        return Bets(self.log_proba(), self.log_odds, self.payoff, unfamiliar=self.unfamiliar)
+
+
+def _toward_ignorance(log_proba: Array, unfamiliar: Array | None) -> Array:
+    """Return the logarithm of ``(1 - u) p + u / n_classes``, given the log-odds of u."""
+    if unfamiliar is None:
+        return log_proba
+    log_odds = unfamiliar[:, None]
+    mixed = np.logaddexp(log_proba, log_odds - np.log(log_proba.shape[1]))
+    return mixed - np.logaddexp(0, log_odds)
 
 
 def _normalise(log_weights: Array) -> Array:
     return log_softmax(log_weights, axis=1)
 
 
-def softmax_bets(scores: Array, payoff: float, likelihood_weight: float) -> Bets:
+def softmax_bets(
+    scores: Array, payoff: float, likelihood_weight: float, unfamiliar: Array | None = None
+) -> Bets:
     """Read m + 1 softmax scores, the reservation's last."""
     log_shares = _normalise(scores[:, :-1])
     log_total = scores[:, :-1].max(axis=1) - log_shares.max(axis=1)
     limit = np.finfo(float).max
     log_odds = np.clip(scores[:, -1] - log_total, -limit, limit)
-    return Bets(log_shares, log_odds, payoff, likelihood_weight)
+    return Bets(log_shares, log_odds, payoff, likelihood_weight, unfamiliar)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._loss.cumulative import MAX_LOG_SCALE
 from .._loss.links import LINKS
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
@@ -12,9 +13,6 @@ from .base import Distribution, FittedModel
 from .cumulative import Cumulative, model_cutpoints, pool
 from .kelly import Bets, OrdinalBets, softmax_bets
 from .network import CumulativeOutputs, Network
-
-# The noise's scale stays within exp(-8) to exp(8), so the loss is bounded below.
-MAX_LOG_SCALE = 8.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,22 +23,33 @@ class NetModel(FittedModel):
 
     @property
     def row_size(self) -> int:
-        widest = max(math.prod(self.encoding.row_shape), *self.network.body.sizes)
+        layout = self.network.layout
+        width = math.prod(self.encoding.row_shape) if layout is None else len(layout.dense)
+        widest = max(width if layout is None else 3 * width, *self.network.body.sizes)
         return self.network.n_members * max(widest, len(self.target.totals))
 
     def distribution(self, block: Matrix) -> Distribution:
-        return self.from_outputs(self.network.outputs(block))
+        return self.from_outputs(self.network.outputs(block), block)
 
-    def from_outputs(self, outputs: Array) -> Distribution:
-        """Read raw outputs of shape (members, rows, outputs), from numpy or torch."""
+    def from_outputs(self, outputs: Array, block: Matrix | None = None) -> Distribution:
+        """Read raw outputs of shape (members, rows, outputs), from numpy or torch.
+
+        Without their block of rows, they are the head's alone, and no row is unfamiliar.
+        """
         if not np.isfinite(outputs).all():
             raise ValueError(
                 "The net's output is NaN or infinite for some rows. Fit with "
                 "scale_inputs=True, or look for an overflow in your module."
             )
-        return self._pool(outputs, float(self.network.weights["temperature"]))
+        unfamiliar = None
+        if block is not None and self.network.support is not None:
+            outputs, unfamiliar = (
+                outputs[..., :-1],
+                self.network.unfamiliar(outputs[..., -1], block),
+            )
+        return self._pool(outputs, float(self.network.weights["temperature"]), unfamiliar)
 
-    def _pool(self, outputs: Array, temperature: float) -> Distribution:
+    def _pool(self, outputs: Array, temperature: float, unfamiliar: Array | None) -> Distribution:
         raise NotImplementedError
 
 
@@ -52,9 +61,9 @@ class GamblerNetModel(NetModel):
     payoff: float
     likelihood_weight: float
 
-    def _pool(self, outputs: Array, temperature: float) -> Bets:
+    def _pool(self, outputs: Array, temperature: float, unfamiliar: Array | None) -> Bets:
         scores = outputs.mean(axis=0) / temperature
-        return softmax_bets(scores, self.payoff, self.likelihood_weight)
+        return softmax_bets(scores, self.payoff, self.likelihood_weight, unfamiliar)
 
 
 @stored_as("ordinal_net")
@@ -74,16 +83,20 @@ class OrdinalNetModel(NetModel):
     def link(self) -> str:
         return self._head.link
 
-    def _pool(self, outputs: Array, temperature: float) -> Cumulative:
-        link = LINKS[self.link]
-        if self._head.learn_scale:
+    def _pool(self, outputs: Array, temperature: float, unfamiliar: Array | None) -> Cumulative:
+        link, head = LINKS[self.link], self._head
+        if head.learn_scale:
             log_scales = outputs[..., 1] + math.log(temperature)
             scales = np.exp(np.clip(log_scales, -MAX_LOG_SCALE, MAX_LOG_SCALE))
             latent, scale = pool(link, outputs[..., 0], scales)
+            scale = head.unit * scale
         else:
-            latent, scale = outputs[..., 0].mean(axis=0), np.ones(outputs.shape[1])
+            # The scale stays 1, so the temperature divides the cutpoints and the latent score.
+            latent = outputs[..., 0].mean(axis=0) / temperature
+            scale = np.ones_like(latent)
+        latent = head.origin + head.unit * latent
         cutpoints = self.cutpoints[model_cutpoints(self.target.modelled)]
         parts = link, cutpoints, self.target.ranks, latent, scale
         if self.payoff is None:
             return Cumulative(*parts)
-        return OrdinalBets(*parts, outputs[..., -1].mean(axis=0), self.payoff)
+        return OrdinalBets(*parts, outputs[..., -1].mean(axis=0), self.payoff, unfamiliar)

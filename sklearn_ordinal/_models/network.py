@@ -13,9 +13,17 @@ from scipy import sparse
 
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
+from .layout import Layout
 from .scaling import Scaler
+from .support import Support
 
 Weights = dict[str, Array]
+
+# Adam moves a rare category's vector as fast as any weight, which would overfit.
+VECTOR_SCALE = 0.25
+# The log-odds that a row is unfamiliar rise this steeply with its decoy score. So they are
+# far below 0 where decoys look like real rows, as they do if the columns are independent.
+DECOY_SLOPE = 2.0
 
 
 def _affine(weights: Weights, layer: str, x: Array) -> Array:
@@ -27,25 +35,32 @@ def _affine(weights: Weights, layer: str, x: Array) -> Array:
 
 @stored_as("mlp_body")
 class MLPBody(NamedTuple):
-    """ReLU layers on the inputs, and on cosines of the ``graded`` ones."""
+    """ReLU layers on the inputs, on cosines of the ``graded`` ones, and on a sum of vectors.
+
+    The table of vectors has the shape ``vectors``: one row for each of `Layout.n_vectors`.
+    """
 
     n_features: int
     hidden: tuple[int, ...]
     graded: Array
     embedding_size: int
+    vectors: tuple[int, int] = (0, 0)
 
     @property
     def sizes(self) -> list[int]:
         """Return the width of the embedded inputs, then of each layer."""
-        return [self.n_features + self.embedding_size * len(self.graded), *self.hidden]
+        embedded = self.embedding_size * len(self.graded) + self.vectors[1]
+        return [self.n_features + embedded, *self.hidden]
 
-    def features(self, weights: Weights, x: Array) -> Array:
+    def features(self, weights: Weights, x: Array, summed: Array | None) -> Array:
         """Map scaled inputs (rows, n_features) to (members, rows, sizes[-1])."""
         if self.embedding_size and len(self.graded):
             waves = np.tile(x[:, self.graded], self.embedding_size)
             waves = waves * weights["body.periodic.frequency"] + weights["body.periodic.phase"]
             waves = np.cos(waves, out=waves) * (2 * weights["body.periodic.gain"])
             x = np.concatenate([np.broadcast_to(x, (len(waves), *x.shape)), waves], axis=-1)
+        if summed is not None:
+            x = np.concatenate([np.broadcast_to(x, (*summed.shape[:2], x.shape[-1])), summed], -1)
         for depth in range(len(self.hidden)):
             x = _affine(weights, f"body.layers.{depth}", x)
             np.maximum(x, 0, out=x)
@@ -75,7 +90,8 @@ class SoftmaxOutputs(NamedTuple):
 class CumulativeOutputs(NamedTuple):
     """The latent score, then optionally the log-scale, then optionally the reservation.
 
-    ``ties`` and ``offset`` are those of the cutpoints' `Structure`.
+    ``ties`` and ``offset`` are those of the cutpoints' `Structure`. Fixed cutpoints may
+    have any units, so the net's latent score counts in ``unit``, from ``origin``.
     """
 
     link: str
@@ -83,6 +99,8 @@ class CumulativeOutputs(NamedTuple):
     offset: Array
     learn_scale: bool
     gambles: bool
+    origin: float = 0.0
+    unit: float = 1.0
 
 
 @stored_as("progress")
@@ -115,6 +133,9 @@ class Network:
 
     Attributes
     ----------
+    layout : None if the inputs are the columns themselves.
+    scaler : for the layout's numbers.
+    support : None unless the net has a last output that tells decoys from real rows.
     weights : by their names in the torch module, less those of a `UserBody`.
     recipe : the estimator's parameters that shaped it.
     fingerprints : those of the parameters that a recipe cannot hold, such as ``module``.
@@ -128,6 +149,8 @@ class Network:
     weights: Weights
     seed: int
     recipe: dict[str, Any]
+    layout: Layout | None = None
+    support: Support | None = None
     fingerprints: dict[str, str] | None = None
     optimizer: dict[Any, Any] | None = None
     progress: Progress = Progress()  # noqa: RUF009
@@ -138,13 +161,42 @@ class Network:
         return {name: np.asarray(value, dtype=float) for name, value in self.weights.items()}
 
     def inputs(self, block: Matrix) -> Array:
-        """Return a block of rows as the body takes them."""
+        """Return the body's dense inputs."""
+        if self.layout is not None:
+            return self.layout.inputs(block, self.scaler)
         if self.scaler is not None:
             return self.scaler(block)
-        return np.array(block.toarray() if sparse.issparse(block) else block, dtype=float)
+        return (block.toarray() if sparse.issparse(block) else block).astype(float)
+
+    def bags(self, block: Matrix) -> sparse.csr_array | None:
+        """Return each row's weights on the table of vectors, if there is one."""
+        if self.layout is None or not self.layout.n_vectors:
+            return None
+        slots = self.layout.slots(block)
+        parts = np.ones(slots.size), slots.ravel(), slots.shape[1] * np.arange(len(slots) + 1)
+        categories = sparse.csr_array(parts, shape=(len(slots), self.layout.starts[-1]))
+        return VECTOR_SCALE * sparse.hstack([categories, self.layout.entries(block)], format="csr")
+
+    def _summed_vectors(self, block: Matrix) -> Array | None:
+        """Return `bags` times the table, shaped (members, rows, width)."""
+        if self.layout is None or not self.layout.n_vectors:
+            return None
+        table = self._doubles["body.vectors.weight"]
+        if len(self.layout.sparse):
+            bags = self.bags(block)
+            return np.stack([bags @ own for own in table])
+        slots = self.layout.slots(block)
+        return VECTOR_SCALE * np.asarray(table, like=slots)[:, slots].sum(axis=2)
 
     def outputs(self, block: Matrix) -> Array:
         """Return the built-in body's raw outputs, shaped (members, rows, outputs)."""
         assert isinstance(self.body, MLPBody)
-        features = self.body.features(self._doubles, self.inputs(block))
+        summed = self._summed_vectors(block)
+        features = self.body.features(self._doubles, self.inputs(block), summed)
         return _affine(self._doubles, "output", features)
+
+    def unfamiliar(self, decoy_scores: Array, block: Matrix) -> Array:
+        """Return the log-odds that each row is unlike the training rows."""
+        assert self.support is not None
+        learnt = DECOY_SLOPE * (decoy_scores.mean(axis=0) - self._doubles["decoy_threshold"])
+        return np.logaddexp(learnt, self.support.log_odds(block))

@@ -1,54 +1,77 @@
-"""Robust scaling of a net's inputs, with soft clipping of wild values."""
+"""Scaling a net's numbers: by their quartiles with a soft clip, and by their ranks."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtr, ndtri
 
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 
-# Scaled values approach this smoothly, and never pass it.
+# Values scaled by the quartiles approach this smoothly, and never pass it.
 CLIP = 3.0
-# Rows that are enough for quartiles.
+# Rows that are enough for quantiles.
 SAMPLE = 20_000
+# The quantiles between which a column's ranks are interpolated.
+LEVELS = ndtr(np.linspace(-2.6, 2.6, 14))
+# The ranks' part in a scaled value. They resolve a long tail, which the clip flattens.
+RANK_SHARE = 0.5
 
 
 @stored_as("scaler")
 class Scaler(NamedTuple):
-    """Each column's median, the inverse of its spread, and if it has over two values.
+    """A bounded, non-decreasing map of each column. A gap counts as the median.
 
-    A constant column has the factor 0, since the net learns nothing about it. X with
-    more than two dimensions counts as one column.
+    X with more than two dimensions counts as one column, and has no knots.
+
+    Attributes
+    ----------
+    centre, factor : the median, and the inverse of the spread. A constant column has the
+        factor 0, since the net learns nothing about it.
+    graded : whether the column has over two values.
+    knots, scores : some quantiles of the standardised column, and their normal scores,
+        shaped (n_knots, n_columns). Only ``graded`` columns use them.
     """
 
     centre: Array
     factor: Array
     graded: Array
+    knots: Array | None = None
+    scores: Array | None = None
 
     def __call__(self, X: Matrix) -> Array:
         X = X.toarray() if sparse.issparse(X) else X
         with np.errstate(over="ignore"):
             z = np.clip(np.clip(X - self.centre, -1e300, 1e300) * self.factor, -1e100, 1e100)
-        return z / np.sqrt(1 + (z / CLIP) ** 2)
+        z = np.where(np.isnan(z), 0, z)
+        clipped = z / np.sqrt(1 + (z / CLIP) ** 2)
+        if self.knots is None or self.scores is None:
+            return clipped
+        low, high = self.knots[:-1], self.knots[1:]
+        slopes = (self.scores[1:] - self.scores[:-1]) / np.maximum(high - low, 1e-100)
+        covered = np.minimum(np.maximum(z[:, None], low), high) - low
+        ranked = self.scores[0] + (covered * slopes).sum(axis=1)
+        return clipped + RANK_SHARE * self.graded * (ranked - clipped)
 
     def completed(self, other: "Scaler") -> "Scaler":
         """Take over the scaling of the columns that have been constant so far."""
         unknown = (self.factor == 0) & (other.factor > 0)
-        return self._replace(
-            centre=np.where(unknown, other.centre, self.centre),
-            factor=np.where(unknown, other.factor, self.factor),
+        return self._make(
+            None if old is None else np.where(unknown, new, old)
+            for old, new in zip(self, other, strict=True)
         )
 
 
 def fit_scaler(X: Matrix, weights: Array | None) -> Scaler:
     """Measure each column."""
     weights = np.ones(X.shape[0]) if weights is None else weights
-    centre, factor, graded = zip(
-        *(_measure(*column) for column in _columns(X, weights)), strict=True
-    )
-    return Scaler(np.array(centre), np.array(factor), np.array(graded))
+    measured = [_measure(*column) for column in _columns(X, weights)]
+    if not measured:
+        return Scaler(np.zeros(0), np.zeros(0), np.zeros(0, dtype=bool))
+    fields = [np.array(field).T for field in zip(*measured, strict=True)]
+    return Scaler(*fields[: 3 if X.ndim > 2 else None])
 
 
 def _columns(X: Matrix, weights: Array) -> Iterator[tuple[Array, Array]]:
@@ -71,26 +94,33 @@ def _columns(X: Matrix, weights: Array) -> Iterator[tuple[Array, Array]]:
         yield sample.ravel(), np.repeat(weights[rows], X[0].size)
         return
     for column, sampled in zip(X.T, sample.T, strict=True):
-        varies = sampled.min() < sampled.max()
+        varies = np.fmin.reduce(sampled) < np.fmax.reduce(sampled)
         yield (sampled, weights[rows]) if varies else (column, weights)
 
 
-def _measure(values: Array, weights: Array) -> tuple[float, float, bool]:
-    values = values.astype(float)
+def _measure(values: Array, weights: Array) -> tuple[float, float, bool, Array, Array]:
+    """Return one column's fields of a `Scaler`."""
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    values, weights, flat = values[order].astype(float), weights[order], np.zeros(len(LEVELS))
+    if not len(values) or values[0] == values[-1]:
+        return values[0] if len(values) else 0.0, 0.0, False, flat, flat
     low, centre, high = _quantiles(values, weights, [0.25, 0.5, 0.75])
-    if (values == centre).all():
-        return centre, 0.0, False
-    graded = bool(((values > values.min()) & (values < values.max())).any())
+    graded = bool(((values > values[0]) & (values < values[-1])).any())
     spread = (high - low) / 1.35  # the standard deviation, if the column is normal
     if not (graded and spread):
         # Indicators and mostly constant columns: the usual departure from the median.
-        away = values != centre
-        (spread,) = _quantiles(np.abs(values[away] - centre), weights[away], [0.5])
-    return centre, 1 / spread, graded
+        distances = np.abs(values - centre)
+        away = np.argsort(distances)[np.count_nonzero(distances == 0) :]
+        (spread,) = _quantiles(distances[away], weights[away], [0.5])
+    knots, below = _quantiles(values, weights, LEVELS), np.append(0, np.cumsum(weights))
+    # Tied values share their mean rank.
+    ranks = sum(below[np.searchsorted(values, knots, side)] for side in ("left", "right"))  # type: ignore[call-overload]
+    scores = ndtri(ranks / (2 * below[-1])).clip(-CLIP, CLIP)
+    with np.errstate(over="ignore"):
+        return centre, 1 / spread, graded, ((knots - centre) / spread).clip(-1e100, 1e100), scores
 
 
-def _quantiles(values: Array, weights: Array, shares: list[float]) -> Array:
-    order = np.argsort(values)
-    reached = np.cumsum(weights[order])
+def _quantiles(ascending: Array, weights: Array, shares: Array | list[float]) -> Array:
+    reached = np.cumsum(weights)
     # The margin settles exact ties the same way however the weights are scaled.
-    return values[order[np.searchsorted(reached, np.multiply(shares, reached[-1] * (1 - 1e-9)))]]
+    return ascending[np.searchsorted(reached, np.multiply(shares, reached[-1] * (1 - 1e-9)))]

@@ -1,7 +1,7 @@
-"""Each member's rows, held-out rows, and batches sliced from tensors."""
+"""The training rows on the device, and batches sliced from them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,47 +13,37 @@ from torch.utils.data import Dataset
 from .._models.network import Network
 from .._utils.blocks import BLOCK_SIZE, row_blocks
 from .._utils.types import Array, Matrix
-
-
-def split_rows(
-    y: Array, n_members: int, fraction: float, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Return each member's training and held-out rows, as two matrices.
-
-    Each member holds out another stratified share, so every row trains some member.
-    """
-    shuffled = rng.permutation(len(y))
-    by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
-    # One row of each class stays in training for all, even if it is the only one.
-    first = np.diff(y[by_class], prepend=-1) != 0
-    kept, spare = by_class[first], by_class[~first]
-    size = min(round(fraction * len(y)), len(spare))
-    if not size:
-        return np.tile(by_class, (n_members, 1)), np.empty((n_members, 0), dtype=np.intp)
-    stride = len(spare) / size
-    starts = np.arange(n_members)[:, None] * max(stride / n_members, 1) % stride
-    held = (starts + stride * np.arange(size)).astype(np.intp)
-    return np.array([np.append(kept, np.delete(spare, at)) for at in held]), spare[held]
+from . import decoys
 
 
 class DeviceRows:
-    """The training data on the device. Sparse X stays on the host until it is batched."""
+    """The net's inputs for the real rows, then for any decoys.
+
+    Sparse X stays on the host until it is batched, and so do the vectors' weights.
+    """
 
     def __init__(
         self,
         network: Network,
-        X: Matrix,
+        parts: Sequence[Matrix],
         y: Array,
         weights: Array | None,
         dtype: torch.dtype,
         device: torch.device,
     ) -> None:
         self._network, self._dtype, self.device = network, dtype, device
-        self.X = X
-        if not sparse.issparse(X):
-            self.X = torch.empty(X.shape, dtype=dtype, device=device)
-            for rows in row_blocks(len(X), 4 * X[0].size):
-                self.X[rows] = self._tensor(X[rows])
+        self.n_rows = sum(part.shape[0] for part in parts)
+        self.row_shape = network.inputs(parts[0][:1]).shape[1:]
+        bags = [network.bags(part) for part in parts]
+        self.bags = None if bags[0] is None else sparse.vstack(bags, format="csr")
+        if sparse.issparse(parts[0]):
+            self.X = sparse.vstack(parts, format="csr")
+        else:
+            self.X = torch.empty((self.n_rows, *self.row_shape), dtype=dtype, device=device)
+            sizes = [part.shape[0] for part in parts]
+            for part, place in zip(parts, self.X.split(sizes), strict=True):
+                for rows in row_blocks(len(place), 16 * math.prod(self.row_shape)):
+                    place[rows] = self._tensor(part[rows])
         self.y = torch.tensor(y, dtype=torch.long, device=device)
         self.weights = None
         if weights is not None:
@@ -62,18 +52,18 @@ class DeviceRows:
     def _tensor(self, X: Matrix) -> Tensor:
         return torch.from_numpy(self._network.inputs(X)).to(self.device, self._dtype)
 
-    def take(self, rows: Array) -> dict[str, Tensor]:
-        """Return these rows' X, y and, if there are any, weights."""
-        at = torch.from_numpy(rows).to(self.device)
-        dense = isinstance(self.X, Tensor)
-        X = self.X.index_select(0, at) if dense else self._tensor(self.X[rows])
-        weights = {} if self.weights is None else {"weights": self.weights[at]}
-        return {"X": X, "y": self.y[at], **weights}
+    def inputs(self, rows: Array) -> Tensor:
+        """Return these rows' dense inputs."""
+        if isinstance(self.X, Tensor):
+            return self.X.index_select(0, torch.from_numpy(rows).to(self.device))
+        return self._tensor(self.X[rows])
 
 
 class Batches(Dataset[Any]):
     """Batches of nearly equal size, reshuffled on each pass if given a generator.
 
+    ``rows`` is shaped (members, n). In a batch, ``X`` holds each member's rows in turn. With
+    a generator, each member's are followed by ``n_decoys`` decoys, which have no labels.
     skorch's own loader collates row by row, which takes longer than the net does.
     """
 
@@ -90,16 +80,29 @@ class Batches(Dataset[Any]):
     def __len__(self) -> int:
         return self.rows.shape[1]
 
+    def _decoys(self) -> Array:
+        """Draw the decoys of one pass, shaped (batches, members, n_decoys)."""
+        first, end, shape = len(self.table.y), self.table.n_rows, (self.count, len(self.rows))
+        if self.rng is None or first == end:
+            return np.empty((*shape, 0), dtype=np.intp)
+        size = math.ceil(decoys.SHARE * len(self) / self.count)
+        return self.rng.integers(first, end, (*shape, size))
+
     def __iter__(self) -> Iterator[tuple[dict[str, Any], Tensor]]:
+        table = self.table
         rows = self.rows if self.rng is None else self.rng.permuted(self.rows, axis=1)
-        batches = [batch.ravel() for batch in np.array_split(rows, self.count, axis=1)]
+        real, made_up = np.array_split(rows, self.count, axis=1), self._decoys()
+        whole = [np.hstack(pair).ravel() for pair in zip(real, made_up, strict=True)]
         # One gather for several batches, which are then views.
-        together = max(BLOCK_SIZE // (len(batches[0]) * math.prod(self.table.X.shape[1:])), 1)
+        together = max(BLOCK_SIZE // max(len(whole[0]) * math.prod(table.row_shape), 1), 1)
         for start in range(0, self.count, together):
-            group = batches[start : start + together]
-            sizes = [len(batch) for batch in group]
-            taken = self.table.take(np.concatenate(group))
-            for parts in zip(*(tensor.split(sizes) for tensor in taken.values()), strict=True):
-                inputs = dict(zip(taken, parts, strict=True))
-                y = inputs.pop("y")
-                yield inputs, y
+            group = whole[start : start + together]
+            taken = table.inputs(np.concatenate(group)).split([len(batch) for batch in group])
+            for i, X in enumerate(taken, start):
+                at = torch.from_numpy(real[i].ravel()).to(table.device)
+                inputs: dict[str, Any] = {"X": X, "n_decoys": made_up.shape[2]}
+                if table.bags is not None:
+                    inputs["bags"] = table.bags[whole[i]]
+                if table.weights is not None:
+                    inputs["weights"] = table.weights[at]
+                yield inputs, table.y[at]

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from .._utils.types import Array
 
@@ -24,7 +27,7 @@ class Layer(nn.Module):
         self.bias = nn.Parameter(torch.empty(n_members, 1, n_out))
 
     def draw(self, rng: np.random.Generator) -> None:
-        bound = self.weight.shape[1] ** -0.5
+        bound = max(self.weight.shape[1], 1) ** -0.5
         for parameter in (self.weight, self.bias):
             _fill(parameter, rng.uniform(-bound, bound, parameter.shape))
 
@@ -65,6 +68,27 @@ class Periodic(nn.Module):
         return torch.addcmul(self.phase, repeated, self.frequency).cos() * (2 * self.gain)
 
 
+class Vectors(nn.Module):
+    """A table of vectors for each member, which start at 0."""
+
+    def __init__(self, n_members: int, n_vectors: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(n_members, n_vectors, width))
+
+    def forward(self, bags: sparse.csr_array) -> Tensor:
+        """Map weights (members * rows, n_vectors) to sums (members, rows, width)."""
+        n_members, n_vectors, width = self.weight.shape
+        counts = np.diff(bags.indptr[:: bags.shape[0] // n_members])
+        slots = bags.indices + np.repeat(n_vectors * np.arange(n_members), counts)
+        slots, starts = (
+            torch.tensor(each, dtype=torch.long, device=self.weight.device)
+            for each in (slots, bags.indptr[:-1])
+        )
+        weights, table = torch.from_numpy(bags.data).to(self.weight), self.weight.view(-1, width)
+        sums = embedding_bag(slots, table, starts, mode="sum", per_sample_weights=weights)
+        return sums.view(n_members, -1, width)
+
+
 class Dropout(nn.Module):
     """Dropout from a private generator.
 
@@ -98,18 +122,22 @@ class MLP(nn.Module):
         hidden: Sequence[int],
         graded: Array,
         embedding_size: int,
+        vectors: tuple[int, int],
     ) -> None:
         super().__init__()
         n_embedded = embedding_size * len(graded)
-        sizes = [n_features + n_embedded, *hidden]
+        sizes = [n_features + n_embedded + vectors[1], *hidden]
         self.width = sizes[-1]
         self.periodic = Periodic(n_members, graded, embedding_size) if n_embedded else None
         self.layers = nn.ModuleList(Layer(n_members, *pair) for pair in pairwise(sizes))
+        self.vectors = Vectors(n_members, *vectors) if vectors[0] else None
         self.dropout = Dropout()
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, bags: Any) -> Tensor:
         if self.periodic is not None:
             x = torch.cat([x, self.dropout(self.periodic(x))], dim=-1)
+        if self.vectors is not None:
+            x = torch.cat([x, self.dropout(self.vectors(bags))], dim=-1)
         for depth, layer in enumerate(self.layers):
             # None before the output layer, where its noise would blur sharp labels.
             x = layer(self.dropout(x) if depth else x).relu_()
@@ -123,7 +151,7 @@ class Copies(nn.Module):
         super().__init__()
         self.members, self.width = nn.ModuleList(members), width
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, bags: None) -> Tensor:
         return torch.stack([member(rows) for member, rows in zip(self.members, x, strict=True)])
 
 

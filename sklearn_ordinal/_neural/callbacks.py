@@ -10,11 +10,13 @@ import torch
 from skorch.callbacks import Callback, EarlyStopping
 from torch import Tensor
 
+from .decoys import THRESHOLD
+
 # The moving average of the weights spans about this many steps.
 AVERAGING_STEPS = 100
 # Decay and averaging move slowly, so they lose nothing by acting on every fourth step.
 STRIDE = 4
-TEMPERATURES = 2.0 ** (np.array([0, 1, -1, 2, -2, 3, 4, 5, 6, 7]) / 4)
+TEMPERATURES = 2.0 ** (np.array([0, 1, -1, 2, -2, 3, 4, 6, 8, 12]) / 4)
 
 
 class WeightDecay(Callback):
@@ -87,23 +89,29 @@ class Averaging(Callback):
 
 
 class Calibration(Callback):
-    """Picks the temperature on the held-out rows, and records ``valid_error`` at it."""
+    """Picks the temperature on the held-out rows, and records ``valid_error`` at it.
+
+    It also keeps the decoy threshold above most of those rows' scores: a net that has learnt
+    a small table by heart takes any new row for a decoy.
+    """
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
         self._errors = np.zeros(len(TEMPERATURES))
         self._weight = 0.0
+        self._decoy_scores: list[Tensor] = []
 
     def on_batch_end(
         self, net: Any, batch: Any = None, training: Any = None, **kwargs: Any
     ) -> None:
         if training:
             return
-        (inputs, y), head = batch, net.module_.head
+        (inputs, y), outputs = batch, kwargs["y_pred"]
         with torch.no_grad():
-            outputs = torch.stack([head.temper(kwargs["y_pred"], t) for t in TEMPERATURES])
             errors: Tensor = net.criterion_.held_out_error(
-                head, outputs, y.expand(len(outputs), -1)
+                net.module_.head, outputs, y, outputs.new_tensor(TEMPERATURES)
             )
+        if net.module_.decoys:
+            self._decoy_scores.append(net.decoy_scores[0])
         weights = inputs.get("weights", torch.ones_like(errors[0]))
         self._errors += (errors @ weights).cpu().numpy()
         self._weight += float(weights.sum())
@@ -111,6 +119,9 @@ class Calibration(Callback):
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         best = self._errors.argmin()
         net.module_.temperature.fill_(TEMPERATURES[best])
+        if self._decoy_scores:
+            usual = np.quantile(torch.cat(self._decoy_scores).float().cpu().numpy(), 0.95)
+            net.module_.decoy_threshold.fill_(max(THRESHOLD, float(usual) + 1))
         net.history.record("valid_error", float(self._errors[best] / self._weight))
 
 

@@ -4,35 +4,46 @@ import copy
 from dataclasses import replace
 
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from .._models.network import CumulativeOutputs, MLPBody, Network, UserBody
 from .._utils.types import Array
 from .bodies import MLP, Copies, Layer
+from .decoys import THRESHOLD
 from .heads import CumulativeHead, Head, SoftmaxHead
 
 _USERS = "body.members."
 
 
 class Ensemble(nn.Module):
-    """Body, output layer and head. A batch holds each member's rows in turn."""
+    """Body, output layer and head. A batch holds each member's rows in turn.
+
+    With ``decoys``, the head's outputs are followed by one that tells decoys from real rows.
+    """
 
     temperature: Tensor
+    decoy_threshold: Tensor
 
-    def __init__(self, n_members: int, body: MLP | Copies, head: Head) -> None:
+    def __init__(self, n_members: int, body: MLP | Copies, head: Head, *, decoys: bool) -> None:
         super().__init__()
-        self.n_members, self.body, self.head = n_members, body, head
-        self.output = Layer(n_members, body.width, head.n_outputs)
-        # A buffer, so that early stopping restores it with the weights.
+        self.n_members, self.body, self.head, self.decoys = n_members, body, head, decoys
+        self.output = Layer(n_members, body.width, head.n_outputs + decoys)
+        # Buffers, so that early stopping restores them with the weights.
         self.register_buffer("temperature", torch.ones((), dtype=torch.float64))
+        if decoys:
+            self.register_buffer("decoy_threshold", torch.tensor(THRESHOLD, dtype=torch.float64))
 
-    def forward(self, X: Tensor) -> Tensor:
-        """Map (members * rows, ...) to (members * rows, outputs)."""
-        return self.output(self.body(X.unflatten(0, (self.n_members, -1)))).flatten(0, 1)
+    def forward(self, X: Tensor, bags: sparse.csr_array | None = None) -> Tensor:
+        """Map (members * rows, ...) to (members * rows, outputs). See `Network.bags`."""
+        X = X.unflatten(0, (self.n_members, len(X) // self.n_members))
+        return self.output(self.body(X, bags)).flatten(0, 1)
 
-    def by_member(self, X: Tensor) -> Tensor:
+    def by_member(self, X: Tensor, bags: sparse.csr_array | None = None) -> Tensor:
         """Map (rows, ...) to every member's raw outputs, (members, rows, outputs)."""
-        return self.output(self.body(X.expand(self.n_members, *X.shape)))
+        if bags is not None:
+            bags = sparse.vstack([bags] * self.n_members, format="csr")
+        return self.output(self.body(X.expand(self.n_members, *X.shape), bags))
 
 
 def build(
@@ -42,7 +53,8 @@ def build(
     stored, n_members = network.body, network.n_members
     kind = CumulativeHead if isinstance(network.head, CumulativeOutputs) else SoftmaxHead
     body = MLP(n_members, *stored) if isinstance(stored, MLPBody) else Copies([], stored.width)
-    net = Ensemble(n_members, body, kind(**network.head._asdict())).to(dtype)
+    head = kind(**network.head._asdict())
+    net = Ensemble(n_members, body, head, decoys=network.support is not None).to(dtype)
     if network.weights:
         net.load_state_dict({name: torch.tensor(value) for name, value in network.weights.items()})
     if isinstance(stored, UserBody) and isinstance(body, Copies):
@@ -68,5 +80,8 @@ def store(network: Network, net: Ensemble) -> Network:
 def stored_cutpoints(network: Network) -> Array:
     """Return an ordinal net's cutpoints between its modelled levels."""
     head = CumulativeHead(**network.head._asdict())
+    if not len(head.ties):
+        return network.head.offset  # type: ignore[union-attr]
     head.load_state_dict({"log_gaps": torch.tensor(network.weights["head.log_gaps"])})
-    return head.cutpoints().detach().numpy()
+    divisor = 1 if head.learn_scale else network.weights["temperature"]
+    return head.cutpoints().detach().numpy() / divisor

@@ -1,14 +1,15 @@
 """Heads: from a net's raw outputs to the log-probability of the true label."""
 
-import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from .._loss.cumulative import MAX_LOG_SCALE
 from .._utils.types import Array
-from .host_head import MAX_LOG_SCALE, HostLogShare
+from .host_head import HostLogShare
 from .links import LOG_INTERVAL, far_end
 
 # Pulls the log-scale toward 0. Without it, nets overfit by shrinking the noise.
@@ -29,12 +30,11 @@ class Head(nn.Module):
         """Return the log-odds of the reservation."""
         raise NotImplementedError
 
-    def log_shares(self, outputs: Tensor) -> Tensor:
-        """Return log q for every class."""
-        raise NotImplementedError
+    def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
+        """Return log q for every class, and `log_odds`. Above 1, a temperature flattens q.
 
-    def temper(self, outputs: Tensor, temperature: float) -> Tensor:
-        """Return outputs whose distribution is flatter, for a temperature above 1."""
+        The temperature broadcasts against the outputs.
+        """
         raise NotImplementedError
 
     def regulariser(self, outputs: Tensor) -> Tensor | None:
@@ -56,11 +56,9 @@ class SoftmaxHead(Head):
     def log_odds(self, outputs: Tensor) -> Tensor:
         return outputs[..., -1] - outputs[..., :-1].logsumexp(-1)
 
-    def log_shares(self, outputs: Tensor) -> Tensor:
-        return outputs[..., :-1].log_softmax(-1)
-
-    def temper(self, outputs: Tensor, temperature: float) -> Tensor:
-        return outputs / temperature
+    def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = outputs / temperature
+        return outputs[..., :-1].log_softmax(-1), self.log_odds(outputs)
 
 
 class CumulativeHead(Head):
@@ -74,26 +72,35 @@ class CumulativeHead(Head):
     offset: Tensor
 
     def __init__(
-        self, link: str, ties: Array, offset: Array, *, learn_scale: bool, gambles: bool
+        self,
+        link: str,
+        ties: Array,
+        offset: Array,
+        *,
+        learn_scale: bool,
+        gambles: bool,
+        origin: float = 0.0,
+        unit: float = 1.0,
     ) -> None:
         super().__init__()
-        self.link, self.learn_scale = link, learn_scale
+        self.link, self.learn_scale, self.origin, self.unit = link, learn_scale, origin, unit
         self.n_classes, self.n_outputs = len(offset) + 1, 1 + learn_scale + gambles
+        self.can_temper = learn_scale or not (offset.any() or origin)
         self.log_gaps = nn.Parameter(
             torch.zeros(int(ties.max(initial=-1)) + 1, dtype=torch.float64)
         )
         self.register_buffer("ties", torch.tensor(ties), persistent=False)
-        self.register_buffer("offset", torch.tensor(offset), persistent=False)
+        self.register_buffer("offset", torch.tensor((offset - origin) / unit), persistent=False)
 
     def start_near(self, cutpoints: Array) -> float:
         """Take these cutpoints' gaps, and return how far above the head's they lie."""
         gaps, ties = np.diff(cutpoints), self.ties.numpy()
         with torch.no_grad():
             self.log_gaps[ties] = torch.tensor(np.log(gaps[: len(ties)]))
-            return float(cutpoints.mean() - self.cutpoints().mean())
+            return float((cutpoints.mean() - self.origin) / self.unit - self.cutpoints().mean())
 
     def cutpoints(self) -> Tensor:
-        """Return the real cutpoints. Their mean is fixed: the net's bias does the shifting."""
+        """Return the cutpoints in the net's units. Their mean is fixed: its bias shifts."""
         if not len(self.ties):
             return self.offset
         steps = pad(self.log_gaps.exp()[self.ties].cumsum(0), (1, 0))
@@ -104,7 +111,7 @@ class CumulativeHead(Head):
             return HostLogShare.apply(outputs, self.log_gaps, y, self)
         return self.torch_log_share(outputs, y)
 
-    def torch_log_share(self, outputs: Tensor, y: Tensor) -> Tensor:
+    def torch_log_share(self, outputs: Tensor, y: Tensor, temperature: Any = 1.0) -> Tensor:
         """Return `log_share` by torch's operations, on any device."""
         far = far_end(outputs.dtype)
         edges = torch.cat(
@@ -117,23 +124,22 @@ class CumulativeHead(Head):
         upper, lower = edges[y + 1], edges[y]
         latent, *others = outputs.unbind(-1)
         ends = [upper - latent, lower - latent, upper - lower]
+        sharpness = self.unit
         if self.learn_scale:
             sharpness = others[0].clamp(-MAX_LOG_SCALE, MAX_LOG_SCALE).neg().exp()
-            ends = [end * sharpness for end in ends]
-        return LOG_INTERVAL[self.link](*ends)
+        sharpness = sharpness / temperature
+        return LOG_INTERVAL[self.link](*(end * sharpness for end in ends))
 
     def log_odds(self, outputs: Tensor) -> Tensor:
         return outputs[..., -1]
 
-    def log_shares(self, outputs: Tensor) -> Tensor:
+    def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
         every = torch.arange(self.n_classes, device=outputs.device)
-        return self.torch_log_share(outputs[..., None, :], every)
-
-    def temper(self, outputs: Tensor, temperature: float) -> Tensor:
-        tempered = outputs.clone()
-        if self.learn_scale:
-            tempered[..., 1] += math.log(temperature)
-        return tempered
+        if not self.can_temper:
+            # Fixed cutpoints and a scale of 1 leave nothing to temper.
+            temperature = torch.ones_like(temperature)
+        log_shares = self.torch_log_share(outputs[..., None, :], every, temperature)
+        return log_shares, self.log_odds(outputs)
 
     def regulariser(self, outputs: Tensor) -> Tensor | None:
         return SCALE_PENALTY * outputs[..., 1].square() if self.learn_scale else None

@@ -11,10 +11,9 @@ import torch
 from torch import Tensor
 
 from .._loss import cumulative
+from .._loss.cumulative import MAX_LOG_SCALE
 from .._loss.links import LINKS
 
-# The noise's scale stays within exp(-8) to exp(8), so the loss is bounded below.
-MAX_LOG_SCALE = 8.0
 # Gumbel tails are exponentially steep, and Adam squares gradients in float32.
 MAX_SLOPE = 1e12
 
@@ -29,7 +28,7 @@ class HostLogShare(torch.autograd.Function):
             gaps = np.exp(log_gaps.detach().numpy().astype(float))[ties]
             steps = np.concatenate([[0], gaps.cumsum()])
             cutpoints = head.offset.numpy() + (steps - steps.sum() / len(steps))
-            scale = None
+            scale = None if head.unit == 1 else np.full(ranks.shape, 1 / head.unit)
             if head.learn_scale:
                 scale = np.exp(raw[..., 1].clip(-MAX_LOG_SCALE, MAX_LOG_SCALE))
             ends = cumulative.interval(cutpoints, ranks, raw[..., 0], scale)

@@ -4,10 +4,10 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, softplus
 
 from .ensemble import Ensemble
-from .heads import CumulativeHead, Head
+from .heads import Head
 
 
 def gambler_loss(
@@ -33,10 +33,11 @@ class Criterion(nn.Module):
         likelihood_weight: float,
         hard_mining: float,
         warmup_epochs: int,
+        decoy_weight: float = 0.0,
     ) -> None:
         super().__init__()
         self.payoff, self.likelihood_weight = payoff, likelihood_weight
-        self.hard_mining = hard_mining
+        self.hard_mining, self.decoy_weight = hard_mining, decoy_weight
         self.warmup_epochs = 0 if payoff is None else warmup_epochs
 
     def by_row(self, head: Head, outputs: Tensor, y: Tensor, *, warming: bool = False) -> Tensor:
@@ -66,14 +67,23 @@ class Criterion(nn.Module):
             loss = loss + penalty
         return (loss if weights is None else loss * weights).mean()
 
-    def held_out_error(self, head: Head, outputs: Tensor, y: Tensor) -> Tensor:
-        """Return what early stopping watches, for each row.
+    def on_decoys(self, real: Tensor, decoys: Tensor, weights: Tensor | None) -> Tensor:
+        """Return the logistic loss of these decoy scores, with both kinds weighted alike."""
+        on_real = softplus(real) if weights is None else softplus(real) * weights
+        return self.decoy_weight * (on_real.mean() + softplus(-decoys).mean())
+
+    def held_out_error(
+        self, head: Head, outputs: Tensor, y: Tensor, temperatures: Tensor
+    ) -> Tensor:
+        """Return what early stopping watches, shaped (temperatures, rows).
 
         For ordered labels that is the ranked probability score: a few confident misses
         spoil one member's log loss long before the ensemble stops improving.
         """
-        if self.payoff is not None or not isinstance(head, CumulativeHead):
-            return self.by_row(head, outputs, y)
-        cdf = head.log_shares(outputs).exp().cumsum(-1)[..., :-1]
+        log_shares, log_odds = head.tempered(outputs, temperatures[:, None, None])
+        if self.payoff is not None:
+            log_share = log_shares[:, torch.arange(len(y), device=y.device), y]
+            return gambler_loss(log_share, log_odds, self.payoff, self.likelihood_weight)
+        cdf = log_shares.exp().cumsum(-1)[..., :-1]
         truth = y[..., None] <= torch.arange(cdf.shape[-1], device=y.device)
         return (cdf - truth.to(cdf.dtype)).square().mean(-1)

@@ -25,6 +25,8 @@ class Net(ClassifierMixin, NeuralNet):
     """
 
     snapshot: Callable[[], Any]
+    # Of the last batch's real rows and of its decoys.
+    decoy_scores: tuple[Tensor, Tensor]
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return copy.copy, (self.snapshot(),)
@@ -47,20 +49,45 @@ class Net(ClassifierMixin, NeuralNet):
                 parameter.grad = None
             step["y_pred"] = self.infer(X)
             step["loss"] = self.get_loss(step["y_pred"], y, X=X, training=True)
-            step["loss"].backward()
+            total = step["loss"]
+            if X["n_decoys"]:
+                total = total + self.criterion_.on_decoys(*self.decoy_scores, X.get("weights"))
+            total.backward()
             self.notify(
                 "on_grad_computed",
                 named_parameters=self._named,
                 batch=batch,
                 training=True,
             )
-            return step["loss"]
+            return total
 
         self.optimizer_.step(closure)
         return step
 
     def infer(self, x: Any, **fit_params: Any) -> Tensor:
-        return self.module_(x["X"])
+        """Return the head's outputs for the real rows."""
+        outputs = self.module_(x["X"], x.get("bags"))
+        if not self.module_.decoys:
+            return outputs
+        outputs = outputs.unflatten(0, (self.module_.n_members, -1))
+        real, decoys = outputs.split([outputs.shape[1] - x["n_decoys"], x["n_decoys"]], dim=1)
+        for_head, scores = real.flatten(0, 1).split([real.shape[2] - 1, 1], dim=1)
+        self.decoy_scores = scores.squeeze(1), decoys[..., -1]
+        return for_head
+
+    def run_single_epoch(
+        self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
+    ) -> None:
+        """Run as skorch does, but size a batch by its labels, which decoys lack."""
+        if iterator is None:
+            return
+        for batch in iterator:
+            self.notify("on_batch_begin", batch=batch, training=training)
+            step = step_fn(batch)
+            self.history.record_batch(f"{prefix}_loss", step["loss"].item())
+            self.history.record_batch(f"{prefix}_batch_size", len(batch[1]))
+            self.notify("on_batch_end", batch=batch, training=training, **step)
+        self.history.record(f"{prefix}_batch_count", iterator.count)
 
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False

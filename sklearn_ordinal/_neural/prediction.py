@@ -26,6 +26,12 @@ def load(network: Network, device: Any, *, share: bool = False) -> Ensemble:
         return build(network, dtype, found, share=share)
 
 
+def by_member(net: Ensemble, network: Network, block: Matrix) -> torch.Tensor:
+    """Return the raw outputs of the record's torch net, shaped (members, rows, outputs)."""
+    inputs = torch.from_numpy(network.inputs(block)).to(net.output.weight)
+    return net.by_member(inputs, network.bags(block))
+
+
 def forward_pass(network: Network, device: Any) -> Callable[[Matrix], Array]:
     """Return the function from a block to raw outputs of shape (members, rows, outputs)."""
     found = find_device(device) or CPU
@@ -38,7 +44,6 @@ def forward_pass(network: Network, device: Any) -> Callable[[Matrix], Array]:
 
     def run(block: Matrix) -> Array:
         with default_modes(found, gradients=False):
-            outputs = net.by_member(torch.from_numpy(network.inputs(block)).to(net.output.weight))
-            return outputs.cpu().numpy().astype(np.float64)
+            return by_member(net, network, block).cpu().numpy().astype(np.float64)
 
     return run

@@ -1,4 +1,4 @@
-"""Creating a net, and training it further."""
+"""Training a net further."""
 
 import copy
 from collections.abc import Callable
@@ -11,40 +11,20 @@ import numpy as np
 import torch
 from skorch.helper import predefined_split
 
-from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs, UserBody
-from .._models.scaling import Scaler, fit_scaler
-from .._utils.checks import check_size
+from .._models.network import Network, UserBody
 from .._utils.fingerprints import fingerprint
-from .._utils.types import Array, Matrix
-from . import resume
-from .batches import Batches, DeviceRows, split_rows
-from .bodies import MLP, Layer, Periodic
+from . import decoys, resume
+from .batches import Batches, DeviceRows
+from .bodies import MLP
 from .callbacks import Averaging, Calibration, Stopping, Watch, WeightDecay
-from .custom import instantiate, module_dtype, output_width
-from .devices import CPU, seeded_globally, widest_dtype
+from .custom import module_dtype
+from .devices import seeded_globally
 from .ensemble import Ensemble, build, store
-from .heads import CumulativeHead
+from .holdout import Rows, split_rows
 from .losses import Criterion
 from .net import Net
 
-# A table this small has no rows to spare. It is trained whole, in float64 and without
-# dropout, so that the fit depends on the rows' weights alone, as a linear one does.
-TINY = 64
-# embedding_size="auto" gives each column this many cosines, but no more in all than
-# the second number, which bounds the time that wide tables take.
-EMBEDDING_SIZE, MAX_EMBEDDED = 8, 192
-
-Rows = tuple[Matrix, Array, Array | None]
 Epochs = list[dict[str, Any]]
-
-
-class Recipe(NamedTuple):
-    """What a new net is made of; the names are the estimators' parameters."""
-
-    hidden_layer_sizes: tuple[int, ...]
-    embedding_size: Any
-    n_members: int
-    scale_inputs: bool
 
 
 class Schedule(NamedTuple):
@@ -66,65 +46,6 @@ class Schedule(NamedTuple):
     seed: int
 
 
-def create(
-    recipe: Recipe,
-    module: Any,
-    module_params: Any,
-    head: SoftmaxOutputs | CumulativeOutputs,
-    cutpoints: Array | None,
-    X: Matrix,
-    weights: Array | None,
-    seed: int,
-) -> Network:
-    """Return an untrained net for this table."""
-    scaler = fit_scaler(X, weights)
-    network = Network(
-        n_members=recipe.n_members,
-        scaler=scaler if recipe.scale_inputs else None,
-        body=_mlp_body(recipe, scaler) if module is None else UserBody([], 0),
-        head=head,
-        weights={},
-        seed=seed,
-        recipe=recipe._asdict(),
-    )
-    if module is not None:
-        row = torch.tensor(network.inputs(X[:1])[0])
-        with seeded_globally(seed, CPU):
-            members = [instantiate(module, module_params or {}) for _ in range(recipe.n_members)]
-            widths = [output_width(member, row) for member in members]
-        network = replace(network, body=UserBody(members, widths[0]))
-    net = build(network, torch.float64, CPU, share=True)
-    rng = np.random.default_rng([seed, 0])
-    for part in net.modules():
-        if isinstance(part, Layer | Periodic):
-            part.draw(rng)
-    if isinstance(net.head, CumulativeHead) and cutpoints is not None:
-        with torch.no_grad():
-            net.output.bias[..., 0] -= net.head.start_near(cutpoints)
-    return store(network, net)
-
-
-def _mlp_body(recipe: Recipe, scaler: Scaler) -> MLPBody:
-    graded, size = np.flatnonzero(scaler.graded), recipe.embedding_size
-    if isinstance(size, str):
-        size = min(EMBEDDING_SIZE, MAX_EMBEDDED // max(len(graded), 1))
-    body = MLPBody(len(scaler.graded), recipe.hidden_layer_sizes, graded, int(size))
-    sizes = np.array(body.sizes, dtype=float)
-    check_size(
-        4 * recipe.n_members * sizes[1:] @ sizes[:-1],
-        "Training this net",
-        "Lower hidden_layer_sizes or n_members.",
-    )
-    return body
-
-
-def complete_scaler(network: Network, X: Matrix, weights: Array | None) -> Network:
-    """Return the net with a scaling for the columns that have been constant until now."""
-    if network.scaler is None or network.scaler.factor.all():
-        return network
-    return replace(network, scaler=network.scaler.completed(fit_scaler(X, weights)))
-
-
 def train(
     network: Network,
     history: Epochs,
@@ -140,24 +61,25 @@ def train(
     ``as_estimator`` turns a net in training into what callbacks score and pickle.
     """
     X, y, weights = data
-    tiny = len(y) <= TINY and not schedule.online
-    dtype = widest_dtype(device) if tiny else torch.float32
+    dtype = torch.float32
     if isinstance(network.body, UserBody):
         dtype = module_dtype(network.body.members[0])
     module = build(network, dtype, device)
     rng = np.random.default_rng([schedule.seed, 2, len(history)])
     seeded: AbstractContextManager[None] = nullcontext()
     if isinstance(module.body, MLP):
-        module.body.dropout.start(0.0 if tiny else schedule.dropout, rng)
+        module.body.dropout.start(schedule.dropout, rng)
     else:
         seeded = seeded_globally(int(rng.integers(2**62)), device)
 
     # Seeded alike each time, so that a warm start holds out the same rows again.
-    fraction = 0.0 if tiny else schedule.validation_fraction
-    trained, held = split_rows(
-        y, network.n_members, fraction, np.random.default_rng([network.seed, 1])
-    )
-    table = DeviceRows(network, X, y, weights, dtype, device)
+    splitter = np.random.default_rng([network.seed, 1])
+    trained, held = split_rows(y, network.n_members, schedule.validation_fraction, splitter)
+    parts = [X]
+    if network.support is not None:
+        n_needed = max(4 * len(y), 256)
+        parts.append(decoys.make_decoys(network, X, n_needed, rng))
+    table = DeviceRows(network, parts, y, weights, dtype, device)
     valid = Batches(table, held, 4 * schedule.batch_size) if held.size else None
     batches = Batches(table, trained, schedule.batch_size, rng)
     progress, moments = network.progress, network.optimizer if schedule.online else None

@@ -10,8 +10,9 @@ from .._models.network import Network, Progress
 from .._utils.blocks import row_blocks
 from .._utils.fingerprints import fingerprint
 from .._utils.types import Array, Matrix
-from .prediction import load
-from .training import Rows, Schedule, complete_scaler
+from .holdout import Rows
+from .prediction import by_member, load
+from .training import Schedule
 
 # Rows that are enough to judge a net by.
 SAMPLE = 500
@@ -36,7 +37,7 @@ def starting_point(
     begun = Progress(task=task, loss=fingerprint(loss))
     if trained is None:
         return replace(create(), progress=begun), True
-    network, before = complete_scaler(trained, data[0], data[2]), trained.progress
+    network, before = trained, trained.progress
     if schedule.online or task == before.task:
         return replace(network, progress=before._replace(task=task)), False
     new, begun = create(), begun._replace(frozen=before.frozen)
@@ -57,7 +58,7 @@ def _is_good_start(trained: Network, new: Network, data: Rows, device: torch.dev
     rows = np.random.default_rng(0).permutation(len(y))[:SAMPLE]
     rows = rows[row_blocks(len(rows), np.prod(X.shape[1:]) / 8)[0]]
     X, y, weights = X[rows], y[rows], None if weights is None else weights[rows]
-    if _flattens(trained.inputs(X), new.inputs(X)):
+    if _flattens(*(_numbers(network, X) for network in (trained, new))):
         return False
     known, guessed = (_log_shares(network, X, device) for network in (trained, new))
     if np.ptp(np.exp(known), axis=0).max() < 1e-3:
@@ -68,8 +69,15 @@ def _is_good_start(trained: Network, new: Network, data: Rows, device: torch.dev
     return bool(loss < 1.05 * baseline)
 
 
+def _numbers(network: Network, X: Matrix) -> Array:
+    """Return the scaled numbers, which stand first among the inputs."""
+    return network.inputs(X)[:, : None if network.layout is None else len(network.layout.numbers)]
+
+
 def _flattens(old: Array, new: Array) -> bool:
     """Tell whether the old scaling squeezes or clips a column that the new one resolves."""
+    if old.shape != new.shape or not old.size:
+        return old.shape != new.shape
     old, new = (x.reshape(-1, x.shape[1] if x.ndim == 2 else 1) for x in (old, new))
     old, new = old - old.mean(axis=0), new - new.mean(axis=0)
     old_size, new_size = np.linalg.norm(old, axis=0), np.linalg.norm(new, axis=0)
@@ -81,16 +89,16 @@ def _flattens(old: Array, new: Array) -> bool:
 def _log_shares(network: Network, X: Matrix, device: torch.device) -> Array:
     """Return the members' mean log-probabilities, of shape (n_rows, n_classes)."""
     net = load(network, device, share=True)
-    inputs = torch.from_numpy(network.inputs(X)).to(net.output.weight)
-    outputs = torch.cat([net.by_member(batch) for batch in inputs.split(128)], dim=1)
-    tempered = net.head.temper(outputs, float(net.temperature))
-    return net.head.log_shares(tempered).mean(0).cpu().numpy()
+    blocks = (X[start : start + 128] for start in range(0, X.shape[0], 128))
+    outputs = torch.cat([by_member(net, network, block) for block in blocks], dim=1)
+    log_shares, _ = net.head.tempered(outputs[..., : net.head.n_outputs], net.temperature)
+    return log_shares.mean(0).cpu().numpy()
 
 
 def _with_new_reservation(trained: Network, new: Network) -> Network:
     """Return the net with an untrained reservation, since a full one gets no gradient."""
-    weights = dict(trained.weights)
+    weights, at = dict(trained.weights), -1 if trained.support is None else -2
     for name in ("output.weight", "output.bias"):
         weights[name] = weights[name].copy()
-        weights[name][..., -1] = new.weights[name][..., -1]
+        weights[name][..., at] = new.weights[name][..., at]
     return replace(trained, weights=weights)

@@ -178,14 +178,21 @@ def test_a_linear_fit_does_not_copy_its_features(dtype):
     assert peak_bytes(lambda: LinearOrdinalLogitClassifier().fit(big, labels)) < 0.25 * big.nbytes
 
 
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), (np.inf, "infinity")])
-def test_missing_and_infinite_features(make, value, message):
+def check_refused(make, value, message):
     bad = X.copy()
     bad[5, 1] = value
     with pytest.raises(ValueError, match=message):
         make().fit(bad, y)
     with pytest.raises(ValueError, match=message):
         make().fit(X, y).predict(bad)
+
+
+def test_infinite_features(make):
+    check_refused(make, np.inf, "infinity")
+
+
+def test_linear_models_refuse_missing_features(make_linear):
+    check_refused(make_linear, np.nan, "NaN")
 
 
 @pytest.mark.parametrize("frame", [SAME_TABLE["pandas"], SAME_TABLE["polars"]])

@@ -65,7 +65,7 @@ def test_a_payoff_above_the_number_of_classes_warns(make_abstaining):
 def test_an_ordinal_net_bets_only_with_a_payoff():
     X, y = simulate()
     assert not hasattr(OrdinalLogitClassifier(**QUICK).fit(X, y), "predict_bets")
-    with pytest.raises(ValueError, match="confidence must be one of 'probability', 'distance';"):
+    with pytest.raises(ValueError, match="confidence must be one of 'probability', 'distance', "):
         OrdinalLogitClassifier(confidence="kelly").fit(X, y)
     model = OrdinalLogitClassifier(payoff="auto", confidence="reservation", **QUICK).fit(X, y)
     staked = model.predict_confidence(X)[:, None]

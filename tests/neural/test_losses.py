@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 from sklearn_ordinal._loss.cutpoints import STRUCTURES, Structure
 from sklearn_ordinal._loss.gambler import Gambler
-from sklearn_ordinal._neural.batches import split_rows
 from sklearn_ordinal._neural.heads import CumulativeHead, SoftmaxHead
+from sklearn_ordinal._neural.holdout import split_rows
 from sklearn_ordinal._neural.losses import Criterion, mining_weights
 
 from ..helpers import LINKS

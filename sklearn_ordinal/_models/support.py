@@ -1,0 +1,74 @@
+"""The range of a net's training rows, and how far beyond it a new row lies.
+
+A net's inputs are bounded, so the net itself cannot tell a large value from an absurd one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.records import stored_as
+from .._utils.types import Array, Matrix
+
+# A row is as likely unfamiliar as not if a value lies this many ranges beyond its column's
+# range, or if gaps and rare categories fill this share of the cells that training rows had.
+FAR, BLANK = 3.0, 0.6
+
+
+@stored_as("support")
+class Support(NamedTuple):
+    """What the training rows spanned. X of more dimensions counts as flattened.
+
+    Attributes
+    ----------
+    centre : the middle of each column's range.
+    factor : the inverse of the range's width; 0 for categories and times, which have none.
+    categorical : the positions of the columns of categories.
+    most_blank : the largest share of a row's cells that were gaps or rare categories.
+    low, high, n_rows : the extremes and the number of rows, which more training extends.
+    """
+
+    centre: Array
+    factor: Array
+    categorical: Array
+    most_blank: float
+    low: Array
+    high: Array
+    n_rows: int
+
+    def log_odds(self, block: Matrix) -> Array:
+        """Return the log-odds that each row is unfamiliar; minus infinity within the range."""
+        beyond = np.maximum(self._farthest(block) - 0.5, 0) / FAR
+        blank = blank_share(block, self.categorical) - self.most_blank
+        blank = np.maximum(blank, 0) / max(1 - self.most_blank, 1e-9) / BLANK
+        with np.errstate(divide="ignore"):
+            return np.log(np.minimum(beyond, 1e6) ** 4 + blank**12)
+
+    def _farthest(self, block: Matrix) -> Array:
+        """Return each row's largest distance from a column's centre, in ranges."""
+        if not sparse.issparse(block):
+            return self._distances(_flat(block), slice(None)).max(axis=1)
+        # A cell that is not stored is far only in a column that was never near 0.
+        offset = np.flatnonzero(np.abs(self.centre) * self.factor > 0.5)
+        farthest = self._distances(block[:, offset].toarray(), offset).max(axis=1, initial=0)
+        rows = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
+        np.maximum.at(farthest, rows, self._distances(block.data, block.indices))
+        return farthest
+
+    def _distances(self, values: Array, columns: Array | slice) -> Array:
+        distances = np.abs(values - self.centre[columns]) * self.factor[columns]
+        return np.where(np.isnan(distances), 0, distances)
+
+
+def blank_share(block: Matrix, categorical: Array) -> Array:
+    """Return the share of each row's cells that are gaps, or rare or unseen categories."""
+    block = _flat(block)
+    count = (block != block).sum(axis=1)
+    if len(categorical):
+        count = count + (block[:, categorical] < 0).sum(axis=1)
+    return count / block.shape[1]
+
+
+def _flat(block: Matrix) -> Matrix:
+    return block if block.ndim == 2 else block.reshape(len(block), -1)

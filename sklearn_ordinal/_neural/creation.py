@@ -1,0 +1,121 @@
+"""An untrained net for a table, and fitting its inputs to further rows."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from .._data.encoding import Encoding
+from .._models.layout import Layout
+from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs, UserBody
+from .._models.scaling import Scaler, fit_scaler
+from .._utils.checks import check_size
+from .._utils.types import Array, Matrix
+from .bodies import MLP, Layer, Periodic
+from .custom import instantiate, output_width
+from .devices import CPU, seeded_globally
+from .ensemble import build, store
+from .heads import CumulativeHead
+from .holdout import Rows
+from .layout import entry_factors, fit_layout, fit_support
+
+# embedding_size="auto" gives each column this many cosines, but no more in all than
+# the second number, which bounds the time that wide tables take.
+EMBEDDING_SIZE, MAX_EMBEDDED = 8, 192
+# The length of the vectors of rare categories and of sparse columns.
+VECTOR_WIDTH = 16
+
+
+class Recipe(NamedTuple):
+    """What a new net is made of; the names are the estimators' parameters."""
+
+    hidden_layer_sizes: tuple[int, ...]
+    embedding_size: Any
+    n_members: int
+    scale_inputs: bool
+
+
+def create(
+    recipe: Recipe,
+    module: Any,
+    module_params: Any,
+    head: SoftmaxOutputs | CumulativeOutputs,
+    cutpoints: Array | None,
+    encoding: Encoding,
+    data: Rows,
+    seed: int,
+    *,
+    decoys: bool,
+    online: bool,
+) -> Network:
+    """Return an untrained net. With ``online``, these rows are only the first batch."""
+    X, _, weights = data
+    layout = None
+    if X.ndim == 2:
+        layout = fit_layout(encoding, X, built_in=module is None, online=online)
+    scaler = _fit_scaler(layout, X, weights)
+    network = Network(
+        n_members=recipe.n_members,
+        layout=layout,
+        scaler=scaler if recipe.scale_inputs else None,
+        support=fit_support(encoding, layout, X) if decoys else None,
+        body=_mlp_body(recipe, layout, scaler) if module is None else UserBody([], 0),
+        head=head,
+        weights={},
+        seed=seed,
+        recipe=recipe._asdict(),
+    )
+    if module is not None:
+        row = torch.tensor(network.inputs(X[:1])[0])
+        with seeded_globally(seed, CPU):
+            members = [instantiate(module, module_params or {}) for _ in range(recipe.n_members)]
+            widths = [output_width(member, row) for member in members]
+        network = replace(network, body=UserBody(members, widths[0]))
+    net = build(network, torch.float64, CPU, share=True)
+    rng = np.random.default_rng([seed, 0])
+    for part in net.modules():
+        if isinstance(part, Layer | Periodic):
+            part.draw(rng)
+    with torch.no_grad():
+        if isinstance(net.body, MLP) and layout is not None:
+            # A gap has no effect until training has seen one.
+            first = len(layout.numbers)
+            [*net.body.layers, net.output][0].weight[:, first : first + len(layout.gaps)] = 0
+        if isinstance(net.head, CumulativeHead) and cutpoints is not None:
+            net.output.bias[..., 0] -= net.head.start_near(cutpoints)
+    return store(network, net)
+
+
+def _fit_scaler(layout: Layout | None, X: Matrix, weights: Array | None) -> Scaler:
+    if layout is not None and len(layout.numbers) < X.shape[1]:
+        X = X[:, layout.dense[layout.numbers]]
+    return fit_scaler(X, weights)
+
+
+def _mlp_body(recipe: Recipe, layout: Layout | None, scaler: Scaler) -> MLPBody:
+    assert layout is not None
+    graded, size = np.flatnonzero(scaler.graded), recipe.embedding_size
+    if isinstance(size, str):
+        size = min(EMBEDDING_SIZE, MAX_EMBEDDED // max(len(graded), 1))
+    vectors = layout.n_vectors, VECTOR_WIDTH * bool(layout.n_vectors)
+    body = MLPBody(layout.n_inputs, recipe.hidden_layer_sizes, graded, int(size), vectors)
+    sizes = np.array(body.sizes, dtype=float)
+    check_size(
+        4 * recipe.n_members * (sizes[1:] @ sizes[:-1] + np.prod(vectors)),
+        "Training this net",
+        "Lower hidden_layer_sizes or n_members.",
+    )
+    return body
+
+
+def extend(network: Network, encoding: Encoding, data: Rows) -> Network:
+    """Return the net with a wider support, and a scaling for columns that were constant."""
+    (X, _, weights), layout, scaler = data, network.layout, network.scaler
+    if scaler is not None and not scaler.factor.all():
+        scaler = scaler.completed(_fit_scaler(layout, X, weights))
+    if layout is not None and not layout.factors.all():
+        found = entry_factors(X, layout.sparse)
+        layout = layout._replace(factors=np.where(layout.factors > 0, layout.factors, found))
+    support = network.support and fit_support(encoding, layout, X, network.support)
+    return replace(network, layout=layout, scaler=scaler, support=support)

@@ -1,0 +1,48 @@
+"""Decoys: made-up rows without labels, from which a gambling net learns what is unfamiliar."""
+
+import numpy as np
+from scipy import sparse
+
+from .._models.network import Network
+from .._utils.types import Array, Matrix
+
+# Decoys in a batch, for each real row.
+SHARE = 0.125
+# The share of the decoys that are noise. The others take each column from another real row.
+NOISE_SHARE = 0.25
+# The decoy score at which a row is as likely unfamiliar as not, unless calibration raises it.
+THRESHOLD = 3.0
+# Decoys are made once, so these bound their number and their cells.
+MAX_ROWS, MAX_CELLS = 2**13, 2**21
+
+
+def make_decoys(network: Network, X: Matrix, n_needed: int, rng: np.random.Generator) -> Matrix:
+    """Return rows like those of the encoded X, but with no dependence between columns."""
+    thin = network.layout is not None and len(network.layout.sparse) > 0
+    row_size = (X != 0).sum() / X.shape[0] if thin else np.prod(X.shape[1:])
+    n_rows = int(min(n_needed, MAX_ROWS, max(MAX_CELLS / max(row_size, 1), 256)))
+    sample = X[rng.integers(X.shape[0], size=n_rows)]
+    # Each column is rotated by another number of rows.
+    shifts = rng.integers(n_rows, size=np.prod(X.shape[1:]))
+    if thin:
+        cells = sparse.coo_array(sample)
+        places = (cells.row + shifts[cells.col]) % n_rows, cells.col
+        decoys = sparse.csr_array((cells.data, places), shape=cells.shape)
+    else:
+        cells = sample.toarray() if sparse.issparse(X) else sample.reshape(n_rows, -1)
+        decoys = np.take_along_axis(cells, (np.arange(n_rows)[:, None] + shifts) % n_rows, 0)
+        assert network.support is not None
+        noisy = int(NOISE_SHARE * n_rows)
+        decoys[:noisy] = _noise(cells, noisy, network.support.categorical, rng)
+        decoys = decoys.reshape(n_rows, *X.shape[1:])
+    return sparse.csr_array(decoys) if sparse.issparse(X) else decoys
+
+
+def _noise(cells: Array, n_rows: int, categorical: Array, rng: np.random.Generator) -> Array:
+    """Draw evenly from each column's range, which half of the rows stretch up to twofold."""
+    low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
+    shares = rng.random((n_rows, cells.shape[1]))
+    stretch = np.maximum(rng.uniform(0, 2, (n_rows, 1)), 1)
+    noise = low / 2 + high / 2 + (2 * shares - 1) * stretch * (high / 2 - low / 2)
+    noise[:, categorical] = np.floor(low + shares * (high - low + 1))[:, categorical]
+    return noise

@@ -1,0 +1,95 @@
+"""Which rows each member holds out, with no copy of them left in its training."""
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.blocks import row_blocks
+from .._utils.types import Array, Matrix
+
+Rows = tuple[Matrix, Array, Array | None]
+
+# Below this share of distinct rows in some class, copies mislead early stopping. A
+# bootstrap sample has 63%. Real tables with fewer copies have them among new rows too.
+MIN_DISTINCT = 0.75
+# Up to this many rows are sorted, so that their order does not matter.
+TINY = 64
+
+
+def merge_copies(X: Matrix, y: Array, weights: Array | None) -> Rows:
+    """Return the rows with copies merged into weights, unless they repeat by chance.
+
+    Rows that repeat by chance are separate observations, and new rows will repeat them too.
+    """
+    _, first, group, counts = np.unique(
+        _hashes(X), return_index=True, return_inverse=True, return_counts=True
+    )
+    totals = np.bincount(y)
+    if (np.bincount(y[first], minlength=len(totals)) < MIN_DISTINCT * totals).any():
+        disputed = len(np.unique(group[y != y[first][group]]))
+        if disputed < 0.2 * np.count_nonzero(counts > 1) and _twins_by_chance(X[first]) < 0.1:
+            _, first, group = np.unique(
+                group * len(totals) + y, return_index=True, return_inverse=True
+            )
+            order = np.argsort(first)
+            X, y, weights = X[first[order]], y[first[order]], np.bincount(group, weights)[order]
+    if len(y) > TINY:
+        return X, y, weights
+    order = np.lexsort([*_leading_columns(X).T[::-1], y])
+    return X[order], y[order], np.ones(len(y)) if weights is None else weights[order]
+
+
+def _hashes(X: Matrix) -> Array:
+    """Return an integer for each row, the same whether X is sparse or dense."""
+    width = int(np.prod(X.shape[1:]))
+    keys = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) * 2 + 1
+
+    def mixed(values: Array) -> Array:
+        bits = (np.nan_to_num(values.astype(float), nan=-np.pi) + 0.0).view(np.uint64)
+        bits = (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15
+        return bits ^ (bits >> 29)
+
+    if sparse.issparse(X):
+        sums = np.append(np.uint64(0), np.cumsum(mixed(X.data) * keys[X.indices]))
+        return np.diff(sums[X.indptr])
+    blocks = row_blocks(len(X), width)
+    return np.concatenate([mixed(X[rows].reshape(-1, width)) @ keys for rows in blocks])
+
+
+def _leading_columns(X: Matrix, n_columns: int = 64) -> Array:
+    """Return the first columns that are not all 0, as an array."""
+    X = X if X.ndim == 2 else X.reshape(len(X), -1)
+    X = X[:, np.flatnonzero((X != 0).sum(axis=0))[:n_columns]]
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def _twins_by_chance(X: Matrix) -> float:
+    """Return how many of these distinct rows would equal one, if columns were independent."""
+    sample = X[:: max(X.shape[0] // 2000, 1)]
+    if sparse.issparse(X) and X.shape[1] > 2000:
+        return 0.0
+    n_rows, twins = sample.shape[0], float(X.shape[0])
+    for column in _leading_columns(sample, 2000).T:
+        counts = np.unique(column, return_counts=True)[1]
+        twins *= (counts @ (counts - 1.0)) / max(n_rows * (n_rows - 1), 1)
+    return twins
+
+
+def split_rows(
+    y: Array, n_members: int, fraction: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return each member's training and held-out rows, as two matrices.
+
+    Each member holds out another stratified share, so every row trains some member.
+    """
+    shuffled = rng.permutation(len(y))
+    by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
+    # One row of each class stays in training for all, even if it is the only one.
+    first = np.diff(y[by_class], prepend=-1) != 0
+    kept, spare = by_class[first], by_class[~first]
+    size = min(int(np.ceil(fraction * len(y) - 1e-9)), len(spare))
+    if not size:
+        return np.tile(by_class, (n_members, 1)), np.empty((n_members, 0), dtype=np.intp)
+    stride = len(spare) / size
+    starts = np.arange(n_members)[:, None] * max(stride / n_members, 1) % stride
+    held = (starts + stride * np.arange(size)).astype(np.intp)
+    return np.array([np.append(kept, np.delete(spare, at)) for at in held]), spare[held]

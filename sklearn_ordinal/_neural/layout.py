@@ -1,0 +1,121 @@
+"""Choosing a net's inputs for a table, and measuring the range of its rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from .._data.encoding import Encoding
+from .._models.layout import Layout
+from .._models.support import Support, blank_share
+from .._utils.blocks import row_blocks
+from .._utils.types import Array, Matrix
+
+# A category in this share of the rows gets an indicator. Rarer ones get vectors, which
+# start at 0 and so stay small where there are few rows to learn them from.
+COMMON = 0.01
+# Columns with under this share of entries get vectors too, if there are more than so many.
+SPARSE_SHARE, MIN_SPARSE = 0.1, 256
+# The day, the week and the year.
+PERIODS = (1.0, 7.0, 365.2425)
+
+
+def fit_layout(encoding: Encoding, X: Matrix, *, built_in: bool, online: bool) -> Layout:
+    """Return the layout. A user's module gets dense inputs alone.
+
+    With ``online``, X is only the first batch, so there is room for what it lacks.
+    """
+    n_rows, kinds = X.shape[0], encoding.kinds
+    n_entries, n_gaps = _by_column(X, lambda part: part != 0), _by_column(X, lambda p: p != p)
+    thin = (n_entries < SPARSE_SHARE * n_rows) & (n_gaps == 0) & (kinds != "category")
+    thin &= built_in and thin.sum() > MIN_SPARSE
+    dense = np.flatnonzero(~thin)
+    indicators, cycles, embedded, sizes = [], [], [], [0]
+    for at, j in enumerate(dense.tolist()):
+        if kinds[j] == "time":
+            cycles += [(at, period) for period in _periods(_column(X, j), online=online)]
+        elif kinds[j] == "category":
+            size = len(encoding.categories[j]) + 1
+            counts = np.bincount(_column(X, j).astype(np.intp) + 1, minlength=size)
+            # In a whole table, a value that no row has, or that all have, says nothing.
+            useful = (online and size > 1) | ((counts > 0) & (counts < n_rows))
+            common = useful & ((counts >= COMMON * n_rows) | (not built_in))
+            indicators += [(at, code - 1) for code in np.flatnonzero(common).tolist()]
+            if (useful & ~common).any():
+                embedded.append(at)
+                sizes.append(size)
+    numbers = np.flatnonzero(kinds[dense] != "category")
+    indicated, codes = np.array(indicators, dtype=np.intp).reshape(-1, 2).T
+    timed, periods = np.array(cycles).reshape(-1, 2).T
+    return Layout(
+        dense=dense,
+        sparse=np.flatnonzero(thin),
+        numbers=numbers,
+        gaps=numbers[(n_gaps[dense[numbers]] > 0) | (online and built_in)],
+        indicated=indicated,
+        codes=codes,
+        timed=timed.astype(np.intp),
+        periods=periods,
+        embedded=np.array(embedded, dtype=np.intp),
+        starts=np.cumsum(sizes),
+        factors=entry_factors(X, np.flatnonzero(thin)),
+    )
+
+
+def entry_factors(X: Matrix, columns: Array) -> Array:
+    """Return the inverse of each column's geometric mean entry, or 0 if it has none."""
+    entries = sparse.coo_array(X[:, columns], dtype=float)
+    kept = np.abs(entries.data) > 0
+    where, logs = entries.col[kept], np.log(np.abs(entries.data[kept]))
+    counts, sums = (np.bincount(where, each, len(columns)) for each in (None, logs))
+    return np.where(counts > 0, np.exp(-sums / np.maximum(counts, 1)), 0)
+
+
+def _periods(days: Array, *, online: bool) -> list[float]:
+    """Return the cycles that the times cover, and within which they vary."""
+    days = days[~np.isnan(days)]
+    return [
+        period
+        for period in (PERIODS if len(days) else ())
+        if (online or np.ptp(days) >= period) and np.ptp(np.cos(2 * np.pi * days / period)) > 1e-6
+    ]
+
+
+def _column(X: Matrix, j: int) -> Array:
+    return X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]
+
+
+def _by_column(X: Matrix, test: Callable[[Matrix], Matrix]) -> Array:
+    """Count the cells of each column that pass the test."""
+    return sum(test(X[rows]).sum(axis=0) for rows in _blocks(X))
+
+
+def _blocks(X: Matrix) -> list[slice]:
+    return row_blocks(X.shape[0], X.size / X.shape[0])
+
+
+def fit_support(
+    encoding: Encoding, layout: Layout | None, X: Matrix, before: Support | None = None
+) -> Support:
+    """Return the range of these rows, and of those ``before`` them."""
+    flat = X if X.ndim == 2 else X.reshape(len(X), -1)
+    if sparse.issparse(X):
+        low, high = (ends(axis=0).toarray().ravel() for ends in (X.nanmin, X.nanmax))
+    else:
+        low, high = (ends.reduce(flat).astype(float) for ends in (np.fmin, np.fmax))
+    categorical = np.flatnonzero(encoding.kinds == "category")
+    most_blank = max(float(blank_share(X[rows], categorical).max()) for rows in _blocks(X))
+    n_rows = X.shape[0]
+    if before is not None:
+        low, high = np.fmin(low, before.low), np.fmax(high, before.high)
+        most_blank, n_rows = max(most_blank, before.most_blank), n_rows + before.n_rows
+    # Pixels, or words of a text, have too few entries each for a range of their own.
+    alike = np.arange(len(low)) if layout is None else layout.sparse
+    if len(alike):
+        low[alike], high[alike] = low[alike].min(), high[alike].max()
+    centre, half = low / 2 + high / 2, high / 2 - low / 2
+    # Few rows understate a range, and of a constant column only an absurd value is far.
+    half = np.where(half > 0, half * (1 + 20 / n_rows), 50 * np.maximum(np.abs(centre), 1))
+    factor = np.nan_to_num(0.5 / half)
+    factor[np.flatnonzero(np.isin(encoding.kinds, ("category", "time")))] = 0
+    return Support(np.nan_to_num(centre), factor, categorical, most_blank, low, high, n_rows)
