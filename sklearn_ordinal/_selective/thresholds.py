@@ -4,15 +4,17 @@ It follows Learn-then-Test (Angelopoulos et al., 2021): each threshold has an ex
 binomial p-value for "the risk is too high", and two tests share delta so that any false
 pass is that rare.
 
-- The sequence starts where flawless rows would first pass, and lowers the threshold
-  until one fails. It is the stronger test when the most confident rows are right.
+- The sequence starts among the most confident rows, and lowers the threshold until one
+  fails. It is the stronger test when those rows are right.
 - The boundary passes any threshold whose p-value is small enough, wherever it stands.
 
 Neither assumes that risk falls with confidence. Give the risky thresholds' excess errors
 away, and they become points on a walk in which each row errs independently with chance
-``max_risk``, whatever its confidence. There the sequence must pass the first of those
-points that it meets, which is one valid test; and the chance of ever crossing the
-boundary is computed exactly. As all passes hold at once, any of them may be chosen.
+``max_risk``, whatever its confidence. A false pass then needs one of two events. Either the
+sequence passes the first of those points that it meets, which is one valid test. Or the
+walk crosses the boundary at one of them, so before the sequence's start or from that first
+point on; this chance is computed exactly. The sequence's test of each point gets all of
+delta but that chance. As all passes hold at once, any of them may be chosen.
 """
 
 import math
@@ -25,10 +27,12 @@ from scipy import signal, special
 from .._utils.types import Array
 from .cuts import find_cuts
 
-# The sequence's share of delta; the boundary has the rest.
-SEQUENCE_SHARE = 0.55
+# The most of delta that the whole boundary may spend.
+BOUNDARY_SHARE = 0.45
 # The boundary's steps: every small error count, then geometrically spaced ones.
 N_STEPS = 400
+# How often along the way the sequence takes over what the boundary no longer needs.
+N_STAGES = 8
 
 
 class Evidence(NamedTuple):
@@ -47,10 +51,12 @@ class Evidence(NamedTuple):
         """Return the lowest threshold that passes, or infinity."""
         if not len(self.thresholds):
             return np.inf
-        small = self._p_values(max_risk) <= SEQUENCE_SHARE * delta
-        passed = small & np.logical_and.accumulate(small | (self.n_errors == 0))
-        n_rows = int(self.n_right[-1] + self.n_errors[-1])
-        allowed, needed = boundary(n_rows, max_risk, (1 - SEQUENCE_SHARE) * delta)
+        n_rows = self.n_right + self.n_errors
+        starts, levels = sequence(int(n_rows[-1]), max_risk, delta)
+        stage = np.searchsorted(starts, n_rows, side="right") - 1
+        small = self._p_values(max_risk) <= levels[stage]
+        passed = (stage >= 0) & np.logical_and.accumulate(small | (stage < 0))
+        allowed, needed = boundary(int(n_rows[-1]), max_risk, BOUNDARY_SHARE * delta)
         step = np.searchsorted(allowed, self.n_errors)
         passed |= self.n_right >= np.append(needed, np.inf)[step]
         return float(self.thresholds[passed & self.clear].min(initial=np.inf))
@@ -85,6 +91,22 @@ def gather_evidence(confidence: Array, errors: Array) -> Evidence:
     thresholds = np.append(cuts.above[1:], 0.0)[: len(cuts.clear)]
     n_errors = cuts.total(errors)
     return Evidence(thresholds, cuts.total() - n_errors, n_errors, cuts.clear)
+
+
+@lru_cache(maxsize=128)
+def sequence(n_rows: int, risk: float, delta: float) -> tuple[Array, Array]:
+    """Return the numbers of rows at which the sequence's stages start, and their levels."""
+    allowed, needed = boundary(n_rows, risk, BOUNDARY_SHARE * delta)
+    rows = allowed + needed
+    level = delta - crossing_chance(allowed, rows, risk)
+    # Where rows are plenty, start late enough that one early error does not end it.
+    flawless, one_error = np.ceil(special.bdtrin([0, 1], level, risk))
+    start = one_error if one_error <= n_rows / 4 else flawless
+    later = rows[rows > start]
+    later = later[:: -max(len(later) // N_STAGES, 1)][::-1]
+    ahead = [(rows < start) | (rows >= each) for each in later]
+    levels = [delta - crossing_chance(allowed[kept], rows[kept], risk) for kept in ahead]
+    return np.append(start, later), np.append(level, levels)
 
 
 @lru_cache(maxsize=128)

@@ -3,7 +3,12 @@ import itertools
 import numpy as np
 import pytest
 
-from sklearn_ordinal._selective.thresholds import boundary, crossing_chance, gather_evidence
+from sklearn_ordinal._selective.thresholds import (
+    Evidence,
+    boundary,
+    crossing_chance,
+    gather_evidence,
+)
 
 
 def test_the_crossing_chance_equals_an_enumeration_of_all_walks():
@@ -22,6 +27,19 @@ def test_the_boundary_spends_its_delta(n_rows, risk):
         np.random.default_rng(0).binomial(steps, risk, size=(20_000, len(steps))).cumsum(axis=1)
     )
     assert 0.088 < (errors <= allowed).any(axis=1).mean() < 0.105
+
+
+@pytest.mark.parametrize("first_risky", [0, 300, 900, 1400])
+def test_the_two_tests_together_spend_nearly_all_of_delta(first_risky):
+    """The worst case: the promise is just broken from some row on, and not before."""
+    rng, rows = np.random.default_rng(0), np.arange(1.0, 1501)
+    thresholds, failures = 1 - rows / 1500, 0
+    for _ in range(1000):
+        errors = (rng.random(1500) < 0.1).cumsum() * (rows > first_risky)
+        at = slice(4, None, 5)
+        evidence = Evidence(thresholds[at], (rows - errors)[at], errors[at], np.ones(300, bool))
+        failures += evidence.certify(0.1, 0.2) <= thresholds[first_risky]
+    assert 0.12 < failures / 1000 <= 0.2
 
 
 PLACES = (np.arange(4000) + 0.5) / 4000
