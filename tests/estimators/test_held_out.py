@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -27,36 +26,9 @@ from sklearn_ordinal import (
 from sklearn_ordinal.exceptions import CertificationWarning
 
 from ..helpers import simulate
+from ..selective.given import Given, draw, tuned
 
 WORDS = np.array(["poor", "fair", "good", "best"])
-
-
-class Given(ClassifierMixin, BaseEstimator):
-    """Reads its confidence and its prediction from X, and remembers its training rows."""
-
-    def fit(self, X, y, sample_weight=None):
-        self.classes_, self.seen_ = np.array([0, 1]), (X, sample_weight)
-        return self
-
-    def predict(self, X):
-        return X[:, 1].astype(int)
-
-    def predict_confidence(self, X):
-        return X[:, 0]
-
-
-def tuned(**options):
-    return TunedRejectClassifier(
-        FrozenEstimator(Given().fit(None, None)), random_state=0, **options
-    )
-
-
-def draw(rng, n_rows, chance):
-    """Draw uniform confidences, predictions of 0, and errors with the given chance."""
-    confidence = rng.random(n_rows)
-    return np.column_stack([confidence, np.zeros(n_rows)]), (
-        rng.random(n_rows) < chance(confidence)
-    ) * 1
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_ordinal.exceptions.CertificationWarning")
