@@ -52,18 +52,27 @@ class Evidence(NamedTuple):
         if not len(self.thresholds):
             return np.inf
         n_rows = self.n_right + self.n_errors
-        starts, levels = sequence(int(n_rows[-1]), max_risk, delta)
+        # A slightly longer walk is as safe, and lets segments of like size share one.
+        unit = 2 ** max(int(n_rows[-1]).bit_length() - 5, 0)
+        length = unit * math.ceil(n_rows[-1] / unit)
+        starts, levels = sequence(length, max_risk, delta)
         stage = np.searchsorted(starts, n_rows, side="right") - 1
         small = self._p_values(max_risk) <= levels[stage]
         passed = (stage >= 0) & np.logical_and.accumulate(small | (stage < 0))
-        allowed, needed = boundary(int(n_rows[-1]), max_risk, BOUNDARY_SHARE * delta)
+        allowed, needed = boundary(length, max_risk, BOUNDARY_SHARE * delta)
         step = np.searchsorted(allowed, self.n_errors)
         passed |= self.n_right >= np.append(needed, np.inf)[step]
         return float(self.thresholds[passed & self.clear].min(initial=np.inf))
 
     def least_risk(self, above: float, delta: float) -> float | None:
         """Return about the lowest risk that these rows certify."""
-        low, high = above, 0.99
+        # It lies between the best single bounds at delta and at a level below the boundary's.
+        some = self.clear & (self.n_right > 0)
+        errors, right = (
+            part[some][:: -1 - some.sum() // 2000] for part in (self.n_errors, self.n_right)
+        )
+        bounds = special.betainccinv(errors + 1, right, [[delta], [delta / N_STEPS / 10]])
+        low, high = bounds.min(axis=1, initial=0.99).clip(above)
         if self.certify(high, delta) == np.inf:
             return None
         while high > 1.02 * low:
