@@ -23,10 +23,11 @@ def predict_outputs(
     if isinstance(estimator, Wrapper):
         return estimator._predict(X, *names, threshold=threshold)  # type: ignore[attr-defined]
     # Another package's own rule of rejection may be more than a threshold.
-    own_rule = not is_ours(estimator) and hasattr(estimator, "predict_with_reject")
+    ours = is_ours(estimator) and not _overrides(type(estimator))
+    own_rule = not ours and hasattr(estimator, "predict_with_reject")
     needs = {"unfamiliar": "confidence", "rejected": "rejected" if own_rule else "confidence"}
     needed = list(dict.fromkeys(needs.get(name, name) for name in names))
-    if is_ours(estimator):
+    if ours:
         found = dict(zip(needed, estimator._predict(X, *needed), strict=True))
         threshold = estimator.threshold if threshold is None else threshold
     else:
@@ -37,6 +38,13 @@ def predict_outputs(
     if "unfamiliar" in names:
         found["unfamiliar"] = np.zeros_like(found["confidence"], dtype=bool)
     return tuple(found[name] for name in names)
+
+
+def _overrides(kind: type) -> bool:
+    """Tell whether a user's subclass of one of our estimators predicts in its own way."""
+    methods = "predict", "predict_proba", "predict_confidence", "predict_with_reject"
+    package = __name__.partition(".")[0]
+    return any(getattr(kind, name).__module__.partition(".")[0] != package for name in methods)
 
 
 def falls_short(confidence: Array, threshold: float) -> Array:

@@ -33,7 +33,7 @@ def _content(model: Any) -> Any:
         return model.estimator
     if isinstance(model, Pipeline):
         return model[-1]
-    if hasattr(model, "cv_results_") and not hasattr(model, "best_estimator_"):
+    if "params" in getattr(model, "cv_results_", ()) and not hasattr(model, "best_estimator_"):
         raise ValueError("This search kept no model. Fit it with refit=True.")
     return getattr(model, "best_estimator_", None)
 
