@@ -25,6 +25,7 @@ from .._selective.split import (
     fit_estimator,
     group_codes,
     groups_parameter,
+    is_pairwise,
     learner,
     split_rows,
     take,
@@ -179,7 +180,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
                 "rows, wrap it in FrozenEstimator, and pass the others in memory: "
                 "X, y = dask.compute(X, y)."
             )
-        if not frozen and get_tags(self.estimator).input_tags.pairwise:
+        if not frozen and is_pairwise(self.estimator, X):
             raise ValueError(
                 f"{name} cannot split a precomputed kernel or distance matrix. Fit the "
                 "estimator on some rows, wrap it in FrozenEstimator, and pass the matrix "

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -59,6 +59,13 @@ def split_rows(
             CertificationWarning,
         )
     return train, held
+
+
+def is_pairwise(estimator: Any, X: Matrix) -> bool:
+    """Tell whether X has a column for each row; not every meta-estimator's tags say so."""
+    named = any(isinstance(v, str) and v == "precomputed" for v in estimator.get_params().values())
+    square = len(shape := getattr(X, "shape", ())) == 2 and shape[0] == shape[1]
+    return get_tags(estimator).input_tags.pairwise or (named and square)
 
 
 def take(data: Any, rows: Array) -> Any:
@@ -123,7 +130,8 @@ def fit_estimator(
     known = distinct(labels)
     # XGBoost takes only the labels 0, 1, 2 and so on, and the split may leave a gap in them.
     is_xgboost = any(kind.__module__.startswith("xgboost") for kind in type(final).__mro__)
-    if not is_xgboost or known.tolist() == list(range(len(known))):
+    gapped = is_xgboost and known.tolist() != list(range(len(known)))
+    if not gapped and (_is_usual(known) or isinstance(final, FrozenEstimator)):
         # A plain Series keeps its index; other dtypes are not for every package.
         plain = isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype == labels.dtype
         estimator.fit(X, y if plain else labels, **params)
@@ -135,6 +143,13 @@ def fit_estimator(
     }
     estimator.fit(X, positions(labels, known), **params | recoded)
     return known
+
+
+def _is_usual(labels: Array) -> bool:
+    """Tell whether scikit-learn takes these labels; it refuses intervals and half stars."""
+    if labels.dtype.kind == "f":
+        return not (labels % 1).any()
+    return labels.dtype.kind != "O" or isinstance(labels[0], str)
 
 
 def _recode(X: Matrix, y: Any, known: Array) -> tuple[Matrix, Array]:
