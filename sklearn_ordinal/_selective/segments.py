@@ -22,14 +22,16 @@ class Segments(NamedTuple):
     def find(self, X: Matrix, consequence: str) -> Array:
         """Return each row's segment. New ones are -1, with a warning of the consequence."""
         values, places = _distinct(X, self.columns)
-        index = {value: i for i, value in enumerate(self.values)}
-        if new := [value for value in values if value not in index]:
+        # As text too: a batch with only the "2" and "3" of a text column loads as numbers.
+        index = {key: i for i, value in enumerate(self.values) for key in (value, _as_text(value))}
+        found = [index.get(value, index.get(_as_text(value), -1)) for value in values]
+        if new := [value for value, place in zip(values, found, strict=True) if place < 0]:
             warn(
                 f"The segments {listing(new)} of {listing(self.columns)} were not seen in "
                 f"fitting, so {consequence}. Fit again with rows from them.",
                 CertificationWarning,
             )
-        return np.array([index.get(value, -1) for value in values])[places]
+        return np.array(found)[places]
 
 
 def fit_segments(X: Matrix, by: Any) -> tuple[Segments, Array]:
@@ -74,6 +76,12 @@ def _position(table: Features, column: str | int) -> int:
         f"by must be among the columns of X, {listing(table.names or range(width))}; got "
         f"{column!r}. Put any transformers inside the wrapper, so that it sees the raw columns."
     )
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_as_text, value))
+    return None if value is None else str(value)
 
 
 def _sort_key(value: Any) -> tuple[Any, ...]:
