@@ -173,7 +173,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         self._guard = None
         if self._has_guard() and train is not None:
             detector = None if isinstance(self.novelty, str) else self._copies.clone(self.novelty)
-            self._guard = fit_guard(detector, train.X, train.groups, self.novelty_rate, rng)
+            self._guard = fit_guard(detector, self, train.X, train.groups, self.novelty_rate, rng)
         labels, confidence, unfamiliar = self._predict(held.X, "labels", "confidence", "unfamiliar")
         order = getattr(self, "order_", None)
         errors = row_losses(held.y, labels, None, "zero_one", self.tolerance, order)[0]

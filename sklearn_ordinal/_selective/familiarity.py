@@ -7,7 +7,7 @@ A row's score adds three things, each of which catches what the others miss:
 - a penalty for values beyond all that were seen, which ranks and bins would hide.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -70,10 +70,12 @@ class Familiarity(NamedTuple):
         return np.concatenate(scores)
 
 
-def fit_familiarity(X: Matrix, rng: np.random.RandomState) -> Familiarity:
+def fit_familiarity(
+    X: Matrix, categorical_features: Any, rng: np.random.RandomState
+) -> Familiarity:
     """Learn what the rows of a table look like. Dates are left out, since new ones are due."""
     try:
-        encoding, matrix = fit_encoding(X, pooling=POOLING)
+        encoding, matrix = fit_encoding(X, categorical_features, pooling=POOLING)
     except ValueError as error:
         error.add_note(
             "novelty='auto' reads X as a table. For other input, pass a detector, such as a "

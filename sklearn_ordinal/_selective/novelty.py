@@ -16,6 +16,7 @@ from .._utils.types import Array, Matrix
 from ..exceptions import CertificationWarning
 from .cuts import find_cuts
 from .familiarity import fit_familiarity
+from .reach import final_estimator, transformers
 from .sample import largest_group, rows_to_keep
 from .split import split_rows, take
 
@@ -42,7 +43,12 @@ def check_novelty(novelty: Any) -> None:
 
 
 def fit_guard(
-    detector: Any, X: Matrix, groups: Array | None, rate: float, rng: np.random.RandomState
+    detector: Any,
+    model: Any,
+    X: Matrix,
+    groups: Array | None,
+    rate: float,
+    rng: np.random.RandomState,
 ) -> Guard:
     """Fit the detector, or the built-in one if it is None, and set its bar."""
     count = np.shape(X)[0] if groups is None else len(np.unique(groups))
@@ -50,7 +56,7 @@ def fit_guard(
     share = float(np.clip(2 / rate / count, 0.25, 0.5))
     fitting, others = split_rows(share, X, None, groups, rng)
     if detector is None:
-        detector = fit_familiarity(take(X, fitting), rng)
+        detector = fit_familiarity(take(X, fitting), _categorical_features(model), rng)
     else:
         detector.fit(take(X, fitting))
     scores = np.asarray(detector.score_samples(take(X, others)), dtype=float)
@@ -69,3 +75,9 @@ def fit_guard(
         )
     cuts = find_cuts(finite, probabilities=False)
     return Guard(detector, float(cuts.below[cuts.keeping(min(needed, len(finite)))]))
+
+
+def _categorical_features(model: Any) -> Any:
+    """Return which columns the model was told are categories, if it sees X as it comes."""
+    listed = getattr(final_estimator(model), "categorical_features", None)
+    return "from_dtype" if listed is None or transformers(model) else listed

@@ -1,0 +1,131 @@
+"""The guard against unfamiliar rows."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import IsolationForest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import LocalOutlierFactor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
+from sklearn_ordinal import TunedRejectClassifier as Tuned
+from sklearn_ordinal import predict_unfamiliar
+from sklearn_ordinal.exceptions import CertificationWarning
+
+
+def sample(n_rows, seed):
+    """Twelve columns that depend on three factors."""
+    rng = np.random.default_rng(seed)
+    factors = rng.normal(size=(n_rows, 3))
+    X = np.repeat(factors, 4, axis=1) + 0.3 * rng.normal(size=(n_rows, 12))
+    return X, np.digitize(4 * factors[:, 0] + rng.logistic(size=n_rows), [-2, 2])
+
+
+(X, y), (X_new, y_new) = sample(3000, 0), sample(3000, 1)
+RNG = np.random.default_rng(0)
+NONSENSE = {
+    "times 100": 100 * X_new,
+    "one cell": np.where(np.arange(12) == np.arange(3000)[:, None] % 12, 999_999, X_new),
+    "noise": RNG.uniform(X.min(axis=0), X.max(axis=0), X.shape),
+    "shuffled": RNG.permuted(X_new, axis=0),
+}
+
+
+@pytest.mark.parametrize("estimator", [Linear(), LogisticRegression()])
+def test_nonsense_is_turned_away_and_coverage_counts_the_guard(estimator):
+    model = Tuned(estimator, coverage=0.8, novelty="auto", novelty_rate=0.05, random_state=0)
+    rejected = model.fit(X, y).predict_with_reject(X_new).rejected
+    unfamiliar = model.predict_unfamiliar(X_new)
+    assert rejected.mean() == pytest.approx(0.2, abs=0.035)
+    assert unfamiliar.mean() == pytest.approx(0.05, abs=0.02)
+    assert rejected[unfamiliar].all()
+    assert not model.predict_confidence(X_new)[unfamiliar].any()
+    assert_array_equal(model.predict_with_reject(X_new, threshold=0).rejected, unfamiliar)
+    for rows in NONSENSE.values():
+        assert model.predict_unfamiliar(rows).mean() > 0.97
+    unguarded = Tuned(estimator, coverage=0.8).fit(X, y)
+    assert unguarded.predict_with_reject(NONSENSE["times 100"]).rejected.mean() < 0.05
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [
+        IsolationForest(n_estimators=20),
+        make_pipeline(StandardScaler(), LocalOutlierFactor(novelty=True)),
+    ],
+)
+def test_any_detector_around_a_frozen_model(detector):
+    frozen = FrozenEstimator(Linear().fit(X_new, y_new))
+    model = Tuned(frozen, novelty=detector, random_state=0).fit(X, y)
+    assert model.predict_unfamiliar(X_new).mean() < 0.03
+    assert model.predict_unfamiliar(100 * X_new).mean() > 0.9
+
+
+def test_no_calibrating_row_fits_the_guard_or_sets_its_bar():
+    calls = []
+
+    class Watched(IsolationForest):
+        def fit(self, X):
+            calls.append(set(X[:, 0]))
+
+        def score_samples(self, X):
+            self.fit(X)
+            return X[:, 0]
+
+    Tuned(Linear(), novelty=Watched()).fit(X, y)
+    assert sum(map(len, calls)) == len(set.union(*calls)) == len(X)
+    assert len(calls[-1]) == len(X) / 4
+
+
+def test_a_raw_frame_with_categories_gaps_and_dates():
+    def frame(rows, start):
+        return pd.DataFrame(
+            {
+                "size": rows[:, 0],
+                "income": np.where(rows[:, 5] > 1, np.nan, np.exp(rows[:, 4])),
+                "town": np.where(rows[:, 1] > 0, "Oslo", "Rome"),
+                "day": pd.date_range(start, periods=len(rows)),
+                "id": [f"{start}-row{i}" for i in range(len(rows))],
+            }
+        )
+
+    model = Tuned(DummyClassifier(), novelty="auto", random_state=0).fit(frame(X, "2000"), y)
+    later = frame(X_new, "2020")
+    assert model.predict_unfamiliar(later).mean() < 0.03
+    for change in ({"town": "Lima"}, {"size": np.nan}, {"income": 999_999}):
+        assert model.predict_unfamiliar(later.assign(**change)).mean() > 0.95
+
+
+def test_the_guard_takes_the_estimators_word_for_postcodes():
+    frame = pd.DataFrame({"a": X[:, 0], "code": [f"{1000 + i % 40}" for i in range(len(X))]})
+    model = Tuned(Linear(categorical_features=["code"]), novelty="auto").fit(frame, y)
+    assert model.predict_unfamiliar(frame).mean() < 0.03
+
+
+def test_sparse_rows_single_rows_and_a_pickle_agree():
+    inner = Tuned(Linear(), coverage=0.5, novelty="auto", novelty_rate=0.2, random_state=0)
+    model = make_pipeline(inner).fit(sparse.csr_array(X), y)
+    expected = predict_unfamiliar(model, sparse.csr_array(X_new[:40]))
+    assert 0 < expected.sum() < 40
+    model = pickle.loads(pickle.dumps(model))
+    assert_array_equal([predict_unfamiliar(model, [row])[0] for row in X_new[:40]], expected)
+
+
+def test_the_guard_stores_no_rows():
+    small, large = (
+        len(pickle.dumps(Tuned(Linear(), novelty="auto").fit(*sample(n, 0)))) for n in (3000, 9000)
+    )
+    assert large < 1.1 * small < X.nbytes / 3
+
+
+def test_too_few_rows_for_the_rate():
+    with pytest.warns(CertificationWarning, match="novelty_rate=0.01 needs 99 rows"):
+        Tuned(Linear(), coverage=0.5, novelty="auto", random_state=0).fit(X[:100], y[:100])
