@@ -1,0 +1,74 @@
+"""Thresholds of least cost, and a predict that abstains."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_ordinal import ConformalOrdinalClassifier as Conformal
+from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
+from sklearn_ordinal import TunedRejectClassifier as Tuned
+from sklearn_ordinal import predict_with_reject
+from sklearn_ordinal.metrics import get_scorer, mean_cost
+
+from ..helpers import simulate
+from .given import draw, tuned
+
+X, y = simulate(600)
+SHORTFALL = np.subtract.outer(np.arange(4), np.arange(4))
+COSTS = np.where(SHORTFALL > 0, 3 * SHORTFALL, -SHORTFALL)
+
+
+@pytest.mark.parametrize(("review_cost", "best"), [(0.2, 0.8), (0.6, 0.4), (2, 0)])
+def test_review_cost_finds_chows_threshold(review_cost, best):
+    rows, errors = draw(np.random.default_rng(0), 50_000, lambda confidence: 1 - confidence)
+    model = tuned(review_cost=review_cost).fit(rows, errors)
+    assert model.threshold_ == pytest.approx(best, abs=0.03)
+    assert (1 - model.threshold_) / 2 < model.risk_bound_ < 0.6
+
+
+def test_review_cost_is_weighed_against_the_estimators_costs():
+    inner = Linear(costs=COSTS, confidence="cost").fit(X, y)
+    model = Tuned(FrozenEstimator(inner), review_cost=1.0).fit(X, y)
+    labels, confidence = inner.predict(X), inner.predict_confidence(X)
+    least = min(np.where(confidence < t, 1, COSTS[y, labels]).mean() for t in confidence)
+    assert 0.1 < model.coverage_ < 0.9
+    assert get_scorer("neg_reject_cost", cost=1.0, costs=COSTS)(model, X, y) == pytest.approx(
+        -least
+    )
+
+
+def test_the_scorer_reads_a_table_in_the_models_order():
+    words = np.array(["poor", "fair", "good", "best"])
+    scorer = get_scorer("neg_cost", costs=COSTS)
+    search = GridSearchCV(Linear(order=words), {"costs": [None, COSTS]}, scoring=scorer, cv=2)
+    assert search.fit(X, words[y]).best_index_ == 1
+    ranks = Linear(costs=COSTS).fit(X, y).predict(X)
+    assert -search.score(X, words[y]) == mean_cost(y, ranks, costs=COSTS) == COSTS[y, ranks].mean()
+
+
+@pytest.mark.parametrize("marker", [-1, "review"])
+@pytest.mark.parametrize("outer", [lambda m: make_pipeline(StandardScaler(), m), Conformal])
+def test_reject_label_changes_predict_alone(marker, outer):
+    plain, marking = (
+        outer(Tuned(Linear(), coverage=0.6, reject_label=each, random_state=0))
+        for each in (None, marker)
+    )
+    for model in (plain, marking):
+        model.set_params(**{"random_state": 0} if outer is Conformal else {}).fit(X, y)
+    decisions = predict_with_reject(plain, X)
+    assert_array_equal(marking.predict(X), decisions.filled(marker))
+    assert_array_equal(predict_with_reject(marking, X), decisions)
+    assert marking.score(X, y) == plain.score(X, y)
+    for name in ("neg_mae", "qwk", "neg_rps", "neg_aurc"):
+        assert get_scorer(name)(marking, X, y) == get_scorer(name)(plain, X, y)
+
+
+def test_reject_label_can_be_set_later_but_is_never_a_label():
+    model = Tuned(Linear(), coverage=0.5, random_state=0).fit(X, y)
+    assert 0.4 < np.mean(model.set_params(reject_label=-1).predict(X) == -1) < 0.6
+    with pytest.raises(ValueError, match="not among the labels"):
+        model.set_params(reject_label=2).predict(X)
