@@ -15,7 +15,7 @@ from .._utils.types import Array, Matrix
 from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
 from ._columns import feature_names
 from ._covariance import Uncertainty, uncertainty
-from ._features import Feature, Inputs, describe, find_columns, nudges, used_columns
+from ._features import Feature, Inputs, describe, find_columns, level_name, nudges, used_columns
 from ._fitted import column_effects, linear_ordinal, modelled_labels
 from ._notes import common_note, probability_notes
 from ._rows import read_design
@@ -149,8 +149,9 @@ def _feature_effects(
         return inputs.with_levels(feature, np.full(len(weights), code)).design()
 
     reference = design_at(0)
-    for code, name in enumerate(feature.levels[1:], 1):
-        yield f"{name} - {feature.levels[0]}", effect(design_at(code), reference, weights)
+    first, *others = map(level_name, feature.levels)
+    for code, name in enumerate(others, 1):
+        yield f"{name} - {first}", effect(design_at(code), reference, weights)
 
 
 def _crosses_a_step(inputs: Inputs, feature: Feature, numbers: Array, change: Matrix) -> bool:

@@ -122,6 +122,7 @@ class Feature(NamedTuple):
     Attributes
     ----------
     levels : those of a category or indicator, the reference first; None for a number.
+        A gap is the level None, if the model has learnt it as one.
     pool : the levels as cells of X, with its dtype, if X has them all.
     numeric : whether the levels are values chosen for a number, in the units of `Inputs.numbers`.
     """
@@ -160,11 +161,18 @@ def describe(inputs: Inputs, j: int, *, two_values_are_levels: bool = False) -> 
     first: dict[Any, int] = {}
     for row, value in enumerate(inputs.cells(j)):
         first.setdefault(value, row)
-    first.pop(None, None)
+    present = [value for value in first if value is not None]
     # An earlier step may have renamed the values before they were learnt.
-    if known is None or first.keys().isdisjoint(known):
-        known = _own_levels(inputs, j, list(first))
+    if known is None or (present and set(present).isdisjoint(known)):
+        known = _own_levels(inputs, j, present)
     return with_pool(inputs, Feature(name, j, known), first)
+
+
+def level_name(level: Any) -> str:
+    """Return a level as tables show it."""
+    if level is None:
+        return "(missing)"
+    return f"{level:.6g}" if isinstance(level, float) else str(level)
 
 
 def with_pool(inputs: Inputs, feature: Feature, first: dict[Any, int] | None = None) -> Feature:
@@ -201,7 +209,7 @@ def _learnt_levels(model: Any, name: str) -> list[Any] | None:
         dropped = getattr(step, "drop_idx_", None)
         if dropped is not None and (reference := dropped[names.index(name)]) is not None:
             levels.insert(0, levels.pop(reference))
-        return [level for level in levels if level is not None and level == level]
+        return list(dict.fromkeys(level if level == level else None for level in levels))
     return None
 
 

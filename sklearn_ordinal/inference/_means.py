@@ -15,7 +15,7 @@ from .._utils.table import Table
 from .._utils.types import Array, Matrix
 from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
 from ._covariance import DIVERGES, Uncertainty, uncertainty
-from ._features import Feature, Inputs, describe, find_columns, used_columns, with_pool
+from ._features import Feature, Inputs, describe, find_columns, level_name, used_columns, with_pool
 from ._fitted import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
 from ._notes import common_note, probability_notes
 from ._significance import critical_value, join
@@ -187,7 +187,7 @@ def _shown(inputs: Inputs, feature: Feature) -> list[str]:
         levels = _set(
             inputs.take(np.zeros(len(levels), int)), feature, np.arange(len(levels))
         ).cells(feature.position)
-    return [f"{level:.6g}" if isinstance(level, float) else str(level) for level in levels]
+    return list(map(level_name, levels))
 
 
 def _is_set(feature: Feature, given: dict[int, Feature], weights: str) -> bool:

@@ -143,6 +143,24 @@ def test_a_slope_is_averaged_over_the_rows_that_have_the_number():
     assert_allclose(marginal_effects(model, gaps, features="age")["estimate"], expected)
 
 
+@pytest.mark.parametrize(
+    "model", [Model(), make_pipeline(Formula("town * age"), Model()), encoded(OneHotEncoder())]
+)
+def test_a_gap_in_a_category_is_a_level_like_any_other(model):
+    def results(rows):
+        model.fit(rows, y)
+        effects = marginal_effects(model, rows, features="town")
+        means = marginal_means(model, rows, "town")
+        other = marginal_means(model, rows, "age", scale="rank")
+        return means.index, np.concatenate([each["upper"] for each in (effects, means, other)])
+
+    gaps = X.assign(town=X.town.where(X.town != "Cork"))
+    for rows in (gaps, pl.from_pandas(gaps)):
+        names, found = results(rows)
+        assert names == ["Ayr", "Bath", "(missing)"]
+        assert_allclose(found, results(X)[1])
+
+
 def test_steps_and_unused_columns_have_no_slope():
     binned = make_column_transformer((KBinsDiscretizer(3, strategy="uniform"), ["age"]))
     for first in (binned, Formula("age + I(age > 40)"), Formula("town")):
