@@ -10,6 +10,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from .._utils.extras import require
 from .._utils.messages import listing, warn
@@ -148,7 +149,7 @@ def evaluate(
         raise ValueError(
             f"The formula cannot be evaluated: {_show_names(str(error), columns)} X has the "
             f"columns {listing(columns)}. Expressions are Python: a power is I(x**2), and "
-            "one that gives text goes in C()."
+            "R's factor() is C(), which an expression that gives text needs too."
         ) from error
     spec = result.model_spec
     names = [_show_names(name, columns) for name in spec.column_names[1:]]
@@ -231,8 +232,28 @@ def _functions(columns: Sequence[str]) -> dict[str, Any]:
             )
         return transforms.C(pandas.Series(as_factor(codes, _state["levels"])), *arguments, **more)
 
+    @transforms.stateful_transform
+    def ns(values: Any, df: int = 1, knots: Any = None, _state: Any = None) -> Any:
+        x = np.asarray(values, dtype=float)
+        if "knots" not in _state:
+            inner = np.quantile(x, np.arange(1, df) / df) if knots is None else np.sort(knots)
+            _state["knots"] = [float(knot) for knot in (x.min(), *inner, x.max())]
+        return dict(enumerate(_natural_spline(x, np.array(_state["knots"])).T[1:], 1))
+
     # formulaic's exp10 raises x to the tenth power.
-    return {"bs": bs, "C": C, "exp10": lambda x: 10.0**x}
+    return {"bs": bs, "ns": ns, "C": C, "exp10": lambda x: 10.0**x}
+
+
+def _natural_spline(x: Array, knots: Array) -> Array:
+    """Return for each knot the natural cubic spline that is 1 there and 0 at the others."""
+    if (np.diff(knots) <= 0).any():
+        raise ValueError(
+            f"The knots and ends {listing(knots)} do not increase. Lower df, or give knots "
+            "within the range."
+        )
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    within = x.clip(knots[0], knots[-1])
+    return spline(within) + (x - within)[:, None] * spline(within, 1)
 
 
 def as_factor(codes: Array, levels: list[Any]) -> Any:

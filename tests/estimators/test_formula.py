@@ -27,7 +27,7 @@ X = pd.DataFrame(
 )
 STATEFUL = (
     "town * bs(age, df=4) + C(visits, contr.sum) + poly(age, 2) + scale(age) "
-    "+ cr(age, df=3, constraints='center') + C(age > 50)"
+    "+ cr(age, df=3, constraints='center') + C(age > 50) + ns(age, knots=[40, 60])"
 )
 
 
@@ -119,6 +119,8 @@ def test_unseen_and_missing_categories_follow_the_linear_models_rule():
         ("`body mass`", "names 'body mass'"),
         ("log(visits)", r"log\(visits\): \d+"),
         ("I(age - age.mean())", "would change with the other rows"),
+        ("ns(visits, df=6)", "Lower df"),
+        ("factor(visits)", r"factor\(\) is C\(\)"),
         ("log(town)", r"log\(town\)"),
     ],
 )

@@ -125,6 +125,11 @@ changes <- function(theta) c(
 J <- numDeriv::jacobian(changes, coef(model))
 effects <- list(estimates = changes(coef(model)), errors = sqrt(diag(J %*% vcov(model) %*% t(J))))
 
+# Other bases span the same curves, so these are compared by what they predict.
+ages <- data.frame(age = c(10, 18, 33.5, 70, 100))
+curves <- sapply(c("ns(age, df = 4)", "ns(age, df = 1)", "poly(age, 3)"), function(terms)
+  unname(predict(fit(case("WVS", terms)), ages)$fit[, 1]), simplify = FALSE)
+
 income <- read("ordinal", "income")
 bounds <- c(3, 5, 7, 10, 12, 15)
 band <- match(income$income, unique(income$income))
@@ -136,6 +141,7 @@ versions <- sapply(c("base", "ordinal", "emmeans", "survival"),
                    function(p) as.character(packageVersion(p)), simplify = FALSE)
 write_json(list(versions = versions, fits = fits, under_interaction = under_interaction,
                 separated = separated, means = grids, contrasts = contrasts, effects = effects,
+                curves = curves,
                 income = list(estimates = unname(c(coef(interval), log(interval$scale))),
                               errors = unname(sqrt(diag(vcov(interval)))))),
            "terms.json", digits = I(11), auto_unbox = TRUE, na = "null", null = "null")
