@@ -29,6 +29,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_POWER = re.compile(r"(\*\*|\^)\s*\d+(?=\s*($|[-+*/:)]))")
 _MODULES = ("np", "contr")
 
 
@@ -81,6 +82,14 @@ def parse(formula: Any, columns: Sequence[str], others: Sequence[int]) -> tuple[
     lookups = {f.expr for term in parsed for f in term.factors if f.eval_method.value == "lookup"}
     if unknown := sorted(name for name in lookups if not _PLACEHOLDER.fullmatch(name)):
         raise _no_column(unknown[0], columns)
+    for power in _POWER.finditer(text):
+        # Within a call, the term would change. Outside, x**2 is x * x, and that is x.
+        if formulaic.Formula(text[: power.start()] + text[power.end() :]) == parsed:
+            warn(
+                f"In the formula {formula!r}, {power[0].strip()} has no effect, since it crosses "
+                "terms there. For a power, write I(x**2) or poly(x, 2).",
+                FeatureWarning,
+            )
     used = {int(j) for term in parsed for j in _PLACEHOLDER.findall(str(term))}
     return text, sorted(used)
 

@@ -131,6 +131,13 @@ def test_a_bad_formula_names_its_remedy_and_loses_nothing(formula, words):
     assert_array_equal(fitted.transform(X), X[["age"]])
 
 
+def test_a_power_that_only_crosses_a_term_with_itself_is_warned_of():
+    assert len(Formula("(age + visits)^2 + I(age**2) + {age**1.5}").fit(X).terms_) == 5
+    for formula in ("age + age**2", "I(age**2) + log(age) ^ 2 + town"):
+        with pytest.warns(FeatureWarning, match=r"no effect.*I\(x\*\*2\)"):
+            Formula(formula).fit(X)
+
+
 def test_bad_rows_are_refused_by_column():
     formula = Formula("age + town").fit(X)
     with pytest.raises(ValueError, match="1 in the column 'age'"):
