@@ -1,5 +1,6 @@
 """A user's X, whatever holds it: as a matrix of floats, or column by column."""
 
+import re
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -128,6 +129,7 @@ def check_columns(
         given = list(np.flatnonzero(given)) if len(given) == n_features else [None]
     index: dict[Any, int] = {j: j % n_features for j in range(-n_features, n_features)}
     index.update({} if names is None else {n: j for j, n in enumerate(names)})
+    given = [j for c in given for j in ([] if c in index else _term(c, names)) or [c]]
     if not all(column in index for column in given):
         known = (
             "X has no column names; in a Pipeline, set_output(transform='pandas') keeps them"
@@ -139,3 +141,9 @@ def check_columns(
             f"{n_features}, or of one boolean for each column; got {columns!r}, and {known}."
         )
     return np.unique([index[column] for column in given]).astype(np.intp)
+
+
+def _term(name: Any, names: Any) -> list[int]:
+    """Return the columns that a formula made of one factor: ``town[T.Bath]``, ``town[T.Cork]``."""
+    own = re.compile(re.escape(str(name)) + r"\[(?!.*\]:).*\]")
+    return [] if names is None else [j for j, each in enumerate(names) if own.fullmatch(each)]

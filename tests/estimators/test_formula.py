@@ -55,6 +55,13 @@ def test_a_search_over_formulas_finds_the_curve():
     assert search.fit(X, y).best_params_ == {"formula__formula": "bs(age, df=4)"}
 
 
+def test_a_terms_name_stands_for_its_columns_and_not_its_interactions():
+    model = LinearOrdinalLogitClassifier(nominal_features=["town"], scale_features=["poly(age, 2)"])
+    make_pipeline(Formula("town * poly(age, 2)"), model).fit(X, X.visits)
+    assert model.coef_names_[model.nominal_features_].tolist() == ["town[T.Bath]", "town[T.Cork]"]
+    assert model.scale_features_.tolist() == [2, 3]
+
+
 def test_any_table_gives_the_same_design():
     formula, columns = Formula("town * log(age)"), X.to_dict("list")
     expected = formula.fit_transform(X)

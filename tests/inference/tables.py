@@ -56,17 +56,12 @@ def fit(case, *, raw=False):
 def _fit(name, formula, link, cutpoints, scale, nominal, raw):
     X, y, weights = table(name)
     formula += f" + {nominal}" if nominal else ""
-    if raw:
-        X, steps = X[formula.split(" + ")], []
-        roles = [column and [column] for column in (scale, nominal)]
-    else:
-        steps = [Formula(formula).fit(X)]
-        roles = [steps[0].terms_.get(term) for term in (scale, nominal)]
+    X, steps = (X[formula.split(" + ")], []) if raw else (X, [Formula(formula)])
     model = LinearOrdinalLogitClassifier(
         link=link or "logit",
         cutpoints=cutpoints or "flexible",
-        scale_features=roles[0],
-        nominal_features=roles[1],
+        scale_features=scale and [scale],
+        nominal_features=nominal and [nominal],
     )
     pipeline = make_pipeline(*steps, model)
     pipeline.fit(X, y, linearordinallogitclassifier__sample_weight=weights)
