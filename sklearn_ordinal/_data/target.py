@@ -45,7 +45,7 @@ class Target(NamedTuple):
 
     def by_class(self, values: Array, fill: float) -> Array:
         """Move (n_rows, n_modelled) values into the columns of the sorted labels."""
-        placed = np.full((len(values), len(self.levels)), fill)
+        placed = np.full((len(values), len(self.levels)), fill, like=values)
         placed[:, self.levels.argsort().argsort()[self.modelled]] = values
         return placed
 

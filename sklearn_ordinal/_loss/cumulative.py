@@ -31,7 +31,7 @@ class Interval(NamedTuple):
 
 def edges(cutpoints: Array) -> Array:
     """Put minus and plus infinity around the cutpoints, on the last axis."""
-    padded = np.empty((*cutpoints.shape[:-1], cutpoints.shape[-1] + 2))
+    padded = np.empty((*cutpoints.shape[:-1], cutpoints.shape[-1] + 2), like=cutpoints)
     padded[..., 0], padded[..., 1:-1], padded[..., -1] = -np.inf, cutpoints, np.inf
     return padded
 
@@ -57,7 +57,7 @@ def standardised_cutpoints(cutpoints: Array, latent: Array, scale: Array) -> Arr
 def all_intervals(cutpoints: Array, latent: Array, scale: Array) -> Interval:
     """Return every level's interval, in arrays of shape (n_rows, n_levels)."""
     padded = edges(standardised_cutpoints(cutpoints, latent, scale))
-    width = np.full((len(padded), padded.shape[1] - 1), np.inf)
+    width = np.full((len(padded), padded.shape[1] - 1), np.inf, like=padded)
     width[:, 1:-1] = np.minimum(np.diff(cutpoints) / scale[:, None], _MAX)
     return Interval(padded[:, 1:], padded[:, :-1], width)
 

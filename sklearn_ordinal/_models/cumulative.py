@@ -38,9 +38,10 @@ class Cumulative:
     def quantile(self, q: float) -> Array:
         """Return the lowest rank with P(y <= rank) >= q, with no array over levels."""
         point = self.latent + self.scale * self.link.quantile(q)
+        ranks = np.asarray(self.ranks, like=point)
         if self.cutpoints.ndim == 1:
-            return self.ranks[np.searchsorted(self.cutpoints, point)]
-        return self.ranks[(self.cutpoints < point[:, None]).sum(axis=1)]
+            return ranks[np.searchsorted(self.cutpoints, point)]
+        return ranks[(self.cutpoints < point[:, None]).sum(axis=1)]
 
 
 def spread_cutpoints(values: Array, modelled: Array, low: float, high: float) -> Array:

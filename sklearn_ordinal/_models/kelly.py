@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_softmax
+from scipy.special import expit
 
 from .._utils.checks import check_number
 from .._utils.messages import warn
@@ -139,7 +139,9 @@ def _toward_ignorance(log_proba: Array, unfamiliar: Array | None) -> Array:
 
 
 def _normalise(log_weights: Array) -> Array:
-    return log_softmax(log_weights, axis=1)
+    # Not scipy's log_softmax, which `export` cannot trace.
+    shifted = log_weights - log_weights.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 
 
 def softmax_bets(

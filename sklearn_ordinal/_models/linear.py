@@ -136,6 +136,8 @@ class LinearOrdinalModel(FittedModel):
 
 
 def _in_order(cutpoints: Array) -> Array:
+    if not isinstance(cutpoints, np.ndarray):  # an exported graph can neither branch nor warn
+        return uncross(cutpoints)
     if (np.diff(cutpoints) >= 0).all():
         return cutpoints
     warn(

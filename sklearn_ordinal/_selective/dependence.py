@@ -27,7 +27,8 @@ class Tree(NamedTuple):
 
     def score(self, block: Array) -> Array:
         bins = _bins(block, self.limits)
-        return sum((table[bins[i], bins[j]] for i, j, table in self.edges), np.zeros(len(block)))
+        terms = (np.asarray(table, like=block)[bins[i], bins[j]] for i, j, table in self.edges)
+        return sum(terms, np.zeros(len(block)))
 
 
 def fit_tree(block: Array, categorical: Array) -> Tree:

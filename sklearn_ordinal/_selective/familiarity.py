@@ -109,4 +109,4 @@ def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:
 
 
 def _dense(block: Matrix) -> Array:
-    return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=float)
+    return (block.toarray() if sparse.issparse(block) else block).astype(float, copy=False)

@@ -4,7 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
@@ -54,7 +54,7 @@ class Mixture(NamedTuple):
     def score(self, block: Array) -> Array:
         """Return each row's log-density, up to a constant."""
         whitened = (self.coordinates.transform(block) - self.means[:, None]) @ self.roots
-        return logsumexp(self.constants[:, None] - (whitened**2).sum(axis=2) / 2, axis=0)
+        return np.logaddexp.reduce(self.constants[:, None] - (whitened**2).sum(axis=2) / 2, axis=0)
 
 
 def fit_mixture(block: Array, categorical: Array, rng: np.random.RandomState) -> Mixture:

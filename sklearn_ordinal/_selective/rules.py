@@ -86,10 +86,10 @@ class Outputs:
         # Probabilities rise with the bets, which are cheaper.
         gambler = isinstance(self.distribution, Bets)
         scores = self._bets.log_shares if gambler else self._log_proba
-        return self.target.ranks[scores.argmax(axis=1)]
+        return np.asarray(self.target.ranks, like=scores)[scores.argmax(axis=1)]
 
     def labels(self) -> Array:
-        return self.target.levels[self._ranks]
+        return np.asarray(self.target.levels, like=self._ranks)[self._ranks]
 
     def confidence(self) -> Array:
         kind = self.rule.confidence
