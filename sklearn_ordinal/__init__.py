@@ -1,6 +1,6 @@
 """Ordinal regression, and classifiers that know when not to answer."""
 
-from . import exceptions, inference, metrics, plots
+from . import exceptions, export, inference, metrics, plots
 from ._estimators.conformal import ConformalOrdinalClassifier
 from ._estimators.formula import Formula
 from ._estimators.linear_abstaining import LinearAbstainingClassifier
@@ -36,6 +36,7 @@ __all__ = [
     "SeparationWarning",
     "TunedRejectClassifier",
     "exceptions",
+    "export",
     "inference",
     "linear_kernel",
     "metrics",

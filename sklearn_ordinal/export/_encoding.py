@@ -1,0 +1,106 @@
+"""`Encoding` and `Segments` in a graph. They read Python objects, and so cannot be traced."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from .._data.encoding import Encoding
+from .._utils.messages import listing
+from ._inputs import Table, needs_text, read_table
+from ._symbol import Symbol
+
+# What onnxruntime makes of the gaps in an array of objects.
+GAP_SPELLINGS = "", "nan", "None", "<NA>", "NaT"
+
+
+class SymbolicEncoding(Encoding):
+    """An encoding of symbolic rows, whose design is never sparse."""
+
+    @classmethod
+    def of(cls, encoding: Encoding) -> "SymbolicEncoding":
+        return cls(**{field.name: getattr(encoding, field.name) for field in fields(encoding)})
+
+    def transform(self, X: Table) -> Any:
+        """Encode a symbolic row. Where Python would raise, the graph rejects it."""
+        if unread := [self.name(j) for j in X.texts if j not in self.categories]:
+            raise ValueError(f"The columns {listing(unread)} hold text, but had numbers in fit.")
+        matrix = X.numbers.copy()
+        for j, values in self.categories.items():
+            matrix[:, [j]] = find_codes(X.column(j), values.tolist(), self.name(j))
+        if self.strict:
+            booleans = matrix[:, self.kinds == "boolean"]
+            matrix[:, self.kinds == "boolean"] = np.where(np.isnan(booleans), 0.0, booleans)
+        usable = np.isfinite(matrix) if self.strict else ~np.isinf(matrix)
+        matrix.graph.conditions.append(usable.all(axis=1))
+        return matrix
+
+    def design(self, matrix: Any) -> Any:
+        sources = self.design_sources
+        codes = 1.0 + np.arange(len(sources)) - np.searchsorted(sources, sources)
+        design, indicators = matrix[:, sources], self.kinds[sources] == "category"
+        design[:, indicators] = design[:, indicators] == codes[indicators]
+        return design
+
+
+def find_segments(table: Table, columns: list[Any], segments: list[Any]) -> Any:
+    """Return the row's place among the segments, or -1."""
+    names, matches = read_table(table.X).names or [], np.ones(len(segments), dtype=bool)
+    rows = [segment if len(columns) > 1 else (segment,) for segment in segments]
+    for column, wanted in zip(columns, zip(*rows, strict=True), strict=True):
+        j = names.index(column) if isinstance(column, str) else column % table.numbers.shape[1]
+        kind = read_table(table.X).column(j).kind
+        if kind in ("time", "duration") and j not in table.texts:
+            raise ValueError(
+                f"The segments of by={column!r} are {kind} values, which cannot be exported. "
+                "Convert that column to text, and fit again."
+            )
+        values = {value: code for code, value in enumerate(dict.fromkeys(wanted))}
+        codes = find_codes(table.column(j), list(values), column)
+        matches = matches & (codes == np.array([values[value] for value in wanted]))
+    return (matches * np.arange(1, len(segments) + 1)).sum(axis=1) - 1
+
+
+def find_codes(column: Any, values: list[Any], name: Any) -> Any:
+    """Return the place of a (1, 1) symbol among the values, or -1. None is the gap."""
+    gap = values.index(None) if None in values else -1
+    known = {value: code for code, value in enumerate(values) if value is not None}
+    if column.dtype == object:
+        codes = dict.fromkeys(GAP_SPELLINGS, gap) | {str(v): code for v, code in known.items()}
+        found = _look_up(column, codes)
+        blank = _apply("RegexFullMatch", column, bool, pattern=r"[\s\p{Z}\v]*")
+        return found if gap < 0 else np.where(blank, gap, found)
+    if inexact := [value for value in known if needs_text(value)]:
+        raise ValueError(
+            f"The column {name!r} reaches the model as numbers, but had values in fit that no "
+            f"float can stand for: {listing(inexact)}. Convert it to text, and fit again."
+        )
+    numbers = {float(value): code for value, code in known.items()}
+    # As in Python, float32(0.1) is the category 0.1.
+    singles = {float(np.float32(v)): code for v, code in numbers.items() if not v.is_integer()}
+    return np.where(np.isnan(column), gap, _look_up(column, {np.inf: -1} | singles | numbers))
+
+
+def _look_up(column: Any, codes: dict[Any, int]) -> Symbol:
+    as_tensor = column.graph.onnx.numpy_helper.from_array
+    return _apply(
+        "LabelEncoder",
+        column,
+        np.int64,
+        domain="ai.onnx.ml",
+        keys_tensor=as_tensor(np.array(list(codes), dtype=column.dtype)),
+        values_tensor=as_tensor(np.array(list(codes.values()), dtype=np.int64)),
+        default_tensor=as_tensor(np.array([-1], dtype=np.int64)),
+    )
+
+
+def _apply(operator: str, column: Any, gives: Any, **attributes: Any) -> Symbol:
+    """Apply an operator that numpy has no name for to a (1, 1) symbol."""
+    name = column.graph.node(operator, column.tensor((1,)), **attributes)
+    return Symbol.of(column.graph, name, (1,), gives, (1, 1))
+
+
+def fill_gaps(column: Any, text: str, kept: Any = ()) -> Any:
+    """Replace the gaps in a column of text, however they are spelt, unless as one of ``kept``."""
+    gaps = _look_up(column, {"": 0} | {gap: 0 for gap in GAP_SPELLINGS if gap not in kept}) == 0
+    return np.where(gaps, np.array(text, dtype=object), column)

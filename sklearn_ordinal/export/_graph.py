@@ -1,0 +1,164 @@
+"""An ONNX graph under construction, for one row.
+
+Each tensor has a first axis over the rows, which the shapes here leave out. Every number
+that a row has in the graph is a *cell* with an integer id. Slicing, stacking and reshaping
+only move ids about, and cost no node until `Graph.tensor` gathers the cells for an operator.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._utils.extras import require
+from .._utils.types import Array
+
+OPSETS = {"": 20, "ai.onnx.ml": 4}
+IR_VERSION = 9
+
+Shape = tuple[int, ...]
+
+
+class Source(NamedTuple):
+    """The holder of some consecutive cells: a tensor, or ``values`` that all rows share."""
+
+    name: str
+    shape: Shape
+    values: Array | None = None
+
+
+def held_as(dtype: Any) -> np.dtype[Any]:
+    """Return the dtype in which the graph holds such values: bool, int64, float64 or object."""
+    return np.dtype({"b": "?", "i": "i8", "u": "i8", "f": "f8"}.get(np.dtype(dtype).kind, "O"))
+
+
+class Graph:
+    """Nodes and constants, each of which is made once however often it is asked for."""
+
+    def __init__(self) -> None:
+        self.onnx = require("onnx", "onnx")
+        self.inputs: list[Any] = []
+        # Masks of one cell each, which hold unless Python would refuse the row.
+        self.conditions: list[Any] = []
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self._known: dict[Any, str] = {}
+        self._sources: list[Source] = []
+        self._starts = [0]
+
+    def _new_name(self, key: Any) -> str:
+        # With a prefix that no column is likely to have.
+        return self._known.setdefault(key, f"sklearn_ordinal/{len(self._known)}")
+
+    def type_code(self, dtype: Any) -> int:
+        """Return ONNX's number for a numpy dtype."""
+        return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+    def input(self, name: str, dtype: Any, width: int, meaning: str) -> str:
+        """Declare an input of shape (n_rows, width)."""
+        declare = self.onnx.helper.make_tensor_value_info
+        self.inputs.append(declare(name, self.type_code(dtype), ["rows", width], meaning))
+        return name
+
+    def constant(self, values: Any, dtype: Any = None) -> str:
+        """Return the name of a tensor that has no axis over the rows."""
+        tensor = self.onnx.numpy_helper.from_array(np.asarray(values, dtype))
+        if (key := tensor.SerializeToString()) not in self._known:
+            tensor.name = self._new_name(key)
+            self._constants.append(tensor)
+        return self._known[key]
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """Return the name of an operator's result."""
+        node = self.onnx.helper.make_node(operator, inputs, [], **attributes)
+        if (key := node.SerializeToString()) not in self._known:
+            node.output.append(self._new_name(key))
+            self._nodes.append(node)
+        return self._known[key]
+
+    def include(self, model: Any, inputs: list[str]) -> list[str]:
+        """Apply another ONNX model to these tensors, and return the names of its outputs."""
+        graph = self.onnx.compose.add_prefix(model, self._new_name(object()) + "/").graph
+        for given, taken in zip(inputs, graph.input, strict=True):
+            self._nodes.append(self.onnx.helper.make_node("Identity", [given], [taken.name]))
+        self._nodes += graph.node
+        self._constants += graph.initializer
+        return [output.name for output in graph.output]
+
+    def cells(self, source: Source) -> Array:
+        """Give ids to the cells of a new source."""
+        self._sources.append(source)
+        self._starts.append(self._starts[-1] + math.prod(source.shape))
+        return np.arange(*self._starts[-2:]).reshape(source.shape)
+
+    def tensor(self, cells: Array) -> str:
+        """Return the name of a tensor of shape (n_rows, *cells.shape) that holds the cells."""
+        parts, places = self._parts(cells.ravel())
+        whole = parts[0]
+        if len(parts) > 1:
+            flat = [self._reshape(part, (math.prod(part.shape),)) for part in parts]
+            size = sum(math.prod(part.shape) for part in parts)
+            whole = Source(self.node("Concat", *flat, axis=1), (size,))
+        size = math.prod(whole.shape)
+        if np.array_equal(places, np.arange(size)):
+            return self._reshape(whole, cells.shape)
+        places = places.reshape(cells.shape)
+        return self.node("Gather", self._reshape(whole, (size,)), self.constant(places), axis=1)
+
+    def _parts(self, cells: Array) -> tuple[list[Source], Array]:
+        """Return the tensors that hold the cells, and each cell's place once they are joined."""
+        owners = np.searchsorted(self._starts, cells, side="right") - 1
+        parts, places, size = [], np.empty(len(cells), dtype=np.int64), 0
+        for owner in dict.fromkeys(owners.tolist()):
+            part, own = self._sources[owner], owners == owner
+            within = cells[own] - self._starts[owner]
+            if part.values is not None:
+                part, within = self._for_each_row(part.values.ravel()[within]), np.arange(own.sum())
+            places[own] = size + within
+            size += math.prod(part.shape)
+            parts.append(part)
+        return parts, places
+
+    def _for_each_row(self, values: Array) -> Source:
+        n_rows = self.node("Shape", self.inputs[0].name, end=1)
+        shape = self.node("Concat", n_rows, self.constant([1], np.int64), axis=0)
+        return Source(self.node("Expand", self.constant(values[None]), shape), values.shape)
+
+    def _reshape(self, source: Source, shape: Shape) -> str:
+        if source.shape == shape:
+            return source.name
+        return self.node("Reshape", source.name, self.constant([0, *shape], np.int64))
+
+    def model(self, outputs: dict[str, Any]) -> Any:
+        """Return the ONNX model of these symbols, without the nodes that they do not need."""
+        helper, declared = self.onnx.helper, []
+        ends = [
+            helper.make_node("Identity", [self.tensor(symbol.cells[0, ...])], [name])
+            for name, symbol in outputs.items()
+        ]
+        for name, symbol in outputs.items():
+            shape = ["rows", *symbol.shape[1:]]
+            declared.append(
+                helper.make_tensor_value_info(name, self.type_code(symbol.dtype), shape)
+            )
+        nodes, needed = [], set(outputs)
+        for node in reversed(self._nodes + ends):
+            if needed.intersection(node.output):
+                nodes.append(node)
+                needed.update(node.input)
+        constants = [tensor for tensor in self._constants if tensor.name in needed]
+        graph = helper.make_graph(nodes[::-1], "sklearn_ordinal", self.inputs, declared, constants)
+        domains = OPSETS | {node.domain: 1 for node in nodes if node.domain not in OPSETS}
+        opsets = [helper.make_opsetid(*each) for each in domains.items()]
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="sklearn_ordinal"
+        )
+
+
+def run(model: Any, feed: dict[str, Array]) -> list[Array]:
+    """Evaluate an ONNX model in onnxruntime."""
+    runtime = require("onnxruntime", "onnx")
+    options = runtime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1  # errors are raised anyway
+    session = runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    return session.run(None, feed)

@@ -1,0 +1,181 @@
+"""The public functions, and the check of an export against its model."""
+
+import json
+from functools import reduce
+from operator import and_
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._data.dask import refuse_dask
+from .._data.features import as_frame
+from .._selective.outputs import predict_outputs
+from .._selective.reach import final_estimator
+from .._selective.reject import Decisions, check_marker
+from .._selective.split import take
+from .._utils.messages import warn
+from .._utils.types import Array, Matrix
+from . import _operations, _special  # noqa: F401 (they register the symbolic functions)
+from ._decisions import Decision, check_layers, decide, first_encoding
+from ._graph import Graph, held_as, run
+from ._inputs import OUTPUTS, declare_inputs, feed
+
+# The export must agree with the model so closely, on at most so many rows.
+TOLERANCE, MAX_CHECKED_ROWS = 1e-5, 1000
+
+
+def to_onnx(model: Any, X: Matrix) -> Any:
+    """Convert a fitted model, with its encoding, decision rule and thresholds, to ONNX.
+
+    The result is run in onnxruntime on up to 1,000 rows of X, and compared with the model.
+    A row for which the model would raise an error is rejected, with NaN for its
+    probabilities and confidence. Needs the extra ``onnx``.
+
+    Parameters
+    ----------
+    model : estimator
+        One of the four estimators or a :class:`~sklearn_ordinal.TunedRejectClassifier`, in
+        any nesting of ``Pipeline``, ``*SearchCV`` and ``FrozenEstimator``. skl2onnx
+        converts the transformers, and a classifier from another package.
+    X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
+        Some rows, as the model takes them. An array of numbers gives the one input ``X``.
+        A frame gives an input of shape (n_rows, 1) for each column, under its name.
+
+    Returns
+    -------
+    onnx.ModelProto
+        With the outputs ``label``, as from ``predict``; ``probabilities``, which follow
+        ``classes_``; ``confidence``; and ``rejected``. Its metadata lists the ``classes``.
+
+    Raises
+    ------
+    ValueError
+        If a part of the model cannot be exported, which is then named, or if the
+        probabilities or confidences differ from the model's by more than 1e-5.
+
+    Examples
+    --------
+    >>> import onnxruntime
+    >>> from sklearn_ordinal import LinearOrdinalLogitClassifier, export
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0], [4.0], [5.0]], [1, 2, 1, 3, 2, 3]
+    >>> model = LinearOrdinalLogitClassifier(threshold=0.7).fit(X, y)
+    >>> session = onnxruntime.InferenceSession(export.to_onnx(model, X).SerializeToString())
+    >>> label, rejected = session.run(["label", "rejected"], {"X": [[-1.0], [2.5]]})
+    >>> label.tolist(), rejected.tolist()
+    ([1, 2], [False, True])
+    """
+    graph = Graph()
+    check_is_fitted(model)
+    check_layers(model)
+    refuse_dask("to_onnx", X=X)
+    X = _sample(as_frame(X))
+    marker = getattr(final_estimator(model, "reject_label"), "reject_label", None)
+    # First, so that wrong rows get the model's own message.
+    wanted = _predict(model, X, marker)
+    table = declare_inputs(graph, X, first_encoding(model))
+    rows = feed(graph.inputs, X)
+    with np.errstate(all="ignore"):
+        decision = decide(model, table, rows)
+    labels = _label_table(model.classes_, marker)
+    exported = graph.model(_outputs(decision, graph.conditions, labels, marker is not None))
+    classes = _as_held(np.asarray(model.classes_)).tolist()
+    graph.onnx.helper.set_model_props(exported, {"classes": json.dumps(classes)})
+    _compare(type(model).__name__, run(exported, rows), wanted)
+    return exported
+
+
+def onnx_inputs(exported: Any, X: Matrix) -> dict[str, Array]:
+    """Convert rows to the inputs of an exported model, for instance to test a service.
+
+    Parameters
+    ----------
+    exported : onnx.ModelProto
+        The result of :func:`to_onnx`.
+    X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
+        Rows with the columns that :func:`to_onnx` got.
+
+    Returns
+    -------
+    dict of ndarray
+        What ``onnxruntime.InferenceSession.run`` takes.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn_ordinal import LinearOrdinalLogitClassifier, export
+    >>> X = pd.DataFrame({"town": ["Oslo", None, "Rome"] * 2})
+    >>> model = LinearOrdinalLogitClassifier().fit(X, [1, 1, 1, 2, 2, 2])
+    >>> export.onnx_inputs(export.to_onnx(model, X), X[:2])["town"].tolist()
+    [['Oslo'], ['']]
+    """
+    return feed(exported.graph.input, as_frame(X))
+
+
+def _sample(X: Matrix) -> Matrix:
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    if n_rows <= MAX_CHECKED_ROWS:
+        return X
+    return take(X, np.arange(MAX_CHECKED_ROWS) * n_rows // MAX_CHECKED_ROWS)
+
+
+def _predict(model: Any, X: Matrix, marker: Any) -> list[Array]:
+    """Return what the graph's outputs should be."""
+    labels, confidence, rejected = predict_outputs(model, X, "labels", "confidence", "rejected")
+    labels = labels if marker is None else Decisions(labels, rejected).filled(marker)
+    if not np.array_equal(np.ravel(model.predict(X)).astype(str), labels.astype(str)):
+        raise ValueError(
+            f"This {type(model).__name__} cannot be exported, since it has a predict method of "
+            "its own. Serve it from Python."
+        )
+    return [labels, model.predict_proba(X), confidence, rejected]
+
+
+def _label_table(classes: Array, marker: Any) -> Array:
+    """Return the labels, and after them any ``reject_label``, in a dtype that ONNX has."""
+    if marker is None:
+        return _as_held(classes)
+    check_marker(marker, classes)
+    last = np.arange(len(classes) + 1) == len(classes)
+    return _as_held(Decisions(np.append(classes, classes[:1]), last).filled(marker))
+
+
+def _as_held(labels: Array) -> Array:
+    """Return labels as booleans, as numbers of 64 bits, or else as text."""
+    values = labels.tolist()
+    dtype = held_as(np.array(values).dtype)
+    if dtype.kind != "O" and len({isinstance(value, bool) for value in values}) == 1:
+        return np.array(values, dtype=dtype)
+    return np.array([str(value) for value in values], dtype=object)
+
+
+def _outputs(decision: Decision, conditions: Any, labels: Array, marks: bool) -> dict[str, Any]:
+    valid = reduce(and_, conditions, np.isfinite(decision.confidence))
+    rejected = decision.rejected | ~valid
+    place = np.where(rejected, -1, decision.label) if marks else decision.label
+    nan_unless_valid = np.where(valid, 0.0, np.nan)
+    proba = decision.proba + nan_unless_valid[:, None]
+    label = np.asarray(labels, like=place)[place]
+    parts = label, proba, decision.confidence + nan_unless_valid, rejected
+    return dict(zip(OUTPUTS, parts, strict=True))
+
+
+def _compare(name: str, found: list[Array], wanted: list[Array]) -> None:
+    """Raise unless the export agrees with the model, and warn of rows on a boundary."""
+    error = np.max([np.abs(found[i] - wanted[i]).max() for i in (1, 2)])
+    if not error <= TOLERANCE:
+        raise ValueError(
+            f"This {name} cannot be exported: on X, the ONNX model's probabilities or "
+            f"confidences differ from its own by {error:.2g}. A transformer may lose digits in "
+            "float32, or a subclass may predict in its own way. Scale the columns first, or "
+            "serve the model from Python."
+        )
+    labels = wanted[0].astype(found[0].dtype)
+    differing = (found[0].astype(str) != labels.astype(str)) | (found[3] != wanted[3])
+    if differing.any():
+        warn(
+            f"The ONNX model decides {differing.sum():,} of {len(differing):,} rows of X "
+            f"otherwise than this {name}, though their probabilities agree within {TOLERANCE:g}. "
+            "Rounding settles a tie between two labels, or between a confidence and the "
+            "threshold. Compare those rows before you deploy it."
+        )

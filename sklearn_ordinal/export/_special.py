@@ -1,0 +1,80 @@
+"""Special functions that onnxruntime lacks in float64, from those that it has.
+
+Each is accurate to about 1e-13, also at infinity: relatively, or absolutely for a logarithm.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy import special
+
+from ._symbol import implements
+
+DEGREE = 24
+
+
+def _smooth(function: Callable[[Any], Any], t: Any) -> Any:
+    """Evaluate a smooth function on [0, 1] by its interpolant at the Chebyshev points."""
+    series = chebyshev.chebinterpolate(lambda u: function((u + 1) / 2), DEGREE)
+    return (2 * t - 1)[..., None] ** np.arange(DEGREE + 1) @ chebyshev.cheb2poly(series)
+
+
+@implements(np.cos)
+def _cos(x: Any) -> Any:
+    return np.sin(x + np.pi / 2)
+
+
+@implements(np.expm1)
+def _expm1(x: Any) -> Any:
+    return np.tanh(x / 2) * (np.exp(x) + 1)
+
+
+@implements(np.logaddexp)
+def _logaddexp(a: Any, b: Any) -> Any:
+    gap = np.where(a == b, 0.0, abs(a - b))  # equal infinities have no difference
+    return np.maximum(a, b) + np.log(1 + np.exp(-gap))
+
+
+@implements((np.logaddexp, "reduce"))
+def _logsumexp(x: Any, axis: int = 0) -> Any:
+    top = x.max(axis=axis, keepdims=True).clip(np.finfo(float).min, np.finfo(float).max)
+    return np.log(np.exp(x - top).sum(axis=axis)) + top.sum(axis=axis)
+
+
+@implements(special.expit)
+def _expit(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+@implements(special.log_expit)
+def _log_expit(x: Any) -> Any:
+    return np.minimum(x, 0) - np.log(1 + np.exp(-abs(x)))
+
+
+@implements(special.log_ndtr)
+def _log_ndtr(x: Any) -> Any:
+    # With t = 3 / (3 + |x|), the tail is t exp(-x^2 / 2) times a smooth function of t.
+    t = 3 / (3 + abs(x))
+    factor = _smooth(lambda t: special.erfcx((3 / t - 3) / np.sqrt(2)) / (2 * t), t)
+    log_tail = np.log(t * factor) - x * x / 2
+    return np.where(x < 0, log_tail, np.log(1 - np.exp(log_tail)))
+
+
+@implements(np.hypot)
+def _hypot(a: Any, b: Any) -> Any:
+    long, short = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
+    return long * np.sqrt(1 + np.where(long == short, 1.0, short / long) ** 2)
+
+
+@implements(np.arctan)
+def _arctan(x: Any) -> Any:
+    slope = np.minimum(abs(x), 1 / abs(x))
+    angle = slope * _smooth(lambda t: np.arctan(np.sqrt(t)) / np.sqrt(t), slope**2)
+    return np.sign(x) * np.where(abs(x) > 1, np.pi / 2 - angle, angle)
+
+
+@implements(np.arctan2)
+def _arctan2(y: Any, x: Any) -> Any:
+    return np.arctan(y / x) + np.where(x < 0, np.where(y < 0, -np.pi, np.pi), 0.0)

@@ -1,0 +1,57 @@
+"""A raw table, and the comparison of an export with its model."""
+
+from functools import cache
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sklearn_ordinal import export, predict_confidence, predict_with_reject
+
+LEVELS = ["low", "mid", "high"]
+
+
+@cache
+def _table(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "age": rng.normal(40, 10, n_rows),
+            "net income": rng.lognormal(10, 1, n_rows).astype(np.float32),
+            "visits": rng.integers(5, size=n_rows),
+            "member": rng.random(n_rows) < 0.4,
+            "town": rng.choice(np.array(["Oslo", "Zürich", "Rome", None], object), n_rows),
+            "size": pd.Categorical(rng.choice([1, 2.5, 4, np.nan], n_rows)),
+            "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.random(n_rows) * 900, "D"),
+        }
+    )
+    latent = (X.age - 40) / 5 + 2 * (X.town == "Oslo") - X.member + X["size"].isna()
+    y = np.digitize(latent + rng.logistic(size=n_rows), [-1, 1.5])
+    return X, np.array(LEVELS)[y]
+
+
+def raw_table(n_rows=400, seed=0):
+    X, y = _table(n_rows, seed)
+    return X.copy(), y.copy()
+
+
+def session_of(exported):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(exported.SerializeToString(), options)
+
+
+def run(exported, X):
+    return session_of(exported).run(None, export.onnx_inputs(exported, X))
+
+
+def assert_same(model, X, new, tolerance=1e-9):
+    """Export on X, and compare on other rows than those that the export checked itself on."""
+    exported = export.to_onnx(model, X)
+    label, proba, confidence, rejected = run(exported, new)
+    assert_allclose(proba, model.predict_proba(new), rtol=0, atol=tolerance)
+    assert_allclose(confidence, predict_confidence(model, new), rtol=0, atol=tolerance)
+    assert_array_equal(label, model.predict(new))
+    assert_array_equal(rejected, predict_with_reject(model, new).rejected)
+    return exported, rejected

@@ -1,0 +1,105 @@
+"""Transformers before the estimator."""
+
+import numpy as np
+import pytest
+from imblearn.pipeline import make_pipeline as make_sampling_pipeline
+from imblearn.under_sampling import RandomUnderSampler
+from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PolynomialFeatures,
+    RobustScaler,
+    StandardScaler,
+)
+
+from sklearn_ordinal import LinearOrdinalLogitClassifier, TunedRejectClassifier, export
+
+from ..helpers import simulate
+from .helpers import LEVELS, assert_same, raw_table
+
+X, Y = simulate()
+NEW = simulate(seed=1)[0]
+
+
+def linear(**options):
+    return LinearOrdinalLogitClassifier(alpha=1e-3, **options)
+
+
+def with_gaps(seed):
+    frame, y = raw_table(seed=seed)
+    frame.loc[::6, "age"] = np.nan
+    town = frame.town.astype(object)
+    return frame.assign(town=town.where(town.notna(), np.nan)), y
+
+
+def test_scaling_stays_in_float64(make):
+    assert_same(make_pipeline(StandardScaler(), make()).fit(X + 1e7, Y), X + 1e7, NEW + 1e7, 1e-7)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [MinMaxScaler(), PolynomialFeatures(include_bias=False), PCA(4)],
+        [make_pipeline(RobustScaler(), SelectKBest(k=2)), "passthrough"],
+        [make_union(StandardScaler(), PCA(1))],
+        [ColumnTransformer([("a", PCA(1), slice(2)), ("b", "passthrough", [False, True, True])])],
+        [ColumnTransformer([("a", "passthrough", [2, 0])], transformer_weights={"a": 3})],
+    ],
+)
+def test_steps_on_arrays(steps):
+    assert_same(make_pipeline(*steps, linear()).fit(X, Y), X, NEW, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        OneHotEncoder(),
+        OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        OrdinalEncoder(encoded_missing_value=-1),
+        make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder(drop="first")),
+        make_pipeline(SimpleImputer(strategy="constant", add_indicator=True), OneHotEncoder()),
+    ],
+)
+@pytest.mark.parametrize("columns", [["town"], ["town", "visits", "member"]])
+def test_the_usual_column_transformer(text, columns):
+    frame, y = with_gaps(0)
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    step = make_column_transformer((numbers, make_column_selector("age|income")), (text, columns))
+    model = make_pipeline(step, linear(order=LEVELS)).fit(frame, y)
+    assert_same(model, frame[1:2], with_gaps(1)[0], 1e-5)
+
+
+def test_text_passes_through_to_the_estimator_and_to_its_segments():
+    frame, y = with_gaps(0)
+    step = make_column_transformer(
+        (SimpleImputer(), ["age"]), remainder="passthrough", verbose_feature_names_out=False
+    )
+    final = TunedRejectClassifier(linear(order=LEVELS), by="town", random_state=0)
+    model = make_pipeline(step.set_output(transform="pandas"), final).fit(frame, y)
+    assert_same(model, frame, with_gaps(1)[0], 1e-5)
+
+
+def test_a_sampler_acts_only_in_fitting():
+    model = make_sampling_pipeline(RandomUnderSampler(random_state=0), StandardScaler(), linear())
+    assert_same(model.fit(X, Y), X, NEW)
+
+
+def test_a_step_without_a_converter_is_refused_by_name():
+    step = make_column_transformer((FunctionTransformer(np.tanh), [0]), remainder="passthrough")
+    with pytest.raises(ValueError, match=r"FunctionTransformer cannot be exported.*fails"):
+        export.to_onnx(make_pipeline(step, linear()).fit(X, Y), X)
+
+
+def test_a_step_that_is_converted_wrongly_is_refused_by_name():
+    # Within a union skl2onnx converts the imputer, and leaves its indicators out.
+    rows = np.where(X > 1.5, np.nan, X)
+    model = make_pipeline(make_union(SimpleImputer(add_indicator=True)), linear()).fit(rows, Y)
+    with pytest.raises(ValueError, match="FeatureUnion cannot be exported"):
+        export.to_onnx(model, rows)

@@ -1,0 +1,118 @@
+"""Tuned thresholds, segments and guards in onnxruntime."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.ensemble import IsolationForest, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_ordinal import (
+    ConformalOrdinalClassifier,
+    LinearOrdinalLogitClassifier,
+    TunedRejectClassifier,
+    export,
+)
+from sklearn_ordinal.exceptions import CertificationWarning, FeatureWarning
+
+from ..helpers import simulate
+from .helpers import LEVELS, assert_same, raw_table, run
+
+X, Y = simulate(1200)
+NEW = simulate(300, seed=1)[0]
+LINEAR = LinearOrdinalLogitClassifier()
+
+
+def tuned(estimator=LINEAR, **options):
+    return TunedRejectClassifier(estimator, **{"coverage": 0.7, "random_state": 0} | options)
+
+
+def test_each_estimator(make):
+    _, rejected = assert_same(tuned(make(confidence="probability")).fit(X, Y), X, NEW)
+    assert 0.2 < rejected.mean() < 0.4
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"per_class": True},
+        {"by": "town"},
+        {"by": -2},
+        {"by": ["member", "town"], "per_class": True},
+        {"by": "visits", "novelty": "auto", "novelty_rate": 0.1, "reject_label": "ask"},
+        {"coverage": None, "max_risk": 0.25},
+    ],
+)
+def test_thresholds_on_a_raw_frame(options):
+    frame, y = raw_table(4000)
+    model = tuned(LinearOrdinalLogitClassifier(order=LEVELS), **options).fit(frame, y)
+    _, rejected = assert_same(model, frame[:1], raw_table(seed=1)[0])
+    assert 0 < rejected.mean() < 1
+
+
+def test_a_new_segment_is_rejected():
+    frame, y = raw_table(1200)
+    model = tuned(LinearOrdinalLogitClassifier(order=LEVELS), by=["town", "visits"], coverage=1.0)
+    exported = export.to_onnx(model.fit(frame, y), frame)
+    new = frame[:3].assign(town=["Lima", "Oslo", "Oslo"], visits=[1, 9, 1], age=90.0)
+    with pytest.warns(FeatureWarning), pytest.warns(CertificationWarning, match="not seen"):
+        wanted = model.predict_with_reject(new).rejected
+    assert run(exported, new)[3].tolist() == wanted.tolist() == [True, True, False]
+
+
+def test_nothing_is_answered_where_nothing_was_certified():
+    with pytest.warns(CertificationWarning):
+        model = tuned(coverage=None, max_risk=1e-4).fit(X, Y)
+    assert assert_same(model, X, 100 * NEW)[1].all()
+
+
+def test_the_guard_turns_away_rows_of_high_confidence_also_from_inside_another_wrapper():
+    model = tuned(novelty="auto").fit(X, Y)
+    rows = NEW * np.geomspace(0.5, 20, len(NEW))[:, None]
+    for outer in (model, tuned(FrozenEstimator(model)).fit(NEW, simulate(300, seed=1)[1])):
+        rejected = assert_same(outer, X, rows)[1]
+        assert rejected[-20:].all()
+    assert not model.estimator_.predict_with_reject(rows[-20:]).rejected.all()
+
+
+@pytest.mark.parametrize(("marker", "kind"), [(-1, "i"), (np.nan, "f"), ("ask", "O")])
+def test_the_reject_label_is_the_label(marker, kind):
+    model = tuned(reject_label=marker).fit(X, Y)
+    label, *_, rejected = run(export.to_onnx(model, X), NEW)
+    assert label.dtype.kind == kind
+    assert_array_equal(label.astype(str), model.predict(NEW).astype(str))
+    assert set(label[rejected].astype(str)) == {str(marker)}
+
+
+def test_nesting():
+    search = GridSearchCV(make_pipeline(StandardScaler(), LINEAR), {"standardscaler": [None]}, cv=2)
+    assert_same(make_pipeline(StandardScaler(), tuned(search, per_class=True)).fit(X, Y), X, NEW)
+
+
+@pytest.mark.parametrize("y", [Y, np.array(list("dbca"))[Y], Y > 1])
+@pytest.mark.parametrize(
+    "other", [LogisticRegression(), RandomForestClassifier(5, max_depth=4, random_state=0)]
+)
+def test_classifiers_of_other_packages(other, y):
+    assert_same(tuned(other, per_class=True).fit(X, y), X, NEW, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (tuned(novelty=IsolationForest(n_estimators=5)), r"novelty=IsolationForest\(\)"),
+        (make_pipeline(StandardScaler(), ConformalOrdinalClassifier(LINEAR)), "ConformalOrdinal"),
+    ],
+)
+def test_refusals_name_the_part(model, name):
+    with pytest.raises(ValueError, match=rf"{name}\w* cannot be exported"):
+        export.to_onnx(model.fit(X, Y), X)
+
+
+def test_a_stale_calibration_is_warned_of():
+    model = tuned().fit(X, Y).set_params(coverage=0.2)
+    with pytest.warns(CertificationWarning, match="changed after"):
+        export.to_onnx(model, X)
