@@ -73,10 +73,15 @@ class Layout(NamedTuple):
         """Return the table's row for each ``embedded`` cell, shaped (rows, n_embedded)."""
         return self.dense_columns(block)[:, self.embedded].astype(np.intp) + (self.starts[:-1] + 1)
 
-    def entries(self, block: Matrix) -> sparse.csr_array:
-        """Return the weights of the ``sparse`` columns' vectors, shaped (rows, n_sparse)."""
+    def entries(self, block: Matrix) -> Matrix:
+        """Return the weights of the ``sparse`` columns' vectors, as (rows, n_sparse) in CSR."""
+        if not (sparse.issparse(block) or isinstance(block, np.ndarray)):  # a row being exported
+            return _squash(block[:, self.sparse], self.factors)
         entries = sparse.csr_array(block[:, self.sparse], dtype=float)
-        # A gap counts as the usual value, 0.
-        scaled = np.nan_to_num(entries.data).clip(-1e100, 1e100) * self.factors[entries.indices]
-        entries.data = np.arcsinh(scaled)
+        entries.data = _squash(entries.data, self.factors[entries.indices])
         return entries
+
+
+def _squash(values: Array, factors: Array) -> Array:
+    # A gap counts as the usual value, 0.
+    return np.arcsinh(np.nan_to_num(values).clip(-1e100, 1e100) * factors)

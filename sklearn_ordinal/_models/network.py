@@ -182,11 +182,12 @@ class Network:
         if self.layout is None or not self.layout.n_vectors:
             return None
         table = self._doubles["body.vectors.weight"]
+        slots, start = self.layout.slots(block), self.layout.starts[-1]
+        summed = np.asarray(table[:, :start], like=slots)[:, slots].sum(axis=2)
         if len(self.layout.sparse):
-            bags = self.bags(block)
-            return np.stack([bags @ own for own in table])
-        slots = self.layout.slots(block)
-        return VECTOR_SCALE * np.asarray(table, like=slots)[:, slots].sum(axis=2)
+            entries = self.layout.entries(block)
+            summed = summed + np.stack([entries @ own[start:] for own in table])
+        return VECTOR_SCALE * summed
 
     def outputs(self, block: Matrix) -> Array:
         """Return the built-in body's raw outputs, shaped (members, rows, outputs)."""
