@@ -68,6 +68,11 @@ def _hypot(a: Any, b: Any) -> Any:
     return long * np.sqrt(1 + np.where(long == short, 1.0, short / long) ** 2)
 
 
+@implements(np.arcsinh)
+def _arcsinh(x: Any) -> Any:
+    return np.sign(x) * np.log(abs(x) + np.hypot(1, x))
+
+
 @implements(np.arctan)
 def _arctan(x: Any) -> Any:
     slope = np.minimum(abs(x), 1 / abs(x))

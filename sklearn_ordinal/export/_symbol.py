@@ -80,6 +80,8 @@ class Symbol(NDArrayOperatorsMixin):
         if function in (np.empty, np.zeros, np.ones, np.full):
             known = (np.zeros if function is np.empty else function)(*args, **options)
             return self.constant(self.graph, known)
+        if function in (np.zeros_like, np.ones_like):
+            return function(np.empty(self.shape, self.dtype), *args[1:], **options)
         return _find(function)(*args, **options)
 
     def __array__(self, *args: Any, **options: Any) -> Array:
@@ -133,6 +135,11 @@ class Lookup(np.ndarray[Any, Any]):
 
     def __getitem__(self, index: Any) -> Any:
         table, (first, *others) = self.view(np.ndarray), np.index_exp[index]
+        if isinstance(first, slice):  # such as all members
+            moved: Any = np.moveaxis(table[first], 0, len(others)).view(Lookup)
+            return np.moveaxis(moved[tuple(others)], others[0].ndim, 0)
+        if not first.size:
+            return Symbol.constant(first.graph, table[first.cells])
         for other in others:
             first, table = first * table.shape[1] + other, table.reshape(-1, *table.shape[2:])
         graph, held, entry = first.graph, squeezed(first.shape), table.shape[1:]

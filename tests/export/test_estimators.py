@@ -157,9 +157,17 @@ def test_kinds_of_categories(values):
     assert_same(model, frame[:1], frame)
 
 
-def test_hundreds_of_categories():
-    frame = pd.DataFrame({"x": X[:, 0], "c": [f"c{i % 140}" for i in range(len(X))]})
-    assert_same(LinearOrdinalLogitClassifier(alpha=0.01).fit(frame, Y), frame[:1], frame)
+def test_hundreds_of_categories(make):
+    rows = np.arange(len(X))
+    frame = pd.DataFrame({"x": X[:, 0], "c": (rows % 140).astype(str), "d": rows % 50 / 4})
+    penalty = {"alpha": 0.01} if "alpha" in make().get_params() else {}
+    model = make(categorical_features=["c", "d"], **penalty)
+    assert_same(model.fit(frame, Y), frame[:1], frame)
+
+
+def test_wide_sparse_rows(make_net):
+    wide = sparse.random(600, 400, density=0.02, format="csr", random_state=0)
+    assert_same(make_net().fit(wide[:300], Y), wide[:300], 5 * wide[300:])
 
 
 def test_gaps_in_text_however_a_service_spells_them():

@@ -30,6 +30,7 @@ def both(function, rows):
     [
         (np.expm1, 0),
         (np.arctan, 0),
+        (np.arcsinh, 1e-15),
         (special.expit, 1e-300),
         (special.log_expit, 1e-15),
         (special.log_ndtr, 1e-13),
