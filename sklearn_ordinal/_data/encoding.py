@@ -193,7 +193,9 @@ class Encoding:
 
     def design_columns(self, columns: Any) -> Array:
         """Return the design columns that come from these positions in X."""
-        return np.flatnonzero(np.isin(self.design_sources, columns))
+        chosen = np.zeros(self.row_shape[0], dtype=bool)
+        chosen[np.asarray(columns, dtype=np.intp)] = True
+        return chosen[self.design_sources].nonzero()[0]
 
     def design_names(self, names: Any = None) -> list[str]:
         """Name each design column, as in ``age`` or ``town[Oslo]``, given the names in X."""

@@ -44,8 +44,8 @@ class Features:
         X = as_frame(X)
         if nw.dependencies.is_pandas_dataframe(X):
             # Without narwhals, which is slower than a small fit and refuses repeated names.
-            dtypes = list(X.dtypes)
-            self.names = [str(name) for name in X.columns]
+            dtypes = X.dtypes.tolist()
+            self.names = [str(name) for name in X.columns.tolist()]
             self.booleans = [j for j, dtype in enumerate(dtypes) if dtype.kind == "b"]
             numbers: Any = [dtype.kind in "biuf" for dtype in dtypes]
         elif not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
@@ -72,6 +72,11 @@ class Features:
         if not X.shape[1]:
             return np.empty((self.shape[0], 0))
         X = X if self._frame is None else X.to_numpy()
+        if hasattr(X, "iloc"):
+            dtypes = set(X.dtypes.tolist())
+            if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+                # What check_array would return, which takes a third as long as a small fit.
+                X = X.to_numpy(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
         if type(X) is not np.ndarray or X.dtype not in _FLOATS:
             options = {"accept_sparse": "csr", "ensure_all_finite": False, "allow_nd": True}
             X = check_array(X, dtype=list(_FLOATS), input_name="X", **options)

@@ -28,6 +28,9 @@ def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
     if y is None:
         raise ValueError("This requires y to be passed, but the target y is None.")
     refuse_masked(y, name)
+    plain = isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype.kind in "biuf"
+    if plain and (values := np.asarray(y)).ndim == 1:
+        return _native(values, name), None  # asking each library would slow a small fit
     declared = None
     if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(y, pyarrow.Array):
         y = pyarrow.chunked_array([y])
