@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from .._data.rows import Block, Reweighted, Rows, column_sums, gram
 from .._utils.messages import listing
@@ -138,21 +139,27 @@ def find_aliased(rows: Rows, orders: list[Array]) -> list[Array]:
     """For each list of columns, mark those that a constant and earlier ones determine."""
     # Columns that are independent in some rows are independent in all. Rare indicators
     # need the larger sample to show it.
+    tried = 0
     for sample in filter(None, map(rows.sample, (1, rows.shape[1]))):
-        found = _aliased_in(sample, orders)
-        if not any(aliased.any() for aliased in found):
-            return found
+        if sample.shape[0] > tried:
+            found, tried = _aliased_in(sample, orders), sample.shape[0]
+            if not any(aliased.any() for aliased in found):
+                return found
     return _aliased_in(rows, orders)
 
 
 def _aliased_in(rows: Rows, orders: list[Array]) -> list[Array]:
     first, second = rows.mean(_gram_sums)
-    _check_range(first, np.diag(second))
+    _check_range(first, second.diagonal())
     matrix = np.empty((len(first) + 1,) * 2)
     matrix[0, 0], matrix[0, 1:], matrix[1:, 0], matrix[1:, 1:] = 1, first, first, second
-    norms = np.sqrt(np.diag(matrix))
-    indices = (np.append(0, order + 1) for order in orders)
-    return [null_space(matrix[index][:, index], norms[index])[0][1:] for index in indices]
+
+    def aliased(order: Array) -> Array:
+        index = np.concatenate([[0], order + 1])
+        products = matrix.take(index, 0).take(index, 1)
+        return null_space(products, np.sqrt(products.diagonal()))[0][1:]
+
+    return [aliased(order) if len(order) else np.zeros(0, dtype=bool) for order in orders]
 
 
 def null_space(products: Array, norms: Array) -> tuple[Array, Array]:
@@ -163,6 +170,8 @@ def null_space(products: Array, norms: Array) -> tuple[Array, Array]:
     """
     size, norms = len(products), np.where(norms > 0, norms, 1)
     matrix = products / norms / norms[:, None]
+    if size and _independent(matrix):
+        return np.zeros(size, dtype=bool), np.zeros((size, 0))
     # Gram-Schmidt: the rows of basis give orthonormal combinations of the columns.
     basis, vanishing = np.zeros((size, size)), np.eye(size)
     dependent = np.zeros(size, dtype=bool)
@@ -176,3 +185,9 @@ def null_space(products: Array, norms: Array) -> tuple[Array, Array]:
         if not dependent[j]:
             basis[j] = vanishing[j] / np.sqrt(residual)
     return dependent, (vanishing * norms[:, None] / norms)[dependent].T
+
+
+def _independent(matrix: Array) -> bool:
+    """Tell at once whether `null_space` would find nothing: its basis is the root's inverse."""
+    root, failed = lapack.dpotrf(matrix, lower=True)
+    return not failed and ALIASED * (lapack.dtrtri(root, lower=True)[0] ** 2).sum() < 1
