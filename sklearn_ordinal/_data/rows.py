@@ -73,7 +73,7 @@ class ArrayRows(Rows):
         self.shape = X.shape
         self.total = float(len(y) if weights is None else weights.sum())
         self.centre = find_centre(X) if centre is None else np.array(centre, dtype=float)
-        self._all = Block(X, y, weights)
+        self._all = Block(X, np.ascontiguousarray(y, dtype=np.intp), weights)
         self._n_levels = int(y.max()) + 1
         width = X.nnz / len(y) if sparse.issparse(X) else X.shape[1]
         # A block's sums grow with the levels, so they must not outnumber its rows.
@@ -85,21 +85,21 @@ class ArrayRows(Rows):
 
     def _take(self, rows: slice | Array) -> Block:
         X, y, weights = self._all
-        return Block(X[rows], y[rows], None if weights is None else weights[rows])
+        return Block(_take_rows(X, rows), y[rows], None if weights is None else weights[rows])
 
     def _apply(self, function: Callable[[Block], Sums], block: Block) -> Sums:
-        X, y = block.X, np.ascontiguousarray(block.y, dtype=np.intp)
+        X, y, weights = block
         if isinstance(function, Fused) and _kernel.reads(X, gram=function.gram):
-            return function.compiled(Block(X, y, block.weights), self.centre)
+            return function.compiled(block, self.centre)
         if self._convert:
             X = X - self.centre if self.centre.any() else X.astype(np.float64)
-        return function(Block(X, y, block.weights))
+        return function(Block(X, y, weights))
 
     def whole(self) -> Block:
         """Return all rows as one block, for a loss that is no sum over rows."""
         X, y, weights = self._all
         X = _shift(X, self.centre) if sparse.issparse(X) else X - self.centre
-        return Block(X, y.astype(np.intp, copy=False), weights)
+        return Block(X, y, weights)
 
     def sum(self, function: Callable[[Block], Sums]) -> Sums:
         """Sum the function's results over all blocks."""
@@ -111,7 +111,7 @@ class ArrayRows(Rows):
     def sample(self, n_parameters: int) -> "ArrayRows | None":
         n_rows = self.shape[0]
         # Balances the cost of the sample against the passes that its errors add.
-        size = max(int(8 * np.sqrt(n_rows * n_parameters)), 4000)
+        size = max(int(7 * np.sqrt(n_rows * n_parameters)), 4000)
         if 3 * size > n_rows:
             return None
         # Random, as files are often sorted. The optimum does not depend on the draw.
@@ -159,6 +159,13 @@ def find_centre(X: Matrix) -> Array:
     centre = np.zeros(X.shape[1])
     centre[columns] = np.where(np.abs(median) > 8 * spread, median, 0)
     return centre
+
+
+def _take_rows(X: Matrix, rows: slice | Array) -> Matrix:
+    if isinstance(rows, slice) or sparse.issparse(X) or not X.flags.forc:
+        return X[rows]
+    # Quicker than indexing, but only along the layout: otherwise it first copies X.
+    return X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
 
 
 def _shift(X: Matrix, centre: Array) -> Matrix:

@@ -129,19 +129,15 @@ class Problem:
         sample = None if self.lbfgs else self.rows.sample(self.model.size)
         if sample is None:
             return None
-        small, start = replace(self, rows=sample), self.null
-        settings = self.penalty, self.bounds
-        for problem in (
-            replace(self, rows=sample.sample(self.model.size // 4) or sample),
-            small,
-        ):
+        smaller = replace(self, rows=sample.sample(self.model.size // 4) or sample)
+        start, settings = self.null, (self.penalty, self.bounds)
+        for problem in (smaller, replace(self, rows=sample)):
             # A rough optimum will do, and one that takes long has met trouble.
-            found = newton(problem.objective, start, *settings, Controls(0.1, 12), np.inf)
+            found = newton(problem.objective, start, *settings, Controls(0.15, 12), np.inf)
             if found.status != "converged":
                 return None
             start = found.x
-        ceiling = small.value(self.null)
-        near = approach(self.objective, found, ceiling, *settings, self.controls)
+        near = approach(self.objective, found, smaller.value(self.null), *settings, self.controls)
         if near is None:
             return None
         found = newton(self.objective, near, *settings, self.controls, SETTLED_AFTER_APPROACH)
