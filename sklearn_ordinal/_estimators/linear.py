@@ -1,6 +1,7 @@
 """What the two linear estimators share: rows in memory or on Dask, and ``fit``."""
 
 from contextlib import nullcontext
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -81,7 +82,7 @@ class LinearClassifier(Classifier):
                 target.same_levels(warm.target) and warm.encoding.design_width == rows.shape[1]
             ):
                 warm = None
-            large = isinstance(rows, ArrayRows) and np.prod(rows.shape) > BLOCK_SIZE / 2
+            large = isinstance(rows, ArrayRows) and prod(rows.shape) > BLOCK_SIZE / 2
             with (
                 block_threads() if large else nullcontext(),
                 progress(self.verbose, "step") as report,
@@ -92,7 +93,7 @@ class LinearClassifier(Classifier):
             self._keep(model)
             if separated is not None:
                 self._warn_of_separation(separated, rows.shape[0])
-            if not self.converged_:
+            if not self._model.converged:
                 warn(
                     f"The fit did not converge in {self.n_iter_} iterations, and the "
                     f"last estimates were kept. Raise max_iter (now {self.max_iter}) or "

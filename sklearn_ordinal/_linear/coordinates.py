@@ -38,7 +38,7 @@ class Coordinates(NamedTuple):
         return float(np.exp(log_unit))
 
     def _shift(self, coef: Array, nominal: Array) -> Array:
-        by_nominal = np.tensordot(self.centre[self.model.nominal], nominal, axes=(0, 1))
+        by_nominal = np.einsum("j,kj...->k...", self.centre[self.model.nominal], nominal)
         return self.centre @ coef + by_nominal
 
     def to_effects(self, x: Array) -> Effects:

@@ -1,6 +1,6 @@
 """The likelihood of the linear cumulative-link model: the fast path."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,16 +70,24 @@ class ProportionalLikelihood:
             return np.inf, x, Hessian.full(np.empty((0, 0)))
         if self.structure.flexible and self.structure.size > MAX_DENSE_CUTPOINTS:
             return sums.loss, self._gradient(sums), Hessian(sums.band, sums.border, sums.corner)
-        diagonal, subdiagonal = sums.band[0, :, None], sums.band[1, :-1, None]
-        basis = self.structure.spread(np.eye(self.structure.size))
-        product = diagonal * basis
-        product[1:] += subdiagonal * basis[:-1]
-        product[:-1] += subdiagonal * basis[1:]
+        return sums.loss, self._gradient(sums), Hessian.full(self._dense_hessian(sums))
+
+    def _dense_hessian(self, sums: ProportionalSums) -> Array:
         cutpoints, coef = self.layout["cutpoints"], self.layout["coef"]
-        matrix = np.empty((len(x), len(x)))
-        matrix[cutpoints] = self.structure.gather(np.hstack([product, sums.border]))
+        diagonal, subdiagonal = sums.band[0, :, None], sums.band[1, :-1, None]
+        product = diagonal * self._basis
+        product[1:] += subdiagonal * self._basis[:-1]
+        product[:-1] += subdiagonal * self._basis[1:]
+        matrix = np.empty((self.layout.size,) * 2)
+        matrix[cutpoints, cutpoints] = self.structure.gather(product)
+        matrix[cutpoints, coef] = self.structure.gather(sums.border)
         matrix[coef, cutpoints], matrix[coef, coef] = matrix[cutpoints, coef].T, sums.corner
-        return sums.loss, self._gradient(sums), Hessian.full(matrix)
+        return matrix
+
+    @cached_property
+    def _basis(self) -> Array:
+        """Return the cutpoints' derivatives by the structure's parameters."""
+        return self.structure.spread(np.eye(self.structure.size))
 
     def moves(self, x: Array, step: Array, by: float) -> bool:
         shifts = self.structure.spread(step[self.layout["cutpoints"]])

@@ -1,5 +1,6 @@
 """The general linear model: z_k = (t_k - x'b - x_nominal'g_k) / exp(x_scale's)."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -49,12 +50,8 @@ class Model(NamedTuple):
     @property
     def layout(self) -> Layout:
         """Return the solver's parameters, with cutpoints in the structure's terms."""
-        return Layout(
-            cutpoints=(self.structure.size,),
-            coef=(self.n_features,),
-            nominal=(len(self.nominal), self.structure.size),
-            scale=(len(self.scale) + self.learn_scale,),
-        )
+        n_scale = len(self.scale) + self.learn_scale
+        return _layout(self.structure.size, self.n_features, len(self.nominal), n_scale)
 
     @property
     def size(self) -> int:
@@ -119,6 +116,16 @@ class Model(NamedTuple):
         by_nominal = (nominal[:, :, None] * basis[:, None, :]).reshape(len(X), -1)
         by_scale = z[:, None] * self.scale_design(X, origin)
         return z, np.hstack([basis, -X * inverse, -by_nominal, -by_scale])
+
+
+@lru_cache  # a fit asks for it dozens of times
+def _layout(n_cutpoints: int, n_features: int, n_nominal: int, n_scale: int) -> Layout:
+    return Layout(
+        cutpoints=(n_cutpoints,),
+        coef=(n_features,),
+        nominal=(n_nominal, n_cutpoints),
+        scale=(n_scale,),
+    )
 
 
 def rests_on(contrasts: Array, diverging: Array | None) -> Array:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from .._utils.types import Array
 
@@ -33,14 +34,15 @@ class Factor:
     def __init__(self, hessian: Hessian, l2: Array, free: Array, damping: float = 0.0) -> None:
         self.size = len(free)
         self.n_band = hessian.band.shape[1]
-        self.index = self.n_band + np.flatnonzero(free[self.n_band :])
-        local = self.index - self.n_band
-        corner = hessian.corner[local][:, local] + np.diag(l2[self.index])
+        local = free[self.n_band :].nonzero()[0]
+        self.index = self.n_band + local
+        corner = hessian.corner.take(local, 0).take(local, 1)
+        corner.flat[:: len(local) + 1] += l2[self.index]
         # A unit diagonal makes the columns' units irrelevant.
-        self.norms = np.sqrt(np.abs(np.diag(corner)))
+        self.norms = np.sqrt(np.abs(corner.diagonal()))
         self.norms[self.norms == 0] = 1
         corner = corner / self.norms / self.norms[:, None]
-        border = hessian.border[:, local] / self.norms
+        border = hessian.border.take(local, 1) / self.norms
         while True:
             try:
                 self._factorise(hessian.band, border, corner, damping)
@@ -52,16 +54,17 @@ class Factor:
         self.damping = damping
 
     def _factorise(self, band: Array, border: Array, corner: Array, damping: float) -> None:
-        self.schur = corner + damping * np.eye(len(corner))
+        self.schur = corner + damping * np.eye(len(corner)) if damping else corner
         self.lift = border
         if self.n_band:
             band = np.array([band[0] + damping * np.abs(band[0]), band[1]])
             self._band = linalg.cholesky_banded(band, lower=True, check_finite=False)
             self.lift = self._solve_band(border)
-            self.schur -= border.T @ self.lift
-        self._root = linalg.cholesky(self.schur, lower=True, check_finite=False)
-        if np.diag(self._root).min(initial=1) < 1e-7:
-            raise linalg.LinAlgError("A pivot is within rounding error of zero.")
+            self.schur = self.schur - border.T @ self.lift
+        # LAPACK itself, since on a small table scipy's checks take longer than the work.
+        self._root, failed = lapack.dpotrf(self.schur, lower=True)
+        if failed or self._root.diagonal().min(initial=1) < 1e-7:
+            raise linalg.LinAlgError("A pivot is not above rounding error.")
 
     def _solve_band(self, right: Array) -> Array:
         return linalg.cho_solve_banded((self._band, True), right, check_finite=False)
@@ -82,12 +85,12 @@ class Factor:
     def step(self, gradient: Array) -> Array:
         """Return Newton's step."""
         right = -self.reduce(gradient)
-        solved = linalg.cho_solve((self._root, True), right, check_finite=False)
+        solved = lapack.dpotrs(self._root, right, lower=True)[0] if len(right) else right
         return self.expand(gradient, solved)
 
     def inverse_root(self) -> Array:
         """Return R such that the inverse is R R', plus the inverse of T in its block."""
-        inverse = linalg.lapack.dtrtri(self._root, lower=True)[0].T
+        inverse = lapack.dtrtri(self._root, lower=True)[0].T if len(self.index) else self._root
         root = np.zeros((self.size, len(inverse)))
         root[self.index] = inverse / self.norms[:, None]
         root[: self.n_band] = -self.lift @ inverse

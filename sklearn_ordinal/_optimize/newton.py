@@ -1,5 +1,7 @@
 """Newton's method with step halving, and a cheaper way to get near the optimum."""
 
+from math import sqrt
+
 import numpy as np
 
 from .._utils.types import Array
@@ -40,7 +42,7 @@ def newton(
         n_iter += 1
         controls.report(loss)
         step, gain, damped = _direction(hessian, gradient, x, penalty, bounds)
-        decrement = np.sqrt(max(gain, 0))
+        decrement = sqrt(max(gain, 0))
         n_flat = n_flat + 1 if decrement < FLAT else 0
         if decrement <= controls.tol or n_flat > 3:
             if not damped and (settled == np.inf or not objective.moves(x, step, settled)):
@@ -91,8 +93,8 @@ def _direction(
     gradient = gradient + penalty.l2 * x
     # A parameter that the gradient presses against its bound stays there for this step.
     free = np.where(gradient > 0, x > bounds.lower, x < bounds.upper)
-    bounded = np.isfinite(bounds.lower[free]).any() or np.isfinite(bounds.upper[free]).any()
-    if not (bounded or penalty.l1.any()):
+    bounded = free & (np.isfinite(bounds.lower) | np.isfinite(bounds.upper))
+    if not (np.count_nonzero(bounded) or np.count_nonzero(penalty.l1)):
         factor = Factor(hessian, penalty.l2, free)
         step = factor.step(gradient)
         return step, -gradient @ step, factor.damping > 0
@@ -131,11 +133,11 @@ def approach(
         controls.report(loss)
         best, ceiling = x, loss + penalty(x)
         step, gain, _ = _direction(start.hessian, gradient, x, penalty, bounds)
-        decrement = np.sqrt(max(gain, 0))
+        decrement = sqrt(max(gain, 0))
         rate = decrement / previous if previous < np.inf else 0.5
         if rate > 0.5:
             return best
         x, previous = x + step, decrement
-        if 1.2 * rate * decrement < controls.tol:
+        if 1.4 * rate * decrement < controls.tol:
             return x  # so short a step needs no test
     return best

@@ -28,7 +28,7 @@ class Layout:
 
     def block(self, x: Array, name: str) -> Array:
         """Return a view of one block in its shape. Further axes of x are kept."""
-        return x[self[name]].reshape(*self.shapes[name], *x.shape[1:])
+        return x[self._slices[name]].reshape(self.shapes[name] + x.shape[1:])
 
     def fill(self, default: Any, **blocks: Any) -> Array:
         """Return a vector of the default and its type, with values broadcast to blocks."""

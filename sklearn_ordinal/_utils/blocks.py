@@ -75,8 +75,8 @@ def add(first: Any, second: Any) -> Any:
 def divide(sums: Any, divisor: float) -> Any:
     """Divide `Sums` by a number."""
     if isinstance(sums, tuple):
-        return type(sums)(*(divide(part, divisor) for part in sums))
-    return None if sums is None else np.divide(sums, divisor)
+        return type(sums)(*[divide(part, divisor) for part in sums])
+    return None if sums is None else sums / divisor
 
 
 def sum_over(function: Callable[[Any], Sums], items: Sequence[Any]) -> Sums:

@@ -78,3 +78,13 @@ def test_banded_solver_equals_a_dense_one():
         band_inverse_diagonal(band), [0] * 3
     )
     assert_allclose(variances, np.diag(inverse))
+
+
+@pytest.mark.parametrize("n_band", [0, 3])
+def test_a_factor_with_no_free_coefficient(n_band, capfd):
+    band = np.array([np.full(n_band, 2.0), np.zeros(n_band)])
+    hessian = Hessian(band, np.ones((n_band, 2)), np.eye(2))
+    factor = Factor(hessian, np.zeros(n_band + 2), np.arange(n_band + 2) < n_band)
+    assert_allclose(factor.step(np.ones(n_band + 2)), [-0.5] * n_band + [0, 0])
+    assert factor.inverse_root().shape == (n_band + 2, 0)
+    assert capfd.readouterr() == ("", "")  # LAPACK prints its complaints
