@@ -1,0 +1,1 @@
+"""Fitting the cumulative-link model with random intercepts."""

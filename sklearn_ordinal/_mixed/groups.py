@@ -1,0 +1,139 @@
+"""From the user's columns to numbered groups, and the groupings that rows cannot measure."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.encoding import Encoding
+from .._data.features import Features
+from .._data.rows import Block
+from .._data.text import lookalikes, warn_of_lookalike_values
+from .._models.mixed import MixedModel, group_keys
+from .._utils.checks import check_size
+from .._utils.messages import listing, warn
+from .._utils.types import Array
+from ..exceptions import FeatureWarning
+
+
+def read_groupings(given: Any, table: Features) -> list[tuple[int, ...]]:
+    """Return the positions of each grouping's columns, from ``random_intercepts``."""
+    n_features = table.shape[1]
+    index: dict[Any, int] = {j: j % n_features for j in range(-n_features, n_features)}
+    index.update({name: j for j, name in enumerate(table.names or [])})
+
+    def is_column(value: Any) -> bool:
+        return isinstance(value, str | Integral) and not isinstance(value, bool) and value in index
+
+    groupings = [_as_list(grouping) for grouping in _as_list(given)]
+    if not (groupings and all(each and all(map(is_column, each)) for each in groupings)):
+        known = "X has no column names; in a Pipeline, set_output(transform='pandas') keeps them"
+        raise ValueError(
+            "random_intercepts must name one or more columns of X, or give their positions "
+            f"among its {n_features} feature(s); got {given!r}, and "
+            f"{known if table.names is None else 'the names are ' + listing(table.names)}."
+        )
+    positions = [tuple(index[column] for column in grouping) for grouping in groupings]
+    if len(set(map(frozenset, positions))) < len(positions):
+        raise ValueError(f"random_intercepts lists a grouping twice; got {given!r}. Drop one.")
+    return positions
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
+
+
+class Numbered(NamedTuple):
+    """The groups of one grouping.
+
+    Attributes
+    ----------
+    keys : (n_groups,), the sorted `group_keys` that occur.
+    codes : (n_rows,), each row's position among them. A row whose group is missing gets a
+        code of its own, after those, and so is integrated over.
+    """
+
+    keys: Array
+    codes: Array
+
+
+def grouped_rows(
+    encoding: Encoding, encoded: Block, groupings: Sequence[tuple[int, ...]]
+) -> tuple[Block, list[Numbered]]:
+    """Return the rows with their design, and their groups in each grouping of columns."""
+    matrix, y, weights = encoded
+    keys = np.array([group_keys(encoding, matrix, columns) for columns in groupings])
+    if weights is not None and keys.min() < 0:
+        # A row that counts thrice is three rows of unknown groups, not three of one group.
+        copies = np.where(keys.min(axis=0) < 0, np.ceil(weights), 1)
+        check_size(
+            copies.sum() * (50 + encoding.design_width),
+            "Repeating each row whose group is missing by its weight",
+            "Drop those rows, or fill in their groups.",
+        )
+        rows = np.repeat(np.arange(len(y)), copies.astype(np.intp))
+        matrix, y, weights, keys = matrix[rows], y[rows], (weights / copies)[rows], keys[:, rows]
+    return Block(encoding.design(matrix), y, weights), [_number(each) for each in keys]
+
+
+def _number(keys: Array) -> Numbered:
+    known = keys >= 0
+    codes = np.empty(len(keys), dtype=np.intp)
+    distinct, codes[known] = np.unique(keys[known], return_inverse=True)
+    codes[~known] = len(distinct) + np.arange(np.count_nonzero(~known))
+    return Numbered(distinct, codes)
+
+
+def determines(codes: Array, values: Array) -> bool:
+    """Tell whether the values are constant within each group."""
+    one = np.zeros(codes.max() + 1, dtype=values.dtype)
+    one[codes] = values
+    return np.array_equal(one[codes], values)
+
+
+def why_left_out(groups: Numbered, y: Array, earlier: Sequence[Numbered]) -> str:
+    """Give the reason and the remedy if the rows cannot show a grouping's variance, else ""."""
+    keys, codes = groups
+    if codes.max() + 1 == len(codes):
+        return (
+            "no two rows share a group, so the groups' effects cannot be told from noise. Check "
+            "that it is the right column"
+        )
+    if len(keys) == 1:
+        return "it has a single group, whose effect the cutpoints hold. Drop it, or add groups"
+    if determines(codes, y):
+        return (
+            "the label never varies within a group, so the groups' variance has no finite "
+            "estimate. The standard errors now take the rows as independent, and are too small: "
+            "fit one row for each group"
+        )
+    if any(determines(codes, other.codes) and determines(other.codes, codes) for other in earlier):
+        return "it forms the same groups as an earlier grouping. Drop one of the two"
+    return ""
+
+
+def warn_of_groupings(model: MixedModel) -> None:
+    """Say where the groups may not have been taken as the user meant."""
+    encoding = model.encoding
+    for j in np.flatnonzero(encoding.kinds == "group").tolist():
+        warn_of_lookalike_values(encoding.name(j), lookalikes(encoding.categories[j]))
+    for grouping in model.groupings:
+        name = grouping.name(encoding)
+        if grouping.left_out:
+            warn(f"The grouping {name!r} was left out: {grouping.left_out}.", FeatureWarning)
+            continue
+        if grouping.sizes.mean() < 1:
+            warn(
+                f"The weights of a group in {name!r} sum to {grouping.sizes.mean():.2g} on "
+                "average. They count as numbers of rows, so the groups seem nearly empty and "
+                "their effects shrink to 0. Rescale sample_weight to a mean of 1.",
+                FeatureWarning,
+            )
+        if grouping.n_missing:
+            warn(
+                f"The grouping {name!r} is missing in {grouping.n_missing:,.10g} rows, and each "
+                "was taken for a group of its own. If they share a group, give it a name; to do "
+                "as R does, drop them.",
+                FeatureWarning,
+            )
