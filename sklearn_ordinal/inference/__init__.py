@@ -2,7 +2,8 @@
 
 Each function takes a fitted :class:`~sklearn_ordinal.LinearOrdinalLogitClassifier`, or
 any nesting of ``Pipeline``, ``*SearchCV``, ``FrozenEstimator`` and this package's wrappers
-that ends in one.
+that ends in one. Those that would be wrong for a
+:class:`~sklearn_ordinal.MixedOrdinalClassifier` refuse it.
 """
 
 from .._io.public import publish as _publish

@@ -9,7 +9,7 @@ from .._data.rows import ArrayRows
 from .._models.linear import LinearOrdinalModel
 from .._utils.table import Table
 from .._utils.types import Array
-from ._fitted import linear_ordinal
+from ._fitted import AS_FIXED_GROUPS, without_groups
 from ._refit import maximum, ratio_test, refit, require_maximum_likelihood, why_no_likelihood
 from ._rows import training_rows
 from ._significance import Result, results_table
@@ -56,7 +56,7 @@ def nominal_test(
     >>> nominal_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    fitted = linear_ordinal(model)
+    fitted = without_groups(model, "nominal_test", AS_FIXED_GROUPS)
     require_maximum_likelihood(fitted)
     rows, form = ArrayRows(*training_rows(model, X, y, sample_weight)[0]), fitted.form()
 
@@ -108,7 +108,7 @@ def scale_test(
     >>> scale_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["p"][:2].round(3)
     array([0.746, 0.601])
     """
-    fitted = linear_ordinal(model)
+    fitted = without_groups(model, "scale_test", AS_FIXED_GROUPS)
     require_maximum_likelihood(fitted)
     rows, form = ArrayRows(*training_rows(model, X, y, sample_weight)[0]), fitted.form()
 

@@ -13,7 +13,7 @@ from .._utils.checks import check_option
 from .._utils.messages import warn
 from .._utils.types import Array
 from ._covariance import uncertainty
-from ._fitted import linear_ordinal
+from ._fitted import without_groups
 from ._rows import read_design
 from ._significance import critical_value
 
@@ -61,7 +61,9 @@ def probability_bands(
     >>> bool((lower < model.predict_proba(X)).all())
     True
     """
-    fitted = linear_ordinal(model)
+    fitted = without_groups(
+        model, "probability_bands", "marginal_means(scale='probability') gives intervals."
+    )
     check_option("cumulative", cumulative, (False, True))
     form, effects = fitted.form(free_cutpoints=True), fitted.effects()
     found, n_levels = uncertainty(fitted, covariance), len(effects.cutpoints) + 1

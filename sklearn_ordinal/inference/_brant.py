@@ -15,7 +15,7 @@ from .._utils.checks import check_size
 from .._utils.table import Table
 from .._utils.types import Array
 from ._assumptions import NOMINAL_ADVICE, by_term, why_not_nominal
-from ._fitted import linear_ordinal, modelled_labels
+from ._fitted import AS_FIXED_GROUPS, modelled_labels, without_groups
 from ._refit import maximise, require_maximum_likelihood
 from ._rows import training_rows
 from ._significance import Result, chi_squared, join, quadratic_form
@@ -58,7 +58,7 @@ def brant_test(
     >>> brant_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    fitted = linear_ordinal(model)
+    fitted = without_groups(model, "brant_test", AS_FIXED_GROUPS)
     require_maximum_likelihood(fitted)
     rows, _ = training_rows(model, X, y, sample_weight)
     used = np.flatnonzero(~fitted.aliased)

@@ -9,7 +9,7 @@ from .._models.linear import LinearOrdinalModel
 from .._optimize.hessian import band_inverse, band_inverse_diagonal
 from .._utils.checks import check_size
 from .._utils.types import Array
-from ._fitted import effect_layout, estimated_effects, wholly_restrained
+from ._fitted import convergence_remedy, effect_layout, estimated_effects, wholly_restrained
 
 DIVERGES = "diverges: the labels are separated"
 ONE_CLUSTER = "rests on a single cluster"
@@ -131,7 +131,9 @@ def why_no_covariance(fitted: LinearOrdinalModel) -> str | None:
     if fitted.solver == "lbfgs":
         return "L-BFGS gives no standard errors. Fit with solver='newton'."
     if not fitted.converged:
-        return "The fit did not converge, so it has no standard errors. Raise max_iter."
+        return (
+            f"The fit did not converge, so it has no standard errors. {convergence_remedy(fitted)}"
+        )
     return "The Hessian is singular, so there are no standard errors. Drop collinear columns."
 
 

@@ -16,7 +16,7 @@ from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, w
 from ._columns import feature_names
 from ._covariance import Uncertainty, uncertainty
 from ._features import Feature, Inputs, describe, find_columns, level_name, nudges, used_columns
-from ._fitted import column_effects, linear_ordinal, modelled_labels
+from ._fitted import column_effects, modelled_labels, without_groups
 from ._notes import common_note, probability_notes
 from ._rows import read_design
 from ._significance import join, wald_columns
@@ -77,7 +77,9 @@ def marginal_effects(
     >>> str(table["change"][0]), table["estimate"].round(2)
     ('warm - cold', array([-0.12, -0.35,  0.09,  0.22,  0.16]))
     """
-    fitted = linear_ordinal(model)
+    fitted = without_groups(
+        model, "marginal_effects", "Use contrast(marginal_means(..., scale='probability'))."
+    )
     found, design = uncertainty(fitted, covariance), read_design(model, X)
     weights = row_weights(sample_weight, design.shape[0])
     weights = weights / weights.sum()

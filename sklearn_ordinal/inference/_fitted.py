@@ -8,9 +8,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._models.effects import Effects
 from .._models.linear import LinearOrdinalModel
+from .._models.mixed import MixedModel
 from .._optimize.parameters import Layout
 from .._selective.reach import final_estimator
 from .._utils.types import Array
+
+AS_FIXED_GROUPS = (
+    "If the groups are large, test a LinearOrdinalLogitClassifier that has them among its "
+    "categorical_features."
+)
 
 
 def linear_ordinal(model: Any) -> LinearOrdinalModel:
@@ -19,10 +25,20 @@ def linear_ordinal(model: Any) -> LinearOrdinalModel:
     final = final_estimator(model)
     if not isinstance(record := getattr(final, "_model", None), LinearOrdinalModel):
         raise TypeError(
-            "Inference needs a fitted LinearOrdinalLogitClassifier, or a Pipeline, search or "
-            f"wrapper that ends in one; got {type(final).__name__}."
+            "Inference needs a fitted LinearOrdinalLogitClassifier or MixedOrdinalClassifier, or "
+            f"a Pipeline, search or wrapper that ends in one; got {type(final).__name__}."
         )
     return record
+
+
+def without_groups(model: Any, function: str, instead: str) -> LinearOrdinalModel:
+    """Return the record, for a function that would be wrong with random intercepts."""
+    if isinstance(fitted := linear_ordinal(model), MixedModel):
+        raise TypeError(
+            f"{function} does not allow for random intercepts, so it takes no "
+            f"MixedOrdinalClassifier. {instead}"
+        )
+    return fitted
 
 
 def effect_layout(fitted: LinearOrdinalModel) -> Layout:
@@ -82,3 +98,10 @@ def wholly_restrained(fitted: LinearOrdinalModel) -> bool:
     That is so with more columns than rows, and in models stored in format 1.
     """
     return fitted.separated and (fitted.diverging is None or np.isnan(fitted.supremum))
+
+
+def convergence_remedy(fitted: LinearOrdinalModel) -> str:
+    """Say what to do about a fit that did not converge."""
+    if isinstance(fitted, MixedModel) and fitted.noiseless:
+        return "Groups and columns together separate the labels: look for repeated rows or a leak."
+    return "Raise max_iter and fit again."

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._models.linear import LinearOrdinalModel
+from .._models.mixed import fitted_groupings
 from .._utils.table import Table
 from ._fitted import linear_ordinal
+from ._mixed import at_boundary, why_groups_not_nested
 from ._refit import maximum, ratio_test, require_maximum_likelihood, why_no_likelihood
 from ._significance import Result, results_table
 
@@ -18,12 +20,13 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
 
     Links, labels and weights are checked to agree. That the smaller model's columns lie
     in the span of the larger's is for the caller to ensure. A separated fit counts with
-    the limit that its likelihood approaches.
+    the limit that its likelihood approaches. Where the larger model adds random intercepts, the
+    p-value allows for a variance of zero being on the boundary.
 
     Parameters
     ----------
     smaller, larger : estimator
-        Unpenalised linear ordinal models, fitted on the same rows.
+        Unpenalised linear or mixed ordinal models, fitted on the same rows.
 
     Returns
     -------
@@ -52,7 +55,8 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     if reason := why_no_likelihood(small, large):
         result = Result(note=reason)
     else:
-        result = ratio_test(maximum(small), maximum(large))
+        n_variances = len(fitted_groupings(large)) - len(fitted_groupings(small))
+        result = at_boundary(ratio_test(maximum(small), maximum(large)), n_variances)
     return results_table("Likelihood-ratio test", ["larger against smaller"], [result])
 
 
@@ -66,6 +70,8 @@ def _why_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str
         return "they were fitted on different labels or weights"
     if small.link != large.link:
         return f"their links differ, {small.link!r} and {large.link!r}"
+    if reason := why_groups_not_nested(small, large):
+        return reason
     if high.n_parameters <= low.n_parameters:
         return f"they have {low.n_parameters} and {high.n_parameters} parameters"
     if (

@@ -14,6 +14,7 @@ from .._utils.messages import listing
 from .._utils.table import Table
 from .._utils.types import Array, Matrix
 from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
+from ._columns import input_columns
 from ._covariance import DIVERGES, Uncertainty, uncertainty
 from ._features import Feature, Inputs, describe, find_columns, level_name, used_columns, with_pool
 from ._fitted import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
@@ -68,7 +69,8 @@ def marginal_means(
     Parameters
     ----------
     model : estimator
-        A fitted linear ordinal model, or a Pipeline, search or wrapper that ends in one.
+        A fitted linear ordinal model, or a Pipeline, search or wrapper that ends in one. In a
+        mixed model, the random effects are taken as 0.
     X : array-like of shape (n_samples, n_features)
         The rows that give the levels and the means of numbers: usually those of the fit.
     features : str, int or list of them
@@ -116,6 +118,7 @@ def marginal_means(
     found = with_aliasing(fitted, uncertainty(fitted, covariance), design, counts)
     chosen = find_columns(inputs, features)
     given = _read_at(inputs, at)
+    _refuse_groupings(model, inputs, design, [*chosen, *given])
     columns = {
         j: given.get(j) or _levels_or_mean(inputs, j, counts)
         for j in dict.fromkeys([*chosen, *given, *used_columns(inputs, design)])
@@ -141,6 +144,18 @@ def marginal_means(
     result.notes = [_describe_grid(inputs, others, given, weights)]
     result.notes += [] if scale == "latent" else probability_notes(fitted)
     return result
+
+
+def _refuse_groupings(model: Any, inputs: Inputs, design: Matrix, asked: list[int]) -> None:
+    """Raise for a column that only names groups, whose means would all be equal."""
+    names = np.array([column.name.rpartition("__")[2] for column in input_columns(model)])
+    groupings = names[linear_ordinal(model).encoding.kinds == "group"]
+    found = [j for j in asked if inputs.names[j] in groupings]
+    if found and (unused := np.setdiff1d(found, used_columns(inputs, design))).size:
+        raise ValueError(
+            f"marginal_means sets all random effects to 0, so it has no means by the grouping "
+            f"{inputs.names[unused[0]]!r}. See random_effects_, or predict_proba."
+        )
 
 
 def _read_at(inputs: Inputs, at: Any) -> dict[int, Feature]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._linear.sandwich import class_weighted
 from .._models.linear import LinearOrdinalModel
+from .._models.mixed import MixedModel, fitted_groupings
 from .._utils.types import Array
 from ._columns import Column, design_columns, leaves, rescales
 from ._covariance import why_invalid, why_no_covariance
@@ -71,7 +72,7 @@ def _fixed_scale(fitted: LinearOrdinalModel) -> bool:
 def footnotes(model: Any, covariance: Any) -> list[str]:
     """Return the caveats in full."""
     fitted = linear_ordinal(model)
-    notes = _covariance_notes(fitted, covariance)
+    notes, mixed = _covariance_notes(fitted, covariance), isinstance(fitted, MixedModel)
     if wholly_restrained(fitted):
         notes.append(
             "The labels are separated, and a ridge penalty on every column made the estimates "
@@ -102,12 +103,13 @@ def footnotes(model: Any, covariance: Any) -> list[str]:
     if _fixed_scale(fitted):
         notes.append(
             "Fixed cutpoints also fix the noise's scale at 1, and every error assumes so. Unless "
-            "that is known, fit with learn_scale=True."
+            f"that is known, fit with {'free cutpoints' if mixed else 'learn_scale=True'}."
         )
     if scalers := {type(step).__name__ for step in leaves(model) if rescales(step)}:
+        tool = "marginal_means(at=...)" if mixed else "marginal_effects(features=...)"
         notes.append(
             f"{' and '.join(sorted(scalers))} changed the units: estimates and odds ratios are per "
-            "unit of the scaled columns. marginal_effects(features=...) works in those of X."
+            f"unit of the scaled columns. {tool} works in those of X."
         )
     return notes
 
@@ -130,10 +132,10 @@ def _covariance_notes(fitted: LinearOrdinalModel, covariance: Any) -> list[str]:
         if covariance is None and fitted.sandwich is not None:
             notes.append("Standard errors are sandwich ones, which allow for the weights.")
     elif covariance is None and not np.allclose(fitted.target.totals, fitted.target.totals.round()):
-        notes.append(
-            "The weights are not whole numbers, yet count as frequencies. For survey weights, pass "
-            "covariance=robust_covariance(..., groups=range(len(y)))."
-        )
+        remedy = "For survey weights, pass covariance=robust_covariance(..., groups=range(len(y)))."
+        if isinstance(fitted, MixedModel):
+            remedy = "As survey weights they would bias the standard deviations and all errors."
+        notes.append(f"The weights are not whole numbers, yet count as frequencies. {remedy}")
     return notes
 
 
@@ -141,4 +143,6 @@ def probability_notes(fitted: LinearOrdinalModel) -> list[str]:
     """Return the caveats of any table of average probabilities."""
     if class_weighted(fitted.target):
         return ["Class weights make these the probabilities of a reweighted population."]
+    if fitted_groupings(fitted):
+        return ["For typical groups, whose random effects are 0; not averaged over groups."]
     return []

@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from .._data.rows import ArrayRows, Block, dense
+from .._data.rows import Block, dense
 from .._models.linear import LinearOrdinalModel
+from .._models.mixed import fitted_groupings
 from .._utils.table import Table
 from .._utils.types import Array
 from ._columns import feature_names
 from ._covariance import DIVERGES, effect_errors
 from ._fitted import effect_names, effect_positions, estimated_effects, linear_ordinal
+from ._mixed import grouping_names
 from ._notes import row_notes
-from ._refit import maximum, refit, require_maximum_likelihood, why_no_likelihood
-from ._rows import training_rows
+from ._refit import maximum, refitter, require_maximum_likelihood, why_no_likelihood
 from ._significance import critical_value, join
+
+_LOST = "the profile could not be followed"
 
 
 def profile_intervals(
@@ -32,7 +35,7 @@ def profile_intervals(
     Parameters
     ----------
     model : estimator
-        An unpenalised linear ordinal model, or a Pipeline, search or wrapper that ends in one.
+        An unpenalised linear or mixed ordinal model, or a Pipeline, search or wrapper of one.
     X, y : array-like
         The rows that it was fitted on.
     level : float in (0, 1), default=0.95
@@ -43,8 +46,8 @@ def profile_intervals(
     Returns
     -------
     Table
-        A row for each coefficient and scale effect, with the columns ``estimate``, ``lower``,
-        ``upper`` and ``note``.
+        A row for each coefficient, scale effect and standard deviation of random intercepts,
+        with the columns ``estimate``, ``lower``, ``upper`` and ``note``.
 
     Examples
     --------
@@ -60,14 +63,14 @@ def profile_intervals(
     fitted = linear_ordinal(model)
     require_maximum_likelihood(fitted)
     critical = float(critical_value(level))
-    block, _ = training_rows(model, X, y, sample_weight)
-    rows, at, estimates = ArrayRows(*block), effect_positions(fitted), fitted.effects().flat()
+    block, refit = refitter(model, X, y, sample_weight)
+    at, estimates = effect_positions(fitted), fitted.effects().flat()
     errors, _, troubles = effect_errors(fitted, None)
     notes, free = row_notes(model, troubles), estimated_effects(fitted)
     free |= fitted.on_bound
 
     def signed_root(kind: str, j: int, value: float) -> float:
-        found = refit(fitted, rows, **{kind: {j: value}})  # type: ignore[arg-type]
+        found = refit(**{kind: {j: value}})
         return np.sqrt(np.maximum(2 * (maximum(fitted).log_likelihood - found.log_likelihood), 0))
 
     ends = np.full((len(estimates), 2), np.nan)
@@ -83,18 +86,20 @@ def profile_intervals(
                 diverges = troubles[place] == DIVERGES
                 ends[place] = _interval(root, critical, estimates[place], step, sign, diverges)
                 if np.isnan(ends[place]).any():
-                    notes[place] = join(notes[place], "the profile could not be followed")
+                    notes[place] = join(notes[place], _LOST)
 
     shown = np.append(at.coef, at.scale)
     names, _ = effect_names(fitted, feature_names(model))
-    columns = {
-        "estimate": estimates[shown],
-        "lower": ends[shown, 0],
-        "upper": ends[shown, 1],
-        "note": [join(reason, note) for note in notes[shown]],
-    }
+    rows = [(names[j], estimates[j], *ends[j], join(reason, notes[j])) for j in shown]
+    groupings = fitted_groupings(fitted)
+    for k, (name, each) in enumerate(zip(grouping_names(model, groupings), groupings, strict=True)):
+        root, step = cache(partial(signed_root, "sd", k)), max(each.sd, 0.2) / 2
+        own = _interval(root, critical, each.sd, step, sign=1, diverges=False)
+        rows.append((f"sd({name})", each.sd, *own, _LOST if np.isnan(own).any() else ""))
+    fields = "estimate", "lower", "upper", "note"
+    columns = {field: [row[j] for row in rows] for j, field in enumerate(fields, 1)}
     title = f"Profile-likelihood intervals at {100 * level:g}%"
-    return Table(title, [names[place] for place in shown], columns)
+    return Table(title, [row[0] for row in rows], columns)
 
 
 def _natural_step(fitted: LinearOrdinalModel, rows: Block, kind: str, j: int) -> float:

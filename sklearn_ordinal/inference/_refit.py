@@ -1,17 +1,22 @@
 """Other models of the same rows, for likelihood-ratio tests and profiles."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.rows import ArrayRows, Rows
+from .._data.rows import ArrayRows, Block, Rows
 from .._linear.fit_cumulative import CumulativeFit, fit_cumulative
 from .._linear.sandwich import class_weighted
+from .._mixed.fit_marginal import fit_marginal
 from .._models.effects import Effects, Model
 from .._models.linear import LinearOrdinalModel
+from .._models.mixed import MixedModel, fitted_groupings
 from .._optimize.objective import Controls
 from .._utils.types import Array
-from ._fitted import wholly_restrained
+from ._fitted import convergence_remedy, effect_positions, linear_ordinal, wholly_restrained
+from ._rows import grouped_training_rows, training_rows
 from ._significance import Result, chi_squared
 
 NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
@@ -26,6 +31,9 @@ class Maximum(NamedTuple):
     separated: bool
 
 
+Refit = Callable[..., Maximum]
+
+
 def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
     """Raise unless the fit is one that chi-squared tests apply to."""
     if fitted.alpha:
@@ -38,7 +46,7 @@ def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
             "because the labels are separated. Fit it again, on more rows than columns."
         )
     if not fitted.converged:
-        raise ValueError("This needs a converged fit. Raise max_iter and fit again.")
+        raise ValueError(f"This needs a converged fit. {convergence_remedy(fitted)}")
 
 
 def why_no_likelihood(*records: LinearOrdinalModel) -> str:
@@ -49,7 +57,7 @@ def why_no_likelihood(*records: LinearOrdinalModel) -> str:
 def maximum(fitted: LinearOrdinalModel) -> Maximum:
     """Return the maximum that a fitted model reached, or the limit that it approaches."""
     # A coefficient that happens to sit on its bound was still free to move.
-    count = fitted.estimated.sum() + fitted.on_bound.sum()
+    count = fitted.estimated.sum() + fitted.on_bound.sum() + len(fitted_groupings(fitted))
     return Maximum(fitted.supremum, int(count), fitted.separated)
 
 
@@ -93,6 +101,43 @@ def refit(
         rows, form, fitted.target.totals, warm=start, held=held, monotonic=fitted.monotonic
     )
     return _maximum_of(fit)
+
+
+def refitter(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Refit]:
+    """Return the rows that a model was fitted on, and `refit` for it and them."""
+    fitted = linear_ordinal(model)
+    if not fitted_groupings(fitted):
+        block, _ = training_rows(model, X, y, sample_weight)
+        return block, partial(refit, fitted, ArrayRows(*block))
+    block, codes = grouped_training_rows(model, X, y, sample_weight)
+    assert isinstance(fitted, MixedModel)
+    return block, partial(_refit_mixed, fitted, block, codes)
+
+
+def _refit_mixed(
+    fitted: MixedModel,
+    block: Block,
+    codes: list[Array],
+    form: Model | None = None,
+    *,
+    coef: dict[int, float] | None = None,
+    sd: dict[int, float] | None = None,
+) -> Maximum:
+    at = effect_positions(fitted)
+    with np.errstate(all="ignore"):
+        fit = fit_marginal(
+            block,
+            codes,
+            form or fitted.form(),
+            fitted.target.totals,
+            n_nodes=fitted.n_quadrature,
+            alpha=0,
+            controls=Controls(1e-4, 500),
+            held={at.coef[j]: value for j, value in (coef or {}).items()},
+            held_sd=sd,
+        )
+    found = _maximum_of(fit.fixed)
+    return found._replace(n_parameters=found.n_parameters + len(codes) - len(sd or ()))
 
 
 def _start(fitted: LinearOrdinalModel, form: Model) -> Effects:

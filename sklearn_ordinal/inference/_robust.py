@@ -17,7 +17,7 @@ from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ._columns import feature_names
 from ._covariance import RobustCovariance, information_root, masked, robust_array
-from ._fitted import effect_names, linear_ordinal
+from ._fitted import effect_names, without_groups
 from ._rows import likelihood, training_rows
 
 # Below these counts, of all clusters and of those that one estimate rests on, the plain
@@ -74,7 +74,9 @@ def robust_covariance(
     >>> [f"{model.summary(covariance=c)['std_error'][-1]:.3f}" for c in (None, robust)]
     ['0.091', '0.110']
     """
-    fitted = linear_ordinal(model)
+    fitted = without_groups(
+        model, "robust_covariance", "Its covariance_ already allows for the groups."
+    )
     check_option("jackknife", jackknife, ("auto", True, False))
     root = information_root(fitted)
     rows, kept = training_rows(model, X, y, sample_weight)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._linear.sandwich import class_weighted
 from .._models.linear import LinearOrdinalModel
+from .._models.mixed import MixedModel, fitted_groupings
 from .._utils.table import Table
 from .._utils.types import Array
 from ._columns import feature_names
@@ -17,6 +18,7 @@ from ._fitted import (
     linear_ordinal,
     wholly_restrained,
 )
+from ._mixed import against_no_groups, describe_groups, grouping_names, mixed_notes, sd_rows
 from ._notes import common_note, footnotes, row_notes
 from ._refit import maximum, null_maximum
 from ._significance import Result, chi_squared, join, wald_columns, wald_test
@@ -29,7 +31,8 @@ class Summary(Table):
     coefficients, the nominal effects and the scale effects, as in ``covariance_``. Its
     columns are ``kind``, ``estimate``, ``std_error``, ``z``, ``p``, ``lower``, ``upper``,
     ``note`` and, for the logit link, ``odds_ratio`` with its interval, ``odds_lower`` and
-    ``odds_upper``.
+    ``odds_upper``. A mixed model's ends in a row of the kind "random" for each grouping's
+    standard deviation.
 
     Attributes
     ----------
@@ -46,7 +49,10 @@ class Summary(Table):
         The likelihood-ratio test against the model without features. Its p-value is NaN
         after a penalised fit, and where the Wald test takes its place.
     wald_statistic, wald_df, wald_p : float
-        The Wald test of the same hypothesis, with ``covariance=`` or class weights; else NaN.
+        The Wald test of the same hypothesis, with ``covariance=``, class weights or random
+        intercepts; else NaN.
+    random_statistic, random_p : float
+        The likelihood-ratio test against the model without random intercepts; else NaN.
     converged : bool
         Whether the solver met its tolerance.
 
@@ -71,6 +77,8 @@ class Summary(Table):
     wald_statistic: float
     wald_df: float
     wald_p: float
+    random_statistic: float = np.nan
+    random_p: float = np.nan
     converged: bool
 
 
@@ -83,7 +91,7 @@ def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summa
     Parameters
     ----------
     model : estimator
-        A fitted linear ordinal model, or a Pipeline, search or wrapper that ends in one.
+        A fitted linear or mixed ordinal model, or a Pipeline, search or wrapper of one.
     level : float in (0, 1), default=0.95
         The confidence level.
     covariance : array-like, default=None
@@ -128,7 +136,29 @@ def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summa
         f"lower and upper bound a {100 * level:g}% confidence interval.",
         *footnotes(model, covariance),
     ]
+    if isinstance(fitted, MixedModel):
+        _add_random_intercepts(result, fitted, grouping_names(model, fitted.groupings))
     return result
+
+
+def _add_random_intercepts(result: Summary, fitted: MixedModel, names: list[str]) -> None:
+    nodes = fitted.n_quadrature
+    result.title += ", random intercepts by " + (
+        "Laplace's approximation" if nodes == 1 else f"quadrature on {nodes} nodes"
+    )
+    result.index += [f"sd({name})" for name in names]
+    rows, blank = sd_rows(fitted, result.level), np.full(len(names), np.nan)
+    result.columns = {n: np.append(own, rows.get(n, blank)) for n, own in result.columns.items()}
+    test = against_no_groups(fitted)
+    result.random_statistic, result.random_p = test.statistic, test.p
+    lines = describe_groups(fitted, names)
+    if not np.isnan(test.p):
+        lines.append(
+            f"Against the model without random intercepts: likelihood ratio {test.statistic:.2f}, "
+            f"p {'=' if test.df == 1 else '<='} {test.p:.3g}, allowing for the boundary at 0."
+        )
+    fit, features, *others = result.notes
+    result.notes = [fit, *lines, *[features] * (result.lr_df > 0), *others, *mixed_notes(fitted)]
 
 
 def _odds_ratios(fitted: LinearOrdinalModel, columns: dict[str, Array]) -> Array:
@@ -147,7 +177,7 @@ def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
     """Fill in the measures of the fit, and return their line."""
     result.converged = fitted.converged
     result.n_samples = float(fitted.target.totals.sum())
-    result.n_parameters = int(fitted.estimated.sum())
+    result.n_parameters = int(fitted.estimated.sum()) + len(fitted_groupings(fitted))
     result.log_likelihood = fitted.log_likelihood if wholly_restrained(fitted) else fitted.supremum
     deviance = np.nan if class_weighted(fitted.target) else -2 * result.log_likelihood
     result.aic = deviance + 2 * result.n_parameters
@@ -162,9 +192,11 @@ def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
 def _test_all_features(result: Summary, fitted: LinearOrdinalModel, covariance: Any) -> str:
     """Fill in the tests against the model without features, and return the valid one's line."""
     null = null_maximum(fitted)
-    result.lr_statistic = 2 * (result.log_likelihood - null.log_likelihood)
-    result.lr_df = maximum(fitted).n_parameters - null.n_parameters
-    by_wald = covariance is not None or class_weighted(fitted.target)
+    # With random intercepts, only the rows could give the likelihood without features.
+    n_sd = len(fitted_groupings(fitted))
+    result.lr_statistic = np.nan if n_sd else 2 * (result.log_likelihood - null.log_likelihood)
+    result.lr_df = maximum(fitted).n_parameters - n_sd - null.n_parameters
+    by_wald = covariance is not None or class_weighted(fitted.target) or n_sd > 0
     ratio, wald = Result(result.lr_statistic, result.lr_df), Result()
     if result.lr_df > 0 and fitted.converged and not (fitted.alpha or wholly_restrained(fitted)):
         if not by_wald:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._data.rows import ArrayRows
 from .._linear.sandwich import class_weighted
 from .._models.linear import LinearOrdinalModel
 from .._utils.checks import check_option
@@ -15,13 +14,13 @@ from ._covariance import DIVERGES, Uncertainty, raw_covariance, uncertainty
 from ._fitted import column_effects, effect_positions, linear_ordinal
 from ._refit import (
     Maximum,
+    Refit,
     maximum,
     ratio_test,
-    refit,
+    refitter,
     require_maximum_likelihood,
     why_no_likelihood,
 )
-from ._rows import training_rows
 from ._significance import Result, join, results_table, wald_test
 from ._terms import Term, model_terms
 
@@ -47,7 +46,7 @@ def term_tests(
     Parameters
     ----------
     model : estimator
-        An unpenalised linear ordinal model, or a Pipeline, search or wrapper that ends in one.
+        An unpenalised linear or mixed ordinal model, or a Pipeline, search or wrapper of one.
     X, y : array-like, default=None
         The rows that it was fitted on. Wald tests do without them.
     test : {"auto", "likelihood_ratio", "wald"}, default="auto"
@@ -99,8 +98,8 @@ def term_tests(
             "received. Pass them, or use test='wald'."
         )
     else:
-        rows = ArrayRows(*training_rows(model, X, y, sample_weight)[0])
-        title, tester = "Likelihood-ratio", _ratio_tester(fitted, rows)
+        _, refit = refitter(model, X, y, sample_weight)
+        title, tester = "Likelihood-ratio", _ratio_tester(fitted, refit)
 
     found, results = model_terms(model, terms), []
     for term in found.tested:
@@ -122,14 +121,14 @@ def _caveats(fitted: LinearOrdinalModel, term: Term, above: list[Term]) -> list[
     return notes
 
 
-def _ratio_tester(fitted: LinearOrdinalModel, rows: ArrayRows) -> Any:
+def _ratio_tester(fitted: LinearOrdinalModel, refit: Refit) -> Any:
     @cache
     def without(columns: frozenset[int]) -> Maximum:
         if not columns:
             return maximum(fitted)
         form = fitted.form()
         form = form._replace(nominal=np.setdiff1d(form.nominal, list(columns)))
-        return refit(fitted, rows, form, coef=dict.fromkeys(columns, 0.0))
+        return refit(form, coef=dict.fromkeys(columns, 0.0))
 
     def test(columns: Array, above: Array) -> Result:
         if reason := why_no_likelihood(fitted):
