@@ -5,6 +5,7 @@ from ._estimators.conformal import ConformalOrdinalClassifier
 from ._estimators.formula import Formula
 from ._estimators.linear_abstaining import LinearAbstainingClassifier
 from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
+from ._estimators.mixed import MixedOrdinalClassifier
 from ._estimators.monitor import RiskMonitor
 from ._estimators.neural_abstaining import AbstainingClassifier
 from ._estimators.neural_ordinal import OrdinalLogitClassifier
@@ -31,6 +32,7 @@ __all__ = [
     "LabelOrderWarning",
     "LinearAbstainingClassifier",
     "LinearOrdinalLogitClassifier",
+    "MixedOrdinalClassifier",
     "OrdinalLogitClassifier",
     "RiskMonitor",
     "SeparationWarning",

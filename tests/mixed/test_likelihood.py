@@ -1,0 +1,119 @@
+"""The marginal likelihood and the predictions, against dense algebra and numerical integration."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from sklearn_ordinal._data.rows import Block
+from sklearn_ordinal._loss.cutpoints import Structure
+from sklearn_ordinal._loss.links import LINKS
+from sklearn_ordinal._mixed.likelihood import MarginalLikelihood
+from sklearn_ordinal._mixed.precision import Groups
+
+from ..helpers import jacobian
+from .data import fit, simulate
+
+NOISES = {
+    "logit": stats.logistic,
+    "probit": stats.norm,
+    "cloglog": stats.gumbel_l,
+    "loglog": stats.gumbel_r,
+    "cauchit": stats.cauchy,
+}
+ROWS = np.arange(240)
+SHUFFLED = np.random.default_rng(0).permutation(240)
+DESIGNS = {
+    "one": [ROWS % 20],
+    "nested": [ROWS % 24, ROWS % 12, ROWS % 4],
+    "crossed": [ROWS % 20, SHUFFLED % 7],
+    "sparsely crossed": [ROWS % 60, SHUFFLED % 50],
+    "three crossed": [ROWS % 20, SHUFFLED % 7, SHUFFLED % 5],
+    "nested in two crossed": [ROWS % 35, ROWS % 7, ROWS % 5],
+    "crossed with a nest": [ROWS % 20, SHUFFLED % 8, SHUFFLED % 4],
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_the_factorisation_equals_dense_algebra(design):
+    rng, groups = np.random.default_rng(0), Groups(np.array(DESIGNS[design]))
+    sd, weights = rng.uniform(0.5, 2, len(groups.codes)), rng.uniform(size=240)
+    ZS = np.hstack([s * np.eye(c.max() + 1)[c] for s, c in zip(sd, groups.codes, strict=True)])
+    H = np.eye(groups.n_effects) + ZS.T @ (weights[:, None] * ZS)
+    found, inverse = groups.factorise(sd, weights), np.linalg.inv(H)
+    right = rng.normal(size=len(H))
+    assert_allclose(found.log_det, np.linalg.slogdet(H)[1])
+    assert_allclose(found.solve(right), inverse @ right)
+    assert_allclose(found.inverse().variances, np.diag(inverse))
+    assert_allclose(found.inverse().covariances, (ZS @ inverse)[ROWS, groups.index])
+
+
+@pytest.mark.parametrize(
+    ("link", "design", "n_nodes", "cutpoints"),
+    [(link, "one", n_nodes, "flexible") for link in NOISES for n_nodes in (1, 4)]
+    + [("probit", design, 1, "equidistant") for design in DESIGNS],
+)
+def test_the_gradient_equals_finite_differences(link, design, n_nodes, cutpoints):
+    X, y = simulate(240)
+    block = Block(X[["x", "z"]].to_numpy(), y, np.random.default_rng(0).uniform(0.5, 2, 240))
+    groups, structure = Groups(np.array(DESIGNS[design])), Structure(cutpoints, 4)
+    likelihood = MarginalLikelihood(block, groups, LINKS[link], structure, n_nodes)
+    sd = [0.6, -0.4, 0.3][: len(groups.codes)]
+    x = np.r_[structure.nearest(np.array([-1.0, 0.1, 1.2])), 0.5, -0.3, sd]
+    with np.errstate(all="ignore"):
+        expected = jacobian(lambda x: likelihood.gradient(x)[0], x, 1e-5)
+        assert_allclose(likelihood.gradient(x)[1], expected, rtol=1e-5, atol=1e-5)
+
+
+def over_the_normal(function):
+    """Integrate by Gauss-Legendre's rule, which the code does not use."""
+    nodes, weights = np.polynomial.legendre.leggauss(300)
+    weights = 8 * weights * stats.norm.pdf(8 * nodes)
+    return np.tensordot(weights, [function(u) for u in 8 * nodes], 1)
+
+
+def level_probabilities(model, latent):
+    cdf = NOISES[model.link].cdf(model.cutpoints_ - latent[:, None])
+    return np.diff(cdf, prepend=0, append=1)
+
+
+@pytest.mark.parametrize("link", NOISES)
+def test_quadrature_equals_numerical_integration(link):
+    X, y = simulate(60, (15,), (1.5,))
+    weights = 1.0 + np.arange(60) % 2
+    model = fit(X, y, "g0", weights, link=link, n_quadrature=100 if link == "cauchit" else 40)
+    fixed, codes = X[["x", "z"]].to_numpy() @ model.coef_, X.g0.to_numpy()
+
+    def of_each_group(u):
+        own = level_probabilities(model, fixed + model.random_sd_[0] * u)[np.arange(60), y]
+        return np.exp(np.bincount(codes, weights * np.log(own + 1e-300)))
+
+    assert model.random_sd_[0] > 0.5
+    assert_allclose(model.log_likelihood_, np.log(over_the_normal(of_each_group)).sum(), atol=1e-4)
+
+
+@pytest.mark.parametrize("link", NOISES)
+def test_predictions_use_known_groups_and_integrate_over_unknown_ones(link):
+    X, y = simulate(400, (20, 10), (1.5, 1))
+    model = fit(X, y, ["g0", "g1"], link=link)
+    new = X[:4].assign(g0=[3, 99, 3, np.nan], g1=[5, 5, 99, 99])
+    first, second = model.random_effects_["g0"][3], model.random_effects_["g1"][5]
+    latent = new[["x", "z"]].to_numpy() @ model.coef_ + [first + second, second, first, 0]
+    sd = np.r_[0, model.random_sd_, np.hypot(*model.random_sd_)]
+    expected = over_the_normal(lambda u: level_probabilities(model, latent + sd * u))
+    assert_allclose(model.predict_latent(new), latent)
+    assert_allclose(model.predict_proba(new), expected, atol=1e-7)
+    assert_allclose(model.predict_cumulative_proba(new), expected.cumsum(axis=1)[:, :-1], atol=1e-7)
+    ends = [(expected.cumsum(axis=1) < q).sum(axis=1) for q in (0.25, 0.75)]
+    assert model.predict_interval(new, 0.5).T.tolist() == np.array(ends).tolist()
+
+
+def test_with_normal_noise_an_unknown_group_widens_the_scale_even_in_the_tails():
+    X, y = simulate()
+    model = fit(X, y, link="probit")
+    new = X[:3].assign(g0=-1, x=[0, 6, -9])
+    scale = np.hypot(1, model.random_sd_[0])
+    z = (model.cutpoints_ - model.predict_latent(new)[:, None]) / scale
+    assert_allclose(model.predict_scale(new), scale, rtol=1e-4)
+    expected = stats.norm.logcdf([z[:, 0], -z[:, -1]]).T
+    assert_allclose(model.predict_log_proba(new)[:, [0, -1]], expected, rtol=1e-3, atol=1e-9)
