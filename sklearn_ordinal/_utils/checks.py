@@ -1,12 +1,13 @@
 """Checks of parameters and sizes."""
 
-import os
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 from sklearn.utils.validation import check_random_state
+
+from .memory import memory_limit
 
 
 def check_option(name: str, value: object, options: Collection[Any]) -> None:
@@ -58,15 +59,12 @@ def check_seed(random_state: Any) -> np.random.RandomState:
 
 
 def check_size(n_numbers: float, what: str, remedy: str) -> None:
-    """Refuse work whose float64 arrays would exceed the machine's memory."""
-    try:
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):  # Windows refuses the allocation itself.
-        return
+    """Refuse work whose float64 arrays would exceed the memory that this process may use."""
+    memory, holder = memory_limit()
     if 8 * n_numbers > memory:
         raise MemoryError(
-            f"{what} would take {8 * n_numbers / 2**30:,.0f} GiB, and this machine "
-            f"has {memory / 2**30:,.0f} GiB. {remedy}"
+            f"{what} would take {8 * n_numbers / 2**30:,.1f} GiB, and this {holder} "
+            f"has {memory / 2**30:,.1f} GiB. {remedy}"
         )
 
 
