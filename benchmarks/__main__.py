@@ -8,6 +8,7 @@ BENCHMARKS = {
     "linear-speed": ("linear_speed", "run", False),
     "net-speed": ("net_speed", "run", False),
     "prediction": ("serving", "prediction", False),
+    "onnx": ("serving", "onnx_latency", False),
     "encoding": ("serving", "encoding", False),
     "dask": ("cluster", "run", False),
     "certificates": ("certificates", "run", False),

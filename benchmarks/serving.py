@@ -1,5 +1,6 @@
-"""The time from a user's rows to decisions: encoding a raw table, and predicting."""
+"""The time from a user's rows to decisions: encoding a raw table, and predicting, also in ONNX."""
 
+import itertools
 import timeit
 import tracemalloc
 from functools import partial
@@ -9,11 +10,18 @@ import pandas as pd
 import polars as pl
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OrdinalEncoder
+from threadpoolctl import threadpool_limits
 
 import sklearn_ordinal as so
 from sklearn_ordinal._data.survey import fit_encoding
 
 from .common import race, show, simulate
+
+
+def latencies(calls, number=50):
+    """Time the calls in turns, and many at a time: a single one is too short to time."""
+    turns = [[timeit.timeit(call, number=number) for call in calls] for _ in range(15)]
+    return np.median(turns, axis=0) / number
 
 
 def prediction(_):
@@ -27,13 +35,49 @@ def prediction(_):
     peer, rows = LogisticRegression().fit(X[:2000], y[:2000]).predict_proba, []
     for model in models:
         calls = [model.fit(X[:2000], y[:2000]).predict_with_reject, peer]
-        # In turns, and many at a time: a single call is too short to time.
-        turns = [[timeit.timeit(partial(f, X[:1]), number=50) for f in calls] for _ in range(15)]
-        ours, theirs = np.median(turns, axis=0) / 50
+        ours, theirs = latencies([partial(call, X[:1]) for call in calls])
         seconds = race({"": partial(calls[0], X)}, most=3)[""][1]
         rows.append([type(model).__name__, 1e6 * ours, ours / theirs, seconds])
     header = ["", "one row, microseconds", "over LogisticRegression", "100,000 rows, seconds"]
     show("predict_with_reject, 20 columns", header, rows)
+
+
+def onnx_latency(_):
+    import lightgbm
+    import onnxruntime
+
+    X, y = simulate(5000, 20)
+    booster = lightgbm.LGBMClassifier(verbose=-1).fit(X, y).booster_
+    # One thread is the best setting of both for one row.
+    options, rows = onnxruntime.SessionOptions(), []
+    options.intra_op_num_threads = 1
+    brief = {"max_epochs": 1, "early_stopping": False}
+    linear = so.LinearOrdinalLogitClassifier()
+    models = {
+        "LinearOrdinalLogitClassifier": linear,
+        "the same, with a novelty guard": so.TunedRejectClassifier(linear, novelty="auto"),
+        "LinearAbstainingClassifier": so.LinearAbstainingClassifier(),
+        "OrdinalLogitClassifier": so.OrdinalLogitClassifier(**brief),
+        "AbstainingClassifier": so.AbstainingClassifier(**brief),
+    }
+    for name, model in models.items():
+        exported = so.export.to_onnx(model.fit(X, y), X).SerializeToString()
+        session = onnxruntime.InferenceSession(exported, options)
+        calls = [
+            lambda block, session=session: session.run(None, {"X": block}),
+            model.predict_with_reject,
+            partial(booster.predict, num_threads=1),
+        ]
+        # Other rows in each call, or the trees' branches would be learnt by the processor.
+        streams = [itertools.cycle(X[:, None]) for _ in calls]
+        one = latencies([lambda f=f, s=s: f(next(s)) for f, s in zip(calls, streams, strict=True)])
+        with threadpool_limits(1):
+            many = latencies([partial(call, X[:1000]) for call in calls], number=1)
+        error = np.abs(calls[0](X[1:1000])[1] - model.predict_proba(X[1:1000])).max()
+        rows.append([name, *(1e6 * one), one[0] / one[2], *(1e3 * many), error])
+    who = ["ONNX", "Python", "LightGBM"]
+    header = ["", *who, "ONNX over LightGBM", *who, "largest error"]
+    show("One row in microseconds, then 1,000 in milliseconds; 20 columns", header, rows)
 
 
 def text_table(n_rows):
