@@ -12,8 +12,8 @@ from scipy.ndimage import maximum_filter1d
 
 from .._utils.types import Array
 
-# How far rounding may move a log-odds or a log-density that was computed in float32.
-ROUNDING = 5e-5
+# How far rounding may move a log-odds or a log-density computed in float32, and in float64.
+ROUNDING, FINE_ROUNDING = 5e-5, 1e-10
 # The distance that a threshold keeps from a score, where the gap is wide enough.
 MARGIN = 1e-4
 # Rounding splits a tie into fewer distinct scores than this.
@@ -48,14 +48,14 @@ class Cuts(NamedTuple):
 def find_cuts(scores: Array, *, probabilities: bool = True) -> Cuts:
     """Find the gaps between finite scores."""
     negated, place = np.unique(-np.asarray(scores, dtype=float), return_inverse=True)
-    values, size = -negated, np.abs(negated)
-    if probabilities:
-        precision = np.finfo(np.float32 if (values.astype(np.float32) == values).all() else float)
-        noise = size * (ROUNDING * np.abs(1 - values) + 4 * precision.eps) + precision.tiny
-    else:
-        noise = ROUNDING * (1 + size)
+    values = -negated
     half_gaps = np.diff(negated, prepend=-np.inf, append=np.inf) / 2
-    widths = np.minimum(half_gaps[1:], noise) / noise
+    noise = _noise(values, ROUNDING, probabilities)
+    # Equal rows leave repeated scores. Away from those, close scores are of different rows.
+    repeated = negated[np.bincount(place) > 1]
+    first, last = np.searchsorted(repeated, [negated - 4 * noise, negated + 4 * noise])
+    least = np.where(first < last, noise, _noise(values, FINE_ROUNDING, probabilities))
+    widths = np.minimum(half_gaps[1:], least) / least
     # Where scores are so dense that no gap is wide, the wider ones of a stretch serve.
     widest = maximum_filter1d(widths, 2 * MAX_SPLIT + 1)
     margin = np.maximum(noise, MARGIN)
@@ -65,3 +65,11 @@ def find_cuts(scores: Array, *, probabilities: bool = True) -> Cuts:
         values - np.minimum(half_gaps[1:], margin),
         widths >= np.where(widest < 1, widest / 2, 1),
     )
+
+
+def _noise(values: Array, rounding: float, probabilities: bool) -> Array:
+    """Return how far each score may move, given that of a log-odds or a log-density."""
+    if not probabilities:
+        return rounding * (1 + np.abs(values))
+    precision = np.finfo(np.float32 if (values.astype(np.float32) == values).all() else float)
+    return np.abs(values) * (rounding * np.abs(1 - values) + 4 * precision.eps) + precision.tiny
