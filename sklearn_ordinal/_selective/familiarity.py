@@ -4,7 +4,7 @@ A row's score adds three things, each of which catches what the others miss:
 
 - its log-density under a Gaussian mixture, which notices unusual values;
 - the evidence that its columns belong together, which notices a row pieced together;
-- a penalty for values beyond all that were seen, which ranks and bins would hide.
+- a penalty for a value beyond all that were seen, which ranks and bins would hide.
 """
 
 from typing import Any, NamedTuple
@@ -26,6 +26,8 @@ POOLING = Pooling(min_rows=2, max_categories=50)
 # Each model's score is scaled so that 5% of training rows fall a unit below its median.
 # In those units: for each range by which a value overshoots, and for a kind never seen.
 OVERSHOOT_PENALTY, UNSEEN_PENALTY = 2.0, 5.0
+# Rows pieced together are the hardest to notice, so the tree counts for more.
+TREE_WEIGHT = 2.0
 
 
 @stored_as("column_ranges")
@@ -38,10 +40,12 @@ class Ranges(NamedTuple):
     gaps: Array
 
     def penalties(self, matrix: Matrix) -> Array:
+        """Return each row's largest; in a wide table every row overshoots in many columns."""
         if not sparse.issparse(matrix):
-            return self._of_cells(matrix, slice(None)).sum(axis=1)
-        cells = sparse.coo_array(matrix)
-        return np.bincount(cells.row, self._of_cells(cells.data, cells.col), matrix.shape[0])
+            return self._of_cells(matrix, slice(None)).max(axis=1)
+        cells, largest = sparse.coo_array(matrix), np.zeros(matrix.shape[0])
+        np.maximum.at(largest, cells.row, self._of_cells(cells.data, cells.col))
+        return largest
 
     def _of_cells(self, values: Array, columns: Array | slice) -> Array:
         beyond = np.maximum(self.low[columns] - values, values - self.high[columns]).clip(0, 1e100)
@@ -93,7 +97,8 @@ def fit_familiarity(
     mixture = fit_mixture(block, categorical[columns], rng)
     tree = fit_tree(block, categorical[columns])
     middle, low = np.quantile([mixture.score(block), tree.score(block)], [0.5, 0.05], axis=1)
-    return Familiarity(encoding, ranges, columns, mixture, tree, np.maximum(middle - low, 1))
+    spreads = np.maximum(middle - low, 1) / [1, TREE_WEIGHT]
+    return Familiarity(encoding, ranges, columns, mixture, tree, spreads)
 
 
 def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:

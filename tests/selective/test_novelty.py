@@ -44,7 +44,7 @@ def test_nonsense_is_turned_away_and_coverage_counts_the_guard(estimator):
     model = Tuned(estimator, coverage=0.8, novelty="auto", novelty_rate=0.05, random_state=0)
     rejected = model.fit(X, y).predict_with_reject(X_new).rejected
     unfamiliar = model.predict_unfamiliar(X_new)
-    assert rejected.mean() == pytest.approx(0.2, abs=0.035)
+    assert rejected.mean() == pytest.approx(0.2, abs=0.05)  # three standard errors
     assert unfamiliar.mean() == pytest.approx(0.05, abs=0.02)
     assert rejected[unfamiliar].all()
     assert not model.predict_confidence(X_new)[unfamiliar].any()
@@ -129,3 +129,14 @@ def test_the_guard_stores_no_rows():
 def test_too_few_rows_for_the_rate():
     with pytest.warns(CertificationWarning, match="novelty_rate=0.01 needs 99 rows"):
         Tuned(Linear(), coverage=0.5, novelty="auto", random_state=0).fit(X[:100], y[:100])
+
+
+@pytest.mark.filterwarnings("ignore:novelty_rate")
+def test_the_long_tails_of_a_wide_table_do_not_blind_the_guard():
+    rng = np.random.default_rng(0)
+    wide = np.exp(
+        np.repeat(rng.normal(size=(600, 40)), 10, axis=1) + rng.normal(size=(600, 400)) / 5
+    )
+    model = Tuned(DummyClassifier(), novelty="auto", random_state=0).fit(wide[:300], y[:300])
+    assert model.predict_unfamiliar(wide[300:]).mean() < 0.05
+    assert model.predict_unfamiliar(rng.permuted(wide[300:], axis=0)).mean() > 0.9
