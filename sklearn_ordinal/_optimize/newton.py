@@ -16,7 +16,7 @@ FLAT = 1e-6
 # It bounds the error of the Hessian that is kept for standard errors.
 SETTLED = 1e-4
 # What `approach` leaves is sampling noise, whose effect on the Hessian averages out.
-SETTLED_AFTER_APPROACH = 5e-3
+SETTLED_AFTER_APPROACH = 2e-3
 # Keeps active sets solvable among aliased columns.
 ACTIVE_SET_DAMPING = 1e-10
 
