@@ -15,6 +15,9 @@ from ..exceptions import SeparationWarning
 # The ridge on standardised coefficients that makes a separated fit finite. It is
 # constant, so that neither repeating rows nor scaling weights changes the fit.
 RESCUE_ALPHA = 1e-4
+# For `probe_divergence`: the gradient of a rough fit, and the least move of a row's score.
+ROUGH_TOL = 1e-5
+MOVED = 0.1
 
 
 def probe_divergence(
@@ -25,18 +28,28 @@ def probe_divergence(
 ) -> Solution:
     """Solve with a small ridge, then without, for a solver that has no Hessian.
 
-    Around a finite optimum the loss rises alike on both sides. After a separated fit
-    it stays flat on the side away from the ridge's solution.
+    Then go as far again. Around a finite optimum the loss has risen there, and the solver
+    comes back. After a separated fit the loss is flat, or the separated rows stay out.
     """
-    controls = controls._replace(tol=min(controls.tol, 1e-7))
-    shrunk = solve(x, RESCUE_ALPHA, controls)
-    found = solve(shrunk.x, 0.0, controls)
+    rough = controls._replace(tol=ROUGH_TOL)
+    fine = controls._replace(tol=min(controls.tol, ROUGH_TOL / 100))
+    shrunk = solve(x, RESCUE_ALPHA, rough)
+    found = solve(shrunk.x, 0.0, fine)
     drift = found.x - shrunk.x
-    beyond, _ = objective.gradient(found.x + drift)
-    flat = beyond - found.loss < 0.2 * (shrunk.loss - found.loss)
-    if flat and shrunk.status == "converged" and objective.moves(shrunk.x, drift, 0.1):
+    if shrunk.status != "converged" or not objective.moves(shrunk.x, drift, MOVED):
+        return found
+    far = found.x + drift
+    beyond, _ = objective.gradient(far)
+    if beyond - found.loss < 0.2 * (shrunk.loss - found.loss):
         return found._replace(status="diverged", drift=drift)
-    return found
+    if found.status != "converged" or not np.isfinite(beyond):
+        return found
+    for stage in rough, fine:  # the first is quicker, and most fits are back after it
+        back = solve(far, 0.0, stage)
+        far = back.x
+        if back.status != "converged" or not objective.moves(found.x, far - found.x, MOVED):
+            return found
+    return found._replace(status="diverged", drift=far - found.x)
 
 
 def one_sided_columns(rows: Rows, n_levels: int) -> Array:

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,23 @@ def test_separation_by_a_combination_of_columns(link, solver):
     X["flag"] += X["a"]
     with pytest.warns(SeparationWarning, match="'flag'"):
         LinearOrdinalLogitClassifier(link=link, solver=solver).fit(X, y)
+
+
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_lbfgs_sees_three_separated_rows_among_strong_effects(spoilt):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 30)) + rng.normal(size=(20_000, 1))
+    latent = X @ rng.normal(size=30)
+    y = np.digitize(6 * latent / latent.std() + rng.logistic(size=len(X)), [-1, 1])
+    X[:, 0] = X[:, 1] + X[:, 2]
+    X[np.flatnonzero(y == 2)[:3], 0] += 1
+    X[np.flatnonzero(y == 1)[0], 0] += spoilt  # one row of a middle label ends the separation
+    with (
+        nullcontext()
+        if spoilt
+        else pytest.warns(SeparationWarning, match=r"\[[012], [012], [012]\]")
+    ):
+        assert LinearOrdinalLogitClassifier(solver="lbfgs").fit(X, y).converged_
 
 
 @pytest.mark.parametrize("n_rows", [30, 2000])
