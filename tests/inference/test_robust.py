@@ -1,0 +1,133 @@
+"""Errors under class weights and clusters. R's sandwich is in linear/test_against_r."""
+
+import pickle
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+from scipy.special import expit
+
+from sklearn_ordinal import LinearOrdinalLogitClassifier as Model
+from sklearn_ordinal.inference import (
+    likelihood_ratio_test,
+    marginal_effects,
+    nominal_test,
+    profile_intervals,
+    robust_covariance,
+    term_tests,
+)
+
+from ..helpers import jacobian
+from .designs import CLASS_WEIGHTS, CLUSTERS, clustered, imbalanced
+
+NOISE = {"noise": [1, 2]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", CLASS_WEIGHTS.values(), ids=CLASS_WEIGHTS)
+def test_class_weighted_intervals_cover_and_tests_keep_their_level(weights):
+    def tables(model):
+        return model.summary(), marginal_effects(model, [[0.5, 0, 0], [-0.5, 1, 1]])
+
+    # Class weights change the estimand, so a very large sample stands for the truth.
+    limit = tables(Model(class_weight=weights).fit(*imbalanced(1000, 1_000_000)))
+    covered, rejected = [], []
+    for seed in range(1000):
+        model = Model(class_weight=weights).fit(*imbalanced(seed))
+        pairs = zip(tables(model), (table["estimate"] for table in limit), strict=True)
+        covered.append(np.concatenate([(t["lower"] < v) & (v < t["upper"]) for t, v in pairs]))
+        rejected.append(term_tests(model, terms=NOISE)["p"][-1] < 0.05)
+    assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.03)
+    assert np.mean(rejected) == pytest.approx(0.05, abs=0.03)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*cluster-robust errors are unreliable")
+@pytest.mark.parametrize("design", CLUSTERS)
+def test_tests_keep_their_level_with_few_clusters(design):
+    naive, robust = [], []
+    for seed in range(400):
+        X, y, groups = clustered(design, seed)
+        model = Model().fit(X, y)
+        covariance = robust_covariance(model, X, y, groups=groups)
+        jointly = term_tests(model, terms=NOISE, covariance=covariance)["p"][-1]
+        naive.append(model.summary()["p"][-2])
+        robust.append([*model.summary(covariance=covariance)["p"][-2:], jointly])
+    assert np.mean(np.less(naive, 0.05)) > 0.15
+    assert (np.mean(np.less(robust, 0.05), axis=0) < 0.085).all()
+    # The jackknife is conservative, but must not keep the level by never rejecting.
+    assert (np.mean(np.less(robust, 0.5), axis=0)[:2] > 0.25).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"scale_features": [0]}, {"cutpoints": "equidistant"}])
+@pytest.mark.parametrize("weights", CLASS_WEIGHTS.values(), ids=CLASS_WEIGHTS)
+def test_a_class_weighted_fit_stores_the_sandwich_of_its_rows(weights, options):
+    X, y = imbalanced(0)
+    X, counts = X + np.array([0, 1e4, 0]), 1 + np.arange(len(y)) % 2
+    model = Model(class_weight=weights, **options)
+    expected = robust_covariance(model.fit(X, y, counts), X, y, sample_weight=counts)
+    assert_allclose(model.covariance_, expected, rtol=1e-5)
+    repeated = sparse.csr_array(X.repeat(counts, axis=0)), y.repeat(counts)
+    assert_allclose(model.fit(*repeated).covariance_, expected, rtol=1e-4)
+
+
+def test_class_weights_give_wald_tests_and_no_likelihood():
+    X, y = imbalanced(0)
+    model = Model(class_weight="balanced").fit(X, y)
+    result = model.summary()
+    assert np.isnan([result.lr_p, result.aic]).all()
+    assert result.wald_df == 3
+    assert_allclose(term_tests(model, X, y)["p"], result["p"][3:])
+    smaller = Model(class_weight="balanced").fit(X[:, :1], y)
+    for table in (nominal_test(model, X, y), likelihood_ratio_test(smaller, model)):
+        assert np.isnan(table["p"]).all()
+        assert "class_weight" in table["note"][0]
+    assert np.isnan(profile_intervals(model, X, y)["lower"]).all()
+
+
+def test_few_clusters_get_a_warning_and_the_jackknife():
+    X, y, groups = clustered("15 clusters", 0)
+    model = Model().fit(X, y)
+    with pytest.warns(UserWarning, match="only 15 clusters"):
+        covariance = pickle.loads(pickle.dumps(robust_covariance(model, X, y, groups=groups)))
+    result = model.summary(covariance=covariance)
+
+    def newton_step(kept):
+        def loss(x):
+            edges, latent = np.array([-np.inf, *x[:3], np.inf]), X[kept] @ x[3:]
+            return -np.log(
+                expit(edges[y[kept] + 1] - latent) - expit(edges[y[kept]] - latent)
+            ).sum()
+
+        gradient = partial(jacobian, loss, step=1e-4)
+        at = result["estimate"]
+        return np.linalg.solve(jacobian(gradient, at, step=1e-4), gradient(at))
+
+    steps = np.array([newton_step(groups != g) for g in range(15)])
+    assert_allclose(covariance, 14 / 15 * steps.T @ steps, rtol=1e-3)
+    assert (covariance.df <= 14).all()
+    assert_allclose(result["p"], 2 * stats.t.sf(abs(result["z"]), covariance.df))
+
+
+def test_an_estimate_that_one_cluster_determines_has_no_error():
+    X, y, groups = clustered("80 clusters", 0)
+    X[:, 1] = groups == 0
+    model = Model().fit(X, y)
+    with pytest.warns(UserWarning, match="x1.*only a few of the 80 clusters"):
+        result = model.summary(covariance=robust_covariance(model, X, y, groups=groups))
+    assert np.isnan(result["p"]).tolist() == [False] * 4 + [True, False]
+    assert "single cluster" in result["note"][4]
+
+
+def test_with_a_covariance_the_footers_test_is_walds():
+    X, y = imbalanced(0)
+    model = Model().fit(X, y)
+    covariance = robust_covariance(model, X, y)
+    result = model.summary(covariance=covariance)
+    expected = model.coef_ @ np.linalg.solve(np.asarray(covariance)[3:, 3:], model.coef_)
+    assert result.wald_statistic == pytest.approx(expected)
+    assert result.wald_p == pytest.approx(stats.chi2.sf(expected, 3))
+    assert "Wald statistic" in str(result)
+    assert "likelihood ratio" not in str(result)
