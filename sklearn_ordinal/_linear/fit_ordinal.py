@@ -13,6 +13,7 @@ from .._models.linear import LinearOrdinalModel
 from .._optimize.objective import Controls
 from .._utils.checks import check_size
 from .._utils.types import Array
+from .crossing import crossing_gain
 from .fit_cumulative import CumulativeFit, fit_cumulative
 from .sandwich import class_weighted, sandwich_root
 
@@ -53,6 +54,7 @@ def fit_ordinal(
     )
     settings = {"alpha": float(alpha), "l1_ratio": float(l1_ratio), "monotonic": monotonic}
     fields: dict[str, Any] = record_fields(fit, target) | settings
+    fields["crossing_gain"] = crossing_gain(rows, form, fit.effects)
     if class_weighted(target) and fit.root is not None and fit.band is None:
         fields["sandwich"] = sandwich_root(rows, target, form, fit.effects, fit.root)
     return LinearOrdinalModel(encoding=encoding, target=target, **fields), fit.separated

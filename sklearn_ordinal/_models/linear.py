@@ -38,6 +38,7 @@ class LinearOrdinalModel(FittedModel):
     root, band : the covariance of ``effects().flat()`` is ``root @ root.T``, plus the
         inverse of the tridiagonal ``band`` among the cutpoints. None if unknown.
     sandwich : with class weights, the root that takes the place of ``root`` in the covariance.
+    crossing_gain : the part of the log-likelihood that is owed to crossing cutpoints.
     separated : whether a ridge had to make the estimates finite.
     """
 
@@ -66,6 +67,7 @@ class LinearOrdinalModel(FittedModel):
     log_scale: float | None = None
     monotonic: Array | None = None
     sandwich: Array | None = None
+    crossing_gain: float = 0.0
 
     @property
     def scale(self) -> float:

@@ -16,6 +16,7 @@ from ._fitted import (
     linear_ordinal,
     wholly_restrained,
 )
+from ._refit import CROSSING, NOTABLE_GAIN
 from ._significance import join
 
 
@@ -58,6 +59,7 @@ def common_note(fitted: LinearOrdinalModel, covariance: Any) -> str:
         "class-weighted"
         if class_weighted(fitted.target) and not why_invalid(fitted, covariance)
         else "",
+        CROSSING if fitted.crossing_gain > NOTABLE_GAIN else "",
         "assumes a noise scale of 1" if _fixed_scale(fitted) else "",
     )
 
@@ -89,6 +91,12 @@ def footnotes(model: Any, covariance: Any) -> list[str]:
             "Penalised fit: estimates are biased toward 0. Errors come from the penalised "
             "curvature, as a posterior's would, and ignore any selection by the lasso. "
             "Intervals, p-values, AIC and BIC lack their usual meaning."
+        )
+    if fitted.crossing_gain > NOTABLE_GAIN:
+        notes.append(
+            "The nominal effects give some training rows negative probabilities, which adds "
+            f"{fitted.crossing_gain:.3g} to the log-likelihood and biases estimates and AIC. Merge "
+            "rare levels, or use fewer nominal_features."
         )
     if fitted.on_bound.any():
         notes.append(

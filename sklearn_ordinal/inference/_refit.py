@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.rows import ArrayRows, Block, Rows
+from .._linear.crossing import crossing_gain
 from .._linear.fit_cumulative import CumulativeFit, fit_cumulative
 from .._linear.sandwich import class_weighted
 from .._mixed.fit_marginal import fit_marginal
@@ -17,10 +18,13 @@ from .._optimize.objective import Controls
 from .._utils.types import Array
 from ._fitted import convergence_remedy, effect_positions, linear_ordinal, wholly_restrained
 from ._rows import grouped_training_rows, training_rows
-from ._significance import Result, chi_squared
+from ._significance import Result, chi_squared, join
 
 NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
+CROSSING = "the cutpoints cross, which inflates the likelihood"
 SEPARATED = "separated: from the likelihood's supremum"
+# Of the log-likelihood: half of what AIC charges for a parameter.
+NOTABLE_GAIN = 0.5
 
 
 class Maximum(NamedTuple):
@@ -29,6 +33,7 @@ class Maximum(NamedTuple):
     log_likelihood: float
     n_parameters: int
     separated: bool
+    crossing_gain: float = 0.0
 
 
 Refit = Callable[..., Maximum]
@@ -58,7 +63,7 @@ def maximum(fitted: LinearOrdinalModel) -> Maximum:
     """Return the maximum that a fitted model reached, or the limit that it approaches."""
     # A coefficient that happens to sit on its bound was still free to move.
     count = fitted.estimated.sum() + fitted.on_bound.sum() + len(fitted_groupings(fitted))
-    return Maximum(fitted.supremum, int(count), fitted.separated)
+    return Maximum(fitted.supremum, int(count), fitted.separated, fitted.crossing_gain)
 
 
 def _maximum_of(fit: CumulativeFit) -> Maximum:
@@ -100,7 +105,7 @@ def refit(
     fit = maximise(
         rows, form, fitted.target.totals, warm=start, held=held, monotonic=fitted.monotonic
     )
-    return _maximum_of(fit)
+    return _maximum_of(fit)._replace(crossing_gain=crossing_gain(rows, form, fit.effects))
 
 
 def refitter(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Refit]:
@@ -170,6 +175,12 @@ def ratio_test(small: Maximum, large: Maximum) -> Result:
     df = large.n_parameters - small.n_parameters
     if df <= 0:
         return Result(note="aliased with other columns")
+    # A few far rows often cross, and change no conclusion.
+    owed = 2 * (large.crossing_gain - small.crossing_gain)
+    if owed > max(2 * NOTABLE_GAIN, statistic / 2):
+        return Result(note=f"{CROSSING}: use brant_test, or merge rare levels")
     if not statistic > -1e-4 - 1e-9 * abs(small.log_likelihood):
         return Result(note="a refit found no unique maximum")
-    return chi_squared(statistic, df, SEPARATED if large.separated else "")
+    crossing = f"{owed:.3g} of the statistic is owed to crossing cutpoints"
+    note = join(SEPARATED * large.separated, crossing * (owed > 2 * NOTABLE_GAIN))
+    return chi_squared(statistic, df, note)

@@ -20,8 +20,8 @@ from ._fitted import (
 )
 from ._mixed import against_no_groups, describe_groups, grouping_names, mixed_notes, sd_rows
 from ._notes import common_note, footnotes, row_notes
-from ._refit import maximum, null_maximum
-from ._significance import Result, chi_squared, join, wald_columns, wald_test
+from ._refit import maximum, null_maximum, ratio_test
+from ._significance import Result, join, wald_columns, wald_test
 
 
 class Summary(Table):
@@ -200,7 +200,7 @@ def _test_all_features(result: Summary, fitted: LinearOrdinalModel, covariance: 
     ratio, wald = Result(result.lr_statistic, result.lr_df), Result()
     if result.lr_df > 0 and fitted.converged and not (fitted.alpha or wholly_restrained(fitted)):
         if not by_wald:
-            ratio = chi_squared(result.lr_statistic, result.lr_df)
+            ratio = ratio._replace(p=ratio_test(null, maximum(fitted)).p)
         elif covariance is not None or fitted.root is not None:
             own = column_effects(fitted, np.arange(len(fitted.coef)), scale=True)
             effects = fitted.effects().flat()

@@ -95,6 +95,19 @@ def test_a_term_that_another_can_replace_has_no_test():
     assert "aliased" in result["note"][1]
 
 
+def test_crossing_cutpoints_do_not_pass_for_evidence():
+    # The odds are proportional, but one level has a single row.
+    rare = np.where(y > 1, y + 1, y)
+    rare[np.flatnonzero(y == 2)[0]] = 2
+    model, partial = Model().fit(X, rare), Model(nominal_features=["dose"]).fit(X, rare)
+    assert 2 * (partial.log_likelihood_ - model.log_likelihood_) > stats.chi2.isf(0.001, 3)
+    for result in (nominal_test(model, X, rare), likelihood_ratio_test(model, partial)):
+        assert np.isnan(result["p"][0])
+        assert "cross" in result["note"][0]
+    assert "negative probabilities" in str(partial.summary())
+    assert "cross" not in str(Model(nominal_features=["dose"]).fit(X, y).summary())
+
+
 def test_a_coefficient_on_its_bound_has_a_profile_but_no_wald_test():
     model = Model(monotonic_cst={"age": 1}).fit(X, y)
     row = model.summary().to_frame().loc["age"]

@@ -1,0 +1,32 @@
+"""How much of a log-likelihood is owed to cutpoints that cross.
+
+Where nominal effects reverse two of a row's cutpoints, the level between them has a negative
+probability, and the others sum to more than 1. The likelihood sees only each row's own level,
+so it gains from that. With a rare level the gain can be hundreds, and would pass for evidence.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from .._data.rows import Block, Rows, dense
+from .._models.effects import Effects, Model
+from .._utils.blocks import row_blocks
+from .._utils.types import Array
+
+
+def crossing_gain(rows: Rows, form: Model, effects: Effects) -> float:
+    """Return what the log-likelihood would lose if rows' positive probabilities summed to 1."""
+    if not len(form.nominal):
+        return 0.0
+    return float(rows.total * rows.mean(partial(_gain, form, effects, rows.centre)))
+
+
+def _gain(form: Model, effects: Effects, centre: Array, block: Block) -> float:
+    excess = np.zeros(len(block.y))
+    for rows in row_blocks(len(excess), form.size):
+        X = dense(block.X[rows]) + centre
+        z = form.row_cutpoints(effects, X) - (X @ effects.coef)[:, None]
+        cumulative = form.link.cdf(z / form.row_scale(effects, X)[:, None])
+        excess[rows] = np.maximum(-np.diff(cumulative), 0).sum(axis=1)
+    return block.weigh(np.log1p(excess)).sum()
