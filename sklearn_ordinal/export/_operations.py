@@ -206,8 +206,10 @@ def _matmul(x: Symbol, weights: Any) -> Symbol:
         held, matrix = squeezed(x.shape[:-1]), np.hstack(list(weights))
         name = graph.node("MatMul", x.tensor((*held, n_in)), graph.constant(matrix))
         return Symbol.of(graph, name, (*held, matrix.shape[1]), float, shape)
-    # With the members first, each has one product for the whole batch.
+    # With the members first, each has one product for the whole batch. Without the Reshape,
+    # onnxruntime 1.20 would fuse its neighbours into an operator that it lacks in float64.
     name = graph.node("Transpose", x.tensor((len(weights), n_in)), perm=[1, 0, 2])
+    name = graph.node("Reshape", name, graph.constant([len(weights), -1, n_in], np.int64))
     name = graph.node("MatMul", name, graph.constant(weights))
     name = graph.node("Transpose", name, perm=[1, 0, 2])
     return Symbol.of(graph, name, (len(weights), n_out), float, shape)

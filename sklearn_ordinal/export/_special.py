@@ -39,8 +39,8 @@ def _logaddexp(a: Any, b: Any) -> Any:
 
 @implements((np.logaddexp, "reduce"))
 def _logsumexp(x: Any, axis: int = 0) -> Any:
-    top = x.max(axis=axis, keepdims=True).clip(np.finfo(float).min, np.finfo(float).max)
-    return np.log(np.exp(x - top).sum(axis=axis)) + top.sum(axis=axis)
+    shift = x.max(axis=axis, keepdims=True).clip(np.finfo(float).min, np.finfo(float).max)
+    return np.log(np.exp(x - shift).sum(axis=axis)) + x.max(axis=axis)
 
 
 @implements(special.expit)

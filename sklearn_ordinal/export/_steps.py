@@ -4,6 +4,7 @@ Steps are converted one by one. Each can then stay in float64 if onnxruntime all
 whose conversion gives other values than it does itself is refused by its name.
 """
 
+from collections import UserList
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,8 @@ def _by_columns(step: ColumnTransformer, table: Table, rows: dict[str, Array]) -
         place = step.output_indices_[name]
         if place.stop == place.start:
             continue
+        # scikit-learn 1.6 wraps the remainder's columns in a list that warns when it is read.
+        chosen = chosen.data if isinstance(chosen, UserList) else chosen
         X = _safe_indexing(table.X, chosen, axis=1)
         if names:
             found: Any = [chosen] if np.isscalar(chosen) else read_table(X).names or []

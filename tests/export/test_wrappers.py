@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_ordinal import (
     ConformalOrdinalClassifier,
     LinearOrdinalLogitClassifier,
+    MixedOrdinalClassifier,
     TunedRejectClassifier,
     export,
 )
@@ -105,11 +106,14 @@ def test_classifiers_of_other_packages(other, y):
     [
         (tuned(novelty=IsolationForest(n_estimators=5)), r"novelty=IsolationForest\(\)"),
         (make_pipeline(StandardScaler(), ConformalOrdinalClassifier(LINEAR)), "ConformalOrdinal"),
+        (tuned(MixedOrdinalClassifier(random_intercepts=3)), "MixedOrdinal"),
     ],
 )
 def test_refusals_name_the_part(model, name):
+    rows = np.column_stack([X, np.digitize(Y + X[:, 2] * 3, np.arange(-4, 8))])
+    model.fit(rows, Y)
     with pytest.raises(ValueError, match=rf"{name}\w* cannot be exported"):
-        export.to_onnx(model.fit(X, Y), X)
+        export.to_onnx(model, rows)
 
 
 def test_a_stale_calibration_is_warned_of():
