@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 
 from .._utils.records import stored_as
 from .._utils.types import Array
@@ -59,6 +58,8 @@ class Mixture(NamedTuple):
 
 def fit_mixture(block: Array, categorical: Array, rng: np.random.RandomState) -> Mixture:
     """Fit as many components as the rows support."""
+    from sklearn.mixture import GaussianMixture  # which takes long to import
+
     coordinates = _fit_coordinates(block, categorical)
     points = coordinates.transform(block)
     if len(points) < 2 * MIN_COMPONENT_ROWS:

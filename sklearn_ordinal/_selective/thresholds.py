@@ -22,7 +22,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import signal, special
+from scipy import special
 
 from .._utils.types import Array
 from .cuts import find_cuts
@@ -144,13 +144,15 @@ def boundary(n_rows: int, risk: float, delta: float) -> tuple[Array, Array]:
 
 def crossing_chance(allowed: Array, rows: Array, risk: float) -> float:
     """Return the chance that for some i, ``rows[i]`` rows have at most ``allowed[i]`` errors."""
+    from scipy.signal import fftconvolve  # which takes long to import
+
     # The chance of each error count from ``least`` up, among walks that have not crossed.
     chances, least = np.ones(1), 0
     for most, n in zip(allowed, np.diff(rows, prepend=0), strict=True):
         k = np.arange(min(n, int(n * risk + 10 * math.sqrt(n * risk) + 20)) + 1)
         ways = -np.log1p(n) - special.betaln(n - k + 1, k + 1)
         more = np.exp(ways + k * math.log(risk) + (n - k) * math.log1p(-risk))
-        convolve = np.convolve if len(k) < 500 else signal.fftconvolve
+        convolve = np.convolve if len(k) < 500 else fftconvolve
         chances, least = convolve(chances, more)[most + 1 - least :], most + 1
         # What is cut from the far tail counts as crossed, which errs on the safe side.
         chances = chances[: np.flatnonzero(chances > 1e-15)[-1] + 1]
