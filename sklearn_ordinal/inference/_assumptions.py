@@ -9,11 +9,12 @@ from .._data.rows import ArrayRows
 from .._models.linear import LinearOrdinalModel
 from .._utils.table import Table
 from .._utils.types import Array
-from ._fitted import AS_FIXED_GROUPS, without_groups
+from ._fitted import AS_FIXED_GROUPS, linear_ordinal, without_groups
+from ._notes import weight_notes
 from ._refit import maximum, ratio_test, refit, require_maximum_likelihood, why_no_likelihood
 from ._rows import training_rows
 from ._significance import Result, results_table
-from ._terms import Terms, model_terms
+from ._terms import model_terms
 
 OVERALL = "(all tested)"
 NOMINAL_ADVICE = "A small p says that the effect differs between cutpoints: see nominal_features."
@@ -66,7 +67,8 @@ def nominal_test(
 
     return by_term(
         "Likelihood-ratio tests of proportional odds",
-        model_terms(model, terms),
+        model,
+        terms,
         lambda columns: why_not_nominal(fitted, columns),
         test,
         NOMINAL_ADVICE,
@@ -118,7 +120,8 @@ def scale_test(
 
     return by_term(
         "Likelihood-ratio tests of a constant scale",
-        model_terms(model, terms),
+        model,
+        terms,
         lambda columns: _why_not_scale(fitted, columns),
         test,
         "A small p says that the noise's scale changes with the term: see scale_features.",
@@ -127,12 +130,14 @@ def scale_test(
 
 def by_term(
     title: str,
-    terms: Terms,
+    model: Any,
+    given: Any,
     why_not: Callable[[Array], str],
     test: Callable[[Array], Result],
     advice: str,
 ) -> Table:
     """Test the columns of each term, and then those of all that could be tested."""
+    terms = model_terms(model, given)
     results: list[Result] = []
     tested: set[int] = set()
     for term in terms.tested:
@@ -143,7 +148,8 @@ def by_term(
             tested.update(columns)
     overall = test(np.array(sorted(tested))) if tested else Result(note="no feature can be tested")
     names = [term.name for term in terms.tested]
-    return results_table(title, [*names, OVERALL], [*results, overall], advice)
+    notes = advice, *weight_notes(linear_ordinal(model))
+    return results_table(title, [*names, OVERALL], [*results, overall], *notes)
 
 
 def why_not_nominal(fitted: LinearOrdinalModel, columns: Array) -> str:

@@ -19,7 +19,6 @@ from ._fitted import AS_FIXED_GROUPS, modelled_labels, without_groups
 from ._refit import maximise, require_maximum_likelihood
 from ._rows import training_rows
 from ._significance import Result, chi_squared, join, quadratic_form
-from ._terms import model_terms
 
 
 def brant_test(
@@ -81,7 +80,7 @@ def brant_test(
         return _wald(estimates, covariance, 1 + own)
 
     title = "Brant's tests of proportional odds"
-    return by_term(title, model_terms(model, terms), why_not, test, NOMINAL_ADVICE)
+    return by_term(title, model, terms, why_not, test, NOMINAL_ADVICE)
 
 
 def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array, Array]:

@@ -17,7 +17,7 @@ from ._columns import feature_names
 from ._covariance import Uncertainty, uncertainty
 from ._features import Feature, Inputs, describe, find_columns, level_name, nudges, used_columns
 from ._fitted import column_effects, modelled_labels, without_groups
-from ._notes import common_note, probability_notes
+from ._notes import common_note, probability_notes, weight_notes
 from ._rows import read_design
 from ._significance import join, wald_columns
 
@@ -116,7 +116,9 @@ def marginal_effects(
         "note": [join(trouble, common_note(fitted, covariance), more) for trouble, more in notes],
     }
     index = np.repeat(names, len(labels)).tolist()
-    return Table(title, index, columns, probability_notes(fitted))
+    return Table(
+        title, index, columns, probability_notes(fitted) + weight_notes(fitted, covariance)
+    )
 
 
 def _feature_effects(

@@ -9,6 +9,7 @@ from .._models.mixed import fitted_groupings
 from .._utils.table import Table
 from ._fitted import linear_ordinal
 from ._mixed import at_boundary, why_groups_not_nested
+from ._notes import weight_notes
 from ._refit import maximum, ratio_test, require_maximum_likelihood, why_no_likelihood
 from ._significance import Result, results_table
 
@@ -57,7 +58,9 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     else:
         n_variances = len(fitted_groupings(large)) - len(fitted_groupings(small))
         result = at_boundary(ratio_test(maximum(small), maximum(large)), n_variances)
-    return results_table("Likelihood-ratio test", ["larger against smaller"], [result])
+    return results_table(
+        "Likelihood-ratio test", ["larger against smaller"], [result], *weight_notes(large)
+    )
 
 
 def _why_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str:

@@ -18,7 +18,7 @@ from ._columns import input_columns
 from ._covariance import DIVERGES, Uncertainty, uncertainty
 from ._features import Feature, Inputs, describe, find_columns, level_name, used_columns, with_pool
 from ._fitted import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
-from ._notes import common_note, probability_notes
+from ._notes import common_note, probability_notes, weight_notes
 from ._significance import critical_value, join
 
 SCALES = {
@@ -141,7 +141,10 @@ def marginal_means(
     }.get(scale, {})
     levels = {columns[j].name: _shown(inputs, columns[j]) for j in chosen}
     result = _table(means, found, levels, outcomes, scale, level, common_note(fitted, covariance))
-    result.notes = [_describe_grid(inputs, others, given, weights)]
+    result.notes = [
+        _describe_grid(inputs, others, given, weights),
+        *weight_notes(fitted, covariance),
+    ]
     result.notes += [] if scale == "latent" else probability_notes(fitted)
     return result
 

@@ -139,12 +139,24 @@ def _covariance_notes(fitted: LinearOrdinalModel, covariance: Any) -> list[str]:
         )
         if covariance is None and fitted.sandwich is not None:
             notes.append("Standard errors are sandwich ones, which allow for the weights.")
-    elif covariance is None and not np.allclose(fitted.target.totals, fitted.target.totals.round()):
-        remedy = "For survey weights, pass covariance=robust_covariance(..., groups=range(len(y)))."
-        if isinstance(fitted, MixedModel):
-            remedy = "As survey weights they would bias the standard deviations and all errors."
-        notes.append(f"The weights are not whole numbers, yet count as frequencies. {remedy}")
-    return notes
+    return notes + weight_notes(fitted, covariance)
+
+
+def weight_notes(fitted: LinearOrdinalModel, covariance: Any = None) -> list[str]:
+    """Return the caveat of any test or interval whose weights may be a survey's."""
+    target = fitted.target
+    counts = target.totals / (1 if target.factors is None else target.factors[target.modelled])
+    # Only clusters stop a sandwich from reading weights as counts. A plain array may have had some.
+    allowed_for = covariance is not None and getattr(covariance, "df", ()) is not None
+    if allowed_for or np.allclose(counts, counts.round(), rtol=1e-12, atol=1e-6):
+        return []
+    remedy = (
+        "For survey weights, use Wald tests with "
+        "covariance=robust_covariance(..., groups=range(len(y)))."
+    )
+    if isinstance(fitted, MixedModel):
+        remedy = "As survey weights they would bias the standard deviations and all errors."
+    return [f"The weights are not whole numbers, yet count as frequencies. {remedy}"]
 
 
 def probability_notes(fitted: LinearOrdinalModel) -> list[str]:

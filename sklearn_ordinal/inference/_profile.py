@@ -16,7 +16,7 @@ from ._columns import feature_names
 from ._covariance import DIVERGES, effect_errors
 from ._fitted import effect_names, effect_positions, estimated_effects, linear_ordinal
 from ._mixed import grouping_names
-from ._notes import row_notes
+from ._notes import row_notes, weight_notes
 from ._refit import maximum, refitter, require_maximum_likelihood, why_no_likelihood
 from ._significance import critical_value, join
 
@@ -99,7 +99,7 @@ def profile_intervals(
     fields = "estimate", "lower", "upper", "note"
     columns = {field: [row[j] for row in rows] for j, field in enumerate(fields, 1)}
     title = f"Profile-likelihood intervals at {100 * level:g}%"
-    return Table(title, [row[0] for row in rows], columns)
+    return Table(title, [row[0] for row in rows], columns, weight_notes(fitted))
 
 
 def _natural_step(fitted: LinearOrdinalModel, rows: Block, kind: str, j: int) -> float:

@@ -12,6 +12,7 @@ from .._utils.table import Table
 from .._utils.types import Array
 from ._covariance import DIVERGES, Uncertainty, raw_covariance, uncertainty
 from ._fitted import column_effects, effect_positions, linear_ordinal
+from ._notes import weight_notes
 from ._refit import (
     Maximum,
     Refit,
@@ -109,7 +110,8 @@ def term_tests(
             result = result._replace(note=join(result.note, *_caveats(fitted, term, above)))
         results.append(result)
     names = [term.name for term in found.tested]
-    return results_table(f"{title} tests of each term (type II)", names, results)
+    notes = weight_notes(fitted, covariance)
+    return results_table(f"{title} tests of each term (type II)", names, results, *notes)
 
 
 def _caveats(fitted: LinearOrdinalModel, term: Term, above: list[Term]) -> list[str]:

@@ -13,6 +13,7 @@ from sklearn_ordinal import LinearOrdinalLogitClassifier as Model
 from sklearn_ordinal.inference import (
     likelihood_ratio_test,
     marginal_effects,
+    marginal_means,
     nominal_test,
     profile_intervals,
     robust_covariance,
@@ -85,6 +86,24 @@ def test_class_weights_give_wald_tests_and_no_likelihood():
         assert np.isnan(table["p"]).all()
         assert "class_weight" in table["note"][0]
     assert np.isnan(profile_intervals(model, X, y)["lower"]).all()
+
+
+def test_every_table_says_when_weights_look_like_a_surveys():
+    X, y = imbalanced(0)
+    weights = {"sample_weight": np.random.default_rng(0).lognormal(9, 1, len(y))}
+    model, smaller = (Model().fit(rows, y, **weights) for rows in (X, X[:, :1]))
+    tables = [
+        *(test(model, X, y, **weights) for test in (term_tests, nominal_test, profile_intervals)),
+        likelihood_ratio_test(smaller, model),
+        marginal_effects(model, X),
+        marginal_means(model, X, 0),
+        model.summary(),
+        model.summary(covariance=robust_covariance(model, X, y, **weights)),
+    ]
+    assert all("survey weights" in str(table) for table in tables)
+    by_row = robust_covariance(model, X, y, groups=range(len(y)), **weights)
+    assert "survey" not in str(model.summary(covariance=by_row))
+    assert "survey" not in str(Model(class_weight="balanced").fit(X, y).summary())
 
 
 def test_few_clusters_get_a_warning_and_the_jackknife():
