@@ -12,6 +12,7 @@ from .._utils.types import Array
 from ._fitted import convergence_remedy, effect_layout, estimated_effects, wholly_restrained
 
 DIVERGES = "diverges: the labels are separated"
+ON_BOUND = "on its bound"
 ONE_CLUSTER = "rests on a single cluster"
 NOT_ESTIMABLE = "not estimable: rests on an aliased column"
 UNKNOWN = "the covariance that was passed has none"

@@ -14,7 +14,7 @@ from .._utils.table import Table
 from .._utils.types import Array, Matrix
 from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
 from ._columns import feature_names
-from ._covariance import Uncertainty, uncertainty
+from ._covariance import ON_BOUND, Uncertainty, uncertainty
 from ._features import Feature, Inputs, describe, find_columns, level_name, nudges, used_columns
 from ._fitted import column_effects, modelled_labels, without_groups
 from ._notes import common_note, probability_notes, weight_notes
@@ -93,6 +93,7 @@ def marginal_effects(
     else:
         title = "Average change in each label's probability"
         found = with_aliasing(fitted, found, design, weights)
+        found = found.also(ON_BOUND, np.eye(len(found.df))[:, fitted.on_bound])
         inputs = Inputs.read(model, X)
         everything = isinstance(features, str) and features == "all"
         names, changes, parts = [], [], []

@@ -18,7 +18,7 @@ from ._columns import input_columns
 from ._covariance import DIVERGES, Uncertainty, uncertainty
 from ._features import Feature, Inputs, describe, find_columns, level_name, used_columns, with_pool
 from ._fitted import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
-from ._notes import common_note, probability_notes, weight_notes
+from ._notes import bound_notes, common_note, probability_notes, weight_notes
 from ._significance import critical_value, join
 
 SCALES = {
@@ -145,6 +145,7 @@ def marginal_means(
         _describe_grid(inputs, others, given, weights),
         *weight_notes(fitted, covariance),
     ]
+    result.notes += bound_notes(fitted)
     result.notes += [] if scale == "latent" else probability_notes(fitted)
     return result
 

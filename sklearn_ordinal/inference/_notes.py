@@ -9,7 +9,7 @@ from .._models.linear import LinearOrdinalModel
 from .._models.mixed import MixedModel, fitted_groupings
 from .._utils.types import Array
 from ._columns import Column, design_columns, leaves, rescales
-from ._covariance import why_invalid, why_no_covariance
+from ._covariance import ON_BOUND, why_invalid, why_no_covariance
 from ._fitted import (
     effect_positions,
     estimated_effects,
@@ -29,7 +29,7 @@ def row_notes(model: Any, troubles: Array) -> Array:
         fitted.aliased, *(fitted.aliased[j] for j in (form.nominal, form.scale))
     )
     notes = np.where(aliased | (not lasso), "aliased", "shrunk to 0").astype(object)
-    notes[fitted.on_bound] = "on its bound"
+    notes[fitted.on_bound] = ON_BOUND
     notes[at.coef[form.nominal]] = "see nominal"
 
     units = np.array([_unit_note(column) for column in design_columns(model)], dtype=object)
@@ -98,11 +98,7 @@ def footnotes(model: Any, covariance: Any) -> list[str]:
             f"{fitted.crossing_gain:.3g} to the log-likelihood and biases estimates and AIC. Merge "
             "rare levels, or use fewer nominal_features."
         )
-    if fitted.on_bound.any():
-        notes.append(
-            "monotonic_cst holds the estimates marked 'on its bound' at 0. They have no Wald "
-            "test, and the other errors take them as known: see profile_intervals."
-        )
+    notes += bound_notes(fitted)
     if fitted.structure == "fixed":
         notes.append(
             f"The cutpoints shown are the fixed ones less the intercept, "
@@ -140,6 +136,15 @@ def _covariance_notes(fitted: LinearOrdinalModel, covariance: Any) -> list[str]:
         if covariance is None and fitted.sandwich is not None:
             notes.append("Standard errors are sandwich ones, which allow for the weights.")
     return notes + weight_notes(fitted, covariance)
+
+
+def bound_notes(fitted: LinearOrdinalModel) -> list[str]:
+    """Return the caveat of any Wald error beside an estimate that sits on its bound."""
+    note = (
+        "monotonic_cst holds some estimates on their bound, 0. They have no Wald test, and the "
+        "other errors take them as known: see profile_intervals."
+    )
+    return [note] if fitted.on_bound.any() else []
 
 
 def weight_notes(fitted: LinearOrdinalModel, covariance: Any = None) -> list[str]:

@@ -115,6 +115,9 @@ def test_a_coefficient_on_its_bound_has_a_profile_but_no_wald_test():
     assert row[["std_error", "p", "upper"]].isna().all()
     assert "bound" in term_tests(model, test="wald")["note"][1]
     assert term_tests(model, X, y)["p"][1] == pytest.approx(1, abs=1e-3)
+    effects = marginal_effects(model, X, features=["age", "town"])
+    assert np.isnan(effects["upper"]).tolist() == [True] * 4 + [False] * 8
+    assert "on their bound" in str(marginal_means(model, X, "town"))
     ends = profile_intervals(model, X, y).to_frame().loc["age"]
     assert ends.lower == 0 < ends.upper < 0.01
 
