@@ -6,12 +6,14 @@ import numpy as np
 
 from .._models.linear import LinearOrdinalModel
 from .._models.mixed import fitted_groupings
+from .._utils.messages import listing
 from .._utils.table import Table
+from ._columns import design_columns
 from ._fitted import linear_ordinal
 from ._mixed import at_boundary, why_groups_not_nested
 from ._notes import weight_notes
 from ._refit import maximum, ratio_test, require_maximum_likelihood, why_no_likelihood
-from ._significance import Result, results_table
+from ._significance import Result, join, results_table
 
 _BY_FREEDOM = ["fixed", "equidistant", "symmetric", "flexible"]
 
@@ -20,9 +22,10 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     """Test whether a larger model fits better than one nested in it.
 
     Links, labels and weights are checked to agree. That the smaller model's columns lie
-    in the span of the larger's is for the caller to ensure. A separated fit counts with
-    the limit that its likelihood approaches. Where the larger model adds random intercepts, the
-    p-value allows for a variance of zero being on the boundary.
+    in the span of the larger's is for the caller to ensure; ``note`` lists those that the
+    larger lacks by name. A separated fit counts with the limit that its likelihood approaches.
+    Where the larger model adds random intercepts, the p-value allows for a variance of zero
+    being on the boundary.
 
     Parameters
     ----------
@@ -58,9 +61,21 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     else:
         n_variances = len(fitted_groupings(large)) - len(fitted_groupings(small))
         result = at_boundary(ratio_test(maximum(small), maximum(large)), n_variances)
+        if lacking := _lacking_columns(smaller, larger):
+            note = f"valid only if the larger model's columns span {listing(lacking)}"
+            result = result._replace(note=join(result.note, note))
     return results_table(
         "Likelihood-ratio test", ["larger against smaller"], [result], *weight_notes(large)
     )
+
+
+def _lacking_columns(smaller: Any, larger: Any) -> list[str]:
+    """Return the smaller model's terms that the larger one does not have by name."""
+    small, large = (
+        [(column.term or column.name).rpartition("__")[2] for column in design_columns(model)]
+        for model in (smaller, larger)
+    )
+    return [name for name in dict.fromkeys(small) if name not in large]
 
 
 def _why_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str:

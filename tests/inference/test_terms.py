@@ -88,6 +88,13 @@ def test_a_nominal_term_is_tested_at_every_cutpoint(cutpoints):
     assert wald["statistic"][2] == pytest.approx(expected["statistic"][0], rel=0.15)
 
 
+def test_a_likelihood_ratio_names_the_columns_that_may_not_be_nested():
+    larger = make_pipeline(Formula("town + bs(dose, df=3)"), Model()).fit(X, y)
+    for columns, note in [(["town"], ""), (["town", "dose"], "columns span ['dose']")]:
+        found = likelihood_ratio_test(Model().fit(X[columns], y), larger)["note"][0]
+        assert found.partition("model's ")[2] == note
+
+
 def test_a_term_that_another_can_replace_has_no_test():
     twice = X.assign(months=12 * X.age)
     result = term_tests(Model().fit(twice, y), twice, y)
