@@ -14,7 +14,7 @@ from ._notes import weight_notes
 from ._refit import maximum, ratio_test, refit, require_maximum_likelihood, why_no_likelihood
 from ._rows import training_rows
 from ._significance import Result, results_table
-from ._terms import model_terms
+from ._terms import model_terms, term_notes
 
 OVERALL = "(all tested)"
 NOMINAL_ADVICE = "A small p says that the effect differs between cutpoints: see nominal_features."
@@ -148,7 +148,7 @@ def by_term(
             tested.update(columns)
     overall = test(np.array(sorted(tested))) if tested else Result(note="no feature can be tested")
     names = [term.name for term in terms.tested]
-    notes = advice, *weight_notes(linear_ordinal(model))
+    notes = advice, *term_notes(model, given), *weight_notes(linear_ordinal(model))
     return results_table(title, [*names, OVERALL], [*results, overall], *notes)
 
 

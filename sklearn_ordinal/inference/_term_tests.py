@@ -23,7 +23,7 @@ from ._refit import (
     why_no_likelihood,
 )
 from ._significance import Result, join, results_table, wald_test
-from ._terms import Term, model_terms
+from ._terms import Term, model_terms, term_notes
 
 
 def term_tests(
@@ -110,7 +110,7 @@ def term_tests(
             result = result._replace(note=join(result.note, *_caveats(fitted, term, above)))
         results.append(result)
     names = [term.name for term in found.tested]
-    notes = weight_notes(fitted, covariance)
+    notes = term_notes(model, terms) + weight_notes(fitted, covariance)
     return results_table(f"{title} tests of each term (type II)", names, results, *notes)
 
 

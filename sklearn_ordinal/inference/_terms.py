@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, SplineTransformer
 
 from .._utils.messages import listing
 from .._utils.types import Array
-from ._columns import Column, design_columns
+from ._columns import Column, design_columns, leaves
+
+_EXPANDING = OneHotEncoder, PolynomialFeatures, SplineTransformer
 
 
 class Term(NamedTuple):
@@ -68,6 +71,16 @@ def model_terms(model: Any, given: Any) -> Terms:
     covered = {j for term in by_hand for j in term.columns}
     tested = by_hand + [term for term in built if not covered.issuperset(term.columns)]
     return Terms(sorted(tested, key=lambda term: term.columns[0]), built)
+
+
+def term_notes(model: Any, given: Any) -> list[str]:
+    """Return a caveat if some step has made columns that belong together, unknown to us."""
+    steps = {type(step).__name__ for step in leaves(model) if isinstance(step, _EXPANDING)}
+    note = (
+        f"Each column made by {' and '.join(sorted(steps))} is tested alone. Group them with "
+        "terms=, or use Formula."
+    )
+    return [note] if steps and given is None else []
 
 
 def _read_terms(given: Any, columns: list[Column], built: list[Term]) -> list[Term]:

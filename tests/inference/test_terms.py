@@ -56,6 +56,8 @@ def test_a_factor_is_one_term_however_it_is_coded(test):
         found = test(model.fit(X, y), X, y, terms=terms)
         assert_allclose(found["statistic"], expected["statistic"], rtol=1e-5)
         assert_allclose(found["df"], expected["df"])
+        assert "terms=" not in str(found)
+    assert "OneHotEncoder is tested alone" in str(test(model, X, y))
 
 
 @pytest.mark.parametrize("test", ["wald", "likelihood_ratio"])
