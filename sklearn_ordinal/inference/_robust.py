@@ -136,6 +136,11 @@ def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Any:
 
 def _clusters(groups: Any, y: Any, kept: Array) -> Array:
     """Number each row's cluster from 0."""
+    if np.shape(groups)[1:] not in ((), (1,)):
+        raise ValueError(
+            f"groups must be one column; got the shape {np.shape(groups)}. For nested clusters "
+            "pass the outermost, and for crossed ones use MixedOrdinalClassifier."
+        )
     check_consistent_length(groups, y)
     groups = read_labels(groups, "groups")[0][kept]
     clusters = distinct(groups)

@@ -140,6 +140,14 @@ def test_an_estimate_that_one_cluster_determines_has_no_error():
     assert "single cluster" in result["note"][4]
 
 
+def test_clusters_are_one_column_with_several_values():
+    X, y, groups = clustered("80 clusters", 0)
+    model = Model().fit(X, y)
+    for bad, words in [(np.c_[groups, groups], "one column"), (0 * groups, "at least two")]:
+        with pytest.raises(ValueError, match=words):
+            robust_covariance(model, X, y, groups=bad)
+
+
 def test_with_a_covariance_the_footers_test_is_walds():
     X, y = imbalanced(0)
     model = Model().fit(X, y)
