@@ -136,5 +136,6 @@ def rests_on(contrasts: Array, diverging: Array | None) -> Array:
     """
     if diverging is None:
         return np.zeros(len(contrasts), dtype=bool)
-    rounding = 1e-6 * (np.abs(contrasts) @ np.abs(diverging))
+    # Terms cancel only as exactly as a direction or a numerical slope is known.
+    rounding = 1e-4 * (np.abs(contrasts) @ np.abs(diverging))
     return (np.abs(contrasts @ diverging) > rounding).any(axis=1)

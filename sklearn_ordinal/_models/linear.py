@@ -89,11 +89,6 @@ class LinearOrdinalModel(FittedModel):
         return super().row_size + (4 * len(self.cutpoints) if len(self.nominal_features) else 0)
 
     @property
-    def penalised(self) -> bool:
-        """Tell whether the estimates maximise something other than the likelihood."""
-        return bool(self.alpha or self.separated)
-
-    @property
     def standard_errors(self) -> Array:
         """Return those of ``coef``, NaN where it was not estimated, or diverges."""
         if self.root is None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 
 from .._linear.sandwich import class_weighted
+from .._models.effects import rests_on
 from .._models.linear import LinearOrdinalModel
 from .._optimize.hessian import band_inverse, band_inverse_diagonal
 from .._utils.checks import check_size
@@ -113,9 +114,7 @@ class Uncertainty(NamedTuple):
         reasons = np.full(len(contrasts), self.invalid, dtype=object)
         reasons[contrasts[:, np.isnan(np.diag(self.matrix))].any(axis=1)] = UNKNOWN
         for reason, basis in self.directions.items():
-            # Terms cancel only as exactly as a direction or a numerical slope is known.
-            size = np.abs(contrasts) @ np.abs(basis)
-            reasons[(np.abs(contrasts @ basis) > 1e-4 * size).any(axis=1)] = reason
+            reasons[rests_on(contrasts, basis)] = reason
         return reasons
 
     def also(self, reason: str, basis: Array | None) -> Self:
