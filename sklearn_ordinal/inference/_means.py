@@ -1,8 +1,6 @@
 """Marginal means: predictions at chosen levels, averaged over the other columns."""
 
-from collections.abc import Mapping
 from itertools import product
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,14 +8,14 @@ import numpy as np
 from .._data.weights import row_weights
 from .._models.linear import LinearOrdinalModel
 from .._utils.checks import check_option
-from .._utils.messages import listing
 from .._utils.table import Table
 from .._utils.types import Array, Matrix
 from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
 from ._columns import input_columns
 from ._covariance import DIVERGES, Uncertainty, uncertainty
-from ._features import Feature, Inputs, describe, find_columns, level_name, used_columns, with_pool
+from ._features import Inputs, find_columns, used_columns
 from ._fitted import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
+from ._grid import describe_grid, levels_or_mean, read_at, reference_grid, set_levels, shown_levels
 from ._notes import bound_notes, common_note, probability_notes, weight_notes
 from ._significance import critical_value, join
 
@@ -27,7 +25,6 @@ SCALES = {
     "cumulative": "the probability up to each cutpoint",
     "rank": "the label's rank, counted from 1",
 }
-MAX_GRID_ROWS = 1_000_000
 
 
 class MarginalMeans(Table):
@@ -117,20 +114,20 @@ def marginal_means(
     counts = row_weights(sample_weight, design.shape[0])
     found = with_aliasing(fitted, uncertainty(fitted, covariance), design, counts)
     chosen = find_columns(inputs, features)
-    given = _read_at(inputs, at)
+    given = read_at(inputs, at)
     _refuse_groupings(model, inputs, design, [*chosen, *given])
     columns = {
-        j: given.get(j) or _levels_or_mean(inputs, j, counts)
+        j: given.get(j) or levels_or_mean(inputs, j, counts)
         for j in dict.fromkeys([*chosen, *given, *used_columns(inputs, design)])
     }
     others = [feature for j, feature in columns.items() if j not in chosen]
-    grid, shares = _reference_grid(inputs, others, given, weights, counts)
+    grid, shares = reference_grid(inputs, others, given, weights, counts)
 
     cells = []
     for codes in product(*(range(len(columns[j].levels or ())) for j in chosen)):
         rows = grid
         for j, code in zip(chosen, codes, strict=True):
-            rows = _set(rows, columns[j], np.full(len(shares), code))
+            rows = set_levels(rows, columns[j], np.full(len(shares), code))
         design = rows.design()
         cells.append(_cell(fitted, found, design, shares, scale))
     means = _latent(fitted, found, cells) if scale == "latent" else stack(cells)
@@ -139,10 +136,10 @@ def marginal_means(
         "probability": {"label": modelled_labels(fitted).tolist()},
         "cumulative": {"cutpoint": cutpoint_names(fitted)},
     }.get(scale, {})
-    levels = {columns[j].name: _shown(inputs, columns[j]) for j in chosen}
+    levels = {columns[j].name: shown_levels(inputs, columns[j]) for j in chosen}
     result = _table(means, found, levels, outcomes, scale, level, common_note(fitted, covariance))
     result.notes = [
-        _describe_grid(inputs, others, given, weights),
+        describe_grid(inputs, others, given, weights),
         *weight_notes(fitted, covariance),
     ]
     result.notes += bound_notes(fitted)
@@ -160,88 +157,6 @@ def _refuse_groupings(model: Any, inputs: Inputs, design: Matrix, asked: list[in
             f"marginal_means sets all random effects to 0, so it has no means by the grouping "
             f"{inputs.names[unused[0]]!r}. See random_effects_, or predict_proba."
         )
-
-
-def _read_at(inputs: Inputs, at: Any) -> dict[int, Feature]:
-    if not isinstance(at, Mapping | None):
-        raise TypeError(f"at must be a dict from columns to their values; got {at!r}.")
-    given = {}
-    for column, values in (at or {}).items():
-        (j,) = find_columns(inputs, [column], "The keys of at")
-        feature, values = describe(inputs, j), list(np.atleast_1d(np.asarray(values, dtype=object)))
-        if feature.levels:
-            taken = [value for value in values if value in feature.levels]
-        else:
-            taken = inputs.as_numbers(j, values)
-        if not 0 < len(taken) == len(values):
-            raise ValueError(
-                f"at gives {listing(values)} for {feature.name!r}, which takes "
-                f"{listing(feature.levels) if feature.levels else 'numbers'}."
-            )
-        given[j] = with_pool(inputs, feature._replace(levels=taken, numeric=not feature.levels))
-    return given
-
-
-def _levels_or_mean(inputs: Inputs, j: int, counts: Array) -> Feature:
-    feature = describe(inputs, j, two_values_are_levels=True)
-    if feature.levels is not None:
-        return feature
-    numbers = inputs.numbers(j)
-    assert numbers is not None
-    known = ~np.isnan(numbers)
-    return feature._replace(
-        levels=[np.average(numbers[known], weights=counts[known])], numeric=True
-    )
-
-
-def _set(rows: Inputs, feature: Feature, codes: Array) -> Inputs:
-    if feature.numeric:
-        return rows.with_numbers(feature.position, np.array(feature.levels, dtype=float)[codes])
-    return rows.with_levels(feature, codes)
-
-
-def _shown(inputs: Inputs, feature: Feature) -> list[str]:
-    levels = feature.levels or []
-    if feature.numeric:
-        levels = _set(
-            inputs.take(np.zeros(len(levels), int)), feature, np.arange(len(levels))
-        ).cells(feature.position)
-    return list(map(level_name, levels))
-
-
-def _is_set(feature: Feature, given: dict[int, Feature], weights: str) -> bool:
-    """Tell whether the grid gives a column its levels in turn, or leaves it as X has it."""
-    by_rule = weights == "equal" or (weights == "proportional" and feature.numeric)
-    return by_rule or feature.position in given
-
-
-def _reference_grid(
-    inputs: Inputs, others: list[Feature], given: dict[int, Feature], weights: str, counts: Array
-) -> tuple[Inputs, Array]:
-    """Return the rows that each mean is averaged over, and their shares."""
-    crossed = [feature for feature in others if _is_set(feature, given, weights)]
-    rows = np.flatnonzero(counts)[: 1 if weights == "equal" else None]
-    shape = [len(rows), *(len(feature.levels or ()) for feature in crossed)]
-    if prod(shape) > max(MAX_GRID_ROWS, len(rows)):
-        raise ValueError(
-            f"The other columns' levels make {prod(shape):,} rows to average over. Use "
-            "weights='proportional', or fix some columns with at."
-        )
-    repeated, *codes = np.unravel_index(np.arange(prod(shape)), shape)
-    grid, shares = inputs.take(rows[repeated]), counts[rows[repeated]]
-    for feature, own in zip(crossed, codes, strict=True):
-        grid = _set(grid, feature, own)
-    return grid, shares / shares.sum()
-
-
-def _describe_grid(
-    inputs: Inputs, others: list[Feature], given: dict[int, Feature], weights: str
-) -> str:
-    held = [f for f in others if _is_set(f, given, weights) and len(f.levels or ()) == 1]
-    averaged = [f.name for f in others if f.position not in {each.position for each in held}]
-    places = ", ".join(f"{f.name} = {_shown(inputs, f)[0]}" for f in held)
-    over = f"Averaged over {', '.join(averaged)}, with {weights} weights." if averaged else ""
-    return " ".join(filter(None, [over, f"At {places}." if held else ""])) or "No other columns."
 
 
 def _cell(
