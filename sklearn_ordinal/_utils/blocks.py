@@ -57,12 +57,29 @@ def block_threads() -> Iterator[None]:
         return
     try:
         count = thread_budget()
-        with _pools("blas").limit(limits=1), ThreadPoolExecutor(count) as pool:
-            _local.pool = pool if count > 1 else None
+        with _pools("blas").limit(limits=1), ThreadPoolExecutor(max(count - 1, 1)) as pool:
+            _local.pool, _local.count = pool if count > 1 else None, count
             yield
     finally:
         _local.pool = None
         _owner.release()
+
+
+def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """Yield the function's results in order, computed on the threads of `block_threads`.
+
+    The pool works from the front and the caller from the back: a caller that only waited
+    would wake for every result, and take a core from the others each time.
+    """
+    pool = getattr(_local, "pool", None)
+    if pool is None or len(items) < 2:
+        yield from map(function, items)
+        return
+    size = 8 * _local.count  # so many results are held at a time
+    for start in range(0, len(items), size):
+        tasks = {pool.submit(function, item): item for item in items[start : start + size]}
+        own = {task: function(tasks[task]) for task in reversed(tasks) if task.cancel()}
+        yield from (own[task] if task in own else task.result() for task in tasks)
 
 
 def add(first: Any, second: Any) -> Any:
@@ -87,8 +104,7 @@ def sum_over(function: Callable[[Any], Sums], items: Sequence[Any]) -> Sums:
         with np.errstate(all="ignore"):
             return function(item)
 
-    pool = getattr(_local, "pool", None) if len(items) > 1 else None
-    return reduce(add, pool.map(quiet, items) if pool else map(quiet, items))
+    return reduce(add, _map(quiet, items))
 
 
 def stack_blocks(function: Callable[[Any], Sequence[Array]], X: Any, width: float) -> list[Array]:
@@ -112,8 +128,7 @@ def stack_blocks(function: Callable[[Any], Sequence[Array]], X: Any, width: floa
         check_size(np.prod(shape, dtype=float), f"A result of shape {shape}", remedy)
         results.append(np.empty(shape, dtype=part.dtype))
     fill(first, parts)
-    pool = getattr(_local, "pool", None)
-    list(pool.map(fill, others) if pool else map(fill, others))
+    list(_map(fill, others))
     return results
 
 

@@ -1,5 +1,7 @@
 import threading
+from string import ascii_lowercase
 
+import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
@@ -19,8 +21,8 @@ def test_blocks_get_the_threads_that_the_limit_allows(monkeypatch, user_api, lim
     def visit(item):
         together.wait()
         threads.add(threading.get_ident())
-        return item
+        return np.array([item], dtype=object)  # a sum of strings shows their order
 
     with threadpool_limits(limit), blocks.block_threads():
-        assert blocks.sum_over(visit, range(8)) == 28
+        assert blocks.sum_over(visit, ascii_lowercase) == [ascii_lowercase]
     assert len(threads) == limit
