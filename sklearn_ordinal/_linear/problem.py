@@ -131,9 +131,9 @@ class Problem:
             return None
         smaller = replace(self, rows=sample.sample(self.model.size // 4) or sample)
         start, settings = self.null, (self.penalty, self.bounds)
-        for problem in (smaller, replace(self, rows=sample)):
+        for problem, tol in (smaller, 0.3), (replace(self, rows=sample), 0.15):
             # A rough optimum will do, and one that takes long has met trouble.
-            found = newton(problem.objective, start, *settings, Controls(0.15, 12), np.inf)
+            found = newton(problem.objective, start, *settings, Controls(tol, 12), np.inf)
             if found.status != "converged":
                 return None
             start = found.x
