@@ -1,24 +1,111 @@
 """Whole ``fit`` against whole ``fit``, with the log-likelihood that each reaches."""
 
+import os
 import shutil
 import subprocess
+import sys
 import tempfile
+import time
 import tracemalloc
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import ThreadpoolController
 
-from sklearn_ordinal import LinearAbstainingClassifier, LinearOrdinalLogitClassifier
+from sklearn_ordinal import LinearAbstainingClassifier, LinearOrdinalLogitClassifier, _kernel
 
 from .common import best_time, log_likelihood, race, show, simulate
 
+SIZES = [(1000, 10), (100_000, 50), (1_000_000, 50)]
 # Peers that would take minutes on more rows than this are left out.
 SLOW_PEER_ROWS = {"statsmodels": 100_000}
+
+
+def rounds(functions, count=5, budget=0.3):
+    """Return each function's median time in each round, in which they take turns."""
+    medians = {name: [] for name in functions}
+    for _ in range(count):
+        for name, function in functions.items():
+            time.sleep(0.2)  # the last one's BLAS threads are still spinning
+            times = []
+            while sum(times) < budget:
+                start = time.perf_counter()
+                function()
+                times.append(time.perf_counter() - start)
+            medians[name].append(np.median(times))
+    return {name: np.array(found) for name, found in medians.items()}
+
+
+def spread(values):
+    return f"{np.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
+
+
+def _fit(X, y, weights=None, **settings):
+    return LinearOrdinalLogitClassifier(**settings).fit(X, y, weights)
+
+
+def against_the_fastest(n_rows, n_features):
+    """skordinal, on one thread and on all, since either may be its quicker setting."""
+    from skordinal.classifiers import POM
+
+    X, y = simulate(n_rows, n_features)
+    controller, rows = ThreadpoolController(), []
+    for link in ("logit", "probit"):
+        peer = partial(POM(link=link).fit, X, y)
+        fits = {"ours": partial(_fit, X, y, link=link), "all": peer, "X'X": lambda: X.T @ X}
+        times = rounds(fits | {"one": controller.wrap(limits=1)(peer)}, 3 if n_rows > 1e5 else 5)
+        ours, theirs = times["ours"], min(times["one"], times["all"], key=np.median)
+        rows.append([link, *map(spread, [ours, theirs / ours, ours / times["X'X"]])])
+    show(
+        f"{n_rows:,} x {n_features}", ["", "seconds", "skordinal over ours", "ours over X'X"], rows
+    )
+
+
+def other_inputs(n_rows, n_features):
+    X, y = simulate(n_rows, n_features)
+    frame = pd.DataFrame(X).add_prefix("x")
+    apart = pd.concat([frame[name].copy() for name in frame], axis=1)
+    fits = {
+        "C order": partial(_fit, X, y),
+        "Fortran order": partial(_fit, np.asfortranarray(X), y),
+        "float32": partial(_fit, X.astype(np.float32), y),
+        "pandas, one block": partial(_fit, frame, pd.Series(y)),
+        "pandas, columns apart": partial(_fit, apart, pd.Series(y)),
+        "sample_weight": partial(_fit, X, y, np.random.default_rng(0).uniform(0.5, 2, n_rows)),
+        "class_weight": partial(_fit, X, y, class_weight={0: 3}),
+        "cloglog": partial(_fit, X, y, link="cloglog"),
+        "without the kernel": mock.patch.object(_kernel, "passes", None)(partial(_fit, X, y)),
+    }
+    times = rounds(fits)
+    rows = [(name, spread(found / times["C order"])) for name, found in times.items()]
+    show(f"Other inputs, {n_rows:,} x {n_features}", ["", "over C order"], rows)
+
+
+def first_fit():
+    """A new process, against one that imports only what any scikit-learn estimator must."""
+    table = "import numpy as np; X = np.random.rand(1000, 10); y = np.arange(1000) % 5; "
+    programs = {
+        "import sklearn.base": "import sklearn.base",
+        "ours": "import sklearn_ordinal as so; so.LinearOrdinalLogitClassifier().fit(X, y)",
+        "skordinal": "from skordinal.classifiers import POM; POM().fit(X, y)",
+    }
+    with tempfile.TemporaryDirectory() as cache:
+        # An installed package has its bytecode, which a checkout may lack.
+        env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        runs = {
+            name: partial(subprocess.run, [sys.executable, "-c", table + code], check=True, env=env)
+            for name, code in programs.items()
+        }
+        rounds(runs, 1)
+        rows = [(name, spread(found)) for name, found in rounds(runs).items()]
+    show("The first fit in a new process, with imports", ["", "seconds"], rows)
 
 
 def _python_fits(X, y):
@@ -52,14 +139,14 @@ def _r_fits(X, y, names):
         command = ["Rscript", script, path, *map(str, X.shape), *names]
         lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return [
-        (name, float(time), float(value))
-        for name, time, value in map(str.split, lines.splitlines())
+        (name, float(taken), float(value))
+        for name, taken, value in map(str.split, lines.splitlines())
     ]
 
 
 def _compare(title, results):
     ours = results[0]
-    rows = [(name, time, time / ours[1], f"{value:.4f}") for name, time, value in results]
+    rows = [(name, taken, taken / ours[1], f"{value:.4f}") for name, taken, value in results]
     show(title, ["", "seconds", "times ours", "log-likelihood"], rows)
 
 
@@ -152,19 +239,18 @@ def against_logistic():
     pairs.append(("abstaining 100,000 x 50; multinomial", LinearAbstainingClassifier(), X, y, y))
     rows = []
     for name, model, X, y, peer_y in pairs:
-        fits = {
-            "ours": partial(model.fit, X, y),
-            "peer": partial(LogisticRegression(max_iter=1000).fit, X, peer_y),
-        }
-        (_, ours), (peer, theirs) = race(fits, np.inf, most=3).values()
+        peer = LogisticRegression(max_iter=1000)
+        fits = {"ours": partial(model.fit, X, y), "all": partial(peer.fit, X, peer_y)}
+        times = rounds(fits | {"one": ThreadpoolController().wrap(limits=1)(fits["all"])}, 3)
+        ours, theirs = times["ours"], min(times["one"], times["all"], key=np.median)
         reached = (
             log_likelihood(model.predict_proba(X), y),
             log_likelihood(peer.predict_proba(X), peer_y * 1),
         )
-        rows.append((name, ours, theirs, ours / theirs, *(f"{value:.1f}" for value in reached)))
+        rows.append((name, spread(ours), spread(ours / theirs), *(f"{v:.1f}" for v in reached)))
     show(
         "Against LogisticRegression",
-        ["", "ours", "peer", "ours / peer", "log-likelihood", "peer's"],
+        ["", "seconds", "ours / peer", "log-likelihood", "peer's"],
         rows,
     )
 
@@ -182,9 +268,11 @@ def search():
 
 
 def run(_):
-    against_peers(1000, 10)
-    against_peers(100_000, 50)
-    against_peers(1_000_000, 50)
+    print(f"The kernel is {_kernel.linear_kernel()}.")
+    for compare in (against_the_fastest, other_inputs, against_peers):
+        for size in SIZES:
+            compare(*size)
+    first_fit()
     many_levels()
     against_logistic()
     scaling()
