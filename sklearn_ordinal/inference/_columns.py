@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import preprocessing
-from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
@@ -78,15 +77,21 @@ def rescales(step: Any) -> bool:
 def _leaves(step: Any) -> Iterator[Any]:
     if isinstance(step, FrozenEstimator):
         yield from _leaves(step.estimator)
-    elif isinstance(step, Pipeline | FeatureUnion | ColumnTransformer):
+    elif isinstance(step, Pipeline | FeatureUnion) or _by_column(step):
         for part in _parts(step):
             yield from _leaves(part)
     else:
         yield step
 
 
-def _parts(step: Pipeline | FeatureUnion | ColumnTransformer) -> list[Any]:
-    if isinstance(step, ColumnTransformer):
+def _by_column(step: Any) -> bool:
+    from sklearn.compose import ColumnTransformer  # slow to import, and no fit needs it
+
+    return isinstance(step, ColumnTransformer)
+
+
+def _parts(step: Any) -> list[Any]:
+    if _by_column(step):
         parts = [part for name, part, _ in step.transformers_ if _width(step, name)]
     else:
         listed = step.steps if isinstance(step, Pipeline) else step.transformer_list
@@ -95,7 +100,7 @@ def _parts(step: Pipeline | FeatureUnion | ColumnTransformer) -> list[Any]:
     return [part for part in parts if hasattr(part, "transform")]
 
 
-def _width(step: ColumnTransformer, name: str) -> int:
+def _width(step: Any, name: str) -> int:
     return step.output_indices_[name].stop - step.output_indices_[name].start
 
 
@@ -122,7 +127,7 @@ def _trace(step: Any, columns: list[Column] | None) -> list[Column] | None:
         names = step.get_feature_names_out(None if columns is None else [c.name for c in columns])
     except AttributeError:
         return None
-    if isinstance(step, ColumnTransformer) and columns is not None:
+    if _by_column(step) and columns is not None:
         found = _side_by_side(step, columns, len(names))
     elif hasattr(step, "terms_") and hasattr(step, "factors_"):
         terms = {name: term for term, own in step.terms_.items() for name in own}
@@ -140,7 +145,7 @@ def _trace(step: Any, columns: list[Column] | None) -> list[Column] | None:
     ]
 
 
-def _side_by_side(step: ColumnTransformer, columns: list[Column], width: int) -> list[Column]:
+def _side_by_side(step: Any, columns: list[Column], width: int) -> list[Column]:
     found, by_name = [Column("")] * width, {column.name: column for column in columns}
     for name, part, chosen in step.transformers_:
         if not _width(step, name):
