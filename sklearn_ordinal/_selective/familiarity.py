@@ -74,19 +74,22 @@ class Familiarity(NamedTuple):
         return np.concatenate(scores)
 
 
-def fit_familiarity(
-    X: Matrix, categorical_features: Any, rng: np.random.RandomState
-) -> Familiarity:
-    """Learn what the rows of a table look like. Dates are left out, since new ones are due."""
+def fit_familiarity(X: Matrix, like: Encoding | None, rng: np.random.RandomState) -> Familiarity:
+    """Learn what the rows of a table look like, with the kinds of column that a model found.
+
+    Dates and a mixed model's groups are left out, since new ones are to be expected.
+    """
+    listed: Any = "from_dtype" if like is None else np.flatnonzero(like.kinds == "category")
+    groups = () if like is None else np.flatnonzero(like.kinds == "group")
     try:
-        encoding, matrix = fit_encoding(X, categorical_features, pooling=POOLING)
+        encoding, matrix = fit_encoding(X, listed, groups=groups, pooling=POOLING)
     except ValueError as error:
         error.add_note(
             "novelty='auto' reads X as a table. For other input, pass a detector, such as a "
             "Pipeline that encodes X and ends in IsolationForest()."
         )
         raise
-    categorical, watched = encoding.kinds == "category", encoding.kinds != "time"
+    categorical, watched = encoding.kinds == "category", ~np.isin(encoding.kinds, ("time", "group"))
     ranges = _fit_ranges(matrix, categorical, watched)
     matrix = matrix[np.sort(rng.permutation(matrix.shape[0])[:MAX_ROWS])]
     # Of too many columns, take those with the fewest zeros.

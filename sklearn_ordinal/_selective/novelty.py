@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.encoding import Encoding
 from .._utils.messages import warn
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 from ..exceptions import CertificationWarning
 from .cuts import find_cuts
 from .familiarity import fit_familiarity
-from .reach import final_estimator, transformers
+from .reach import final_estimator, is_ours, transformers
 from .sample import largest_group, rows_to_keep
 from .split import split_rows, take
 
@@ -56,7 +57,7 @@ def fit_guard(
     share = float(np.clip(2 / rate / count, 0.25, 0.5))
     fitting, others = split_rows(share, X, None, groups, rng)
     if detector is None:
-        detector = fit_familiarity(take(X, fitting), _categorical_features(model), rng)
+        detector = fit_familiarity(take(X, fitting), _encoding(model), rng)
     else:
         detector.fit(take(X, fitting))
     scores = np.asarray(detector.score_samples(take(X, others)), dtype=float)
@@ -77,7 +78,7 @@ def fit_guard(
     return Guard(detector, float(cuts.below[cuts.keeping(min(needed, len(finite)))]))
 
 
-def _categorical_features(model: Any) -> Any:
-    """Return which columns the model was told are categories, if it sees X as it comes."""
-    listed = getattr(final_estimator(model), "categorical_features", None)
-    return "from_dtype" if listed is None or transformers(model) else listed
+def _encoding(model: Any) -> Encoding | None:
+    """Return how one of our estimators reads X, if it gets X as it comes."""
+    final = final_estimator(model)
+    return final._model.encoding if is_ours(final) and not transformers(model) else None

@@ -16,8 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
+from sklearn_ordinal import MixedOrdinalClassifier, predict_unfamiliar
 from sklearn_ordinal import TunedRejectClassifier as Tuned
-from sklearn_ordinal import predict_unfamiliar
 from sklearn_ordinal.exceptions import CertificationWarning
 
 
@@ -140,3 +140,12 @@ def test_the_long_tails_of_a_wide_table_do_not_blind_the_guard():
     model = Tuned(DummyClassifier(), novelty="auto", random_state=0).fit(wide[:300], y[:300])
     assert model.predict_unfamiliar(wide[300:]).mean() < 0.05
     assert model.predict_unfamiliar(rng.permuted(wide[300:], axis=0)).mean() > 0.9
+
+
+def test_a_mixed_models_new_groups_are_not_unfamiliar():
+    frame = pd.DataFrame({"a": X[:, 0], "clinic": np.arange(len(X)) % 30})
+    model = Tuned(
+        MixedOrdinalClassifier(random_intercepts="clinic"), novelty="auto", random_state=0
+    )
+    later = frame.assign(clinic=frame["clinic"] + 1000)
+    assert model.fit(frame, y + later["clinic"] % 2).predict_unfamiliar(later).mean() < 0.03
