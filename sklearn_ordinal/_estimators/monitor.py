@@ -8,13 +8,16 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._data.cells import is_missing
 from .._data.dask import gather
+from .._data.labels import distinct, read_labels
 from .._io.storage import Stored, atomic
 from .._selective.outputs import predict_outputs
 from .._selective.reach import final_estimator, is_ours, reach
 from .._selective.streams import N_RECENT, History, Tally, start_streams
 from .._utils.checks import check_number
+from .._utils.messages import listing, warn
 from .._utils.table import Table
 from .._utils.types import Array, Matrix
+from ..exceptions import LabelWarning
 from ..metrics._losses import row_losses
 from .tuned_reject import TunedRejectClassifier
 
@@ -133,6 +136,8 @@ class RiskMonitor(Stored):
         """
         with atomic(self):
             decider, names = self._start(), ("labels", "rejected", "unfamiliar")
+            if (X.shape[0] if hasattr(X, "shape") else len(X)) == 0:
+                return self
             if isinstance(decider, TunedRejectClassifier):
                 outputs = decider._predict(reach(self.model, X, "risk_bound_")[1], *names, "cell")
             else:
@@ -147,6 +152,7 @@ class RiskMonitor(Stored):
                     tolerance = getattr(decider, "tolerance", 0) if is_ours(decider) else 0
                     order = decider.order_ if tolerance else None
                     errors = row_losses(y[used], labels[used], None, "zero_one", tolerance, order)
+                    _warn_of_new_labels(y[used], self.model.classes_)
                     self._bet(errors[0], np.broadcast_to(cells, used.shape)[used])
         return self
 
@@ -218,6 +224,16 @@ def _partial_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
         )
     missing = values != values if values.dtype.kind in "biufU" else list(map(is_missing, values))
     return values, ~(np.array(missing) | np.ravel(np.ma.getmask(y)))
+
+
+def _warn_of_new_labels(y: Array, classes: Array) -> None:
+    known = set(classes.tolist())
+    if new := [label for label in distinct(read_labels(y)[0]).tolist() if label not in known]:
+        warn(
+            f"The labels {listing(new)} are not among the model's, {listing(classes)}, so they "
+            "count as errors. If they mean that there is no label, pass None or NaN instead.",
+            LabelWarning,
+        )
 
 
 def _cell_names(tuned: Any) -> list[str]:

@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier, RiskMonitor, TunedRejectClassifier
 from sklearn_ordinal._selective.betting import ODDS_RATIOS, log_capital, settle
+from sklearn_ordinal.exceptions import LabelWarning
 
 from ..helpers import simulate
 from .given import Given, draw, tuned
@@ -128,3 +129,11 @@ def test_bad_requests_lose_nothing():
     model.fit(X[:200], y[:200])
     with pytest.raises(ValueError, match="Start a new RiskMonitor"):
         monitor.update(X, y)
+
+
+def test_an_empty_batch_is_nothing_and_a_stand_in_for_no_label_is_named():
+    X, y = simulate()
+    monitor = RiskMonitor(LogisticRegression().fit(X, y), max_risk=0.5)
+    assert monitor.update(X[:0], y[:0]).n_labelled_ == 0
+    with pytest.warns(LabelWarning, match="-1.* count as errors"):
+        monitor.update(X, np.where(y == 0, -1, y))
