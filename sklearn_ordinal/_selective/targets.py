@@ -65,6 +65,16 @@ def is_too_few(rows: HeldOut, coverage: float) -> bool:
     return not n_rows or (coverage < 1 and needed > n_rows)
 
 
+def group_margin(rows: HeldOut, coverage: float) -> float:
+    """Return the share of rows that is answered only because they come in groups."""
+    n_rows = len(rows.errors)
+    alone, grouped = (
+        min(rows_to_keep(coverage, n_rows, size), n_rows)
+        for size in (1, largest_group(rows.groups))
+    )
+    return (grouped - alone) / max(n_rows, 1)
+
+
 def for_coverage(
     rows: HeldOut, coverage: float, delta: float, rng: np.random.RandomState
 ) -> tuple[float, float]:

@@ -14,11 +14,13 @@ from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import CertificationWarning
 from .segments import rows_by_cell
-from .targets import HeldOut, for_cost, for_coverage, is_too_few
+from .targets import HeldOut, for_cost, for_coverage, group_margin, is_too_few
 from .thresholds import Evidence, gather_evidence
 
 # Beyond so many failed cells, one warning lists them all.
 MAX_WARNINGS = 3
+# Having few groups may raise the coverage by so much without a warning.
+MAX_QUIET_MARGIN = 0.1
 
 
 class Goal(NamedTuple):
@@ -56,7 +58,7 @@ def _meet(
     parts: list[HeldOut], names: list[Any], kind: str | None, goal: Goal, rng: Any
 ) -> list[tuple[float, float]]:
     """Tune for a coverage or a cost. Segments, of this ``kind``, may be too small."""
-    found, small, short, delta = [], [], [], goal.delta / len(parts)
+    found, small, short, wary, delta = [], [], [], [], goal.delta / len(parts)
     coverage = goal.coverage if goal.review_cost is None else 0
     for name, part in zip(names, parts, strict=True):
         if kind is not None and is_too_few(part, coverage):
@@ -68,6 +70,8 @@ def _meet(
             found.append(for_coverage(part, coverage, delta, rng))
             if len(part.answerable().errors) < coverage * len(part.errors):
                 short.append(name)
+            if group_margin(part, coverage) > MAX_QUIET_MARGIN:
+                wary.append(name)
     if small:
         warn(
             f"The {kind} {listing(small)} have too few held-out rows for a threshold, so "
@@ -79,6 +83,14 @@ def _meet(
         warn(
             f"coverage={coverage} is out of reach{where}, as too many held-out rows are "
             "unfamiliar. All others will be answered. Lower coverage or novelty_rate.",
+            CertificationWarning,
+        )
+    if wary:
+        where = f" for {listing(wary)}" if len(parts) > 1 else ""
+        warn(
+            f"The held-out groups{where} are so few that far more than coverage={coverage} of "
+            "their rows must be answered, to be sure of it for new groups. Hold out more "
+            "groups, or use smaller ones.",
             CertificationWarning,
         )
     return found
@@ -130,11 +142,11 @@ def _warn_uncertified(
         if least is None
         else f"The best risk that they certify is about {least:.2g}"
     )
-    if growth is None:
-        remedy = (
-            f"More {unit} like these would not help; even a flawless model needs over "
-            f"{_flawless_rows(max_risk, delta):,.0f} {unit}. Improve the model"
-        )
+    flawless = f"a flawless model needs over {_flawless_rows(max_risk, delta):,.0f} {unit}"
+    if growth is None and count <= _flawless_rows(max_risk, delta):
+        remedy = f"Even {flawless}. Hold out more"
+    elif growth is None:
+        remedy = f"More {unit} like these would not help; even {flawless}. Improve the model"
     else:
         needed = float(f"{growth * count:.2g}")
         remedy = f"It would need about {needed:,.0f} {unit} like these. Hold out more"
