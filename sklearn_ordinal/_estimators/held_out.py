@@ -14,7 +14,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.dask import gather, is_dask
-from .._data.labels import accuracy, check_order, distinct, read_labels, refuse_continuous
+from .._data.labels import (
+    accuracy,
+    check_order,
+    distinct,
+    ordered_levels,
+    read_labels,
+    refuse_continuous,
+)
 from .._io.storage import Stored, atomic
 from .._selective.frozen import Copies
 from .._selective.outputs import predict_outputs
@@ -22,6 +29,7 @@ from .._selective.reach import Wrapper, final_estimator, is_ours, spread_proba
 from .._selective.reject import Decisions, check_marker
 from .._selective.segments import Segments, fit_segments
 from .._selective.split import (
+    allow_for_absent,
     fit_estimator,
     group_codes,
     groups_parameter,
@@ -212,10 +220,13 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         labels, declared = read_labels(y)
         order = declared if self.order is None else self.order
         self.estimator_ = self._copies.clone(self.estimator)
+        seen = distinct(labels)
+        absent = set(seen.tolist()) - set(distinct(read_labels(train.y)[0]).tolist())
+        allow_for_absent(self.estimator_, absent, lambda: ordered_levels(seen, None, order))
         self._decoded = fit_estimator(self.estimator_, train.X, train.y, order, params)
         self.classes_ = self._learnt_classes()
         # A class may have fallen wholly among the held-out rows.
-        every = distinct(np.concatenate([read_labels(self.classes_)[0], distinct(labels)]))
+        every = distinct(np.concatenate([read_labels(self.classes_)[0], seen]))
         if len(every) > len(self.classes_):
             self.classes_ = every
 

@@ -4,6 +4,7 @@ The split never looks at the labels. A held-out row of a class that training lac
 certain error, and such rows must be as frequent here as they will be in use.
 """
 
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -64,7 +65,7 @@ def split_rows(
 def is_pairwise(estimator: Any, X: Matrix) -> bool:
     """Tell whether X has a column for each row; not every meta-estimator's tags say so."""
     named = any(isinstance(v, str) and v == "precomputed" for v in estimator.get_params().values())
-    square = len(shape := getattr(X, "shape", ())) == 2 and shape[0] == shape[1]
+    square = getattr(X, "ndim", 0) == 2 and X.shape[0] == X.shape[1]
     return get_tags(estimator).input_tags.pairwise or (named and square)
 
 
@@ -111,6 +112,19 @@ def learner(estimator: Any) -> Any:
     if searching and hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
         return learner(estimator.estimator)
     return estimator
+
+
+def allow_for_absent(estimator: Any, absent: set[Any], levels: Callable[[], Array]) -> None:
+    """Keep the parameters that go by label valid, when only held-out rows have some labels."""
+    final = learner(estimator)
+    if not absent or not is_ours(final) or isinstance(final, FrozenEstimator | Wrapper):
+        return
+    weighted, fixed = isinstance(final.class_weight, Mapping), np.ndim(vars(final).get("cutpoints"))
+    if not hasattr(final, "order"):
+        if weighted:
+            final.class_weight = {k: w for k, w in final.class_weight.items() if k not in absent}
+    elif final.order is None and (weighted or fixed or final.costs is not None):
+        final.order = levels()
 
 
 def fit_estimator(

@@ -12,13 +12,14 @@ from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_validate
+from sklearn.model_selection import GroupKFold, KFold, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_ordinal import (
     ConformalOrdinalClassifier,
+    LinearAbstainingClassifier,
     LinearOrdinalLogitClassifier,
     TunedRejectClassifier,
     predict_with_reject,
@@ -174,3 +175,29 @@ def test_too_few_rows_for_a_level_give_the_whole_range():
         assert (model.predict_interval(X, 0.99) == [0, 3]).all()
     with warnings.catch_warnings(action="error"):
         assert np.diff(model.predict_interval(X, 0.5)).mean() < 1
+
+
+def test_few_groups_are_named_as_the_cause():
+    X, y = draw(np.random.default_rng(0), 400, lambda c: 0.3)
+    with pytest.warns(CertificationWarning, match="groups are so few"):
+        tuned(coverage=0.5).fit(X, y, groups=np.arange(400) % 2)
+    with pytest.warns(CertificationWarning, match="from 2 held-out groups.* Hold out more"):
+        tuned(max_risk=0.1).fit(X, y * 0 + 1, groups=np.arange(400) % 2)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_ordinal.exceptions.LabelWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        LinearOrdinalLogitClassifier(costs=1 - np.eye(5)),
+        LinearOrdinalLogitClassifier(class_weight={0: 2, 4: 2}),
+        LinearOrdinalLogitClassifier(cutpoints=[-1.5, 0, 1.5, 9]),
+        LinearAbstainingClassifier(class_weight={0: 2, 4: 2}),
+    ],
+)
+def test_parameters_may_name_a_label_that_only_held_out_rows_have(estimator):
+    X, y = simulate()
+    y[-1] = 4
+    model = TunedRejectClassifier(estimator, review_cost=0.5, cv=KFold(3)).fit(X, y)
+    assert model.predict_proba(X)[:, 4].mean() < 0.01
+    assert model.score(X, y) > 0.4
