@@ -1,3 +1,8 @@
+import tracemalloc
+from functools import partial
+
+import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,3 +151,47 @@ def test_the_report_holds_the_confusion_matrix():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_kappa_needs_no_table_over_pairs_of_levels():
+    truth = np.arange(4000)
+    tracemalloc.start()
+    kappa = metrics.quadratic_kappa(truth, truth[::-1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert kappa == pytest.approx(-1)
+    assert peak < 2e6
+
+
+def test_numbers_written_as_text_warn_of_gaps_too():
+    with pytest.warns(LabelOrderWarning, match="levels may be missing"):
+        metrics.mean_absolute_rank_error(["1", "5"], ["5", "1"])
+
+
+@pytest.mark.parametrize(
+    ("metric", "third"),
+    [
+        (metrics.mean_absolute_rank_error, []),
+        (metrics.quadratic_kappa, []),
+        (partial(metrics.mean_cost, costs=1 - np.eye(4)), []),
+        (metrics.aurc, [CONFIDENCE]),
+        (metrics.selective_risk, [CONFIDENCE < 0.5]),
+    ],
+)
+def test_lazy_arguments_are_computed_together(metric, third):
+    calls, arguments = [], [TRUE, PRED, *third, COUNTS]
+    source = dask.delayed(lambda: calls.append(1) or arguments)()
+    *lazy, weights = (da.from_delayed(source[i], (200,), a.dtype) for i, a in enumerate(arguments))
+    with dask.config.set(scheduler="synchronous"):
+        assert metric(*lazy, sample_weight=weights) == metric(*arguments[:-1], sample_weight=COUNTS)
+    assert len(calls) == 1
+
+
+def test_mean_cost_reads_arrays_by_order_and_frames_by_label():
+    table = np.abs(np.subtract.outer(range(4), range(4))) * [[1], [2], [3], [4]]
+    frame = pd.DataFrame(table, WORDS, WORDS).rename_axis(index="true", columns="predicted")
+    pair, expected = (WORDS[TRUE], WORDS[PRED]), table[TRUE, PRED]
+    assert metrics.mean_cost(*pair, costs=frame.T.sort_index()) == pytest.approx(expected.mean())
+    rejected = CONFIDENCE < 0.3
+    found = metrics.mean_cost(*pair, costs=table, order=WORDS, rejected=rejected, review_cost=0.5)
+    assert found == pytest.approx(np.where(rejected, 0.5, expected).mean())
