@@ -59,8 +59,16 @@ def check_net_parameters(net: Any) -> None:
             raise ValueError(f"{name} must be {allowed}; got {getattr(net, name)!r}.")
 
 
-def resolve_decoy_weight(net: Any, trained: Network | None) -> float:
+def resolve_decoy_weight(net: Any, trained: Network | None, monotone: bool) -> float:
     """Return a gambling net's ``decoy_weight``. "auto" continues as training began."""
+    if monotone:
+        if net.decoy_weight not in ("auto", 0):
+            raise ValueError(
+                "decoy_weight flattens the probabilities of rows with far values, which "
+                "monotonic_cst forbids. Leave it at 'auto', and reject unfamiliar rows with "
+                "TunedRejectClassifier(novelty='auto')."
+            )
+        return 0.0
     if not isinstance(net.decoy_weight, str):
         return float(net.decoy_weight)
     return DECOY_WEIGHT * (net.module is None if trained is None else trained.support is not None)

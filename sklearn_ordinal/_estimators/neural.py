@@ -150,6 +150,10 @@ class NeuralClassifier(Classifier):
         """Return what the net's outputs mean, and the cutpoints to start from."""
         raise NotImplementedError
 
+    def _signs(self, encoding: Encoding) -> Array:
+        """Return the sign of each column's monotone effect, or 0."""
+        return np.zeros(encoding.row_shape[0], dtype=np.int8)
+
     def _record(
         self, network: Network, encoding: Encoding, target: Target, payoff: Any
     ) -> NetModel:
@@ -293,7 +297,8 @@ class NeuralClassifier(Classifier):
             self.scale_inputs,
         )
         before = self._model.network if resume else None
-        decoy_weight = resolve_decoy_weight(self, before) if gambles else 0.0
+        signs = self._signs(encoding)
+        decoy_weight = resolve_decoy_weight(self, before, signs.any()) if gambles else 0.0
         if before is not None:
             check_same_net(self, recipe._asdict() | head._asdict(), decoys=decoy_weight > 0)
             before = creation.extend(before, encoding, data)
@@ -308,7 +313,7 @@ class NeuralClassifier(Classifier):
 
         def create() -> Network:
             parts = recipe, self.module, self.module_params, head, cutpoints, encoding, data, seed
-            new = creation.create(*parts, decoys=decoy_weight > 0, online=online)
+            new = creation.create(*parts, signs=signs, decoys=decoy_weight > 0, online=online)
             return replace(new, fingerprints=fingerprints(self))
 
         def as_estimator(network: Network, epochs: list[dict[str, Any]]) -> Self:

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from .._data.encoding import Encoding
+from .._data.monotonic import read_monotonic
 from .._data.target import Target
 from .._loss.cutpoints import Structure, prior_shares
 from .._loss.links import LINKS
@@ -45,6 +46,10 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         Start from the labels' frequencies, or evenly spaced over this span.
     learn_scale : bool, default=True
         Give the net a second output for the noise's scale; otherwise that is 1.
+    monotonic_cst : array-like of int or dict, default=None
+        1, -1 or 0 for each column, or a dict from column names to those. With 1, no
+        ``P(y <= order_[k])`` rises with the column, for any row; with -1 none falls. It
+        takes neither categorical columns nor a ``module``.
     decision : {"mode", "median"}, default="mode"
         Predict the likeliest label, or the one with the least absolute rank error.
     confidence : str, default="probability"
@@ -71,7 +76,8 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         1 is the published rule.
     decoy_weight : float or "auto", default="auto"
         The weight of a loss that tells made-up rows from real ones, so that the net holds
-        its stake back on unfamiliar rows. 0 is off. "auto" is 0.3, or 0 with a ``module``.
+        its stake back on unfamiliar rows. 0 is off. "auto" is 0.3, or 0 with a ``module``
+        or ``monotonic_cst``.
     hidden_layer_sizes : tuple of int, default=(256, 32)
         The widths of the ReLU layers.
     embedding_size : int or "auto", default="auto"
@@ -166,6 +172,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         cutpoints: Any = "flexible",
         cutpoint_init: Any = "prior",
         learn_scale: bool = True,
+        monotonic_cst: Any = None,
         decision: str = "mode",
         confidence: str = "probability",
         costs: Any = None,
@@ -204,6 +211,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         self.cutpoints = cutpoints
         self.cutpoint_init = cutpoint_init
         self.learn_scale = learn_scale
+        self.monotonic_cst = monotonic_cst
         self.decision = decision
         self.confidence = confidence
         self.costs = costs
@@ -265,6 +273,16 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
             unit,
         )
         return head, structure.cutpoints(structure.nearest(unit * start))
+
+    def _signs(self, encoding: Encoding) -> Array:
+        factors = encoding.kinds == "category"
+        signs = read_monotonic(self.monotonic_cst, len(factors), encoding.names, factors)
+        if signs.any() and self.module is not None:
+            raise ValueError(
+                "monotonic_cst cannot constrain your own module. Set module=None, or "
+                "monotonic_cst=None."
+            )
+        return signs
 
     def _record(
         self, network: Network, encoding: Encoding, target: Target, payoff: Any

@@ -71,15 +71,18 @@ def uncross(cutpoints: Array) -> Array:
     return rising / 2 + falling / 2
 
 
-def pool(link: Link, latents: Array, scales: Array) -> tuple[Array, Array]:
+def pool(link: Link, latents: Array, scales: Array, *, widen: bool = True) -> tuple[Array, Array]:
     """Return one latent score and scale for members that share their cutpoints.
 
     Averaging ``(cutpoint - latent) / scale`` over the members gives another such line, in
-    which the surer members count for more. Their disagreement then adds to its noise.
+    which the surer members count for more. With ``widen``, their disagreement adds to
+    its noise.
     """
     scale = 1 / (1 / scales).mean(axis=0)
     weights = scale / scales
     latent = (weights * latents).mean(axis=0)
+    if not widen:
+        return latent, scale
     disagreement = (weights * (latents - latent) ** 2).mean(axis=0)
     return latent, np.sqrt(scale**2 + disagreement / noise_variance(link))
 

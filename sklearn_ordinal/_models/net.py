@@ -88,7 +88,9 @@ class OrdinalNetModel(NetModel):
         if head.learn_scale:
             log_scales = outputs[..., 1] + math.log(temperature)
             scales = np.exp(np.clip(log_scales, -MAX_LOG_SCALE, MAX_LOG_SCALE))
-            latent, scale = pool(link, outputs[..., 0], scales)
+            # Disagreement varies with the constrained columns, and would undo their signs.
+            widen = self.network.monotone is None
+            latent, scale = pool(link, outputs[..., 0], scales, widen=widen)
             scale = head.unit * scale
         else:
             # The scale stays 1, so the temperature divides the cutpoints and the latent score.

@@ -14,6 +14,7 @@ from scipy import sparse
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 from .layout import Layout
+from .monotone import Monotone
 from .scaling import Scaler
 from .support import Support
 
@@ -136,6 +137,7 @@ class Network:
     layout : None if the inputs are the columns themselves.
     scaler : for the layout's numbers.
     support : None unless the net has a last output that tells decoys from real rows.
+    monotone : None unless some inputs have monotone effects.
     weights : by their names in the torch module, less those of a `UserBody`.
     recipe : the estimator's parameters that shaped it.
     fingerprints : those of the parameters that a recipe cannot hold, such as ``module``.
@@ -151,6 +153,7 @@ class Network:
     recipe: dict[str, Any]
     layout: Layout | None = None
     support: Support | None = None
+    monotone: Monotone | None = None
     fingerprints: dict[str, str] | None = None
     optimizer: dict[Any, Any] | None = None
     progress: Progress = Progress()  # noqa: RUF009
@@ -192,9 +195,13 @@ class Network:
     def outputs(self, block: Matrix) -> Array:
         """Return the built-in body's raw outputs, shaped (members, rows, outputs)."""
         assert isinstance(self.body, MLPBody)
-        summed = self._summed_vectors(block)
-        features = self.body.features(self._doubles, self.inputs(block), summed)
-        return _affine(self._doubles, "output", features)
+        x, summed, monotone = self.inputs(block), self._summed_vectors(block), self.monotone
+        features = self.body.features(self._doubles, monotone.free(x) if monotone else x, summed)
+        outputs = _affine(self._doubles, "output", features)
+        if monotone is None:
+            return outputs
+        latent = outputs[..., :1] + monotone.term(self._doubles, x, features)[..., None]
+        return np.concatenate([latent, outputs[..., 1:]], axis=-1)
 
     def unfamiliar(self, decoy_scores: Array, block: Matrix) -> Array:
         """Return the log-odds that each row is unlike the training rows."""

@@ -8,6 +8,7 @@ import torch
 
 from .._data.encoding import Encoding
 from .._models.layout import Layout
+from .._models.monotone import Monotone
 from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs, UserBody
 from .._models.scaling import Scaler, fit_scaler
 from .._utils.checks import check_size
@@ -19,6 +20,7 @@ from .ensemble import build, store
 from .heads import CumulativeHead
 from .holdout import Rows
 from .layout import entry_factors, fit_layout, fit_support
+from .monotone import MonotoneTerm
 
 # embedding_size="auto" gives each column this many cosines, but no more in all than
 # the second number, which bounds the time that wide tables take.
@@ -46,21 +48,27 @@ def create(
     data: Rows,
     seed: int,
     *,
+    signs: Array,
     decoys: bool,
     online: bool,
 ) -> Network:
-    """Return an untrained net. With ``online``, these rows are only the first batch."""
+    """Return an untrained net. With ``online``, these rows are only the first batch.
+
+    ``signs`` are those of the columns' monotone effects, or 0.
+    """
     X, _, weights = data
     layout = None
     if X.ndim == 2:
-        layout = fit_layout(encoding, X, built_in=module is None, online=online)
+        layout = fit_layout(encoding, X, signs, built_in=module is None, online=online)
     scaler = _fit_scaler(layout, X, weights)
+    monotone = _monotone(layout, signs) if signs.any() else None
     network = Network(
         n_members=recipe.n_members,
         layout=layout,
         scaler=scaler if recipe.scale_inputs else None,
         support=fit_support(encoding, layout, X) if decoys else None,
-        body=_mlp_body(recipe, layout, scaler) if module is None else UserBody([], 0),
+        monotone=monotone,
+        body=_mlp_body(recipe, layout, scaler, monotone) if module is None else UserBody([], 0),
         head=head,
         weights={},
         seed=seed,
@@ -75,7 +83,7 @@ def create(
     net = build(network, torch.float64, CPU, share=True)
     rng = np.random.default_rng([seed, 0])
     for part in net.modules():
-        if isinstance(part, Layer | Periodic):
+        if isinstance(part, Layer | Periodic | MonotoneTerm):
             part.draw(rng)
     with torch.no_grad():
         if isinstance(net.body, MLP) and layout is not None:
@@ -93,9 +101,20 @@ def _fit_scaler(layout: Layout | None, X: Matrix, weights: Array | None) -> Scal
     return fit_scaler(X, weights)
 
 
-def _mlp_body(recipe: Recipe, layout: Layout | None, scaler: Scaler) -> MLPBody:
+def _monotone(layout: Layout | None, signs: Array) -> Monotone:
+    """Carry signs from the columns of X to the dense inputs, where the numbers stand first."""
+    assert layout is not None
+    of_numbers = signs[layout.dense[layout.numbers]]
+    return Monotone(np.pad(of_numbers, (0, layout.n_inputs - len(of_numbers))))
+
+
+def _mlp_body(
+    recipe: Recipe, layout: Layout | None, scaler: Scaler, monotone: Monotone | None
+) -> MLPBody:
     assert layout is not None
     graded, size = np.flatnonzero(scaler.graded), recipe.embedding_size
+    if monotone is not None:
+        graded = np.setdiff1d(graded, monotone.columns)
     if isinstance(size, str):
         size = min(EMBEDDING_SIZE, MAX_EMBEDDED // max(len(graded), 1))
     vectors = layout.n_vectors, VECTOR_WIDTH * bool(layout.n_vectors)

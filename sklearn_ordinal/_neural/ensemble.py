@@ -6,12 +6,15 @@ from dataclasses import replace
 import torch
 from scipy import sparse
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
+from .._models.monotone import Monotone
 from .._models.network import CumulativeOutputs, MLPBody, Network, UserBody
 from .._utils.types import Array
 from .bodies import MLP, Copies, Layer
 from .decoys import THRESHOLD
 from .heads import CumulativeHead, Head, SoftmaxHead
+from .monotone import MonotoneTerm
 
 _USERS = "body.members."
 
@@ -25,10 +28,19 @@ class Ensemble(nn.Module):
     temperature: Tensor
     decoy_threshold: Tensor
 
-    def __init__(self, n_members: int, body: MLP | Copies, head: Head, *, decoys: bool) -> None:
+    def __init__(
+        self,
+        n_members: int,
+        body: MLP | Copies,
+        head: Head,
+        monotone: Monotone | None,
+        *,
+        decoys: bool,
+    ) -> None:
         super().__init__()
         self.n_members, self.body, self.head, self.decoys = n_members, body, head, decoys
         self.output = Layer(n_members, body.width, head.n_outputs + decoys)
+        self.monotone = monotone and MonotoneTerm(n_members, monotone, body.width)
         # Buffers, so that early stopping restores them with the weights.
         self.register_buffer("temperature", torch.ones((), dtype=torch.float64))
         if decoys:
@@ -37,13 +49,20 @@ class Ensemble(nn.Module):
     def forward(self, X: Tensor, bags: sparse.csr_array | None = None) -> Tensor:
         """Map (members * rows, ...) to (members * rows, outputs). See `Network.bags`."""
         X = X.unflatten(0, (self.n_members, len(X) // self.n_members))
-        return self.output(self.body(X, bags)).flatten(0, 1)
+        return self._outputs(X, bags).flatten(0, 1)
 
     def by_member(self, X: Tensor, bags: sparse.csr_array | None = None) -> Tensor:
         """Map (rows, ...) to every member's raw outputs, (members, rows, outputs)."""
         if bags is not None:
             bags = sparse.vstack([bags] * self.n_members, format="csr")
-        return self.output(self.body(X.expand(self.n_members, *X.shape), bags))
+        return self._outputs(X.expand(self.n_members, *X.shape), bags)
+
+    def _outputs(self, X: Tensor, bags: sparse.csr_array | None) -> Tensor:
+        if self.monotone is None:
+            return self.output(self.body(X, bags))
+        features = self.body(self.monotone.blank(X), bags)
+        outputs = self.output(features)
+        return outputs + pad(self.monotone(X, features)[..., None], (0, outputs.shape[-1] - 1))
 
 
 def build(
@@ -54,7 +73,8 @@ def build(
     kind = CumulativeHead if isinstance(network.head, CumulativeOutputs) else SoftmaxHead
     body = MLP(n_members, *stored) if isinstance(stored, MLPBody) else Copies([], stored.width)
     head = kind(**network.head._asdict())
-    net = Ensemble(n_members, body, head, decoys=network.support is not None).to(dtype)
+    net = Ensemble(n_members, body, head, network.monotone, decoys=network.support is not None)
+    net = net.to(dtype)
     if network.weights:
         net.load_state_dict({name: torch.tensor(value) for name, value in network.weights.items()})
     if isinstance(stored, UserBody) and isinstance(body, Copies):

@@ -20,19 +20,23 @@ SPARSE_SHARE, MIN_SPARSE = 0.1, 256
 PERIODS = (1.0, 7.0, 365.2425)
 
 
-def fit_layout(encoding: Encoding, X: Matrix, *, built_in: bool, online: bool) -> Layout:
+def fit_layout(
+    encoding: Encoding, X: Matrix, signs: Array, *, built_in: bool, online: bool
+) -> Layout:
     """Return the layout. A user's module gets dense inputs alone.
 
+    A column with a monotone sign is dense, and has no calendar cycles.
     With ``online``, X is only the first batch, so there is room for what it lacks.
     """
     n_rows, kinds = X.shape[0], encoding.kinds
     n_entries, n_gaps = _by_column(X, lambda part: part != 0), _by_column(X, lambda p: p != p)
     thin = (n_entries < SPARSE_SHARE * n_rows) & (n_gaps == 0) & (kinds != "category")
+    thin &= signs == 0
     thin &= built_in and thin.sum() > MIN_SPARSE
     dense = np.flatnonzero(~thin)
     indicators, cycles, embedded, sizes = [], [], [], [0]
     for at, j in enumerate(dense.tolist()):
-        if kinds[j] == "time":
+        if kinds[j] == "time" and not signs[j]:
             cycles += [(at, period) for period in _periods(_column(X, j), online=online)]
         elif kinds[j] == "category":
             size = len(encoding.categories[j]) + 1

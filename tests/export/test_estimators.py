@@ -75,6 +75,7 @@ def test_rows_far_in_the_tails(link):
         ("ordinal net", {"decision": "median", "learn_scale": False, "n_members": 1}),
         ("ordinal net", {"payoff": 3, "confidence": "reservation", "scale_inputs": False}),
         ("ordinal net", {"payoff": 3, "confidence": "kelly", "costs": COSTS}),
+        ("ordinal net", {"monotonic_cst": [1, 0, -1]}),
         ("abstaining net", {"confidence": "reservation", "hidden_layer_sizes": (8, 8)}),
         ("abstaining net", {"confidence": "probability", "hidden_layer_sizes": ()}),
     ],
