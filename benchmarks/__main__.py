@@ -13,6 +13,7 @@ BENCHMARKS = {
     "dask": ("cluster", "run", False),
     "certificates": ("certificates", "run", False),
     "quality": ("quality", "run", True),
+    "monotone": ("monotone", "run", True),
     "intervals": ("quality", "intervals", True),
     "diamonds": ("quality", "diamonds", True),
     "linear-gambling": ("gambling", "linear", True),
