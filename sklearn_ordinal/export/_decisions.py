@@ -17,8 +17,9 @@ from .._selective.reach import Wrapper, final_estimator, is_ours, layers, transf
 from .._selective.rules import Outputs
 from .._utils.types import Array
 from ._encoding import SymbolicEncoding, find_codes, find_segments
+from ._foreign import convert
 from ._inputs import Table
-from ._steps import convert, transform
+from ._steps import transform
 
 # By exact type: a subclass may add terms that only numpy can evaluate.
 RECORDS = LinearOrdinalModel, LinearGamblerModel, OrdinalNetModel, GamblerNetModel

@@ -6,6 +6,7 @@ only move ids about, and cost no node until `Graph.tensor` gathers the cells for
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,8 @@ class Graph:
         self.conditions: list[Any] = []
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
+        self._functions: dict[tuple[str, str], Any] = {}
+        self._opsets = OPSETS
         self._known: dict[Any, str] = {}
         self._sources: list[Source] = []
         self._starts = [0]
@@ -78,11 +81,17 @@ class Graph:
 
     def include(self, model: Any, inputs: list[str]) -> list[str]:
         """Apply another ONNX model to these tensors, and return the names of its outputs."""
-        graph = self.onnx.compose.add_prefix(model, self._new_name(object()) + "/").graph
+        # As nodes, since add_prefix misses the initializers that a branch reads.
+        while model.graph.initializer:
+            tensor = model.graph.initializer.pop()
+            node = self.onnx.helper.make_node("Constant", [], [tensor.name], value=tensor)
+            model.graph.node.insert(0, node)
+        graph = self.onnx.compose.add_prefix_graph(model.graph, self._new_name(object()) + "/")
+        self._functions |= {(each.domain, each.name): each for each in model.functions}
+        self._opsets = {each.domain: each.version for each in model.opset_import} | self._opsets
         for given, taken in zip(inputs, graph.input, strict=True):
             self._nodes.append(self.onnx.helper.make_node("Identity", [given], [taken.name]))
         self._nodes += graph.node
-        self._constants += graph.initializer
         return [output.name for output in graph.output]
 
     def cells(self, source: Source) -> Array:
@@ -145,14 +154,25 @@ class Graph:
         for node in reversed(self._nodes + ends):
             if needed.intersection(node.output):
                 nodes.append(node)
-                needed.update(node.input)
+                needed.update(_reads(node))
         constants = [tensor for tensor in self._constants if tensor.name in needed]
         graph = helper.make_graph(nodes[::-1], "sklearn_ordinal", self.inputs, declared, constants)
-        domains = OPSETS | {node.domain: 1 for node in nodes if node.domain not in OPSETS}
-        opsets = [helper.make_opsetid(*each) for each in domains.items()]
+        opsets = [helper.make_opsetid(*each) for each in self._opsets.items()]
         return helper.make_model(
-            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="sklearn_ordinal"
+            graph,
+            opset_imports=opsets,
+            ir_version=IR_VERSION,
+            functions=self._functions.values(),
+            producer_name="sklearn_ordinal",
         )
+
+
+def _reads(node: Any) -> Iterator[str]:
+    """Yield the names that a node takes, also within the branches of a converted step."""
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _reads(inner)
 
 
 def run(model: Any, feed: dict[str, Array]) -> list[Array]:

@@ -17,7 +17,6 @@ from .._selective.split import take
 from .._utils.messages import warn
 from .._utils.types import Array, Matrix
 from . import _operations, _special  # noqa: F401 (they register the symbolic functions)
-from ._decisions import Decision, check_layers, decide, first_encoding
 from ._graph import Graph, held_as, run
 from ._inputs import OUTPUTS, declare_inputs, feed
 
@@ -30,7 +29,7 @@ def to_onnx(model: Any, X: Matrix) -> Any:
 
     The result is run in onnxruntime on up to 1,000 rows of X, and compared with the model.
     A row for which the model would raise an error is rejected, with NaN for its
-    probabilities and confidence. Needs the extra ``onnx``.
+    probabilities and confidence. Needs the extra ``onnx``; see :doc:`/deploying`.
 
     Parameters
     ----------
@@ -65,6 +64,9 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     >>> label.tolist(), rejected.tolist()
     ([1, 2], [False, True])
     """
+    # Late, since the transformers of scikit-learn that it knows are slow to import.
+    from ._decisions import check_layers, decide, first_encoding
+
     graph = Graph()
     check_is_fitted(model)
     check_layers(model)
@@ -149,7 +151,7 @@ def _as_held(labels: Array) -> Array:
     return np.array([str(value) for value in values], dtype=object)
 
 
-def _outputs(decision: Decision, conditions: Any, labels: Array, marks: bool) -> dict[str, Any]:
+def _outputs(decision: Any, conditions: Any, labels: Array, marks: bool) -> dict[str, Any]:
     valid = reduce(and_, conditions, np.isfinite(decision.confidence))
     rejected = decision.rejected | ~valid
     place = np.where(rejected, -1, decision.label) if marks else decision.label

@@ -1,31 +1,22 @@
-"""The steps of a Pipeline, and classifiers of other packages, through skl2onnx.
-
-Steps are converted one by one. Each can then stay in float64 if onnxruntime allows, and one
-whose conversion gives other values than it does itself is refused by its name.
-"""
+"""The steps of a Pipeline. What skl2onnx converts only in part is written out here."""
 
 from collections import UserList
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder
 from sklearn.utils import _safe_indexing
 
-from .._data.cells import is_missing
-from .._utils.extras import require
+from .._data.cells import as_builtins, is_missing
+from .._io.storage import Stored
 from .._utils.types import Array
-from ._encoding import fill_gaps
-from ._graph import OPSETS, run
+from ._encoding import fill_gaps, find_codes
+from ._foreign import convert
 from ._inputs import Table, read_table
-from ._symbol import Symbol
-
-# For one step's values, which may have been computed in float32.
-STEP_TOLERANCE = 1e-4
 
 
 def transform(step: Any, table: Table, rows: dict[str, Array]) -> Table:
@@ -39,6 +30,11 @@ def transform(step: Any, table: Table, rows: dict[str, Array]) -> Table:
         for _, inner in step.steps:
             table = transform(inner, table, rows)
         return table
+    if isinstance(step, Stored):
+        raise ValueError(
+            f"{type(step).__name__} cannot be exported. Apply it before the ONNX model, and "
+            "export only the steps that follow."
+        )
     X = step.transform(table.X)
     if type(step) is FunctionTransformer and step.func is None:
         return table._replace(X=X)
@@ -46,6 +42,11 @@ def transform(step: Any, table: Table, rows: dict[str, Array]) -> Table:
         return _by_columns(step, table, rows)._replace(X=X)
     if type(step) is SimpleImputer and is_missing(step.missing_values):
         return _impute(step, table)._replace(X=X)
+    if isinstance(step, OneHotEncoder | OrdinalEncoder) and step.handle_unknown == "error":
+        known = [_codes(step, table, j)[:, 0] >= 0 for j in range(len(step.categories_))]
+        table.numbers.graph.conditions += known
+    if type(step) is OneHotEncoder:
+        return _one_hot(step, table)._replace(X=X)
     return Table(X, convert(step, table, rows, [X])[0], {})
 
 
@@ -86,67 +87,26 @@ def _impute(step: SimpleImputer, table: Table) -> Table:
     return filled._replace(numbers=np.column_stack([filled.numbers, marks]))
 
 
-def convert(step: Any, table: Table, rows: dict[str, Array], wanted: list[Any]) -> list[Any]:
-    """Return the outputs of skl2onnx's form of an estimator, which must give those ``wanted``."""
-    wanted = [each.toarray() if sparse.issparse(each) else np.asarray(each) for each in wanted]
-    require("skl2onnx", "onnx")
-    for dtype in (np.float64, np.float32):
-        try:
-            outputs = _include(step, table, dtype, wanted)
-            found = run(table.numbers.graph.model({str(id(o)): o for o in outputs}), rows)
-        except Exception as error:  # skl2onnx and onnxruntime have no narrower class
-            cause: Exception | None = error
-            continue
-        if all(map(_agree, found, wanted)):
-            return outputs
-        cause = None
-    reason = f"fails on it ({str(cause).strip():.200})" if cause else "changes its results on X"
-    raise ValueError(
-        f"{type(step).__name__} cannot be exported, since skl2onnx {reason}. Use another, or "
-        "apply it before the ONNX model and export only the steps that follow."
-    ) from cause
+def _codes(step: Any, table: Table, j: int) -> Any:
+    """Return the place of a cell among an encoder's categories, or -1."""
+    known = step.categories_[j]
+    values = [None if is_missing(v) else b for v, b in zip(known, as_builtins(known), strict=True)]
+    return find_codes(table.column(j), values, read_table(table.X).name(j))
 
 
-def _agree(found: Array, wanted: Array) -> bool:
-    if wanted.dtype.kind not in "biuf":
-        return np.array_equal(found, wanted)
-    return found.shape == wanted.shape and np.allclose(
-        found, wanted, rtol=STEP_TOLERANCE, atol=STEP_TOLERANCE, equal_nan=True
-    )
-
-
-def _include(step: Any, table: Table, dtype: Any, wanted: list[Array]) -> list[Any]:
-    from skl2onnx import convert_sklearn
-    from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
-
-    graph, width = table.numbers.graph, table.numbers.shape[1]
-    columns = [_spell_gaps(step, table, j) for j in range(width)] if table.texts else []
-    parts: Any = (
-        [np.column_stack(columns)] if len(table.texts) == width else columns or [table.numbers]
-    )
-    names, types = [], list[Any]()
-    for part in parts:
-        name, kind = part.tensor(part.shape[1:]), StringTensorType
-        if part.dtype != object:
-            name = graph.node("Cast", name, to=graph.type_code(dtype))
-            kind = DoubleTensorType if dtype is np.float64 else FloatTensorType
-        names.append(name)
-        types.append((f"x{len(types)}", kind([None, part.shape[1]])))
-    options = {id(step): {"zipmap": False}} if len(wanted) > 1 else None
-    model = convert_sklearn(step, initial_types=types, options=options, target_opset=OPSETS)
-    outputs = []
-    for name, values in zip(graph.include(model, names), wanted, strict=True):
-        held = object if values.ndim == 1 and values.dtype.kind not in "biuf" else float
-        name = graph.node("Cast", name, to=graph.type_code(held))
-        name = graph.node("Reshape", name, graph.constant([-1, *values.shape[1:]], np.int64))
-        outputs.append(Symbol.of(graph, name, values.shape[1:], held, (1, *values.shape[1:])))
-    return outputs
-
-
-def _spell_gaps(step: Any, table: Table, j: int) -> Any:
-    """Return a column with its gaps as skl2onnx spells those among an encoder's categories."""
-    known = step.categories_[j].tolist() if hasattr(step, "categories_") else []
-    gaps = [value for value in known if is_missing(value)]
-    if gaps and j in table.texts:
-        return fill_gaps(table.texts[j], str(gaps[0]), [v for v in known if isinstance(v, str)])
-    return table.column(j)
+def _one_hot(step: OneHotEncoder, table: Table) -> Table:
+    """Make indicators. skl2onnx truncates numbers, and lacks infrequent categories."""
+    parts, pooled = [], getattr(step, "infrequent_categories_", [None] * len(step.categories_))
+    for j, (known, few) in enumerate(zip(step.categories_, pooled, strict=True)):
+        rare = set(map(str, () if few is None else few))
+        frequent = np.array([str(value) not in rare for value in known])
+        count = frequent.sum()
+        # The indicator of each category, and last that of an unknown one.
+        unknown = count if rare and step.handle_unknown != "ignore" else -1
+        places = np.append(np.where(frequent, np.cumsum(frequent) - 1, count), unknown)
+        kept = np.arange(count + bool(rare))
+        if step.drop_idx_ is not None and step.drop_idx_[j] is not None:
+            kept = np.delete(kept, places[step.drop_idx_[j]])
+        codes = _codes(step, table, j)
+        parts.append((np.asarray(places, like=codes)[codes] == kept).astype(float))
+    return Table(None, np.column_stack(parts), {})

@@ -6,10 +6,12 @@ from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
-from sklearn.impute import SimpleImputer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
     MinMaxScaler,
     OneHotEncoder,
@@ -19,10 +21,10 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from sklearn_ordinal import LinearOrdinalLogitClassifier, TunedRejectClassifier, export
+from sklearn_ordinal import Formula, LinearOrdinalLogitClassifier, TunedRejectClassifier, export
 
 from ..helpers import simulate
-from .helpers import LEVELS, assert_same, raw_table
+from .helpers import LEVELS, assert_same, raw_table, run
 
 X, Y = simulate()
 NEW = simulate(seed=1)[0]
@@ -86,6 +88,55 @@ def test_text_passes_through_to_the_estimator_and_to_its_segments():
     assert_same(model, frame, with_gaps(1)[0], 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:Found unknown categories")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"handle_unknown": "ignore", "drop": "if_binary"},
+        {"handle_unknown": "ignore", "drop": "first", "max_categories": 3},
+        {"handle_unknown": "infrequent_if_exist", "max_categories": 3},
+        {"handle_unknown": "infrequent_if_exist", "min_frequency": 90, "drop": "first"},
+    ],
+)
+def test_one_hot_with_rare_and_unknown_values(options):
+    frame, y = with_gaps(0)
+    step = make_column_transformer((OneHotEncoder(**options), ["town", "visits", "member", "size"]))
+    new = with_gaps(1)[0].astype({"visits": float})
+    new.loc[::3, "town"], new.loc[::4, "visits"] = "Lima", 1.5
+    assert_same(make_pipeline(step, linear(order=LEVELS)).fit(frame, y), frame, new)
+
+
+@pytest.mark.parametrize(
+    ("step", "cell"),
+    [
+        (OneHotEncoder(), 77),
+        (OrdinalEncoder(), 77),
+        (Binarizer(), np.nan),
+        (MinMaxScaler(clip=True), np.inf),
+    ],
+)
+def test_a_row_that_a_step_refuses_is_rejected(step, cell):
+    rows = X.round()
+    model = make_pipeline(step, linear(threshold=0)).fit(rows, Y)
+    new = np.array([rows[0], [cell, 0, 0]])
+    with pytest.raises(ValueError, match=r"unknown|NaN|infinity"):
+        model.predict(new)
+    _, _, confidence, rejected = run(export.to_onnx(model, rows), new)
+    assert rejected.tolist() == np.isnan(confidence).tolist() == [False, True]
+
+
+def test_a_step_whose_graph_has_branches_and_functions():
+    rows, new = (np.where(each > 1.5, np.nan, each)[:60] for each in (X, NEW))
+    assert_same(make_pipeline(KNNImputer(), linear()).fit(rows, Y[:60]), rows, new, 1e-5)
+
+
+def test_a_list_of_documents():
+    texts = [f"word{level} word{i % 5} and more" for i, level in enumerate(Y)]
+    # Lowering the case would need a locale that not every machine has.
+    model = make_pipeline(CountVectorizer(lowercase=False), linear()).fit(texts, Y)
+    assert_same(model, texts[:9], texts, 1e-5)
+
+
 def test_a_sampler_acts_only_in_fitting():
     model = make_sampling_pipeline(RandomUnderSampler(random_state=0), StandardScaler(), linear())
     assert_same(model.fit(X, Y), X, NEW)
@@ -95,6 +146,12 @@ def test_a_step_without_a_converter_is_refused_by_name():
     step = make_column_transformer((FunctionTransformer(np.tanh), [0]), remainder="passthrough")
     with pytest.raises(ValueError, match=r"FunctionTransformer cannot be exported.*fails"):
         export.to_onnx(make_pipeline(step, linear()).fit(X, Y), X)
+
+
+def test_a_formula_is_refused_by_name():
+    frame, y = raw_table()
+    with pytest.raises(ValueError, match=r"Formula cannot be exported\. Apply it before"):
+        export.to_onnx(make_pipeline(Formula("age"), linear(order=LEVELS)).fit(frame, y), frame)
 
 
 def test_a_step_that_is_converted_wrongly_is_refused_by_name():
