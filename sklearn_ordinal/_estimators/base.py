@@ -239,7 +239,8 @@ class Classifier(ClassifierMixin, Stored):
             The named tuple ``(labels, rejected)``.
         """
         threshold = self.threshold if threshold is None else threshold
-        return decide(*self._predict(X, "labels", "confidence"), threshold)
+        labels, confidence = self._predict(X, "labels", "confidence")
+        return decide(labels, confidence, threshold)
 
     def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of ``predict``, also for labels such as 3.5.
