@@ -20,6 +20,8 @@ HERE = Path(__file__).parent
 STORED = sorted(HERE.glob("stored/format_*/*.pickle"))
 
 
+# scikit-learn warns of its own classes, such as FrozenEstimator, under any other version.
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator FrozenEstimator")
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_model_predicts_as_it_did(path):
     model, X, results = pickle.loads(path.read_bytes())
@@ -60,7 +62,7 @@ def public_interface():
         for name in module.__all__:
             member, path = getattr(module, name), f"{module.__name__}.{name}"
             plain = inspect.ismodule(member) or (
-                isinstance(member, type) and issubclass(member, Warning)
+                isinstance(member, type) and issubclass(member, Warning | np.ndarray)
             )
             found[path] = "" if plain else signature(member)
             for key, method in (
