@@ -57,7 +57,8 @@ def default_modes(device: torch.device, *, gradients: bool) -> Iterator[None]:
         torch.set_num_threads(1)
     with ExitStack() as stack:
         # Only if needed, since it routes every operation through Python.
-        if torch.get_default_device() != CPU:
+        # In torch 2.6, get_default_device does not see a `with torch.device(...)`.
+        if not torch.empty(0).is_cpu:
             stack.enter_context(CPU)
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(gradients))
