@@ -6,6 +6,7 @@ import json
 import pickle
 import re
 from pathlib import Path
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from sklearn.base import BaseEstimator, clone
 
 import sklearn_ordinal as so
 from sklearn_ordinal._io.storage import FORMAT
+from sklearn_ordinal._utils.records import RECORDS
 
 HERE = Path(__file__).parent
 STORED = sorted(HERE.glob("stored/format_*/*.pickle"))
@@ -49,6 +51,14 @@ def test_every_estimator_is_stored_in_the_current_format():
     assert stored == {member for member in classes if issubclass(member, BaseEstimator)}
 
 
+def test_every_kind_of_record_is_stored_in_the_current_format():
+    spies = {name: Mock(wraps=kind) for name, kind in RECORDS.items()}
+    with patch.dict(RECORDS, spies):
+        for path in HERE.glob(f"stored/format_{FORMAT}/*.pickle"):
+            pickle.loads(path.read_bytes())
+    assert [name for name, spy in spies.items() if not spy.called] == []
+
+
 def signature(function):
     found = inspect.signature(function)
     bare = [p.replace(annotation=p.empty) for p in found.parameters.values()]
@@ -58,7 +68,7 @@ def signature(function):
 def public_interface():
     """Return every public name with its signature, less what scikit-learn adds."""
     found = {}
-    for module in (so, so.exceptions, so.inference, so.metrics, so.plots):
+    for module in (so, so.exceptions, so.export, so.inference, so.metrics, so.plots):
         for name in module.__all__:
             member, path = getattr(module, name), f"{module.__name__}.{name}"
             plain = inspect.ismodule(member) or (
@@ -112,7 +122,7 @@ def test_released_names_and_signatures_are_kept():
     assert [name for name in pinned if not extends(pinned[name], found[name])] == []
 
 
-@pytest.mark.parametrize("module", [so, so.inference, so.metrics, so.plots])
+@pytest.mark.parametrize("module", [so, so.export, so.inference, so.metrics, so.plots])
 def test_the_source_of_public_objects_can_be_read(module):
     for name in module.__all__:
         if not inspect.ismodule(member := getattr(module, name)):

@@ -5,10 +5,12 @@ Run it for each new format. It adds the files that are missing, and rewrites non
 
 import pickle
 import warnings
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from torch import nn
 
@@ -25,6 +27,8 @@ METHODS = [
     "predict_scale",
     "predict_cumulative_proba",
     "predict_bets",
+    "predict_unfamiliar",
+    "transform",
 ]
 ORDER = ["poor", "fair", "good"]
 WIDER = ["awful", "poor", "fair", "fine", "good"]
@@ -75,6 +79,44 @@ def models():
     yield "abstaining_net", so.AbstainingClassifier(**NET).fit(X, y).partial_fit(X, y), X[:8]
     online = net(order=ORDER, **NET).partial_fit(X[:300], y[:300])
     yield "ordinal_net_mid_partial_fit", online.partial_fit(X[300:], y[300:]), X[:8]
+    yield from raw_models(frame, y, rng)
+
+
+def raw_models(frame, y, rng):
+    """Yield the same for tables with text, dates and gaps."""
+    n_rows = len(y)
+    raw = frame.assign(
+        town=rng.choice(["Oslo", "Rome"], n_rows),
+        judge=[f"judge {i}" for i in rng.integers(150, size=n_rows)],
+        smoker=rng.random(n_rows) < 0.3,
+        day=np.datetime64("2024-01-01", "s") + rng.integers(0, 800 * 86_400, n_rows),
+    )
+    few = raw.drop(columns="judge")
+    gappy = raw.assign(dose=raw.dose.mask(np.arange(n_rows) % 5 == 0))
+    wide = (rng.random((n_rows, 260)) < 0.02).astype(np.int8)
+    linear = so.LinearOrdinalLogitClassifier(order=ORDER)
+    net = so.OrdinalLogitClassifier(order=ORDER, **NET)
+    costs = [[0, 1, 2], [3, 0, 1], [6, 3, 0]]
+    tuned = so.TunedRejectClassifier(
+        linear, coverage=0.6, by="town", per_class=True, novelty="auto", random_state=0
+    )
+    conformal = so.ConformalOrdinalClassifier(linear, by="town", per_class=True, random_state=0)
+    mixed = so.MixedOrdinalClassifier(order=ORDER, random_intercepts=["judge", "town"])
+    formula = so.Formula("town * dose + bs(age, df=4) + center(weight)")
+    for name, model, rows in [
+        ("linear_raw", clone(linear).set_params(costs=costs, nominal_features=["town"]), few),
+        ("linear_monotone", clone(linear).set_params(monotonic_cst={"dose": 1}), few),
+        ("linear_learnt_scale", clone(linear).set_params(cutpoints=[1, 4], learn_scale=True), few),
+        ("abstaining_net_raw", so.AbstainingClassifier(**NET), gappy),
+        ("abstaining_net_sparse", so.AbstainingClassifier(**NET), wide),
+        ("ordinal_net_monotone", net.set_params(monotonic_cst={"age": 1, "dose": -1}), gappy),
+        ("mixed", mixed, raw),
+        ("formula", formula, few),
+        ("tuned_reject_guarded", tuned, few),
+        ("conformal_by_segment", conformal, few),
+    ]:
+        yield name, model.fit(rows, y), rows[:8]
+    yield "monitor", so.RiskMonitor(tuned, max_risk=0.1).update(few, y[::-1]), few[:8]
 
 
 def main():
@@ -85,10 +127,11 @@ def main():
         results = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m)}
         if hasattr(model, "summary"):
             results["summary"] = model.summary()["std_error"]
-        attributes = [a for a in vars(model) if a[0] != "_" and a[-1] == "_"]
-        results |= {a: getattr(model, a) for a in attributes if a not in ("estimator_", "history_")}
+        results = {name: np.asarray(r) if name == "transform" else r for name, r in results.items()}
+        fitted = [a for a in dir(model) if a[0] != "_" and a[-1] == "_" and hasattr(model, a)]
+        results |= {a: v for a in fitted if isinstance(v := getattr(model, a), np.ndarray | Real)}
         # As plain columns, since pandas' own pickles do not open in every version of it.
-        rows = X.to_dict("list") if isinstance(X, pd.DataFrame) else X
+        rows = {c: X[c].to_numpy() for c in X} if isinstance(X, pd.DataFrame) else X
         if not (path := folder / f"{name}.pickle").exists():
             path.write_bytes(pickle.dumps((model, rows, results), protocol=4))
 
