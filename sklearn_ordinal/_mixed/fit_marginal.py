@@ -5,6 +5,7 @@ not remove.
 """
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,15 @@ from .._models.cumulative import noise_variance
 from .._models.effects import Model
 from .._models.mixed import MixedModel, fitted_groupings
 from .._optimize.objective import Controls, Solution
+from .._utils.blocks import block_threads
 from .._utils.types import Array
 from .likelihood import MarginalLikelihood, Mode
 from .precision import Groups
 from .solver import descend, minimise, whiten
 
 START_SD = 0.5
+# From this many crossed groups on, their dense matrix takes most of the time.
+MANY_CROSSED = 500
 # A standard deviation below this share of its error is zero: that costs the
 # log-likelihood under 1e-6.
 ZERO_SD = 1e-3
@@ -83,7 +87,9 @@ def fit_marginal(
     start = np.append(fixed.solution.x, np.where(np.isnan(given), START_SD, given))
     l2 = np.pad(rows.total * fixed.problem.penalty.l2, (0, len(codes)))
     free = np.append(fixed.problem.bounds.free, np.isnan(given))
-    x, n_iter, root = minimise(whiten(likelihood, start, l2, free), controls)
+    # BLAS's threads cost more than they save on products of vectors.
+    with nullcontext() if groups.n_crossed > MANY_CROSSED else block_threads():
+        x, n_iter, root = minimise(whiten(likelihood, start, l2, free), controls)
 
     if (mode := likelihood.mode(x)) is None:
         raise ValueError(

@@ -95,6 +95,13 @@ class Groups:
         nested = np.array_equal(parents[:, self.codes[0]], self.codes[1:])
         return Groups(parents) if nested else None
 
+    @property
+    def n_crossed(self) -> int:
+        """Count the effects in the part of H that is factorised as a dense matrix."""
+        if not self.n_effects:
+            return 0
+        return self.cells.others.n_effects if self.parents is None else self.parents.n_crossed
+
     @cached_property
     def cells(self) -> "_Cells":
         return _Cells(self.codes[0], Groups(self.codes[1:]))
