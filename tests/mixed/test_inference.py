@@ -163,17 +163,21 @@ def test_the_plots_take_it():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("n_rows", "n_groups", "sd", "n_quadrature"),
-    [(600, (60,), (1.0,), 1), (600, (200,), (2.0,), 11), (900, (60, 40), (1.0, 0.7), 1)],
+    ("n_rows", "n_groups", "sd", "n_quadrature", "n_draws"),
+    [
+        (600, (60,), (1.0,), 1, 1000),
+        (600, (200,), (2.0,), 11, 300),
+        (900, (60, 40), (1.0, 0.7), 1, 300),
+    ],
 )
-def test_intervals_cover(n_rows, n_groups, sd, n_quadrature):
+def test_intervals_cover(n_rows, n_groups, sd, n_quadrature, n_draws):
     truth, covered = np.r_[CUTPOINTS, COEF, sd], []
-    for seed in range(300):
+    for seed in range(n_draws):
         rows, labels = simulate(n_rows, n_groups, sd, seed)
         result = fit(rows, labels, list(rows)[2:], n_quadrature=n_quadrature).summary()
         covered.append((result["lower"] < truth) & (truth < result["upper"]))
     # Three binomial standard errors around 95%.
-    assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.038)
+    assert_allclose(np.mean(covered, axis=0), 0.95, atol=3 * np.sqrt(0.95 * 0.05 / n_draws))
 
 
 @pytest.mark.slow
