@@ -50,7 +50,8 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier):
         coefficients.
     n_quadrature : int in [1, 100], default=1
         The nodes of adaptive Gauss-Hermite quadrature; 1 is Laplace's approximation. More
-        need a single grouping, and matter where groups have few rows.
+        need a single grouping, and matter where groups have few rows: the fit warns if
+        they would move the estimates by over a standard error.
     order : array-like, default=None
         The labels from lowest to highest. None takes the order of an ordered
         Categorical or Enum, else numeric order, else the alphabet's with a warning.
@@ -236,6 +237,8 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier):
             warn_of_groupings(model)
             if not model.converged:
                 self._warn_of_convergence()
+            if model.approximation_error > 1:
+                warn(model.describe_approximation(), ConvergenceWarning)
         return self
 
     def _warn_of_convergence(self) -> None:

@@ -37,7 +37,7 @@ def fit_mixed(
         "random_intercepts.",
     )
     block, found = grouped_rows(encoding, encoded, groupings)
-    reasons = [why_left_out(groups, block.y, found[:k]) for k, groups in enumerate(found)]
+    reasons = [why_left_out(groups, block, found[:k]) for k, groups in enumerate(found)]
     fit = fit_marginal(
         block,
         [groups.codes for groups, reason in zip(found, reasons, strict=True) if not reason],

@@ -13,7 +13,7 @@ from .._data.text import lookalikes, warn_of_lookalike_values
 from .._models.mixed import MixedModel, group_keys
 from .._utils.checks import check_size
 from .._utils.messages import listing, warn
-from .._utils.types import Array
+from .._utils.types import Array, Matrix
 from ..exceptions import FeatureWarning
 
 
@@ -92,7 +92,12 @@ def determines(codes: Array, values: Array) -> bool:
     return np.array_equal(one[codes], values)
 
 
-def why_left_out(groups: Numbered, y: Array, earlier: Sequence[Numbered]) -> str:
+def _are_copies(codes: Array, X: Matrix) -> bool:
+    first = np.unique(codes, return_index=True)[1]
+    return not (X[first[codes]] != X).sum()
+
+
+def why_left_out(groups: Numbered, rows: Block, earlier: Sequence[Numbered]) -> str:
     """Give the reason and the remedy if the rows cannot show a grouping's variance, else ""."""
     keys, codes = groups
     if codes.max() + 1 == len(codes):
@@ -102,11 +107,10 @@ def why_left_out(groups: Numbered, y: Array, earlier: Sequence[Numbered]) -> str
         )
     if len(keys) == 1:
         return "it has a single group, whose effect the cutpoints hold. Drop it, or add groups"
-    if determines(codes, y):
+    if determines(codes, rows.y) and _are_copies(codes, rows.X):
         return (
-            "the label never varies within a group, so the groups' variance has no finite "
-            "estimate. The standard errors now take the rows as independent, and are too small: "
-            "fit one row for each group"
+            "each group holds copies of one row, which tell nothing of the groups' variance. The "
+            "standard errors now count the copies as independent, and are too small: drop them"
         )
     if any(determines(codes, other.codes) and determines(other.codes, codes) for other in earlier):
         return "it forms the same groups as an earlier grouping. Drop one of the two"

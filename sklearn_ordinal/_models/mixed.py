@@ -99,6 +99,14 @@ class MixedModel(LinearOrdinalModel):
     def sd(self) -> Array:
         return np.array([grouping.sd for grouping in self.groupings])
 
+    def describe_approximation(self) -> str:
+        """Say how large ``approximation_error`` is, and what to do about it."""
+        return (
+            "The likelihood's approximation moves the estimates by about "
+            f"{self.approximation_error:.1f} standard errors. Fit with a larger n_quadrature, "
+            f"such as {min(2 * self.n_quadrature + 13, 100)}."
+        )
+
     @property
     def row_size(self) -> int:
         n_nodes = len(_normal_nodes(float(np.linalg.norm(self.sd)))[0])

@@ -92,11 +92,7 @@ def mixed_notes(fitted: MixedModel) -> list[str]:
     if groupings and len(fitted.coef):
         notes.append("Coefficients and odds ratios compare rows whose groups have equal effects.")
     if fitted.approximation_error > NOTABLE_ERROR:
-        notes.append(
-            "The likelihood's approximation moves the estimates by about "
-            f"{fitted.approximation_error:.1f} standard errors. Fit with a larger n_quadrature, "
-            f"such as {min(fitted.n_quadrature + 14, 100)}."
-        )
+        notes.append(fitted.describe_approximation())
     if len(groupings) > 1 and any(np.median(each.sizes) < FEW_ROWS for each in groupings):
         notes.append(
             "Where groups have so few rows, Laplace's approximation tends to understate the "

@@ -153,9 +153,10 @@ def _add_random_intercepts(result: Summary, fitted: MixedModel, names: list[str]
     result.random_statistic, result.random_p = test.statistic, test.p
     lines = describe_groups(fitted, names)
     if not np.isnan(test.p):
+        p = f"= {test.p:.3g}" if test.df == 1 else f"<= {test.p or 1e-300:.3g}"
         lines.append(
             f"Against the model without random intercepts: likelihood ratio {test.statistic:.2f}, "
-            f"p {'=' if test.df == 1 else '<='} {test.p:.3g}, allowing for the boundary at 0."
+            f"p {p}, allowing for the boundary at 0."
         )
     fit, features, *others = result.notes
     result.notes = [fit, *lines, *[features] * (result.lr_df > 0), *others, *mixed_notes(fitted)]

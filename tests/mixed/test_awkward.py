@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier
 from sklearn_ordinal._loss.links import LINKS
@@ -55,7 +56,6 @@ def test_the_order_of_groupings_and_rows_does_not_matter():
         (np.arange(300), "no two rows share a group"),
         (None, "no two rows share a group"),
         ("all", "it has a single group"),
-        (y * 5 + np.arange(300) % 5, "the label never varies .* too small"),
     ],
 )
 def test_a_grouping_that_rows_cannot_measure_is_left_out(groups, reason):
@@ -68,6 +68,21 @@ def test_a_grouping_that_rows_cannot_measure_is_left_out(groups, reason):
     assert model.summary()["note"][-1] == "left out"
     assert model.summary().aic == pytest.approx(plain.summary().aic)
     assert_allclose(term_tests(model, rows, y)["p"], term_tests(plain, X[["x", "z"]], y)["p"])
+
+
+def test_groups_of_copies_are_left_out():
+    rows = X.assign(g0=X.index).iloc[REPEATED]
+    with pytest.warns(FeatureWarning, match="left out: each group holds copies .* too small"):
+        assert fit(rows, y[REPEATED]).random_sd_ == 0
+
+
+@pytest.mark.parametrize("n_groups", [4, 60])
+def test_groups_that_each_have_one_label_predict_it(n_groups):
+    rows = X.assign(g0=X.index % n_groups)
+    with pytest.warns(SeparationWarning, match="Groups and columns together determine"):
+        model = fit(rows, rows.g0 % 2)
+    assert not model.converged_
+    assert model.score(rows, rows.g0 % 2) == 1
 
 
 def test_a_second_name_for_the_same_groups_is_left_out():
@@ -185,7 +200,9 @@ def test_a_wide_spread_of_groups_is_not_taken_for_separation():
 
 def test_the_summary_says_how_far_laplaces_approximation_is_off():
     rows, labels = simulate(400, (200,), (2.0,))
-    rough, fine = (fit(rows, labels > 1, n_quadrature=n).summary() for n in (1, 15))
+    with pytest.warns(ConvergenceWarning, match="larger n_quadrature, such as 15"):
+        rough = fit(rows, labels > 1).summary()
+    fine = fit(rows, labels > 1, n_quadrature=15).summary()
     moved = (fine["estimate"] - rough["estimate"])[-1] / rough["std_error"][-1]
     assert moved == pytest.approx(1.2, abs=0.2)
     assert "by about 1.2 standard errors. Fit with a larger n_quadrature" in repr(rough)
