@@ -250,7 +250,7 @@ def _functions(columns: Sequence[str]) -> dict[str, Any]:
         return dict(enumerate(_natural_spline(x, np.array(_state["knots"])).T[1:], 1))
 
     # formulaic's exp10 raises x to the tenth power.
-    return {"bs": bs, "ns": ns, "C": C, "exp10": lambda x: 10.0**x}
+    return {"bs": bs, "ns": ns, "C": C, "sqrt": np.sqrt, "exp10": lambda x: 10.0**x}
 
 
 def _natural_spline(x: Array, knots: Array) -> Array:

@@ -95,7 +95,9 @@ def test_names_neither_hide_functions_nor_share_state():
 
 def test_small_integers_and_booleans_count_as_real_numbers():
     rows = pd.DataFrame({"n": np.int8([100, 50]), "a": [True, True], "b": [True, False]})
-    assert_array_equal(Formula("I(n**2) + I(a + b)").fit_transform(rows), [[1e4, 2], [2500, 1]])
+    assert_array_equal(
+        Formula("I(n**2) + sqrt((a + b)**2)").fit_transform(rows), [[1e4, 2], [2500, 1]]
+    )
 
 
 def test_passed_columns_are_untouched_and_unused_ones_unread():
