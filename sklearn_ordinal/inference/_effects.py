@@ -131,7 +131,8 @@ def _feature_effects(
         result = average_cumulative(fitted, found, after, weights, before)
         if abs(after - before).sum():
             return result
-        reason = "the model does not use it" + ("" if feature.levels else ", or only in steps")
+        unused = "the model does not use it, or only in steps"
+        reason = "the model treats these levels alike" if feature.levels else unused
         return _unknown(result, reason)
 
     if feature.levels is None:

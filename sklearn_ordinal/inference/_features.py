@@ -164,7 +164,14 @@ def describe(inputs: Inputs, j: int, *, two_values_are_levels: bool = False) -> 
     present = [value for value in first if value is not None]
     # An earlier step may have renamed the values before they were learnt.
     if known is None or (present and set(present).isdisjoint(known)):
-        known = _own_levels(inputs, j, present)
+        return with_pool(inputs, Feature(name, j, _own_levels(inputs, j, present)), first)
+    # The reference is the one level that has no column, wherever a formula's contrasts put it.
+    each = inputs.take(np.zeros(len(known), dtype=int))
+    feature = with_pool(inputs, Feature(name, j, known), first)
+    coded = each.with_levels(feature, np.arange(len(known))).design() != 0
+    sizes = np.ravel(coded[:, np.flatnonzero(coded.sum(axis=0) < len(known))].sum(axis=1))
+    if len(blank := np.flatnonzero(sizes == 0)) == 1:
+        known.insert(0, known.pop(blank[0]))
     return with_pool(inputs, Feature(name, j, known), first)
 
 

@@ -113,6 +113,19 @@ def test_every_kind_of_table_gives_the_same_effects_and_means():
         assert_allclose(results(model, rows), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(Formula("C(town, contr.treatment('Cork')) * age"), Model()),
+        encoded(OneHotEncoder(drop=["Cork"]), StandardScaler()),
+    ],
+)
+def test_effects_start_from_the_models_own_reference(model):
+    result = marginal_effects(model.fit(X, y), X, features="town")
+    assert result["change"][::4].tolist() == ["Ayr - Cork", "Bath - Cork"]
+    assert_allclose(result["estimate"][:4], difference(model, X, "town", "Ayr", "Cork"))
+
+
 def test_effects_in_a_subgroup_know_the_levels_that_it_lacks():
     model, rows = Model().fit(X, y), X[X.town == "Cork"]
     result = marginal_effects(model, rows, features=["town"])
