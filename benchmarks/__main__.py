@@ -12,6 +12,7 @@ BENCHMARKS = {
     "encoding": ("serving", "encoding", False),
     "dask": ("cluster", "run", False),
     "certificates": ("certificates", "run", False),
+    "inference": ("inference", "run", False),
     "quality": ("quality", "run", True),
     "monotone": ("monotone", "run", True),
     "intervals": ("quality", "intervals", True),

@@ -25,7 +25,7 @@ def clustered(design, seed):
 
 
 def imbalanced(seed, n_rows=600):
-    """Return X, and y whose highest label has 4% of the rows."""
+    """Return X, and y whose highest label has under 5% of the rows."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, 3))
     return X, np.digitize(X[:, 0] + rng.logistic(size=n_rows), [-1, 1, 3.5])
