@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import Block, Rows, dense, gram, scale_rows
+from .._data.rows import Block, Rows, column_sums, dense, gram
 from .._data.target import Target
 from .._loss.cumulative import interval
 from .._models.effects import Effects, Model
 from .._utils.blocks import row_blocks, sum_over
-from .._utils.types import Array, Matrix
+from .._utils.types import Array
 from .general import row_terms
 
 
@@ -58,27 +58,31 @@ def _block_sums(
     form: Model, effects: Effects, centre: Array, factors: Array, block: Block
 ) -> ScoreSums:
     weights = block.weigh(np.ones(len(block.y)))
+    if form.proportional:
+        return _proportional_sums(form, effects, factors, block, weights)
 
     def piece(rows: slice) -> ScoreSums:
         X, y = block.X[rows], block.y[rows]
-        if form.proportional:
-            scores = _proportional_scores(form, effects, X, y)
-        else:
-            scores = row_terms(form, effects, dense(X) + centre, y).scores()
+        scores = row_terms(form, effects, dense(X) + centre, y).scores()
         members = sparse.csr_array((weights[rows], (y, np.arange(len(y)))), (len(factors), len(y)))
-        return ScoreSums(gram(scores, weights[rows] * factors[y]), dense(members @ scores))
+        return ScoreSums(gram(scores, weights[rows] * factors[y]), members @ scores)
 
-    if form.proportional:
-        return piece(slice(None))
     return sum_over(piece, row_blocks(len(block.y), 4 * form.size))
 
 
-def _proportional_scores(form: Model, effects: Effects, X: Matrix, y: Array) -> Matrix:
-    """Return the gradient of each row's loss, as sparse as X is."""
+def _proportional_sums(
+    form: Model, effects: Effects, factors: Array, block: Block, weights: Array
+) -> ScoreSums:
+    """Sum without forming the coefficients' scores, which are the rows of X times a slope."""
+    X, y, at = block.X, block.y, np.arange(len(block.y))
     _, upper, lower = form.link.gradient(*interval(effects.cutpoints, y, X @ effects.coef))
-    by_edge = np.zeros((len(y), len(effects.cutpoints) + 2))
-    by_edge[np.arange(len(y)), y], by_edge[np.arange(len(y)), y + 1] = lower, -upper
-    parts = [by_edge[:, 1:-1], scale_rows(X, upper - lower)]
-    if sparse.issparse(X):
-        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-    return np.hstack(parts)
+    slope, squared = upper - lower, weights * factors[y]
+    by_edge, members = np.zeros((len(factors) + 1, len(y))), np.zeros((len(factors), len(y)))
+    by_edge[y, at], by_edge[y + 1, at], members[y, at] = lower, -upper, weights
+    by_cutpoint = by_edge[1:-1]
+    left = np.vstack([members, by_cutpoint * squared])
+    by_level, top = np.split(
+        np.hstack([left @ by_cutpoint.T, column_sums(X, left * slope)]), [len(factors)]
+    )
+    bottom = np.hstack([top[:, len(top) :].T, gram(X, squared * slope**2)])
+    return ScoreSums(np.vstack([top, bottom]), by_level)
