@@ -1,13 +1,13 @@
 """The linear estimators on a real cluster of two worker processes."""
 
 import os
-import signal
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
@@ -106,7 +106,7 @@ def test_a_worker_lost_in_mid_fit(client, monkeypatch):
     def mean_then_kill(self, function):
         passes.append(function)
         if len(passes) == 3:
-            os.kill(victim, signal.SIGKILL)
+            psutil.Process(victim).kill()
         return mean(self, function)
 
     monkeypatch.setattr(PartitionedRows, "mean", mean_then_kill)
