@@ -30,12 +30,11 @@ class Fused(Generic[Sums]):
     """A function of a block that has a compiled shortcut.
 
     ``compiled`` takes a block as it is stored, and the centre. It converts the rows as it
-    reads them, which saves a copy. ``gram`` says whether it forms X'X.
+    reads them, which saves a copy.
     """
 
     plain: Callable[[Block], Sums]
     compiled: Callable[[Block, Array], Sums]
-    gram: bool = False
 
     def __call__(self, block: Block) -> Sums:
         return self.plain(block)
@@ -89,7 +88,7 @@ class ArrayRows(Rows):
 
     def _apply(self, function: Callable[[Block], Sums], block: Block) -> Sums:
         X, y, weights = block
-        if isinstance(function, Fused) and _kernel.reads(X, gram=function.gram):
+        if isinstance(function, Fused) and _kernel.reads(X):
             return function.compiled(block, self.centre)
         if self._convert:
             X = X - self.centre if self.centre.any() else X.astype(np.float64)
@@ -199,7 +198,7 @@ def column_sums(X: Matrix, weights: Array) -> Array:
 
 def gram(X: Matrix, weights: Array | None) -> Array:
     """Return X' diag(weights) X."""
-    if _kernel.reads(X, gram=True):
+    if _kernel.reads(X):
         return _kernel.passes.gram(X, np.zeros(X.shape[1]), weights)
     if weights is None:
         return dense(X.T @ X)

@@ -14,8 +14,8 @@ from scipy import special
 from .._utils.checks import check_option
 from .._utils.types import Array, Matrix
 
-# On wider rows BLAS's own blocking wins for X'X, which is then nearly all of the work.
-MAX_GRAM_WIDTH = 128
+# On wider rows the products with X are nearly all of the work, and BLAS is as quick or quicker.
+MAX_WIDTH = 128
 
 
 def _load() -> Any:
@@ -55,14 +55,14 @@ def linear_kernel() -> str:
     return "numpy" if passes is None else "compiled"
 
 
-def reads(X: Matrix, *, gram: bool = False) -> bool:
-    """Tell whether `passes` is there and suits this block, for a Gram matrix or without."""
+def reads(X: Matrix) -> bool:
+    """Tell whether `passes` is there and suits this block."""
     return (
         passes is not None
         and isinstance(X, np.ndarray)
         and X.dtype in (np.float64, np.float32)
         and X.flags.aligned
-        and 0 < X.shape[1] <= (MAX_GRAM_WIDTH if gram else np.inf)
+        and 0 < X.shape[1] <= MAX_WIDTH
     )
 
 

@@ -11,7 +11,7 @@
 
 typedef ptrdiff_t Index;
 
-/* The most rows that are worked on at a time. With 50 columns they fill the first cache. */
+/* The most rows that are worked on at a time. With 50 columns they fit the first cache. */
 #define CHUNK 64
 /* Doubles in a vector. The width of a chunk is a multiple of it. */
 #define LANES 4

@@ -74,7 +74,7 @@ cdef class Chunks:
     cdef double[:, ::1] buffer
     cdef double[CHUNK] ones
     cdef bint single, weighted
-    cdef Index n_rows, n_features, width, size
+    cdef Index n_rows, n_features, width
     # The chunk in hand: its first row, its length, its rows and its weights.
     cdef Index start, n
     cdef double* rows
@@ -92,9 +92,7 @@ cdef class Chunks:
         if len(centre) != self.n_features or (self.weighted and len(weights) != self.n_rows):
             raise ValueError("The centre or the weights do not match X.")
         self.width = (self.n_features + intercept + LANES - 1) // LANES * LANES
-        # Very wide rows come fewer at a time, to stay within the second cache.
-        self.size = min(max(2**15 // self.width, LANES), <Index>CHUNK)
-        self.buffer = aligned_zeros(self.size, self.width)
+        self.buffer = aligned_zeros(CHUNK, self.width)
         if intercept:
             self.buffer[:, self.n_features] = 1
         self.rows, self.start, self.n = &self.buffer[0, 0], 0, 0
@@ -118,7 +116,7 @@ cdef class Chunks:
     cdef bint advance(self) noexcept nogil:
         """Load the next chunk, if there is one."""
         self.start += self.n
-        self.n = min(self.size, self.n_rows - self.start)
+        self.n = min(<Index>CHUNK, self.n_rows - self.start)
         if not self.n:
             return False
         self.weights = &self.all_weights[self.start] if self.weighted else self.ones

@@ -63,7 +63,7 @@ class GamblerLoss:
     def _sums(self, x: Array, *standard: Array) -> GamblerSums:
         arguments = self.gambler, *self.linear(x), standard
         plain, compiled = partial(_block_sums, *arguments), partial(_compiled_sums, *arguments)
-        return self.rows.mean(Fused(plain, compiled, gram=bool(standard)))
+        return self.rows.mean(Fused(plain, compiled))
 
     def _gradient(self, sums: GamblerSums) -> Array:
         by_coef = (sums.by_coef - np.outer(sums.by_intercept, self.columns.mean)) * self._units

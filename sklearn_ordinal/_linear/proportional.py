@@ -55,7 +55,7 @@ class ProportionalLikelihood:
         if self.link.name not in ("logit", "probit"):
             return self.rows.mean(plain)
         compiled = partial(_compiled_sums, self.link, cutpoints, coef, hessian)
-        return self.rows.mean(Fused(plain, compiled, gram=hessian))
+        return self.rows.mean(Fused(plain, compiled))
 
     def _gradient(self, sums: ProportionalSums) -> Array:
         return np.concatenate([self.structure.gather(sums.by_cutpoint), sums.by_coef])

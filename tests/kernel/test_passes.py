@@ -84,7 +84,7 @@ def table(n_features, n_levels, layout, weighted):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("link", ["logit", "probit"])
 def test_cumulative_sums_at_every_width(both, link, layout):
-    for n_features, n_levels in [*((p, 2 + p % 5) for p in range(1, 31, 3)), (7, 70), (130, 3)]:
+    for n_features, n_levels in [*((p, 2 + p % 5) for p in range(1, 31, 3)), (7, 70), (128, 3)]:
         rows = table(n_features, n_levels, layout, weighted=n_features % 2)
         objective = ProportionalLikelihood(rows, LINKS[link], Structure("flexible", n_levels))
         x = np.append(np.linspace(-2, 2, n_levels - 1), np.cos(np.arange(n_features)) / 3)
