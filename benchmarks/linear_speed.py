@@ -25,7 +25,7 @@ from .common import best_time, log_likelihood, race, show, simulate
 
 SIZES = [(1000, 10), (100_000, 50), (1_000_000, 50)]
 # Peers that would take minutes on more rows than this are left out.
-SLOW_PEER_ROWS = {"statsmodels": 100_000}
+SLOW_PEER_ROWS = {"statsmodels": 10_000}
 
 
 def rounds(functions, count=5, budget=0.3):
@@ -51,21 +51,21 @@ def _fit(X, y, weights=None, **settings):
     return LinearOrdinalLogitClassifier(**settings).fit(X, y, weights)
 
 
-def against_the_fastest(n_rows, n_features):
-    """skordinal, on one thread and on all, since either may be its quicker setting."""
+def against_the_fastest(n_rows, n_features, link):
+    """skordinal, on all threads and on one, which can be its quicker setting."""
     from skordinal.classifiers import POM
 
     X, y = simulate(n_rows, n_features)
-    controller, rows = ThreadpoolController(), []
-    for link in ("logit", "probit"):
-        peer = partial(POM(link=link).fit, X, y)
-        fits = {"ours": partial(_fit, X, y, link=link), "all": peer, "X'X": lambda: X.T @ X}
-        times = rounds(fits | {"one": controller.wrap(limits=1)(peer)}, 3 if n_rows > 1e5 else 5)
-        ours, theirs = times["ours"], min(times["one"], times["all"], key=np.median)
-        rows.append([link, *map(spread, [ours, theirs / ours, ours / times["X'X"]])])
-    show(
-        f"{n_rows:,} x {n_features}", ["", "seconds", "skordinal over ours", "ours over X'X"], rows
-    )
+    peer = partial(POM(link=link).fit, X, y)
+    fits = {
+        "ours": partial(_fit, X, y, link=link),
+        "skordinal": peer,
+        "skordinal, one thread": ThreadpoolController().wrap(limits=1)(peer),
+        "X'X": lambda: X.T @ X,
+    }
+    times = rounds(fits, 3 if n_rows > 1e5 else 5)
+    rows = [(name, spread(found), spread(found / times["ours"])) for name, found in times.items()]
+    show(f"{n_rows:,} x {n_features}, {link}", ["", "seconds", "times ours"], rows)
 
 
 def other_inputs(n_rows, n_features):
@@ -154,9 +154,7 @@ def against_peers(n_rows, n_features):
     X, y = simulate(n_rows, n_features)
     peers = [peer for peer in _python_fits(X, y) if n_rows <= SLOW_PEER_ROWS.get(peer[0], np.inf)]
     with warnings.catch_warnings(action="ignore"):
-        found = race(
-            {name: fit for name, fit, _ in peers}, budget=20, most=5 if n_rows > 1e5 else 30
-        )
+        found = race({name: fit for name, fit, _ in peers}, budget=3, most=10)
     results = [
         (name, found[name][1], log_likelihood(proba(found[name][0]), y)) for name, _, proba in peers
     ]
@@ -269,9 +267,12 @@ def search():
 
 def run(_):
     print(f"The kernel is {_kernel.linear_kernel()}.")
-    for compare in (against_the_fastest, other_inputs, against_peers):
-        for size in SIZES:
-            compare(*size)
+    for size in SIZES:
+        against_the_fastest(*size, "logit")
+        against_the_fastest(*size, "probit")
+        other_inputs(*size)
+    for size in SIZES[:2]:
+        against_peers(*size)
     first_fit()
     many_levels()
     against_logistic()
