@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_ordinal import Formula, LinearOrdinalLogitClassifier
 from sklearn_ordinal.exceptions import FeatureWarning
@@ -157,5 +157,6 @@ def test_bad_rows_are_refused_by_column():
         formula.fit(X.replace({"town": {"Cork": "__other"}}))
 
 
-def test_scikit_learns_checks():
-    check_estimator(Formula(), on_skip=None)
+@parametrize_with_checks([Formula()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)

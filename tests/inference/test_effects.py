@@ -157,7 +157,13 @@ def test_a_slope_is_averaged_over_the_rows_that_have_the_number():
 
 
 @pytest.mark.parametrize(
-    "model", [Model(), make_pipeline(Formula("town * age"), Model()), encoded(OneHotEncoder())]
+    "model",
+    [
+        Model(),
+        make_pipeline(Formula("town * age"), Model()),
+        # scikit-learn 1.6 cannot join sparse columns to those of a polars frame.
+        encoded(OneHotEncoder(sparse_output=False)),
+    ],
 )
 def test_a_gap_in_a_category_is_a_level_like_any_other(model):
     def results(rows):
