@@ -212,7 +212,7 @@ def _check_values(matrix: Array, names: list[str], levels: dict[str, list[Any]])
 
 
 def _functions(columns: Sequence[str]) -> dict[str, Any]:
-    """Return versions of formulaic's functions that take any held-out row, and mend one."""
+    """Return versions of formulaic's functions that take any held-out row, and more of R's."""
     transforms = require("formulaic.transforms", "formula")
     pandas = require("pandas", "formula")
 
@@ -250,7 +250,8 @@ def _functions(columns: Sequence[str]) -> dict[str, Any]:
         return dict(enumerate(_natural_spline(x, np.array(_state["knots"])).T[1:], 1))
 
     # formulaic's exp10 raises x to the tenth power.
-    return {"bs": bs, "ns": ns, "C": C, "sqrt": np.sqrt, "exp10": lambda x: 10.0**x}
+    plain = {"sqrt": np.sqrt, "log1p": np.log1p, "exp10": lambda x: 10.0**x}
+    return {"bs": bs, "ns": ns, "C": C, **plain}
 
 
 def _natural_spline(x: Array, knots: Array) -> Array:

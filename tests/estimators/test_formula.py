@@ -87,9 +87,10 @@ def test_names_and_cells_are_never_run(capsys):
 def test_names_neither_hide_functions_nor_share_state():
     values = np.arange(12.0).reshape(2, 6) ** 2
     rows = pd.DataFrame(values, columns=["C", "log", "a b", "a-b", "Sepal.Length", "df"]) + 1
-    formula = "C + C(log) + log(log) + center(`a b`) + center(Q('a-b')) + exp10(Sepal.Length / df)"
+    formula = "C + C(log) + log(log) + log1p(df) + center(`a b`) + center(Q('a-b'))"
+    formula += " + exp10(Sepal.Length / df)"
     fitted = Formula(formula).fit(rows)
-    expected = [37, 1, np.log(50), 30, 36, 10 ** (101 / 122)]
+    expected = [37, 1, np.log(50), np.log(123), 30, 36, 10 ** (101 / 122)]
     assert_allclose(fitted.transform(rows[1:]), [expected])
 
 
