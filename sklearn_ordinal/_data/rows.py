@@ -152,7 +152,7 @@ def find_centre(X: Matrix) -> Array:
         filled = np.bincount(probe.indices, minlength=X.shape[1])
         columns = columns[2 * filled >= probe.shape[0]]
         probe = probe[:, columns].toarray()
-    probe = np.sort(probe, axis=0).astype(float)
+    probe = np.sort(probe, axis=0).astype(float, copy=False)
     edge = len(probe) // 16
     median, spread = probe[len(probe) // 2], probe[-1 - edge] - probe[edge]
     centre = np.zeros(X.shape[1])

@@ -38,6 +38,8 @@ class Coordinates(NamedTuple):
         return float(np.exp(log_unit))
 
     def _shift(self, coef: Array, nominal: Array) -> Array:
+        if not np.count_nonzero(self.centre):
+            return np.zeros(coef.shape[1:])
         by_nominal = np.einsum("j,kj...->k...", self.centre[self.model.nominal], nominal)
         return self.centre @ coef + by_nominal
 

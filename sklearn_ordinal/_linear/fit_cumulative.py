@@ -156,8 +156,10 @@ def _aliasing(
 
 def _origin(rows: Rows, model: Model, bounds: Bounds) -> Array:
     """Return the centred scale columns' values at which the solver's scale is 1."""
+    if not len(model.scale):
+        return np.zeros(0)
     held = np.where(bounds.free, 0, bounds.lower)[: model.layout["scale"].start]
-    if model.structure.fixed or held.any() or not len(model.scale):
+    if model.structure.fixed or held.any():
         # Fixed cutpoints and held effects are given on the scale that the user's zero has.
         return -rows.centre[model.scale]
     return moments(rows).mean[model.scale]

@@ -48,7 +48,8 @@ class ProportionalLikelihood:
 
     def _sums(self, x: Array, *, hessian: bool) -> ProportionalSums | None:
         cutpoints = self.structure.cutpoints(x[self.layout["cutpoints"]])
-        if not (np.isfinite(cutpoints).all() and (cutpoints[1:] > cutpoints[:-1]).all()):
+        ordered = (cutpoints[1:] > cutpoints[:-1]).all()
+        if not (ordered and -np.inf < cutpoints[0] and cutpoints[-1] < np.inf):
             return None
         coef = x[self.layout["coef"]]
         plain = partial(_block_sums, self.link, cutpoints, coef, hessian)

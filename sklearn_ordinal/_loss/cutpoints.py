@@ -109,5 +109,5 @@ def _check_fixed(cutpoints: Any, n_levels: int) -> Array:
 def prior_shares(totals: Array) -> Array:
     """Return the share of rows at or below each cutpoint, strictly increasing."""
     # Any start will do, but a level that is empty or nearly so must keep some room.
-    totals = np.maximum(totals, 1e-3 * totals.mean())
-    return np.cumsum(totals)[:-1] / totals.sum()
+    totals = np.maximum(totals, 1e-3 * totals.sum() / len(totals)).cumsum()
+    return totals[:-1] / totals[-1]

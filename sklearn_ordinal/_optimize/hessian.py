@@ -36,13 +36,15 @@ class Factor:
         self.n_band = hessian.band.shape[1]
         local = free[self.n_band :].nonzero()[0]
         self.index = self.n_band + local
-        corner = hessian.corner.take(local, 0).take(local, 1)
-        corner.flat[:: len(local) + 1] += l2[self.index]
+        _, border, corner = hessian
+        if len(local) < len(corner):
+            border, corner = border[:, local], corner[local][:, local]
+        if np.count_nonzero(l2):
+            corner = corner + np.diag(l2[self.index])
         # A unit diagonal makes the columns' units irrelevant.
         self.norms = np.sqrt(np.abs(corner.diagonal()))
         self.norms[self.norms == 0] = 1
-        corner = corner / self.norms / self.norms[:, None]
-        border = hessian.border.take(local, 1) / self.norms
+        border, corner = border / self.norms, corner / self.norms / self.norms[:, None]
         while True:
             try:
                 self._factorise(hessian.band, border, corner, damping)
@@ -71,7 +73,8 @@ class Factor:
 
     def reduce(self, gradient: Array) -> Array:
         """Return the gradient that goes with ``schur``, T's parameters eliminated."""
-        return gradient[self.index] / self.norms - gradient[: self.n_band] @ self.lift
+        reduced = gradient[self.index] / self.norms
+        return reduced - gradient[: self.n_band] @ self.lift if self.n_band else reduced
 
     def expand(self, gradient: Array, reduced_step: Array) -> Array:
         """Complete a step of the reduced problem with the best step for T's part."""

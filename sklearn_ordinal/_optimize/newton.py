@@ -76,9 +76,9 @@ def _halve(
     before = loss + penalty(x)
     before += 1e-14 * max(before, 1)  # the rounding error of the loss
     # The full step is nearly always taken, so its Hessian is computed along with it.
-    full = objective.curvature(x + step)
-    if full[0] + penalty(x + step) <= before - 1e-4 * gain:
-        return x + step, full
+    full = objective.curvature(trial := x + step)
+    if full[0] + penalty(trial) <= before - 1e-4 * gain:
+        return trial, full
     for share in 0.5 ** np.arange(1, 60):
         trial = x + share * step
         if objective.gradient(trial)[0] + penalty(trial) <= before - 1e-4 * share * gain:

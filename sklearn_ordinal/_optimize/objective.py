@@ -35,7 +35,7 @@ class Penalty(NamedTuple):
     partial: bool = False
 
     def __call__(self, x: Array) -> float:
-        return float(0.5 * (self.l2 * x) @ x + self.l1 @ np.abs(x))
+        return float(0.5 * x.dot(self.l2 * x) + self.l1.dot(np.abs(x)))
 
     @property
     def coercive(self) -> bool:
