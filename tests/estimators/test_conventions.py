@@ -57,14 +57,15 @@ def test_only_the_linear_ordinal_model_claims_a_poor_score():
     ]
 
 
-def test_linear_models_never_import_torch():
+def test_linear_models_import_nothing_heavy():
     code = """
 import sys
 from sklearn_ordinal import *
 X, y = [[0], [1], [2], [3], [4], [5]], [0, 1, 0, 2, 1, 2]
 LinearOrdinalLogitClassifier().fit(X, y).summary()
 LinearAbstainingClassifier().fit(X, y).predict_with_reject(X)
-print([name for name in ("torch", "skorch", "dask", "matplotlib") if name in sys.modules])
+heavy = "torch skorch dask matplotlib scipy.signal sklearn.linear_model sklearn.mixture"
+print([name for name in heavy.split() if name in sys.modules])
 """
     assert run_python(code).strip() == "[]"
 
