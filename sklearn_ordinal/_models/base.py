@@ -34,5 +34,9 @@ class FittedModel:
         return min(self.encoding.design_width, 200)
 
     def distribution(self, block: Matrix) -> Distribution:
-        """Evaluate some rows of ``encoding.transform(X)``."""
+        """Evaluate some rows of ``encoding.transform(X)``.
+
+        `export` runs this, and the distribution's methods, on a symbolic row. So they do not
+        branch on a row's values, and they create arrays and lookup tables with ``like=``.
+        """
         raise NotImplementedError
