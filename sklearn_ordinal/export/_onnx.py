@@ -22,6 +22,8 @@ from ._inputs import OUTPUTS, declare_inputs, feed
 
 # The export must agree with the model so closely, on at most so many rows.
 TOLERANCE, MAX_CHECKED_ROWS = 1e-5, 1000
+# Up to this share of the decisions may differ by ties, with a warning.
+MAX_TIED_SHARE = 0.01
 
 
 def to_onnx(model: Any, X: Matrix) -> Any:
@@ -51,7 +53,8 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     ------
     ValueError
         If a part of the model cannot be exported, which is then named, or if the
-        probabilities or confidences differ from the model's by more than 1e-5.
+        probabilities or confidences differ from the model's by more than 1e-5, or over 1%
+        of the decisions do. Fewer differing decisions give a warning.
 
     Examples
     --------
@@ -174,10 +177,15 @@ def _compare(name: str, found: list[Array], wanted: list[Array]) -> None:
         )
     labels = wanted[0].astype(found[0].dtype)
     differing = (found[0].astype(str) != labels.astype(str)) | (found[3] != wanted[3])
-    if differing.any():
-        warn(
-            f"The ONNX model decides {differing.sum():,} of {len(differing):,} rows of X "
-            f"otherwise than this {name}, though their probabilities agree within {TOLERANCE:g}. "
-            "Rounding settles a tie between two labels, or between a confidence and the "
-            "threshold. Compare those rows before you deploy it."
+    message = (
+        f"it decides {differing.sum():,} of {len(differing):,} rows of X otherwise in ONNX, "
+        f"though their probabilities agree within {TOLERANCE:g}. Rounding may settle a tie "
+        "between two labels, or between a confidence and the threshold"
+    )
+    if differing.mean() > MAX_TIED_SHARE:
+        raise ValueError(
+            f"This {name} cannot be exported: {message}, or a subclass may decide in its own "
+            "way. Serve the model from Python."
         )
+    if differing.any():
+        warn(f"This {name} was exported, but {message}. Compare those rows before you deploy it.")

@@ -116,6 +116,21 @@ def test_refusals_name_the_part(model, name):
         export.to_onnx(model, rows)
 
 
+def test_a_rule_that_the_graph_lacks_is_never_dropped_in_silence():
+    class Wary(TunedRejectClassifier):
+        def _predict(self, X, *names, **options):
+            found = zip(names, super()._predict(X, *names, **options), strict=True)
+            return [v | (X[:, 0] > self.limit) if name == "rejected" else v for name, v in found]
+
+    model = Wary(LINEAR, random_state=0).fit(X, Y)
+    model.limit = 1
+    with pytest.raises(ValueError, match=r"Wary cannot be exported: it decides \d+ of 300 rows"):
+        export.to_onnx(model, NEW)
+    model.limit = np.sort(NEW[:, 0])[-2]
+    with pytest.warns(UserWarning, match="decides 1 of 300 rows"):
+        export.to_onnx(model, NEW)
+
+
 def test_a_stale_calibration_is_warned_of():
     model = tuned().fit(X, Y).set_params(coverage=0.2)
     with pytest.warns(CertificationWarning, match="changed after"):
