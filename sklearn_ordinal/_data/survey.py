@@ -79,8 +79,8 @@ def _survey(column: Column, named: bool, from_dtype: bool) -> Survey:
     return Survey(column.kind, column.zoned, n_missing, by_dtype, declared, counts)
 
 
-def _merge(name: Any, surveys: Sequence[Survey]) -> Survey:
-    kinds = sorted({survey.kind for survey in surveys} - {"empty"}) or ["number"]
+def _merge(name: Any, surveys: Sequence[Survey], if_empty: str) -> Survey:
+    kinds = sorted({survey.kind for survey in surveys} - {"empty"}) or [if_empty]
     if len(kinds) > 1:
         raise ValueError(
             f"The column {name!r} holds {' and '.join(kinds)} values in different partitions. "
@@ -110,7 +110,9 @@ def encoding_from(
     special, categories, zoned = {}, {}, []
     for j in sorted(set().union(*surveys)):
         name = layout.name(j)
-        found = _merge(name, [survey[j] for survey in surveys if j in survey])
+        parts = [survey[j] for survey in surveys if j in survey]
+        # A fold may get only the gaps of a text column. Plain numbers have no survey.
+        found = _merge(name, parts, "text" if len(parts) == len(surveys) else "number")
         counts, listed = found.counts or Counter(), j in request.listed
         # Without gaps a boolean is its own indicator, and keeps the column's name.
         three_valued = found.kind == "boolean" and found.n_missing

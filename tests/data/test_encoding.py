@@ -4,6 +4,7 @@ import datetime as dt
 import io
 import pickle
 import tracemalloc
+import warnings
 from decimal import Decimal
 
 import dask.dataframe as dd
@@ -231,6 +232,15 @@ def test_lookalike_values_warn_as_labels_do(make):
 def test_values_that_print_alike_are_lookalikes(typed):
     with pytest.warns(LabelWarning, match="'town' differ only by case or spaces"):
         fit_encoding(pd.DataFrame({"town": ["S\xe3o Paulo", typed] * 9}))
+
+
+@pytest.mark.parametrize("dtype", [object, "string"])
+def test_a_text_column_of_which_fit_saw_only_gaps(make, dtype):
+    blank = RAW.assign(remark=pd.Series([None] * len(RAW), dtype=dtype))
+    model = make().fit(blank, y)
+    with warnings.catch_warnings(action="ignore", category=FeatureWarning):
+        later = model.predict_proba(RAW.assign(remark="late"))
+    assert_allclose(later, model.predict_proba(blank), atol=0.01)
 
 
 def test_an_id_is_named_and_left_out(make_linear):
