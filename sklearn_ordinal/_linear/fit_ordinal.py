@@ -57,6 +57,9 @@ def fit_ordinal(
     fields["crossing_gain"] = crossing_gain(rows, form, fit.effects)
     if class_weighted(target) and fit.root is not None and fit.band is None:
         fields["sandwich"] = sandwich_root(rows, target, form, fit.effects, fit.root)
+    elif class_weighted(target) and fit.root is not None:
+        # With this many levels the sandwich would outgrow the fit, so it waits to be asked for.
+        fields["sandwich"] = np.full((len(fit.root), 1), np.nan)
     return LinearOrdinalModel(encoding=encoding, target=target, **fields), fit.separated
 
 

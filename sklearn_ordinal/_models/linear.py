@@ -38,6 +38,7 @@ class LinearOrdinalModel(FittedModel):
     root, band : the covariance of ``effects().flat()`` is ``root @ root.T``, plus the
         inverse of the tridiagonal ``band`` among the cutpoints. None if unknown.
     sandwich : with class weights, the root that takes the place of ``root`` in the covariance.
+        NaN beside a ``band``, and None in format 1.
     crossing_gain : the part of the log-likelihood that is owed to crossing cutpoints.
     separated : whether a ridge had to make the estimates finite.
     """

@@ -112,7 +112,7 @@ class Uncertainty(NamedTuple):
     def troubles(self, contrasts: Array) -> Array:
         """For each of the contrasts (m, P), give the reason if it can have no error."""
         reasons = np.full(len(contrasts), self.invalid, dtype=object)
-        reasons[contrasts[:, np.isnan(np.diag(self.matrix))].any(axis=1)] = UNKNOWN
+        reasons[contrasts[:, np.isnan(np.diag(self.matrix))].any(axis=1)] = self.invalid or UNKNOWN
         for reason, basis in self.directions.items():
             reasons[rests_on(contrasts, basis)] = reason
         return reasons
@@ -141,8 +141,9 @@ def why_invalid(fitted: LinearOrdinalModel, given: Any) -> str:
     """Give the reason if the errors that there are support no test or interval."""
     if wholly_restrained(fitted):
         return "separated, with a ridge on every column: fit again, on more rows than columns"
-    if given is None and class_weighted(fitted.target) and fitted.sandwich is None:
-        return "class weights counted as rows: pass covariance=robust_covariance(...)"
+    stored = fitted.root is None or (fitted.sandwich is not None and fitted.band is None)
+    if given is None and class_weighted(fitted.target) and not stored:
+        return "class weights need sandwich errors: pass covariance=robust_covariance(...)"
     return ""
 
 

@@ -133,7 +133,7 @@ def _covariance_notes(fitted: LinearOrdinalModel, covariance: Any) -> list[str]:
         notes.append(
             "Class weights change what is estimated, and leave no likelihood for AIC or BIC."
         )
-        if covariance is None and fitted.sandwich is not None:
+        if covariance is None and fitted.sandwich is not None and fitted.band is None:
             notes.append("Standard errors are sandwich ones, which allow for the weights.")
     return notes + weight_notes(fitted, covariance)
 

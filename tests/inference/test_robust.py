@@ -88,6 +88,17 @@ def test_class_weights_give_wald_tests_and_no_likelihood():
     assert np.isnan(profile_intervals(model, X, y)["lower"]).all()
 
 
+def test_class_weights_on_very_many_levels_give_errors_only_on_request():
+    X, _ = imbalanced(0)
+    y = np.digitize(X[:, 0] + X[::-1, 0], np.linspace(-2, 2, 70))
+    model = Model(class_weight="balanced").fit(X, y)
+    assert np.isnan(model.standard_errors_).all()
+    for table in (model.summary(), term_tests(model), marginal_effects(model, X[:5])):
+        assert np.isnan(table["p"]).all()
+        assert "robust_covariance" in table["note"][0]
+    assert model.summary(covariance=robust_covariance(model, X, y))["p"][-3] < 1e-6
+
+
 def test_every_table_says_when_weights_look_like_a_surveys():
     X, y = imbalanced(0)
     weights = {"sample_weight": np.random.default_rng(0).lognormal(9, 1, len(y))}
