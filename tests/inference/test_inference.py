@@ -1,6 +1,7 @@
 """Inference against simulation and numerical derivatives; R is in linear/test_against_r."""
 
 import copy
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ from sklearn_ordinal.inference import (
     summary,
 )
 
-from ..helpers import jacobian, simulate
+from ..helpers import GOLDEN, jacobian, simulate
 
 X, y = simulate(500)
 
@@ -249,3 +250,16 @@ def test_likelihood_ratio_between_fits():
             likelihood_ratio_test(other, large)
     with pytest.raises(ValueError, match="penalised"):
         likelihood_ratio_test(Model(alpha=0.1).fit(X[:, :2], y), large)
+
+
+@pytest.mark.parametrize("name", ["frame", "empty_levels", "fixed_cutpoints", "separated"])
+def test_a_model_of_format_1_has_effects_of_its_own_columns(name):
+    path = GOLDEN.parent / f"stored/format_1/linear_{name}.pickle"
+    model, rows, _ = pickle.loads(path.read_bytes())
+    rows = pd.DataFrame(rows) if isinstance(rows, dict) else rows
+    free, own = marginal_effects(model, rows), marginal_effects(model, rows, features=[0])
+    assert_allclose(own["estimate"], free["estimate"][: len(own.index)], rtol=1e-4)
+    # That format met separation with a ridge on every column, and read class weights as counts.
+    invalid = name == "separated" or model.class_weight is not None
+    for table in (own, summary(model)):
+        assert np.isnan(table["p"]).all() == invalid
