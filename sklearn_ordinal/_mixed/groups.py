@@ -32,7 +32,8 @@ def read_groupings(given: Any, table: Features) -> list[tuple[int, ...]]:
         raise ValueError(
             "random_intercepts must name one or more columns of X, or give their positions "
             f"among its {n_features} feature(s); got {given!r}, and "
-            f"{known if table.names is None else 'the names are ' + listing(table.names)}."
+            f"{known if table.names is None else 'the names are ' + listing(table.names)}. "
+            "A Formula hands on only the groupings that its passthrough lists."
         )
     positions = [tuple(index[column] for column in grouping) for grouping in groupings]
     if len(set(map(frozenset, positions))) < len(positions):
