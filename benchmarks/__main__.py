@@ -6,6 +6,9 @@ from importlib import import_module
 # Each name's module and function, and whether it reads the folder of tables.
 BENCHMARKS = {
     "linear-speed": ("linear_speed", "run", False),
+    "mixed-speed": ("mixed", "speed", False),
+    "insteval-speed": ("mixed", "insteval_speed", False),
+    "insteval": ("mixed", "insteval_quality", False),
     "net-speed": ("net_speed", "run", False),
     "prediction": ("serving", "prediction", False),
     "onnx": ("serving", "onnx_latency", False),
