@@ -122,9 +122,9 @@ class Encoding:
         (values, index), known = column.distinct(), self._positions[j]
         codes = [known.get(value, known.get(str(value), -1)) for value in values]
         codes.append(known.get(None, -1))
-        if known and self.special[j] == "category":
+        if known:
             unseen = [value for value, code in zip(values, codes, strict=False) if code < 0]
-            if self.strict:
+            if self.strict and self.special[j] == "category":
                 new_gap = codes[-1] < 0 and index.min() < 0
                 self._warn_of_unseen(j, [*unseen, None] if new_gap else unseen)
             elif unseen:

@@ -105,6 +105,9 @@ def test_a_row_without_a_group_is_a_group_of_its_own(gap):
 def test_group_labels_that_look_alike_are_pointed_out():
     with pytest.warns(LabelWarning, match="differ only by case"):
         fit(X.assign(g0=X.g0.astype(str).replace({"0": "Ann", "1": "ann "})), y)
+    model = fit(X.assign(g0="judge " + X.g0.astype(str)), y)
+    with pytest.warns(LabelWarning, match=r"differ only by case .*'Judge 3 ', 'judge 3'"):
+        model.predict(X.assign(g0="Judge 3 "))
 
 
 @pytest.mark.filterwarnings("ignore:The grouping 'g0' is missing")
