@@ -108,11 +108,13 @@ class Symbol(NDArrayOperatorsMixin):
     T = property(lambda self: self.transpose())
 
     def astype(self, dtype: Any, copy: bool = True) -> "Symbol":
-        dtype = held_as(dtype)
-        if dtype == self.dtype or not self.size:
+        """Convert the entries. Those rounded to float32 are still held in float64."""
+        if np.dtype(dtype) == self.dtype or not self.size:
             return Symbol(self.graph, self.cells.copy() if copy else self.cells, dtype)
         held = squeezed(self.shape)
-        name = self.graph.node("Cast", self.tensor(held), to=self.graph.type_code(dtype))
+        name = self.tensor(held)
+        for step in dict.fromkeys([np.dtype(dtype), held_as(dtype)]):
+            name = self.graph.node("Cast", name, to=self.graph.type_code(step))
         return self.of(self.graph, name, held, dtype, self.shape)
 
     def _move(self, method: str, *args: Any, **options: Any) -> "Symbol":

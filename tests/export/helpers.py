@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_ordinal import export, predict_confidence, predict_with_reject
+from sklearn_ordinal._selective.reach import final_estimator
 
 LEVELS = ["low", "mid", "high"]
 
@@ -46,8 +47,10 @@ def run(exported, X):
     return session_of(exported).run(None, export.onnx_inputs(exported, X))
 
 
-def assert_same(model, X, new, tolerance=1e-9):
+def assert_same(model, X, new, tolerance=None):
     """Export on X, and compare on other rows than those that the export checked itself on."""
+    # A net takes its cosines in float32, whose last bit differs between libraries.
+    tolerance = tolerance or (1e-6 if hasattr(final_estimator(model), "history_") else 1e-9)
     exported = export.to_onnx(model, X)
     label, proba, confidence, rejected = run(exported, new)
     assert_allclose(proba, model.predict_proba(new), rtol=0, atol=tolerance)

@@ -194,7 +194,7 @@ def test_a_row_that_python_refuses_is_rejected_and_spoils_no_other(make):
             wanted, refused = model.predict_proba([row])[0], False
         except ValueError:
             wanted, refused = np.full(4, np.nan), True
-        assert_allclose(proba[i], wanted, atol=1e-9)
+        assert_allclose(proba[i], wanted, atol=1e-6)
         assert rejected[i] == np.isnan(confidence[i]) == refused
     assert rejected[[0, 1, 3]].tolist() == [True, True, False]
 

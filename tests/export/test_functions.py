@@ -73,6 +73,7 @@ def through_a_view(x):
     "function",
     [
         through_a_view,
+        lambda x: (1e3 * x).astype(np.float32).astype(float),
         lambda x: np.column_stack([x[:, ::-1], x > 0, np.ones(len(x)), x[:, :0]]),
         lambda x: np.maximum.accumulate(x, axis=1),
         lambda x: (np.tanh(x @ WEIGHTS) @ WEIGHTS).mean(axis=0),

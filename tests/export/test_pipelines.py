@@ -42,7 +42,7 @@ def with_gaps(seed):
 
 
 def test_scaling_stays_in_float64(make):
-    assert_same(make_pipeline(StandardScaler(), make()).fit(X + 1e7, Y), X + 1e7, NEW + 1e7, 1e-7)
+    assert_same(make_pipeline(StandardScaler(), make()).fit(X + 1e7, Y), X + 1e7, NEW + 1e7, 1e-6)
 
 
 @pytest.mark.parametrize(
