@@ -80,7 +80,7 @@ def sized(net: Any, n_rows: int, online: bool) -> tuple[int, int, float]:
     if isinstance(batch_size, str):
         batch_size = int(np.clip(n_rows // 100, 128, 1024))
     if isinstance(epochs, str):
-        # Small tables need more passes to take enough steps.
-        epochs = int(np.clip(150_000 // n_rows, 30, 150))
+        # Small tables need more passes to take enough steps, and huge ones need fewer.
+        epochs = int(np.clip(120_000 // n_rows, np.clip(4_000_000 // n_rows, 8, 24), 100))
     dropout = min(0.15, 1000 / n_rows) if isinstance(net.dropout, str) else net.dropout
     return batch_size, epochs, dropout

@@ -341,7 +341,8 @@ class NeuralClassifier(Classifier):
                 network, history, data, criterion, schedule, device, report, as_estimator
             )
             self._keep(self._record(network, encoding, target, payoff))
-        _warn_if_cut_short(self.history_[len(history) :], epochs)
+        if not schedule.adaptive:
+            _warn_if_cut_short(self.history_[len(history) :], epochs)
 
     def _schedule(self, n_rows: int, seed: int, *, online: bool) -> "Schedule":
         from .._neural.training import Schedule
@@ -359,6 +360,7 @@ class NeuralClassifier(Classifier):
             list(copy_callbacks(self.callbacks or [])),
             online,
             seed,
+            isinstance(self.max_epochs, str) and not online,
         )
 
     def _read_outputs(self, raw: Array) -> dict[str, Any]:

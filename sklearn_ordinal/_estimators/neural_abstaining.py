@@ -16,7 +16,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
 
     A softmax over ``n_classes + 1`` outputs gives bets ``b`` and a reservation ``r``.
     The loss is ``-log(payoff * b_y + r) - likelihood_weight * log(b_y / (1 - r))``.
-    The members' outputs are averaged before the softmax.
+    The members' bets are averaged.
 
     Parameters
     ----------
@@ -197,4 +197,5 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
             network=network,
             payoff=payoff,
             likelihood_weight=float(self.likelihood_weight),
+            averages_scores=False,
         )

@@ -272,7 +272,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
             origin,
             unit,
         )
-        return head, structure.cutpoints(structure.nearest(unit * start))
+        return head, structure.cutpoints(structure.nearest(origin + unit * start))
 
     def _signs(self, encoding: Encoding) -> Array:
         factors = encoding.kinds == "category"

@@ -1,6 +1,6 @@
 """The gambler's bets, and the probabilities that Kelly's rule reads from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -144,12 +144,22 @@ def _normalise(log_weights: Array) -> Array:
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 
 
-def softmax_bets(
-    scores: Array, payoff: float, likelihood_weight: float, unfamiliar: Array | None = None
-) -> Bets:
+def mean_bets(members: Bets, n_members: int, unfamiliar: Array | None) -> Bets:
+    """Pool bets that hold each member's rows in turn.
+
+    The shares are averaged, so that a member that disagrees lowers the confidence.
+    """
+    log_shares = members.log_shares.reshape(n_members, -1, members.log_shares.shape[1])
+    top = log_shares.max(axis=0)
+    pooled = top + np.log(np.exp(log_shares - top).mean(axis=0))
+    log_odds = (members.log_odds.reshape(n_members, -1) / n_members).sum(axis=0)
+    return replace(members, log_shares=pooled, log_odds=log_odds, unfamiliar=unfamiliar)
+
+
+def softmax_bets(scores: Array, payoff: float, likelihood_weight: float) -> Bets:
     """Read m + 1 softmax scores, the reservation's last."""
     log_shares = _normalise(scores[:, :-1])
     log_total = scores[:, :-1].max(axis=1) - log_shares.max(axis=1)
     limit = np.finfo(float).max
     log_odds = np.clip(scores[:, -1] - log_total, -limit, limit)
-    return Bets(log_shares, log_odds, payoff, likelihood_weight, unfamiliar)
+    return Bets(log_shares, log_odds, payoff, likelihood_weight)

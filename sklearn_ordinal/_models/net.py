@@ -11,7 +11,7 @@ from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 from .base import Distribution, FittedModel
 from .cumulative import Cumulative, model_cutpoints, pool
-from .kelly import Bets, OrdinalBets, softmax_bets
+from .kelly import Bets, OrdinalBets, mean_bets, softmax_bets
 from .network import CumulativeOutputs, Network
 
 
@@ -56,14 +56,17 @@ class NetModel(FittedModel):
 @stored_as("gambler_net")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GamblerNetModel(NetModel):
-    """Members whose scores are averaged before the softmax."""
+    """Members whose bets are averaged; in format 1, their scores before the softmax."""
 
     payoff: float
     likelihood_weight: float
+    averages_scores: bool = True
 
     def _pool(self, outputs: Array, temperature: float, unfamiliar: Array | None) -> Bets:
-        scores = outputs.mean(axis=0) / temperature
-        return softmax_bets(scores, self.payoff, self.likelihood_weight, unfamiliar)
+        scores = (outputs.mean(axis=0)[None] if self.averages_scores else outputs) / temperature
+        rows = scores.reshape(-1, scores.shape[-1])
+        members = softmax_bets(rows, self.payoff, self.likelihood_weight)
+        return mean_bets(members, len(scores), unfamiliar)
 
 
 @stored_as("ordinal_net")

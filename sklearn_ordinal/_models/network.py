@@ -22,9 +22,11 @@ Weights = dict[str, Array]
 
 # Adam moves a rare category's vector as fast as any weight, which would overfit.
 VECTOR_SCALE = 0.25
+# Multiplies the gates' logarithms, so that Adam's steps move them faster.
+GATE_SPEED = 1.25
 # The log-odds that a row is unfamiliar rise this steeply with its decoy score. So they are
 # far below 0 where decoys look like real rows, as they do if the columns are independent.
-DECOY_SLOPE = 2.0
+DECOY_SLOPE = 3.0
 
 
 def _affine(weights: Weights, layer: str, x: Array) -> Array:
@@ -39,6 +41,8 @@ class MLPBody(NamedTuple):
     """ReLU layers on the inputs, on cosines of the ``graded`` ones, and on a sum of vectors.
 
     The table of vectors has the shape ``vectors``: one row for each of `Layout.n_vectors`.
+    If ``gated``, a learnt positive factor for each input multiplies it and its cosines. A body
+    without gates is one of format 1, whose cosines are in float64, which is far slower.
     """
 
     n_features: int
@@ -46,6 +50,7 @@ class MLPBody(NamedTuple):
     graded: Array
     embedding_size: int
     vectors: tuple[int, int] = (0, 0)
+    gated: bool = False
 
     @property
     def sizes(self) -> list[int]:
@@ -55,13 +60,20 @@ class MLPBody(NamedTuple):
 
     def features(self, weights: Weights, x: Array, summed: Array | None) -> Array:
         """Map scaled inputs (rows, n_features) to (members, rows, sizes[-1])."""
+        gates = np.ones((1, 1, self.n_features))
+        if self.gated:
+            gates = np.exp(GATE_SPEED * weights["body.log_gates"])
+        parts = [x * gates]
         if self.embedding_size and len(self.graded):
-            waves = np.tile(x[:, self.graded], self.embedding_size)
-            waves = waves * weights["body.periodic.frequency"] + weights["body.periodic.phase"]
-            waves = np.cos(waves, out=waves) * (2 * weights["body.periodic.gain"])
-            x = np.concatenate([np.broadcast_to(x, (len(waves), *x.shape)), waves], axis=-1)
-        if summed is not None:
-            x = np.concatenate([np.broadcast_to(x, (*summed.shape[:2], x.shape[-1])), summed], -1)
+            columns = np.tile(self.graded, self.embedding_size)
+            angles = x[:, columns] * weights["body.periodic.frequency"]
+            angles += weights["body.periodic.phase"]
+            waves = (
+                np.cos(angles.astype(np.float32)).astype(float) if self.gated else np.cos(angles)
+            )
+            waves *= 2 * weights["body.periodic.gain"] * gates[..., columns]
+            parts = [np.broadcast_to(parts[0], (len(waves), *x.shape)), waves]
+        x = np.concatenate(parts if summed is None else [*parts, summed], axis=-1)
         for depth in range(len(self.hidden)):
             x = _affine(weights, f"body.layers.{depth}", x)
             np.maximum(x, 0, out=x)

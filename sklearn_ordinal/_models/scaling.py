@@ -1,7 +1,7 @@
 """Scaling a net's numbers: by their quartiles with a soft clip, and by their ranks."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -58,10 +58,9 @@ class Scaler(NamedTuple):
     def completed(self, other: "Scaler") -> "Scaler":
         """Take over the scaling of the columns that have been constant so far."""
         unknown = (self.factor == 0) & (other.factor > 0)
-        return self._make(
-            None if old is None else np.where(unknown, new, old)
-            for old, new in zip(self, other, strict=True)
-        )
+        pairs: Any = zip(self, other, strict=True)
+        fields: Any = [None if old is None else np.where(unknown, new, old) for old, new in pairs]
+        return Scaler(*fields)
 
 
 def fit_scaler(X: Matrix, weights: Array | None) -> Scaler:
@@ -114,7 +113,7 @@ def _measure(values: Array, weights: Array) -> tuple[float, float, bool, Array, 
         (spread,) = _quantiles(distances[away], weights[away], [0.5])
     knots, below = _quantiles(values, weights, LEVELS), np.append(0, np.cumsum(weights))
     # Tied values share their mean rank.
-    ranks = sum(below[np.searchsorted(values, knots, side)] for side in ("left", "right"))  # type: ignore[call-overload]
+    ranks = below[np.searchsorted(values, knots)] + below[np.searchsorted(values, knots, "right")]
     scores = ndtri(ranks / (2 * below[-1])).clip(-CLIP, CLIP)
     with np.errstate(over="ignore"):
         return centre, 1 / spread, graded, ((knots - centre) / spread).clip(-1e100, 1e100), scores

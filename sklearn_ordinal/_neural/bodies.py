@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
+from .._models.network import GATE_SPEED
 from .._utils.types import Array
 
 # The members' typical frequencies, in cycles for each standard deviation, span this
@@ -31,8 +32,8 @@ class Layer(nn.Module):
         for parameter in (self.weight, self.bias):
             _fill(parameter, rng.uniform(-bound, bound, parameter.shape))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, x, self.weight)
+    def forward(self, x: Tensor, factor: float = 1.0) -> Tensor:
+        return torch.baddbmm(self.bias, x, self.weight if factor == 1 else factor * self.weight)
 
 
 class Periodic(nn.Module):
@@ -62,10 +63,14 @@ class Periodic(nn.Module):
         _fill(self.frequency, 2 * np.pi * typical[:, None, None] * rng.normal(size=shape))
         _fill(self.phase, rng.uniform(0, 2 * np.pi, shape))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, gates: Tensor | None, factor: float) -> Tensor:
+        """Map (members, rows, n_inputs) to (members, rows, size * n_graded)."""
         graded = x if len(self.columns) == x.shape[-1] else x[..., self.columns]
         repeated = torch.cat([graded] * self.size, dim=-1)
-        return torch.addcmul(self.phase, repeated, self.frequency).cos() * (2 * self.gain)
+        amplitude = (2 * factor) * self.gain
+        if gates is not None:
+            amplitude = amplitude * gates[..., self.columns].repeat(1, 1, self.size)
+        return torch.addcmul(self.phase, repeated, self.frequency).cos() * amplitude
 
 
 class Vectors(nn.Module):
@@ -101,19 +106,26 @@ class Dropout(nn.Module):
     def start(self, rate: float, rng: np.random.Generator) -> None:
         self.rate, self._rng, self._pool = rate, rng, torch.empty(0)
 
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.rate):
-            return x
+    @property
+    def factor(self) -> float:
+        """Return what makes up for the values that are dropped."""
+        return 1 / (1 - self.rate) if self.training else 1.0
+
+    def mask(self, x: Tensor) -> Tensor:
+        """Return zeros and ones in the shape of x."""
         size = x.numel()
         if len(self._pool) < 2 * size:
-            kept = self._rng.random(4 * size, dtype=np.float32) >= self.rate
-            self._pool = torch.tensor(kept).to(x) / (1 - self.rate)
+            self._pool = torch.tensor(self._rng.random(3 * size, np.float32) >= self.rate).to(x)
         start = int(self._rng.integers(len(self._pool) - size))
-        return x * self._pool[start : start + size].view(x.shape)
+        return self._pool[start : start + size].view(x.shape)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Drop values, and leave it to the caller to apply `factor` to something smaller."""
+        return x if self.factor == 1 else x * self.mask(x)
 
 
 class MLP(nn.Module):
-    """ReLU layers on the inputs and their periodic embeddings."""
+    """ReLU layers on the inputs and their embeddings; see `MLPBody`."""
 
     def __init__(
         self,
@@ -123,6 +135,7 @@ class MLP(nn.Module):
         graded: Array,
         embedding_size: int,
         vectors: tuple[int, int],
+        gated: bool,
     ) -> None:
         super().__init__()
         n_embedded = embedding_size * len(graded)
@@ -131,16 +144,24 @@ class MLP(nn.Module):
         self.periodic = Periodic(n_members, graded, embedding_size) if n_embedded else None
         self.layers = nn.ModuleList(Layer(n_members, *pair) for pair in pairwise(sizes))
         self.vectors = Vectors(n_members, *vectors) if vectors[0] else None
+        self.log_gates = nn.Parameter(torch.zeros(n_members, 1, n_features)) if gated else None
         self.dropout = Dropout()
 
     def forward(self, x: Tensor, bags: Any) -> Tensor:
+        gates = None if self.log_gates is None else (GATE_SPEED * self.log_gates).exp()
+        parts, dropout = [x if gates is None else x * gates], self.dropout
         if self.periodic is not None:
-            x = torch.cat([x, self.dropout(self.periodic(x))], dim=-1)
+            parts.append(dropout(self.periodic(x, gates, dropout.factor)))
         if self.vectors is not None:
-            x = torch.cat([x, self.dropout(self.vectors(bags))], dim=-1)
+            parts.append(dropout(self.vectors(bags)) * dropout.factor)
+        x = torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
         for depth, layer in enumerate(self.layers):
+            x = layer(x, dropout.factor if depth else 1.0)
             # None before the output layer, where its noise would blur sharp labels.
-            x = layer(self.dropout(x) if depth else x).relu_()
+            if dropout.factor > 1 and depth + 1 < len(self.layers):
+                # Unseen by autograd, which saves a pass: the ReLU passes no gradient at 0.
+                x.data.mul_(dropout.mask(x))
+            x = x.relu_()
         return x
 
 

@@ -1,32 +1,30 @@
-"""skorch callbacks for weight decay, averaging, calibration and stopping."""
+"""skorch callbacks for weight decay, the learning rate, averaging and a loss that breaks down."""
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import torch
-from skorch.callbacks import Callback, EarlyStopping
-from torch import Tensor
-
-from .decoys import THRESHOLD
+from skorch.callbacks import Callback
 
 # The moving average of the weights spans about this many steps.
 AVERAGING_STEPS = 100
 # Decay and averaging move slowly, so they lose nothing by acting on every fourth step.
 STRIDE = 4
-TEMPERATURES = 2.0 ** (np.array([0, 1, -1, 2, -2, 3, 4, 6, 8, 12]) / 4)
+# An annealed learning rate starts this many times higher, so that its mean stays near lr.
+PEAK = 1.5
 
 
 class WeightDecay(Callback):
-    """Decoupled weight decay, which means the same for every optimizer."""
+    """Decoupled weight decay, which means the same for every optimizer.
+
+    Early stopping may raise its ``factor``.
+    """
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        named, self._steps = net.module_.named_parameters(), 0
+        named, self._steps, self.factor = net.module_.named_parameters(), 0, 1
         self._weights = [
             p for name, p in named if p.ndim > 1 and "weight" in name.rpartition(".")[2]
         ]
@@ -35,10 +33,28 @@ class WeightDecay(Callback):
         self._steps += 1
         if self._steps % STRIDE != 1:
             return
-        factor = math.exp(-STRIDE * self.rate * net.optimizer_.param_groups[0]["lr"])
+        rate = self.factor * self.rate * net.optimizer_.param_groups[0]["lr"]
         for weight in self._weights:
             if weight.grad is not None:
-                weight.data.mul_(factor)
+                weight.data.mul_(math.exp(-STRIDE * rate))
+
+
+class Annealing(Callback):
+    """Holds the learning rate at its peak for half of the epochs, then lowers it toward 0."""
+
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        self._left = net.max_epochs
+
+    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+        self._rates = [group["lr"] for group in net.optimizer_.param_groups]
+        for group in net.optimizer_.param_groups:
+            group["lr"] *= PEAK * min(1, 2 * self._left / net.max_epochs)
+        self._left -= 1
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        # So that training that resumes does not take up a rate near 0.
+        for group, rate in zip(net.optimizer_.param_groups, self._rates, strict=True):
+            group["lr"] = rate
 
 
 class Averaging(Callback):
@@ -86,62 +102,6 @@ class Averaging(Callback):
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         self._show(True)
-
-
-class Calibration(Callback):
-    """Picks the temperature on the held-out rows, and records ``valid_error`` at it.
-
-    It also keeps the decoy threshold above most of those rows' scores: a net that has learnt
-    a small table by heart takes any new row for a decoy.
-    """
-
-    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
-        self._errors = np.zeros(len(TEMPERATURES))
-        self._weight = 0.0
-        self._decoy_scores: list[Tensor] = []
-
-    def on_batch_end(
-        self, net: Any, batch: Any = None, training: Any = None, **kwargs: Any
-    ) -> None:
-        if training:
-            return
-        (inputs, y), outputs = batch, kwargs["y_pred"]
-        with torch.no_grad():
-            errors: Tensor = net.criterion_.held_out_error(
-                net.module_.head, outputs, y, outputs.new_tensor(TEMPERATURES)
-            )
-        if net.module_.decoys:
-            self._decoy_scores.append(net.decoy_scores[0])
-        weights = inputs.get("weights", torch.ones_like(errors[0]))
-        self._errors += (errors @ weights).cpu().numpy()
-        self._weight += float(weights.sum())
-
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        best = self._errors.argmin()
-        net.module_.temperature.fill_(TEMPERATURES[best])
-        if self._decoy_scores:
-            usual = np.quantile(torch.cat(self._decoy_scores).float().cpu().numpy(), 0.95)
-            net.module_.decoy_threshold.fill_(max(THRESHOLD, float(usual) + 1))
-        net.history.record("valid_error", float(self._errors[best] / self._weight))
-
-
-class Stopping(EarlyStopping):
-    """Early stopping that ignores the warm-up, when the reservation is untrained."""
-
-    def start_from(self, net: Any, error: float) -> None:
-        """Count the weights that training resumes from as the best so far."""
-        self.dynamic_threshold_ = error
-        self.best_model_weights_ = copy.deepcopy(net.module_.state_dict())
-
-    def best_error(self, net: Any, default: float | None) -> float | None:
-        """Return the error of the weights that were restored, if an epoch gave them."""
-        if not self.load_best:
-            return None
-        return net.history[self.best_epoch_ - 1, self.monitor] if self.best_epoch_ else default
-
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        if len(net.history) > net.criterion_.warmup_epochs:
-            super().on_epoch_end(net, **kwargs)
 
 
 class Watch(Callback):

@@ -9,8 +9,16 @@ import torch
 from .._data.encoding import Encoding
 from .._models.layout import Layout
 from .._models.monotone import Monotone
-from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs, UserBody
+from .._models.network import (
+    GATE_SPEED,
+    CumulativeOutputs,
+    MLPBody,
+    Network,
+    SoftmaxOutputs,
+    UserBody,
+)
 from .._models.scaling import Scaler, fit_scaler
+from .._utils.blocks import row_blocks
 from .._utils.checks import check_size
 from .._utils.types import Array, Matrix
 from .bodies import MLP, Layer, Periodic
@@ -25,6 +33,10 @@ from .monotone import MonotoneTerm
 # embedding_size="auto" gives each column this many cosines, but no more in all than
 # the second number, which bounds the time that wide tables take.
 EMBEDDING_SIZE, MAX_EMBEDDED = 8, 192
+# Where that would leave under two for each, this many columns are chosen to get them.
+N_CHOSEN = 48
+# With more inputs than this the gates start lower, or the first steps would overfit.
+WIDE = 128
 # The length of the vectors of rare categories and of sparse columns.
 VECTOR_WIDTH = 16
 
@@ -56,7 +68,7 @@ def create(
 
     ``signs`` are those of the columns' monotone effects, or 0.
     """
-    X, _, weights = data
+    X, y, weights = data
     layout = None
     if X.ndim == 2:
         layout = fit_layout(encoding, X, signs, built_in=module is None, online=online)
@@ -68,13 +80,15 @@ def create(
         scaler=scaler if recipe.scale_inputs else None,
         support=fit_support(encoding, layout, X) if decoys else None,
         monotone=monotone,
-        body=_mlp_body(recipe, layout, scaler, monotone) if module is None else UserBody([], 0),
+        body=UserBody([], 0),
         head=head,
         weights={},
         seed=seed,
         recipe=recipe._asdict(),
     )
-    if module is not None:
+    if module is None:
+        network = replace(network, body=_mlp_body(recipe, network, scaler, data))
+    else:
         row = torch.tensor(network.inputs(X[:1])[0])
         with seeded_globally(seed, CPU):
             members = [instantiate(module, module_params or {}) for _ in range(recipe.n_members)]
@@ -90,6 +104,12 @@ def create(
             # A gap has no effect until training has seen one.
             first = len(layout.numbers)
             [*net.body.layers, net.output][0].weight[:, first : first + len(layout.gaps)] = 0
+            assert net.body.log_gates is not None
+            net.body.log_gates.fill_(-np.log(max(layout.n_inputs / WIDE, 1)) / (2 * GATE_SPEED))
+        if isinstance(head, SoftmaxOutputs) and not online:
+            # From the class shares, which a net that stops at once then keeps.
+            totals = np.bincount(y, weights, head.n_classes)
+            net.output.bias[..., : head.n_classes] += torch.tensor(net.head.outputs_for(totals, 1))
         if isinstance(net.head, CumulativeHead) and cutpoints is not None:
             net.output.bias[..., 0] -= net.head.start_near(cutpoints)
     return store(network, net)
@@ -108,17 +128,18 @@ def _monotone(layout: Layout | None, signs: Array) -> Monotone:
     return Monotone(np.pad(of_numbers, (0, layout.n_inputs - len(of_numbers))))
 
 
-def _mlp_body(
-    recipe: Recipe, layout: Layout | None, scaler: Scaler, monotone: Monotone | None
-) -> MLPBody:
+def _mlp_body(recipe: Recipe, network: Network, scaler: Scaler, data: Rows) -> MLPBody:
+    layout, monotone = network.layout, network.monotone
     assert layout is not None
     graded, size = np.flatnonzero(scaler.graded), recipe.embedding_size
     if monotone is not None:
         graded = np.setdiff1d(graded, monotone.columns)
     if isinstance(size, str):
+        if 2 * len(graded) > MAX_EMBEDDED:
+            graded = _most_telling(network, graded, data)
         size = min(EMBEDDING_SIZE, MAX_EMBEDDED // max(len(graded), 1))
     vectors = layout.n_vectors, VECTOR_WIDTH * bool(layout.n_vectors)
-    body = MLPBody(layout.n_inputs, recipe.hidden_layer_sizes, graded, int(size), vectors)
+    body = MLPBody(layout.n_inputs, recipe.hidden_layer_sizes, graded, int(size), vectors, True)
     sizes = np.array(body.sizes, dtype=float)
     check_size(
         4 * recipe.n_members * (sizes[1:] @ sizes[:-1] + np.prod(vectors)),
@@ -126,6 +147,23 @@ def _mlp_body(
         "Lower hidden_layer_sizes or n_members.",
     )
     return body
+
+
+def _most_telling(network: Network, columns: Array, data: Rows) -> Array:
+    """Return the `N_CHOSEN` inputs whose quantiles have the largest chi-squared with y."""
+    X, y, _ = data
+    rows = np.random.default_rng(0).permutation(len(y))[:5000]
+    y, n_bins = np.unique(y[rows], return_inverse=True)[1], int(np.clip(len(rows) // 50, 2, 32))
+    blocks = row_blocks(len(rows), 16 * X.shape[1])
+    inputs = np.vstack([network.inputs(X[rows[block]])[:, columns] for block in blocks])
+    scores, n_classes = [], y.max() + 1
+    for column in inputs.T:
+        bins = np.searchsorted(np.sort(column), column) * n_bins // len(y)
+        counts = np.bincount(bins * n_classes + y, minlength=n_bins * n_classes)
+        counts = counts.reshape(n_bins, n_classes)
+        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(y)
+        scores.append(((counts - expected) ** 2 / np.maximum(expected, 1e-9)).sum())
+    return np.sort(columns[np.argsort(scores, kind="stable")[-N_CHOSEN:]])
 
 
 def extend(network: Network, encoding: Encoding, data: Rows) -> Network:

@@ -11,7 +11,9 @@ SHARE = 0.125
 # The share of the decoys that are noise. The others take each column from another real row.
 NOISE_SHARE = 0.25
 # The decoy score at which a row is as likely unfamiliar as not, unless calibration raises it.
-THRESHOLD = 3.0
+THRESHOLD = 2.0
+# A value this many times the usual range beyond it is taken for a sentinel.
+SENTINEL = 1000
 # Decoys are made once, so these bound their number and their cells.
 MAX_ROWS, MAX_CELLS = 2**13, 2**21
 
@@ -33,16 +35,22 @@ def make_decoys(network: Network, X: Matrix, n_needed: int, rng: np.random.Gener
         decoys = np.take_along_axis(cells, (np.arange(n_rows)[:, None] + shifts) % n_rows, 0)
         assert network.support is not None
         noisy = int(NOISE_SHARE * n_rows)
-        decoys[:noisy] = _noise(cells, noisy, network.support.categorical, rng)
+        decoys[:noisy] = _noise(decoys, noisy, network.support.categorical, rng)
         decoys = decoys.reshape(n_rows, *X.shape[1:])
     return sparse.csr_array(decoys) if sparse.issparse(X) else decoys
 
 
 def _noise(cells: Array, n_rows: int, categorical: Array, rng: np.random.Generator) -> Array:
-    """Draw evenly from each column's range, which half of the rows stretch up to twofold."""
+    """Draw evenly from each number's range, which half of the rows stretch up to twofold."""
     low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
+    # A sentinel such as 9999 is no part of the range.
+    inner = np.quantile(np.where(np.isnan(cells), low, cells), [0.01, 0.99], axis=0)
+    reach = np.where(inner[1] > inner[0], SENTINEL * (inner[1] - inner[0]), np.inf)
+    low = np.where(inner[0] - low > reach, inner[0], low)
+    high = np.where(high - inner[1] > reach, inner[1], high)
     shares = rng.random((n_rows, cells.shape[1]))
     stretch = np.maximum(rng.uniform(0, 2, (n_rows, 1)), 1)
     noise = low / 2 + high / 2 + (2 * shares - 1) * stretch * (high / 2 - low / 2)
-    noise[:, categorical] = np.floor(low + shares * (high - low + 1))[:, categorical]
+    # Drawn evenly, a rare category would come to mark a row as a decoy.
+    noise[:, categorical] = cells[:n_rows, categorical]
     return noise

@@ -68,6 +68,17 @@ def default_modes(device: torch.device, *, gradients: bool) -> Iterator[None]:
 
 
 @contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep torch to the calling thread."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def seeded_globally(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch's global generators, which users' modules draw from, and restore them.
 

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from .._loss.cumulative import MAX_LOG_SCALE
+from .._loss.cutpoints import prior_shares
+from .._loss.links import LINKS
 from .._utils.types import Array
 from .host_head import HostLogShare
 from .links import LOG_INTERVAL, far_end
@@ -37,6 +39,10 @@ class Head(nn.Module):
         """
         raise NotImplementedError
 
+    def outputs_for(self, totals: Array, temperature: float) -> Array:
+        """Return the leading outputs that give about these shares of the classes."""
+        raise NotImplementedError
+
     def regulariser(self, outputs: Tensor) -> Tensor | None:
         """Return each row's penalty on the outputs, if there is one."""
         return None
@@ -59,6 +65,9 @@ class SoftmaxHead(Head):
     def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
         outputs = outputs / temperature
         return outputs[..., :-1].log_softmax(-1), self.log_odds(outputs)
+
+    def outputs_for(self, totals: Array, temperature: float) -> Array:
+        return temperature * np.log(totals / totals.mean())
 
 
 class CumulativeHead(Head):
@@ -124,7 +133,7 @@ class CumulativeHead(Head):
         upper, lower = edges[y + 1], edges[y]
         latent, *others = outputs.unbind(-1)
         ends = [upper - latent, lower - latent, upper - lower]
-        sharpness = self.unit
+        sharpness: Any = self.unit
         if self.learn_scale:
             sharpness = others[0].clamp(-MAX_LOG_SCALE, MAX_LOG_SCALE).neg().exp()
         sharpness = sharpness / temperature
@@ -140,6 +149,23 @@ class CumulativeHead(Head):
             temperature = torch.ones_like(temperature)
         log_shares = self.torch_log_share(outputs[..., None, :], every, temperature)
         return log_shares, self.log_odds(outputs)
+
+    def outputs_for(self, totals: Array, temperature: float) -> Array:
+        quantiles = LINKS[self.link].quantile(prior_shares(totals))
+        latent = float(self.cutpoints().mean()) - quantiles.mean()
+        return np.array([latent, -np.log(temperature)][: 1 + self.learn_scale])
+
+    def ranked_probability_score(self, outputs: Tensor, y: Tensor, temperatures: Tensor) -> Tensor:
+        """Return each row's score at each temperature, without a gradient."""
+        sharpness = outputs.new_tensor(self.unit)
+        if self.learn_scale:
+            sharpness = outputs[:, 1:2].clamp(-MAX_LOG_SCALE, MAX_LOG_SCALE).neg().exp()
+        divisors = temperatures if self.can_temper else torch.ones_like(temperatures)
+        ends = (self.cutpoints() - outputs[:, :1]) * sharpness / divisors[:, None, None]
+        with np.errstate(over="ignore"):
+            cdf = torch.from_numpy(LINKS[self.link].cdf(ends.cpu().float().numpy())).to(outputs)
+        truth = y[:, None] <= torch.arange(self.n_classes - 1, device=y.device)
+        return (cdf - truth.to(cdf.dtype)).square().mean(-1)
 
     def regulariser(self, outputs: Tensor) -> Tensor | None:
         return SCALE_PENALTY * outputs[..., 1].square() if self.learn_scale else None

@@ -70,7 +70,7 @@ def _twins_by_chance(X: Matrix) -> float:
     n_rows, twins = sample.shape[0], float(X.shape[0])
     for column in _leading_columns(sample, 2000).T:
         counts = np.unique(column, return_counts=True)[1]
-        twins *= (counts @ (counts - 1.0)) / max(n_rows * (n_rows - 1), 1)
+        twins *= float(counts @ (counts - 1.0)) / max(n_rows * (n_rows - 1), 1)
     return twins
 
 

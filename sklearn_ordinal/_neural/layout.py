@@ -91,7 +91,7 @@ def _column(X: Matrix, j: int) -> Array:
 
 def _by_column(X: Matrix, test: Callable[[Matrix], Matrix]) -> Array:
     """Count the cells of each column that pass the test."""
-    return sum(test(X[rows]).sum(axis=0) for rows in _blocks(X))
+    return np.asarray(sum(test(X[rows]).sum(axis=0) for rows in _blocks(X)))
 
 
 def _blocks(X: Matrix) -> list[slice]:

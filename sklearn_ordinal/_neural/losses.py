@@ -4,10 +4,10 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, softplus
+from torch.nn.functional import logsigmoid, one_hot, softplus
 
 from .ensemble import Ensemble
-from .heads import Head
+from .heads import CumulativeHead, Head
 
 
 def gambler_loss(
@@ -72,18 +72,30 @@ class Criterion(nn.Module):
         on_real = softplus(real) if weights is None else softplus(real) * weights
         return self.decoy_weight * (on_real.mean() + softplus(-decoys).mean())
 
-    def held_out_error(
+    def calibration_error(
         self, head: Head, outputs: Tensor, y: Tensor, temperatures: Tensor
     ) -> Tensor:
-        """Return what early stopping watches, shaped (temperatures, rows).
+        """Return what the temperature minimises, shaped (temperatures, rows).
 
-        For ordered labels that is the ranked probability score: a few confident misses
+        That is the loss, or without a payoff the ranked probability score.
+        """
+        if self.payoff is None:
+            assert isinstance(head, CumulativeHead)
+            return head.ranked_probability_score(outputs, y, temperatures)
+        log_shares, log_odds = head.tempered(outputs, temperatures[:, None, None])
+        log_share = log_shares[:, torch.arange(len(y), device=y.device), y]
+        return gambler_loss(log_share, log_odds, self.payoff, self.likelihood_weight)
+
+    def held_out_error(self, head: Head, outputs: Tensor, y: Tensor, temperature: Tensor) -> Tensor:
+        """Return what early stopping watches, for each row.
+
+        Where it can, that is a squared error of the probabilities: a few confident misses
         spoil one member's log loss long before the ensemble stops improving.
         """
-        log_shares, log_odds = head.tempered(outputs, temperatures[:, None, None])
-        if self.payoff is not None:
-            log_share = log_shares[:, torch.arange(len(y), device=y.device), y]
-            return gambler_loss(log_share, log_odds, self.payoff, self.likelihood_weight)
-        cdf = log_shares.exp().cumsum(-1)[..., :-1]
-        truth = y[..., None] <= torch.arange(cdf.shape[-1], device=y.device)
-        return (cdf - truth.to(cdf.dtype)).square().mean(-1)
+        if isinstance(head, CumulativeHead) or not (self.payoff and self.likelihood_weight):
+            return self.calibration_error(head, outputs, y, temperature[None])[0]
+        # The probabilities of `Bets.log_proba`.
+        log_shares, log_odds = head.tempered(outputs, temperature)
+        log_return = torch.logaddexp(log_shares, log_odds[:, None] - math.log(self.payoff))
+        inverse = torch.logaddexp(-log_return, math.log(self.likelihood_weight) - log_shares)
+        return ((-inverse).softmax(-1) - one_hot(y, head.n_classes)).square().sum(-1)

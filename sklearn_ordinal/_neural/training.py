@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from skorch.callbacks import LRScheduler
 from skorch.helper import predefined_split
 
 from .._models.network import Network, UserBody
@@ -16,13 +17,18 @@ from .._utils.fingerprints import fingerprint
 from . import decoys, resume
 from .batches import Batches, DeviceRows
 from .bodies import MLP
-from .callbacks import Averaging, Calibration, Stopping, Watch, WeightDecay
+from .callbacks import Annealing, Averaging, Watch, WeightDecay
 from .custom import module_dtype
-from .devices import seeded_globally
+from .devices import one_thread, seeded_globally
 from .ensemble import Ensemble, build, store
 from .holdout import Rows, split_rows
 from .losses import Criterion
 from .net import Net
+from .stopping import Calibration, PairedStopping, Stopping, shrink_to_shares
+
+# The multiplications in a forward step from which threads pay. In a smaller step they gain
+# little, and wait for each other many times over if one core is busy.
+PARALLEL_STEP = 5e8
 
 Epochs = list[dict[str, Any]]
 
@@ -31,6 +37,7 @@ class Schedule(NamedTuple):
     """How a net is trained. ``online`` is for partial_fit, which keeps the optimizer.
 
     ``callbacks`` are copies, which training may change. ``seed`` orders the batches.
+    ``adaptive`` is for ``max_epochs="auto"``, which anneals the rate and has `PairedStopping`.
     """
 
     optimizer: Any
@@ -44,6 +51,7 @@ class Schedule(NamedTuple):
     callbacks: Any
     online: bool
     seed: int
+    adaptive: bool
 
 
 def train(
@@ -66,11 +74,14 @@ def train(
         dtype = module_dtype(network.body.members[0])
     module = build(network, dtype, device)
     rng = np.random.default_rng([schedule.seed, 2, len(history)])
-    seeded: AbstractContextManager[None] = nullcontext()
+    context: AbstractContextManager[None] = nullcontext()
     if isinstance(module.body, MLP):
         module.body.dropout.start(schedule.dropout, rng)
+        n_weights = sum(weight.numel() for weight in module.body.layers.parameters())
+        if n_weights * min(schedule.batch_size, len(y)) < PARALLEL_STEP:
+            context = one_thread()
     else:
-        seeded = seeded_globally(int(rng.integers(2**62)), device)
+        context = seeded_globally(int(rng.integers(2**62)), device)
 
     # Seeded alike each time, so that a warm start holds out the same rows again.
     splitter = np.random.default_rng([network.seed, 1])
@@ -92,7 +103,7 @@ def train(
         stored = replace(store(network, module), progress=now, optimizer=state)
         return stored, resume.to_arrays(epochs)
 
-    with seeded:
+    with context:
         net = _make_net(module, criterion, schedule, valid, device, report)
         net.snapshot = lambda: as_estimator(*result(copy.deepcopy(module)))
         net.begin(batches, history)
@@ -101,6 +112,8 @@ def train(
         if stopping and progress.error is not None:
             stopping.start_from(net, progress.error)
         net.train_on(batches)
+    if stopping and schedule.adaptive and not history:
+        shrink_to_shares(module, y, weights)
     return result(module, stopping.best_error(net, progress.error) if stopping else None)
 
 
@@ -113,6 +126,10 @@ def _make_net(
     report: Callable[[float], object],
 ) -> Net:
     callbacks: list[Any] = [Watch(report)]
+    own = [each[1] if isinstance(each, list | tuple) else each for each in schedule.callbacks]
+    scheduled = any(each is LRScheduler or isinstance(each, LRScheduler) for each in own)
+    if schedule.adaptive and not scheduled:
+        callbacks.append(Annealing())
     if schedule.weight_decay:
         callbacks.append(WeightDecay(schedule.weight_decay))
     if not schedule.online:
@@ -122,10 +139,11 @@ def _make_net(
     callbacks += schedule.callbacks
     if valid is not None:
         # A callback that restores an epoch of its own choice has the last word.
-        own = [each[1] if isinstance(each, list | tuple) else each for each in schedule.callbacks]
         load_best = not any(getattr(each, "load_best", False) for each in own)
         # Last, since the callbacks after it would miss the final epoch.
-        callbacks.append(Stopping("valid_error", schedule.n_iter_no_change, load_best=load_best))
+        kind = PairedStopping if schedule.adaptive else Stopping
+        stopping = kind("valid_error", schedule.n_iter_no_change, load_best=load_best)
+        callbacks.append(("Stopping", stopping))
     adam = partial(torch.optim.Adam, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))
     return Net(
         module,

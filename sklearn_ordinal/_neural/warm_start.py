@@ -41,18 +41,22 @@ def starting_point(
     if schedule.online or task == before.task:
         return replace(network, progress=before._replace(task=task)), False
     new, begun = create(), begun._replace(frozen=before.frozen)
-    if not _is_good_start(network, new, data, device):
+    # Another loss may have left a net that is no worse than a new one, but learns more slowly.
+    margin = 1.05 if begun.loss == before.loss else 0.95
+    if not _is_good_start(network, new, data, device, margin):
         return replace(new, progress=begun), True
     if untrained := loss[0] is not None and begun.loss != before.loss:
         network = _with_new_reservation(network, new)
     return replace(network, progress=begun), untrained
 
 
-def _is_good_start(trained: Network, new: Network, data: Rows, device: torch.device) -> bool:
+def _is_good_start(
+    trained: Network, new: Network, data: Rows, device: torch.device, margin: float
+) -> bool:
     """Tell whether the trained net promises more on these rows than a new one.
 
     It does not if its scaling flattens a column, if it gives all rows the same answer,
-    or if it predicts worse than an untrained net.
+    or if its loss is over ``margin`` times an untrained net's.
     """
     X, y, weights = data
     rows = np.random.default_rng(0).permutation(len(y))[:SAMPLE]
@@ -66,7 +70,7 @@ def _is_good_start(trained: Network, new: Network, data: Rows, device: torch.dev
     loss, baseline = (
         -np.average(log_p[np.arange(len(y)), y], weights=weights) for log_p in (known, guessed)
     )
-    return bool(loss < 1.05 * baseline)
+    return bool(loss < margin * baseline)
 
 
 def _numbers(network: Network, X: Matrix) -> Array:

@@ -119,7 +119,8 @@ def test_torch_computes_what_numpy_does():
     network, block = model._model.network, model._model.encoding.transform(X)
     with torch.no_grad():
         found = by_member(load(network, "cpu"), network, block).numpy()
-    assert_allclose(found, network.outputs(block), atol=1e-7)
+    # numpy takes its cosines in float32.
+    assert_allclose(found, network.outputs(block), atol=1e-5)
 
 
 def test_it_survives_storing_and_further_training():

@@ -65,12 +65,13 @@ def test_the_container_and_the_batch_change_nothing(make_net, module):
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), expected)
 
 
-def test_an_id_column_changes_no_label(make_net):
+def test_an_id_column_is_harmless(make_net):
     with_id = X.assign(id=[f"customer {i:x}z" for i in range(len(X))])
     model = make_net().fit(with_id, y)
     assert len(model.categories_["id"]) == 0
     assert_array_equal(model.predict_proba(with_id), model.predict_proba(with_id.assign(id="new")))
-    assert np.mean(model.predict(with_id) == make_net().fit(X, y).predict(X)) > 0.9
+    plain = make_net().fit(X, y).predict_proba(X)
+    assert log_loss(y, model.predict_proba(with_id)) == pytest.approx(log_loss(y, plain), rel=0.02)
 
 
 def test_an_unseen_value_is_a_rare_one(make_net):
@@ -139,4 +140,5 @@ def test_numpy_and_torch_sum_the_same_vectors(table):
     model = OrdinalLogitClassifier(**QUICK).fit(*table)
     network, block = model._model.network, model._encode(table[0])
     assert network.layout.n_vectors > 50
-    assert_allclose(network.outputs(block), by_member(model.module_, network, block).detach())
+    expected = by_member(model.module_, network, block).detach()
+    assert_allclose(network.outputs(block), expected, atol=1e-5)

@@ -57,7 +57,9 @@ def test_numpy_and_torch_give_the_same_outputs(kind, options):
     model = kind(**QUICK | {"hidden_layer_sizes": (8, 4)} | options).fit(rows, y)
     network = model._model.network
     expected = model.module_.by_member(torch.from_numpy(network.inputs(5 * rows)))
-    assert_allclose(network.outputs(5 * rows), expected.detach().numpy(), atol=1e-12)
+    # numpy takes its cosines in float32.
+    atol = 1e-12 if model.embedding_size == 0 else 1e-5
+    assert_allclose(network.outputs(5 * rows), expected.detach().numpy(), atol=atol)
 
 
 def test_stored_nets_predict_without_torch(tmp_path):
