@@ -3,6 +3,8 @@
 import argparse
 from importlib import import_module
 
+from . import packaged
+
 # Each name's module and function, and whether it reads the folder of tables.
 BENCHMARKS = {
     "linear-speed": ("linear_speed", "run", False),
@@ -10,6 +12,8 @@ BENCHMARKS = {
     "insteval-speed": ("mixed", "insteval_speed", False),
     "insteval": ("mixed", "insteval_quality", False),
     "net-speed": ("net_speed", "run", False),
+    "net-scale": ("net_speed", "scale", False),
+    "net-threads": ("net_speed", "threads", False),
     "prediction": ("serving", "prediction", False),
     "onnx": ("serving", "onnx_latency", False),
     "encoding": ("serving", "encoding", False),
@@ -18,6 +22,8 @@ BENCHMARKS = {
     "inference": ("inference", "run", False),
     "quality": ("quality", "run", True),
     "monotone": ("monotone", "run", True),
+    "raw-frames": ("quality", "raw_frames", True),
+    "unfamiliar": ("unfamiliar", "run", True),
     "intervals": ("quality", "intervals", True),
     "diamonds": ("quality", "diamonds", True),
     "linear-gambling": ("gambling", "linear", True),
@@ -30,16 +36,14 @@ BENCHMARKS = {
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")
-    parser.add_argument("--data", help="the folder of benchmark tables")
+    parser.add_argument("--data", help="a folder of tables; by default, those in packages")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmarks {sorted(unknown)}; choose from {list(BENCHMARKS)}")
     for name in arguments.names or BENCHMARKS:
         module, function, needs_data = BENCHMARKS[name]
-        if needs_data and not arguments.data:
-            print(f"\n{name} needs --data, so it is left out.")
-        else:
-            getattr(import_module(f"benchmarks.{module}"), function)(arguments.data)
+        folder = needs_data and (arguments.data or packaged.build("build/packaged"))
+        getattr(import_module(f"benchmarks.{module}"), function)(folder)
 
 
 if __name__ == "__main__":

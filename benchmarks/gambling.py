@@ -14,10 +14,10 @@ from sklearn_ordinal import (
 from . import tables
 from .common import geometric_mean, show
 
+# A few tables, since each variant needs all of their fits again.
+NET_TABLES = ["vehicle", "attrition", "help", "magic"]
+NOISE_TABLES = ["lev", "auto", "eucalyptus", "car"]
 SEEDS = range(3)
-# Half of the tables, since each variant costs as much as the quality benchmark.
-NET_TABLES = ["vehicle", "segment", "phoneme", "spambase", "drybean"]
-NOISE_TABLES = ["wine_red", "car", "eucalyptus", "skillcraft", "fireman"]
 # "share" places the payoff between 1 and the number of classes; "auto" is 0.5.
 SHARED = {
     "default": {},
@@ -36,8 +36,8 @@ NET_ONLY = {
 
 def _make(kind, n_classes, share=0.5, plain=False, **options):
     if plain:
-        # Adam ignores the loss's scale, so this is the likelihood alone.
-        options["likelihood_weight"] = 1e6
+        # Adam ignores the loss's scale, so this is the likelihood and the decoys alone.
+        options |= {"likelihood_weight": 1e6, "decoy_weight": 1.5e5}
     return kind(payoff=1 + share * (n_classes - 1), **options)
 
 
@@ -47,11 +47,11 @@ def _cell(found, baseline):
     return f"{geometric_mean(tables.ratios(found, baseline)):.3f} ± {by_split.std():.3f}"
 
 
-def ablate(folder, kind, names, variants, peer):
-    baseline, rows = tables.evaluate(folder, names, SEEDS, peer), []
+def ablate(folder, kind, names, variants, peer, peer_name):
+    baseline, rows = tables.evaluate(folder, names, peer, splits=SEEDS, keep_as=peer_name), []
     confidences = ["probability", "kelly", "reservation"]
     for name, options in variants.items():
-        found = tables.evaluate(folder, names, SEEDS, partial(_make, kind, **options))
+        found = tables.evaluate(folder, names, partial(_make, kind, **options), splits=SEEDS)
         rows.append(
             [
                 name,
@@ -60,7 +60,7 @@ def ablate(folder, kind, names, variants, peer):
             ]
         )
     show(
-        f"{kind.__name__} / {type(peer).__name__}",
+        f"{kind.__name__} / {peer_name}",
         ["", *(f"AURC, {c}" for c in confidences), "log loss"],
         rows,
     )
@@ -73,11 +73,13 @@ def linear(folder):
         tables.index(folder, "nominal"),
         SHARED,
         LogisticRegression(max_iter=1000),
+        "logistic",
     )
 
 
 def nets(folder):
-    ablate(folder, AbstainingClassifier, NET_TABLES, SHARED | NET_ONLY, tables.TREES)
+    names = tables.among(folder, NET_TABLES)
+    ablate(folder, AbstainingClassifier, names, SHARED | NET_ONLY, tables.catboost, "catboost")
 
 
 def label_noise(folder):
@@ -85,17 +87,12 @@ def label_noise(folder):
         "payoff='auto'": {},
         "high payoff, likelihood_weight=0": {"share": 0.9, "likelihood_weight": 0},
     }
-    rows = []
+    rows, names = [], tables.among(folder, NOISE_TABLES)
     for noise in (0.0, 0.1, 0.3):
-        plain = tables.evaluate(folder, NOISE_TABLES, SEEDS, OrdinalLogitClassifier(), noise)
+        run = partial(tables.evaluate, folder, names, splits=SEEDS, label_noise=noise)
+        plain = run(OrdinalLogitClassifier())
         for name, options in variants.items():
-            found = tables.evaluate(
-                folder,
-                NOISE_TABLES,
-                SEEDS,
-                partial(_make, OrdinalLogitClassifier, **options),
-                noise,
-            )
+            found = run(partial(_make, OrdinalLogitClassifier, **options))
             rows.append(
                 [
                     f"{noise:.0%}",
@@ -107,6 +104,6 @@ def label_noise(folder):
             )
     show(
         "Ordinal net with a payoff / without",
-        ["labels replaced", "", "RPS", "MAE", *NOISE_TABLES],
+        ["labels replaced", "", "RPS", "MAE", *names],
         rows,
     )

@@ -54,7 +54,8 @@ class LinkedTrees(BaseEstimator):
 
 def run(folder):
     rows = []
-    for name, signs in SIGNS.items():
+    for name in tables.among(folder, SIGNS):
+        signs = SIGNS[name]
         models = {
             "free": so.OrdinalLogitClassifier(),
             "monotone": so.OrdinalLogitClassifier(monotonic_cst=signs),

@@ -1,11 +1,12 @@
-"""The default estimators against boosted trees and logistic regression, on real tables."""
+"""The default estimators against CatBoost and logistic regression, on real tables."""
 
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch  # noqa: F401  (threadpoolctl limits only what is loaded)
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
 
 from sklearn_ordinal import (
     AbstainingClassifier,
@@ -16,100 +17,84 @@ from sklearn_ordinal import (
 from sklearn_ordinal.inference import brant_test, nominal_test
 
 from . import tables
-from .common import best_time, geometric_mean, race, show
+from .common import geometric_mean, show
 
 SEEDS = range(3)
-# Three splits leave the geometric means uncertain by several percent.
-MANY_SEEDS = range(10)
+NETS = {"ordinal": OrdinalLogitClassifier(), "nominal": AbstainingClassifier()}
+MEASURES = {"ordinal": ["RPS", "MAE"], "nominal": ["AURC", "log loss"]}
+RAW = ["loans", "hotel", "lending", "insteval", "adult", "eucalyptus", "help", "attrition"]
 
 
-def against_trees(folder, kind, model, measures):
-    names = tables.index(folder, kind)
-    found, trees = (
-        tables.evaluate(folder, names, MANY_SEEDS, each) for each in (model, tables.TREES)
-    )
-    ratios, means = (
-        tables.ratios(found[measures], trees[measures]),
-        found.groupby("table").mean(),
-    )
-    rows = [
-        [
-            name,
-            int(means.rows[name]),
-            *means.loc[name, measures],
-            *ratios.loc[name],
-            means.seconds[name],
-            int(found.warnings[name].sum()),
-        ]
-        for name in names
+def summarise(ratios, label=""):
+    return [
+        [f"median{label}", *ratios.median()],
+        [f"geometric mean{label}", *geometric_mean(ratios.to_numpy())],
+        [f"worst{label}", *ratios.max()],
     ]
-    first = (part[measures].loc[:, SEEDS, :] for part in (found, trees))
-    summaries = {"geometric mean": ratios, "first three splits": tables.ratios(*first)}
-    if "car" in names:
-        # It has no noise, so a handful of errors decides its ratio.
-        summaries["without car"] = ratios.drop("car")
-    for name, part in summaries.items():
-        rows.append([name, "", "", "", *geometric_mean(part.to_numpy()), "", ""])
-    header = [
-        "table",
-        "rows",
-        *measures,
-        *(f"{m} / trees" for m in measures),
-        "seconds",
-        "warnings",
-    ]
-    show(f"{type(model).__name__}, {len(MANY_SEEDS)} splits", header, rows)
 
 
-def fireman(folder):
-    frame = tables.read(folder, "fireman")
-    # The published split; its validation rows, in between, go unused.
-    data = tables.encode(folder, "fireman", frame[:30922], frame[32550:])
-    rows = []
-    for seed in SEEDS:
-        model, seconds = best_time(
-            lambda s=seed: OrdinalLogitClassifier(random_state=s).fit(data.X, data.y),
-            most=1,
-        )
-        rows.append(
-            [
-                seed,
-                tables.ordinal_measures(model, data.X_test, data.y_test)["MAE"],
-                seconds,
-            ]
-        )
-    show("fireman, whole", ["seed", "MAE", "seconds"], rows)
+def against_catboost(folder, kind):
+    names, measures = tables.index(folder, kind), MEASURES[kind]
+    found = tables.evaluate(folder, names, NETS[kind])
+    baseline = tables.evaluate(folder, names, tables.catboost, keep_as="catboost")
+    trees = tables.evaluate(folder, names, tables.TREES, keep_as="trees")
+    ratios = tables.ratios(found[measures], baseline[measures])
+    ratios["trees"] = tables.ratios(trees[measures[0]], baseline[measures[0]])
+    means = found.groupby("table").mean()
+    means["peer"] = baseline.seconds.groupby("table").mean()
+    others = ["rows", measures[0], "seconds", "peer", "warnings"]
+    rows = [[name, *ratios.loc[name], *means.loc[name, others]] for name in ratios.index]
+    untuned = ratios[ratios.index.isin(tables.untuned(folder, kind))]
+    rows += [row + [""] * 5 for row in summarise(ratios) + summarise(untuned, ", untuned")]
+    header = ["", *measures, f"trees' {measures[0]}", *others[:3], "CatBoost's seconds", "warnings"]
+    show(f"{type(NETS[kind]).__name__}: three ratios to CatBoost, then means", header, rows)
 
 
-def fit_time(folder):
-    """Time 5,000 rows of each table that has them, alone on one core."""
-    fits = {}
-    for name, entry in tables.index(folder).items():
-        if entry["rows"] > 5000:
-            frame = tables.read(folder, name).sample(frac=1, random_state=0)
-            data = tables.encode(folder, name, frame[:5000], frame[5000:])
-            kind = OrdinalLogitClassifier if entry["kind"] == "ordinal" else AbstainingClassifier
-            fits[name] = partial(kind(random_state=0).fit, data.X, data.y)
-    with threadpool_limits(1):
-        found = race(fits, np.inf, most=2)
-    rows = [
-        [name, model.n_features_in_, len(model.history_), seconds]
-        for name, (model, seconds) in found.items()
-    ]
-    show("A default fit on 5,000 rows, one core", ["table", "columns", "epochs", "seconds"], rows)
+class CatBoostOnFrames(BaseEstimator):
+    """CatBoost, told of the categories. It takes a gap in one as text, and a date as a number."""
+
+    def fit(self, X, y):
+        categories = list(X.select_dtypes("category"))
+        self.model_ = tables.catboost(cat_features=categories).fit(self._prepare(X), y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def predict(self, X):
+        return self.model_.predict(self._prepare(X))
+
+    def predict_proba(self, X):
+        return self.model_.predict_proba(self._prepare(X))
+
+    @staticmethod
+    def _prepare(X):
+        text = {name: X[name].astype(object).map(str) for name in X.select_dtypes("category")}
+        return X.assign(**text, **X.select_dtypes("datetime").astype("int64"))
+
+
+def raw_frames(folder):
+    """The nets on raw frames, over the encoded matrix and over CatBoost on the same frame."""
+    ratios = {}
+    for name in tables.among(folder, RAW):
+        kind = tables.index(folder)[name]["kind"]
+        run = partial(tables.evaluate, folder, [name])
+        raw, encoded = (run(NETS[kind], present=p) for p in (tables.as_frames, tables.encode))
+        peer = run(CatBoostOnFrames(), splits=[0], present=tables.as_frames, keep_as="catboost-raw")
+        measure = MEASURES[kind][0]
+        ratios[name] = [tables.ratios(raw[measure], x[measure])[name] for x in (encoded, peer)]
+    ratios = pd.DataFrame(ratios).T
+    rows = [[name, *row] for name, row in ratios.iterrows()] + summarise(ratios)
+    show("RPS or AURC on raw frames", ["", "over encoded", "over CatBoost, split 0"], rows)
 
 
 def run(folder):
-    against_trees(folder, "ordinal", OrdinalLogitClassifier(), ["RPS", "MAE"])
-    against_trees(folder, "nominal", AbstainingClassifier(), ["AURC", "log loss"])
-    fireman(folder)
-    fit_time(folder)
+    for kind in NETS:
+        against_catboost(folder, kind)
 
 
 def intervals(folder):
     """Conformal intervals at 90%."""
     rows = []
-    for name in ("wine_white", "abalone", "fireman"):
+    for name in tables.among(folder, ["wine_white", "abalone", "fireman"]) or ["fertility"]:
         for kind in (LinearOrdinalLogitClassifier, OrdinalLogitClassifier):
             found = []
             for seed in SEEDS:
@@ -145,8 +130,7 @@ def diamonds(folder):
         "all nominal": LinearOrdinalLogitClassifier(nominal_features="all"),
     }
     found = {
-        name: tables.evaluate(folder, ["diamonds"], SEEDS, model).MAE
-        for name, model in models.items()
+        name: tables.evaluate(folder, ["diamonds"], model).MAE for name, model in models.items()
     }
     peer = found["multinomial LogisticRegression"].mean()
     rows = [[name, *errors, errors.mean(), errors.mean() / peer] for name, errors in found.items()]

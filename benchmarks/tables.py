@@ -9,6 +9,7 @@ import json
 import os
 import time
 import warnings
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +34,11 @@ MAX_ROWS = 5000
 SMALL = 1000
 # Results that `evaluate` was asked to keep, one file for each model, table and split.
 CACHE = Path(os.environ.get("BENCHMARK_CACHE", "build/benchmarks"))
+# Every third table of each kind in the full set, in order of size.
+UNTUNED = {
+    *("wisconsin", "stock", "wine_red", "abalone", "ailerons", "loans", "diamonds"),
+    *("scat", "vehicle", "spambase", "lending", "drybean", "letter"),
+}
 DATES = {"hotel": ["arrival_date"]}
 TREES = HistGradientBoostingClassifier(early_stopping=True)
 
@@ -57,10 +63,14 @@ def index(folder, kind=None):
     return {entry["name"]: entry for entry in entries if kind in (None, entry["kind"])}
 
 
+def among(folder, names):
+    """Return those of the names that the folder has."""
+    return [name for name in names if name in index(folder)]
+
+
 def untuned(folder, kind):
-    """Return the tables that no tuning may look at: every third, in order of size."""
-    entries = index(folder, kind)
-    return sorted(entries, key=lambda name: entries[name]["rows"])[::3]
+    """Return the tables that no tuning may look at."""
+    return [name for name in index(folder, kind) if name in UNTUNED]
 
 
 def seeds(folder, name):
@@ -122,11 +132,11 @@ def nominal_measures(model, X, y):
         return {**found, "AURC": aurc(y, labels, proba.max(axis=1))}
     found["AURC"] = aurc(y, labels, model.predict_confidence(X))
     for kind in ("probability", "kelly", "reservation"):
-        found[kind] = aurc(y, labels, model.set_params(confidence=kind).predict_confidence(X))
+        found[kind] = aurc(y, labels, copy(model).set_params(confidence=kind).predict_confidence(X))
     return found
 
 
-def _run(folder, name, seed, make, label_noise, present):
+def _run(folder, name, seed, make, label_noise, present, measure):
     data = split(folder, name, seed, present)
     n_classes, rng = data.y.max() + 1, np.random.default_rng(seed)
     y = np.where(
@@ -142,7 +152,8 @@ def _run(folder, name, seed, make, label_noise, present):
         start = time.process_time()
         model.fit(data.X, y)
         seconds = time.process_time() - start
-    measure = ordinal_measures if index(folder)[name]["kind"] == "ordinal" else nominal_measures
+    ordinal = index(folder)[name]["kind"] == "ordinal"
+    measure = measure or (ordinal_measures if ordinal else nominal_measures)
     found = measure(model, data.X_test, data.y_test)
     return {
         "table": name,
@@ -157,7 +168,7 @@ def _run(folder, name, seed, make, label_noise, present):
 def _cached(keep_as, folder, name, seed, *arguments):
     if keep_as is None:
         return _run(folder, name, seed, *arguments)
-    path = CACHE / keep_as / f"{name}-{seed}.json"
+    path = CACHE / Path(folder).name / keep_as / f"{name}-{seed}.json"
     if not path.exists():
         found = _run(folder, name, seed, *arguments)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -165,14 +176,16 @@ def _cached(keep_as, folder, name, seed, *arguments):
     return json.loads(path.read_text())
 
 
-def evaluate(folder, names, make, *, splits=None, label_noise=0.0, present=encode, keep_as=None):
+def evaluate(
+    folder, names, make, *, splits=None, label_noise=0.0, present=encode, measure=None, keep_as=None
+):
     """Fit a model on each table and split, one core to a fit.
 
     ``make`` is an estimator, or a function of the number of classes. ``splits`` are the
     protocol's seeds by default. With ``keep_as``, results are cached under that name.
     """
     jobs = (
-        delayed(_cached)(keep_as, folder, name, seed, make, label_noise, present)
+        delayed(_cached)(keep_as, folder, name, seed, make, label_noise, present, measure)
         for name in names
         for seed in splits or seeds(folder, name)
     )
@@ -180,5 +193,7 @@ def evaluate(folder, names, make, *, splits=None, label_noise=0.0, present=encod
 
 
 def ratios(found, baseline):
-    """Return each table's mean over splits, divided by the baseline's."""
-    return found.groupby("table", sort=False).mean() / baseline.groupby("table", sort=False).mean()
+    """Return each table's mean over the splits that both have, divided by the baseline's."""
+    shared = found.index.intersection(baseline.index)
+    means = (part.loc[shared].groupby("table", sort=False).mean() for part in (found, baseline))
+    return next(means) / next(means)
