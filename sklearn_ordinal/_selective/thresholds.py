@@ -18,6 +18,7 @@ delta but that chance. As all passes hold at once, any of them may be chosen.
 """
 
 import math
+from bisect import bisect_left
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,6 +34,8 @@ BOUNDARY_SHARE = 0.45
 N_STEPS = 400
 # How often along the way the sequence takes over what the boundary no longer needs.
 N_STAGES = 8
+# The risks that advice may name: 3% apart, and fixed, so that their boundaries are reused.
+_RISKS = 0.99 * 0.97 ** np.arange(600)[::-1]
 
 
 class Evidence(NamedTuple):
@@ -72,13 +75,10 @@ class Evidence(NamedTuple):
             part[some][:: -1 - some.sum() // 2000] for part in (self.n_errors, self.n_right)
         )
         bounds = special.betainccinv(errors + 1, right, [[delta], [delta / N_STEPS / 10]])
-        low, high = bounds.min(axis=1, initial=0.99).clip(above)
-        if self.certify(high, delta) == np.inf:
-            return None
-        while high > 1.02 * low:
-            middle = math.sqrt(low * high)
-            low, high = (low, middle) if self.certify(middle, delta) < np.inf else (middle, high)
-        return high
+        low, high = bounds.min(axis=1, initial=1)
+        tried = _RISKS[(max(low, above) <= _RISKS) & (1.1 * max(high, above) >= _RISKS)].tolist()
+        found = bisect_left(tried, True, key=lambda risk: self.certify(risk, delta) < np.inf)
+        return tried[found] if found < len(tried) else None
 
     def growth_needed(self, max_risk: float, delta: float) -> float | None:
         """Return about how many times these rows would certify the risk, if any would."""
