@@ -37,7 +37,7 @@ class MonitorDisplay:
     >>> from sklearn.dummy import DummyClassifier
     >>> from sklearn_ordinal import RiskMonitor
     >>> from sklearn_ordinal.plots import MonitorDisplay
-    >>> monitor = RiskMonitor(DummyClassifier().fit([[0]], [1]), max_risk=0.1)
+    >>> monitor = RiskMonitor(DummyClassifier().fit([[0]] * 3, [1, 1, 0]), max_risk=0.1)
     >>> MonitorDisplay.from_monitor(monitor.update([[0]] * 20, [1] * 10 + [0] * 10)).alarm_at
     16
     """
