@@ -11,7 +11,11 @@ from sklearn_ordinal import TunedRejectClassifier
 
 from .common import show
 
-DELTA, DRAWS = 0.05, 500
+DELTA = 0.05
+# By the number of rows; large samples vary less.
+DRAWS = {500: 300, 2000: 300, 20_000: 50}
+# Without the slower peers, enough draws to measure a rate of failure.
+DRAWS_ALONE = 1000
 # A row's place u is uniform on (0, 1), 0 being the most confident. Each world gives the
 # confidence and the chance of an error at u.
 WORLDS = {
@@ -56,23 +60,44 @@ def _zugzwang(X, right, risk):
         return np.inf
 
 
-def _mapie(X, right, risk):
+def _mapie(X, right, grid, risk, method):
     from mapie.risk_control import BinaryClassificationController
 
-    # The precision of "this row is right" is one less the selective risk. Its default
-    # thresholds end at 0.99, so it gets 100 that suit these scores better.
-    grid = 1 - 0.5 * np.linspace(1, 0.01, 100) ** 3
+    # The precision of "this row is right" is one less the selective risk.
     controller = BinaryClassificationController(
         Given().predict_proba,
         "precision",
         1 - risk,
         1 - DELTA,
         list_predict_params=grid,
+        fwer_method=method,
     )
     return np.min(controller.calibrate(X, right).valid_predict_params, initial=np.inf)
 
 
-def _case(world, n_rows, risk):
+def _methods(confidence, n_rows):
+    """Return each method by name. MAPIE's grids are even in the true coverage."""
+    from mapie.risk_control.fwer_control import FWERFixedSequenceTesting
+
+    def mapie(method, n_thresholds, expected_errors):
+        def certify(X, right, risk):
+            # The strictest threshold answers so many rows that it has a chance to pass.
+            places = np.linspace(expected_errors / risk / n_rows, 1, n_thresholds)
+            return _mapie(X, right, confidence(places), risk, method)
+
+        return certify
+
+    return {
+        "ours": _ours,
+        "zugzwang": _zugzwang,
+        "MAPIE, Holm": mapie("bonferroni_holm", 20, 8),
+        "early sequence": mapie("fixed_sequence", 100, 4),
+        "late sequence": mapie("fixed_sequence", 100, 8),
+        "5 sequences": mapie(FWERFixedSequenceTesting(n_starts=5), 100, 8),
+    }
+
+
+def _case(world, n_rows, risk, peers=True):
     confidence, chance = WORLDS[world]
     places = (np.arange(200_000) + 0.5) / 200_000
     ladder, true_risk = (
@@ -80,21 +105,16 @@ def _case(world, n_rows, risk):
         np.cumsum(chance(places)) / np.arange(1, len(places) + 1),
     )
     rng, answered = np.random.default_rng(0), []
-    for _ in range(DRAWS):
+    methods = _methods(confidence, n_rows) if peers else {"ours": _ours}
+    for _ in range(DRAWS[n_rows] if peers else DRAWS_ALONE):
         u = rng.random(n_rows)
         X, right = confidence(u)[:, None], (rng.random(n_rows) >= chance(u)).astype(int)
         with warnings.catch_warnings(action="ignore"):
-            thresholds = np.array([method(X, right, risk) for method in (_ours, _zugzwang, _mapie)])
+            thresholds = np.array([method(X, right, risk) for method in methods.values()])
         answered.append(np.searchsorted(ladder, -thresholds, side="right"))
     answered = np.array(answered)
     failed = (answered > 0) & (true_risk[answered - 1] > risk)
-    return [
-        world,
-        n_rows,
-        risk,
-        *failed.mean(axis=0),
-        *answered.mean(axis=0) / len(places),
-    ]
+    return failed.mean(axis=0), answered.mean(axis=0) / len(places)
 
 
 def run(_):
@@ -104,12 +124,11 @@ def run(_):
         for case in CASES
         if world != "just too risky" or case[1] == 0.05
     ]
-    rows = Parallel(n_jobs=-1)(delayed(_case)(*case) for case in cases)
-    header = [
-        f"{what}: {who}" for what in ("fails", "coverage") for who in ("ours", "zugzwang", "MAPIE")
-    ]
-    show(
-        f"{DRAWS} draws each, delta = {DELTA}",
-        ["world", "rows", "max_risk", *header],
-        rows,
-    )
+    found = np.array(Parallel(n_jobs=-1)(delayed(_case)(*case) for case in cases)).round(3)
+    header = ["world", "rows", "max_risk", *_methods(None, None)]
+    for i, title in enumerate(["Share of false certificates", "Mean coverage"]):
+        rows = [[*case, *values] for case, values in zip(cases, found[:, i], strict=True)]
+        show(f"{title}: delta = {DELTA}", header, rows)
+    alone = Parallel(n_jobs=-1)(delayed(_case)(*case, peers=False) for case in cases)
+    rows = [[*case, failed[0]] for case, (failed, _) in zip(cases, alone, strict=True)]
+    show(f"Share of false certificates in {DRAWS_ALONE} draws", header[:4], rows)
