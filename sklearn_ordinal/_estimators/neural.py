@@ -298,7 +298,7 @@ class NeuralClassifier(Classifier):
         )
         before = self._model.network if resume else None
         signs = self._signs(encoding)
-        decoy_weight = resolve_decoy_weight(self, before, signs.any()) if gambles else 0.0
+        decoy_weight = resolve_decoy_weight(self, before, bool(signs.any())) if gambles else 0.0
         if before is not None:
             check_same_net(self, recipe._asdict() | head._asdict(), decoys=decoy_weight > 0)
             before = creation.extend(before, encoding, data)

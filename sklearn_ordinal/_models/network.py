@@ -24,6 +24,8 @@ Weights = dict[str, Array]
 VECTOR_SCALE = 0.25
 # Multiplies the gates' logarithms, so that Adam's steps move them faster.
 GATE_SPEED = 1.25
+# From this many rows, members take turns, so that their arrays stay in the cache.
+MEMBER_BY_MEMBER = 64
 # The log-odds that a row is unfamiliar rise this steeply with its decoy score. So they are
 # far below 0 where decoys look like real rows, as they do if the columns are independent.
 DECOY_SLOPE = 3.0
@@ -66,11 +68,11 @@ class MLPBody(NamedTuple):
         parts = [x * gates]
         if self.embedding_size and len(self.graded):
             columns = np.tile(self.graded, self.embedding_size)
-            angles = x[:, columns] * weights["body.periodic.frequency"]
-            angles += weights["body.periodic.phase"]
-            waves = (
-                np.cos(angles.astype(np.float32)).astype(float) if self.gated else np.cos(angles)
+            angles = (
+                np.tile(x[:, self.graded], self.embedding_size) * weights["body.periodic.frequency"]
             )
+            angles += weights["body.periodic.phase"]
+            waves = np.cos(angles.astype(np.float32) if self.gated else angles).astype(float)
             waves *= 2 * weights["body.periodic.gain"] * gates[..., columns]
             parts = [np.broadcast_to(parts[0], (len(waves), *x.shape)), waves]
         x = np.concatenate(parts if summed is None else [*parts, summed], axis=-1)
@@ -204,11 +206,20 @@ class Network:
             summed = summed + np.stack([entries @ own[start:] for own in table])
         return VECTOR_SCALE * summed
 
+    def _features(self, x: Array, summed: Array | None) -> Array:
+        assert isinstance(self.body, MLPBody)
+        if not isinstance(x, np.ndarray) or len(x) < MEMBER_BY_MEMBER:
+            return self.body.features(self._doubles, x, summed)
+        found = []
+        for own in (slice(i, i + 1) for i in range(self.n_members)):
+            weights = {k: v[own] for k, v in self._doubles.items() if k.startswith("body.")}
+            found.append(self.body.features(weights, x, None if summed is None else summed[own]))
+        return np.concatenate(found)
+
     def outputs(self, block: Matrix) -> Array:
         """Return the built-in body's raw outputs, shaped (members, rows, outputs)."""
-        assert isinstance(self.body, MLPBody)
         x, summed, monotone = self.inputs(block), self._summed_vectors(block), self.monotone
-        features = self.body.features(self._doubles, monotone.free(x) if monotone else x, summed)
+        features = self._features(monotone.free(x) if monotone else x, summed)
         outputs = _affine(self._doubles, "output", features)
         if monotone is None:
             return outputs

@@ -51,8 +51,11 @@ class Scaler(NamedTuple):
             return clipped
         low, high = self.knots[:-1], self.knots[1:]
         slopes = (self.scores[1:] - self.scores[:-1]) / np.maximum(high - low, 1e-100)
-        covered = np.minimum(np.maximum(z[:, None], low), high) - low
-        ranked = self.scores[0] + (covered * slopes).sum(axis=1)
+        rises = np.maximum(z[:, None], low)
+        np.minimum(rises, high, out=rises)
+        rises -= low
+        rises *= slopes
+        ranked = self.scores[0] + rises.sum(axis=1)
         return clipped + RANK_SHARE * self.graded * (ranked - clipped)
 
     def completed(self, other: "Scaler") -> "Scaler":
