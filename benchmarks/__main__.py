@@ -28,7 +28,6 @@ BENCHMARKS = {
     "segments": ("deployment", "segments", True),
     "costs": ("deployment", "costs", True),
     "monitor": ("deployment", "monitor", False),
-    "intervals": ("quality", "intervals", True),
     "diamonds": ("quality", "diamonds", True),
     "linear-gambling": ("gambling", "linear", True),
     "net-gambling": ("gambling", "nets", True),

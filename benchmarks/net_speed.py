@@ -65,7 +65,7 @@ def run(_):
         "embeddings, dropout and scale, 5 members": ours(n_members=5).fit,
     }
     with warnings.catch_warnings(action="ignore"):
-        found = race({name: partial(fit, X, y) for name, fit in fits.items()}, np.inf, most=5)
+        found = race({name: partial(fit, X, y) for name, fit in fits.items()}, np.inf, most=2)
     rows = []
     for name, (model, seconds) in found.items():
         reached = log_likelihood(model.predict_proba(X), y) / len(y)

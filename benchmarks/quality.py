@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import torch  # noqa: F401  (threadpoolctl limits only what is loaded)
 from sklearn.base import BaseEstimator
@@ -10,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 
 from sklearn_ordinal import (
     AbstainingClassifier,
-    ConformalOrdinalClassifier,
     LinearOrdinalLogitClassifier,
     OrdinalLogitClassifier,
 )
@@ -89,32 +87,17 @@ def raw_frames(folder):
 def run(folder):
     for kind in NETS:
         against_catboost(folder, kind)
+    fireman(folder)
 
 
-def intervals(folder):
-    """Conformal intervals at 90%."""
-    rows = []
-    for name in tables.among(folder, ["wine_white", "abalone", "fireman"]) or ["fertility"]:
-        for kind in (LinearOrdinalLogitClassifier, OrdinalLogitClassifier):
-            found = []
-            for seed in SEEDS:
-                data, inner = tables.split(folder, name, seed), kind()
-                if kind is OrdinalLogitClassifier:
-                    inner.set_params(random_state=seed)
-                model = ConformalOrdinalClassifier(inner, random_state=seed).fit(data.X, data.y)
-                low, high = model.predict_interval(data.X_test, 0.9).T
-                found.append(
-                    [
-                        np.mean((low <= data.y_test) & (data.y_test <= high)),
-                        np.mean(high - low + 1),
-                    ]
-                )
-            rows.append([name, len(model.order_), kind.__name__, *np.mean(found, axis=0)])
-    show(
-        "Conformal intervals, level 0.9",
-        ["table", "levels", "model", "coverage", "mean labels"],
-        rows,
-    )
+def fireman(folder):
+    """All of fireman, with its published split, whose validation rows in between go unused."""
+    if tables.among(folder, ["fireman"]):
+        frame = tables.read(folder, "fireman")
+        X, y, *test = tables.encode(folder, "fireman", frame[:30922], frame[32550:])
+        fits = (OrdinalLogitClassifier(random_state=seed).fit(X, y) for seed in SEEDS)
+        rows = [[seed, tables.ordinal_measures(fit, *test)["MAE"]] for seed, fit in enumerate(fits)]
+        show("fireman, whole", ["seed", "MAE"], rows)
 
 
 def diamonds(folder):
