@@ -3,7 +3,6 @@
 torch is imported inside the methods, so that only training needs to load it.
 """
 
-from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
@@ -30,25 +29,23 @@ from .._utils.checks import check_seed
 from .._utils.messages import warn
 from .._utils.progress import progress
 from .._utils.types import Array, Matrix
-from .base import Classifier
-from .net_callbacks import PREFIX, copy_callbacks, get_callback_params, set_callback_params
+from .net_callbacks import copy_callbacks
+from .net_nested import NestedParameters
 from .net_parameters import check_net_parameters, resolve_decoy_weight, sized
 from .net_resume import check_same_net, check_same_order, fingerprints
 
 if TYPE_CHECKING:
     from .._neural.training import Schedule
 
-_MODULE = "module__"
 # The most values that a column of categories keeps. A user's module gets an input for each.
 MAX_CATEGORIES, MAX_MODULE_CATEGORIES = 10_000, 100
 
 
-class NeuralClassifier(Classifier):
+class NeuralClassifier(NestedParameters):
     """A classifier that skorch trains."""
 
     history_: list[dict[str, Any]]
     batch_size: Any
-    callbacks: Any
     decoy_weight: Any
     device: Any
     dropout: Any
@@ -59,8 +56,6 @@ class NeuralClassifier(Classifier):
     likelihood_weight: float
     lr: float
     max_epochs: Any
-    module: Any
-    module_params: Any
     n_iter_no_change: int
     n_members: int
     optimizer: Any
@@ -71,70 +66,6 @@ class NeuralClassifier(Classifier):
     warm_start: bool
     warmup_epochs: int
     weight_decay: float
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if self.module is not None:
-            from .._neural.custom import on_cpu
-
-            state["module"] = on_cpu(self.module)
-        return state
-
-    def __sklearn_clone__(self) -> Self:
-        # scikit-learn would copy a callback's writer, or fail to.
-        bare = object.__new__(type(self))
-        vars(bare).update(vars(self), callbacks=None)
-        cloned = super(NeuralClassifier, bare).__sklearn_clone__()
-        cloned.callbacks = copy_callbacks(self.callbacks)
-        return cloned
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Get the parameters, with ``module__name`` and ``callbacks__name__param``.
-
-        Parameters
-        ----------
-        deep : bool, default=True
-            Whether to include the module's and the callbacks'.
-
-        Returns
-        -------
-        dict
-            Names and values.
-        """
-        params = super().get_params(deep)
-        if deep and isinstance(self.module_params, Mapping):
-            params.update({_MODULE + name: value for name, value in self.module_params.items()})
-        return params | get_callback_params(self.callbacks) if deep else params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters; ``module__name`` sets an entry of ``module_params``.
-
-        ``callbacks__name__param`` sets a parameter in a copy of that callback.
-
-        Parameters
-        ----------
-        **params : dict
-            Names and values.
-
-        Returns
-        -------
-        self
-            The estimator.
-        """
-        module, callbacks = (
-            {
-                key.removeprefix(start): params.pop(key)
-                for key in list(params)
-                if key.startswith(start)
-            }
-            for start in (_MODULE, PREFIX)
-        )
-        super().set_params(**params)
-        if module:
-            self.module_params = {**(self.module_params or {}), **module}
-        if callbacks:
-            self.callbacks = set_callback_params(self.callbacks, callbacks)
-        return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
