@@ -27,7 +27,7 @@ class NestedParameters(Classifier):
     def __sklearn_clone__(self) -> Self:
         # scikit-learn would copy a callback's writer, or fail to.
         bare = object.__new__(type(self))
-        vars(bare).update(vars(self), callbacks=None)
+        bare.__dict__.update(vars(self), callbacks=None)
         cloned = super(NestedParameters, bare).__sklearn_clone__()
         cloned.callbacks = copy_callbacks(self.callbacks)
         return cloned

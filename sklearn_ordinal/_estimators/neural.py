@@ -247,10 +247,10 @@ class NeuralClassifier(NestedParameters):
             new = creation.create(*parts, signs=signs, decoys=decoy_weight > 0, online=online)
             return replace(new, fingerprints=fingerprints(self))
 
-        def as_estimator(network: Network, epochs: list[dict[str, Any]]) -> Self:
+        def as_estimator(network: Network, epochs: list[dict[str, Any]]) -> NeuralClassifier:
             snapshot = object.__new__(type(self))
             # A callback may hold a writer, which cannot be pickled.
-            vars(snapshot).update(vars(self), callbacks=None, history_=epochs)
+            snapshot.__dict__.update(vars(self), callbacks=None, history_=epochs)
             snapshot._keep(self._record(network, encoding, target, payoff))
             return snapshot
 

@@ -128,6 +128,8 @@ class PairedStopping(Stopping):
     an epoch within it uses up no patience.
     """
 
+    misses_: int
+
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
         super().on_train_begin(net, **kwargs)
         self._lowest: Array | None = None

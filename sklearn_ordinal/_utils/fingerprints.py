@@ -33,7 +33,7 @@ def _describe(value: Any, enclosing: tuple[int, ...]) -> Any:
     if isinstance(value, Mapping):
         return sorted((repr(key), describe(item)) for key, item in value.items())
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return value.shape, hashlib.sha256(np.ascontiguousarray(value)).hexdigest()
+        return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     return describe(_parts(value))
 
 
