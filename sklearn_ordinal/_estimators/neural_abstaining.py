@@ -29,7 +29,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         First epochs on the plain likelihood alone. The last epoch is never one.
     hard_mining : float, default=0.0
         The strength with which rows of high reservation are weighted up in each batch;
-        1 is the published rule.
+        0 is off.
     decoy_weight : float or "auto", default="auto"
         The weight of a loss that tells made-up rows from real ones, so that the net holds
         its stake back on unfamiliar rows. 0 is off. "auto" is 0.3, or 0 with a ``module``.
@@ -44,7 +44,8 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         The widths of the ReLU layers.
     embedding_size : int or "auto", default="auto"
         Learnt cosines for each column that has more than two values. "auto" is 8, or
-        fewer so as to stay within 192 in all.
+        fewer so as to stay within 192 in all. Of over 96 such columns, it takes the 48 that
+        tell most about y.
     dropout : float in [0, 1) or "auto", default="auto"
         On the embeddings, and between hidden layers. "auto" is ``1000 / n_samples``, and
         at most 0.15.
@@ -57,7 +58,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     module_params : dict, default=None
         Arguments for the module's constructor. ``module__name`` sets one in a search.
     scale_inputs : bool, default=True
-        Scale the inputs by their quartiles, and clip wild values softly. Turn it off
+        Scale the numbers by their quartiles and ranks, which bounds wild values. Turn it off
         for token numbers or a pretrained module.
     optimizer : callable, default=None
         A class from ``torch.optim``, or a ``functools.partial`` of one. None is Adam.
@@ -76,7 +77,9 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     validation_fraction : float in (0, 1), default=0.1
         The share of rows that each member holds out.
     n_iter_no_change : int, default=20
-        Stop after this many epochs without a lower held-out error.
+        Stop after this many epochs without a lower held-out error. With
+        ``max_epochs="auto"``, an epoch counts for less if its error is within chance of the
+        lowest, and for more if it is clearly higher.
     callbacks : list of skorch callbacks, default=None
         They are copied for each fit; what they record goes to ``history_``.
     device : str, default="cpu"
