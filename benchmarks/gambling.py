@@ -36,7 +36,7 @@ NET_ONLY = {
 
 def _make(kind, n_classes, share=0.5, plain=False, **options):
     if plain:
-        # Adam ignores the loss's scale, so this is the likelihood and the decoys alone.
+        # The optimizer ignores the loss's scale, so this is the likelihood and the decoys alone.
         options |= {"likelihood_weight": 1e6, "decoy_weight": 1.5e5}
     return kind(payoff=1 + share * (n_classes - 1), **options)
 

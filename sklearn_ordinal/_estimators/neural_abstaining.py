@@ -61,13 +61,15 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         Scale the numbers by their quartiles and ranks, which bounds wild values. Turn it off
         for token numbers or a pretrained module.
     optimizer : callable, default=None
-        A class from ``torch.optim``, or a ``functools.partial`` of one. None is Adam.
+        A class from ``torch.optim``, or a ``functools.partial`` of one. None is Shampoo
+        for the built-in hidden layers in ``fit``, and otherwise Adam.
     lr : float, default=0.01
         The learning rate.
     weight_decay : float, default=0.1
         Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
     max_epochs : int or "auto", default="auto"
-        The most passes over the rows. "auto" is 30, rising to 150 for small tables.
+        The most passes over the rows. "auto" is 24, rising to 100 for small tables and
+        falling to 8 for huge ones.
     batch_size : int or "auto", default="auto"
         Rows for each member and step. "auto" is a hundredth of the rows, within 128
         to 1024.

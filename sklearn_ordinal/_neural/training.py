@@ -24,6 +24,7 @@ from .ensemble import Ensemble, build, store
 from .holdout import Rows, split_rows
 from .losses import Criterion
 from .net import Net
+from .shampoo import Shampoo
 from .stopping import Calibration, PairedStopping, Stopping, shrink_to_shares
 
 # The multiplications in a forward step from which threads pay. In a smaller step they gain
@@ -117,8 +118,16 @@ def train(
     return result(module, stopping.best_error(net, progress.error) if stopping else None)
 
 
+def _default_optimizer(module: Ensemble, schedule: Schedule, device: torch.device) -> Any:
+    kind: Any = torch.optim.Adam
+    # partial_fit would have to store Shampoo's matrices, and to continue a stored Adam.
+    if isinstance(module.body, MLP) and not schedule.online:
+        kind = partial(Shampoo, layers=[layer.weight for layer in module.body.layers])
+    return partial(kind, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))
+
+
 def _make_net(
-    module: torch.nn.Module,
+    module: Ensemble,
     criterion: Criterion,
     schedule: Schedule,
     valid: Batches | None,
@@ -144,11 +153,10 @@ def _make_net(
         kind = PairedStopping if schedule.adaptive else Stopping
         stopping = kind("valid_error", schedule.n_iter_no_change, load_best=load_best)
         callbacks.append(("Stopping", stopping))
-    adam = partial(torch.optim.Adam, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))
     return Net(
         module,
         criterion,
-        optimizer=schedule.optimizer or adam,
+        optimizer=schedule.optimizer or _default_optimizer(module, schedule, device),
         lr=schedule.lr,
         max_epochs=schedule.max_epochs,
         batch_size=schedule.batch_size,
