@@ -20,7 +20,7 @@ if __name__ == "__main__":
     y = X.pop("PID")
     search = GridSearchCV(
         OrdinalLogitClassifier(random_state=0),
-        {"hidden_layer_sizes": [(32,), (256, 32)], "link": ["logit", "probit"]},
+        {"hidden_layer_sizes": [(32,), (128, 64)], "link": ["logit", "probit"]},
         scoring=get_scorer("neg_rps"),
         cv=3,
     )

@@ -82,5 +82,5 @@ def sized(net: Any, n_rows: int, online: bool) -> tuple[int, int, float]:
     if isinstance(epochs, str):
         # Small tables need more passes to take enough steps, and huge ones need fewer.
         epochs = int(np.clip(120_000 // n_rows, np.clip(4_000_000 // n_rows, 8, 24), 100))
-    dropout = min(0.15, 1000 / n_rows) if isinstance(net.dropout, str) else net.dropout
+    dropout = min(0.07, 1000 / n_rows) if isinstance(net.dropout, str) else net.dropout
     return batch_size, epochs, dropout

@@ -40,7 +40,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         The cost of each prediction (column) for each true label (row), in the order of
         ``classes_`` or by a frame's labels. ``predict`` then takes the label of least expected
         cost. It can be set after fitting.
-    hidden_layer_sizes : tuple of int, default=(256, 32)
+    hidden_layer_sizes : tuple of int, default=(128, 64)
         The widths of the ReLU layers.
     embedding_size : int or "auto", default="auto"
         Learnt cosines for each column that has more than two values. "auto" is 8, or
@@ -48,7 +48,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         tell most about y.
     dropout : float in [0, 1) or "auto", default="auto"
         On the embeddings, and between hidden layers. "auto" is ``1000 / n_samples``, and
-        at most 0.15.
+        at most 0.07.
     n_members : int, default=5
         The size of the ensemble.
     module : torch.nn.Module or class, default=None
@@ -135,7 +135,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         decoy_weight: Any = "auto",
         confidence: str = "probability",
         costs: Any = None,
-        hidden_layer_sizes: Any = (256, 32),
+        hidden_layer_sizes: Any = (128, 64),
         embedding_size: Any = "auto",
         dropout: Any = "auto",
         n_members: int = 5,

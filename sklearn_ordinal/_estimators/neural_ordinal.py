@@ -78,7 +78,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         The weight of a loss that tells made-up rows from real ones, so that the net holds
         its stake back on unfamiliar rows. 0 is off. "auto" is 0.3, or 0 with a ``module``
         or ``monotonic_cst``.
-    hidden_layer_sizes : tuple of int, default=(256, 32)
+    hidden_layer_sizes : tuple of int, default=(128, 64)
         The widths of the ReLU layers.
     embedding_size : int or "auto", default="auto"
         Learnt cosines for each column that has more than two values. "auto" is 8, or
@@ -86,7 +86,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         tell most about y.
     dropout : float in [0, 1) or "auto", default="auto"
         On the embeddings, and between hidden layers. "auto" is ``1000 / n_samples``, and
-        at most 0.15.
+        at most 0.07.
     n_members : int, default=5
         The size of the ensemble.
     module : torch.nn.Module or class, default=None
@@ -187,7 +187,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         warmup_epochs: int = 1,
         hard_mining: float = 0.0,
         decoy_weight: Any = "auto",
-        hidden_layer_sizes: Any = (256, 32),
+        hidden_layer_sizes: Any = (128, 64),
         embedding_size: Any = "auto",
         dropout: Any = "auto",
         n_members: int = 5,

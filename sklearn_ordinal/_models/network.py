@@ -23,7 +23,7 @@ Weights = dict[str, Array]
 # Adam moves a rare category's vector as fast as any weight, which would overfit.
 VECTOR_SCALE = 0.25
 # Multiplies the gates' logarithms, so that Adam's steps move them faster.
-GATE_SPEED = 1.25
+GATE_SPEED = 2.5
 # From this many rows, members take turns, so that their arrays stay in the cache.
 MEMBER_BY_MEMBER = 64
 # The log-odds that a row is unfamiliar rise this steeply with its decoy score. So they are
