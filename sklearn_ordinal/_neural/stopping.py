@@ -17,7 +17,7 @@ from .ensemble import Ensemble
 TEMPERATURES = 2.0 ** (np.array([0, 1, -1, 2, -2, 3, 4, 6, 8, 12]) / 4)
 # Fewer held-out rows than this may only make a net less sure.
 MIN_TO_SHARPEN = 100
-HALF_TRUSTED = 20
+HALF_TRUSTED = 30
 # In standard errors above the lowest held-out error: up to the first, a later epoch is
 # preferred, and beyond the second, the net is overfitting.
 AS_GOOD, OVERFIT = 0.5, 2.0
