@@ -130,7 +130,9 @@ def test_the_automatic_schedule_anneals_and_leaves_the_rate_as_it_was():
 
 
 def test_overfitting_raises_the_decay_and_ends_the_fit_sooner_on_one_thread():
-    X, y = simulate(600, 40)
+    X, y = simulate(2000, 40)
+    # Mixed columns, or the gates would shut out the noise and the net would not overfit.
+    X = X @ np.linalg.qr(np.random.default_rng(0).normal(size=(40, 40)))[0]
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     try:
