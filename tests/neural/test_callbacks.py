@@ -17,6 +17,7 @@ from skorch.callbacks import (
 )
 
 from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier, TunedRejectClassifier
+from sklearn_ordinal._models.network import Network
 from sklearn_ordinal.metrics import get_scorer
 
 from ..helpers import QUICK, simulate
@@ -83,7 +84,9 @@ def test_a_checkpoint_that_loads_its_best_has_the_last_word(make_net, tmp_path):
 
 
 @pytest.mark.parametrize("kind", [OrdinalLogitClassifier, AbstainingClassifier])
-def test_epoch_scoring_agrees_with_scoring_the_estimator(kind):
+def test_epoch_scoring_agrees_with_scoring_the_estimator(kind, monkeypatch):
+    # Callbacks see the bets before any stake is held back from unfamiliar rows.
+    monkeypatch.setattr(Network, "unfamiliar", lambda self, scores, X: np.full(len(X), -50.0))
     scorers = [
         *map(get_scorer, ["neg_mae", "qwk", "neg_rps", "neg_aurc"]),
         get_scorer("neg_reject_cost", cost=0.3),
@@ -94,7 +97,7 @@ def test_epoch_scoring_agrees_with_scoring_the_estimator(kind):
     model = kind(**QUICK | options).fit(X, y)
     model.set_params(callbacks=callbacks, lr=1e-12).partial_fit(X, y)
     for scorer in scorers:
-        assert model.history_[-1][scorer.name] == pytest.approx(scorer(model, X, y), abs=1e-4)
+        assert model.history_[-1][scorer.name] == pytest.approx(scorer(model, X, y), abs=1e-5)
 
 
 def test_a_callbacks_parameter_in_a_search(make_net):
