@@ -22,7 +22,7 @@ from ._selective.reject import (
 )
 from .exceptions import LabelOrderWarning, SeparationWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AbstainingClassifier",
