@@ -1,5 +1,7 @@
 """Sphinx's settings."""
 
+import numpy as np
+
 import sklearn_ordinal
 
 project = "sklearn_ordinal"
@@ -42,13 +44,13 @@ sphinx_gallery_conf = {
 
 
 def _skip(app, what, name, member, skip, options):
-    """Leave out scikit-learn's routing methods, whose links point into its own manual."""
-    routing = name.endswith("_request") or name == "get_metadata_routing"
-    return (
-        True
-        if routing or name in ("count", "index", "add_note", "with_traceback", "args")
-        else None
+    """Leave out members that come from Python, numpy, or scikit-learn's own plumbing."""
+    plumbing = name.endswith("_request") or name in ("get_metadata_routing", "set_output")
+    inherited = any(
+        name in vars(base) and member is vars(base)[name]
+        for base in (tuple, BaseException, np.ndarray)
     )
+    return plumbing or inherited or None
 
 
 def setup(app):
