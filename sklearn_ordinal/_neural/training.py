@@ -122,7 +122,8 @@ def _default_optimizer(module: Ensemble, schedule: Schedule, device: torch.devic
     kind: Any = torch.optim.Adam
     # partial_fit would have to store Shampoo's matrices, and to continue a stored Adam.
     if isinstance(module.body, MLP) and not schedule.online:
-        kind = partial(Shampoo, layers=[layer.weight for layer in module.body.layers])
+        matrices = [p for name, p in module.body.layers.named_parameters() if "weight" in name]
+        kind = partial(Shampoo, layers=matrices)
     return partial(kind, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))
 
 
