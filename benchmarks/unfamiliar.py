@@ -45,7 +45,9 @@ def left_out_class(folder):
 
 
 def run(folder, splits=None):
-    names, scores = tables.index(folder, "nominal"), ["AURC", "log loss"]
+    # fireman's columns are independent, so its decoys cannot be told from real rows.
+    names = [*tables.index(folder, "nominal"), *tables.among(folder, ["fireman"])]
+    scores = ["AURC", "log loss"]
     found, plain = (
         tables.evaluate(
             folder, names, AbstainingClassifier(decoy_weight=w), splits=splits, measure=measures
