@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from datetime import date, datetime, timedelta
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -72,17 +73,26 @@ class Inputs(NamedTuple):
         numeric = all(type(value) in (int, float, type(None)) for value in cells)
         return np.array(cells, dtype=float) if numeric else None
 
-    def as_numbers(self, j: int, values: list[Any]) -> list[float]:
-        """Return values that a user gave for a column, in the units of `numbers`."""
+    def holds(self, j: int) -> str:
+        """Return what a column without levels holds."""
         if not (self.is_frame and (dtype := self.table[:, j].dtype).is_temporal()):
+            return "numbers"
+        return "durations" if dtype == nw.Duration else "dates"
+
+    def as_numbers(self, j: int, values: list[Any]) -> list[float]:
+        """Return those of a user's values that suit the column, in the units of `numbers`."""
+        if (kind := self.holds(j)) == "numbers":
             return [float(value) for value in values if isinstance(value, Real)]
-        if dtype == nw.Duration:
-            return [np.timedelta64(value) / np.timedelta64(1, "D") for value in values]
-        column = self._series(
-            j, [np.datetime64(v, "us").item() if isinstance(v, str) else v for v in values]
-        )
-        numbers = self._replace(table=column.to_frame()).numbers(0)
-        return [] if numbers is None else numbers.tolist()
+        if kind == "durations":
+            spans = [value for value in values if isinstance(value, timedelta | np.timedelta64)]
+            return [np.timedelta64(span) / np.timedelta64(1, "D") for span in spans]
+        zone, days = getattr(self.table[:, j].dtype, "time_zone", None) or "UTC", []
+        for time in filter(None, map(_as_datetime, values)):
+            # A time without a zone is in the column's.
+            if time.tzinfo is None:
+                time = self._series(j, [time]).dt.replace_time_zone(zone).to_list()[0]
+            days.append(time.timestamp() / 86_400)
+        return days
 
     def with_numbers(self, j: int, values: Array) -> Self:
         """Return a copy with the column replaced; the inverse of `numbers`."""
@@ -90,7 +100,7 @@ class Inputs(NamedTuple):
             return self._with(j, values)
         ticks = np.round(values * _MICROSECONDS_A_DAY)
         times = np.nan_to_num(ticks).astype(np.int64).astype("m8[us]")
-        times[np.isnan(ticks)] = np.timedelta64("NaT")
+        times[np.isnan(ticks)] = np.timedelta64("NaT", "us")
         column = self._series(j, times if dtype == nw.Duration else np.datetime64(0, "us") + times)
         if zone := getattr(dtype, "time_zone", None):
             column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
@@ -114,6 +124,15 @@ class Inputs(NamedTuple):
         table = self.table.copy()
         table[:, j] = values
         return self._replace(table=table)
+
+
+def _as_datetime(value: Any) -> datetime | None:
+    if isinstance(value, np.datetime64):
+        return value.astype("M8[us]").item()
+    try:
+        return datetime.fromisoformat(str(value)) if isinstance(value, str | date) else None
+    except ValueError:
+        return None
 
 
 class Feature(NamedTuple):

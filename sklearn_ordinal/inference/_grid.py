@@ -20,7 +20,10 @@ def read_at(inputs: Inputs, at: Any) -> dict[int, Feature]:
     given = {}
     for column, values in (at or {}).items():
         (j,) = find_columns(inputs, [column], "The keys of at")
-        feature, values = describe(inputs, j), list(np.atleast_1d(np.asarray(values, dtype=object)))
+        # As objects, an array's times in nanoseconds would become integers.
+        timed = isinstance(values, np.ndarray | np.generic) and values.dtype.kind in "mM"
+        values = list(np.atleast_1d(np.asarray(values, dtype=None if timed else object)))
+        feature = describe(inputs, j)
         if feature.levels:
             taken = [value for value in values if value in feature.levels]
         else:
@@ -28,7 +31,7 @@ def read_at(inputs: Inputs, at: Any) -> dict[int, Feature]:
         if not 0 < len(taken) == len(values):
             raise ValueError(
                 f"at gives {listing(values)} for {feature.name!r}, which takes "
-                f"{listing(feature.levels) if feature.levels else 'numbers'}."
+                f"{listing(feature.levels) if feature.levels else inputs.holds(j)}."
             )
         given[j] = with_pool(inputs, feature._replace(levels=taken, numeric=not feature.levels))
     return given

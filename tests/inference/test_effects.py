@@ -1,6 +1,7 @@
 """Effects and means of the user's own columns, against the model's own predictions."""
 
 import pickle
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -252,3 +253,35 @@ def test_contrasts_by_hand_and_within_labels():
 def test_a_bad_request_names_its_remedy(call, words):
     with pytest.raises(ValueError, match=words):
         call(Model().fit(X, y))
+
+
+@pytest.mark.parametrize("origin", [pd.Timedelta(0), pd.Timestamp("2020-01-01")])
+@pytest.mark.parametrize("unit", ["ns", "s"])
+@pytest.mark.parametrize(
+    "form", [list, pd.Series, np.asarray, lambda v: list(np.asarray(v)), lambda v: v[0]]
+)
+def test_at_takes_times_in_any_container(origin, unit, form):
+    days, timed = X[["age"]], pd.DataFrame({"age": origin + pd.to_timedelta(X.age, unit="D")})
+    expected = marginal_means(Model().fit(days, y), days, "age", at={"age": 30})
+    at = form(pd.Index([origin + pd.Timedelta(days=30)]).as_unit(unit))
+    found = marginal_means(Model().fit(timed, y), timed, "age", at={"age": at})
+    assert_allclose(found["estimate"], expected["estimate"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("origin", [pd.Timedelta(0), pd.Timestamp("2020-01-01")])
+@pytest.mark.parametrize("value", [30, 0.5, "soon", None])
+def test_at_refuses_what_is_no_time_for_a_time(origin, value):
+    timed = pd.DataFrame({"age": origin + pd.to_timedelta(X.age, unit="D")})
+    with pytest.raises(ValueError, match=r"for 'age', which takes (dates|durations)"):
+        marginal_means(Model().fit(timed, y), timed, "age", at={"age": value})
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("value", ["2020-07-01", date(2020, 7, 1), "2020-06-30T22:00Z"])
+def test_a_date_without_a_zone_is_in_the_columns(frame, value):
+    days, start = X[["age"]] + 140, pd.Timestamp("2020-01-01", tz="Europe/Oslo")
+    dated = frame(pd.DataFrame({"age": start + pd.to_timedelta(days.age, unit="D")}))
+    # Summer time takes an hour from the 182 days.
+    expected = marginal_means(Model().fit(days, y), days, "age", at={"age": 182 - 1 / 24})
+    found = marginal_means(Model().fit(dated, y), dated, "age", at={"age": value})
+    assert_allclose(found["estimate"], expected["estimate"], rtol=1e-5)
