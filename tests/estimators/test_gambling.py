@@ -1,5 +1,7 @@
 """Bets against Kelly's closed form."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -20,7 +22,11 @@ from ..helpers import QUICK, simulate
     ("make", "atol"),
     [
         (LinearAbstainingClassifier, 1e-5),
-        (lambda **kw: AbstainingClassifier(random_state=0, **kw), 0.01),
+        # Without held-out rows, since a temperature would move the bets off the loss's optimum.
+        *(
+            (partial(AbstainingClassifier, early_stopping=False, random_state=seed), 0.01)
+            for seed in range(2)
+        ),
     ],
 )
 def test_constant_features_give_kellys_bets(make, atol):
