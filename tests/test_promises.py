@@ -21,9 +21,10 @@ from sklearn_ordinal._utils.records import RECORDS
 HERE = Path(__file__).parent
 STORED = sorted(HERE.glob("stored/format_*/*.pickle"))
 
-
 # scikit-learn warns of its own classes, such as FrozenEstimator, under any other version.
-@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator FrozenEstimator")
+pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator FrozenEstimator")
+
+
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_model_predicts_as_it_did(path):
     model, X, results = pickle.loads(path.read_bytes())

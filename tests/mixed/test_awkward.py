@@ -96,7 +96,7 @@ def test_a_row_without_a_group_is_a_group_of_its_own(gap):
     names = [gap if i < 30 else f"judge {g}" for i, g in enumerate(X.g0)]
     with pytest.warns(FeatureWarning, match="'g0' is missing in 30 rows"):
         model = fit(X.assign(g0=names), y)
-    own = fit(X.assign(g0=X.g0.mask(X.index < 30, 100 + X.index)), y)
+    own = fit(X.assign(g0=np.where(X.index < 30, 100 + X.index, X.g0)), y)
     assert_allclose(estimates(model), estimates(own), atol=1e-6)
     assert len(model.random_effects_["g0"]) == 20
     assert "missing in 30 rows" in repr(model.summary())
