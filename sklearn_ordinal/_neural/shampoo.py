@@ -19,6 +19,9 @@ MEMORY, DAMPING = 0.9, 0.01
 FIRST_RENEWALS, RENEWAL = (1, 4, 12), 24
 # A layer with more inputs is whitened on the side of its outputs, if those are no more.
 MAX_SIDE = 300
+# The moments of a dead unit decay toward subnormal numbers, which make a step several times
+# slower on Intel's processors. So at each interval, those below this become 0.
+NEGLIGIBLE = 1e-25
 
 
 class Shampoo(torch.optim.Adam):
@@ -27,6 +30,7 @@ class Shampoo(torch.optim.Adam):
     def __init__(self, params: Any, layers: Iterable[Tensor], **options: Any) -> None:
         super().__init__(params, **options)
         self._layers = [w for w in layers if 0 < min(w.shape[1:]) <= MAX_SIDE]
+        self._steps = 0
 
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
         loss = closure()
@@ -37,6 +41,11 @@ class Shampoo(torch.optim.Adam):
         for weight, gradient in gradients:
             self._whitened_step(weight, gradient)
             weight.grad = gradient
+        self._steps += 1
+        if self._steps % RENEWAL == 0:
+            for state in self.state.values():
+                for moment in filter(torch.is_tensor, state.values()):
+                    moment.copy_(moment.hardshrink(NEGLIGIBLE))
         return loss
 
     @torch.no_grad()

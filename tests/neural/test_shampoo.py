@@ -68,3 +68,13 @@ def test_weights_without_a_gradient_do_not_move():
 @pytest.mark.parametrize("size", [0, 1e-44, 1e-38, 1, 1e38, np.inf, np.nan])
 def test_the_root_of_a_singular_or_broken_matrix_is_finite(size):
     assert inverse_root(torch.full((1, 40, 40), size, dtype=torch.float32)).isfinite().all()
+
+
+def test_the_moments_of_a_dead_unit_never_turn_subnormal():
+    weights = [torch.zeros(1, 3, 2, requires_grad=True) for _ in range(2)]
+    optimizer = Shampoo(weights, weights[:1], betas=(0.9, 0.95))
+    descend(optimizer, lambda: sum(w.sum() for w in weights))
+    descend(optimizer, lambda: sum(w[0, 0, 0] for w in weights), 1800)
+    for state in optimizer.state.values():
+        for moment in filter(torch.is_tensor, state.values()):
+            assert moment[moment != 0].abs().min() >= torch.finfo(torch.float32).tiny
