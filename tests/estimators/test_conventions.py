@@ -30,11 +30,11 @@ X, y = simulate()
 WORDS = ["poor", "fair", "good", "best"]
 NAMES = np.array(WORDS)[y]
 SORTED = np.argsort(WORDS)
+NETS = [OrdinalLogitClassifier(), AbstainingClassifier()]
 ESTIMATORS = [
     LinearOrdinalLogitClassifier(),
     LinearAbstainingClassifier(),
-    OrdinalLogitClassifier(),
-    AbstainingClassifier(),
+    *NETS,
     TunedRejectClassifier(LogisticRegression()),
     TunedRejectClassifier(LinearAbstainingClassifier(), max_risk=0.2),
     ConformalOrdinalClassifier(LinearOrdinalLogitClassifier()),
@@ -43,8 +43,15 @@ ESTIMATORS = [
 
 # The checks' toy tables are separable, and their string labels have no order.
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks([each for each in ESTIMATORS if each not in NETS])
 def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks(NETS)
+def test_scikit_learns_checks_of_the_nets(estimator, check):
     check(estimator)
 
 

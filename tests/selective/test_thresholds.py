@@ -51,6 +51,7 @@ RISK_CURVES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decimals", [1, 9])
 @pytest.mark.parametrize("name", RISK_CURVES)
 def test_the_promise_holds_for_adverse_risk_curves(name, decimals):
