@@ -33,8 +33,9 @@ def test_imports_run_one_way():
     assert [(own, to) for own, to in pairs if to != own and LAYERS[to] >= LAYERS[own]] == []
 
 
-def test_only_the_neural_package_imports_torch():
-    assert {own for own, name in imports() if name.startswith(("torch", "skorch"))} == {"_neural"}
+def test_only_the_neural_packages_import_torch():
+    assert {own for own, name in imports() if name.startswith("torch")} == {"nn", "_neural"}
+    assert {own for own, name in imports() if name.startswith("skorch")} == {"_neural"}
 
 
 def test_warnings_go_through_the_one_function_that_finds_the_caller():

@@ -1,18 +1,15 @@
 """Heads: from a net's raw outputs to the log-probability of the true label."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
-from .._loss.cumulative import MAX_LOG_SCALE
 from .._loss.cutpoints import prior_shares
 from .._loss.links import LINKS
 from .._utils.types import Array
+from ..nn._cumulative import CumulativeLink
+from ..nn._gambler import reservation_log_odds
 from .host_head import HostLogShare
-from .links import LOG_INTERVAL, far_end
 
 # Pulls the log-scale toward 0. Without it, nets overfit by shrinking the noise.
 SCALE_PENALTY = 0.05
@@ -60,7 +57,7 @@ class SoftmaxHead(Head):
         return scores.gather(-1, y[..., None])[..., 0] - scores.logsumexp(-1)
 
     def log_odds(self, outputs: Tensor) -> Tensor:
-        return outputs[..., -1] - outputs[..., :-1].logsumexp(-1)
+        return reservation_log_odds(outputs)
 
     def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
         outputs = outputs / temperature
@@ -70,15 +67,12 @@ class SoftmaxHead(Head):
         return temperature * np.log(totals / totals.mean())
 
 
-class CumulativeHead(Head):
+class CumulativeHead(CumulativeLink, Head):
     """The latent score, then optionally the log-scale, then optionally the reservation.
 
-    All members share the cutpoints, so that their latent scores can be averaged. Gaps
-    are exponentials of the parameters, and so cannot change sign.
+    All members share the cutpoints, so that their latent scores can be averaged. The net
+    measures them and the latent score from ``origin``, in steps of ``unit``.
     """
-
-    ties: Tensor
-    offset: Tensor
 
     def __init__(
         self,
@@ -91,53 +85,22 @@ class CumulativeHead(Head):
         origin: float = 0.0,
         unit: float = 1.0,
     ) -> None:
-        super().__init__()
-        self.link, self.learn_scale, self.origin, self.unit = link, learn_scale, origin, unit
-        self.n_classes, self.n_outputs = len(offset) + 1, 1 + learn_scale + gambles
+        super().__init__(link, ties, (offset - origin) / unit, learn_scale=learn_scale)
+        self.origin, self.unit, self.n_outputs = origin, unit, 1 + learn_scale + gambles
         self.can_temper = learn_scale or not (offset.any() or origin)
-        self.log_gaps = nn.Parameter(
-            torch.zeros(int(ties.max(initial=-1)) + 1, dtype=torch.float64)
-        )
-        self.register_buffer("ties", torch.tensor(ties), persistent=False)
-        self.register_buffer("offset", torch.tensor((offset - origin) / unit), persistent=False)
 
     def start_near(self, cutpoints: Array) -> float:
         """Take these cutpoints' gaps, and return how far above the head's they lie."""
-        gaps, ties = np.diff(cutpoints), self.ties.numpy()
-        with torch.no_grad():
-            self.log_gaps[ties] = torch.tensor(np.log(gaps[: len(ties)]))
-            return float((cutpoints.mean() - self.origin) / self.unit - self.cutpoints().mean())
+        self._take_gaps(cutpoints, self.ties.numpy())
+        return (cutpoints.mean() - self.origin) / self.unit - self.cutpoints().mean().item()
 
-    def cutpoints(self) -> Tensor:
-        """Return the cutpoints in the net's units. Their mean is fixed: its bias shifts."""
-        if not len(self.ties):
-            return self.offset
-        steps = pad(self.log_gaps.exp()[self.ties].cumsum(0), (1, 0))
-        return self.offset + (steps - steps.mean())
+    def _sharpness(self, outputs: Tensor) -> Tensor | float:
+        return super()._sharpness(outputs) if self.learn_scale else self.unit
 
     def log_share(self, outputs: Tensor, y: Tensor) -> Tensor:
         if outputs.requires_grad and outputs.is_cpu and outputs.dtype.itemsize >= 4:
             return HostLogShare.apply(outputs, self.log_gaps, y, self)
-        return self.torch_log_share(outputs, y)
-
-    def torch_log_share(self, outputs: Tensor, y: Tensor, temperature: Any = 1.0) -> Tensor:
-        """Return `log_share` by torch's operations, on any device."""
-        far = far_end(outputs.dtype)
-        edges = torch.cat(
-            [
-                outputs.new_full((1,), -far),
-                self.cutpoints(),
-                outputs.new_full((1,), far),
-            ]
-        )
-        upper, lower = edges[y + 1], edges[y]
-        latent, *others = outputs.unbind(-1)
-        ends = [upper - latent, lower - latent, upper - lower]
-        sharpness: Any = self.unit
-        if self.learn_scale:
-            sharpness = others[0].clamp(-MAX_LOG_SCALE, MAX_LOG_SCALE).neg().exp()
-        sharpness = sharpness / temperature
-        return LOG_INTERVAL[self.link](*(end * sharpness for end in ends))
+        return self._log_proba(outputs, y)
 
     def log_odds(self, outputs: Tensor) -> Tensor:
         return outputs[..., -1]
@@ -147,7 +110,7 @@ class CumulativeHead(Head):
         if not self.can_temper:
             # Fixed cutpoints and a scale of 1 leave nothing to temper.
             temperature = torch.ones_like(temperature)
-        log_shares = self.torch_log_share(outputs[..., None, :], every, temperature)
+        log_shares = self._log_proba(outputs[..., None, :], every, temperature)
         return log_shares, self.log_odds(outputs)
 
     def outputs_for(self, totals: Array, temperature: float) -> Array:
@@ -157,9 +120,7 @@ class CumulativeHead(Head):
 
     def ranked_probability_score(self, outputs: Tensor, y: Tensor, temperatures: Tensor) -> Tensor:
         """Return each row's score at each temperature, without a gradient."""
-        sharpness = outputs.new_tensor(self.unit)
-        if self.learn_scale:
-            sharpness = outputs[:, 1:2].clamp(-MAX_LOG_SCALE, MAX_LOG_SCALE).neg().exp()
+        sharpness = self._sharpness(outputs[:, None])
         divisors = temperatures if self.can_temper else torch.ones_like(temperatures)
         ends = (self.cutpoints() - outputs[:, :1]) * sharpness / divisors[:, None, None]
         with np.errstate(over="ignore"):

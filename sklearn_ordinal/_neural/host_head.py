@@ -13,6 +13,7 @@ from torch import Tensor
 from .._loss import cumulative
 from .._loss.cumulative import MAX_LOG_SCALE
 from .._loss.links import LINKS
+from ..nn._cumulative import LOG_GAP_RANGE
 
 # Gumbel tails are exponentially steep, and Adam squares gradients in float32.
 MAX_SLOPE = 1e12
@@ -25,7 +26,7 @@ class HostLogShare(torch.autograd.Function):
     def forward(ctx: Any, outputs: Tensor, log_gaps: Tensor, y: Tensor, head: Any) -> Tensor:
         raw, ranks, ties = outputs.detach().numpy(), y.numpy(), head.ties.numpy()
         with np.errstate(all="ignore"):
-            gaps = np.exp(log_gaps.detach().numpy().astype(float))[ties]
+            gaps = np.exp(log_gaps.detach().numpy().astype(float).clip(*LOG_GAP_RANGE))[ties]
             steps = np.concatenate([[0], gaps.cumsum()])
             cutpoints = head.offset.numpy() + (steps - steps.sum() / len(steps))
             scale = None if head.unit == 1 else np.full(ranks.shape, 1 / head.unit)

@@ -1,27 +1,12 @@
-"""The gambler's loss, hard-example mining, and the error that early stopping watches."""
-
-import math
+"""The training loss, and the error that early stopping watches."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, one_hot, softplus
+from torch.nn.functional import one_hot, softplus
 
+from ..nn._gambler import gambler_loss, kelly_proba, mining_weights
 from .ensemble import Ensemble
 from .heads import CumulativeHead, Head
-
-
-def gambler_loss(
-    log_share: Tensor, log_odds: Tensor, payoff: float, likelihood_weight: float
-) -> Tensor:
-    """Return ``-log(o b_y + r) - likelihood_weight * log(q_y)``, with b = (1 - r) q."""
-    log_return = torch.logaddexp(log_share + math.log(payoff), log_odds)
-    return -logsigmoid(-log_odds) - log_return - likelihood_weight * log_share
-
-
-def mining_weights(log_odds: Tensor, strength: float) -> Tensor:
-    """Return ``1 + s (r - mean(r)) / sum(r)`` along the last axis, at least 0."""
-    shares = logsigmoid(log_odds.detach()).softmax(-1)  # r / sum(r), even if r underflows
-    return (1 + strength * (shares - 1 / shares.shape[-1])).clamp(min=0)
 
 
 class Criterion(nn.Module):
@@ -94,8 +79,6 @@ class Criterion(nn.Module):
         """
         if isinstance(head, CumulativeHead) or not (self.payoff and self.likelihood_weight):
             return self.calibration_error(head, outputs, y, temperature[None])[0]
-        # The probabilities of `Bets.log_proba`.
-        log_shares, log_odds = head.tempered(outputs, temperature)
-        log_return = torch.logaddexp(log_shares, log_odds[:, None] - math.log(self.payoff))
-        inverse = torch.logaddexp(-log_return, math.log(self.likelihood_weight) - log_shares)
-        return ((-inverse).softmax(-1) - one_hot(y, head.n_classes)).square().sum(-1)
+        bets = head.tempered(outputs, temperature)
+        proba = kelly_proba(*bets, self.payoff, self.likelihood_weight)
+        return (proba - one_hot(y, head.n_classes)).square().sum(-1)

@@ -11,7 +11,8 @@ from sklearn_ordinal._loss.cutpoints import STRUCTURES, Structure
 from sklearn_ordinal._loss.gambler import Gambler
 from sklearn_ordinal._neural.heads import CumulativeHead, SoftmaxHead
 from sklearn_ordinal._neural.holdout import split_rows
-from sklearn_ordinal._neural.losses import Criterion, mining_weights
+from sklearn_ordinal._neural.losses import Criterion
+from sklearn_ordinal.nn._gambler import mining_weights
 
 from ..helpers import LINKS
 
@@ -44,13 +45,13 @@ def test_autograd_agrees_with_the_analytic_head(link, cutpoints, dtype, rtol):
     head = batch[0]
     for ours, torchs in zip(
         value_and_gradients(head.log_share, *batch),
-        value_and_gradients(head.torch_log_share, *batch),
+        value_and_gradients(head._log_proba, *batch),
         strict=True,
     ):
         assert_allclose(ours, torchs, rtol=rtol, atol=rtol / 10, equal_nan=False)
 
 
-@pytest.mark.parametrize("method", ["log_share", "torch_log_share"])
+@pytest.mark.parametrize("method", ["log_share", "_log_proba"])
 @pytest.mark.parametrize("link", LINKS)
 def test_the_worst_rows_keep_a_finite_gradient_toward_their_label(link, method):
     head, _, _ = head_and_batch(link, "flexible", torch.float32, 1)

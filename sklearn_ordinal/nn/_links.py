@@ -1,5 +1,6 @@
-"""The log-probability of an interval under each noise, as in `_links`, for autograd.
+"""The log-probability of an interval under each noise, for autograd.
 
+`_loss.links` has the same in numpy, and the tests hold the two equal.
 An open end is passed as a far but finite one, since infinities give NaN gradients.
 """
 
@@ -36,19 +37,20 @@ def _probit(upper: Tensor, lower: Tensor, width: Tensor) -> Tensor:
     near = torch.minimum(upper, -lower)
     # Beyond this width, the far end changes no digit.
     width = torch.minimum(width, near.detach().abs() + 40)
-    log_near = _log_ndtr(near)
+    log_near, middle = _log_ndtr(near), near - width / 2
     drop = torch.maximum(log_near - _log_ndtr(near - width), -near * width)
-    return log_near + _log1mexp(drop)
+    # Over a narrow interval the drop is rounding error, and the density all but constant.
+    narrow = width * (1 + middle.abs()) < torch.finfo(width.dtype).eps ** (1 / 3)
+    by_density = width.log() - middle * middle / 2 - math.log(2 * math.pi) / 2
+    return torch.where(narrow, by_density, log_near + _log1mexp(drop.masked_fill(narrow, 1)))
 
 
 def _cloglog(upper: Tensor, lower: Tensor, width: Tensor) -> Tensor:
     log_hazard = upper + _log1mexp(width)
     tame = log_hazard.clamp(-_STEEP, _STEEP)
     inside = torch.where(log_hazard < -_STEEP, log_hazard, _log1mexp(tame.exp()))
-    if lower.dtype == torch.float64:
-        return inside - lower.exp()
     # Continued along its tangent, so that the worst rows keep the largest gradient.
-    knee = lower.clamp(max=_STEEP)
+    knee = lower.clamp(max=10 * _STEEP if lower.dtype == torch.float64 else _STEEP)
     return inside - knee.exp() * (1 + (lower - knee))
 
 

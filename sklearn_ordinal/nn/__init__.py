@@ -1,0 +1,1 @@
+"""The ordinal head and the gambler's loss as torch modules."""
