@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 from .._models.network import GATE_SPEED
 from .._utils.types import Array
@@ -17,6 +17,8 @@ from .._utils.types import Array
 # The members' typical frequencies, in cycles for each standard deviation, span this
 # range: some members are smooth, and some can follow sharp steps.
 FREQUENCIES = (0.125, 3.0)
+# MKL multiplies by this many columns in a third of the time that it takes for fewer.
+NARROW = 16
 
 
 class Layer(nn.Module):
@@ -33,7 +35,10 @@ class Layer(nn.Module):
             _fill(parameter, rng.uniform(-bound, bound, parameter.shape))
 
     def forward(self, x: Tensor, factor: float = 1.0) -> Tensor:
-        return torch.baddbmm(self.bias, x, self.weight if factor == 1 else factor * self.weight)
+        weight = self.weight if factor == 1 else factor * self.weight
+        if (n_out := weight.shape[-1]) < NARROW:
+            return torch.bmm(x, pad(weight, (0, NARROW - n_out)))[..., :n_out] + self.bias
+        return torch.baddbmm(self.bias, x, weight)
 
 
 class Periodic(nn.Module):
