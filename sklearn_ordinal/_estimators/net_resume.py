@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.labels import check_order
 from .._models.network import Network
-from .._utils.fingerprints import fingerprint
+from .._utils.fingerprints import fingerprint, unchanged
 from .._utils.messages import listing
 from .._utils.types import Array
 
@@ -30,7 +30,7 @@ def _changed(net: Any, name: str) -> bool:
     # A net that was stored before the parameter existed had its default.
     default = fingerprint(inspect.signature(type(net).__init__).parameters[name].default)
     before = (net._model.network.fingerprints or {}).get(name, default)
-    return bool(before != fingerprint(getattr(net, name)))
+    return not unchanged(before, fingerprint(getattr(net, name)))
 
 
 def check_same_net(net: Any, now: dict[str, Any], *, decoys: bool) -> None:

@@ -7,7 +7,7 @@ import torch
 from skorch.callbacks import LRScheduler
 
 from .._models.network import Progress
-from .._utils.fingerprints import fingerprint
+from .._utils.fingerprints import fingerprint, unchanged
 
 _PLAIN = (bool, int, float, str, list, tuple, dict, type(None))
 
@@ -68,7 +68,7 @@ def restore(net: Any, progress: Progress, moments: Any) -> None:
     for name, parameter in net.module_.named_parameters():
         if name in (progress.frozen or ()):
             parameter.requires_grad_(False)
-    if progress.schedule != fingerprint([net.lr, _schedulers(net)]):
+    if not unchanged(progress.schedule, fingerprint([net.lr, _schedulers(net)])):
         return
     states, groups = progress.schedulers or [], progress.groups or []
     # OneCycleLR raises if it is stepped past its end.

@@ -13,7 +13,7 @@ from skorch.callbacks import LRScheduler
 from skorch.helper import predefined_split
 
 from .._models.network import Network, UserBody
-from .._utils.fingerprints import fingerprint
+from .._utils.fingerprints import fingerprint, unchanged
 from . import decoys, resume
 from .batches import Batches, DeviceRows
 from .bodies import MLP
@@ -95,8 +95,9 @@ def train(
     valid = Batches(table, held, 4 * schedule.batch_size) if held.size else None
     batches = Batches(table, trained, schedule.batch_size, rng)
     progress, moments = network.progress, network.optimizer if schedule.online else None
-    if progress.optimizer != (optimizer := fingerprint(schedule.optimizer)):
-        progress, moments = progress._replace(optimizer=optimizer, schedule=None), None
+    if not unchanged(progress.optimizer, optimizer := fingerprint(schedule.optimizer)):
+        progress, moments = progress._replace(schedule=None), None
+    progress = progress._replace(optimizer=optimizer)
 
     def result(module: Ensemble, error: float | None = None) -> tuple[Network, Epochs]:
         now, state = resume.save(net, progress._replace(error=error), moments=schedule.online)

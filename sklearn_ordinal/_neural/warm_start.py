@@ -8,7 +8,7 @@ import torch
 
 from .._models.network import Network, Progress
 from .._utils.blocks import row_blocks
-from .._utils.fingerprints import fingerprint
+from .._utils.fingerprints import fingerprint, unchanged
 from .._utils.types import Array, Matrix
 from .holdout import Rows
 from .prediction import by_member, load
@@ -38,7 +38,7 @@ def starting_point(
     if trained is None:
         return replace(create(), progress=begun), True
     network, before = trained, trained.progress
-    if schedule.online or task == before.task:
+    if schedule.online or unchanged(before.task, task):
         return replace(network, progress=before._replace(task=task)), False
     new, begun = create(), begun._replace(frozen=before.frozen)
     # Another loss may have left a net that is no worse than a new one, but learns more slowly.

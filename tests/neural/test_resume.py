@@ -12,6 +12,7 @@ from skorch.callbacks import Freezer, LRScheduler
 from torch import nn
 
 from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier
+from sklearn_ordinal._utils.fingerprints import fingerprint, unchanged
 
 from ..helpers import QUICK, simulate
 
@@ -190,3 +191,33 @@ def test_more_of_the_same_fit_never_loses_the_best_epoch():
         model.fit(X, y)
     errors = [row["valid_error"] for row in model.history_]
     assert model._model.network.progress.error == pytest.approx(min(errors), rel=1e-3)
+
+
+def decay(rate):
+    return lambda epoch: rate**epoch
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (lambda e: 0.9**e, lambda e: 0.9 * e),
+        (lambda e: 0.9**e, lambda e: e**0.9),
+        (lambda e: 1 if e < 3 else 0.1, lambda e: 1 if e > 3 else 0.1),
+        (decay(0.9), decay(0.5)),
+    ],
+)
+def test_another_formula_is_another_schedule(first, second):
+    def restarts(function):
+        model = Net(callbacks=[LRScheduler("LambdaLR", lr_lambda=first)]).partial_fit(X, y)
+        model.set_params(callbacks=[LRScheduler("LambdaLR", lr_lambda=function)]).partial_fit(X, y)
+        return model._model.network.progress.schedulers[0]["last_epoch"] == 1
+
+    assert restarts(second)
+    assert not restarts(first)
+
+
+def test_a_lambdas_fingerprint_from_format_2_still_compares():
+    stored = "fdbaa02c32f9881d"  # as release 0.2 wrote it
+    assert unchanged(stored, fingerprint([0.01, lambda e: 0.9**e]))
+    assert not unchanged(stored, fingerprint([0.01, lambda e: 0.8**e]))
+    assert unchanged(fingerprint(decay(0.9)), fingerprint(decay(0.9)))
