@@ -22,7 +22,9 @@ HERE = Path(__file__).parent
 STORED = sorted(HERE.glob("stored/format_*/*.pickle"))
 
 # scikit-learn warns of its own classes, such as FrozenEstimator, under any other version.
-pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator FrozenEstimator")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.InconsistentVersionWarning", "ignore:The segments .* not seen"
+)
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")

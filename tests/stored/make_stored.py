@@ -11,7 +11,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 import sklearn_ordinal as so
@@ -117,6 +122,53 @@ def raw_models(frame, y, rng):
     ]:
         yield name, model.fit(rows, y), rows[:8]
     yield "monitor", so.RiskMonitor(tuned, max_risk=0.1).update(few, y[::-1]), few[:8]
+    yield from unusual_models(raw, y)
+    yield from foreign_models(few, y)
+
+
+def unusual_rows(raw, *, blank):
+    """Return rows that are far, new, later or blank, each by degrees."""
+    rows, step = raw[:20].reset_index(drop=True), np.arange(20)
+    parts = [
+        rows.assign(age=1.5**step),
+        rows.assign(weight=-2 - step),
+        rows.assign(town="Bath", judge="new"),
+        rows.assign(day=rows.day + np.timedelta64(150, "D") * step),
+    ]
+    if blank:
+        parts += [raw[:60].assign(age=np.nan), rows.mask(step[:, None] % 8 > np.arange(7))]
+    return pd.concat(parts, ignore_index=True)
+
+
+def unusual_models(raw, y):
+    """Yield models with rows on which their rarely used numbers tell."""
+    gambler = so.AbstainingClassifier(**NET)
+    ordinal = so.OrdinalLogitClassifier(order=ORDER, payoff=2.5, **NET)
+    monotone = clone(ordinal).set_params(monotonic_cst={"age": 1, "weight": -1})
+    guarded = so.TunedRejectClassifier(gambler, novelty="auto", by="town", random_state=0)
+    for name, model in [
+        ("abstaining_net", gambler),
+        ("ordinal_net", ordinal),
+        ("ordinal_net_monotone", monotone),
+        ("tuned_reject", guarded),
+    ]:
+        yield f"{name}_unusual", model.fit(raw, y), unusual_rows(raw, blank=True)
+    mixed = so.MixedOrdinalClassifier(order=ORDER, random_intercepts=["judge", "town"])
+    yield "mixed_unusual", mixed.fit(raw, y), unusual_rows(raw, blank=False)
+
+
+def foreign_models(table, y):
+    """Yield wrappers around scikit-learn's classifiers."""
+    numbers = make_column_transformer((StandardScaler(), ["age", "dose"]))
+    plain = make_pipeline(numbers, LogisticRegression())
+    cut = make_pipeline(numbers, FixedThresholdClassifier(LogisticRegression(), threshold=0.1))
+    tuned, options = so.TunedRejectClassifier, {"order": ORDER, "random_state": 0}
+    for name, model, labels in [
+        ("tuned_reject", tuned(plain, max_risk=0.1, tolerance=1, **options), y),
+        ("tuned_reject_cut_off", tuned(cut, coverage=0.6, random_state=0), y == "good"),
+        ("conformal", so.ConformalOrdinalClassifier(plain, **options), y),
+    ]:
+        yield f"{name}_foreign", model.fit(table, labels), table[:60]
 
 
 def main():
