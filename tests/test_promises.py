@@ -5,6 +5,7 @@ import inspect
 import json
 import pickle
 import re
+from operator import attrgetter
 from pathlib import Path
 from unittest.mock import Mock, patch
 
@@ -33,7 +34,7 @@ def test_a_stored_model_predicts_as_it_did(path):
     X = pd.DataFrame(X) if isinstance(X, dict) else X
     for each in (model, pickle.loads(pickle.dumps(model))):
         for name, expected in results.items():
-            found = getattr(each, name)
+            found = attrgetter(name)(each)
             if callable(found):
                 found = found()["std_error"] if name == "summary" else found(X)
             if np.asarray(expected).dtype.kind == "f":

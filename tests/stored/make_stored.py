@@ -179,6 +179,8 @@ def main():
         results = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m)}
         if hasattr(model, "summary"):
             results["summary"] = model.summary()["std_error"]
+        if getattr(model, "_guard", None):  # its verdicts alone would hide small changes
+            results["_guard.detector.score_samples"] = model._guard.detector.score_samples(X)
         results = {name: np.asarray(r) if name == "transform" else r for name, r in results.items()}
         fitted = [a for a in dir(model) if a[0] != "_" and a[-1] == "_" and hasattr(model, a)]
         results |= {a: v for a in fitted if isinstance(v := getattr(model, a), np.ndarray | Real)}
