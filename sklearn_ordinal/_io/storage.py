@@ -6,12 +6,12 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from . import format_1
+from . import format_1, format_2
 from .plain import from_plain, to_plain
 
-FORMAT = 2
+FORMAT = 3
 # Each takes the state of its format to that of the next.
-MIGRATIONS = {1: format_1.migrate}
+MIGRATIONS = {1: format_1.migrate, 2: format_2.migrate}
 
 
 class Stored(BaseEstimator):

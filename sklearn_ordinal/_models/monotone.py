@@ -15,17 +15,21 @@ import numpy as np
 from .._utils.records import stored_as
 from .._utils.types import Array
 
-# A scaled column is cut into ramps at these points. The outer two have no end.
-EDGES = np.array([-np.inf, *np.linspace(-2, 2, 11), np.inf])
-# The number of convex units, and of concave ones.
-N_UNITS = 8
-
 
 @stored_as("monotone")
 class Monotone(NamedTuple):
-    """For each of the net's dense inputs: 1 (increasing), -1 (decreasing) or 0 (free)."""
+    """The constraints, and the shape of the term that keeps them.
+
+    Attributes
+    ----------
+    signs : for each of the net's dense inputs, 1 (increasing), -1 (decreasing) or 0 (free).
+    edges : the points at which a scaled column is cut into ramps. The outer two have no end.
+    n_units : the number of convex units, and of concave ones.
+    """
 
     signs: Array
+    edges: Array = np.array([-np.inf, *np.linspace(-2, 2, 11), np.inf])
+    n_units: int = 8
 
     @property
     def columns(self) -> Array:
@@ -38,9 +42,10 @@ class Monotone(NamedTuple):
     def term(self, weights: dict[str, Array], x: Array, features: Array) -> Array:
         """Map inputs, and the body's (members, rows, width), to (members, rows)."""
         z = (x[:, self.columns] * self.signs[self.columns])[:, :, None]
-        ramps = np.clip(z, EDGES[:-1], EDGES[1:]) - np.clip(0, EDGES[:-1], EDGES[1:])
+        low, high = self.edges[:-1], self.edges[1:]
+        ramps = np.clip(z, low, high) - np.clip(0, low, high)
         modulation = features @ weights["monotone.free.weight"] + weights["monotone.free.bias"]
-        gain, shift = modulation[..., : 2 * N_UNITS], modulation[..., 2 * N_UNITS :]
+        gain, shift = modulation[..., : 2 * self.n_units], modulation[..., 2 * self.n_units :]
         units = ramps.reshape(len(x), -1) @ np.abs(weights["monotone.weight"]) + shift
-        bend = np.repeat([1.0, -1.0], N_UNITS)
+        bend = np.repeat([1.0, -1.0], self.n_units)
         return (np.logaddexp(0, gain) * bend * np.logaddexp(0, bend * units)).sum(axis=-1)

@@ -76,6 +76,7 @@ class OrdinalNetModel(NetModel):
 
     cutpoints: Array
     payoff: float | None
+    max_log_scale: float = MAX_LOG_SCALE
 
     @property
     def _head(self) -> CumulativeOutputs:
@@ -90,7 +91,7 @@ class OrdinalNetModel(NetModel):
         link, head = LINKS[self.link], self._head
         if head.learn_scale:
             log_scales = outputs[..., 1] + math.log(temperature)
-            scales = np.exp(np.clip(log_scales, -MAX_LOG_SCALE, MAX_LOG_SCALE))
+            scales = np.exp(np.clip(log_scales, -self.max_log_scale, self.max_log_scale))
             # Disagreement varies with the constrained columns, and would undo their signs.
             widen = self.network.monotone is None
             latent, scale = pool(link, outputs[..., 0], scales, widen=widen)

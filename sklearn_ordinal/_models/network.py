@@ -20,15 +20,8 @@ from .support import Support
 
 Weights = dict[str, Array]
 
-# Adam moves a rare category's vector as fast as any weight, which would overfit.
-VECTOR_SCALE = 0.25
-# Multiplies the gates' logarithms, so that Adam's steps move them faster.
-GATE_SPEED = 2.5
 # From this many rows, members take turns, so that their arrays stay in the cache.
 MEMBER_BY_MEMBER = 64
-# The log-odds that a row is unfamiliar rise this steeply with its decoy score. So they are
-# far below 0 where decoys look like real rows, as they do if the columns are independent.
-DECOY_SLOPE = 3.0
 
 
 def _affine(weights: Weights, layer: str, x: Array) -> Array:
@@ -45,6 +38,7 @@ class MLPBody(NamedTuple):
     The table of vectors has the shape ``vectors``: one row for each of `Layout.n_vectors`.
     If ``gated``, a learnt positive factor for each input multiplies it and its cosines. A body
     without gates is one of format 1, whose cosines are in float64, which is far slower.
+    ``gate_speed`` multiplies the gates' logarithms, so that Adam's steps move them faster.
     """
 
     n_features: int
@@ -53,6 +47,7 @@ class MLPBody(NamedTuple):
     embedding_size: int
     vectors: tuple[int, int] = (0, 0)
     gated: bool = False
+    gate_speed: float = 2.5
 
     @property
     def sizes(self) -> list[int]:
@@ -64,7 +59,7 @@ class MLPBody(NamedTuple):
         """Map scaled inputs (rows, n_features) to (members, rows, sizes[-1])."""
         gates = np.ones((1, 1, self.n_features))
         if self.gated:
-            gates = np.exp(GATE_SPEED * weights["body.log_gates"])
+            gates = np.exp(self.gate_speed * weights["body.log_gates"])
         parts = [x * gates]
         if self.embedding_size and len(self.graded):
             columns = np.tile(self.graded, self.embedding_size)
@@ -156,6 +151,10 @@ class Network:
     recipe : the estimator's parameters that shaped it.
     fingerprints : those of the parameters that a recipe cannot hold, such as ``module``.
     optimizer : the optimizer's state after ``partial_fit``.
+    vector_scale : multiplies the vectors. Without it, Adam would move a rare category's as fast
+        as any weight, and overfit.
+    decoy_slope : how steeply the log-odds that a row is unfamiliar rise with its decoy score.
+        They are far below 0 where decoys look like real rows, as with independent columns.
     """
 
     n_members: int
@@ -171,6 +170,8 @@ class Network:
     fingerprints: dict[str, str] | None = None
     optimizer: dict[Any, Any] | None = None
     progress: Progress = Progress()  # noqa: RUF009
+    vector_scale: float = 0.25
+    decoy_slope: float = 3.0
 
     @cached_property
     def _doubles(self) -> Weights:
@@ -192,7 +193,8 @@ class Network:
         slots = self.layout.slots(block)
         parts = np.ones(slots.size), slots.ravel(), slots.shape[1] * np.arange(len(slots) + 1)
         categories = sparse.csr_array(parts, shape=(len(slots), self.layout.starts[-1]))
-        return VECTOR_SCALE * sparse.hstack([categories, self.layout.entries(block)], format="csr")
+        both = sparse.hstack([categories, self.layout.entries(block)], format="csr")
+        return self.vector_scale * both
 
     def _summed_vectors(self, block: Matrix) -> Array | None:
         """Return `bags` times the table, shaped (members, rows, width)."""
@@ -204,7 +206,7 @@ class Network:
         if len(self.layout.sparse):
             entries = self.layout.entries(block)
             summed = summed + np.stack([entries @ own[start:] for own in table])
-        return VECTOR_SCALE * summed
+        return self.vector_scale * summed
 
     def _features(self, x: Array, summed: Array | None) -> Array:
         assert isinstance(self.body, MLPBody)
@@ -229,5 +231,5 @@ class Network:
     def unfamiliar(self, decoy_scores: Array, block: Matrix) -> Array:
         """Return the log-odds that each row is unlike the training rows."""
         assert self.support is not None
-        learnt = DECOY_SLOPE * (decoy_scores.mean(axis=0) - self._doubles["decoy_threshold"])
+        learnt = self.decoy_slope * (decoy_scores.mean(axis=0) - self._doubles["decoy_threshold"])
         return np.logaddexp(learnt, self.support.log_odds(block))

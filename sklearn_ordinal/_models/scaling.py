@@ -10,14 +10,12 @@ from scipy.special import ndtr, ndtri
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 
-# Values scaled by the quartiles approach this smoothly, and never pass it.
+# The largest scaled value.
 CLIP = 3.0
 # Rows that are enough for quantiles.
 SAMPLE = 20_000
 # The quantiles between which a column's ranks are interpolated.
 LEVELS = ndtr(np.linspace(-2.6, 2.6, 14))
-# The ranks' part in a scaled value. They resolve a long tail, which the clip flattens.
-RANK_SHARE = 0.5
 
 
 @stored_as("scaler")
@@ -33,6 +31,9 @@ class Scaler(NamedTuple):
     graded : whether the column has over two values.
     knots, scores : some quantiles of the standardised column, and their normal scores,
         shaped (n_knots, n_columns). Only ``graded`` columns use them.
+    clip : values scaled by the quartiles approach this smoothly, and never pass it.
+    rank_share : the ranks' part in a scaled value. They resolve a long tail, which the clip
+        flattens.
     """
 
     centre: Array
@@ -40,13 +41,15 @@ class Scaler(NamedTuple):
     graded: Array
     knots: Array | None = None
     scores: Array | None = None
+    clip: float = CLIP
+    rank_share: float = 0.5
 
     def __call__(self, X: Matrix) -> Array:
         X = X.toarray() if sparse.issparse(X) else X
         with np.errstate(over="ignore"):
             z = np.clip(np.clip(X - self.centre, -1e300, 1e300) * self.factor, -1e100, 1e100)
         z = np.where(np.isnan(z), 0, z)
-        clipped = z / np.sqrt(1 + (z / CLIP) ** 2)
+        clipped = z / np.sqrt(1 + (z / self.clip) ** 2)
         if self.knots is None or self.scores is None:
             return clipped
         low, high = self.knots[:-1], self.knots[1:]
@@ -56,14 +59,14 @@ class Scaler(NamedTuple):
         rises -= low
         rises *= slopes
         ranked = self.scores[0] + rises.sum(axis=1)
-        return clipped + RANK_SHARE * self.graded * (ranked - clipped)
+        return clipped + self.rank_share * self.graded * (ranked - clipped)
 
     def completed(self, other: "Scaler") -> "Scaler":
         """Take over the scaling of the columns that have been constant so far."""
         unknown = (self.factor == 0) & (other.factor > 0)
-        pairs: Any = zip(self, other, strict=True)
+        pairs: Any = zip(self[:5], other[:5], strict=True)
         fields: Any = [None if old is None else np.where(unknown, new, old) for old, new in pairs]
-        return Scaler(*fields)
+        return Scaler._make([*fields, *self[5:]])
 
 
 def fit_scaler(X: Matrix, weights: Array | None) -> Scaler:

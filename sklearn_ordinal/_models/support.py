@@ -11,10 +11,6 @@ from scipy import sparse
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 
-# A row is as likely unfamiliar as not if a value lies this many ranges beyond its column's
-# range, or if gaps and rare categories fill this share of the cells that training rows had.
-FAR, BLANK = 3.0, 0.6
-
 
 @stored_as("support")
 class Support(NamedTuple):
@@ -27,6 +23,8 @@ class Support(NamedTuple):
     categorical : the positions of the columns of categories.
     most_blank : the largest share of a row's cells that were gaps or rare categories.
     low, high, n_rows : the extremes and the number of rows, which more training extends.
+    far, blank : a row is as likely unfamiliar as not if a value lies so many ranges beyond its
+        column's range, or if it lacks this share of the cells that training rows had.
     """
 
     centre: Array
@@ -36,12 +34,14 @@ class Support(NamedTuple):
     low: Array
     high: Array
     n_rows: int
+    far: float = 3.0
+    blank: float = 0.6
 
     def log_odds(self, block: Matrix) -> Array:
         """Return the log-odds that each row is unfamiliar; minus infinity within the range."""
-        beyond = np.maximum(self._farthest(block) - 0.5, 0) / FAR
+        beyond = np.maximum(self._farthest(block) - 0.5, 0) / self.far
         blank = blank_share(block, self.categorical) - self.most_blank
-        blank = np.maximum(blank, 0) / max(1 - self.most_blank, 1e-9) / BLANK
+        blank = np.maximum(blank, 0) / max(1 - self.most_blank, 1e-9) / self.blank
         with np.errstate(divide="ignore"):
             return np.log(np.minimum(beyond, 1e6) ** 4 + blank**12)
 

@@ -11,7 +11,6 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad
 
-from .._models.network import GATE_SPEED
 from .._utils.types import Array
 
 # The members' typical frequencies, in cycles for each standard deviation, span this
@@ -141,11 +140,12 @@ class MLP(nn.Module):
         embedding_size: int,
         vectors: tuple[int, int],
         gated: bool,
+        gate_speed: float,
     ) -> None:
         super().__init__()
         n_embedded = embedding_size * len(graded)
         sizes = [n_features + n_embedded + vectors[1], *hidden]
-        self.width = sizes[-1]
+        self.width, self.gate_speed = sizes[-1], gate_speed
         self.periodic = Periodic(n_members, graded, embedding_size) if n_embedded else None
         self.layers = nn.ModuleList(Layer(n_members, *pair) for pair in pairwise(sizes))
         self.vectors = Vectors(n_members, *vectors) if vectors[0] else None
@@ -153,7 +153,7 @@ class MLP(nn.Module):
         self.dropout = Dropout()
 
     def forward(self, x: Tensor, bags: Any) -> Tensor:
-        gates = None if self.log_gates is None else (GATE_SPEED * self.log_gates).exp()
+        gates = None if self.log_gates is None else (self.gate_speed * self.log_gates).exp()
         parts, dropout = [x if gates is None else x * gates], self.dropout
         if self.periodic is not None:
             parts.append(dropout(self.periodic(x, gates, dropout.factor)))

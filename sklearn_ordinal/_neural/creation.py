@@ -10,7 +10,6 @@ from .._data.encoding import Encoding
 from .._models.layout import Layout
 from .._models.monotone import Monotone
 from .._models.network import (
-    GATE_SPEED,
     CumulativeOutputs,
     MLPBody,
     Network,
@@ -105,7 +104,9 @@ def create(
             first = len(layout.numbers)
             [*net.body.layers, net.output][0].weight[:, first : first + len(layout.gaps)] = 0
             assert net.body.log_gates is not None
-            net.body.log_gates.fill_(-np.log(max(layout.n_inputs / WIDE, 1)) / (2 * GATE_SPEED))
+            net.body.log_gates.fill_(
+                -np.log(max(layout.n_inputs / WIDE, 1)) / (2 * net.body.gate_speed)
+            )
         if isinstance(head, SoftmaxOutputs) and not online:
             # From the class shares, which a net that stops at once then keeps.
             totals = np.bincount(y, weights, head.n_classes)

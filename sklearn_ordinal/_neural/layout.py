@@ -122,4 +122,5 @@ def fit_support(
     half = np.where(half > 0, half * (1 + 20 / n_rows), 50 * np.maximum(np.abs(centre), 1))
     factor = np.nan_to_num(0.5 / half)
     factor[np.flatnonzero(np.isin(encoding.kinds, ("category", "time")))] = 0
-    return Support(np.nan_to_num(centre), factor, categorical, most_blank, low, high, n_rows)
+    found = Support(np.nan_to_num(centre), factor, categorical, most_blank, low, high, n_rows)
+    return found if before is None else found._replace(far=before.far, blank=before.blank)

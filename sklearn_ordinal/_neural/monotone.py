@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from .._models.monotone import EDGES, N_UNITS, Monotone
+from .._models.monotone import Monotone
 from .bodies import Layer
 
 # Near 0, since the body would overfit before training had undone a steep start.
@@ -25,14 +25,14 @@ class MonotoneTerm(nn.Module):
         constants = {
             "signs": record.signs.astype(float),
             "columns": record.columns,
-            "edges": EDGES,
-            "bend": np.repeat([1.0, -1.0], N_UNITS),
+            "edges": record.edges,
+            "bend": np.repeat([1.0, -1.0], record.n_units),
         }
         for name, value in constants.items():
             self.register_buffer(name, torch.tensor(value), persistent=False)
-        n_ramps = len(record.columns) * (len(EDGES) - 1)
-        self.weight = nn.Parameter(torch.empty(n_members, n_ramps, 2 * N_UNITS))
-        self.free = Layer(n_members, width, 4 * N_UNITS)
+        n_ramps = len(record.columns) * (len(record.edges) - 1)
+        self.weight = nn.Parameter(torch.empty(n_members, n_ramps, 2 * record.n_units))
+        self.free = Layer(n_members, width, 4 * record.n_units)
 
     def draw(self, rng: np.random.Generator) -> None:
         slopes = rng.exponential(INITIAL_SLOPE * len(self.columns) ** -0.5, self.weight.shape)

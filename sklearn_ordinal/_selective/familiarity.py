@@ -38,6 +38,7 @@ class Ranges(NamedTuple):
     high: Array
     penalty: Array
     gaps: Array
+    unseen_penalty: float = UNSEEN_PENALTY
 
     def penalties(self, matrix: Matrix) -> Array:
         """Return each row's largest; in a wide table every row overshoots in many columns."""
@@ -49,7 +50,7 @@ class Ranges(NamedTuple):
 
     def _of_cells(self, values: Array, columns: Array | slice) -> Array:
         beyond = np.maximum(self.low[columns] - values, values - self.high[columns]).clip(0, 1e100)
-        unseen = UNSEEN_PENALTY * ~self.gaps[columns]
+        unseen = self.unseen_penalty * ~self.gaps[columns]
         return np.where(np.isnan(values), unseen, self.penalty[columns] * beyond)
 
 
