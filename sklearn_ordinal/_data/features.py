@@ -1,6 +1,5 @@
 """A user's X, whatever holds it: as a matrix of floats, or column by column."""
 
-import re
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,7 +8,6 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from .._utils.checks import refuse_masked
-from .._utils.messages import listing
 from .._utils.types import Array, Matrix
 from .cells import Column, read_cells, read_series
 
@@ -119,36 +117,3 @@ def _as_array(X: Any, allow_nd: bool) -> Matrix:
         input_name="X",
     )
     return X if X.ndim == 2 or X.dtype.kind in "biuf" else X.astype(float)
-
-
-def check_columns(
-    name: str, columns: Any, n_features: int, names: Any, default: str = "None"
-) -> Array:
-    """Return the sorted positions of columns given by name, position or mask."""
-    if columns is None:
-        return np.arange(0)
-    if isinstance(columns, str) and columns == "all":
-        return np.arange(n_features)
-    given: list[Any] = list(columns) if np.ndim(np.array(columns, dtype=object)) == 1 else [None]
-    if given and all(isinstance(c, bool | np.bool_) for c in given):
-        given = list(np.flatnonzero(given)) if len(given) == n_features else [None]
-    index: dict[Any, int] = {j: j % n_features for j in range(-n_features, n_features)}
-    index.update({} if names is None else {n: j for j, n in enumerate(names)})
-    given = [j for c in given for j in ([] if c in index else _term(c, names)) or [c]]
-    if not all(column in index for column in given):
-        known = (
-            "X has no column names; in a Pipeline, set_output(transform='pandas') keeps them"
-            if names is None
-            else f"the names are {listing(names)}"
-        )
-        raise ValueError(
-            f"{name} must be {default}, 'all', or a list of column names, of positions below "
-            f"{n_features}, or of one boolean for each column; got {columns!r}, and {known}."
-        )
-    return np.unique([index[column] for column in given]).astype(np.intp)
-
-
-def _term(name: Any, names: Any) -> list[int]:
-    """Return the columns that a formula made of one factor: ``town[T.Bath]``, ``town[T.Cork]``."""
-    own = re.compile(re.escape(str(name)) + r"\[(?!.*\]:).*\]")
-    return [] if names is None else [j for j, each in enumerate(names) if own.fullmatch(each)]

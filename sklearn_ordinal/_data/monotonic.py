@@ -8,6 +8,7 @@ import numpy as np
 
 from .._utils.messages import listing
 from .._utils.types import Array
+from .columns import find_columns
 
 
 def read_monotonic(
@@ -24,7 +25,10 @@ def read_monotonic(
         # A pandas Series is read by its labels, unless they are only positions.
         given = dict(monotonic_cst.items())
         if isinstance(monotonic_cst, Mapping) or any(isinstance(key, str) for key in given):
-            monotonic_cst = _by_position(given, n_features, names)
+            monotonic_cst = [0] * n_features
+            for key, sign in given.items():
+                for j in find_columns("Each key of monotonic_cst", key, n_features, names):
+                    monotonic_cst[j] = sign
     values = np.asarray(monotonic_cst, dtype=object)
     if values.shape != (n_features,):
         raise ValueError(
@@ -44,18 +48,3 @@ def read_monotonic(
             "no direction. Give them 0, or turn them into numbers first."
         )
     return signs
-
-
-def _by_position(given: dict[Any, Any], n_features: int, names: Any) -> list[Any]:
-    if names is None and given:
-        raise ValueError(
-            "monotonic_cst names columns, but X has no column names. Give one sign for each "
-            "column; or, in a Pipeline, keep the names with set_output(transform='pandas')."
-        )
-    columns = [None] * n_features if names is None else list(names)
-    if unknown := [key for key in given if key not in columns]:
-        raise ValueError(
-            f"monotonic_cst names {listing(unknown)}, but the columns of X are "
-            f"{listing(columns)}. Correct the names."
-        )
-    return [given.get(name, 0) for name in columns]

@@ -10,8 +10,9 @@ from .._utils.messages import warn
 from .._utils.types import Array, Matrix
 from ..exceptions import FeatureWarning
 from .cells import Column, as_builtins
+from .columns import find_columns
 from .encoding import Encoding
-from .features import Features, check_columns
+from .features import Features
 from .text import check_text, lookalikes, warn_of_lookalike_values
 
 # With more values than this, and under two rows for each, a column is taken for an ID.
@@ -47,16 +48,13 @@ class Request(NamedTuple):
     @classmethod
     def read(cls, table: Features, categorical_features: Any, groups: Any = ()) -> "Request":
         from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
-        listed = check_columns(
-            "categorical_features",
-            None if from_dtype else categorical_features,
-            table.shape[1],
-            table.names,
-            "'from_dtype', None",
+        words = "from_dtype", None, "all"
+        listed = find_columns(
+            "categorical_features", categorical_features, table.shape[1], table.names, words=words
         )
-        if len(listed) and len(table.shape) > 2:
+        if listed and len(table.shape) > 2:
             raise ValueError("categorical_features needs a 2-D X. Leave it at 'from_dtype'.")
-        return cls(from_dtype, frozenset(listed.tolist()), frozenset(map(int, groups)))
+        return cls(from_dtype, frozenset(listed), frozenset(map(int, groups)))
 
 
 def survey_table(table: Features, request: Request) -> dict[int, Survey]:

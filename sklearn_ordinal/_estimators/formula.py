@@ -11,8 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data import formula as language
+from .._data.columns import find_columns
 from .._data.encoding import Encoding
-from .._data.features import Features, check_columns
+from .._data.features import Features
 from .._data.rows import dense
 from .._data.survey import fit_encoding
 from .._io.storage import Stored, atomic
@@ -118,7 +119,7 @@ class Formula(TransformerMixin, Stored):
 
     @staticmethod
     def _positions(name: str, columns: Any, table: Features) -> list[int]:
-        return check_columns(name, columns, table.shape[1], table.names).tolist()
+        return sorted(find_columns(name, columns, table.shape[1], table.names, words=(None, "all")))
 
     def _fit_encoding(self, table: Features) -> Encoding | None:
         chosen = self.categorical_features

@@ -5,8 +5,8 @@ from typing import Any
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.columns import find_columns
 from .._data.encoding import Encoding
-from .._data.features import check_columns
 from .._data.monotonic import read_monotonic
 from .._data.rows import Rows
 from .._data.target import Target
@@ -214,15 +214,16 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
         check_option("solver", self.solver, ("auto", "newton", "lbfgs"))
 
     def _form(self, encoding: Encoding, n_levels: int) -> Model:
-        columns = encoding.row_shape[0], encoding.names
+        def design_columns(name: str) -> Array:
+            columns = getattr(self, name), encoding.row_shape[0], encoding.names
+            return encoding.design_columns(find_columns(name, *columns, words=(None, "all")))
+
         form = Model(
             LINKS[self.link],
             Structure(self.cutpoints, n_levels),
             encoding.design_width,
-            encoding.design_columns(
-                check_columns("nominal_features", self.nominal_features, *columns)
-            ),
-            encoding.design_columns(check_columns("scale_features", self.scale_features, *columns)),
+            design_columns("nominal_features"),
+            design_columns("scale_features"),
             bool(self.learn_scale),
         )
         if form.structure.fixed and len(form.nominal):

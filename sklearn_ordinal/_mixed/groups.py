@@ -1,48 +1,39 @@
 """From the user's columns to numbered groups, and the groupings that rows cannot measure."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.rows import Block
 from .._data.text import lookalikes, warn_of_lookalike_values
 from .._models.mixed import MixedModel, group_keys
 from .._utils.checks import check_size
-from .._utils.messages import listing, warn
+from .._utils.messages import warn
 from .._utils.types import Array, Matrix
 from ..exceptions import FeatureWarning
 
 
 def read_groupings(given: Any, table: Features) -> list[tuple[int, ...]]:
     """Return the positions of each grouping's columns, from ``random_intercepts``."""
-    n_features = table.shape[1]
-    index: dict[Any, int] = {j: j % n_features for j in range(-n_features, n_features)}
-    index.update({name: j for j, name in enumerate(table.names or [])})
 
-    def is_column(value: Any) -> bool:
-        return isinstance(value, str | Integral) and not isinstance(value, bool) and value in index
+    def find(columns: object) -> list[int]:
+        return find_columns("random_intercepts", columns, table.shape[1], table.names)
 
-    groupings = [_as_list(grouping) for grouping in _as_list(given)]
-    if not (groupings and all(each and all(map(is_column, each)) for each in groupings)):
-        known = "X has no column names; in a Pipeline, set_output(transform='pandas') keeps them"
-        raise ValueError(
-            "random_intercepts must name one or more columns of X, or give their positions "
-            f"among its {n_features} feature(s); got {given!r}, and "
-            f"{known if table.names is None else 'the names are ' + listing(table.names)}. "
-            "A Formula hands on only the groupings that its passthrough lists."
-        )
-    positions = [tuple(index[column] for column in grouping) for grouping in groupings]
+    listed = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    try:
+        if all(isinstance(item, bool | np.bool_) for item in listed):
+            listed = find(given)
+        positions = [tuple(find(grouping)) for grouping in listed]
+    except ValueError as error:
+        error.add_note("A Formula hands on only the groupings that its passthrough lists.")
+        raise
     if len(set(map(frozenset, positions))) < len(positions):
         raise ValueError(f"random_intercepts lists a grouping twice; got {given!r}. Drop one.")
     return positions
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
 
 
 class Numbered(NamedTuple):

@@ -1,10 +1,10 @@
 """Segments: the values of some columns of X, within each of which a promise holds."""
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.columns import find_columns
 from .._data.features import Features
 from .._utils.messages import listing, warn
 from .._utils.records import stored_as
@@ -36,14 +36,10 @@ class Segments(NamedTuple):
 
 def fit_segments(X: Matrix, by: Any) -> tuple[Segments, Array]:
     """Return the segments of the columns ``by``, and each row's."""
-    columns = list(by) if np.ndim(by) == 1 else [by]
-    if not columns or not all(
-        isinstance(column, str | Integral) and not isinstance(column, bool) for column in columns
-    ):
-        raise ValueError(
-            f"by must be None, a column's name or position, or a list of those; got {by!r:.200}."
-        )
-    columns = [str(column) if isinstance(column, str) else int(column) for column in columns]
+    table = Features(X)
+    # What was given by position is also found in an array.
+    named = any(isinstance(column, str) for column in np.ravel(np.array(by, dtype=object)))
+    columns = [table.name(j) if named else j for j in _positions(table, by)]
     segments = Segments(columns, sorted(set(_distinct(X, columns)[0]), key=_sort_key))
     return segments, segments.find(X, "")
 
@@ -57,7 +53,7 @@ def rows_by_cell(cells: Array, n_cells: int) -> list[Array]:
 def _distinct(X: Matrix, columns: list[str | int]) -> tuple[list[Any], Array]:
     """Return the segments that occur, and each row's place among them."""
     table = Features(X)
-    read = [table.column(_position(table, column)).distinct() for column in columns]
+    read = [table.column(j).distinct() for j in _positions(table, columns)]
     places = np.zeros(table.shape[0], dtype=np.int64)
     for values, index in read:
         pairs = places * (len(values) + 1) + index + 1
@@ -66,16 +62,12 @@ def _distinct(X: Matrix, columns: list[str | int]) -> tuple[list[Any], Array]:
     return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)), places
 
 
-def _position(table: Features, column: str | int) -> int:
-    width = table.shape[1]
-    if isinstance(column, int) and -width <= column < width:
-        return column % width
-    if isinstance(column, str) and column in (table.names or ()):
-        return (table.names or []).index(column)
-    raise ValueError(
-        f"by must be among the columns of X, {listing(table.names or range(width))}; got "
-        f"{column!r}. Put any transformers inside the wrapper, so that it sees the raw columns."
-    )
+def _positions(table: Features, by: object) -> list[int]:
+    try:
+        return find_columns("by", by, table.shape[1], table.names)
+    except ValueError as error:
+        error.add_note("Put any transformers inside the wrapper, so that it sees the raw columns.")
+        raise
 
 
 def _as_text(value: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.columns import find_columns
 from .._data.rows import dense
 from .._data.weights import row_weights
 from .._models.effects import Effects, Model
@@ -15,7 +16,7 @@ from .._utils.types import Array, Matrix
 from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
 from ._columns import feature_names
 from ._covariance import ON_BOUND, Uncertainty, uncertainty
-from ._features import Feature, Inputs, describe, find_columns, level_name, nudges, used_columns
+from ._features import Feature, Inputs, describe, level_name, nudges, used_columns
 from ._fitted import column_effects, modelled_labels, without_groups
 from ._notes import common_note, probability_notes, weight_notes
 from ._rows import read_design
@@ -97,7 +98,8 @@ def marginal_effects(
         inputs = Inputs.read(model, X)
         everything = isinstance(features, str) and features == "all"
         names, changes, parts = [], [], []
-        for j in used_columns(inputs, design) if everything else find_columns(inputs, features):
+        named = find_columns("features", features, len(inputs.names), inputs.names, words=["all"])
+        for j in used_columns(inputs, design) if everything else named:
             feature = describe(inputs, j)
             for change, part in _feature_effects(fitted, found, inputs, feature, weights):
                 names.append(feature.name)

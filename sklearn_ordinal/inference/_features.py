@@ -10,7 +10,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._data.rows import dense
-from .._utils.messages import listing
 from .._utils.types import Array, Matrix
 from ._columns import leaves
 from ._rows import read_design
@@ -151,20 +150,6 @@ class Feature(NamedTuple):
     levels: list[Any] | None = None
     pool: Any = None
     numeric: bool = False
-
-
-def find_columns(inputs: Inputs, chosen: Any, parameter: str = "features") -> list[int]:
-    """Return the positions of columns given by name or position, in the order given."""
-    names = inputs.names
-    known: dict[Any, int] = {j: j % len(names) for j in range(-len(names), len(names))}
-    known |= {name: j for j, name in enumerate(names)}
-    chosen = [chosen] if np.isscalar(chosen) else list(chosen)
-    if not chosen or any(isinstance(c, bool | np.bool_) or c not in known for c in chosen):
-        raise ValueError(
-            f"{parameter} must name columns of X, or give their positions; got "
-            f"{listing(chosen)}, and X has {listing(names, 30)}."
-        )
-    return list(dict.fromkeys(known[column] for column in chosen))
 
 
 def describe(inputs: Inputs, j: int, *, two_values_are_levels: bool = False) -> Feature:

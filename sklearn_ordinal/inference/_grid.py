@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.columns import find_columns
 from .._utils.messages import listing
 from .._utils.types import Array
-from ._features import Feature, Inputs, describe, find_columns, level_name, with_pool
+from ._features import Feature, Inputs, describe, level_name, with_pool
 
 MAX_GRID_ROWS = 1_000_000
 
@@ -19,7 +20,7 @@ def read_at(inputs: Inputs, at: Any) -> dict[int, Feature]:
         raise TypeError(f"at must be a dict from columns to their values; got {at!r}.")
     given = {}
     for column, values in (at or {}).items():
-        (j,) = find_columns(inputs, [column], "The keys of at")
+        j, *_ = find_columns("Each key of at", [column], len(inputs.names), inputs.names)
         # As objects, an array's times in nanoseconds would become integers.
         timed = isinstance(values, np.ndarray | np.generic) and values.dtype.kind in "mM"
         values = list(np.atleast_1d(np.asarray(values, dtype=None if timed else object)))

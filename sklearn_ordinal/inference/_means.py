@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.columns import find_columns
 from .._data.weights import row_weights
 from .._models.linear import LinearOrdinalModel
 from .._utils.checks import check_option
@@ -13,7 +14,7 @@ from .._utils.types import Array, Matrix
 from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
 from ._columns import input_columns
 from ._covariance import DIVERGES, Uncertainty, uncertainty
-from ._features import Inputs, find_columns, used_columns
+from ._features import Inputs, used_columns
 from ._fitted import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
 from ._grid import describe_grid, levels_or_mean, read_at, reference_grid, set_levels, shown_levels
 from ._notes import bound_notes, common_note, probability_notes, weight_notes
@@ -113,7 +114,7 @@ def marginal_means(
     design = inputs.design()
     counts = row_weights(sample_weight, design.shape[0])
     found = with_aliasing(fitted, uncertainty(fitted, covariance), design, counts)
-    chosen = find_columns(inputs, features)
+    chosen = find_columns("features", features, len(inputs.names), inputs.names)
     given = read_at(inputs, at)
     _refuse_groupings(model, inputs, design, [*chosen, *given])
     columns = {

@@ -28,7 +28,7 @@ def test_every_form_gives_the_same_signs(given):
         ("up", NAMES, "each of the 3 columns"),
         ([2, 0, 0], NAMES, r"got \[2\]"),
         ({"a": "1"}, NAMES, r"got \['1'\]"),
-        ({"z": 1}, NAMES, r"names \['z'\]"),
+        ({"z": 1}, NAMES, "got 'z', and the names are"),
         ({"a": 1}, None, "no column names"),
         ([0, 1, 0], NAMES, r"categorical columns \['b'\]"),
     ],

@@ -240,7 +240,7 @@ def test_contrasts_by_hand_and_within_labels():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda m: marginal_effects(m, X, features=["height"]), "must name columns of X"),
+        (lambda m: marginal_effects(m, X, features=["height"]), "features must be .* a name"),
         (lambda m: marginal_means(m, X, "town", at={"town": "Oslo"}), "Oslo.*which takes"),
         (lambda m: marginal_means(m, X, "town", at={"age": "old"}), "old.*which takes numbers"),
         (lambda m: marginal_means(m, X, "town", scale="odds"), "scale must be one of"),

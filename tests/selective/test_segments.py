@@ -88,7 +88,7 @@ def test_segments_match_by_value_in_any_batch():
     rejected = model.predict_with_reject(frame).rejected
     reloaded = frame[doors != "5more"].astype({"doors": int})
     assert_array_equal(model.predict_with_reject(reloaded).rejected, rejected[doors != "5more"])
-    with pytest.raises(ValueError, match="by must be among the columns"):
+    with pytest.raises(ValueError, match="by must be a name or position"):
         model.set_params(by="town").fit(frame, y)
 
 
