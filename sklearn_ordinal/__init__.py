@@ -13,8 +13,8 @@ from ._estimators.tuned_reject import TunedRejectClassifier
 from ._io.public import publish as _publish
 from ._io.public import restore
 from ._kernel import linear_kernel
-from ._selective.ordered import predict_cumulative_proba, predict_interval, predict_latent
-from ._selective.reject import (
+from ._selective.decisions.ordered import predict_cumulative_proba, predict_interval, predict_latent
+from ._selective.decisions.reject import (
     Decisions,
     predict_confidence,
     predict_unfamiliar,

@@ -21,9 +21,9 @@ from .._data.target import Target, class_factors, weigh_levels
 from .._data.weights import check_weights
 from .._io.storage import Stored
 from .._models.base import FittedModel
-from .._selective.costs import read_costs
-from .._selective.reject import Decisions, decide
-from .._selective.rules import Rule, evaluate
+from .._selective.decisions.costs import read_costs
+from .._selective.decisions.reject import Decisions, decide
+from .._selective.decisions.rules import Rule, evaluate
 from .._utils.checks import check_number
 from .._utils.messages import warn
 from .._utils.types import Array, Matrix

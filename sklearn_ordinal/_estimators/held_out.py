@@ -23,12 +23,13 @@ from .._data.labels import (
     refuse_continuous,
 )
 from .._io.storage import Stored, atomic
-from .._selective.frozen import Copies
-from .._selective.outputs import predict_outputs
-from .._selective.reach import Wrapper, final_estimator, is_ours, spread_proba
-from .._selective.reject import Decisions, check_marker
-from .._selective.segments import Segments, fit_segments
-from .._selective.split import (
+from .._selective.decisions.outputs import predict_outputs
+from .._selective.decisions.reject import Decisions, check_marker
+from .._selective.thresholds.segments import Segments, fit_segments
+from .._selective.wrapping.changes import Watch
+from .._selective.wrapping.frozen import Copies
+from .._selective.wrapping.nested import Wrapper, final_estimator, is_ours, spread_proba
+from .._selective.wrapping.split import (
     allow_for_absent,
     fit_estimator,
     group_codes,
@@ -39,7 +40,6 @@ from .._selective.split import (
     take,
     take_parameters,
 )
-from .._selective.watch import Watch
 from .._utils.checks import check_number, check_option, check_seed
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix

@@ -10,9 +10,9 @@ from .._data.cells import is_missing
 from .._data.dask import gather
 from .._data.labels import distinct, read_labels
 from .._io.storage import Stored, atomic
-from .._selective.outputs import predict_outputs
-from .._selective.reach import final_estimator, is_ours, reach
-from .._selective.streams import N_RECENT, History, Tally, start_streams
+from .._selective.decisions.outputs import predict_outputs
+from .._selective.monitoring.streams import N_RECENT, History, Tally, start_streams
+from .._selective.wrapping.nested import final_estimator, is_ours, reach
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.table import Table

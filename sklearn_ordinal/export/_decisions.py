@@ -11,10 +11,10 @@ from .._data.labels import positions, read_labels
 from .._models.linear import LinearGamblerModel, LinearOrdinalModel
 from .._models.net import GamblerNetModel, NetModel, OrdinalNetModel
 from .._models.network import UserBody
-from .._selective.familiarity import Familiarity
-from .._selective.outputs import DEFAULT_THRESHOLD, falls_short
-from .._selective.reach import Wrapper, final_estimator, is_ours, layers, transformers
-from .._selective.rules import Outputs
+from .._selective.decisions.outputs import DEFAULT_THRESHOLD, falls_short
+from .._selective.decisions.rules import Outputs
+from .._selective.novelty.familiarity import Familiarity
+from .._selective.wrapping.nested import Wrapper, final_estimator, is_ours, layers, transformers
 from .._utils.types import Array
 from ._encoding import SymbolicEncoding, find_codes, find_segments
 from ._foreign import convert

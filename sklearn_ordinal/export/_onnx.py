@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.dask import refuse_dask
 from .._data.features import as_frame
-from .._selective.outputs import predict_outputs
-from .._selective.reach import final_estimator
-from .._selective.reject import Decisions, check_marker
-from .._selective.split import take
+from .._selective.decisions.outputs import predict_outputs
+from .._selective.decisions.reject import Decisions, check_marker
+from .._selective.wrapping.nested import final_estimator
+from .._selective.wrapping.split import take
 from .._utils.messages import warn
 from .._utils.types import Array, Matrix
 from . import _operations, _special  # noqa: F401 (they register the symbolic functions)

@@ -10,7 +10,7 @@ from .._models.effects import Effects
 from .._models.linear import LinearOrdinalModel
 from .._models.mixed import MixedModel
 from .._optimize.parameters import Layout
-from .._selective.reach import final_estimator
+from .._selective.wrapping.nested import final_estimator
 from .._utils.types import Array
 
 AS_FIXED_GROUPS = (

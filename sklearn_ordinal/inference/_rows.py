@@ -12,7 +12,7 @@ from .._mixed.fit_marginal import marginal_log_likelihood
 from .._mixed.groups import grouped_rows
 from .._models.linear import LinearOrdinalModel
 from .._models.mixed import MixedModel, fitted_groupings
-from .._selective.reach import reach
+from .._selective.wrapping.nested import reach
 from .._utils.types import Array, Matrix
 from ._fitted import linear_ordinal
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.dask import gather
 from .._data.labels import distinct, ordered_levels, positions, read_labels, read_pair
-from .._selective.costs import read_costs
+from .._selective.decisions.costs import read_costs
 from .._utils.checks import check_number
 from ._losses import read_mask
 

@@ -8,7 +8,7 @@ from .._data.dask import gather
 from .._data.labels import check_order, positions, read_labels
 from .._loss.links import LINKS
 from .._models.cumulative import Cumulative
-from .._selective.reach import reach
+from .._selective.wrapping.nested import reach
 from .._utils.checks import check_option
 from .._utils.extras import require
 from .._utils.types import Array, Matrix

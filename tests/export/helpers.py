@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_ordinal import export, predict_confidence, predict_with_reject
-from sklearn_ordinal._selective.reach import final_estimator
+from sklearn_ordinal._selective.wrapping.nested import final_estimator
 
 LEVELS = ["low", "mid", "high"]
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_ordinal import LabelOrderWarning
-from sklearn_ordinal._selective.costs import least_cost, read_costs
+from sklearn_ordinal._selective.decisions.costs import least_cost, read_costs
 
 LEVELS = np.array(["low", "mid", "high"])
 # Under-rating costs three times as much as over-rating.

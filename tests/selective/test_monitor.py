@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier, RiskMonitor, TunedRejectClassifier
-from sklearn_ordinal._selective.betting import ODDS_RATIOS, log_capital, settle
+from sklearn_ordinal._selective.monitoring.betting import ODDS_RATIOS, log_capital, settle
 from sklearn_ordinal.exceptions import LabelWarning
 
 from ..helpers import simulate

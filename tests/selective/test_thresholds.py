@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from sklearn_ordinal._selective.thresholds import (
+from sklearn_ordinal._selective.thresholds.certificate import (
     Evidence,
     boundary,
     crossing_chance,

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.encoding import Encoding
-from .._utils.messages import warn
-from .._utils.records import stored_as
-from .._utils.types import Array, Matrix
-from ..exceptions import CertificationWarning
-from .cuts import find_cuts
+from ..._data.encoding import Encoding
+from ..._utils.messages import warn
+from ..._utils.records import stored_as
+from ..._utils.types import Array, Matrix
+from ...exceptions import CertificationWarning
+from ..thresholds.cuts import find_cuts
+from ..thresholds.sample import largest_group, rows_to_keep
+from ..wrapping.nested import final_estimator, is_ours, transformers
+from ..wrapping.split import split_rows, take
 from .familiarity import fit_familiarity
-from .reach import final_estimator, is_ours, transformers
-from .sample import largest_group, rows_to_keep
-from .split import split_rows, take
 
 
 @stored_as("guard")

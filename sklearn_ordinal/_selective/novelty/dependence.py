@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from .._utils.records import stored_as
-from .._utils.types import Array
+from ..._utils.records import stored_as
+from ..._utils.types import Array
 
 N_BINS = 10
 # Added to observed and expected counts, so that a rare pair says little.

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.messages import listing, warn
-from .._utils.types import Array
-from ..exceptions import CertificationWarning
+from ..._utils.messages import listing, warn
+from ..._utils.types import Array
+from ...exceptions import CertificationWarning
+from .certificate import Evidence, gather_evidence
 from .segments import rows_by_cell
 from .targets import HeldOut, for_cost, for_coverage, group_margin, is_too_few
-from .thresholds import Evidence, gather_evidence
 
 # Beyond so many failed cells, one warning lists them all.
 MAX_WARNINGS = 3

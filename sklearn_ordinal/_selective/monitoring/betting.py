@@ -12,7 +12,7 @@ afresh, so a long good run delays an alarm only by about the logarithm of its le
 import numpy as np
 from scipy.special import logsumexp
 
-from .._utils.types import Array
+from ..._utils.types import Array
 
 # Each bet is that the odds of an error are so many times the promised ones.
 ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2, 3, 6, 20])

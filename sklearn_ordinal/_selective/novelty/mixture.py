@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 
-from .._utils.records import stored_as
-from .._utils.types import Array
+from ..._utils.records import stored_as
+from ..._utils.types import Array
 
 MAX_COMPONENTS, MAX_INDICATORS = 16, 128
 # Added to each variance, so that a component with a constant column stays broad.

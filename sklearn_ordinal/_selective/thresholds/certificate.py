@@ -25,7 +25,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .._utils.types import Array
+from ..._utils.types import Array
 from .cuts import find_cuts
 
 # The most of delta that the whole boundary may spend.

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.records import stored_as
-from .._utils.types import Array
+from ..._utils.records import stored_as
+from ..._utils.types import Array
 from .betting import ODDS_RATIOS, log_capital, settle
 
 MAX_HISTORY = 1000

@@ -9,10 +9,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.labels import distinct, ordered_levels, positions, read_labels
-from .._utils.messages import listing, warn
-from .._utils.types import Array, Matrix
-from ..exceptions import CertificationWarning, LabelOrderWarning
+from ..._data.labels import distinct, ordered_levels, positions, read_labels
+from ..._utils.messages import listing, warn
+from ..._utils.types import Array, Matrix
+from ...exceptions import CertificationWarning, LabelOrderWarning
 
 
 class Wrapper:

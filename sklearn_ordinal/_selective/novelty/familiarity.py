@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.encoding import Encoding
-from .._data.survey import Pooling, fit_encoding
-from .._utils.blocks import row_blocks
-from .._utils.records import stored_as
-from .._utils.types import Array, Matrix
+from ..._data.encoding import Encoding
+from ..._data.survey import Pooling, fit_encoding
+from ..._utils.blocks import row_blocks
+from ..._utils.records import stored_as
+from ..._utils.types import Array, Matrix
 from .dependence import Tree, fit_tree
 from .mixture import Mixture, fit_mixture
 

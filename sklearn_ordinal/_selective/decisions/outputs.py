@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.checks import check_number
-from .._utils.types import Array, Matrix
-from .reach import Wrapper, is_ours, reach
+from ..._utils.checks import check_number
+from ..._utils.types import Array, Matrix
+from ..wrapping.nested import Wrapper, is_ours, reach
 
 DEFAULT_THRESHOLD = 0.5
 

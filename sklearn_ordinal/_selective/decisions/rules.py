@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.target import Target
-from .._models.base import Distribution, FittedModel
-from .._models.cumulative import Cumulative, spread_cutpoints
-from .._models.kelly import GAMBLER_CONFIDENCES, Bets, OrdinalBets
-from .._utils.blocks import stack_blocks
-from .._utils.checks import check_option
-from .._utils.types import Array, Matrix
+from ..._data.target import Target
+from ..._models.base import Distribution, FittedModel
+from ..._models.cumulative import Cumulative, spread_cutpoints
+from ..._models.kelly import GAMBLER_CONFIDENCES, Bets, OrdinalBets
+from ..._utils.blocks import stack_blocks
+from ..._utils.checks import check_option
+from ..._utils.types import Array, Matrix
 from .costs import least_cost
 
 

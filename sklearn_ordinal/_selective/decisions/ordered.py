@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.checks import check_number
-from .._utils.types import Array, Matrix
+from ..._utils.checks import check_number
+from ..._utils.types import Array, Matrix
+from ..wrapping.nested import final_estimator, fitted_order, model_order, reach, spread_proba
 from .outputs import predict_outputs
-from .reach import final_estimator, fitted_order, model_order, reach, spread_proba
 
 
 def predict_latent(model: Any, X: Matrix) -> Array:

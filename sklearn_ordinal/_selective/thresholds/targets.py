@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .._utils.types import Array
+from ..._utils.types import Array
 from .cuts import find_cuts
 from .sample import independent_rows, largest_group, rows_to_keep
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.records import stored_as
-from .._utils.types import Array
+from ..._utils.records import stored_as
+from ..._utils.types import Array
 from .cuts import find_cuts
 from .sample import largest_group, rows_to_keep
 from .segments import rows_by_cell

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.dask import gather
-from .._utils.messages import listing
-from .._utils.types import Array, Matrix
+from ..._data.dask import gather
+from ..._utils.messages import listing
+from ..._utils.types import Array, Matrix
 from .outputs import falls_short, predict_outputs
 
 

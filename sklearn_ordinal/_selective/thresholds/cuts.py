@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from .._utils.types import Array
+from ..._utils.types import Array
 
 # How far rounding may move a log-odds or a log-density computed in float32, and in float64.
 ROUNDING, FINE_ROUNDING = 5e-5, 1e-10

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .._utils.types import Array
+from ..._utils.types import Array
 
 
 def largest_group(groups: Array | None) -> int:

@@ -16,11 +16,11 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data.labels import distinct, positions, read_labels
-from .._utils.messages import warn
-from .._utils.types import Array, Matrix
-from ..exceptions import CertificationWarning
-from .reach import Wrapper, is_ours
+from ..._data.labels import distinct, positions, read_labels
+from ..._utils.messages import warn
+from ..._utils.types import Array, Matrix
+from ...exceptions import CertificationWarning
+from .nested import Wrapper, is_ours
 
 
 def group_codes(groups: Any, n_rows: int) -> Array | None:

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.columns import find_columns
-from .._data.features import Features
-from .._utils.messages import listing, warn
-from .._utils.records import stored_as
-from .._utils.types import Array, Matrix
-from ..exceptions import CertificationWarning
+from ..._data.columns import find_columns
+from ..._data.features import Features
+from ..._utils.messages import listing, warn
+from ..._utils.records import stored_as
+from ..._utils.types import Array, Matrix
+from ...exceptions import CertificationWarning
 
 
 @stored_as("segments")

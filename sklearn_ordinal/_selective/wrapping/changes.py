@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .reach import Wrapper
+from .nested import Wrapper
 
 # Parameters of fitted estimators that take effect at once, and bear on no promise.
 _FREE = {"device", "n_jobs", "reject_label", "threshold", "verbose"}

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.labels import distinct, positions, read_pair
-from .._utils.messages import listing, warn
-from .._utils.types import Array
-from ..exceptions import LabelOrderWarning
-from .reach import final_estimator, is_ours
+from ..._data.labels import distinct, positions, read_pair
+from ..._utils.messages import listing, warn
+from ..._utils.types import Array
+from ...exceptions import LabelOrderWarning
+from ..wrapping.nested import final_estimator, is_ours
 
 # The words by which the name of a frame's axis says what it holds.
 _TRUE_WORDS = ("true", "truth", "actual", "observed")

@@ -1,0 +1,1 @@
+"""From probabilities to labels, confidences and rejections."""

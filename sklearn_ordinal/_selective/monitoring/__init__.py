@@ -1,0 +1,1 @@
+"""Evidence, from a stream of rows, that a promise no longer holds."""

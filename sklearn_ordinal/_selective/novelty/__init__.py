@@ -1,0 +1,1 @@
+"""Turning away rows unlike the training rows."""
