@@ -7,8 +7,8 @@ import numpy as np
 
 from .._data.dask import gather
 from .._data.labels import positions, read_labels
+from .._selective.decisions.order import model_order, spread_proba
 from .._selective.thresholds.conformal import conformity, fit_bars, hull
-from .._selective.wrapping.nested import model_order, spread_proba
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix

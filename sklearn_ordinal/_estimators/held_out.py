@@ -23,19 +23,24 @@ from .._data.labels import (
     refuse_continuous,
 )
 from .._io.storage import Stored, atomic
+from .._selective.decisions.order import spread_proba
 from .._selective.decisions.outputs import predict_outputs
 from .._selective.decisions.reject import Decisions, check_marker
 from .._selective.thresholds.segments import Segments, fit_segments
 from .._selective.wrapping.changes import Watch
 from .._selective.wrapping.frozen import Copies
-from .._selective.wrapping.nested import Wrapper, final_estimator, is_ours, spread_proba
+from .._selective.wrapping.nested import (
+    Wrapper,
+    final_estimator,
+    groups_parameter,
+    is_ours,
+    learner,
+)
 from .._selective.wrapping.split import (
     allow_for_absent,
     fit_estimator,
     group_codes,
-    groups_parameter,
     is_pairwise,
-    learner,
     split_rows,
     take,
     take_parameters,

@@ -7,12 +7,12 @@ import numpy as np
 from .._data.dask import gather
 from .._data.labels import positions, read_labels
 from .._selective.decisions.costs import row_costs
+from .._selective.decisions.order import fitted_order, model_order
 from .._selective.decisions.outputs import falls_short
 from .._selective.decisions.reject import Decisions, check_marker
 from .._selective.novelty.guard import Guard, check_novelty, fit_guard
 from .._selective.thresholds.targets import HeldOut
 from .._selective.thresholds.tuning import Goal, tune
-from .._selective.wrapping.nested import fitted_order, model_order
 from .._utils.checks import check_number
 from .._utils.types import Array, Matrix
 from ..metrics._losses import row_losses

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._data.encoding import Encoding
 from .._data.labels import positions, read_labels
 from .._models.linear import LinearGamblerModel, LinearOrdinalModel
 from .._models.net import GamblerNetModel, NetModel, OrdinalNetModel
@@ -14,7 +13,7 @@ from .._models.network import UserBody
 from .._selective.decisions.outputs import DEFAULT_THRESHOLD, falls_short
 from .._selective.decisions.rules import Outputs
 from .._selective.novelty.familiarity import Familiarity
-from .._selective.wrapping.nested import Wrapper, final_estimator, is_ours, layers, transformers
+from .._selective.wrapping.nested import Wrapper, is_ours, layers
 from .._utils.types import Array
 from ._encoding import SymbolicEncoding, find_codes, find_segments
 from ._foreign import convert
@@ -58,12 +57,6 @@ def check_layers(model: Any) -> None:
                 f"{name} with module={type(record.network.body.members[0]).__name__} cannot be "
                 "exported. Fit the built-in net, with module=None, or serve the model from Python."
             )
-
-
-def first_encoding(model: Any) -> Encoding | None:
-    """Return the encoding of the final estimator, if that is ours and takes X as it is."""
-    final = final_estimator(model)
-    return final._model.encoding if is_ours(final) and not transformers(model) else None
 
 
 def decide(model: Any, table: Table, rows: dict[str, Array]) -> Decision:

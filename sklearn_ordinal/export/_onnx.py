@@ -12,7 +12,7 @@ from .._data.dask import refuse_dask
 from .._data.features import as_frame
 from .._selective.decisions.outputs import predict_outputs
 from .._selective.decisions.reject import Decisions, check_marker
-from .._selective.wrapping.nested import final_estimator
+from .._selective.wrapping.nested import final_estimator, own_encoding
 from .._selective.wrapping.split import take
 from .._utils.messages import warn
 from .._utils.types import Array, Matrix
@@ -68,7 +68,7 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     ([1, 2], [False, True])
     """
     # Late, since the transformers of scikit-learn that it knows are slow to import.
-    from ._decisions import check_layers, decide, first_encoding
+    from ._decisions import check_layers, decide
 
     graph = Graph()
     check_is_fitted(model)
@@ -78,7 +78,7 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     marker = getattr(final_estimator(model, "reject_label"), "reject_label", None)
     # First, so that wrong rows get the model's own message.
     wanted = _predict(model, X, marker)
-    table = declare_inputs(graph, X, first_encoding(model))
+    table = declare_inputs(graph, X, own_encoding(model))
     rows = feed(graph.inputs, X)
     with np.errstate(all="ignore"):
         decision = decide(model, table, rows)

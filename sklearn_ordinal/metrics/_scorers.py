@@ -10,14 +10,9 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._data.dask import gather
 from .._data.labels import distinct, read_labels
 from .._selective.decisions.costs import read_costs
+from .._selective.decisions.order import fitted_order, model_order, spread_proba
 from .._selective.decisions.outputs import predict_outputs
-from .._selective.wrapping.nested import (
-    final_estimator,
-    fitted_order,
-    is_ours,
-    model_order,
-    spread_proba,
-)
+from .._selective.wrapping.nested import final_estimator, is_ours
 from .._utils.checks import check_number, check_option
 from .._utils.types import Matrix
 from ._costs import mean_cost

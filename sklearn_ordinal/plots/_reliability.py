@@ -9,8 +9,9 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from .._data.dask import gather
 from .._data.weights import row_weights
+from .._selective.decisions.order import model_order, spread_proba
 from .._selective.decisions.outputs import predict_outputs
-from .._selective.wrapping.nested import final_estimator, is_ours, model_order, spread_proba
+from .._selective.wrapping.nested import final_estimator, is_ours
 from .._utils.checks import check_number, check_option
 from .._utils.extras import require
 from .._utils.types import Array, Matrix

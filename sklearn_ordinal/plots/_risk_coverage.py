@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from .._data.dask import gather
+from .._selective.decisions.order import model_order
 from .._selective.decisions.outputs import predict_outputs
-from .._selective.wrapping.nested import final_estimator, model_order
+from .._selective.wrapping.nested import final_estimator
 from .._utils.extras import require
 from .._utils.types import Array, Matrix
 from ..metrics._losses import read_mask, row_losses

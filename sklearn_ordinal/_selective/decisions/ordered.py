@@ -6,7 +6,8 @@ import numpy as np
 
 from ..._utils.checks import check_number
 from ..._utils.types import Array, Matrix
-from ..wrapping.nested import final_estimator, fitted_order, model_order, reach, spread_proba
+from ..wrapping.nested import final_estimator, reach
+from .order import fitted_order, model_order, spread_proba
 from .outputs import predict_outputs
 
 

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._data.encoding import Encoding
 from ..._utils.messages import warn
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Matrix
 from ...exceptions import CertificationWarning
 from ..thresholds.cuts import find_cuts
 from ..thresholds.sample import largest_group, rows_to_keep
-from ..wrapping.nested import final_estimator, is_ours, transformers
+from ..wrapping.nested import own_encoding
 from ..wrapping.split import split_rows, take
 from .familiarity import fit_familiarity
 
@@ -57,7 +56,7 @@ def fit_guard(
     share = float(np.clip(2 / rate / count, 0.25, 0.5))
     fitting, others = split_rows(share, X, None, groups, rng)
     if detector is None:
-        detector = fit_familiarity(take(X, fitting), _encoding(model), rng)
+        detector = fit_familiarity(take(X, fitting), own_encoding(model), rng)
     else:
         detector.fit(take(X, fitting))
     scores = np.asarray(detector.score_samples(take(X, others)), dtype=float)
@@ -76,9 +75,3 @@ def fit_guard(
         )
     cuts = find_cuts(finite, probabilities=False)
     return Guard(detector, float(cuts.below[cuts.keeping(min(needed, len(finite)))]))
-
-
-def _encoding(model: Any) -> Encoding | None:
-    """Return how one of our estimators reads X, if it gets X as it comes."""
-    final = final_estimator(model)
-    return final._model.encoding if is_ours(final) and not transformers(model) else None

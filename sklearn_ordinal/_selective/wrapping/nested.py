@@ -1,18 +1,17 @@
-"""Reaching the estimator inside pipelines, searches, frozen models and our wrappers."""
+"""The one walk through pipelines, searches, frozen models and our wrappers."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from ..._data.labels import distinct, ordered_levels, positions, read_labels
-from ..._utils.messages import listing, warn
-from ..._utils.types import Array, Matrix
-from ...exceptions import CertificationWarning, LabelOrderWarning
+from ..._data.encoding import Encoding
+from ..._utils.messages import warn
+from ..._utils.types import Matrix
+from ...exceptions import CertificationWarning
 
 
 class Wrapper:
@@ -81,42 +80,30 @@ def reach(model: Any, X: Matrix, having: str | None = None) -> tuple[Any, Matrix
     return final, X
 
 
-def fitted_order(model: Any) -> Array | None:
-    """Return the label order that a fitted model has learnt, if any."""
-    return getattr(final_estimator(model, "order_"), "order_", None)
+def groups_parameter(estimator: Any) -> str | None:
+    """Return the fit parameter by which an estimator wants groups, where nothing is routed."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        inner = groups_parameter(last)
+        return inner and f"{step}__{inner}"
+    if isinstance(estimator, FrozenEstimator):
+        return None
+    splitter = get_routing_for_object(getattr(estimator, "cv", None))
+    wanted = isinstance(estimator, Wrapper) or has_fit_parameter(estimator, "groups")
+    return "groups" if wanted or splitter.consumes("split", ["groups"]) else None
 
 
-def model_order(model: Any, y: Any, order: Any = None) -> Array:
-    """Return the order of a fitted model's labels together with those of y."""
-    labels, declared = read_labels(y)
-    seen = distinct(np.concatenate([read_labels(model.classes_)[0], distinct(labels)]))
-    return agreed_order(seen, declared, order, fitted_order(model))
+def learner(estimator: Any) -> Any:
+    """Return what an unfitted Pipeline or search hands its labels to in the end."""
+    if isinstance(estimator, Pipeline):
+        return learner(estimator[-1])
+    searching = not isinstance(estimator, FrozenEstimator) and hasattr(estimator, "scoring")
+    if searching and hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        return learner(estimator.estimator)
+    return estimator
 
 
-def agreed_order(seen: Array, declared: Array | None, order: Any, learnt: Array | None) -> Array:
-    """Return the levels by ``order``, or else by what a model has learnt, or else by y."""
-    if learnt is None:
-        return ordered_levels(seen, declared, order)
-    if order is None and set(seen.tolist()) <= set(learnt.tolist()):
-        found, other, source = learnt, declared, "the dtype of y"
-    else:
-        # Without ``order``, the model's rows lacked a label.
-        found, other, source = ordered_levels(seen, declared, order), learnt, "the estimator"
-    ranks = {level: rank for rank, level in enumerate(found.tolist())}
-    shared = [] if other is None else [ranks[level] for level in other.tolist() if level in ranks]
-    if other is not None and any(low > high for low, high in pairwise(shared)):
-        if order is None and other is learnt:
-            positions(seen, learnt)  # raises, naming the labels that have no rank
-        warn(
-            f"The order {listing(found)} is used, but {source} has {listing(other)}. "
-            "Fit the estimator with the order that is meant, and pass no other.",
-            LabelOrderWarning,
-        )
-    return found
-
-
-def spread_proba(proba: Array, classes: Any, levels: Array) -> Array:
-    """Move probabilities of these classes into the columns of the levels; others get 0."""
-    placed = np.zeros((len(proba), len(levels)), dtype=proba.dtype)
-    placed[:, positions(read_labels(classes)[0], levels)] = proba
-    return placed
+def own_encoding(model: Any) -> Encoding | None:
+    """Return how one of our estimators reads X, if it gets X as it comes."""
+    final = final_estimator(model)
+    return final._model.encoding if is_ours(final) and not transformers(model) else None

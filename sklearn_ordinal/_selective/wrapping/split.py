@@ -11,16 +11,13 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
-from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
 
 from ..._data.labels import distinct, positions, read_labels
 from ..._utils.messages import warn
 from ..._utils.types import Array, Matrix
 from ...exceptions import CertificationWarning
-from .nested import Wrapper, is_ours
+from .nested import Wrapper, is_ours, learner
 
 
 def group_codes(groups: Any, n_rows: int) -> Array | None:
@@ -89,29 +86,6 @@ def take_parameters(params: dict[str, Any], rows: Array, n_rows: int) -> dict[st
     return {
         name: take(value, rows) if is_aligned(value) else value for name, value in params.items()
     }
-
-
-def groups_parameter(estimator: Any) -> str | None:
-    """Return the fit parameter by which an estimator wants groups, where nothing is routed."""
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        inner = groups_parameter(last)
-        return inner and f"{step}__{inner}"
-    if isinstance(estimator, FrozenEstimator):
-        return None
-    splitter = get_routing_for_object(getattr(estimator, "cv", None))
-    wanted = isinstance(estimator, Wrapper) or has_fit_parameter(estimator, "groups")
-    return "groups" if wanted or splitter.consumes("split", ["groups"]) else None
-
-
-def learner(estimator: Any) -> Any:
-    """Return what an unfitted Pipeline or search hands its labels to in the end."""
-    if isinstance(estimator, Pipeline):
-        return learner(estimator[-1])
-    searching = not isinstance(estimator, FrozenEstimator) and hasattr(estimator, "scoring")
-    if searching and hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
-        return learner(estimator.estimator)
-    return estimator
 
 
 def allow_for_absent(estimator: Any, absent: set[Any], levels: Callable[[], Array]) -> None:
