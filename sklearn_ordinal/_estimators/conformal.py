@@ -13,7 +13,7 @@ from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
 from ..exceptions import CertificationWarning
-from .held_out import HeldOutClassifier, Rows
+from .held_out import HeldOutClassifier, Sample
 
 
 class ConformalOrdinalClassifier(HeldOutClassifier):
@@ -96,7 +96,7 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         predicted = positions(read_labels(labels)[0], self.order_)
         return conformity(spread_proba(proba, self.classes_, self.order_), predicted)
 
-    def _calibrate(self, train: Rows | None, held: Rows, rng: np.random.RandomState) -> None:
+    def _calibrate(self, train: Sample | None, held: Sample, rng: np.random.RandomState) -> None:
         self.order_ = model_order(self, held.y, self.order)
         ranks = positions(read_labels(held.y)[0], self.order_)
         scores = self._conformity(held.X)[np.arange(len(ranks)), ranks]

@@ -27,8 +27,8 @@ from .._selective.decisions.order import spread_proba
 from .._selective.decisions.outputs import predict_outputs
 from .._selective.decisions.reject import Decisions, check_marker
 from .._selective.thresholds.segments import Segments, fit_segments
-from .._selective.wrapping.changes import Watch
-from .._selective.wrapping.frozen import Copies
+from .._selective.wrapping.changes import Snapshot
+from .._selective.wrapping.frozen import FrozenCopies
 from .._selective.wrapping.nested import (
     Wrapper,
     final_estimator,
@@ -51,7 +51,7 @@ from .._utils.types import Array, Matrix
 from ..exceptions import CertificationWarning, LabelWarning
 
 
-class Rows(NamedTuple):
+class Sample(NamedTuple):
     """Rows with their labels, the codes of their groups, if any, and their segments."""
 
     X: Matrix
@@ -59,8 +59,8 @@ class Rows(NamedTuple):
     groups: Array | None
     segments: Array
 
-    def take(self, rows: Array) -> "Rows":
-        return Rows(*(None if part is None else take(part, rows) for part in self))  # type: ignore[arg-type]
+    def take(self, rows: Array) -> "Sample":
+        return Sample(*(None if part is None else take(part, rows) for part in self))  # type: ignore[arg-type]
 
 
 def _inner_has(method: str) -> Any:
@@ -80,7 +80,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     # The labels behind the estimator's, if it had to be fitted on codes.
     _decoded: Array | None = None
     _segments: Segments | None = None
-    _watch: Watch | None = None
+    _watch: Snapshot | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
@@ -103,13 +103,13 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         super().__setstate__(state)
         if "estimator_" not in state:
             return
-        self._copies = Copies()
+        self._copies = FrozenCopies()
         if "_changed" in state:
             for name in self._get_param_names():
                 setattr(self, name, self._copies.from_store(getattr(self, name)))
         elif isinstance(self.estimator, FrozenEstimator):  # format 1 held both
             self._copies.pairs.append((self.estimator.estimator, self.estimator_))
-        self._watch = Watch(self, self.__dict__.pop("_changed", ()))
+        self._watch = Snapshot(self, self.__dict__.pop("_changed", ()))
 
     # Fitting.
 
@@ -129,7 +129,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     def _has_guard(self) -> bool:
         return False
 
-    def _calibrate(self, train: Rows | None, held: Rows, rng: np.random.RandomState) -> None:
+    def _calibrate(self, train: Sample | None, held: Sample, rng: np.random.RandomState) -> None:
         raise NotImplementedError
 
     def fit(self, X: Matrix, y: Any, **params: Any) -> Self:
@@ -158,7 +158,12 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             self._check_parameters()
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
-            self._copies, self._decoded, self._segments, self._watch = Copies(), None, None, None
+            self._copies, self._decoded, self._segments, self._watch = (
+                FrozenCopies(),
+                None,
+                None,
+                None,
+            )
             rng, groups = check_seed(self.random_state), params.pop("groups", None)
             frozen = isinstance(self.estimator, FrozenEstimator)
             self._check_input(X, y, frozen, params)
@@ -177,7 +182,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
                 if hasattr(self.estimator_, name):
                     setattr(self, name, getattr(self.estimator_, name))
             self._calibrate(train, held, rng)
-            self._watch = Watch(self)
+            self._watch = Snapshot(self)
         return self
 
     def _check_input(self, X: Matrix, y: Any, frozen: bool, params: dict[str, Any]) -> None:
@@ -200,7 +205,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
                 "between the other rows and those."
             )
 
-    def _read_rows(self, X: Matrix, y: Any, groups: Any) -> Rows:
+    def _read_rows(self, X: Matrix, y: Any, groups: Any) -> Sample:
         labels, declared = read_labels(y)
         if declared is None and not (hasattr(y, "dtype") and np.ndim(y) == 1):
             y = labels
@@ -211,7 +216,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         if self.by is not None:
             self._segments, segments = fit_segments(X, self.by)
             self.segments_ = self._segments.values
-        return Rows(X, y, group_codes(groups, len(labels)), segments)
+        return Sample(X, y, group_codes(groups, len(labels)), segments)
 
     def _route(self, params: dict[str, Any], groups: Any) -> dict[str, Any]:
         """Return the parameters for the estimator's fit."""
@@ -221,7 +226,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         name = None if groups is None else groups_parameter(self.estimator)
         return params if name is None else {name: groups} | params
 
-    def _fit_estimator(self, train: Rows, y: Any, params: dict[str, Any]) -> None:
+    def _fit_estimator(self, train: Sample, y: Any, params: dict[str, Any]) -> None:
         labels, declared = read_labels(y)
         order = declared if self.order is None else self.order
         self.estimator_ = self._copies.clone(self.estimator)

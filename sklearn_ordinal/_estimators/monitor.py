@@ -12,7 +12,7 @@ from .._data.labels import distinct, read_labels
 from .._io.storage import Stored, atomic
 from .._selective.decisions.outputs import predict_outputs
 from .._selective.monitoring.streams import N_RECENT, History, Tally, start_streams
-from .._selective.wrapping.nested import final_estimator, is_ours, reach
+from .._selective.wrapping.nested import final_estimator, is_ours, unwrap
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.table import Table
@@ -139,7 +139,7 @@ class RiskMonitor(Stored):
             if (X.shape[0] if hasattr(X, "shape") else len(X)) == 0:
                 return self
             if isinstance(decider, TunedRejectClassifier):
-                outputs = decider._predict(reach(self.model, X, "risk_bound_")[1], *names, "cell")
+                outputs = decider._predict(unwrap(self.model, X, "risk_bound_")[1], *names, "cell")
             else:
                 outputs = *predict_outputs(self.model, X, *names), np.array(0)
             y, labels, rejected, unfamiliar, cells = gather(y, *outputs)

@@ -16,7 +16,7 @@ from .._selective.thresholds.tuning import Goal, tune
 from .._utils.checks import check_number
 from .._utils.types import Array, Matrix
 from ..metrics._losses import row_losses
-from .held_out import HeldOutClassifier, Rows
+from .held_out import HeldOutClassifier, Sample
 
 DEFAULT_COVERAGE = 0.9
 
@@ -165,7 +165,7 @@ class TunedRejectClassifier(HeldOutClassifier):
     def _has_guard(self) -> bool:
         return self.novelty is not None
 
-    def _calibrate(self, train: Rows | None, held: Rows, rng: np.random.RandomState) -> None:
+    def _calibrate(self, train: Sample | None, held: Sample, rng: np.random.RandomState) -> None:
         if self.reject_label is not None:
             check_marker(self.reject_label, self.classes_)
         if self.tolerance or self.order is not None or fitted_order(self) is not None:

@@ -12,7 +12,7 @@ from .._mixed.fit_marginal import marginal_log_likelihood
 from .._mixed.groups import grouped_rows
 from .._models.linear import LinearOrdinalModel
 from .._models.mixed import MixedModel, fitted_groupings
-from .._selective.wrapping.nested import reach
+from .._selective.wrapping.nested import unwrap
 from .._utils.types import Array, Matrix
 from ._fitted import linear_ordinal
 
@@ -20,7 +20,7 @@ from ._fitted import linear_ordinal
 def read_design(model: Any, X: Any) -> Matrix:
     """Return the design matrix of X, with one column for each coefficient."""
     encoding = linear_ordinal(model).encoding
-    return encoding.design(encoding.transform(reach(model, X)[1]))
+    return encoding.design(encoding.transform(unwrap(model, X)[1]))
 
 
 def training_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Array]:
@@ -58,7 +58,7 @@ def _encoded_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block
     """Return the rows that have weight, as ``encoding.transform`` gives them, and their places."""
     fitted = linear_ordinal(model)
     X, labels, target = (
-        fitted.encoding.transform(reach(model, X)[1]),
+        fitted.encoding.transform(unwrap(model, X)[1]),
         read_labels(y)[0],
         fitted.target,
     )

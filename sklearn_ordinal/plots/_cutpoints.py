@@ -8,7 +8,7 @@ from .._data.dask import gather
 from .._data.labels import check_order, positions, read_labels
 from .._loss.links import LINKS
 from .._models.cumulative import Cumulative
-from .._selective.wrapping.nested import reach
+from .._selective.wrapping.nested import unwrap
 from .._utils.checks import check_option
 from .._utils.extras import require
 from .._utils.types import Array, Matrix
@@ -208,7 +208,7 @@ class CutpointDisplay:
         CutpointDisplay
             The display.
         """
-        final, X = reach(estimator, X)
+        final, X = unwrap(estimator, X)
         if not hasattr(final, "predict_latent"):
             raise TypeError(
                 f"CutpointDisplay needs an ordinal estimator; got {type(final).__name__}."

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._utils.checks import check_number
 from ..._utils.types import Array, Matrix
-from ..wrapping.nested import final_estimator, reach
+from ..wrapping.nested import final_estimator, unwrap
 from .order import fitted_order, model_order, spread_proba
 from .outputs import predict_outputs
 
@@ -37,7 +37,7 @@ def predict_latent(model: Any, X: Matrix) -> Array:
     >>> predict_latent(model, [[0], [5]]) > 0
     array([False,  True])
     """
-    final, X = reach(model, X)
+    final, X = unwrap(model, X)
     if not hasattr(final, "predict_latent"):
         raise TypeError(
             f"{type(final).__name__} has no latent score. Use LinearOrdinalLogitClassifier "
@@ -72,7 +72,7 @@ def predict_cumulative_proba(model: Any, X: Matrix) -> Array:
     array([[0.25, 0.75]])
     """
     if _speaks_for(final_estimator(model), model, "predict_cumulative_proba"):
-        final, X = reach(model, X)
+        final, X = unwrap(model, X)
         return final.predict_cumulative_proba(X)
     return _accumulate(model, X)[1]
 
@@ -106,7 +106,7 @@ def predict_interval(model: Any, X: Matrix, level: float = 0.9) -> Array:
     """
     final = final_estimator(model, "predict_interval")
     if final is not final_estimator(model) or _speaks_for(final, model, "predict_interval"):
-        return final.predict_interval(reach(model, X, "predict_interval")[1], level)
+        return final.predict_interval(unwrap(model, X, "predict_interval")[1], level)
     check_number("level", level, 0, 1, closed="neither")
     order, cdf = _accumulate(model, X)
     tails = (1 - level) / 2, (1 + level) / 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._utils.checks import check_number
 from ..._utils.types import Array, Matrix
-from ..wrapping.nested import Wrapper, is_ours, reach
+from ..wrapping.nested import Wrapper, is_ours, unwrap
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -19,7 +19,7 @@ def predict_outputs(
     The outermost of our wrappers answers, and asks what it wraps in the same way. The
     labels never hold a ``reject_label``.
     """
-    estimator, X = reach(model, X, "_predict")
+    estimator, X = unwrap(model, X, "_predict")
     if isinstance(estimator, Wrapper):
         return estimator._predict(X, *names, threshold=threshold)  # type: ignore[attr-defined]
     # Another package's own rule of rejection may be more than a threshold.

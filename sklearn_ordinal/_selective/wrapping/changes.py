@@ -14,7 +14,7 @@ _FREE = {"device", "n_jobs", "reject_label", "threshold", "verbose"}
 _RESULTS = ("estimator_", "best_estimator_", "_model")
 
 
-class Watch:
+class Snapshot:
     """The values of a wrapper's parameters, and of those inside it, at calibration.
 
     It holds references, so a check costs one comparison of identity for each.

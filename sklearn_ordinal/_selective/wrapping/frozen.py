@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 
 
-class Copies:
+class FrozenCopies:
     """Each frozen estimator among a wrapper's parameters, with the copy that it uses."""
 
     def __init__(self) -> None:

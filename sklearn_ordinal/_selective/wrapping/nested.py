@@ -57,7 +57,7 @@ def transformers(model: Any) -> list[Pipeline]:
     return [layer[:-1] for layer in layers(model) if isinstance(layer, Pipeline) and len(layer) > 1]
 
 
-def reach(model: Any, X: Matrix, having: str | None = None) -> tuple[Any, Matrix]:
+def unwrap(model: Any, X: Matrix, having: str | None = None) -> tuple[Any, Matrix]:
     """Return `final_estimator` of a fitted model, and X as it arrives there."""
     check_is_fitted(model)
     final, sampler = final_estimator(model, having), None
