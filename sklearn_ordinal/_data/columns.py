@@ -1,16 +1,13 @@
 """The one reader of parameters that name columns."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from numbers import Real
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 
 from .._utils.messages import listing
-
-# A name, a position, several of those, or one boolean for each column.
-Columns: TypeAlias = str | int | Iterable[str | int | bool]
 
 
 def find_columns(
@@ -29,7 +26,7 @@ def find_columns(
     if (given is None or isinstance(given, str)) and given in words:
         return list(range(n_features if given == "all" else 0))
     several = np.iterable(given) and not isinstance(given, str)
-    items = list(given) if several else [given]  # type: ignore[call-overload]
+    items: list[Any] = list(given) if several else [given]  # type: ignore[call-overload]
     if several and len(items) == n_features and all(map(_is_boolean, items)):
         items = np.flatnonzero(items).tolist()
     index: dict[object, int] = {j: j % n_features for j in range(-n_features, n_features)}

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._utils.messages import listing, warn
 from .._utils.records import stored_as
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 from ..exceptions import FeatureWarning
 from .cells import Column
 from .features import Features
@@ -62,7 +62,7 @@ class Encoding:
         self.check_layout(table)
         if table.numbers.all() and set(self.special.values()) <= {"boolean"}:
             matrix = table.matrix()
-        elif sparse.issparse(table.source):
+        elif is_sparse(table.source):
             matrix = table.matrix()
             for j in self.special:
                 place = sparse.csr_array(([1.0], ([0], [j])), shape=(1, table.shape[1]))
@@ -166,7 +166,7 @@ class Encoding:
     @staticmethod
     def _count(matrix: Matrix, test: np.ufunc) -> dict[int, int]:
         """Count the cells that pass the test, in each column that has some."""
-        if sparse.issparse(matrix):
+        if is_sparse(matrix):
             counts = np.bincount(matrix.indices[test(matrix.data)])
         else:
             counts = test(matrix).sum(axis=(0, *range(2, matrix.ndim)))
@@ -218,12 +218,12 @@ class Encoding:
         starts = np.searchsorted(self.design_sources, np.arange(n_features))
         factors = np.flatnonzero(self.kinds == "category")
         numbers = np.flatnonzero(~np.isin(self.kinds, ("category", "group")))
-        codes = matrix[:, factors].toarray() if sparse.issparse(matrix) else matrix[:, factors]
+        codes = matrix[:, factors].toarray() if is_sparse(matrix) else matrix[:, factors]
         rows, which = np.nonzero(codes > 0)
         columns = starts[factors][which] + codes[rows, which].astype(np.intp) - 1
         shape = n_rows, self.design_width
         few = shape[1] - len(numbers) <= max(MAX_DENSE_INDICATORS, 4 * n_features)
-        if few and not sparse.issparse(matrix):
+        if few and not is_sparse(matrix):
             design = np.zeros(shape)
             design[:, starts[numbers]], design[rows, columns] = matrix[:, numbers], 1
             return design

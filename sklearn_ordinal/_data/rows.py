@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .. import _kernel
 from .._utils.blocks import Sums, divide, row_blocks, sum_over
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 
 
 class Block(NamedTuple):
@@ -74,13 +74,13 @@ class ArrayRows(Rows):
         self.centre = find_centre(X) if centre is None else np.array(centre, dtype=float)
         self._all = Block(X, np.ascontiguousarray(y, dtype=np.intp), weights)
         self._n_levels = int(y.max()) + 1
-        width = X.nnz / len(y) if sparse.issparse(X) else X.shape[1]
+        width = X.nnz / len(y) if is_sparse(X) else X.shape[1]
         # A block's sums grow with the levels, so they must not outnumber its rows.
         slices = row_blocks(len(y), width, at_least=self._n_levels // 2)
         self._blocks = [self._take(rows) for rows in slices]
-        if sparse.issparse(X):
+        if is_sparse(X):
             self._blocks = [b._replace(X=_shift(b.X, self.centre)) for b in self._blocks]
-        self._convert = not sparse.issparse(X) and (X.dtype != np.float64 or self.centre.any())
+        self._convert = not is_sparse(X) and (X.dtype != np.float64 or self.centre.any())
 
     def _take(self, rows: slice | Array) -> Block:
         X, y, weights = self._all
@@ -97,7 +97,7 @@ class ArrayRows(Rows):
     def whole(self) -> Block:
         """Return all rows as one block, for a loss that is no sum over rows."""
         X, y, weights = self._all
-        X = _shift(X, self.centre) if sparse.issparse(X) else X - self.centre
+        X = _shift(X, self.centre) if is_sparse(X) else X - self.centre
         return Block(X, y, weights)
 
     def sum(self, function: Callable[[Block], Sums]) -> Sums:
@@ -148,7 +148,7 @@ def find_centre(X: Matrix) -> Array:
     """
     probe = X[:: max(X.shape[0] // 64, 1)]
     columns = np.arange(X.shape[1])
-    if sparse.issparse(X):
+    if is_sparse(probe):
         filled = np.bincount(probe.indices, minlength=X.shape[1])
         columns = columns[2 * filled >= probe.shape[0]]
         probe = probe[:, columns].toarray()
@@ -161,7 +161,7 @@ def find_centre(X: Matrix) -> Array:
 
 
 def _take_rows(X: Matrix, rows: slice | Array) -> Matrix:
-    if isinstance(rows, slice) or sparse.issparse(X) or not X.flags.forc:
+    if isinstance(rows, slice) or is_sparse(X) or not X.flags.forc:
         return X[rows]
     # Quicker than indexing, but only along the layout: otherwise it first copies X.
     return X.take(rows, axis=0) if X.flags.c_contiguous else X.T.take(rows, axis=1).T
@@ -176,12 +176,12 @@ def _shift(X: Matrix, centre: Array) -> Matrix:
 
 def dense(X: Matrix) -> Array:
     """Return a block as a dense array."""
-    return X.toarray() if sparse.issparse(X) else X
+    return X.toarray() if is_sparse(X) else X
 
 
 def scale_rows(X: Matrix, factors: Array) -> Matrix:
     """Multiply each row by its factor."""
-    if sparse.issparse(X):
+    if is_sparse(X):
         data = X.data * np.repeat(factors, np.diff(X.indptr))
         return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
     return X * factors[:, None]
@@ -202,7 +202,7 @@ def gram(X: Matrix, weights: Array | None) -> Array:
         return _kernel.passes.gram(X, np.zeros(X.shape[1]), weights)
     if weights is None:
         return dense(X.T @ X)
-    if sparse.issparse(X) or not weights.min() >= 0:
+    if is_sparse(X) or not weights.min() >= 0:
         return dense(X.T @ scale_rows(X, weights))
     root = scale_rows(X, np.sqrt(weights))
     return root.T @ root  # numpy sees the symmetry, and does half the work

@@ -1,10 +1,10 @@
 """The base of the estimators: it reads X and y, keeps one record, and predicts from it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -26,8 +26,10 @@ from .._selective.decisions.reject import Decisions, decide
 from .._selective.decisions.rules import Rule, evaluate
 from .._utils.checks import check_number
 from .._utils.messages import warn
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, ClassWeight, Columns, Costs, Matrix, TableLike, VectorLike
 from ..exceptions import LabelOrderWarning
+
+Record = TypeVar("Record", bound=FittedModel)
 
 
 class Recorded:
@@ -36,6 +38,9 @@ class Recorded:
     def __init__(self, field: str) -> None:
         self.field, self.__doc__ = field, None
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
     def __get__(self, estimator: Any, owner: Any = None) -> Any:
         if estimator is None:
             return self
@@ -43,22 +48,27 @@ class Recorded:
         return attrgetter(self.field)(estimator._model)
 
     def __set__(self, estimator: Any, value: Any) -> None:
+        if self.field not in {each.name for each in fields(estimator._model)}:
+            raise AttributeError(
+                f"{self.name} follows from the fit, and cannot be set. Change the parameters "
+                "of the estimator, and fit it again."
+            )
         estimator._model = replace(estimator._model, **{self.field: value})
 
 
-class Classifier(ClassifierMixin, Stored):
+class Classifier(ClassifierMixin, Stored, Generic[Record]):
     """A classifier that can say how confident it is. All that it learns is in ``_model``.
 
     A mixin for the kind of label supplies ``_find_levels`` and ``_rule``.
     """
 
-    categorical_features: Any
-    class_weight: Any
-    costs: Any
+    categorical_features: Columns | None
+    class_weight: ClassWeight | None
+    costs: Costs | None
     threshold: float
     verbose: int
 
-    _model: Any
+    _model: Record
     _find_levels: Callable[[Array, Array | None, int], Array]
     _rule: Callable[[FittedModel | None], Rule]
 
@@ -146,7 +156,7 @@ class Classifier(ClassifierMixin, Stored):
             refuse_unnamed_codes("costs", levels, names)
         return read_costs(self.costs, names)
 
-    def _keep(self, model: FittedModel) -> None:
+    def _keep(self, model: Record) -> None:
         self._model, self.classes_ = model, np.sort(model.target.levels)
 
     def _predict(self, X: Any, *names: str, **options: Any) -> Any:
@@ -163,7 +173,7 @@ class Classifier(ClassifierMixin, Stored):
     def _evaluate(self, matrix: Matrix, rule: Rule, names: tuple[str, ...]) -> list[Array]:
         return evaluate(self._model, self._model.distribution, matrix, rule, names)
 
-    def predict(self, X: Matrix) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Predict a label for every row; this method never abstains.
 
         Parameters
@@ -178,7 +188,7 @@ class Classifier(ClassifierMixin, Stored):
         """
         return self._predict(X, "labels")[0]
 
-    def predict_proba(self, X: Matrix) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """Predict the probability of each class.
 
         Parameters
@@ -193,7 +203,7 @@ class Classifier(ClassifierMixin, Stored):
         """
         return self._predict(X, "proba")[0]
 
-    def predict_log_proba(self, X: Matrix) -> Array:
+    def predict_log_proba(self, X: TableLike) -> Array:
         """Predict log-probabilities, which stay finite where probabilities underflow.
 
         Parameters
@@ -208,7 +218,7 @@ class Classifier(ClassifierMixin, Stored):
         """
         return self._predict(X, "log_proba")[0]
 
-    def predict_confidence(self, X: Matrix) -> Array:
+    def predict_confidence(self, X: TableLike) -> Array:
         """Return the confidence in each prediction, of the kind set by ``confidence``.
 
         Parameters
@@ -223,7 +233,7 @@ class Classifier(ClassifierMixin, Stored):
         """
         return self._predict(X, "confidence")[0]
 
-    def predict_with_reject(self, X: Matrix, threshold: float | None = None) -> Decisions:
+    def predict_with_reject(self, X: TableLike, threshold: float | None = None) -> Decisions:
         """Predict labels, and mark the rows whose confidence is below a threshold.
 
         Parameters
@@ -242,7 +252,7 @@ class Classifier(ClassifierMixin, Stored):
         labels, confidence = self._predict(X, "labels", "confidence")
         return decide(labels, confidence, threshold)
 
-    def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
         """Return the accuracy of ``predict``, also for labels such as 3.5.
 
         Parameters

@@ -14,18 +14,17 @@ from .._data.rows import ArrayRows, Rows
 from .._data.target import Target
 from .._io.storage import atomic
 from .._linear.separation import warn_of_separation
-from .._models.base import FittedModel
 from .._optimize.objective import Controls
 from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_number, check_option
 from .._utils.messages import warn
 from .._utils.progress import progress
 from .._utils.types import Array, Matrix
-from .base import Classifier, Recorded
+from .base import Classifier, Record, Recorded
 from .distributed import read_partitions
 
 
-class LinearClassifier(Classifier):
+class LinearClassifier(Classifier[Record]):
     """A classifier fitted by sums over row blocks."""
 
     alpha: float
@@ -52,8 +51,13 @@ class LinearClassifier(Classifier):
         check_number("max_iter", self.max_iter, 1, integer=True)
 
     def _solve(
-        self, rows: Rows, encoding: Encoding, target: Target, controls: Controls, warm: Any
-    ) -> tuple[FittedModel, Array | None]:
+        self,
+        rows: Rows,
+        encoding: Encoding,
+        target: Target,
+        controls: Controls,
+        warm: Record | None,
+    ) -> tuple[Record, Array | None]:
         """Return the model and any separating columns. ``warm`` is a record, or None."""
         raise NotImplementedError
 
@@ -93,7 +97,7 @@ class LinearClassifier(Classifier):
             self._keep(model)
             if separated is not None:
                 self._warn_of_separation(separated, rows.shape[0])
-            if not self._model.converged:
+            if not self.converged_:
                 warn(
                     f"The fit did not converge in {self.n_iter_} iterations, and the "
                     f"last estimates were kept. Raise max_iter (now {self.max_iter}) or "

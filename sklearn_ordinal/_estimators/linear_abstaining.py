@@ -15,7 +15,7 @@ from .abstaining import GamblingMixin
 from .linear import LinearClassifier
 
 
-class LinearAbstainingClassifier(GamblingMixin, LinearClassifier):
+class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerModel]):
     """A linear classifier that learns when to abstain, by the Deep Gamblers loss.
 
     A softmax over ``n_classes + 1`` linear scores gives bets ``b`` and a reservation

@@ -26,7 +26,7 @@ from .linear import LinearClassifier
 from .ordinal import OrdinalMixin
 
 
-class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier):
+class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalModel]):
     """Linear cumulative-link regression for ordered labels.
 
     The model is ``P(y <= order_[k] | x) = F(cutpoints_[k] - x @ coef_)``, so a positive

@@ -16,6 +16,7 @@ from .._loss.links import LINKS
 from .._mixed.fit_mixed import fit_mixed
 from .._mixed.groups import read_groupings, warn_of_groupings
 from .._models.effects import Model
+from .._models.mixed import MixedModel
 from .._optimize.objective import Controls
 from .._utils.checks import check_number, check_option
 from .._utils.messages import warn
@@ -29,7 +30,7 @@ from .linear import LinearClassifier
 from .ordinal import OrdinalMixin
 
 
-class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier):
+class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
     """Linear cumulative-link regression with random intercepts, as R's ``clmm``.
 
     The model is ``P(y <= order_[k] | x, groups) = F(cutpoints_[k] - x @ coef_ - u)``, where

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from .base import Classifier
+from .base import Classifier, Record
 from .net_callbacks import PREFIX, copy_callbacks, get_callback_params, set_callback_params
 
 _MODULE = "module__"
 
 
-class NestedParameters(Classifier):
+class NestedParameters(Classifier[Record]):
     """Handles the parameters that are torch's or skorch's objects, and not estimators."""
 
     callbacks: Any

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 MAX_CATEGORIES, MAX_MODULE_CATEGORIES = 10_000, 100
 
 
-class NeuralClassifier(NestedParameters):
+class NeuralClassifier(NestedParameters[NetModel]):
     """A classifier that skorch trains."""
 
     history_: list[dict[str, Any]]

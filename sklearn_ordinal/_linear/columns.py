@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from .._data.rows import Block, Reweighted, Rows, column_sums, gram
 from .._utils.messages import listing
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 
 # Standard deviations beyond which an entry may be a sentinel.
 OUTLYING = 5.0
@@ -53,11 +53,11 @@ def _power_sums(block: Block, X: Matrix) -> PowerSums:
 
 
 def _entries(X: Matrix) -> Array:
-    return X.data if sparse.issparse(X) else X
+    return X.data if is_sparse(X) else X
 
 
 def _with_entries(X: Matrix, entries: Array) -> Matrix:
-    if sparse.issparse(X):
+    if is_sparse(X):
         return sparse.csr_array((entries, X.indices, X.indptr), shape=X.shape)
     return entries
 
@@ -87,7 +87,7 @@ def moments(rows: Rows) -> Moments:
 
 
 def _outlying_entries(about: Moments, X: Matrix) -> Array:
-    mean, sd = (m[X.indices] if sparse.issparse(X) else m for m in about)
+    mean, sd = (m[X.indices] if is_sparse(X) else m for m in about)
     return (np.abs(_entries(X) - mean) > OUTLYING * sd) & (_entries(X) != 0)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.records import stored_as
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 from .scaling import Scaler
 
 
@@ -53,7 +53,7 @@ class Layout(NamedTuple):
     def dense_columns(self, block: Matrix) -> Array:
         """Return the ``dense`` columns as an array."""
         block = block[:, self.dense] if len(self.sparse) else block
-        return block.toarray() if sparse.issparse(block) else block
+        return block.toarray() if is_sparse(block) else block
 
     def inputs(self, block: Matrix, scaler: Scaler | None) -> Array:
         """Return the dense inputs, shaped (rows, n_inputs)."""
@@ -75,7 +75,7 @@ class Layout(NamedTuple):
 
     def entries(self, block: Matrix) -> Matrix:
         """Return the weights of the ``sparse`` columns' vectors, as (rows, n_sparse) in CSR."""
-        if not (sparse.issparse(block) or isinstance(block, np.ndarray)):  # a row being exported
+        if not (is_sparse(block) or isinstance(block, np.ndarray)):  # a row being exported
             return _squash(block[:, self.sparse], self.factors)
         entries = sparse.csr_array(block[:, self.sparse], dtype=float)
         entries.data = _squash(entries.data, self.factors[entries.indices])

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.records import stored_as
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 from .layout import Layout
 from .monotone import Monotone
 from .scaling import Scaler
@@ -184,7 +184,7 @@ class Network:
             return self.layout.inputs(block, self.scaler)
         if self.scaler is not None:
             return self.scaler(block)
-        return (block.toarray() if sparse.issparse(block) else block).astype(float)
+        return (block.toarray() if is_sparse(block) else block).astype(float)
 
     def bags(self, block: Matrix) -> sparse.csr_array | None:
         """Return each row's weights on the table of vectors, if there is one."""

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from .._utils.records import stored_as
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 
 # The largest scaled value.
 CLIP = 3.0
@@ -45,7 +45,7 @@ class Scaler(NamedTuple):
     rank_share: float = 0.5
 
     def __call__(self, X: Matrix) -> Array:
-        X = X.toarray() if sparse.issparse(X) else X
+        X = X.toarray() if is_sparse(X) else X
         with np.errstate(over="ignore"):
             z = np.clip(np.clip(X - self.centre, -1e300, 1e300) * self.factor, -1e100, 1e100)
         z = np.where(np.isnan(z), 0, z)
@@ -76,12 +76,12 @@ def fit_scaler(X: Matrix, weights: Array | None) -> Scaler:
     if not measured:
         return Scaler(np.zeros(0), np.zeros(0), np.zeros(0, dtype=bool))
     fields = [np.array(field).T for field in zip(*measured, strict=True)]
-    return Scaler(*fields[: 3 if X.ndim > 2 else None])
+    return Scaler(*fields[: 3 if X.ndim > 2 else None])  # type: ignore[arg-type]
 
 
 def _columns(X: Matrix, weights: Array) -> Iterator[tuple[Array, Array]]:
     """Yield each column's values with their weights."""
-    if sparse.issparse(X):
+    if is_sparse(X):
         X, total = sparse.csc_array(X), weights.sum()
         for start, stop in zip(X.indptr[:-1], X.indptr[1:], strict=True):
             values, stored = X.data[start:stop], weights[X.indices[start:stop]]

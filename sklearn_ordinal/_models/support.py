@@ -6,10 +6,9 @@ A net's inputs are bounded, so the net itself cannot tell a large value from an 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._utils.records import stored_as
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 
 
 @stored_as("support")
@@ -47,7 +46,7 @@ class Support(NamedTuple):
 
     def _farthest(self, block: Matrix) -> Array:
         """Return each row's largest distance from a column's centre, in ranges."""
-        if not sparse.issparse(block):
+        if not is_sparse(block):
             return self._distances(_flat(block), slice(None)).max(axis=1)
         # A cell that is not stored is far only in a column that was never near 0.
         offset = np.flatnonzero(np.abs(self.centre) * self.factor > 0.5)

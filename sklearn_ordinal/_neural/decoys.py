@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._models.network import Network
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 
 # Decoys in a batch, for each real row.
 SHARE = 0.125
@@ -31,13 +31,13 @@ def make_decoys(network: Network, X: Matrix, n_needed: int, rng: np.random.Gener
         places = (cells.row + shifts[cells.col]) % n_rows, cells.col
         decoys = sparse.csr_array((cells.data, places), shape=cells.shape)
     else:
-        cells = sample.toarray() if sparse.issparse(X) else sample.reshape(n_rows, -1)
+        cells = sample.toarray() if is_sparse(sample) else sample.reshape(n_rows, -1)
         decoys = np.take_along_axis(cells, (np.arange(n_rows)[:, None] + shifts) % n_rows, 0)
         assert network.support is not None
         noisy = int(NOISE_SHARE * n_rows)
         decoys[:noisy] = _noise(decoys, noisy, network.support.categorical, rng)
         decoys = decoys.reshape(n_rows, *X.shape[1:])
-    return sparse.csr_array(decoys) if sparse.issparse(X) else decoys
+    return sparse.csr_array(decoys) if is_sparse(X) else decoys
 
 
 def _noise(cells: Array, n_rows: int, categorical: Array, rng: np.random.Generator) -> Array:

@@ -1,10 +1,9 @@
 """Which rows each member holds out, with no copy of them left in its training."""
 
 import numpy as np
-from scipy import sparse
 
 from .._utils.blocks import row_blocks
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 
 Rows = tuple[Matrix, Array, Array | None]
 
@@ -48,7 +47,7 @@ def _hashes(X: Matrix) -> Array:
         bits = (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15
         return bits ^ (bits >> 29)
 
-    if sparse.issparse(X):
+    if is_sparse(X):
         sums = np.append(np.uint64(0), np.cumsum(mixed(X.data) * keys[X.indices]))
         return np.diff(sums[X.indptr])
     blocks = row_blocks(len(X), width)
@@ -59,13 +58,13 @@ def _leading_columns(X: Matrix, n_columns: int = 64) -> Array:
     """Return the first columns that are not all 0, as an array."""
     X = X if X.ndim == 2 else X.reshape(len(X), -1)
     X = X[:, np.flatnonzero((X != 0).sum(axis=0))[:n_columns]]
-    return X.toarray() if sparse.issparse(X) else X
+    return X.toarray() if is_sparse(X) else X
 
 
 def _twins_by_chance(X: Matrix) -> float:
     """Return how many of these distinct rows would equal one, if columns were independent."""
     sample = X[:: max(X.shape[0] // 2000, 1)]
-    if sparse.issparse(X) and X.shape[1] > 2000:
+    if is_sparse(X) and X.shape[1] > 2000:
         return 0.0
     n_rows, twins = sample.shape[0], float(X.shape[0])
     for column in _leading_columns(sample, 2000).T:

@@ -9,7 +9,7 @@ from .._data.encoding import Encoding
 from .._models.layout import Layout
 from .._models.support import Support, blank_share
 from .._utils.blocks import row_blocks
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 
 # A category in this share of the rows gets an indicator. Rarer ones get vectors, which
 # start at 0 and so stay small where there are few rows to learn them from.
@@ -86,7 +86,7 @@ def _periods(days: Array, *, online: bool) -> list[float]:
 
 
 def _column(X: Matrix, j: int) -> Array:
-    return X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j]
+    return X[:, [j]].toarray()[:, 0] if is_sparse(X) else X[:, j]
 
 
 def _by_column(X: Matrix, test: Callable[[Matrix], Matrix]) -> Array:
@@ -103,7 +103,7 @@ def fit_support(
 ) -> Support:
     """Return the range of these rows, and of those ``before`` them."""
     flat = X if X.ndim == 2 else X.reshape(len(X), -1)
-    if sparse.issparse(X):
+    if is_sparse(X):
         low, high = (ends(axis=0).toarray().ravel() for ends in (X.nanmin, X.nanmax))
     else:
         low, high = (ends.reduce(flat).astype(float) for ends in (np.fmin, np.fmax))

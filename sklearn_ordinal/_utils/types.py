@@ -1,9 +1,31 @@
 """Type aliases."""
 
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeGuard
 
-from numpy.typing import NDArray
+from narwhals.stable.v2.typing import IntoDataFrame, IntoSeries
+from numpy.random import RandomState
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, issparse, sparray, spmatrix
+from sklearn.base import BaseEstimator
 
 Array: TypeAlias = NDArray[Any]
-# A dense array or a CSR matrix before validation, also any table.
-Matrix: TypeAlias = Any
+# Rows that have been read, as numbers.
+Matrix: TypeAlias = Array | csr_array
+
+# What users pass.
+TableLike: TypeAlias = ArrayLike | IntoDataFrame | sparray | spmatrix
+VectorLike: TypeAlias = ArrayLike | IntoSeries
+Estimator: TypeAlias = BaseEstimator
+Label: TypeAlias = str | int | float | bool
+Order: TypeAlias = Sequence[Label] | Array
+ClassWeight: TypeAlias = str | Mapping[Any, float]
+Costs: TypeAlias = ArrayLike | IntoDataFrame
+Seed: TypeAlias = int | RandomState | None
+# A name, a position, several of those, or one boolean for each column.
+Columns: TypeAlias = str | int | Iterable[str | int | bool]
+
+
+def is_sparse(X: object) -> TypeGuard[csr_array]:
+    """Tell a sparse `Matrix` from a dense one, in a way that mypy follows."""
+    return issparse(X)

@@ -3,12 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._data.encoding import Encoding
 from .._data.features import Features
 from .._utils.messages import listing
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 from ._graph import Graph
 from ._symbol import Symbol
 
@@ -117,7 +116,7 @@ def feed(inputs: Any, X: Matrix) -> dict[str, Array]:
     dtypes = [{1: np.float32, 11: np.float64}.get(each.elem_type, object) for each in types]
     if widths != [1] * len(names):
         matrix = table.matrix()
-        matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
+        matrix = matrix.toarray() if is_sparse(matrix) else matrix
         return {names[0]: np.ascontiguousarray(matrix, dtype=dtypes[0])}
     values = {}
     for j, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):

@@ -36,3 +36,9 @@ def test_warnings_point_at_the_callers_line():
     with pytest.warns(CrossingWarning) as in_predict:
         model.predict_with_reject(1000 * X)
     assert {warning.filename for warning in (*in_fit, *in_predict)} == {__file__}
+
+
+def test_an_attribute_that_follows_from_the_fit_cannot_be_set():
+    model = LinearOrdinalLogitClassifier().fit([[0], [1], [2], [3]], [0, 1, 0, 1])
+    with pytest.raises(AttributeError, match="order_ follows from the fit"):
+        model.order_ = [1, 0]

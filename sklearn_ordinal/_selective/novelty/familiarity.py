@@ -16,7 +16,7 @@ from ..._data.encoding import Encoding
 from ..._data.survey import Pooling, fit_encoding
 from ..._utils.blocks import row_blocks
 from ..._utils.records import stored_as
-from ..._utils.types import Array, Matrix
+from ..._utils.types import Array, Matrix, is_sparse
 from .dependence import Tree, fit_tree
 from .mixture import Mixture, fit_mixture
 
@@ -42,7 +42,7 @@ class Ranges(NamedTuple):
 
     def penalties(self, matrix: Matrix) -> Array:
         """Return each row's largest; in a wide table every row overshoots in many columns."""
-        if not sparse.issparse(matrix):
+        if not is_sparse(matrix):
             return self._of_cells(matrix, slice(None)).max(axis=1)
         cells, largest = sparse.coo_array(matrix), np.zeros(matrix.shape[0])
         np.maximum.at(largest, cells.row, self._of_cells(cells.data, cells.col))
@@ -67,7 +67,7 @@ class Familiarity(NamedTuple):
 
     def score_samples(self, X: Matrix) -> Array:
         matrix, scores = self.encoding.transform(X), []
-        width = 4 * MAX_COLUMNS + (0 if sparse.issparse(matrix) else matrix.shape[1])
+        width = 4 * MAX_COLUMNS + (0 if is_sparse(matrix) else matrix.shape[1])
         for rows in row_blocks(matrix.shape[0], width):
             block = _dense(matrix[rows][:, self.columns])
             both = np.column_stack([self.mixture.score(block), self.tree.score(block)])
@@ -106,7 +106,7 @@ def fit_familiarity(X: Matrix, like: Encoding | None, rng: np.random.RandomState
 
 
 def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:
-    if sparse.issparse(matrix):
+    if is_sparse(matrix):
         low, high = (np.ravel(end.toarray()) for end in (matrix.nanmin(0), matrix.nanmax(0)))
     else:
         low, high = np.fmin.reduce(matrix, dtype=float), np.fmax.reduce(matrix, dtype=float)
@@ -118,4 +118,4 @@ def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:
 
 
 def _dense(block: Matrix) -> Array:
-    return (block.toarray() if sparse.issparse(block) else block).astype(float, copy=False)
+    return (block.toarray() if is_sparse(block) else block).astype(float, copy=False)
