@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from .._loss.cutpoints import prior_shares
 from .._loss.links import LINKS
 from .._utils.types import Array
+from ..nn._bets import reservation_log_odds
 from ..nn._cumulative import CumulativeLink
-from ..nn._gambler import reservation_log_odds
 from .host_head import HostLogShare
 
 # Pulls the log-scale toward 0. Without it, nets overfit by shrinking the noise.

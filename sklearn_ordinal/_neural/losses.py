@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, softplus
 
-from ..nn._gambler import gambler_loss, kelly_proba, mining_weights
+from ..nn._bets import gambler_loss, kelly_proba, mining_weights
 from .ensemble import Ensemble
 from .heads import CumulativeHead, Head
 

@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 from .._loss.cumulative import MAX_LOG_SCALE
 from .._utils.types import Array
 from ._links import LOG_INTERVAL, far_end
+from ._tensors import at_least_float32
 
 # A level without rows narrows for as long as training lasts, and must not reach a width of 0.
 LOG_GAP_RANGE = (-25.0, 20.0)
@@ -68,8 +69,3 @@ class CumulativeLink(nn.Module):
         ends = edges[y + 1] - latent, edges[y] - latent, widths[y]
         sharpness = self._sharpness(outputs) / temperature
         return LOG_INTERVAL[self.link](*(end * sharpness for end in ends))
-
-
-def at_least_float32(values: Tensor) -> Tensor:
-    """Widen 16-bit floats, in which close cutpoints and confidences would tie."""
-    return values.to(torch.promote_types(values.dtype, torch.float32))

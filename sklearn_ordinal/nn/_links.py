@@ -36,7 +36,7 @@ def _log_ndtr(z: Tensor) -> Tensor:
 def _probit(upper: Tensor, lower: Tensor, width: Tensor) -> Tensor:
     near = torch.minimum(upper, -lower)
     # Beyond this width, the far end changes no digit.
-    width = torch.minimum(width, near.detach().abs() + 40)
+    width = torch.minimum(width, 2 * near.detach().abs() + 40)
     log_near, middle = _log_ndtr(near), near - width / 2
     drop = torch.maximum(log_near - _log_ndtr(near - width), -near * width)
     # Over a narrow interval the drop is rounding error, and the density all but constant.

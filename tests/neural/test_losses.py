@@ -12,7 +12,7 @@ from sklearn_ordinal._loss.gambler import Gambler
 from sklearn_ordinal._neural.heads import CumulativeHead, SoftmaxHead
 from sklearn_ordinal._neural.holdout import split_rows
 from sklearn_ordinal._neural.losses import Criterion
-from sklearn_ordinal.nn._gambler import mining_weights
+from sklearn_ordinal.nn._bets import mining_weights
 
 from ..helpers import LINKS
 
