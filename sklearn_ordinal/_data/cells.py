@@ -39,7 +39,7 @@ class Column(NamedTuple):
         return _KINDS.get(self.cells.dtype.kind, "text") if len(self.cells) else "empty"
 
     def numbers(self) -> Array:
-        """Return floats with NaN for gaps: times in days since 1970, durations in days."""
+        """Return floats with NaN where missing: times in days since 1970, durations in days."""
         cells = self.cells
         if cells.dtype.kind in "Mm":
             cells = cells.astype(np.int64) / _MICROSECONDS_A_DAY
@@ -87,11 +87,18 @@ def declared_categories(series: nw.Series[Any]) -> tuple[Array | None, bool]:
 
 def read_series(series: nw.Series[Any], name: Any) -> Column:
     """Read a column of a frame."""
-    dtype, (declared, _) = series.dtype, declared_categories(series)
-    missing = series.is_null().to_numpy()
-    # Without its gaps, a column converts to its own dtype, and large integers stay exact.
-    column = read_cells((series.drop_nulls() if missing.any() else series).to_numpy(), name)
-    index = np.full(len(series), -1, dtype=np.int32)
+    dtype = series.dtype
+    try:
+        declared, _ = declared_categories(series)
+        # Without its nulls, a column converts to its own dtype, and large integers stay exact.
+        # Text needs no such care, and Arrow cannot filter its string views.
+        missing = np.zeros(len(series), bool) if dtype == nw.String else series.is_null().to_numpy()
+        values = (series.drop_nulls() if missing.any() else series).to_numpy()
+    except Exception as error:  # each library has its own, and none names the column
+        raise _unreadable(name, f"the type {dtype}, which cannot be read") from error
+    if dtype.is_nested() or len(values) != np.count_nonzero(~missing):
+        raise _unreadable(name, f"the type {dtype}")
+    column, index = read_cells(values, name), np.full(len(series), -1, dtype=np.int32)
     index[~missing] = column.index
     return Column(
         column.cells,
@@ -99,6 +106,13 @@ def read_series(series: nw.Series[Any], name: Any) -> Column:
         None if declared is None else read_cells(declared, name).cells,
         dtype in (nw.Categorical, nw.Enum),
         column.zoned or getattr(dtype, "time_zone", None) is not None,
+    )
+
+
+def _unreadable(name: Any, what: str) -> TypeError:
+    return TypeError(
+        "Each cell of the X argument must be a string, a number or a date, but the column "
+        f"{name!r} has {what}. Flatten, convert or drop that column."
     )
 
 
@@ -124,11 +138,8 @@ def _read_objects(values: Array, name: Any) -> Column:
     try:
         index = np.fromiter(map(places.__getitem__, values.tolist()), np.int32, len(values))
     except TypeError as error:
-        raise TypeError(
-            "Each cell of the X argument must be a string, a number or a date, but the column "
-            f"{name!r} has an {error}. Flatten or drop that column."
-        ) from None
-    # Some readers of CSV files load an empty cell as empty text, and others as a gap.
+        raise _unreadable(name, f"an {error}") from None
+    # Some readers of CSV files load an empty cell as empty text, and others as missing.
     present = np.array(
         [bool(v.strip()) if isinstance(v, str) else not is_missing(v) for v in places], dtype=bool
     )

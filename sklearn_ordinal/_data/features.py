@@ -12,6 +12,7 @@ from .._utils.types import Array, Matrix
 from .cells import Column, read_cells, read_series
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
+_NOT_IN_NUMPY = nw.Decimal, nw.Int128, nw.UInt128
 
 
 def as_frame(X: Any) -> Any:
@@ -50,7 +51,7 @@ class Features:
             self._frame = nw.from_native(X, eager_only=True)
             self.names, dtypes = self._frame.columns, self._frame.schema.dtypes()
             self.booleans = [j for j, dtype in enumerate(dtypes) if dtype == nw.Boolean]
-            numbers = [dtype.is_integer() or dtype.is_float() for dtype in dtypes]
+            numbers = [dtype.is_numeric() and dtype not in _NOT_IN_NUMPY for dtype in dtypes]
         else:
             X = _as_array(X, allow_nd)
             numbers = np.full(X.shape[1], X.dtype.kind in "biuf")
@@ -106,8 +107,11 @@ def _as_array(X: Any, allow_nd: bool) -> Matrix:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS:
         return X  # scikit-learn's checks would take as long as predicting a row does
     refuse_masked(X, "X")
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
-        X = np.array(X, dtype=object)  # or the numbers beside some text would become text
+    if isinstance(X, list | tuple):
+        # numpy would turn the numbers beside some text into text, each as long as the longest.
+        objects = np.array(X, dtype=object)
+        if any(issubclass(kind, str | bytes) for kind in set(map(type, objects.flat))):
+            X = objects
     X = check_array(
         X,
         accept_sparse="csr",
