@@ -13,7 +13,8 @@ from .._utils.types import Array, Matrix, is_sparse
 from ..exceptions import FeatureWarning
 from .cells import Column
 from .features import Features
-from .text import lookalikes, text_remedy, warn_of_lookalike_values
+from .matching import KnownValues, convert
+from .text import lookalikes, warn_of_lookalike_values
 
 # A design is sparse once its indicators outnumber this, and the columns of X fourfold.
 MAX_DENSE_INDICATORS = 100
@@ -33,7 +34,8 @@ class Encoding:
     categories : by position, the values of each category or group column, as builtins.
         None, which stands last, is the missing value.
     zoned : the positions of the time columns that had a time zone.
-    strict : whether gaps in numbers are refused, and unseen categories warned of.
+    strict : whether missing numbers are refused, and unseen categories warned of.
+    empty : the positions of the columns of numbers in which fit saw no value.
     """
 
     names: list[str] | None
@@ -42,6 +44,7 @@ class Encoding:
     categories: dict[int, Array] = field(default_factory=dict)
     zoned: tuple[int, ...] = ()
     strict: bool = True
+    empty: tuple[int, ...] = ()
 
     @cached_property
     def kinds(self) -> Array:
@@ -55,12 +58,12 @@ class Encoding:
     def transform(self, X: Any) -> Matrix:
         """Return floats of shape (n_rows, *row_shape), one column for each of X.
 
-        A gap is NaN, a time is in days since 1970 and a duration in days. A category is
-        its position in ``categories``, or -1 if it is not there. Sparse X stays sparse.
+        A missing value is NaN, a time is in days since 1970 and a duration in days. A category
+        is its position in ``categories``, or -1 if it is not there. Sparse X stays sparse.
         """
         table = X if isinstance(X, Features) else Features(X, allow_nd=len(self.row_shape) > 1)
         self.check_layout(table)
-        if table.numbers.all() and set(self.special.values()) <= {"boolean"}:
+        if table.numbers.all() and self._as_they_are(table) >= self.special.keys():
             matrix = table.matrix()
         elif is_sparse(table.source):
             matrix = table.matrix()
@@ -70,13 +73,18 @@ class Encoding:
                 matrix = matrix - matrix[:, [j]] @ place + coded @ place
         else:
             matrix = np.empty(table.shape, order="F")
-            plain = table.numbers & np.isin(self.kinds, ("number", "boolean"))
+            plain = table.numbers.copy()
+            plain[list(self.special.keys() - self._as_they_are(table))] = False
             matrix[:, plain] = table.matrix(np.flatnonzero(plain))
             for j in np.flatnonzero(~plain).tolist():
                 matrix[:, j] = self._column(j, table.column(j))
         with np.errstate(all="ignore"):
             # One pass, with no mask as large as X.
             return matrix if np.isfinite(matrix.sum()) else self._check_finite(matrix)
+
+    def _as_they_are(self, table: Features) -> set[int]:
+        """Return the columns that were boolean in fit, and still are."""
+        return {j for j in table.booleans if self.special.get(j) == "boolean"}
 
     def check_layout(self, table: Features) -> None:
         """Raise unless the columns are those of the fit. scikit-learn misses integer names."""
@@ -94,14 +102,9 @@ class Encoding:
     def _column(self, j: int, column: Column) -> Array:
         if j in self.categories:
             return self._codes(j, column)
-        name, fitted, found = self.name(j), self.special.get(j, "number"), column.kind
-        if found not in (fitted, "empty") and {fitted, found} != {"number", "boolean"}:
-            how = {"time": "with pandas.to_datetime", "duration": "with pandas.to_timedelta"}
-            now = f"it holds {found} values. Convert it {how.get(fitted, 'as for the fit')}."
-            if (fitted, found) == ("number", "text"):
-                now = text_remedy(list(column.cells))
-            raise ValueError(f"The column {name!r} had {fitted} values in fit, but now {now}")
-        if found == "time" and column.zoned != (j in self.zoned):
+        name, fitted = self.name(j), "empty" if j in self.empty else self.special.get(j, "number")
+        column = convert(name, column, fitted)
+        if column.kind == "time" and column.zoned != (j in self.zoned):
             warn(
                 f"The times of the column {name!r} have a time zone either here or in fit, but "
                 "not in both. Those without one were read as UTC. If they are local times, give "
@@ -111,29 +114,20 @@ class Encoding:
         return column.numbers()
 
     @cached_property
-    def _positions(self) -> dict[int, dict[Any, int]]:
-        # As text too: a batch with only the "2" and "3" of a text column loads as numbers.
-        return {
-            j: {key: code for code, value in enumerate(values) for key in _keys(value)}
-            for j, values in self.categories.items()
-        }
+    def _known(self) -> dict[int, KnownValues]:
+        return {j: KnownValues(self.name(j), values) for j, values in self.categories.items()}
 
     def _codes(self, j: int, column: Column) -> Array:
-        (values, index), known = column.distinct(), self._positions[j]
-        codes = [known.get(value, known.get(str(value), -1)) for value in values]
-        codes.append(known.get(None, -1))
-        if known:
-            unseen = [value for value, code in zip(values, codes, strict=False) if code < 0]
+        known = self._known[j]
+        codes, unseen = known.find(column)
+        if unseen and known.values:
             if self.strict and self.special[j] == "category":
-                new_gap = codes[-1] < 0 and index.min() < 0
-                self._warn_of_unseen(j, [*unseen, None] if new_gap else unseen)
-            elif unseen:
-                groups = lookalikes([*self.categories[j], *unseen])
-                near = [
-                    group for group in groups if 0 < sum(v in known for v in group) < len(group)
-                ]
+                self._warn_of_unseen(j, unseen)
+            else:
+                groups, new = lookalikes([*known.values, *unseen]), set(unseen)
+                near = [group for group in groups if 0 < len(new.intersection(group)) < len(group)]
                 warn_of_lookalike_values(self.name(j), near)
-        return np.array(codes, dtype=float)[index]
+        return codes.astype(float)
 
     def _warn_of_unseen(self, j: int, values: list[Any]) -> None:
         if values:
@@ -148,20 +142,20 @@ class Encoding:
     def _check_finite(self, matrix: Matrix) -> Matrix:
         if infinite := self._count(matrix, np.isinf):
             raise ValueError(
-                f"X contains infinity: {self._describe(infinite)}. Replace it with a gap or a "
+                f"X contains infinity: {self._describe(infinite)}. Replace it with NaN or a "
                 "finite number, or drop those rows."
             )
-        gaps = self._count(matrix, np.isnan) if self.strict else {}
-        if numeric := {j: n for j, n in gaps.items() if self.special.get(j) != "boolean"}:
+        missing = self._count(matrix, np.isnan) if self.strict else {}
+        if numeric := {j: n for j, n in missing.items() if self.special.get(j) != "boolean"}:
             raise ValueError(
                 f"X has missing values (NaN): {self._describe(numeric)}. This model does not "
                 "fill them in, since that would change its statistics. Drop those rows, or "
                 "impute first with sklearn.impute.SimpleImputer(add_indicator=True). The "
-                "built-in nets take gaps as they are."
+                "built-in nets take missing values as they are."
             )
-        for j in gaps:
+        for j in missing:
             self._warn_of_unseen(j, [None])
-        return np.nan_to_num(matrix) if gaps else matrix
+        return np.nan_to_num(matrix) if missing else matrix
 
     @staticmethod
     def _count(matrix: Matrix, test: np.ufunc) -> dict[int, int]:
@@ -230,7 +224,3 @@ class Encoding:
         part = sparse.coo_array(matrix[:, numbers])
         places = np.append(part.row, rows), np.append(starts[numbers][part.col], columns)
         return sparse.csr_array((np.append(part.data, np.ones(len(rows))), places), shape=shape)
-
-
-def _keys(value: Any) -> tuple[Any, ...]:
-    return (None,) if value is None else (value, str(value))

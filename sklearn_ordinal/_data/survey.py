@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,10 +110,10 @@ def encoding_from(
     for j in sorted(set().union(*surveys)):
         name = layout.name(j)
         parts = [survey[j] for survey in surveys if j in survey]
-        # A fold may get only the gaps of a text column. Plain numbers have no survey.
+        # A fold may get only the missing values of a text column. Plain numbers have no survey.
         found = _merge(name, parts, "text" if len(parts) == len(surveys) else "number")
         counts, listed = found.counts or Counter(), j in request.listed
-        # Without gaps a boolean is its own indicator, and keeps the column's name.
+        # A complete boolean column is its own indicator, and keeps its name.
         three_valued = found.kind == "boolean" and found.n_missing
         if j in request.groups:
             special[j], categories[j] = "group", np.array(_in_order(found, counts), dtype=object)
@@ -166,4 +167,8 @@ def fit_encoding(
     table = X if isinstance(X, Features) else Features(X)
     request = Request.read(table, categorical_features, groups)
     encoding = encoding_from([survey_table(table, request)], table, request, pooling)
-    return encoding, encoding.transform(table)
+    matrix = encoding.transform(table)
+    if pooling is not None and isinstance(matrix, np.ndarray) and matrix.ndim == 2:
+        blank = np.flatnonzero(np.isnan(matrix[0])).tolist()
+        encoding = replace(encoding, empty=tuple(j for j in blank if np.isnan(matrix[:, j]).all()))
+    return encoding, matrix

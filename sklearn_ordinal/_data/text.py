@@ -42,8 +42,8 @@ def check_text(name: Any, values: list[Any], n_rows: int) -> None:
     n_with_units = n_numerals + sum(bool(_WITH_UNIT.fullmatch(text)) for text in others)
     many = n_numerals > MAX_NUMERALS or n_with_units > MAX_WITH_UNITS
     seldom_repeat = n_numerals >= 5 and 2 * n_numerals > n_rows
-    gaps_as_text = n_numerals >= 2 and others and all(map(_NO_VALUE.fullmatch, others))
-    if gaps_as_text or ((many or seldom_repeat) and 2 * n_with_units > len(texts)):
+    missing_as_text = n_numerals >= 2 and others and all(map(_NO_VALUE.fullmatch, others))
+    if missing_as_text or ((many or seldom_repeat) and 2 * n_with_units > len(texts)):
         raise ValueError(
             f"The column {name!r} looks like numbers, but {text_remedy(values)} If its values "
             "are categories, as postcodes are, list it in categorical_features."
@@ -56,7 +56,7 @@ def text_remedy(values: list[Any]) -> str:
     cell = next((text for text in texts if not _is_numeral(text)), texts[0])
     return (
         f"it holds text, such as {cell!r}. Clean it and convert it with pandas.to_numeric, "
-        "where errors='coerce' turns what is no number into a gap."
+        "where errors='coerce' turns what is no number into NaN."
     )
 
 
