@@ -65,7 +65,7 @@ def block_threads() -> Iterator[None]:
         _owner.release()
 
 
-def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+def map_in_order(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """Yield the function's results in order, computed on the threads of `block_threads`.
 
     The pool works from the front and the caller from the back: a caller that only waited
@@ -80,6 +80,9 @@ def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         tasks = {pool.submit(function, item): item for item in items[start : start + size]}
         own = {task: function(tasks[task]) for task in reversed(tasks) if task.cancel()}
         yield from (own[task] if task in own else task.result() for task in tasks)
+
+
+_map = map_in_order
 
 
 def add(first: Any, second: Any) -> Any:
@@ -104,7 +107,7 @@ def sum_over(function: Callable[[Any], Sums], items: Sequence[Any]) -> Sums:
         with np.errstate(all="ignore"):
             return function(item)
 
-    return reduce(add, _map(quiet, items))
+    return reduce(add, map_in_order(quiet, items))
 
 
 def stack_blocks(function: Callable[[Any], Sequence[Array]], X: Any, width: float) -> list[Array]:
@@ -128,7 +131,7 @@ def stack_blocks(function: Callable[[Any], Sequence[Array]], X: Any, width: floa
         check_size(np.prod(shape, dtype=float), f"A result of shape {shape}", remedy)
         results.append(np.empty(shape, dtype=part.dtype))
     fill(first, parts)
-    list(_map(fill, others))
+    list(map_in_order(fill, others))
     return results
 
 
