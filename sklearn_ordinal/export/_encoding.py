@@ -7,11 +7,9 @@ import numpy as np
 
 from .._data.encoding import Encoding
 from .._utils.messages import listing
+from ._graph import MISSING_TEXTS
 from ._inputs import Table, needs_text, read_table
 from ._symbol import Symbol
-
-# What onnxruntime makes of the gaps in an array of objects.
-GAP_SPELLINGS = "", "nan", "None", "<NA>", "NaT"
 
 
 class SymbolicEncoding(Encoding):
@@ -61,14 +59,16 @@ def find_segments(table: Table, columns: list[Any], segments: list[Any]) -> Any:
     return (matches * np.arange(1, len(segments) + 1)).sum(axis=1) - 1
 
 
-def find_codes(column: Any, values: list[Any], name: Any) -> Any:
-    """Return the place of a (1, 1) symbol among the values, or -1. None is the gap."""
+def find_codes(column: Any, values: list[Any], name: Any, exact: bool = False) -> Any:
+    """Return the place of a (1, 1) symbol among the values, or -1. None is the missing value.
+
+    Unless ``exact``, float32(0.1) is the category 0.1, as it is to our models.
+    """
     gap = values.index(None) if None in values else -1
     known = {value: code for code, value in enumerate(values) if value is not None}
     if column.dtype == object:
-        codes = dict.fromkeys(GAP_SPELLINGS, gap) | {str(v): code for v, code in known.items()}
-        found = _look_up(column, codes)
-        blank = _apply("RegexFullMatch", column, bool, pattern=r"[\s\p{Z}\v]*")
+        codes = dict.fromkeys(MISSING_TEXTS, gap) | {str(v): code for v, code in known.items()}
+        found, blank = look_up(column, codes), matches(column, r"[\s\p{Z}\v]*")
         return found if gap < 0 else np.where(blank, gap, found)
     if inexact := [value for value in known if needs_text(value)]:
         raise ValueError(
@@ -76,12 +76,13 @@ def find_codes(column: Any, values: list[Any], name: Any) -> Any:
             f"float can stand for: {listing(inexact)}. Convert it to text, and fit again."
         )
     numbers = {float(value): code for value, code in known.items()}
-    # As in Python, float32(0.1) is the category 0.1.
-    singles = {float(np.float32(v)): code for v, code in numbers.items() if not v.is_integer()}
-    return np.where(np.isnan(column), gap, _look_up(column, {np.inf: -1} | singles | numbers))
+    if not exact:
+        numbers = {float(np.float32(v)): c for v, c in numbers.items() if v % 1} | numbers
+    return np.where(np.isnan(column), gap, look_up(column, {np.inf: -1} | numbers))
 
 
-def _look_up(column: Any, codes: dict[Any, int]) -> Symbol:
+def look_up(column: Any, codes: dict[Any, int]) -> Symbol:
+    """Return the code of a (1, 1) symbol's value, or -1."""
     as_tensor = column.graph.onnx.numpy_helper.from_array
     return _apply(
         "LabelEncoder",
@@ -100,7 +101,6 @@ def _apply(operator: str, column: Any, gives: Any, **attributes: Any) -> Symbol:
     return Symbol.of(column.graph, name, (1,), gives, (1, 1))
 
 
-def fill_gaps(column: Any, text: str, kept: Any = ()) -> Any:
-    """Replace the gaps in a column of text, however they are spelt, unless as one of ``kept``."""
-    gaps = _look_up(column, {"": 0} | {gap: 0 for gap in GAP_SPELLINGS if gap not in kept}) == 0
-    return np.where(gaps, np.array(text, dtype=object), column)
+def matches(column: Symbol, pattern: str) -> Symbol:
+    """Tell whether the whole of a text matches a regular expression, in RE2's syntax."""
+    return _apply("RegexFullMatch", column, bool, pattern=pattern)

@@ -6,7 +6,8 @@ only move ids about, and cost no node until `Graph.tensor` gathers the cells for
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from .._utils.types import Array
 
 OPSETS = {"": 20, "ai.onnx.ml": 4}
 IR_VERSION = 9
+# Ours, and what onnxruntime makes of the missing values in an array of objects.
+MISSING_TEXTS = "", "nan", "None", "<NA>", "NaT"
 
 Shape = tuple[int, ...]
 
@@ -36,8 +39,14 @@ def held_as(dtype: Any) -> np.dtype[Any]:
 class Graph:
     """Nodes and constants, each of which is made once however often it is asked for."""
 
-    def __init__(self) -> None:
+    def __init__(self, missing_texts: Sequence[str] = MISSING_TEXTS) -> None:
         self.onnx = require("onnx", "onnx")
+        # The spellings of a missing text that the model does not know as text.
+        self.missing_texts = missing_texts
+        # The kinds of row that are rejected on behalf of another package's step.
+        self.rejects: list[str] = []
+        # By the cell of a text that was filled in, the cell as it was before.
+        self.unfilled: dict[int, Any] = {}
         self.inputs: list[Any] = []
         # Masks of one cell each, which hold unless Python would refuse the row.
         self.conditions: list[Any] = []
@@ -78,6 +87,10 @@ class Graph:
             node.output.append(self._new_name(key))
             self._nodes.append(node)
         return self._known[key]
+
+    def cast(self, name: str, dtype: Any) -> str:
+        """Return the name of a tensor in another dtype."""
+        return self.node("Cast", name, to=self.type_code(dtype))
 
     def include(self, model: Any, inputs: list[str]) -> list[str]:
         """Apply another ONNX model to these tensors, and return the names of its outputs."""
@@ -154,7 +167,7 @@ class Graph:
         for node in reversed(self._nodes + ends):
             if needed.intersection(node.output):
                 nodes.append(node)
-                needed.update(_reads(node))
+                needed.update(name for each in all_nodes([node]) for name in each.input)
         constants = [tensor for tensor in self._constants if tensor.name in needed]
         graph = helper.make_graph(nodes[::-1], "sklearn_ordinal", self.inputs, declared, constants)
         opsets = [helper.make_opsetid(*each) for each in self._opsets.items()]
@@ -167,18 +180,18 @@ class Graph:
         )
 
 
-def _reads(node: Any) -> Iterator[str]:
-    """Yield the names that a node takes, also within the branches of a converted step."""
-    yield from node.input
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _reads(inner)
+def all_nodes(nodes: Iterable[Any]) -> Iterator[Any]:
+    """Yield the nodes, and those within the branches of a converted step."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g.node)
 
 
-def run(model: Any, feed: dict[str, Array]) -> list[Array]:
-    """Evaluate an ONNX model in onnxruntime."""
+def runner(model: Any) -> Callable[[dict[str, Array]], list[Array]]:
+    """Return a function that evaluates an ONNX model in onnxruntime."""
     runtime = require("onnxruntime", "onnx")
     options = runtime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1  # errors are raised anyway
     session = runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    return session.run(None, feed)
+    return partial(session.run, None)

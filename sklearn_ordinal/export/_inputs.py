@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 from .._data.encoding import Encoding
 from .._data.features import Features
@@ -15,11 +16,13 @@ OUTPUTS = "label", "probabilities", "confidence", "rejected"
 # Beyond this, float64 cannot tell whole numbers apart.
 MAX_WHOLE = 2**53
 
+# How each input's description begins.
 _MEANINGS = {
-    "text": "text; empty for a gap",
-    "boolean": "0 or 1; NaN for a gap",
-    "time": "days since 1970-01-01 UTC; NaN for a gap",
-    "duration": "days; NaN for a gap",
+    "number": "number",
+    "boolean": "0 or 1",
+    "time": "days since 1970-01-01 UTC",
+    "duration": "days",
+    "text": "text",
 }
 
 
@@ -46,10 +49,27 @@ class Table(NamedTuple):
         return Table(X, self.numbers[:, columns], texts)
 
 
+def is_flat(X: Matrix) -> bool:
+    """Tell whether X is a flat list of documents."""
+    return isinstance(X[0], str) if isinstance(X, list) and X else np.ndim(X) == 1
+
+
 def read_table(X: Matrix) -> Features:
     """Read X, taking a flat list of documents as one column."""
-    flat = isinstance(X[0], str) if isinstance(X, list) and X else np.ndim(X) == 1
-    return Features(np.array(X, dtype=object)[:, None] if flat else X)
+    return Features(np.array(X, dtype=object)[:, None] if is_flat(X) else X)
+
+
+def read_text(table: Features, j: int, missing: str) -> Array:
+    """Return a column as text, in which missing values are spelt as given."""
+    found, index = table.column(j).distinct()
+    text = np.array([*map(str, found), missing], dtype=object)[index]
+    if (index < 0).any() and not is_sparse(table.source):
+        # Blank text is missing to our models, but not to scikit-learn's.
+        cells = np.asarray(_safe_indexing(table.source, j, axis=1), dtype=object)
+        for i in np.flatnonzero(index < 0):
+            if isinstance(cells[i], str):
+                text[i] = " " if cells[i] == missing else cells[i]
+    return text
 
 
 def declare_inputs(graph: Graph, X: Matrix, encoding: Encoding | None) -> Table:
@@ -82,8 +102,8 @@ def declare_inputs(graph: Graph, X: Matrix, encoding: Encoding | None) -> Table:
         elif kind == "empty" and not table.numbers[j]:
             kind = "text"
         if kind == "text":
-            graph.input(name, object, 1, _MEANINGS[kind])
-            texts[j] = Symbol.of(graph, name, (1,), object, (1, 1))
+            meaning = f"{_MEANINGS[kind]}; {graph.missing_texts[0]!r} if missing"
+            texts[j] = Symbol.input(graph, name, object, 1, meaning)
         else:
             numbers[:, [j]] = _number_input(graph, name, column.cells.dtype, 1, kind)
     return Table(X, numbers, texts)
@@ -95,14 +115,11 @@ def needs_text(category: Any) -> bool:
 
 
 def _number_input(graph: Graph, name: str, dtype: Any, width: int, kind: str) -> Symbol:
-    single = dtype == np.float32
-    meaning = _MEANINGS.get(kind, "number; NaN for a gap")
-    graph.input(name, np.float32 if single else np.float64, width, meaning)
-    name = graph.node("Cast", name, to=graph.type_code(float)) if single else name
-    return Symbol.of(graph, name, (width,), float, (1, width))
+    meaning = f"{_MEANINGS.get(kind, 'number')}; NaN if missing"
+    return Symbol.input(graph, name, np.float32 if dtype == np.float32 else float, width, meaning)
 
 
-def feed(inputs: Any, X: Matrix) -> dict[str, Array]:
+def feed(inputs: Any, X: Matrix, missing: str) -> dict[str, Array]:
     """Return the rows of X as the values of these ONNX inputs."""
     table, names = read_table(X), [each.name for each in inputs]
     types = [each.type.tensor_type for each in inputs]
@@ -119,11 +136,19 @@ def feed(inputs: Any, X: Matrix) -> dict[str, Array]:
         matrix = matrix.toarray() if is_sparse(matrix) else matrix
         return {names[0]: np.ascontiguousarray(matrix, dtype=dtypes[0])}
     values = {}
-    for j, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
-        if dtype is object:
-            found, index = table.column(j).distinct()
-            column = np.array([*map(str, found), ""], dtype=object)[index]
-        else:
-            column = table.column(j).numbers().astype(dtype)
-        values[name] = column[:, None]
+    for j, (each, dtype) in enumerate(zip(inputs, dtypes, strict=True)):
+        column = read_text(table, j, missing) if dtype is object else _numbers(table, j, each)
+        values[each.name] = column.astype(dtype)[:, None]
     return values
+
+
+def _numbers(table: Features, j: int, declared: Any) -> Array:
+    """Return a column as numbers, unless they would mean something else to the graph."""
+    column, meaning = table.column(j), declared.doc_string.partition(";")[0]
+    fitted = next(kind for kind, text in _MEANINGS.items() if text == meaning)
+    if column.kind not in (fitted, "empty") and {fitted, column.kind} != {"number", "boolean"}:
+        raise ValueError(
+            f"The column {table.name(j)!r} had {fitted} values when the model was exported, but "
+            f"now holds {column.kind} values. Convert it as for the fit."
+        )
+    return column.numbers()

@@ -17,8 +17,9 @@ from .._selective.wrapping.split import take
 from .._utils.messages import warn
 from .._utils.types import Array, Matrix
 from . import _operations, _special  # noqa: F401 (they register the symbolic functions)
-from ._graph import Graph, held_as, run
+from ._graph import MISSING_TEXTS, Graph, held_as, runner
 from ._inputs import OUTPUTS, declare_inputs, feed
+from ._probes import dissect
 
 # The export must agree with the model so closely, on at most so many rows.
 TOLERANCE, MAX_CHECKED_ROWS = 1e-5, 1000
@@ -30,8 +31,9 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     """Convert a fitted model, with its encoding, decision rule and thresholds, to ONNX.
 
     The result is run in onnxruntime on up to 1,000 rows of X, and compared with the model.
-    A row for which the model would raise an error is rejected, with NaN for its
-    probabilities and confidence. Needs the extra ``onnx``; see :doc:`/deploying`.
+    So is each step that skl2onnx converts, also on rows made to differ from X. A row for which
+    the model would raise an error, or such a step give other results, is rejected, with NaN
+    for its probabilities and confidence. Needs the extra ``onnx``; see :doc:`/deploying`.
 
     Parameters
     ----------
@@ -47,7 +49,8 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     -------
     onnx.ModelProto
         With the outputs ``label``, as from ``predict``; ``probabilities``, which follow
-        ``classes_``; ``confidence``; and ``rejected``. Its metadata lists the ``classes``.
+        ``classes_``; ``confidence``; and ``rejected``. Its metadata lists the ``classes``,
+        and as ``rejects`` the kinds of row that are rejected on behalf of a converted step.
 
     Raises
     ------
@@ -70,7 +73,6 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     # Late, since the transformers of scikit-learn that it knows are slow to import.
     from ._decisions import check_layers, decide
 
-    graph = Graph()
     check_is_fitted(model)
     check_layers(model)
     refuse_dask("to_onnx", X=X)
@@ -78,15 +80,17 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     marker = getattr(final_estimator(model, "reject_label"), "reject_label", None)
     # First, so that wrong rows get the model's own message.
     wanted = _predict(model, X, marker)
+    graph = Graph(_missing_texts(model))
     table = declare_inputs(graph, X, own_encoding(model))
-    rows = feed(graph.inputs, X)
+    rows = feed(graph.inputs, X, graph.missing_texts[0])
     with np.errstate(all="ignore"):
         decision = decide(model, table, rows)
     labels = _label_table(model.classes_, marker)
     exported = graph.model(_outputs(decision, graph.conditions, labels, marker is not None))
     classes = _as_held(np.asarray(model.classes_)).tolist()
-    graph.onnx.helper.set_model_props(exported, {"classes": json.dumps(classes)})
-    _compare(type(model).__name__, run(exported, rows), wanted)
+    notes = {"classes": classes, "missing_text": graph.missing_texts[0], "rejects": graph.rejects}
+    graph.onnx.helper.set_model_props(exported, {k: json.dumps(v) for k, v in notes.items()})
+    _compare(type(model).__name__, runner(exported)(rows), wanted)
     return exported
 
 
@@ -114,7 +118,18 @@ def onnx_inputs(exported: Any, X: Matrix) -> dict[str, Array]:
     >>> export.onnx_inputs(export.to_onnx(model, X), X[:2])["town"].tolist()
     [['Oslo'], ['']]
     """
-    return feed(exported.graph.input, as_frame(X))
+    notes = {each.key: each.value for each in exported.metadata_props}
+    return feed(exported.graph.input, as_frame(X), json.loads(notes.get("missing_text", '""')))
+
+
+def _missing_texts(model: Any) -> list[str]:
+    """Return the spellings of a missing text that no part of the model knows as text."""
+    parts = dissect(model)[1]
+    arrays = [part for part in parts if isinstance(part, np.ndarray) and part.dtype.kind in "OU"]
+    known = {value for array in arrays for value in array.flat if isinstance(value, str)}
+    if any(hasattr(part, "build_analyzer") for part in parts):
+        known.add("")  # an empty document
+    return [text for text in MISSING_TEXTS if text not in known] or ["<missing>"]
 
 
 def _sample(X: Matrix) -> Matrix:

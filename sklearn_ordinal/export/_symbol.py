@@ -51,6 +51,13 @@ class Symbol(NDArrayOperatorsMixin):
         return cls(graph, graph.cells(Source(name, held)).reshape(shape), dtype)
 
     @classmethod
+    def input(cls, graph: Graph, name: str, dtype: Any, width: int, meaning: str = "") -> "Symbol":
+        """Declare an input of shape (n_rows, width), and return its row."""
+        graph.input(name, dtype, width, meaning)
+        name = name if dtype == held_as(dtype) else graph.cast(name, held_as(dtype))
+        return cls.of(graph, name, (width,), dtype, (1, width))
+
+    @classmethod
     def constant(cls, graph: Graph, values: Any) -> "Symbol":
         """Return values that are the same for all rows."""
         values = np.array(values, dtype=held_as(np.asarray(values).dtype))
@@ -114,7 +121,7 @@ class Symbol(NDArrayOperatorsMixin):
         held = squeezed(self.shape)
         name = self.tensor(held)
         for step in dict.fromkeys([np.dtype(dtype), held_as(dtype)]):
-            name = self.graph.node("Cast", name, to=self.graph.type_code(step))
+            name = self.graph.cast(name, step)
         return self.of(self.graph, name, held, dtype, self.shape)
 
     def _move(self, method: str, *args: Any, **options: Any) -> "Symbol":

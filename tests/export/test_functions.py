@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from sklearn_ordinal.export._graph import Graph, run
+from sklearn_ordinal.export._graph import Graph, runner
 from sklearn_ordinal.export._symbol import Symbol
 
 SIZES = np.concatenate([np.geomspace(1e-300, 1e150, 60), np.linspace(0.01, 45, 400), [np.inf]])
@@ -22,7 +22,7 @@ def symbolic_row(width):
 def both(function, rows):
     row = symbolic_row(rows.shape[1])
     with np.errstate(all="ignore"):
-        return run(row.graph.model({"y": function(row)}), {"X": rows})[0], function(rows.copy())
+        return runner(row.graph.model({"y": function(row)}))({"X": rows})[0], function(rows.copy())
 
 
 @pytest.mark.parametrize(
