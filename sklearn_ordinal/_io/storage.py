@@ -1,6 +1,6 @@
 """How estimators are stored, and how a failed fit is undone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ class Stored(BaseEstimator):
     """An estimator whose pickle holds its records as plain dicts, and a format number."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self._convert(to_plain, super().__getstate__()), "_format": FORMAT}
+        return {**to_plain(super().__getstate__()), "_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -37,15 +37,7 @@ class Stored(BaseEstimator):
             for kind in reversed(type(self).__mro__)
             for name, default in (getattr(kind.__init__, "__kwdefaults__", None) or {}).items()  # type: ignore[misc]
         }
-        super().__setstate__(defaults | self._convert(from_plain, state))
-
-    @staticmethod
-    def _convert(function: Callable[[Any], Any], state: dict[str, Any]) -> dict[str, Any]:
-        """Convert what a fit has set, and leave the user's parameters as they are."""
-        return {
-            name: function(value) if "_" in (name[0], name[-1]) else value
-            for name, value in state.items()
-        }
+        super().__setstate__(defaults | from_plain(state))
 
 
 @contextmanager
