@@ -1,9 +1,14 @@
 """Storing and loading without pickle."""
 
+import inspect
+import pickle
+from pathlib import Path
+
+import pandas as pd
 import pytest
 import skops.io
-from numpy.testing import assert_array_equal
-from sklearn.base import BaseEstimator
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
@@ -19,18 +24,22 @@ ESTIMATORS = [
     if isinstance(member, type) and issubclass(member, BaseEstimator)
 ]
 
-# skops records the file that defines a class, so stored models need these to stay importable.
-HOMES = {
-    "AbstainingClassifier": "neural_abstaining",
-    "ConformalOrdinalClassifier": "conformal",
-    "Formula": "formula",
-    "LinearAbstainingClassifier": "linear_abstaining",
-    "LinearOrdinalLogitClassifier": "linear_ordinal",
-    "MixedOrdinalClassifier": "mixed",
-    "OrdinalLogitClassifier": "neural_ordinal",
-    "RiskMonitor": "monitor",
-    "TunedRejectClassifier": "tuned_reject",
-}
+# Written by make_skops.py under release 0.2, whose files name these private modules.
+RELEASED = Path(__file__).with_name("stored_by_0.2.skops")
+PRIVATE_NAMES = [
+    "sklearn_ordinal._estimators." + name
+    for name in (
+        "conformal.ConformalOrdinalClassifier",
+        "formula.Formula",
+        "linear_abstaining.LinearAbstainingClassifier",
+        "linear_ordinal.LinearOrdinalLogitClassifier",
+        "mixed.MixedOrdinalClassifier",
+        "monitor.RiskMonitor",
+        "neural_abstaining.AbstainingClassifier",
+        "neural_ordinal.OrdinalLogitClassifier",
+        "tuned_reject.TunedRejectClassifier",
+    )
+]
 
 
 def reloaded(model):
@@ -39,8 +48,56 @@ def reloaded(model):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_the_paths_in_stored_files_stay(estimator):
-    assert estimator.__module__ == f"sklearn_ordinal._estimators.{HOMES[estimator.__name__]}"
+def test_files_name_the_public_class(estimator):
+    required = [p for p in inspect.signature(estimator).parameters.values() if p.default is p.empty]
+    stored = skops.io.dumps(estimator(**{p.name: None for p in required}))
+    assert skops.io.get_untrusted_types(data=stored) == [f"sklearn_ordinal.{estimator.__name__}"]
+    assert pickle.loads(pickle.dumps(estimator)) is estimator
+    assert f"class {estimator.__name__}(" in inspect.getsource(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_files_of_the_last_release_open_with_the_names_that_it_asked_for():
+    assert skops.io.get_untrusted_types(file=RELEASED) == PRIVATE_NAMES
+    stored = skops.io.load(RELEASED, trusted=PRIVATE_NAMES)
+    rows = pd.DataFrame(stored["rows"])
+    for model, proba, labels in stored["models"]:
+        for each in (model, reloaded(model)):
+            assert_allclose(each.predict_proba(rows), proba, rtol=1e-6)
+            assert_array_equal(each.predict(rows), labels)
+    assert stored["monitor"].update(rows, stored["y"]).n_labelled_ == 2 * stored["n_labelled"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"order": pd.Series(LEVELS).unique()},
+        {"order": pd.Categorical(LEVELS, LEVELS[::-1], ordered=True)},
+        {"order": pd.Series(LEVELS, dtype="category", name="grade")},
+        {"order": pd.Index(LEVELS, dtype="string")},
+        {"costs": pd.DataFrame([[0, 1, 2], [3, 0, 1], [6, 3, 0]], LEVELS, LEVELS)},
+        {"categorical_features": X.columns[[2, 4, 5]]},
+        {"categorical_features": X.nunique() < 9},
+        {"monotonic_cst": pd.Series({"age": 1}, dtype="Int64")},
+        {"cutpoints": pd.Series([-1, 1.5])},
+    ],
+    ids=lambda options: "".join(options),
+)
+def test_parameters_from_pandas(options):
+    model = clone(LINEAR).set_params(**options).fit(X[:300], Y[:300])
+    ((name, given),), loaded = options.items(), reloaded(model)
+    assert repr(getattr(loaded, name)) == repr(given)
+    assert_array_equal(loaded.predict(X[:300]), model.predict(X[:300]))
+    assert_array_equal(clone(loaded).fit(X[:300], Y[:300]).coef_, model.coef_)
+
+
+def test_boolean_keys_and_a_missing_reject_label():
+    inner = so.LinearOrdinalLogitClassifier(class_weight={False: 1, True: 3})
+    model = so.TunedRejectClassifier(inner, by=X.columns[[3]], reject_label=pd.NA, random_state=0)
+    loaded = reloaded(model.fit(X, Y == "high"))
+    assert loaded.estimator.class_weight == inner.class_weight
+    assert loaded.reject_label is pd.NA
+    assert_array_equal(loaded.predict(X).astype(str), model.predict(X).astype(str))
 
 
 def test_estimators(make):

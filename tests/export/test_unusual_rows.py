@@ -84,9 +84,7 @@ def test_trees_split_as_in_python(model, rows):
         before_linear(Binarizer(threshold=0.5)),
         before_linear(KBinsDiscretizer(4, strategy="uniform")),
         before_linear(KBinsDiscretizer(4, strategy="uniform", encode="ordinal")),
-        before_linear(
-            MaxAbsScaler(**CLIP)
-        ),
+        before_linear(MaxAbsScaler(**CLIP)),
         before_linear(OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-5)),
         before_linear(TargetEncoder()),
         LogisticRegression(),
