@@ -5,11 +5,15 @@ So a layer's momentum ``M`` is whitened, to ``(sum of G G' + damping) ** -0.5 @ 
 recent gradients ``G``, and then scaled to the usual size of one of Adam's steps.
 """
 
+import operator
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from .._utils.blocks import map_in_order
 
 # The root mean square of a step, in learning rates.
 STEP_SIZE = 0.2
@@ -17,6 +21,8 @@ STEP_SIZE = 0.2
 MEMORY, DAMPING = 0.9, 0.01
 # The root costs many steps' time, so it is renewed at these steps, and then at this interval.
 FIRST_RENEWALS, RENEWAL = (1, 4, 12), 24
+# In no direction is the root below this share of its exact value.
+ACCURACY = 0.8
 # A layer with more inputs is whitened on the side of its outputs, if those are no more.
 MAX_SIDE = 300
 # The moments of a dead unit decay toward subnormal numbers, which make a step several times
@@ -37,9 +43,9 @@ class Shampoo(torch.optim.Adam):
         gradients = [(w, w.grad) for w in self._layers if w.grad is not None]
         for weight, _ in gradients:
             weight.grad = None  # hides it from Adam
-        super().step()
+        tasks = [partial(self._whitened_step, *pair) for pair in gradients]
+        list(map_in_order(operator.call, [*tasks, super().step]))
         for weight, gradient in gradients:
-            self._whitened_step(weight, gradient)
             weight.grad = gradient
         self._steps += 1
         if self._steps % RENEWAL == 0:
@@ -71,7 +77,7 @@ class Shampoo(torch.optim.Adam):
 
 
 def inverse_root(gram: Tensor) -> Tensor:
-    """Return ``(gram / its mean diagonal + DAMPING) ** -0.5``, for (members, side, side).
+    """Return a multiple of ``(gram / its mean diagonal + DAMPING) ** -0.5``, for each member.
 
     Rows that have had no gradient are 0, so that rounding cannot move their weights.
     """
@@ -79,7 +85,15 @@ def inverse_root(gram: Tensor) -> Tensor:
     # A member without gradients gives 0 / 0. One that diverged is for `Watch` to report.
     scaled = (gram / diagonal.mean(dim=1)[:, None, None]).nan_to_num(0, 0, 0)
     scaled.diagonal(dim1=1, dim2=2).add_(DAMPING)
-    # Matrices this small gain nothing from a GPU, and not every device can decompose them.
-    values, vectors = (each.to(gram) for each in torch.linalg.eigh(scaled.cpu()))
-    root = (vectors * values.clamp_min(DAMPING).rsqrt()[:, None]) @ vectors.mT
+    # Newton and Schulz's coupled iteration, with the scaling of Chen and Chow (2014). It needs
+    # only products, where a decomposition would make a GPU's host wait.
+    scaled = scaled / torch.linalg.matrix_norm(scaled, keepdim=True)
+    identity = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+    # The least that the root of an eigenvalue can be. Each turn moves them all toward 1.
+    low, root = (DAMPING / (gram.shape[1] + DAMPING)) ** 0.5, identity.expand_as(gram)
+    while low < ACCURACY:
+        gain = (3 / (1 + low + low**2)) ** 0.5
+        turn = torch.baddbmm(identity, root, scaled, beta=1.5 * gain, alpha=-0.5 * gain**3)
+        root, scaled = turn @ root, scaled @ turn
+        low = 1.5 * gain * low - 0.5 * (gain * low) ** 3
     return root * (diagonal > 0)[..., None]

@@ -4,6 +4,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import fractional_matrix_power
 
+from sklearn_ordinal._neural import shampoo
 from sklearn_ordinal._neural.shampoo import DAMPING, MAX_SIDE, STEP_SIZE, Shampoo, inverse_root
 
 
@@ -22,7 +23,8 @@ def zeros(*shape):
 
 
 @pytest.mark.parametrize("shape", [(7, 4), (3, 9), (MAX_SIDE + 1, 3)])
-def test_the_first_step_is_the_whitened_gradient(shape):
+def test_the_first_step_is_the_whitened_gradient(shape, monkeypatch):
+    monkeypatch.setattr(shampoo, "ACCURACY", 1 - 1e-12)
     gradients = np.random.default_rng(0).normal(size=(2, *shape)) * [[[1e-3]], [[10]]]
     weight = zeros(2, *shape)
     descend(Shampoo([weight], [weight], lr=0.5), lambda: (weight * torch.tensor(gradients)).sum())
@@ -33,6 +35,16 @@ def test_the_first_step_is_the_whitened_gradient(shape):
         damped = gram + DAMPING * gram.diagonal().mean() * np.eye(len(gram))
         step = fractional_matrix_power(damped, -0.5) @ gradient
         assert_allclose(found, -0.5 * STEP_SIZE * step / np.sqrt(np.mean(step**2)), atol=1e-10)
+
+
+@pytest.mark.parametrize(("side", "rank"), [(1, 1), (9, 3), (MAX_SIDE, 1), (MAX_SIDE, 400)])
+def test_the_root_is_as_accurate_as_stated_in_float32(side, rank):
+    gradient = np.random.default_rng(0).normal(size=(side, rank)) / np.arange(1, rank + 1)
+    gram = gradient @ gradient.T
+    values, vectors = np.linalg.eigh(gram / gram.diagonal().mean())
+    root = inverse_root(torch.tensor(gram[None], dtype=torch.float32))[0].numpy()
+    ratios = (vectors * (root @ vectors)).sum(axis=0) * np.sqrt(values + DAMPING)
+    assert ratios.min() > 0.99 * shampoo.ACCURACY * ratios.max() > 0
 
 
 def test_other_weights_and_layers_too_large_to_whiten_follow_adam():
