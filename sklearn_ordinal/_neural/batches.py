@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import torch
@@ -11,9 +11,10 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from .._models.network import Network
-from .._utils.blocks import BLOCK_SIZE, row_blocks
+from .._utils.blocks import row_blocks
 from .._utils.types import Array, Matrix
 from . import decoys
+from .devices import send
 
 
 class DeviceRows:
@@ -50,16 +51,36 @@ class DeviceRows:
             self.weights = torch.tensor(weights / weights.mean(), dtype=dtype, device=device)
 
     def _tensor(self, X: Matrix) -> Tensor:
-        return torch.from_numpy(self._network.inputs(X)).to(self.device, self._dtype)
+        return send(self._network.inputs(X), self.device, self._dtype)
 
     def inputs(self, rows: Array) -> Tensor:
         """Return these rows' dense inputs."""
         if isinstance(self.X, Tensor):
-            return self.X.index_select(0, torch.from_numpy(rows).to(self.device))
+            return self.X.index_select(0, send(rows, self.device))
         return self._tensor(self.X[rows])
 
 
-class Batches(Dataset[Any]):
+class Part(NamedTuple):
+    """The arguments of `Ensemble.outputs` for some of a batch's rows."""
+
+    X: Tensor
+    bags: sparse.csr_array | None
+    seed: int
+
+
+class Inputs(TypedDict):
+    """The first of skorch's pair ``(X, y)``. The parts cut each member's rows alike."""
+
+    X: Tensor
+    parts: list[Part]
+    weights: Tensor | None
+    n_decoys: int
+
+
+Batch = tuple[Inputs, Tensor]
+
+
+class Batches(Dataset[Batch]):
     """Batches of nearly equal size, reshuffled on each pass if given a generator.
 
     ``rows`` is shaped (members, n). In a batch, ``X`` holds each member's rows in turn. With
@@ -72,9 +93,10 @@ class Batches(Dataset[Any]):
         table: DeviceRows,
         rows: Array,
         batch_size: int,
+        n_parts: int,
         rng: np.random.Generator | None = None,
     ) -> None:
-        self.table, self.rows, self.rng = table, rows, rng
+        self.table, self.rows, self.n_parts, self.rng = table, rows, n_parts, rng
         self.count = -(-rows.shape[1] // batch_size)
 
     def __len__(self) -> int:
@@ -88,21 +110,21 @@ class Batches(Dataset[Any]):
         size = math.ceil(decoys.SHARE * len(self) / self.count)
         return self.rng.integers(first, end, (*shape, size))
 
-    def __iter__(self) -> Iterator[tuple[dict[str, Any], Tensor]]:
-        table = self.table
-        rows = self.rows if self.rng is None else self.rng.permuted(self.rows, axis=1)
-        real, made_up = np.array_split(rows, self.count, axis=1), self._decoys()
-        whole = [np.hstack(pair).ravel() for pair in zip(real, made_up, strict=True)]
-        # One gather for several batches, which are then views.
-        together = max(BLOCK_SIZE // max(len(whole[0]) * math.prod(table.row_shape), 1), 1)
-        for start in range(0, self.count, together):
-            group = whole[start : start + together]
-            taken = table.inputs(np.concatenate(group)).split([len(batch) for batch in group])
-            for i, X in enumerate(taken, start):
-                at = torch.from_numpy(real[i].ravel()).to(table.device)
-                inputs: dict[str, Any] = {"X": X, "n_decoys": made_up.shape[2]}
-                if table.bags is not None:
-                    inputs["bags"] = table.bags[whole[i]]
-                if table.weights is not None:
-                    inputs["weights"] = table.weights[at]
-                yield inputs, table.y[at]
+    def __iter__(self) -> Iterator[Batch]:
+        table, rng = self.table, self.rng
+        rows = self.rows if rng is None else rng.permuted(self.rows, axis=1)
+        for real, made_up in zip(np.array_split(rows, self.count, 1), self._decoys(), strict=True):
+            whole = np.hstack([real, made_up])
+            X, size = table.inputs(whole.ravel()), -(-whole.shape[1] // self.n_parts)
+            parts = [
+                Part(
+                    X.unflatten(0, whole.shape)[:, own],
+                    None if table.bags is None else table.bags[whole[:, own].ravel()],
+                    0 if rng is None else int(rng.integers(2**31)),
+                )
+                for own in (slice(start, start + size) for start in range(0, whole.shape[1], size))
+            ]
+            at = send(real.ravel(), table.device)
+            weights = None if table.weights is None else table.weights.index_select(0, at)
+            inputs = Inputs(X=X, parts=parts, weights=weights, n_decoys=made_up.shape[1])
+            yield inputs, table.y.index_select(0, at)

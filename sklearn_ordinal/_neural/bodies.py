@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad
 
 from .._utils.types import Array
+from .devices import send
 
 # The members' typical frequencies, in cycles for each standard deviation, span this
 # range: some members are smooth, and some can follow sharp steps.
@@ -89,11 +89,9 @@ class Vectors(nn.Module):
         n_members, n_vectors, width = self.weight.shape
         counts = np.diff(bags.indptr[:: bags.shape[0] // n_members])
         slots = bags.indices + np.repeat(n_vectors * np.arange(n_members), counts)
-        slots, starts = (
-            torch.tensor(each, dtype=torch.long, device=self.weight.device)
-            for each in (slots, bags.indptr[:-1])
-        )
-        weights, table = torch.from_numpy(bags.data).to(self.weight), self.weight.view(-1, width)
+        table = self.weight.view(-1, width)
+        slots, starts = (send(each, table.device, torch.long) for each in (slots, bags.indptr[:-1]))
+        weights = send(bags.data, table.device, table.dtype)
         sums = embedding_bag(slots, table, starts, mode="sum", per_sample_weights=weights)
         return sums.view(n_members, -1, width)
 
@@ -101,31 +99,30 @@ class Vectors(nn.Module):
 class Dropout(nn.Module):
     """Dropout from a private generator.
 
-    Drawing each mask would cost as much as a layer, so masks are windows at random
-    offsets into one long draw.
+    Drawing each mask would cost as much as a layer, so masks are windows into one long draw.
     """
 
     rate = 0.0
 
-    def start(self, rate: float, rng: np.random.Generator) -> None:
-        self.rate, self._rng, self._pool = rate, rng, torch.empty(0)
+    def start(self, rate: float, largest: int, like: Tensor, rng: np.random.Generator) -> None:
+        """Prepare masks of about ``largest`` values, and up to twice as many."""
+        if rate:
+            self.rate = rate
+            self._pool = torch.from_numpy(rng.random(3 * largest, np.float32) >= rate).to(like)
 
     @property
     def factor(self) -> float:
         """Return what makes up for the values that are dropped."""
         return 1 / (1 - self.rate) if self.training else 1.0
 
-    def mask(self, x: Tensor) -> Tensor:
+    def mask(self, x: Tensor, seed: int) -> Tensor:
         """Return zeros and ones in the shape of x."""
-        size = x.numel()
-        if len(self._pool) < 2 * size:
-            self._pool = torch.tensor(self._rng.random(3 * size, np.float32) >= self.rate).to(x)
-        start = int(self._rng.integers(len(self._pool) - size))
-        return self._pool[start : start + size].view(x.shape)
+        start = seed % (len(self._pool) - x.numel())
+        return self._pool[start : start + x.numel()].view(x.shape)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, seed: int) -> Tensor:
         """Drop values, and leave it to the caller to apply `factor` to something smaller."""
-        return x if self.factor == 1 else x * self.mask(x)
+        return x if self.factor == 1 else x * self.mask(x, seed)
 
 
 class MLP(nn.Module):
@@ -152,20 +149,21 @@ class MLP(nn.Module):
         self.log_gates = nn.Parameter(torch.zeros(n_members, 1, n_features)) if gated else None
         self.dropout = Dropout()
 
-    def forward(self, x: Tensor, bags: Any) -> Tensor:
+    def forward(self, x: Tensor, bags: sparse.csr_array | None, seed: int) -> Tensor:
+        """Map (members, rows, n_inputs) to features. The seed picks the dropout's masks."""
         gates = None if self.log_gates is None else (self.gate_speed * self.log_gates).exp()
         parts, dropout = [x if gates is None else x * gates], self.dropout
         if self.periodic is not None:
-            parts.append(dropout(self.periodic(x, gates, dropout.factor)))
+            parts.append(dropout(self.periodic(x, gates, dropout.factor), seed))
         if self.vectors is not None:
-            parts.append(dropout(self.vectors(bags)) * dropout.factor)
+            parts.append(dropout(self.vectors(bags), 2 * seed) * dropout.factor)
         x = torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
         for depth, layer in enumerate(self.layers):
             x = layer(x, dropout.factor if depth else 1.0)
             # None before the output layer, where its noise would blur sharp labels.
             if dropout.factor > 1 and depth + 1 < len(self.layers):
                 # Unseen by autograd, which saves a pass: the ReLU passes no gradient at 0.
-                x.data.mul_(dropout.mask(x))
+                x.data.mul_(dropout.mask(x, (3 + depth) * seed))
             x = x.relu_()
         return x
 
@@ -177,7 +175,7 @@ class Copies(nn.Module):
         super().__init__()
         self.members, self.width = nn.ModuleList(members), width
 
-    def forward(self, x: Tensor, bags: None) -> Tensor:
+    def forward(self, x: Tensor, bags: None, seed: int) -> Tensor:
         return torch.stack([member(rows) for member, rows in zip(self.members, x, strict=True)])
 
 

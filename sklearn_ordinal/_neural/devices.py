@@ -4,13 +4,16 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from numbers import Integral
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from .._utils.blocks import block_threads
 from .._utils.forks import torch_is_inherited
+from .._utils.types import Array
 
 CPU = torch.device("cpu")
 
@@ -49,6 +52,12 @@ def widest_dtype(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
 
 
+def send(values: Array, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """Return the array on the device, without waiting for the work that is queued there."""
+    # Only CUDA has read the array by the time that such a copy returns.
+    return torch.from_numpy(values).to(device, dtype, non_blocking=device.type == "cuda")
+
+
 @contextmanager
 def default_modes(device: torch.device, *, gradients: bool) -> Iterator[None]:
     """Suspend the caller's default device, inference mode, gradient mode and autocast."""
@@ -68,12 +77,16 @@ def default_modes(device: torch.device, *, gradients: bool) -> Iterator[None]:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep torch to the calling thread."""
+def own_threads(*, several: bool) -> Iterator[None]:
+    """Keep each of torch's operations on one thread. With ``several``, start `block_threads`.
+
+    Those sleep while they wait, where torch's would spin until a busy core comes free.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with block_threads() if several and before > 1 else nullcontext():
+            yield
     finally:
         torch.set_num_threads(before)
 

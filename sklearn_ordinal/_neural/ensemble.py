@@ -49,18 +49,19 @@ class Ensemble(nn.Module):
     def forward(self, X: Tensor, bags: sparse.csr_array | None = None) -> Tensor:
         """Map (members * rows, ...) to (members * rows, outputs). See `Network.bags`."""
         X = X.unflatten(0, (self.n_members, len(X) // self.n_members))
-        return self._outputs(X, bags).flatten(0, 1)
+        return self.outputs(X, bags).flatten(0, 1)
 
     def by_member(self, X: Tensor, bags: sparse.csr_array | None = None) -> Tensor:
         """Map (rows, ...) to every member's raw outputs, (members, rows, outputs)."""
         if bags is not None:
             bags = sparse.vstack([bags] * self.n_members, format="csr")
-        return self._outputs(X.expand(self.n_members, *X.shape), bags)
+        return self.outputs(X.expand(self.n_members, *X.shape), bags)
 
-    def _outputs(self, X: Tensor, bags: sparse.csr_array | None) -> Tensor:
+    def outputs(self, X: Tensor, bags: sparse.csr_array | None, seed: int = 0) -> Tensor:
+        """Map (members, rows, ...) to (members, rows, outputs). The seed is the dropout's."""
         if self.monotone is None:
-            return self.output(self.body(X, bags))
-        features = self.body(self.monotone.blank(X), bags)
+            return self.output(self.body(X, bags, seed))
+        features = self.body(self.monotone.blank(X), bags, seed)
         outputs = self.output(features)
         return outputs + pad(self.monotone(X, features)[..., None], (0, outputs.shape[-1] - 1))
 

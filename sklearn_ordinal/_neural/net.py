@@ -14,7 +14,9 @@ from skorch.history import History
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from .._utils.blocks import map_in_order
 from .._utils.types import Array
+from .batches import Batch, Batches, Inputs, Part
 
 
 class Net(ClassifierMixin, NeuralNet):
@@ -25,6 +27,8 @@ class Net(ClassifierMixin, NeuralNet):
     """
 
     snapshot: Callable[[], Any]
+    # Whether a callback may look for a batch's loss in the history as soon as it has run.
+    reads_each_loss: bool
     # Of the last batch's real rows and of its decoys.
     decoy_scores: tuple[Tensor, Tensor]
 
@@ -35,10 +39,10 @@ class Net(ClassifierMixin, NeuralNet):
     def classes_(self) -> Array:
         return np.arange(self.module_.head.n_classes)
 
-    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
+    def get_iterator(self, dataset: Batches, training: bool = False) -> Batches:
         return dataset
 
-    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
+    def train_step(self, batch: Batch) -> dict[str, Tensor]:
         """Step as skorch does, less the bookkeeping that outlasts a small net."""
         (X, y), step = batch, {}
         if not self.module_.training:
@@ -47,12 +51,19 @@ class Net(ClassifierMixin, NeuralNet):
         def closure() -> Tensor:
             for _, parameter in self._named:
                 parameter.grad = None
-            step["y_pred"] = self.infer(X)
-            step["loss"] = self.get_loss(step["y_pred"], y, X=X, training=True)
-            total = step["loss"]
+            parts = self._run(X)
+            # The graph is cut here, so that each part goes back through the body on its own.
+            outputs = torch.cat([part.detach() for part in parts], dim=1).requires_grad_()
+            step["y_pred"] = self._for_head(outputs, X["n_decoys"])
+            total = step["loss"] = self.get_loss(step["y_pred"], y, X, training=True)
             if X["n_decoys"]:
-                total = total + self.criterion_.on_decoys(*self.decoy_scores, X.get("weights"))
+                total = total + self.criterion_.on_decoys(*self.decoy_scores, X["weights"])
             total.backward()
+            assert outputs.grad is not None
+            gradients = outputs.grad.split([part.shape[1] for part in parts], dim=1)
+            # There are two at most, and a sum of two is the same in either order.
+            pairs = [pair for pair in zip(parts, gradients, strict=True) if pair[0].requires_grad]
+            list(map_in_order(lambda pair: Tensor.backward(*pair), pairs))
             self.notify(
                 "on_grad_computed",
                 named_parameters=self._named,
@@ -64,60 +75,83 @@ class Net(ClassifierMixin, NeuralNet):
         self.optimizer_.step(closure)
         return step
 
-    def infer(self, x: Any, **fit_params: Any) -> Tensor:
-        """Return the head's outputs for the real rows."""
-        outputs = self.module_(x["X"], x.get("bags"))
+    def _run(self, inputs: Inputs) -> list[Tensor]:
+        """Return each part's raw outputs. Threads share the parts, if there are any."""
+        gradients = torch.is_grad_enabled()
+
+        def run(part: Part) -> Tensor:
+            with torch.set_grad_enabled(gradients):  # each thread has its own mode
+                return self.module_.outputs(*part)
+
+        return list(map_in_order(run, inputs["parts"]))
+
+    def _for_head(self, outputs: Tensor, n_decoys: int) -> Tensor:
+        """Return the head's outputs for each member's real rows in turn, and keep the rest."""
         if not self.module_.decoys:
-            return outputs
-        outputs = outputs.unflatten(0, (self.module_.n_members, -1))
-        real, decoys = outputs.split([outputs.shape[1] - x["n_decoys"], x["n_decoys"]], dim=1)
+            return outputs.flatten(0, 1)
+        real, decoys = outputs.split([outputs.shape[1] - n_decoys, n_decoys], dim=1)
         for_head, scores = real.flatten(0, 1).split([real.shape[2] - 1, 1], dim=1)
         self.decoy_scores = scores.squeeze(1), decoys[..., -1]
         return for_head
 
+    def infer(self, x: Inputs) -> Tensor:
+        """Return the head's outputs for the real rows."""
+        return self._for_head(torch.cat(self._run(x), dim=1), x["n_decoys"])
+
     def run_single_epoch(
-        self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
+        self,
+        iterator: Batches | None,
+        training: bool,
+        prefix: str,
+        step_fn: Callable[[Batch], dict[str, Tensor]],
     ) -> None:
-        """Run as skorch does, but size a batch by its labels, which decoys lack."""
+        """Run as skorch does, but size a batch by its labels, which decoys lack.
+
+        To read a loss is to wait for the device, so that is done once, at the end.
+        """
         if iterator is None:
             return
+        name, losses = f"{prefix}_loss", []
         for batch in iterator:
             self.notify("on_batch_begin", batch=batch, training=training)
             step = step_fn(batch)
-            self.history.record_batch(f"{prefix}_loss", step["loss"].item())
+            losses.append(step["loss"].detach())
+            if self.reads_each_loss:
+                self.history.record_batch(name, losses[-1].item())
             self.history.record_batch(f"{prefix}_batch_size", len(batch[1]))
             self.notify("on_batch_end", batch=batch, training=training, **step)
+        rows = self.history[-1]["batches"][-len(losses) :]
+        for row, loss in zip(rows, torch.stack(losses).tolist(), strict=True):
+            row.setdefault(name, loss)
         self.history.record(f"{prefix}_batch_count", iterator.count)
 
-    def get_loss(
-        self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
-    ) -> Tensor:
+    def get_loss(self, y_pred: Tensor, y_true: Tensor, X: Inputs, training: bool = False) -> Tensor:
         epoch = len(self.history)
         return self.criterion_(
             self.module_,
             y_pred,
             y_true,
-            X.get("weights"),
+            X["weights"],
             epoch=epoch,
             training=training,
         )
 
-    def _read(self, X: Any, name: str) -> Any:
+    def _read(self, X: Batches, name: str) -> Any:
         # skorch's cache can be read only once, and a scorer may ask for two outputs.
         if batches := list(self.forward_iter(X, device="cpu")):
             self._outputs = torch.cat(batches).detach().double().numpy()
         return self.snapshot()._read_outputs(self._outputs[None])[name]
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Batches) -> Array:
         return self._read(X, "ranks")
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Batches) -> Array:
         return self._read(X, "proba")
 
-    def predict_confidence(self, X: Any) -> Array:
+    def predict_confidence(self, X: Batches) -> Array:
         return self._read(X, "confidence")
 
-    def predict_with_reject(self, X: Any, threshold: None = None) -> Any:
+    def predict_with_reject(self, X: Batches, threshold: None = None) -> Any:
         return self._read(X, "decisions")
 
     def notify(self, method_name: str, **kwargs: Any) -> None:
@@ -127,7 +161,7 @@ class Net(ClassifierMixin, NeuralNet):
                 _sign_threshold(callback, self.history[-1])
             getattr(callback, method_name)(self, **kwargs)
 
-    def begin(self, batches: Any, history: list[dict[str, Any]]) -> None:
+    def begin(self, batches: Batches, history: list[dict[str, Any]]) -> None:
         """Start the callbacks, after the epochs of this history."""
         self._named = list(self.module_.named_parameters())
         # Checkpoint reads an epoch's last batch to format its file names.
@@ -141,7 +175,7 @@ class Net(ClassifierMixin, NeuralNet):
             elif not (history and isinstance(callback, LoadInitState)):
                 callback.on_train_begin(self, X=batches, y=None)
 
-    def train_on(self, batches: Any) -> None:
+    def train_on(self, batches: Batches) -> None:
         """Train as ``partial_fit`` does, but let Ctrl-C through.
 
         skorch swallows every KeyboardInterrupt, since its early stopping raises one.

@@ -48,7 +48,8 @@ class Calibration(Callback):
     ) -> None:
         if not training:
             (inputs, y), outputs = batch, kwargs["y_pred"]
-            self._batches.append((outputs, y, inputs.get("weights", outputs.new_ones(len(y)))))
+            weights = outputs.new_ones(len(y)) if inputs["weights"] is None else inputs["weights"]
+            self._batches.append((outputs, y, weights))
             if net.module_.decoys:
                 self._decoy_scores.append(net.decoy_scores[0])
 

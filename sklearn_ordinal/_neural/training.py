@@ -19,7 +19,7 @@ from .batches import Batches, DeviceRows
 from .bodies import MLP
 from .callbacks import Annealing, Averaging, Watch, WeightDecay
 from .custom import module_dtype
-from .devices import one_thread, seeded_globally
+from .devices import own_threads, seeded_globally
 from .ensemble import Ensemble, build, store
 from .holdout import Rows, split_rows
 from .losses import Criterion
@@ -30,6 +30,9 @@ from .stopping import Calibration, PairedStopping, Stopping, shrink_to_shares
 # The multiplications in a forward step from which threads pay. In a smaller step they gain
 # little, and wait for each other many times over if one core is busy.
 PARALLEL_STEP = 5e8
+# From this many, a smaller step is taken in two halves, which two threads can share. That
+# depends on the step alone, so that a seed gives one net on any number of cores.
+HALVED_STEP = 2.5e7
 
 Epochs = list[dict[str, Any]]
 
@@ -76,11 +79,14 @@ def train(
     module = build(network, dtype, device)
     rng = np.random.default_rng([schedule.seed, 2, len(history)])
     context: AbstractContextManager[None] = nullcontext()
+    n_parts, batch_size = 1, min(schedule.batch_size, len(y))
     if isinstance(module.body, MLP):
-        module.body.dropout.start(schedule.dropout, rng)
-        n_weights = sum(weight.numel() for weight in module.body.layers.parameters())
-        if n_weights * min(schedule.batch_size, len(y)) < PARALLEL_STEP:
-            context = one_thread()
+        work = batch_size * sum(weight.numel() for weight in module.body.layers.parameters())
+        if work < PARALLEL_STEP:
+            halved = work >= HALVED_STEP and device.type == "cpu"
+            n_parts, context = 1 + halved, own_threads(several=halved)
+        largest = network.n_members * batch_size * max(network.body.sizes)
+        module.body.dropout.start(schedule.dropout, largest, module.output.weight, rng)
     else:
         context = seeded_globally(int(rng.integers(2**62)), device)
 
@@ -92,8 +98,8 @@ def train(
         n_needed = max(4 * len(y), 256)
         parts.append(decoys.make_decoys(network, X, n_needed, rng))
     table = DeviceRows(network, parts, y, weights, dtype, device)
-    valid = Batches(table, held, 4 * schedule.batch_size) if held.size else None
-    batches = Batches(table, trained, schedule.batch_size, rng)
+    valid = Batches(table, held, 4 * schedule.batch_size, n_parts) if held.size else None
+    batches = Batches(table, trained, schedule.batch_size, n_parts, rng)
     progress, moments = network.progress, network.optimizer if schedule.online else None
     if not unchanged(progress.optimizer, optimizer := fingerprint(schedule.optimizer)):
         progress, moments = progress._replace(schedule=None), None
@@ -108,6 +114,7 @@ def train(
     with context:
         net = _make_net(module, criterion, schedule, valid, device, report)
         net.snapshot = lambda: as_estimator(*result(copy.deepcopy(module)))
+        net.reads_each_loss = bool(schedule.callbacks)
         net.begin(batches, history)
         resume.restore(net, progress, moments)
         stopping = dict(net.callbacks_).get("Stopping") if valid is not None else None
