@@ -186,7 +186,7 @@ class Network:
             return self.scaler(block)
         return (block.toarray() if is_sparse(block) else block).astype(float)
 
-    def bags(self, block: Matrix) -> sparse.csr_array | None:
+    def vector_weights(self, block: Matrix) -> sparse.csr_array | None:
         """Return each row's weights on the table of vectors, if there is one."""
         if self.layout is None or not self.layout.n_vectors:
             return None
@@ -197,7 +197,7 @@ class Network:
         return self.vector_scale * both
 
     def _summed_vectors(self, block: Matrix) -> Array | None:
-        """Return `bags` times the table, shaped (members, rows, width)."""
+        """Return `vector_weights` times the table, shaped (members, rows, width)."""
         if self.layout is None or not self.layout.n_vectors:
             return None
         table = self._doubles["body.vectors.weight"]

@@ -35,8 +35,10 @@ class DeviceRows:
         self._network, self._dtype, self.device = network, dtype, device
         self.n_rows = sum(part.shape[0] for part in parts)
         self.row_shape = network.inputs(parts[0][:1]).shape[1:]
-        bags = [network.bags(part) for part in parts]
-        self.bags = None if bags[0] is None else sparse.vstack(bags, format="csr")
+        vector_weights = [network.vector_weights(part) for part in parts]
+        self.vector_weights = (
+            None if vector_weights[0] is None else sparse.vstack(vector_weights, format="csr")
+        )
         if sparse.issparse(parts[0]):
             self.X = sparse.vstack(parts, format="csr")
         else:
@@ -64,7 +66,7 @@ class Part(NamedTuple):
     """The arguments of `Ensemble.outputs` for some of a batch's rows."""
 
     X: Tensor
-    bags: sparse.csr_array | None
+    vector_weights: sparse.csr_array | None
     seed: int
 
 
@@ -119,7 +121,9 @@ class Batches(Dataset[Batch]):
             parts = [
                 Part(
                     X.unflatten(0, whole.shape)[:, own],
-                    None if table.bags is None else table.bags[whole[:, own].ravel()],
+                    None
+                    if table.vector_weights is None
+                    else table.vector_weights[whole[:, own].ravel()],
                     0 if rng is None else int(rng.integers(2**31)),
                 )
                 for own in (slice(start, start + size) for start in range(0, whole.shape[1], size))

@@ -84,14 +84,16 @@ class Vectors(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(n_members, n_vectors, width))
 
-    def forward(self, bags: sparse.csr_array) -> Tensor:
+    def forward(self, vector_weights: sparse.csr_array) -> Tensor:
         """Map weights (members * rows, n_vectors) to sums (members, rows, width)."""
         n_members, n_vectors, width = self.weight.shape
-        counts = np.diff(bags.indptr[:: bags.shape[0] // n_members])
-        slots = bags.indices + np.repeat(n_vectors * np.arange(n_members), counts)
+        counts = np.diff(vector_weights.indptr[:: vector_weights.shape[0] // n_members])
+        slots = vector_weights.indices + np.repeat(n_vectors * np.arange(n_members), counts)
         table = self.weight.view(-1, width)
-        slots, starts = (send(each, table.device, torch.long) for each in (slots, bags.indptr[:-1]))
-        weights = send(bags.data, table.device, table.dtype)
+        slots, starts = (
+            send(each, table.device, torch.long) for each in (slots, vector_weights.indptr[:-1])
+        )
+        weights = send(vector_weights.data, table.device, table.dtype)
         sums = embedding_bag(slots, table, starts, mode="sum", per_sample_weights=weights)
         return sums.view(n_members, -1, width)
 
@@ -149,14 +151,14 @@ class MLP(nn.Module):
         self.log_gates = nn.Parameter(torch.zeros(n_members, 1, n_features)) if gated else None
         self.dropout = Dropout()
 
-    def forward(self, x: Tensor, bags: sparse.csr_array | None, seed: int) -> Tensor:
+    def forward(self, x: Tensor, vector_weights: sparse.csr_array | None, seed: int) -> Tensor:
         """Map (members, rows, n_inputs) to features. The seed picks the dropout's masks."""
         gates = None if self.log_gates is None else (self.gate_speed * self.log_gates).exp()
         parts, dropout = [x if gates is None else x * gates], self.dropout
         if self.periodic is not None:
             parts.append(dropout(self.periodic(x, gates, dropout.factor), seed))
         if self.vectors is not None:
-            parts.append(dropout(self.vectors(bags), 2 * seed) * dropout.factor)
+            parts.append(dropout(self.vectors(vector_weights), 2 * seed) * dropout.factor)
         x = torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
         for depth, layer in enumerate(self.layers):
             x = layer(x, dropout.factor if depth else 1.0)
@@ -175,7 +177,7 @@ class Copies(nn.Module):
         super().__init__()
         self.members, self.width = nn.ModuleList(members), width
 
-    def forward(self, x: Tensor, bags: None, seed: int) -> Tensor:
+    def forward(self, x: Tensor, vector_weights: None, seed: int) -> Tensor:
         return torch.stack([member(rows) for member, rows in zip(self.members, x, strict=True)])
 
 

@@ -46,22 +46,22 @@ class Ensemble(nn.Module):
         if decoys:
             self.register_buffer("decoy_threshold", torch.tensor(THRESHOLD, dtype=torch.float64))
 
-    def forward(self, X: Tensor, bags: sparse.csr_array | None = None) -> Tensor:
-        """Map (members * rows, ...) to (members * rows, outputs). See `Network.bags`."""
+    def forward(self, X: Tensor, vector_weights: sparse.csr_array | None = None) -> Tensor:
+        """Map (members * rows, ...) to (members * rows, outputs). See `Network.vector_weights`."""
         X = X.unflatten(0, (self.n_members, len(X) // self.n_members))
-        return self.outputs(X, bags).flatten(0, 1)
+        return self.outputs(X, vector_weights).flatten(0, 1)
 
-    def by_member(self, X: Tensor, bags: sparse.csr_array | None = None) -> Tensor:
+    def by_member(self, X: Tensor, vector_weights: sparse.csr_array | None = None) -> Tensor:
         """Map (rows, ...) to every member's raw outputs, (members, rows, outputs)."""
-        if bags is not None:
-            bags = sparse.vstack([bags] * self.n_members, format="csr")
-        return self.outputs(X.expand(self.n_members, *X.shape), bags)
+        if vector_weights is not None:
+            vector_weights = sparse.vstack([vector_weights] * self.n_members, format="csr")
+        return self.outputs(X.expand(self.n_members, *X.shape), vector_weights)
 
-    def outputs(self, X: Tensor, bags: sparse.csr_array | None, seed: int = 0) -> Tensor:
+    def outputs(self, X: Tensor, vector_weights: sparse.csr_array | None, seed: int = 0) -> Tensor:
         """Map (members, rows, ...) to (members, rows, outputs). The seed is the dropout's."""
         if self.monotone is None:
-            return self.output(self.body(X, bags, seed))
-        features = self.body(self.monotone.blank(X), bags, seed)
+            return self.output(self.body(X, vector_weights, seed))
+        features = self.body(self.monotone.blank(X), vector_weights, seed)
         outputs = self.output(features)
         return outputs + pad(self.monotone(X, features)[..., None], (0, outputs.shape[-1] - 1))
 

@@ -29,7 +29,7 @@ def load(network: Network, device: Any, *, share: bool = False) -> Ensemble:
 def by_member(net: Ensemble, network: Network, block: Matrix) -> torch.Tensor:
     """Return the raw outputs of the record's torch net, shaped (members, rows, outputs)."""
     inputs = torch.from_numpy(network.inputs(block)).to(net.output.weight)
-    return net.by_member(inputs, network.bags(block))
+    return net.by_member(inputs, network.vector_weights(block))
 
 
 def forward_pass(network: Network, device: Any) -> Callable[[Matrix], Array]:
