@@ -13,7 +13,7 @@ from .._data.target import Target
 from .._linear.fit_ordinal import fit_ordinal
 from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
-from .._models.effects import Model
+from .._models.effects import Specification
 from .._models.linear import LinearOrdinalModel
 from .._optimize.objective import Controls
 from .._utils.checks import check_number, check_option
@@ -213,12 +213,12 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         check_option("solver", self.solver, ("auto", "newton", "lbfgs"))
 
-    def _form(self, encoding: Encoding, n_levels: int) -> Model:
+    def _specification(self, encoding: Encoding, n_levels: int) -> Specification:
         def design_columns(name: str) -> Array:
             columns = getattr(self, name), encoding.row_shape[0], encoding.names
             return encoding.design_columns(find_columns(name, *columns, words=(None, "all")))
 
-        form = Model(
+        spec = Specification(
             LINKS[self.link],
             Structure(self.cutpoints, n_levels),
             encoding.design_width,
@@ -226,20 +226,20 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
             design_columns("scale_features"),
             bool(self.learn_scale),
         )
-        if form.structure.fixed and len(form.nominal):
+        if spec.structure.fixed and len(spec.nominal):
             raise ValueError(
                 "nominal_features move the cutpoints, so those cannot be fixed. Drop "
                 "one of the two parameters."
             )
-        if form.learn_scale and not (form.structure.fixed and n_levels > 2):
+        if spec.learn_scale and not (spec.structure.fixed and n_levels > 2):
             raise ValueError(
                 "learn_scale needs at least two fixed cutpoints, whose distance gives the "
                 f"noise a unit; got cutpoints={self.cutpoints!r}. Pass the boundaries between "
                 "the levels as cutpoints, or set learn_scale=False."
             )
-        return form
+        return spec
 
-    def _signs(self, encoding: Encoding, form: Model) -> Array | None:
+    def _signs(self, encoding: Encoding, spec: Specification) -> Array | None:
         """Return the sign that each design column's effects must have, if any must."""
         factors = encoding.kinds == "category"
         signs = read_monotonic(self.monotonic_cst, len(factors), encoding.names, factors)
@@ -251,13 +251,13 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
                 raise ValueError(f"monotonic_cst constrains the columns {named}, {reason}")
 
         refuse(
-            form.scale,
+            spec.scale,
             "which are also scale_features. A wider noise raises P(y <= k) at low cutpoints "
             "and lowers it at high ones, so no such effect is monotone. Drop them from either.",
         )
-        if not form.structure.flexible:
+        if not spec.structure.flexible:
             refuse(
-                form.nominal,
+                spec.nominal,
                 "which are also nominal_features. That needs cutpoints='flexible'.",
             )
         return signs if signs.any() else None
@@ -265,15 +265,15 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
     def _solve(
         self, rows: Rows, encoding: Encoding, target: Target, controls: Controls, warm: Any
     ) -> tuple[LinearOrdinalModel, Array | None]:
-        form = self._form(encoding, len(target.totals))
+        spec = self._specification(encoding, len(target.totals))
         return fit_ordinal(
             rows,
             encoding,
             target,
-            form,
+            spec,
             alpha=self.alpha,
             l1_ratio=self.l1_ratio,
-            monotonic=self._signs(encoding, form),
+            monotonic=self._signs(encoding, spec),
             solver=self.solver,
             controls=controls,
             warm=warm,

@@ -15,7 +15,7 @@ from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
 from .._mixed.fit_mixed import fit_mixed
 from .._mixed.groups import read_groupings, warn_of_groupings
-from .._models.effects import Model
+from .._models.effects import Specification
 from .._models.mixed import MixedModel
 from .._optimize.objective import Controls
 from .._utils.checks import check_number, check_option
@@ -220,13 +220,13 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
             levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
             target, none = self._weigh(levels, totals), np.arange(0)
             structure = Structure(self.cutpoints, len(target.totals))
-            form = Model(LINKS[self.link], structure, encoding.design_width, none, none)
+            spec = Specification(LINKS[self.link], structure, encoding.design_width, none, none)
             with progress(self.verbose, "step") as report, np.errstate(all="ignore"):
                 model, separated = fit_mixed(
                     Block(*target.encode(matrix, ranks, weights)),
                     encoding,
                     target,
-                    form,
+                    spec,
                     groupings,
                     n_quadrature=self.n_quadrature,
                     alpha=self.alpha,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._models.effects import Effects, Model
+from .._models.effects import Effects, Specification
 from .._utils.messages import listing
 from .._utils.types import Array
 
@@ -18,20 +18,20 @@ class Coordinates(NamedTuple):
     origin : the centred scale columns' values at which the solver's scale is 1.
     """
 
-    model: Model
+    spec: Specification
     centre: Array
     origin: Array
 
     def _log_unit(self, scale: Array) -> Array:
         """Return the log of the user's noise scale where the solver's is 1."""
-        return (self.centre[self.model.scale] + self.origin) @ scale[: len(self.origin)]
+        return (self.centre[self.spec.scale] + self.origin) @ scale[: len(self.origin)]
 
     def unit(self, x: Array) -> float:
         """Return the factor from the solver's latent scale to the user's."""
-        log_unit = self._log_unit(self.model.split(x).scale)
+        log_unit = self._log_unit(self.spec.split(x).scale)
         if abs(log_unit) > 200:
             raise ValueError(
-                f"The scale features {listing(self.model.scale)} lie so far from 0 that "
+                f"The scale features {listing(self.spec.scale)} lie so far from 0 that "
                 "the noise's scale at 0 overflows. Centre them, for instance with "
                 "sklearn.preprocessing.StandardScaler."
             )
@@ -40,11 +40,11 @@ class Coordinates(NamedTuple):
     def _shift(self, coef: Array, nominal: Array) -> Array:
         if not np.count_nonzero(self.centre):
             return np.zeros(coef.shape[1:])
-        by_nominal = np.einsum("j,kj...->k...", self.centre[self.model.nominal], nominal)
+        by_nominal = np.einsum("j,kj...->k...", self.centre[self.spec.nominal], nominal)
         return self.centre @ coef + by_nominal
 
     def to_effects(self, x: Array) -> Effects:
-        cutpoints, coef, nominal, scale = self.model.effects(x)
+        cutpoints, coef, nominal, scale = self.spec.effects(x)
         cutpoints, unit = cutpoints + self._shift(coef, nominal), self.unit(x)
         return Effects(unit * cutpoints, unit * coef, unit * nominal, scale)
 
@@ -52,16 +52,16 @@ class Coordinates(NamedTuple):
         """Return parameters near these effects; exact if the structure allows."""
         unit = np.exp(self._log_unit(effects.scale))
         cutpoints, coef, nominal = (part / unit for part in effects[:3])
-        nearest = self.model.structure.nearest
+        nearest = self.spec.structure.nearest
         by_column = [nearest(column) for column in nominal.T]
         centred = nearest(cutpoints - self._shift(coef, nominal))
         return np.concatenate([centred, coef, *by_column, effects.scale])
 
     def push(self, x: Array, changes: Array) -> Array:
         """Carry changes of the parameters, one in each column, to `Effects.flat`."""
-        cutpoints, coef, nominal, scale = self.model.split(changes)
-        nominal = self.model.structure.spread(nominal)
-        cutpoints = self.model.structure.spread(cutpoints) + self._shift(coef, nominal)
+        cutpoints, coef, nominal, scale = self.spec.split(changes)
+        nominal = self.spec.structure.spread(nominal)
+        cutpoints = self.spec.structure.spread(cutpoints) + self._shift(coef, nominal)
         pushed = np.vstack([cutpoints, coef, *nominal.swapaxes(0, 1)])
         if len(scale):
             linear = self.to_effects(x).flat()[: len(pushed)]

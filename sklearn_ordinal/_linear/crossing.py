@@ -10,23 +10,23 @@ from functools import partial
 import numpy as np
 
 from .._data.rows import Block, Rows, dense
-from .._models.effects import Effects, Model
+from .._models.effects import Effects, Specification
 from .._utils.blocks import row_blocks
 from .._utils.types import Array
 
 
-def crossing_gain(rows: Rows, form: Model, effects: Effects) -> float:
+def crossing_gain(rows: Rows, spec: Specification, effects: Effects) -> float:
     """Return what the log-likelihood would lose if rows' positive probabilities summed to 1."""
-    if not len(form.nominal):
+    if not len(spec.nominal):
         return 0.0
-    return float(rows.total * rows.mean(partial(_gain, form, effects, rows.centre)))
+    return float(rows.total * rows.mean(partial(_gain, spec, effects, rows.centre)))
 
 
-def _gain(form: Model, effects: Effects, centre: Array, block: Block) -> float:
+def _gain(spec: Specification, effects: Effects, centre: Array, block: Block) -> float:
     excess = np.zeros(len(block.y))
-    for rows in row_blocks(len(excess), form.size):
+    for rows in row_blocks(len(excess), spec.size):
         X = dense(block.X[rows]) + centre
-        z = form.row_cutpoints(effects, X) - (X @ effects.coef)[:, None]
-        cumulative = form.link.cdf(z / form.row_scale(effects, X)[:, None])
+        z = spec.row_cutpoints(effects, X) - (X @ effects.coef)[:, None]
+        cumulative = spec.link.cdf(z / spec.row_scale(effects, X)[:, None])
         excess[rows] = np.maximum(-np.diff(cumulative), 0).sum(axis=1)
     return block.weigh(np.log1p(excess)).sum()

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.rows import Rows
-from .._models.effects import Effects, Model
+from .._models.effects import Effects, Specification
 from .._optimize.hessian import Factor
 from .._optimize.objective import Controls, Penalty, Solution
 from .._optimize.parameters import Bounds
 from .._utils.types import Array
 from .columns import find_aliased, moments, trimmed_moments
 from .coordinates import Coordinates
-from .limit import Limit, generic, restrain, restrain_all, without_rounding
+from .limit import Limit, generic, penalise_all, penalise_diverging, without_rounding
 from .problem import Problem
 from .separation import culprits
 
@@ -54,7 +54,7 @@ class CumulativeFit(NamedTuple):
 
 def fit_cumulative(
     rows: Rows,
-    model: Model,
+    spec: Specification,
     totals: Array,
     *,
     alpha: float,
@@ -70,24 +70,24 @@ def fit_cumulative(
     ``held`` fixes entries of ``effects.flat()``, other than cutpoints, by their position.
     ``monotonic`` has a sign for each column, which its effects must have, or 0.
     """
-    signs = np.zeros(model.n_features) if monotonic is None else monotonic
-    bounds = _bounds(model, signs, held or {})
-    penalised = _per_parameter(model, np.ones(model.n_features))
+    signs = np.zeros(spec.n_features) if monotonic is None else monotonic
+    bounds = _bounds(spec, signs, held or {})
+    penalised = _per_parameter(spec, np.ones(spec.n_features))
     penalty = Penalty(alpha * (1 - l1_ratio) * penalised, alpha * l1_ratio * penalised)
-    aliased, redundant = _aliasing(rows, model, bounds.free, signs != 0, wide)
-    coordinates = Coordinates(model, rows.centre, _origin(rows, model, bounds))
+    aliased, redundant = _aliasing(rows, spec, bounds.free, signs != 0, wide)
+    coordinates = Coordinates(spec, rows.centre, _origin(rows, spec, bounds))
     identified = bounds if alpha else bounds.hold(redundant)
-    problem = Problem(rows, model, totals, penalty, identified, coordinates.origin, controls, wide)
+    problem = Problem(rows, spec, totals, penalty, identified, coordinates.origin, controls, wide)
 
     solution = None
-    if alpha or model.n_features < rows.shape[0]:
+    if alpha or spec.n_features < rows.shape[0]:
         start = None if warm is None else identified.clip(coordinates.from_effects(warm))
         solution = problem.solve(start)
     separated, diverging = None, None
     if solution is None or _runs_away(problem, solution):
         sd = trimmed_moments(rows)[0].sd
         limit = _rescue(problem, solution, bounds, sd)
-        separated = _separating_columns(model, solution, limit, sd)
+        separated = _separating_columns(spec, solution, limit, sd)
         diverging = _diverging(limit, solution, coordinates, sd)
         problem, solution, least_loss = limit.problem, limit.solution, limit.loss
     else:
@@ -115,54 +115,54 @@ def fit_cumulative(
     )
 
 
-def _per_parameter(model: Model, by_column: Array) -> Array:
-    return model.for_columns(by_column, by_column[model.nominal], by_column[model.scale])
+def _per_parameter(spec: Specification, by_column: Array) -> Array:
+    return spec.for_columns(by_column, by_column[spec.nominal], by_column[spec.scale])
 
 
-def _bounds(model: Model, signs: Array, held: Mapping[int, float]) -> Bounds:
+def _bounds(spec: Specification, signs: Array, held: Mapping[int, float]) -> Bounds:
     """Return the bounds that the signs, the held effects and the nominal columns set."""
-    by_parameter = model.for_columns(signs, signs[model.nominal], np.zeros(len(model.scale)))
+    by_parameter = spec.for_columns(signs, signs[spec.nominal], np.zeros(len(spec.scale)))
     bounds = Bounds(np.where(by_parameter > 0, 0, -np.inf), np.where(by_parameter < 0, 0, np.inf))
     # A nominal column has no common effect.
-    values = np.full(model.size, np.nan)
-    model.layout.block(values, "coef")[model.nominal] = 0
+    values = np.full(spec.size, np.nan)
+    spec.layout.block(values, "coef")[spec.nominal] = 0
     if held:
-        flat = np.full(model.free_cutpoints().size, np.nan)
+        flat = np.full(spec.free_cutpoints().size, np.nan)
         flat[list(held)] = list(held.values())
-        _, coef, nominal, scale = model.free_cutpoints().split(flat)
-        by_column = [model.structure.nearest(model.structure.offset + g) for g in nominal.T]
-        given = np.concatenate([values[model.layout["cutpoints"]], coef, *by_column, scale])
+        _, coef, nominal, scale = spec.free_cutpoints().split(flat)
+        by_column = [spec.structure.nearest(spec.structure.offset + g) for g in nominal.T]
+        given = np.concatenate([values[spec.layout["cutpoints"]], coef, *by_column, scale])
         values = np.where(np.isnan(values), given, values)
     return bounds.hold(~np.isnan(values), values)
 
 
 def _aliasing(
-    rows: Rows, model: Model, free: Array, constrained: Array, wide: bool
+    rows: Rows, spec: Specification, free: Array, constrained: Array, wide: bool
 ) -> tuple[Array, Array]:
     """Return the aliased columns, and the parameters that they make redundant."""
-    aliased, in_scale = np.zeros(model.n_features, dtype=bool), np.zeros(len(model.scale), bool)
-    if wide or model.n_features >= rows.shape[0]:
-        return aliased, np.zeros(model.size, dtype=bool)
-    _, has_coef, has_nominal, has_scale = model.split(free)
-    has_scale = has_scale[: len(model.scale)]
+    aliased, in_scale = np.zeros(spec.n_features, dtype=bool), np.zeros(len(spec.scale), bool)
+    if wide or spec.n_features >= rows.shape[0]:
+        return aliased, np.zeros(spec.size, dtype=bool)
+    _, has_coef, has_nominal, has_scale = spec.split(free)
+    has_scale = has_scale[: len(spec.scale)]
     # Nominal columns go first: a common effect cannot stand in for theirs. Nor can a
     # constrained column stand in for another, so those go last, and stay in the fit.
-    order = np.append(model.nominal[has_nominal.any(axis=0)], np.flatnonzero(has_coef))
+    order = np.append(spec.nominal[has_nominal.any(axis=0)], np.flatnonzero(has_coef))
     order = order[np.argsort(constrained[order], kind="stable")]
-    aliased[order], in_scale[has_scale] = find_aliased(rows, [order, model.scale[has_scale]])
+    aliased[order], in_scale[has_scale] = find_aliased(rows, [order, spec.scale[has_scale]])
     redundant = aliased & ~constrained
-    return aliased, model.for_columns(redundant, redundant[model.nominal], in_scale)
+    return aliased, spec.for_columns(redundant, redundant[spec.nominal], in_scale)
 
 
-def _origin(rows: Rows, model: Model, bounds: Bounds) -> Array:
+def _origin(rows: Rows, spec: Specification, bounds: Bounds) -> Array:
     """Return the centred scale columns' values at which the solver's scale is 1."""
-    if not len(model.scale):
+    if not len(spec.scale):
         return np.zeros(0)
-    held = np.where(bounds.free, 0, bounds.lower)[: model.layout["scale"].start]
-    if model.structure.fixed or held.any():
+    held = np.where(bounds.free, 0, bounds.lower)[: spec.layout["scale"].start]
+    if spec.structure.fixed or held.any():
         # Fixed cutpoints and held effects are given on the scale that the user's zero has.
-        return -rows.centre[model.scale]
-    return moments(rows).mean[model.scale]
+        return -rows.centre[spec.scale]
+    return moments(rows).mean[spec.scale]
 
 
 def _runs_away(problem: Problem, solution: Solution) -> bool:
@@ -170,45 +170,47 @@ def _runs_away(problem: Problem, solution: Solution) -> bool:
 
     Scale effects diverge along a curve, on which Newton's method is too slow to end.
     """
-    model = problem.model
-    if solution.status != "unfinished" or problem.penalty.coercive or model.proportional:
+    spec = problem.spec
+    if solution.status != "unfinished" or problem.penalty.coercive or spec.proportional:
         return solution.status == "diverged"
-    units = np.append(moments(problem.rows).sd[model.scale], np.ones(int(model.learn_scale)))
-    moved = model.split(solution.x - problem.null).scale * units
+    units = np.append(moments(problem.rows).sd[spec.scale], np.ones(int(spec.learn_scale)))
+    moved = spec.split(solution.x - problem.null).scale * units
     return bool((np.abs(moved) > RUNAWAY_LOG_SCALE).any())
 
 
-def _units(problem: Problem, model: Model, sd: Array) -> Array:
+def _units(problem: Problem, spec: Specification, sd: Array) -> Array:
     """Return the factor that standardises each parameter, and 0 for the cutpoints."""
-    units = model.for_columns(sd / problem.unit, sd[model.nominal], sd[model.scale])
-    if model.learn_scale:
+    units = spec.for_columns(sd / problem.unit, sd[spec.nominal], sd[spec.scale])
+    if spec.learn_scale:
         units[-1] = 1
     return units
 
 
 def _rescue(problem: Problem, diverged: Solution | None, bounds: Bounds, sd: Array) -> Limit:
-    """Restrain the diverging directions alone if they can be told apart, and else all."""
-    units = _units(problem, problem.model, sd)
-    if diverged is not None and (limit := restrain(problem, diverged, units)):
+    """Penalise the diverging directions alone if they can be told apart, and else all."""
+    units = _units(problem, problem.spec, sd)
+    if diverged is not None and (limit := penalise_diverging(problem, diverged, units)):
         return limit
     # Under a ridge, aliased columns share their effect; constant ones have none.
     whole = replace(
-        problem, bounds=bounds.hold(bounds.free & _per_parameter(problem.model, sd == 0))
+        problem, bounds=bounds.hold(bounds.free & _per_parameter(problem.spec, sd == 0))
     )
-    return restrain_all(whole, units, seek_infimum=diverged is not None)
+    return penalise_all(whole, units, seek_infimum=diverged is not None)
 
 
-def _separating_columns(model: Model, diverged: Solution | None, limit: Limit, sd: Array) -> Array:
+def _separating_columns(
+    spec: Specification, diverged: Solution | None, limit: Limit, sd: Array
+) -> Array:
     """Return the columns that run off, the fastest first."""
     if diverged is None:
         return np.arange(0)
-    units = _units(limit.problem, model, sd)
+    units = _units(limit.problem, spec, sd)
     drift = np.abs(diverged.x if diverged.drift is None else diverged.drift) * units
     if limit.directions is not None:
         shares = np.abs(limit.directions) * units[:, None]
         drift = np.nan_to_num(shares / shares.max(axis=0)).max(axis=1)
-    owners = _per_parameter(model, 1 + np.arange(model.n_features))
-    by_column = np.zeros(1 + model.n_features)
+    owners = _per_parameter(spec, 1 + np.arange(spec.n_features))
+    by_column = np.zeros(1 + spec.n_features)
     np.maximum.at(by_column, owners, drift)
     return culprits(by_column[1:])
 
@@ -217,19 +219,19 @@ def _diverging(
     limit: Limit, diverged: Solution | None, coordinates: Coordinates, sd: Array
 ) -> Array:
     """Return the diverging directions in terms of ``effects.flat()``."""
-    problem, model = limit.problem, limit.problem.model
+    problem, spec = limit.problem, limit.problem.spec
     marked = problem.bounds.free & (problem.penalty.l2 > 0)
     if limit.directions is None or diverged is None:
-        marked[model.layout["cutpoints"]] = True
-        return generic(model.marked_effects(marked))[:, None]
+        marked[spec.layout["cutpoints"]] = True
+        return generic(spec.marked_effects(marked))[:, None]
     # The scale effects only stretch the directions, and in the limit they may overflow.
-    x = np.where(model.layout.fill(False, scale=True), 0, diverged.x)
-    units = _units(problem, model.free_cutpoints(), sd)
+    x = np.where(spec.layout.fill(False, scale=True), 0, diverged.x)
+    units = _units(problem, spec.free_cutpoints(), sd)
     units[units == 0] = 1 / problem.unit
     directions = without_rounding(coordinates.push(x, limit.directions), units)
     if limit.straight:
         return directions
-    return generic(directions.any(axis=1) | model.marked_effects(marked))[:, None]
+    return generic(directions.any(axis=1) | spec.marked_effects(marked))[:, None]
 
 
 def _covariance(

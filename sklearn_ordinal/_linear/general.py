@@ -9,7 +9,7 @@ import numpy as np
 from .._data.rows import Block, Rows, dense, gram
 from .._loss.cumulative import interval
 from .._loss.links import Terms, log1mexp
-from .._models.effects import Effects, Model
+from .._models.effects import Effects, Specification
 from .._optimize.hessian import Hessian
 from .._utils.blocks import Sums, row_blocks, sum_over
 from .._utils.types import Array
@@ -39,21 +39,21 @@ class GeneralSums(NamedTuple):
 
 
 def row_terms(
-    model: Model, effects: Effects, X: Array, y: Array, origin: Array | float = 0.0
+    spec: Specification, effects: Effects, X: Array, y: Array, origin: Array | float = 0.0
 ) -> RowTerms:
     """Evaluate a dense block. A row whose own two cutpoints cross gets NaN."""
     last = len(effects.cutpoints)
-    _, by_upper = model.boundary(effects, X, np.minimum(y, last - 1), origin)
-    _, by_lower = model.boundary(effects, X, np.maximum(y - 1, 0), origin)
+    _, by_upper = spec.boundary(effects, X, np.minimum(y, last - 1), origin)
+    _, by_lower = spec.boundary(effects, X, np.maximum(y - 1, 0), origin)
     by_upper[y == last], by_lower[y == 0] = 0, 0
     ends = interval(
-        model.row_cutpoints(effects, X), y, X @ effects.coef, model.row_scale(effects, X, origin)
+        spec.row_cutpoints(effects, X), y, X @ effects.coef, spec.row_scale(effects, X, origin)
     )
-    return RowTerms(model.link.terms(*ends), by_upper, by_lower)
+    return RowTerms(spec.link.terms(*ends), by_upper, by_lower)
 
 
 class GeneralLikelihood:
-    """The mean loss of any `Model`, as an `Objective`.
+    """The mean loss of any `Specification`, as an `Objective`.
 
     Parameters
     ----------
@@ -62,12 +62,12 @@ class GeneralLikelihood:
         it, a level that some group never has lets its cutpoints cross without limit.
     """
 
-    def __init__(self, rows: Rows, model: Model, origin: Array, barrier: float) -> None:
-        self.rows, self.model, self.origin, self.barrier = rows, model, origin, barrier
+    def __init__(self, rows: Rows, spec: Specification, origin: Array, barrier: float) -> None:
+        self.rows, self.spec, self.origin, self.barrier = rows, spec, origin, barrier
 
     def _mean(self, function: Callable[..., Sums], *arguments: Any) -> Sums:
-        bound = partial(function, self.model, self.origin, *arguments)
-        return self.rows.mean(partial(_in_pieces, bound, 4 * self.model.size))
+        bound = partial(function, self.spec, self.origin, *arguments)
+        return self.rows.mean(partial(_in_pieces, bound, 4 * self.spec.size))
 
     def gradient(self, x: Array) -> tuple[float, Array]:
         sums = self._mean(_sums, x, self.barrier, False)
@@ -92,19 +92,19 @@ def _in_pieces(function: Callable[[Block], Sums], width: int, block: Block) -> S
 
 
 def _count_moved(
-    model: Model, origin: Array, x: Array, step: Array, by: float, block: Block
+    spec: Specification, origin: Array, x: Array, step: Array, by: float, block: Block
 ) -> int:
-    _, upper, lower = row_terms(model, model.effects(x), block.X, block.y, origin)
+    _, upper, lower = row_terms(spec, spec.effects(x), block.X, block.y, origin)
     moved = np.maximum(np.abs(upper @ step), np.abs(lower @ step))
-    by_scale = model.scale_design(block.X, origin) @ model.split(step).scale
+    by_scale = spec.scale_design(block.X, origin) @ spec.split(step).scale
     moved = np.maximum(moved, np.abs(by_scale))
     return int(np.count_nonzero(moved > by))
 
 
 def _sums(
-    model: Model, origin: Array, x: Array, barrier: float, hessian: bool, block: Block
+    spec: Specification, origin: Array, x: Array, barrier: float, hessian: bool, block: Block
 ) -> GeneralSums:
-    terms, upper, lower = row_terms(model, model.effects(x), block.X, block.y, origin)
+    terms, upper, lower = row_terms(spec, spec.effects(x), block.X, block.y, origin)
     terms = Terms(*map(block.weigh, terms))
     scores = RowTerms(terms, upper, lower).scores()
     loss, gradient, matrix = -terms.log_p.sum(), scores.sum(axis=0), None
@@ -112,26 +112,26 @@ def _sums(
         matrix = gram(upper, terms.curvature_upper) + gram(lower, terms.curvature_lower)
         matrix += gram(upper - lower, terms.cross)
         # z is linear in the others, and d2z / (d scale_j d any) = -x_j dz / d any.
-        scale = model.layout["scale"]
-        mixed = model.scale_design(block.X, origin).T @ scores
+        scale = spec.layout["scale"]
+        mixed = spec.scale_design(block.X, origin).T @ scores
         matrix[scale] -= mixed
         matrix[: scale.start, scale] -= mixed[:, : scale.start].T
-    if barrier and len(model.nominal):
-        extra = _barrier_sums(model, x, block)
+    if barrier and len(spec.nominal):
+        extra = _barrier_sums(spec, x, block)
         loss, gradient = loss + barrier * extra.loss, gradient + barrier * extra.gradient
         matrix = None if matrix is None else matrix + barrier * extra.hessian
     return GeneralSums(loss, gradient, matrix)
 
 
-def _barrier_sums(model: Model, x: Array, block: Block) -> GeneralSums:
+def _barrier_sums(spec: Specification, x: Array, block: Block) -> GeneralSums:
     """Sum -log(1 - exp(-gap)) over each row's gaps, with its derivatives."""
-    by_gap = np.diff(model.structure.spread(np.eye(model.structure.size)), axis=0)
-    signed = np.column_stack([np.ones(len(block.y)), -block.X[:, model.nominal]])
-    places = model.split(np.arange(model.size))
+    by_gap = np.diff(spec.structure.spread(np.eye(spec.structure.size)), axis=0)
+    signed = np.column_stack([np.ones(len(block.y)), -block.X[:, spec.nominal]])
+    places = spec.split(np.arange(spec.size))
     own = np.append(places.cutpoints, places.nominal.T)
     gaps = by_gap @ (signed @ x[own].reshape(signed.shape[1], -1)).T
     slope = 1 / np.expm1(gaps)
-    gradient, hessian = np.zeros(model.size), np.zeros((model.size, model.size))
+    gradient, hessian = np.zeros(spec.size), np.zeros((spec.size, spec.size))
     gradient[own] = -((block.weigh(slope) @ signed).T @ by_gap).ravel()
     for row, curvature in zip(by_gap, block.weigh(slope * (1 + slope)), strict=True):
         hessian[np.ix_(own, own)] += np.kron(gram(signed, curvature), np.outer(row, row))

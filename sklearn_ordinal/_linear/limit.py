@@ -15,7 +15,7 @@ import numpy as np
 
 from .._data.rows import Block
 from .._loss.links import Link, Terms
-from .._models.effects import Effects, Model
+from .._models.effects import Effects, Specification
 from .._optimize.hessian import Hessian
 from .._optimize.objective import Solution
 from .._utils.types import Array
@@ -34,7 +34,7 @@ class Limit(NamedTuple):
 
     Attributes
     ----------
-    problem, solution : the restrained problem, and the finite estimates.
+    problem, solution : the penalised problem, and the finite estimates.
     directions : a basis of the diverging directions, (n_parameters, r). None if they are
         not known one by one; the parameters under the ridge then count as diverging.
     straight : whether the fit diverges along straight lines, and not along curves.
@@ -61,8 +61,8 @@ class FiniteEnds(Link):
         return Terms(zero, zero, zero, at_upper, at_lower, zero)
 
 
-def restrain(problem: Problem, diverged: Solution, units: Array) -> Limit | None:
-    """Restrain only what diverges, or return None if that leaves no finite optimum.
+def penalise_diverging(problem: Problem, diverged: Solution, units: Array) -> Limit | None:
+    """Penalise only what diverges, or return None if that leaves no finite optimum.
 
     ``units`` standardises each parameter, and is 0 for the cutpoints.
     """
@@ -76,11 +76,11 @@ def restrain(problem: Problem, diverged: Solution, units: Array) -> Limit | None
         return None
     crossing = _crosses(problem, diverged.x)
     ridge = problem.penalty._replace(l2=RESCUE_ALPHA * pivots * units**2, partial=True)
-    restrained, solution = _solve(replace(problem, penalty=ridge), crossing)
+    penalised, solution = _solve(replace(problem, penalty=ridge), crossing)
     if solution.status != "converged":
         return None
-    if directions is None or crossing or problem.model.split(directions).scale.any():
-        return Limit(restrained, solution, directions, False, _infimum(restrained, solution))
+    if directions is None or crossing or problem.spec.split(directions).scale.any():
+        return Limit(penalised, solution, directions, False, _infimum(penalised, solution))
     # The ridge leaves the separated rows a slight say in the other estimates. Going back
     # from the limit along the directions, which are straight lines here, leaves them none.
     x = diverged.x + directions[:, : pivots.sum()] @ (solution.x - diverged.x)[pivots]
@@ -88,18 +88,18 @@ def restrain(problem: Problem, diverged: Solution, units: Array) -> Limit | None
     within = np.array_equal(x, problem.bounds.clip(x))
     # The limit may lie so far out that the way back is lost in rounding.
     if not (within and diverged.hessian and loss < 1.05 * solution.loss + RESCUE_ALPHA):
-        return Limit(restrained, solution, directions, True, _infimum(restrained, solution))
+        return Limit(penalised, solution, directions, True, _infimum(penalised, solution))
     hessian = _made_definite(diverged.hessian, pivots & (units == 0))
     solution = solution._replace(x=x, loss=loss, hessian=hessian)
-    return Limit(restrained, solution, directions, True, min(diverged.loss, loss))
+    return Limit(penalised, solution, directions, True, min(diverged.loss, loss))
 
 
-def restrain_all(problem: Problem, units: Array, *, seek_infimum: bool) -> Limit:
+def penalise_all(problem: Problem, units: Array, *, seek_infimum: bool) -> Limit:
     """Put the ridge on every coefficient."""
     ridge = problem.penalty._replace(l2=RESCUE_ALPHA * units**2)
-    restrained, solution = _solve(replace(problem, penalty=ridge), len(problem.model.nominal) > 0)
-    loss = _infimum(restrained, solution) if seek_infimum else np.nan
-    return Limit(restrained, solution, None, False, loss)
+    penalised, solution = _solve(replace(problem, penalty=ridge), len(problem.spec.nominal) > 0)
+    loss = _infimum(penalised, solution) if seek_infimum else np.nan
+    return Limit(penalised, solution, None, False, loss)
 
 
 def _flat_directions(problem: Problem, x: Array, units: Array) -> tuple[Array, Array]:
@@ -108,8 +108,8 @@ def _flat_directions(problem: Problem, x: Array, units: Array) -> tuple[Array, A
     Each direction is 1 at its own parameter and 0 at the others'.
     """
     # Newton's method stops by the mean loss, in which a row counts for less among many.
-    link = FiniteEnds(problem.model.link, max(NEGLIGIBLE_SLOPE, 1e-11 * problem.rows.shape[0]))
-    gram = replace(problem, model=problem.model._replace(link=link)).objective.curvature(x)[2]
+    link = FiniteEnds(problem.spec.link, max(NEGLIGIBLE_SLOPE, 1e-11 * problem.rows.shape[0]))
+    gram = replace(problem, spec=problem.spec._replace(link=link)).objective.curvature(x)[2]
     n_band, free = gram.band.shape[1], problem.bounds.free & ~problem.bounds.reached(x)
     index = np.flatnonzero(free[n_band:])
     # No end has two cutpoints, so their block is diagonal and easily eliminated.
@@ -145,13 +145,13 @@ def _made_definite(hessian: Hessian, unused: Array) -> Hessian:
 
 def _crosses(problem: Problem, x: Array) -> bool:
     """Tell whether the likelihood gains from nominal effects that reverse some cutpoints."""
-    if not len(problem.model.nominal):
+    if not len(problem.spec.nominal):
         return False
-    return bool(problem.rows.mean(partial(_count_crossed, problem.model, problem.model.effects(x))))
+    return bool(problem.rows.mean(partial(_count_crossed, problem.spec, problem.spec.effects(x))))
 
 
-def _count_crossed(model: Model, effects: Effects, block: Block) -> int:
-    gaps = np.diff(model.row_cutpoints(effects, block.X))
+def _count_crossed(spec: Specification, effects: Effects, block: Block) -> int:
+    gaps = np.diff(spec.row_cutpoints(effects, block.X))
     return int(np.count_nonzero(gaps < -RUNAWAY_CROSSING))
 
 

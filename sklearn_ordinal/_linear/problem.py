@@ -8,7 +8,7 @@ import numpy as np
 from .._data.rows import Rows
 from .._loss.cutpoints import prior_shares
 from .._loss.links import LINKS
-from .._models.effects import Model
+from .._models.effects import Specification
 from .._optimize.newton import SETTLED_AFTER_APPROACH, approach, newton
 from .._optimize.objective import Controls, Objective, Penalty, Solution
 from .._optimize.parameters import Bounds
@@ -24,7 +24,7 @@ SAME_LOSS = 1e-9
 
 @dataclass
 class Problem:
-    """A likelihood to maximise, over the parameters of ``model.layout``.
+    """A likelihood to maximise, over the parameters of ``spec.layout``.
 
     Attributes
     ----------
@@ -34,7 +34,7 @@ class Problem:
     """
 
     rows: Rows
-    model: Model
+    spec: Specification
     totals: Array
     penalty: Penalty
     bounds: Bounds
@@ -45,34 +45,34 @@ class Problem:
 
     @cached_property
     def objective(self) -> Objective:
-        if self.model.proportional:
-            return ProportionalLikelihood(self.rows, self.model.link, self.model.structure)
-        return GeneralLikelihood(self.rows, self.model, self.origin, self.barrier)
+        if self.spec.proportional:
+            return ProportionalLikelihood(self.rows, self.spec.link, self.spec.structure)
+        return GeneralLikelihood(self.rows, self.spec, self.origin, self.barrier)
 
     @cached_property
     def _quantiles(self) -> Array:
-        return self.model.link.quantile(prior_shares(self.totals))
+        return self.spec.link.quantile(prior_shares(self.totals))
 
     @cached_property
     def unit(self) -> float:
         """Return a first guess at the noise's scale, which is 1 unless it is learnt."""
-        if not self.model.learn_scale:
+        if not self.spec.learn_scale:
             return 1.0
-        return float(np.ptp(self.model.structure.offset) / np.ptp(self._quantiles))
+        return float(np.ptp(self.spec.structure.offset) / np.ptp(self._quantiles))
 
     @cached_property
     def null(self) -> Array:
         """Return the parameters that reproduce the levels' shares without features."""
-        cutpoints = self.model.structure.nearest(self.unit * self._quantiles)
-        x = self.model.layout.fill(0.0, cutpoints=cutpoints)
-        if self.model.learn_scale:
+        cutpoints = self.spec.structure.nearest(self.unit * self._quantiles)
+        x = self.spec.layout.fill(0.0, cutpoints=cutpoints)
+        if self.spec.learn_scale:
             x[-1] = np.log(self.unit)
         return self.bounds.clip(x)
 
     @property
     def _convex(self) -> bool:
         """Tell whether there is one optimum. A learnt scale only changes coordinates."""
-        return self.model.link.log_concave and not len(self.model.scale)
+        return self.spec.link.log_concave and not len(self.spec.scale)
 
     def value(self, x: Array) -> float:
         return self.objective.gradient(x)[0] + self.penalty(x)
@@ -102,20 +102,20 @@ class Problem:
             found = onward if np.isfinite(onward.loss) else pilot
             return found._replace(status="diverged", drift=pilot.drift)
         solutions = [self.descend(pilot.x)]
-        if not self.model.link.log_concave and (inliers := without_outliers(self.rows)):
+        if not self.spec.link.log_concave and (inliers := without_outliers(self.rows)):
             # Heavy tails have one optimum that obeys an outlier and one that ignores it.
             solutions.append(self.descend(self._pilot(inliers).x))
         return min(solutions, key=self._reached)
 
     def _pilot(self, rows: Rows) -> Solution:
         """Solve a convex model, as a start for this one."""
-        link = self.model.link if self.model.link.log_concave else LINKS["logit"]
-        shared = np.ones(self.model.size, dtype=bool)
-        shared[self.model.layout["scale"]][: len(self.model.scale)] = False
+        link = self.spec.link if self.spec.link.log_concave else LINKS["logit"]
+        shared = np.ones(self.spec.size, dtype=bool)
+        shared[self.spec.layout["scale"]][: len(self.spec.scale)] = False
         found = replace(
             self,
             rows=rows,
-            model=self.model._replace(link=link, scale=self.model.scale[:0]),
+            spec=self.spec._replace(link=link, scale=self.spec.scale[:0]),
             penalty=self.penalty._replace(l2=self.penalty.l2[shared], l1=self.penalty.l1[shared]),
             bounds=Bounds(self.bounds.lower[shared], self.bounds.upper[shared]),
             origin=self.origin[:0],
@@ -126,10 +126,10 @@ class Problem:
 
     def _solve_from_sample(self) -> Solution | None:
         """Take the short way for large tables, if a sample gives a good start."""
-        sample = None if self.lbfgs else self.rows.sample(self.model.size)
+        sample = None if self.lbfgs else self.rows.sample(self.spec.size)
         if sample is None:
             return None
-        smaller = replace(self, rows=sample.sample(self.model.size // 4) or sample)
+        smaller = replace(self, rows=sample.sample(self.spec.size // 4) or sample)
         start, settings = self.null, (self.penalty, self.bounds)
         for problem, tol in (smaller, 0.3), (replace(self, rows=sample), 0.15):
             # A rough optimum will do, and one that takes long has met trouble.

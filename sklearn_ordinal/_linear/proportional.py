@@ -12,7 +12,7 @@ from .._loss import cumulative
 from .._loss.cutpoints import Structure
 from .._loss.links import Link, Terms
 from .._optimize.hessian import Hessian
-from .._optimize.parameters import Layout
+from .._optimize.parameters import ParameterLayout
 from .._utils.types import Array
 
 # Up to this many cutpoints, a dense Hessian is as quick as a banded one.
@@ -44,7 +44,7 @@ class ProportionalLikelihood:
 
     def __init__(self, rows: Rows, link: Link, structure: Structure) -> None:
         self.rows, self.link, self.structure = rows, link, structure
-        self.layout = Layout(cutpoints=(structure.size,), coef=(rows.shape[1],))
+        self.layout = ParameterLayout(cutpoints=(structure.size,), coef=(rows.shape[1],))
 
     def _sums(self, x: Array, *, hessian: bool) -> ProportionalSums | None:
         cutpoints = self.structure.cutpoints(x[self.layout["cutpoints"]])

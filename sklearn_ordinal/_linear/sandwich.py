@@ -15,7 +15,7 @@ from scipy import sparse
 from .._data.rows import Block, Rows, column_sums, dense, gram
 from .._data.target import Target
 from .._loss.cumulative import interval
-from .._models.effects import Effects, Model
+from .._models.effects import Effects, Specification
 from .._utils.blocks import row_blocks, sum_over
 from .._utils.types import Array
 from .general import row_terms
@@ -38,15 +38,17 @@ def balanced(target: Target) -> bool:
     return class_weighted(target) and np.allclose(target.totals, target.totals[0], atol=0)
 
 
-def sandwich_root(rows: Rows, target: Target, form: Model, effects: Effects, root: Array) -> Array:
+def sandwich_root(
+    rows: Rows, target: Target, spec: Specification, effects: Effects, root: Array
+) -> Array:
     """Return a root of the covariance, given one of the inverse information."""
     assert target.factors is not None
-    form, factors, centred = form.free_cutpoints(), target.factors[target.modelled], root.copy()
-    if form.proportional:
+    spec, factors, centred = spec.free_cutpoints(), target.factors[target.modelled], root.copy()
+    if spec.proportional:
         # Stay with the centred columns, which keeps sparse ones sparse and timestamps exact.
         effects = effects._replace(cutpoints=effects.cutpoints - rows.centre @ effects.coef)
-        centred[form.layout["cutpoints"]] -= rows.centre @ root[form.layout["coef"]]
-    sums = rows.mean(partial(_block_sums, form, effects, rows.centre, factors))
+        centred[spec.layout["cutpoints"]] -= rows.centre @ root[spec.layout["coef"]]
+    sums = rows.mean(partial(_block_sums, spec, effects, rows.centre, factors))
     meat = rows.total * sums.products
     if balanced(target):
         meat -= gram(rows.total * sums.by_level, factors / target.totals)
@@ -55,27 +57,27 @@ def sandwich_root(rows: Rows, target: Target, form: Model, effects: Effects, roo
 
 
 def _block_sums(
-    form: Model, effects: Effects, centre: Array, factors: Array, block: Block
+    spec: Specification, effects: Effects, centre: Array, factors: Array, block: Block
 ) -> ScoreSums:
     weights = block.weigh(np.ones(len(block.y)))
-    if form.proportional:
-        return _proportional_sums(form, effects, factors, block, weights)
+    if spec.proportional:
+        return _proportional_sums(spec, effects, factors, block, weights)
 
     def piece(rows: slice) -> ScoreSums:
         X, y = block.X[rows], block.y[rows]
-        scores = row_terms(form, effects, dense(X) + centre, y).scores()
+        scores = row_terms(spec, effects, dense(X) + centre, y).scores()
         members = sparse.csr_array((weights[rows], (y, np.arange(len(y)))), (len(factors), len(y)))
         return ScoreSums(gram(scores, weights[rows] * factors[y]), members @ scores)
 
-    return sum_over(piece, row_blocks(len(block.y), 4 * form.size))
+    return sum_over(piece, row_blocks(len(block.y), 4 * spec.size))
 
 
 def _proportional_sums(
-    form: Model, effects: Effects, factors: Array, block: Block, weights: Array
+    spec: Specification, effects: Effects, factors: Array, block: Block, weights: Array
 ) -> ScoreSums:
     """Sum without forming the coefficients' scores, which are the rows of X times a slope."""
     X, y, at = block.X, block.y, np.arange(len(block.y))
-    _, upper, lower = form.link.gradient(*interval(effects.cutpoints, y, X @ effects.coef))
+    _, upper, lower = spec.link.gradient(*interval(effects.cutpoints, y, X @ effects.coef))
     slope, squared = upper - lower, weights * factors[y]
     by_edge, members = np.zeros((len(factors) + 1, len(y))), np.zeros((len(factors), len(y)))
     by_edge[y, at], by_edge[y + 1, at], members[y, at] = lower, -upper, weights

@@ -14,7 +14,7 @@ from .._data.rows import ArrayRows, Block
 from .._linear.coordinates import Coordinates
 from .._linear.fit_cumulative import CumulativeFit, fit_cumulative
 from .._models.cumulative import noise_variance
-from .._models.effects import Model
+from .._models.effects import Specification
 from .._models.mixed import MixedModel, fitted_groupings
 from .._optimize.objective import Controls, Solution
 from .._utils.blocks import block_threads
@@ -61,7 +61,7 @@ class MarginalFit(NamedTuple):
 def fit_marginal(
     block: Block,
     codes: list[Array],
-    form: Model,
+    spec: Specification,
     totals: Array,
     *,
     n_nodes: int,
@@ -77,12 +77,12 @@ def fit_marginal(
     """
     rows = ArrayRows(*block)
     fixed = fit_cumulative(
-        rows, form, totals, alpha=alpha, l1_ratio=0, wide=False, controls=controls, held=held
+        rows, spec, totals, alpha=alpha, l1_ratio=0, wide=False, controls=controls, held=held
     )
     if not codes:
         return MarginalFit(fixed, [], fixed.supremum)
     order, groups = _largest_first(codes)
-    likelihood = MarginalLikelihood(rows.whole(), groups, form.link, form.structure, n_nodes)
+    likelihood = MarginalLikelihood(rows.whole(), groups, spec.link, spec.structure, n_nodes)
     given = np.array([(held_sd or {}).get(k, np.nan) for k in order])
     start = np.append(fixed.solution.x, np.where(np.isnan(given), START_SD, given))
     l2 = np.pad(rows.total * fixed.problem.penalty.l2, (0, len(codes)))
@@ -99,10 +99,10 @@ def fit_marginal(
     noiseless = _is_noiseless(likelihood, x, mode)
     root, errors = None if noiseless else root, np.full(len(codes), np.nan)
     if root is not None:
-        errors = np.linalg.norm(root[form.size :], axis=1)
-    x[form.size :][np.abs(x[form.size :]) < ZERO_SD * errors] = 0
+        errors = np.linalg.norm(root[spec.size :], axis=1)
+    x[spec.size :][np.abs(x[spec.size :]) < ZERO_SD * errors] = 0
     loss = likelihood.gradient(x)[0]
-    random = _random_fits(groups, mode, x[form.size :], errors)
+    random = _random_fits(groups, mode, x[spec.size :], errors)
     approximation_error = np.nan
     if root is not None and len(codes) == 1:
         approximation_error = _approximation_error(likelihood, x, l2, root)
@@ -114,12 +114,12 @@ def fit_marginal(
         released = whiten(likelihood, x, l2, free)._replace(l2=0 * l2)
         supremum = -released.gradient(descend(released, controls)[0])[0]
 
-    x, coordinates = x[: form.size], Coordinates(form, rows.centre, fixed.problem.origin)
+    x, coordinates = x[: spec.size], Coordinates(spec, rows.centre, fixed.problem.origin)
     ending = Solution(x, loss / rows.total, n_iter, "unfinished" if root is None else "converged")
     marginal = fixed._replace(
         effects=coordinates.to_effects(x),
         solution=ending,
-        root=None if root is None else coordinates.push(x, root[: form.size]),
+        root=None if root is None else coordinates.push(x, root[: spec.size]),
         band=None,
         supremum=float(supremum),
     )
@@ -129,11 +129,11 @@ def fit_marginal(
 
 def marginal_log_likelihood(model: MixedModel, block: Block, codes: list[Array]) -> float:
     """Return the log-likelihood of rows, given their groups in each of `fitted_groupings`."""
-    form, effects = model.form(), model.effects()
+    spec, effects = model.spec(), model.effects()
     order, groups = _largest_first(codes)
     sd = np.array([grouping.sd for grouping in fitted_groupings(model)])[order]
-    x = np.concatenate([form.structure.nearest(effects.cutpoints), effects.coef, sd])
-    likelihood = MarginalLikelihood(block, groups, form.link, form.structure, model.n_quadrature)
+    x = np.concatenate([spec.structure.nearest(effects.cutpoints), effects.coef, sd])
+    likelihood = MarginalLikelihood(block, groups, spec.link, spec.structure, model.n_quadrature)
     return -likelihood.gradient(x)[0]
 
 

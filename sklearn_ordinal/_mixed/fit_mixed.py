@@ -6,7 +6,7 @@ from .._data.encoding import Encoding
 from .._data.rows import Block
 from .._data.target import Target
 from .._linear.fit_ordinal import record_fields
-from .._models.effects import Model
+from .._models.effects import Specification
 from .._models.mixed import Grouping, MixedModel
 from .._optimize.objective import Controls
 from .._utils.checks import check_size
@@ -19,7 +19,7 @@ def fit_mixed(
     encoded: Block,
     encoding: Encoding,
     target: Target,
-    form: Model,
+    spec: Specification,
     groupings: list[tuple[int, ...]],
     *,
     n_quadrature: int,
@@ -31,8 +31,8 @@ def fit_mixed(
     ``encoded.X`` comes from ``encoding.transform``. A grouping is its columns' positions.
     """
     check_size(
-        8.0 * form.size**2,
-        f"The Hessian of {form.size:,} parameters",
+        8.0 * spec.size**2,
+        f"The Hessian of {spec.size:,} parameters",
         "Check that y is not an ID column, and list columns of many categories in "
         "random_intercepts.",
     )
@@ -41,7 +41,7 @@ def fit_mixed(
     fit = fit_marginal(
         block,
         [groups.codes for groups, reason in zip(found, reasons, strict=True) if not reason],
-        form,
+        spec,
         target.totals,
         n_nodes=n_quadrature,
         alpha=alpha,

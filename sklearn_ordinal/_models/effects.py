@@ -8,7 +8,7 @@ import numpy as np
 from .._data.rows import dense
 from .._loss.cutpoints import Structure
 from .._loss.links import Link
-from .._optimize.parameters import Layout
+from .._optimize.parameters import ParameterLayout
 from .._utils.blocks import finite_product
 from .._utils.types import Array, Matrix
 
@@ -29,8 +29,8 @@ class Effects(NamedTuple):
         return np.concatenate([self.cutpoints, self.coef, self.nominal.T.ravel(), self.scale])
 
 
-class Model(NamedTuple):
-    """The model's form: its link, its structure, and the columns with special roles.
+class Specification(NamedTuple):
+    """What is fitted: the link, the cutpoints' structure, and the columns with special roles.
 
     With ``learn_scale`` the scale effects end in one more, for a column of ones: the
     logarithm of the noise's scale, which fixed cutpoints make estimable.
@@ -48,7 +48,7 @@ class Model(NamedTuple):
         return not (len(self.nominal) or len(self.scale) or self.learn_scale)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> ParameterLayout:
         """Return the solver's parameters, with cutpoints in the structure's terms."""
         n_scale = len(self.scale) + self.learn_scale
         return _layout(self.structure.size, self.n_features, len(self.nominal), n_scale)
@@ -58,7 +58,7 @@ class Model(NamedTuple):
         """Count the parameters."""
         return self.layout.size
 
-    def free_cutpoints(self) -> "Model":
+    def free_cutpoints(self) -> "Specification":
         """Return the model whose parameters are the entries of `Effects.flat`."""
         return self._replace(structure=Structure("flexible", self.structure.n_cutpoints + 1))
 
@@ -119,8 +119,8 @@ class Model(NamedTuple):
 
 
 @lru_cache  # a fit asks for it dozens of times
-def _layout(n_cutpoints: int, n_features: int, n_nominal: int, n_scale: int) -> Layout:
-    return Layout(
+def _layout(n_cutpoints: int, n_features: int, n_nominal: int, n_scale: int) -> ParameterLayout:
+    return ParameterLayout(
         cutpoints=(n_cutpoints,),
         coef=(n_features,),
         nominal=(n_nominal, n_cutpoints),

@@ -13,7 +13,7 @@ from .._utils.types import Array, Matrix
 from ..exceptions import CrossingWarning
 from .base import FittedModel
 from .cumulative import Cumulative, model_cutpoints, uncross
-from .effects import Effects, Model
+from .effects import Effects, Specification
 from .kelly import Bets, softmax_bets
 
 
@@ -78,11 +78,11 @@ class LinearOrdinalModel(FittedModel):
     @property
     def on_bound(self) -> Array:
         """Mark the entries of ``effects().flat()`` that sit on a monotonic constraint."""
-        form = self.form(free_cutpoints=True)
+        spec = self.spec(free_cutpoints=True)
         bounded = np.zeros(len(self.coef), bool) if self.monotonic is None else self.monotonic != 0
         nominal = bounded[self.nominal_features]
         bounded[self.nominal_features] = False
-        marked = form.layout.fill(False, coef=bounded, nominal=nominal[:, None])
+        marked = spec.layout.fill(False, coef=bounded, nominal=nominal[:, None])
         return marked & (self.effects().flat() == 0)
 
     @property
@@ -95,16 +95,16 @@ class LinearOrdinalModel(FittedModel):
         if self.root is None:
             return np.full(len(self.coef), np.nan)
         root = self.root if self.sandwich is None else self.sandwich
-        by_coef = self.form(free_cutpoints=True).split(root).coef
-        known = self.form().split(self.estimated).coef
+        by_coef = self.spec(free_cutpoints=True).split(root).coef
+        known = self.spec().split(self.estimated).coef
         if self.diverging is not None:
-            known = known & ~self.form(free_cutpoints=True).split(self.diverging).coef.any(axis=1)
+            known = known & ~self.spec(free_cutpoints=True).split(self.diverging).coef.any(axis=1)
         return np.where(known, np.linalg.norm(by_coef, axis=1), np.nan)
 
-    def form(self, *, free_cutpoints: bool = False) -> Model:
-        """Return the form of the model. With free cutpoints, its parameters are the effects."""
+    def spec(self, *, free_cutpoints: bool = False) -> Specification:
+        """Return what was fitted. With free cutpoints, its parameters are the effects."""
         name = "flexible" if free_cutpoints else self.structure
-        return Model(
+        return Specification(
             LINKS[self.link],
             Structure(self.cutpoints if name == "fixed" else name, len(self.target.totals)),
             len(self.coef),
@@ -126,9 +126,9 @@ class LinearOrdinalModel(FittedModel):
         X, effects = self.encoding.design(block), self.effects(intercept=False)
         cutpoints, scale = effects.cutpoints, np.ones(X.shape[0])
         if len(self.nominal_features):
-            cutpoints = _in_order(self.form().row_cutpoints(effects, X))
+            cutpoints = _in_order(self.spec().row_cutpoints(effects, X))
         if len(effects.scale):
-            scale = self.form().row_scale(effects, X)
+            scale = self.spec().row_scale(effects, X)
         latent = finite_product(X, effects.coef) + self.intercept
         return Cumulative(LINKS[self.link], cutpoints, self.target.ranks, latent, scale)
 

@@ -8,10 +8,10 @@ import numpy as np
 from .._utils.types import Array
 
 
-class Layout:
+class ParameterLayout:
     """Named blocks of given shapes, which follow one another in a flat vector.
 
-    >>> layout = Layout(cutpoints=(2,), coef=(3,))
+    >>> layout = ParameterLayout(cutpoints=(2,), coef=(3,))
     >>> layout["coef"], layout.fill(0, coef=7).tolist()
     (slice(2, 5, None), [0, 0, 7, 7, 7])
     """

@@ -59,10 +59,10 @@ def nominal_test(
     """
     fitted = without_groups(model, "nominal_test", AS_FIXED_GROUPS)
     require_maximum_likelihood(fitted)
-    rows, form = ArrayRows(*training_rows(model, X, y, sample_weight)[0]), fitted.form()
+    rows, spec = ArrayRows(*training_rows(model, X, y, sample_weight)[0]), fitted.spec()
 
     def test(columns: Array) -> Result:
-        larger = form._replace(nominal=np.union1d(form.nominal, columns))
+        larger = spec._replace(nominal=np.union1d(spec.nominal, columns))
         return ratio_test(maximum(fitted), refit(fitted, rows, larger))
 
     return by_term(
@@ -112,10 +112,10 @@ def scale_test(
     """
     fitted = without_groups(model, "scale_test", AS_FIXED_GROUPS)
     require_maximum_likelihood(fitted)
-    rows, form = ArrayRows(*training_rows(model, X, y, sample_weight)[0]), fitted.form()
+    rows, spec = ArrayRows(*training_rows(model, X, y, sample_weight)[0]), fitted.spec()
 
     def test(columns: Array) -> Result:
-        larger = form._replace(scale=np.union1d(form.scale, columns))
+        larger = spec._replace(scale=np.union1d(spec.scale, columns))
         return ratio_test(maximum(fitted), refit(fitted, rows, larger))
 
     return by_term(

@@ -59,19 +59,19 @@ def average_cumulative(
     The sum has no valid error if any row's z, or its change, runs along a direction that
     the rows of the fit did not determine.
     """
-    form, effects = fitted.form(free_cutpoints=True), fitted.effects()
+    spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
     m = len(effects.cutpoints)
-    found = Estimates(np.zeros(m), np.zeros((m, form.size)), np.full(m, "", dtype=object))
+    found = Estimates(np.zeros(m), np.zeros((m, spec.size)), np.full(m, "", dtype=object))
     signed = [(1, design)] if baseline is None else [(1, design), (-1, baseline)]
-    for part in row_blocks(len(weights), 8 * form.size):
+    for part in row_blocks(len(weights), 8 * spec.size):
         blocks = [(sign, dense(each[part]).astype(float)) for sign, each in signed]
         for k in range(m):
             change: Array = np.zeros(1)
             for sign, X in blocks:
                 with np.errstate(all="ignore"):
-                    z, by_z = form.boundary(effects, X, np.full(len(X), k))
-                    density = np.exp(form.link.log_pdf(z))
-                found.values[k] += sign * weights[part] @ form.link.cdf(z)
+                    z, by_z = spec.boundary(effects, X, np.full(len(X), k))
+                    density = np.exp(spec.link.log_pdf(z))
+                found.values[k] += sign * weights[part] @ spec.link.cdf(z)
                 found.gradients[k] += sign * (weights[part] * density) @ by_z
                 change = change + sign * by_z
             reasons = uncertainty.troubles(change[weights[part] != 0])
@@ -82,7 +82,7 @@ def average_cumulative(
 def warn_of_crossing(fitted: LinearOrdinalModel, design: Matrix) -> None:
     """Say so if the model gives some rows no proper distribution."""
     if len(fitted.nominal_features):
-        crossed = (np.diff(fitted.form().row_cutpoints(fitted.effects(), design)) < 0).any(axis=1)
+        crossed = (np.diff(fitted.spec().row_cutpoints(fitted.effects(), design)) < 0).any(axis=1)
         if crossed.any():
             warn(
                 f"On {crossed.sum():,} of {crossed.size:,} rows the nominal effects make the "

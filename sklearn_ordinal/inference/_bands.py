@@ -65,7 +65,7 @@ def probability_bands(
         model, "probability_bands", "marginal_means(scale='probability') gives intervals."
     )
     check_option("cumulative", cumulative, (False, True))
-    form, effects = fitted.form(free_cutpoints=True), fitted.effects()
+    spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
     found, n_levels = uncertainty(fitted, covariance), len(effects.cutpoints) + 1
     if found.invalid:
         warn(f"There are no valid bands, so they run from 0 to 1. The model: {found.invalid}.")
@@ -76,12 +76,12 @@ def probability_bands(
 
     def at_cutpoints(X: Array) -> tuple[Array, Array]:
         """Return the bands (n_cutpoints, 2, n_rows), and mark those that are not valid."""
-        ends = [form.boundary(effects, X, np.full(len(X), k)) for k in range(n_levels - 1)]
-        bands = [form.link.cdf(z + margins(by_z)) for z, by_z in ends if cumulative]
+        ends = [spec.boundary(effects, X, np.full(len(X), k)) for k in range(n_levels - 1)]
+        bands = [spec.link.cdf(z + margins(by_z)) for z, by_z in ends if cumulative]
         return np.array(bands), np.array([found.troubles(by_z) != "" for _, by_z in ends])
 
     def at_levels(X: Array) -> Array:
-        rows = [row_terms(form, effects, X, np.full(len(X), k)) for k in range(n_levels)]
+        rows = [row_terms(spec, effects, X, np.full(len(X), k)) for k in range(n_levels)]
         log_p = np.array([each.terms.log_p for each in rows])
         by_log_p = -np.array([each.scores() for each in rows])
         bands = []
@@ -102,10 +102,10 @@ def probability_bands(
         if not cumulative:
             edges = np.pad(unknown, [(1, 1), (0, 0)])
             bands, unknown = at_levels(X), edges[1:] | edges[:-1]
-        unknown |= (np.diff(form.row_cutpoints(effects, X)) <= 0).any(axis=1)
+        unknown |= (np.diff(spec.row_cutpoints(effects, X)) <= 0).any(axis=1)
         return np.where(unknown[:, None] | np.isnan(bands), [[0.0], [1.0]], bands).T
 
-    (bands,) = stack_blocks(lambda X: [block(X)], read_design(model, X), 4 * form.size * n_levels)
+    (bands,) = stack_blocks(lambda X: [block(X)], read_design(model, X), 4 * spec.size * n_levels)
     if cumulative:
         bands = spread_cutpoints(bands, fitted.target.modelled, 0, 1)
         return bands[:, 0], bands[:, 1]

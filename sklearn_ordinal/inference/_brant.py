@@ -8,7 +8,7 @@ from scipy import linalg
 
 from .._data.rows import ArrayRows, Block, dense, find_centre, gram
 from .._loss.cutpoints import Structure
-from .._models.effects import Model
+from .._models.effects import Specification
 from .._models.linear import LinearOrdinalModel
 from .._utils.blocks import row_blocks
 from .._utils.checks import check_size
@@ -85,9 +85,9 @@ def brant_test(
 
 def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array, Array]:
     """Return the binary estimates, their joint covariance, and each column's trouble."""
-    form, none = fitted.form(), np.arange(0)
-    binary = Model(form.link, Structure("flexible", 2), rows.X.shape[1], none, none)
-    n_cutpoints, centre = form.structure.n_cutpoints, find_centre(rows.X)
+    spec, none = fitted.spec(), np.arange(0)
+    binary = Specification(spec.link, Structure("flexible", 2), rows.X.shape[1], none, none)
+    n_cutpoints, centre = spec.structure.n_cutpoints, find_centre(rows.X)
     check_size(4.0 * (n_cutpoints * binary.size) ** 2, "Brant's test", "Merge levels.")
     estimates, troubles = [], np.full(binary.n_features, "", dtype=object)
     for k in range(n_cutpoints):
@@ -111,7 +111,7 @@ def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array,
     return found, _joint_covariance(binary, found, rows, centre), troubles
 
 
-def _joint_covariance(binary: Model, estimates: Array, rows: Block, centre: Array) -> Array:
+def _joint_covariance(binary: Specification, estimates: Array, rows: Block, centre: Array) -> Array:
     """Use that cov(1[y <= j], 1[y <= k]) = P(y <= j) P(y > k), for j the lower curve.
 
     Brant takes j as the lower cutpoint, which gives no covariance where fits cross.

@@ -19,7 +19,7 @@ _DISTORTING = (
 )
 
 
-class Column(NamedTuple):
+class TracedColumn(NamedTuple):
     """One column, and its history.
 
     Attributes
@@ -37,7 +37,7 @@ class Column(NamedTuple):
     days: bool = False
 
 
-def input_columns(model: Any) -> list[Column]:
+def input_columns(model: Any) -> list[TracedColumn]:
     """Return the columns that reach the final estimator."""
     columns = None
     for steps in transformers(model):
@@ -45,7 +45,7 @@ def input_columns(model: Any) -> list[Column]:
     return _inputs(final_estimator(model), columns) or []
 
 
-def design_columns(model: Any) -> list[Column]:
+def design_columns(model: Any) -> list[TracedColumn]:
     """Return the column of each coefficient."""
     encoding, inputs = linear_ordinal(model).encoding, input_columns(model)
     names, columns = encoding.design_names([column.name for column in inputs]), []
@@ -104,17 +104,17 @@ def _width(step: Any, name: str) -> int:
     return step.output_indices_[name].stop - step.output_indices_[name].start
 
 
-def _inputs(step: Any, columns: list[Column] | None) -> list[Column] | None:
+def _inputs(step: Any, columns: list[TracedColumn] | None) -> list[TracedColumn] | None:
     """Return a step's input columns, under the names that it was fitted with."""
     names = getattr(step, "feature_names_in_", None)
     if columns is None and hasattr(step, "n_features_in_"):
-        columns = [Column(f"x{j}") for j in range(step.n_features_in_)]
+        columns = [TracedColumn(f"x{j}") for j in range(step.n_features_in_)]
     if columns is None or names is None:
         return columns
     return [column._replace(name=name) for column, name in zip(columns, names, strict=True)]
 
 
-def _trace(step: Any, columns: list[Column] | None) -> list[Column] | None:
+def _trace(step: Any, columns: list[TracedColumn] | None) -> list[TracedColumn] | None:
     """Return a step's output columns, or None if it cannot name them."""
     if isinstance(step, FrozenEstimator):
         return _trace(step.estimator, columns)
@@ -132,12 +132,13 @@ def _trace(step: Any, columns: list[Column] | None) -> list[Column] | None:
     elif hasattr(step, "terms_") and hasattr(step, "factors_"):
         terms = {name: term for term, own in step.terms_.items() for name in own}
         found = [
-            Column(name, terms.get(name), step.factors_.get(terms.get(name))) for name in names
+            TracedColumn(name, terms.get(name), step.factors_.get(terms.get(name)))
+            for name in names
         ]
     else:
         # A column that keeps its name keeps its history.
         before = {column.name: column for column in columns or ()}
-        found = [before.get(name, Column(name)) for name in names]
+        found = [before.get(name, TracedColumn(name)) for name in names]
     units = np.broadcast_to(_units(step), len(found))
     return [
         column._replace(name=name, unit=column.unit * unit)
@@ -145,8 +146,8 @@ def _trace(step: Any, columns: list[Column] | None) -> list[Column] | None:
     ]
 
 
-def _side_by_side(step: Any, columns: list[Column], width: int) -> list[Column]:
-    found, by_name = [Column("")] * width, {column.name: column for column in columns}
+def _side_by_side(step: Any, columns: list[TracedColumn], width: int) -> list[TracedColumn]:
+    found, by_name = [TracedColumn("")] * width, {column.name: column for column in columns}
     for name, part, chosen in step.transformers_:
         if not _width(step, name):
             continue

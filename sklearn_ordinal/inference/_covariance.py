@@ -10,7 +10,7 @@ from .._models.linear import LinearOrdinalModel
 from .._optimize.hessian import band_inverse, band_inverse_diagonal
 from .._utils.checks import check_size
 from .._utils.types import Array
-from ._fitted import convergence_remedy, effect_layout, estimated_effects, wholly_restrained
+from ._fitted import convergence_remedy, effect_layout, estimated_effects, wholly_penalised
 
 DIVERGES = "diverges: the labels are separated"
 ON_BOUND = "on its bound"
@@ -139,7 +139,7 @@ def why_no_covariance(fitted: LinearOrdinalModel) -> str | None:
 
 def why_invalid(fitted: LinearOrdinalModel, given: Any) -> str:
     """Give the reason if the errors that there are support no test or interval."""
-    if wholly_restrained(fitted):
+    if wholly_penalised(fitted):
         return "separated, with a ridge on every column: fit again, on more rows than columns"
     stored = fitted.root is None or (fitted.sandwich is not None and fitted.band is None)
     if given is None and class_weighted(fitted.target) and not stored:

@@ -8,7 +8,7 @@ import numpy as np
 from .._data.columns import find_columns
 from .._data.rows import dense
 from .._data.weights import row_weights
-from .._models.effects import Effects, Model
+from .._models.effects import Effects, Specification
 from .._models.linear import LinearOrdinalModel
 from .._utils.blocks import row_blocks
 from .._utils.table import Table
@@ -179,18 +179,18 @@ def _column_slopes(
     fitted: LinearOrdinalModel, found: Uncertainty, design: Matrix, weights: Array
 ) -> list[Estimates]:
     """For each design column, average the derivative of each P(y <= k)."""
-    form, effects = fitted.form(free_cutpoints=True), fitted.effects()
+    spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
     m = len(effects.cutpoints)
-    slopes, gradients = np.zeros((form.n_features, m)), np.zeros((form.n_features, m, form.size))
-    for part in row_blocks(len(weights), 4 * form.size):
+    slopes, gradients = np.zeros((spec.n_features, m)), np.zeros((spec.n_features, m, spec.size))
+    for part in row_blocks(len(weights), 4 * spec.size):
         block = dense(design[part]).astype(float)
         for k in range(m):
             with np.errstate(all="ignore"):
-                sums = _slope_sums(form, effects, block, weights[part], k)
+                sums = _slope_sums(spec, effects, block, weights[part], k)
             slopes[:, k] += sums[0]
             gradients[:, k] += sums[1]
-    troubles, parts = found.troubles(np.eye(form.size)), []
-    for j in range(form.n_features):
+    troubles, parts = found.troubles(np.eye(spec.size)), []
+    for j in range(spec.n_features):
         own = column_effects(fitted, np.array([j]), scale=True)
         trouble = join(*troubles[own]) if len(own) else "its coefficient is held at 0"
         slope = Estimates(slopes[j], gradients[j], np.full(m, trouble, dtype=object))
@@ -199,7 +199,7 @@ def _column_slopes(
 
 
 def _slope_sums(
-    model: Model, effects: Effects, X: Array, weights: Array, k: int
+    model: Specification, effects: Effects, X: Array, weights: Array, k: int
 ) -> tuple[Array, Array]:
     """Sum ``dF(z_k)/dx_j = -f(z) (b_j / scale + z s_j)`` and its derivatives over rows."""
     z, by_z = model.boundary(effects, X, np.full(len(X), k))

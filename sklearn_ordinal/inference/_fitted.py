@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._models.effects import Effects
 from .._models.linear import LinearOrdinalModel
 from .._models.mixed import MixedModel
-from .._optimize.parameters import Layout
+from .._optimize.parameters import ParameterLayout
 from .._selective.wrapping.nested import final_estimator
 from .._utils.types import Array
 
@@ -41,20 +41,20 @@ def without_groups(model: Any, function: str, instead: str) -> LinearOrdinalMode
     return fitted
 
 
-def effect_layout(fitted: LinearOrdinalModel) -> Layout:
+def effect_layout(fitted: LinearOrdinalModel) -> ParameterLayout:
     """Return the blocks of ``effects().flat()``, which are also those of ``covariance_``."""
-    return fitted.form(free_cutpoints=True).layout
+    return fitted.spec(free_cutpoints=True).layout
 
 
 def effect_positions(fitted: LinearOrdinalModel) -> Effects:
     """Return the position of each effect in ``effects().flat()``."""
-    form = fitted.form(free_cutpoints=True)
-    return form.split(np.arange(form.size))
+    spec = fitted.spec(free_cutpoints=True)
+    return spec.split(np.arange(spec.size))
 
 
 def estimated_effects(fitted: LinearOrdinalModel) -> Array:
     """Mark the effects that were estimated: neither aliased, nor absent, nor held at 0."""
-    return fitted.form().marked_effects(fitted.estimated)
+    return fitted.spec().marked_effects(fitted.estimated)
 
 
 def column_effects(fitted: LinearOrdinalModel, columns: Array, *, scale: bool = False) -> Array:
@@ -63,7 +63,7 @@ def column_effects(fitted: LinearOrdinalModel, columns: Array, *, scale: bool = 
     Tied cutpoints tie the nominal effects too, and then the first few determine the rest.
     """
     at = effect_positions(fitted)
-    nominal = at.nominal[: fitted.form().structure.size, np.isin(fitted.nominal_features, columns)]
+    nominal = at.nominal[: fitted.spec().structure.size, np.isin(fitted.nominal_features, columns)]
     by_scale = at.scale[np.flatnonzero(np.isin(fitted.scale_features, columns) & scale)]
     own = np.concatenate([at.coef[columns], nominal.T.ravel(), by_scale])
     return own[estimated_effects(fitted)[own]]
@@ -86,13 +86,13 @@ def effect_names(fitted: LinearOrdinalModel, columns: list[str]) -> tuple[list[s
         "coefficient": columns,
         "nominal": [f"{columns[j]} at {cut}" for j in fitted.nominal_features for cut in cuts],
         "scale": [f"scale: {columns[j]}" for j in fitted.scale_features]
-        + ["log(scale)"] * fitted.form().learn_scale,
+        + ["log(scale)"] * fitted.spec().learn_scale,
     }
     names = [name for group in groups.values() for name in group]
     return names, np.repeat(list(groups), [len(group) for group in groups.values()])
 
 
-def wholly_restrained(fitted: LinearOrdinalModel) -> bool:
+def wholly_penalised(fitted: LinearOrdinalModel) -> bool:
     """Tell whether separation was met with a ridge on every column.
 
     That is so with more columns than rows, and in models stored in format 1.

@@ -94,7 +94,7 @@ def _why_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str
         return f"they have {low.n_parameters} and {high.n_parameters} parameters"
     if (
         _BY_FREEDOM.index(small.structure) > _BY_FREEDOM.index(large.structure)
-        and small.form().structure.size > large.form().structure.size + large.form().learn_scale
+        and small.spec().structure.size > large.spec().structure.size + large.spec().learn_scale
     ):
         return "the first has the freer cutpoints"
     if low.log_likelihood - high.log_likelihood > 1e-6 + 1e-8 * abs(low.log_likelihood):

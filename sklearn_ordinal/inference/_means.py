@@ -177,8 +177,8 @@ def _cell(
 
 def _latent(fitted: LinearOrdinalModel, found: Uncertainty, rows: list[Array]) -> Estimates:
     """Return minus the mean of z over the cutpoints, in the noise's units at the mean row."""
-    form, effects, X = fitted.form(free_cutpoints=True), fitted.effects(), np.array(rows)
-    location = form._replace(scale=form.scale[:0], learn_scale=False)
+    spec, effects, X = fitted.spec(free_cutpoints=True), fitted.effects(), np.array(rows)
+    location = spec._replace(scale=spec.scale[:0], learn_scale=False)
     m, layout = len(effects.cutpoints), effect_layout(fitted)
     values, gradients = np.zeros(len(X)), np.zeros((len(X), layout.size))
     for k in range(m):
@@ -189,8 +189,8 @@ def _latent(fitted: LinearOrdinalModel, found: Uncertainty, rows: list[Array]) -
         gradients[:, : layout["scale"].start] -= by_z / m
     if fitted.structure == "fixed":
         values += fitted.cutpoints.mean()
-    elif len(form.scale):
-        centre = X[:, form.scale].mean(axis=0)
+    elif len(spec.scale):
+        centre = X[:, spec.scale].mean(axis=0)
         gradients[:, layout["scale"]] = -np.outer(values, centre)
         values, gradients = (each * np.exp(-centre @ effects.scale) for each in (values, gradients))
     return Estimates(values, gradients, found.troubles(gradients))

@@ -8,13 +8,13 @@ from .._linear.sandwich import class_weighted
 from .._models.linear import LinearOrdinalModel
 from .._models.mixed import MixedModel, fitted_groupings
 from .._utils.types import Array
-from ._columns import Column, design_columns, leaves, rescales
+from ._columns import TracedColumn, design_columns, leaves, rescales
 from ._covariance import ON_BOUND, why_invalid, why_no_covariance
 from ._fitted import (
     effect_positions,
     estimated_effects,
     linear_ordinal,
-    wholly_restrained,
+    wholly_penalised,
 )
 from ._refit import CROSSING, NOTABLE_GAIN
 from ._significance import join
@@ -23,25 +23,25 @@ from ._significance import join
 def row_notes(model: Any, troubles: Array) -> Array:
     """Return a note for each effect, given its reason for having no error."""
     fitted = linear_ordinal(model)
-    form, at = fitted.form(free_cutpoints=True), effect_positions(fitted)
+    spec, at = fitted.spec(free_cutpoints=True), effect_positions(fitted)
     lasso = fitted.alpha * fitted.l1_ratio > 0
-    aliased = form.for_columns(
-        fitted.aliased, *(fitted.aliased[j] for j in (form.nominal, form.scale))
+    aliased = spec.for_columns(
+        fitted.aliased, *(fitted.aliased[j] for j in (spec.nominal, spec.scale))
     )
     notes = np.where(aliased | (not lasso), "aliased", "shrunk to 0").astype(object)
     notes[fitted.on_bound] = ON_BOUND
-    notes[at.coef[form.nominal]] = "see nominal"
+    notes[at.coef[spec.nominal]] = "see nominal"
 
     units = np.array([_unit_note(column) for column in design_columns(model)], dtype=object)
-    unit_notes = np.full(form.size, "", dtype=object)
-    unit_notes[at.coef], unit_notes[at.nominal] = units, units[form.nominal]
-    unit_notes[at.scale[: len(form.scale)]] = units[form.scale]
+    unit_notes = np.full(spec.size, "", dtype=object)
+    unit_notes[at.coef], unit_notes[at.nominal] = units, units[spec.nominal]
+    unit_notes[at.scale[: len(spec.scale)]] = units[spec.scale]
     for place in np.flatnonzero(estimated_effects(fitted)):
         notes[place] = join(troubles[place], unit_notes[place])
     return notes
 
 
-def _unit_note(column: Column) -> str:
+def _unit_note(column: TracedColumn) -> str:
     if column.days:
         return "per day"
     if np.isnan(column.unit):
@@ -67,7 +67,7 @@ def common_note(fitted: LinearOrdinalModel, covariance: Any) -> str:
 def _fixed_scale(fitted: LinearOrdinalModel) -> bool:
     # With one cutpoint there is no second to measure the scale against.
     return (
-        fitted.structure == "fixed" and not fitted.form().learn_scale and len(fitted.cutpoints) > 1
+        fitted.structure == "fixed" and not fitted.spec().learn_scale and len(fitted.cutpoints) > 1
     )
 
 
@@ -75,7 +75,7 @@ def footnotes(model: Any, covariance: Any) -> list[str]:
     """Return the caveats in full."""
     fitted = linear_ordinal(model)
     notes, mixed = _covariance_notes(fitted, covariance), isinstance(fitted, MixedModel)
-    if wholly_restrained(fitted):
+    if wholly_penalised(fitted):
         notes.append(
             "The labels are separated, and a ridge penalty on every column made the estimates "
             "finite. They and their errors reflect that choice, so there are no tests."

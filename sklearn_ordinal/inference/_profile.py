@@ -119,7 +119,7 @@ def _interval(
     """Find where the root of the likelihood-ratio statistic reaches the critical value."""
     if diverges:
         step = max(step, abs(estimate) / 4)
-        # The restrained estimate may itself be rejected, if there are many rows.
+        # The penalised estimate may itself be rejected, if there are many rows.
         for _ in range(6):
             if not root(estimate) >= critical:
                 break

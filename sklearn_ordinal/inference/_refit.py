@@ -11,12 +11,12 @@ from .._linear.crossing import crossing_gain
 from .._linear.fit_cumulative import CumulativeFit, fit_cumulative
 from .._linear.sandwich import class_weighted
 from .._mixed.fit_marginal import fit_marginal
-from .._models.effects import Effects, Model
+from .._models.effects import Effects, Specification
 from .._models.linear import LinearOrdinalModel
 from .._models.mixed import MixedModel, fitted_groupings
 from .._optimize.objective import Controls
 from .._utils.types import Array
-from ._fitted import convergence_remedy, effect_positions, linear_ordinal, wholly_restrained
+from ._fitted import convergence_remedy, effect_positions, linear_ordinal, wholly_penalised
 from ._rows import grouped_training_rows, training_rows
 from ._significance import Result, chi_squared, join
 
@@ -45,7 +45,7 @@ def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
         raise ValueError(
             "This needs a maximum-likelihood fit, and this one is penalised. Fit with alpha=0."
         )
-    if wholly_restrained(fitted):
+    if wholly_penalised(fitted):
         raise ValueError(
             "This needs a maximum-likelihood fit, and this one was penalised in every column "
             "because the labels are separated. Fit it again, on more rows than columns."
@@ -73,12 +73,12 @@ def _maximum_of(fit: CumulativeFit) -> Maximum:
     return Maximum(fit.supremum if reached else np.nan, int(count), fit.separated is not None)
 
 
-def maximise(rows: Rows, form: Model, totals: Array, **options: Any) -> CumulativeFit:
+def maximise(rows: Rows, spec: Specification, totals: Array, **options: Any) -> CumulativeFit:
     """Fit without a penalty, to the precision that tests need."""
     with np.errstate(all="ignore"):
         return fit_cumulative(
             rows,
-            form,
+            spec,
             totals,
             alpha=0,
             l1_ratio=0,
@@ -91,21 +91,21 @@ def maximise(rows: Rows, form: Model, totals: Array, **options: Any) -> Cumulati
 def refit(
     fitted: LinearOrdinalModel,
     rows: Rows,
-    form: Model | None = None,
+    spec: Specification | None = None,
     *,
     coef: dict[int, float] | None = None,
     scale: dict[int, float] | None = None,
 ) -> Maximum:
-    """Fit the rows again, in another form or with some coefficients or scale effects held."""
-    form = form or fitted.form()
-    start, free = _start(fitted, form), form.free_cutpoints()
+    """Fit the rows again, as another model or with some coefficients or scale effects held."""
+    spec = spec or fitted.spec()
+    start, free = _start(fitted, spec), spec.free_cutpoints()
     at = free.split(np.arange(free.size))
     held = {at.coef[j]: value for j, value in (coef or {}).items()}
     held |= {at.scale[j]: value for j, value in (scale or {}).items()}
     fit = maximise(
-        rows, form, fitted.target.totals, warm=start, held=held, monotonic=fitted.monotonic
+        rows, spec, fitted.target.totals, warm=start, held=held, monotonic=fitted.monotonic
     )
-    return _maximum_of(fit)._replace(crossing_gain=crossing_gain(rows, form, fit.effects))
+    return _maximum_of(fit)._replace(crossing_gain=crossing_gain(rows, spec, fit.effects))
 
 
 def refitter(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Refit]:
@@ -123,7 +123,7 @@ def _refit_mixed(
     fitted: MixedModel,
     block: Block,
     codes: list[Array],
-    form: Model | None = None,
+    spec: Specification | None = None,
     *,
     coef: dict[int, float] | None = None,
     sd: dict[int, float] | None = None,
@@ -133,7 +133,7 @@ def _refit_mixed(
         fit = fit_marginal(
             block,
             codes,
-            form or fitted.form(),
+            spec or fitted.spec(),
             fitted.target.totals,
             n_nodes=fitted.n_quadrature,
             alpha=0,
@@ -145,27 +145,27 @@ def _refit_mixed(
     return found._replace(n_parameters=found.n_parameters + len(codes) - len(sd or ()))
 
 
-def _start(fitted: LinearOrdinalModel, form: Model) -> Effects:
-    """Write the fitted model in the terms of another form, as far as that can hold it."""
+def _start(fitted: LinearOrdinalModel, spec: Specification) -> Effects:
+    """Write the fitted model in the terms of another, as far as that can hold it."""
     effects = fitted.effects()
     by_cutpoint = np.tile(effects.coef, (len(effects.cutpoints), 1))
     by_cutpoint[:, fitted.nominal_features] = effects.nominal
-    coef, scale = effects.coef.copy(), np.zeros(form.n_features)
-    coef[form.nominal] = 0
+    coef, scale = effects.coef.copy(), np.zeros(spec.n_features)
+    coef[spec.nominal] = 0
     scale[fitted.scale_features], common = np.split(effects.scale, [len(fitted.scale_features)])
     return Effects(
-        effects.cutpoints, coef, by_cutpoint[:, form.nominal], np.append(scale[form.scale], common)
+        effects.cutpoints, coef, by_cutpoint[:, spec.nominal], np.append(scale[spec.scale], common)
     )
 
 
 def null_maximum(fitted: LinearOrdinalModel) -> Maximum:
     """Return the maximum of the model without features, which the totals determine."""
-    totals, form = fitted.target.totals, fitted.form()
-    if form.structure.flexible:
+    totals, spec = fitted.target.totals, fitted.spec()
+    if spec.structure.flexible:
         return Maximum(float(totals @ np.log(totals / totals.sum())), len(totals) - 1, False)
     levels = np.flatnonzero(totals)
     rows = ArrayRows(np.zeros((len(levels), 0)), levels, totals[levels])
-    fit = maximise(rows, form._replace(n_features=0, nominal=levels[:0], scale=levels[:0]), totals)
+    fit = maximise(rows, spec._replace(n_features=0, nominal=levels[:0], scale=levels[:0]), totals)
     return _maximum_of(fit)
 
 

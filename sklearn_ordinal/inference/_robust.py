@@ -116,12 +116,12 @@ def robust_covariance(
 
 def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Any:
     """Yield blocks of rows, and their scores in coordinates where the information is 1."""
-    form, effects = fitted.form(free_cutpoints=True), fitted.effects()
-    parts = list(row_blocks(len(rows.y), 4 * form.size))
+    spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
+    parts = list(row_blocks(len(rows.y), 4 * spec.size))
 
     def scores(part: slice) -> Array:
         with np.errstate(all="ignore"):
-            found = row_terms(form, effects, dense(rows.X[part]).astype(float), rows.y[part])
+            found = row_terms(spec, effects, dense(rows.X[part]).astype(float), rows.y[part])
         # Before squaring, so that a column far from 0 cancels only once.
         return found.scores() @ root
 

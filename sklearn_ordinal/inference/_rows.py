@@ -82,6 +82,6 @@ def _require_same_rows(same: Any) -> None:
 
 def likelihood(fitted: LinearOrdinalModel, rows: Block) -> GeneralLikelihood:
     """Return the rows' mean loss as a function of ``effects().flat()``."""
-    form = fitted.form(free_cutpoints=True)
-    table = ArrayRows(*rows, centre=np.zeros(form.n_features))
-    return GeneralLikelihood(table, form, np.zeros(len(form.scale)), 0.0)
+    spec = fitted.spec(free_cutpoints=True)
+    table = ArrayRows(*rows, centre=np.zeros(spec.n_features))
+    return GeneralLikelihood(table, spec, np.zeros(len(spec.scale)), 0.0)

@@ -16,7 +16,7 @@ from ._fitted import (
     effect_names,
     estimated_effects,
     linear_ordinal,
-    wholly_restrained,
+    wholly_penalised,
 )
 from ._mixed import against_no_groups, describe_groups, grouping_names, mixed_notes, sd_rows
 from ._notes import common_note, footnotes, row_notes
@@ -179,7 +179,7 @@ def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
     result.converged = fitted.converged
     result.n_samples = float(fitted.target.totals.sum())
     result.n_parameters = int(fitted.estimated.sum()) + len(fitted_groupings(fitted))
-    result.log_likelihood = fitted.log_likelihood if wholly_restrained(fitted) else fitted.supremum
+    result.log_likelihood = fitted.log_likelihood if wholly_penalised(fitted) else fitted.supremum
     deviance = np.nan if class_weighted(fitted.target) else -2 * result.log_likelihood
     result.aic = deviance + 2 * result.n_parameters
     result.bic = deviance + np.log(result.n_samples) * result.n_parameters
@@ -199,7 +199,7 @@ def _test_all_features(result: Summary, fitted: LinearOrdinalModel, covariance: 
     result.lr_df = maximum(fitted).n_parameters - n_sd - null.n_parameters
     by_wald = covariance is not None or class_weighted(fitted.target) or n_sd > 0
     ratio, wald = Result(result.lr_statistic, result.lr_df), Result()
-    if result.lr_df > 0 and fitted.converged and not (fitted.alpha or wholly_restrained(fitted)):
+    if result.lr_df > 0 and fitted.converged and not (fitted.alpha or wholly_penalised(fitted)):
         if not by_wald:
             ratio = ratio._replace(p=ratio_test(null, maximum(fitted)).p)
         elif covariance is not None or fitted.root is not None:

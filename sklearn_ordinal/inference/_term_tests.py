@@ -128,9 +128,9 @@ def _ratio_tester(fitted: LinearOrdinalModel, refit: Refit) -> Any:
     def without(columns: frozenset[int]) -> Maximum:
         if not columns:
             return maximum(fitted)
-        form = fitted.form()
-        form = form._replace(nominal=np.setdiff1d(form.nominal, list(columns)))
-        return refit(form, coef=dict.fromkeys(columns, 0.0))
+        spec = fitted.spec()
+        spec = spec._replace(nominal=np.setdiff1d(spec.nominal, list(columns)))
+        return refit(spec, coef=dict.fromkeys(columns, 0.0))
 
     def test(columns: Array, above: Array) -> Result:
         if reason := why_no_likelihood(fitted):

@@ -9,7 +9,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, SplineTrans
 
 from .._utils.messages import listing
 from .._utils.types import Array
-from ._columns import Column, design_columns, leaves
+from ._columns import TracedColumn, design_columns, leaves
 
 _EXPANDING = OneHotEncoder, PolynomialFeatures, SplineTransformer
 
@@ -27,7 +27,7 @@ class Term(NamedTuple):
     factors: dict[str, str]
 
 
-class Terms(NamedTuple):
+class ModelTerms(NamedTuple):
     """The terms to test, and those that the model was built from."""
 
     tested: list[Term]
@@ -54,7 +54,7 @@ class Terms(NamedTuple):
         return np.unique(np.concatenate([term.columns, *below]))
 
 
-def model_terms(model: Any, given: Any) -> Terms:
+def model_terms(model: Any, given: Any) -> ModelTerms:
     """Return a model's terms. Those given by hand replace the ones that they cover."""
     columns = design_columns(model)
     groups: dict[str | int, list[int]] = defaultdict(list)
@@ -66,11 +66,11 @@ def model_terms(model: Any, given: Any) -> Terms:
         name = first.name if first.term is None else first.term
         built.append(Term(name, np.array(own), first.factors or {name: "number"}))
     if given is None:
-        return Terms(built, built)
+        return ModelTerms(built, built)
     by_hand = _read_terms(given, columns, built)
     covered = {j for term in by_hand for j in term.columns}
     tested = by_hand + [term for term in built if not covered.issuperset(term.columns)]
-    return Terms(sorted(tested, key=lambda term: term.columns[0]), built)
+    return ModelTerms(sorted(tested, key=lambda term: term.columns[0]), built)
 
 
 def term_notes(model: Any, given: Any) -> list[str]:
@@ -83,7 +83,7 @@ def term_notes(model: Any, given: Any) -> list[str]:
     return [note] if steps and given is None else []
 
 
-def _read_terms(given: Any, columns: list[Column], built: list[Term]) -> list[Term]:
+def _read_terms(given: Any, columns: list[TracedColumn], built: list[Term]) -> list[Term]:
     if not isinstance(given, Mapping):
         raise TypeError(
             "terms must be a dict from each term's name to its columns, such as "

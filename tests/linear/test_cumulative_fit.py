@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_ordinal import LinearAbstainingClassifier
-from sklearn_ordinal import LinearOrdinalLogitClassifier as Model
+from sklearn_ordinal import LinearOrdinalLogitClassifier as Specification
 from sklearn_ordinal._data.rows import ArrayRows
 from sklearn_ordinal._linear.fit_cumulative import fit_cumulative
 from sklearn_ordinal._loss.links import LINKS
@@ -46,7 +46,7 @@ def test_two_classes_equal_logistic_regression(alpha):
     peer = LogisticRegression(
         C=1 / (alpha * len(y)) if alpha else 1e15, solver="newton-cholesky", tol=1e-12
     ).fit(X, y)
-    model = Model(alpha=alpha).fit(X, y)
+    model = Specification(alpha=alpha).fit(X, y)
     assert_allclose(model.coef_, peer.coef_[0], atol=1e-8)
     assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-8)
 
@@ -54,15 +54,15 @@ def test_two_classes_equal_logistic_regression(alpha):
 @pytest.mark.parametrize("link", LINKS)
 def test_constant_features_give_the_shares(link):
     y = np.repeat([0, 1, 2], [10, 30, 60])
-    model = Model(link=link).fit(np.full((100, 1), 0.1), y)
+    model = Specification(link=link).fit(np.full((100, 1), 0.1), y)
     assert_allclose(model.predict_proba([[0.1]]), [[0.1, 0.3, 0.6]], atol=1e-8)
 
 
 @pytest.mark.parametrize("solver", ["newton", "lbfgs"])
 def test_fixed_cutpoints_are_kept_and_an_intercept_is_learnt(solver):
     X, y = simulate()
-    free = Model().fit(X, y)
-    fixed = Model(cutpoints=free.cutpoints_ + 5, solver=solver).fit(X, y)
+    free = Specification().fit(X, y)
+    fixed = Specification(cutpoints=free.cutpoints_ + 5, solver=solver).fit(X, y)
     assert_array_equal(fixed.cutpoints_, free.cutpoints_ + 5)
     assert fixed.intercept_ == pytest.approx(5, abs=1e-5)
     assert_allclose(fixed.predict_proba(X), free.predict_proba(X), atol=1e-5)
@@ -74,9 +74,9 @@ def test_fixed_cutpoints_are_kept_and_an_intercept_is_learnt(solver):
 @pytest.mark.parametrize("link", LINKS)
 def test_a_wild_row_gives_the_exact_maximum(link, value, label, n_rows):
     X, y = simulate(n_rows)
-    clean = parameters(Model(link=link).fit(X, y))
+    clean = parameters(Specification(link=link).fit(X, y))
     X[7, 0], y[7] = value, label
-    model = Model(link=link).fit(X, y)
+    model = Specification(link=link).fit(X, y)
     x = parameters(model)
     assert_allclose(-n_rows * mean_loss(x, X, y, link), model.log_likelihood_, rtol=1e-10)
     assert np.abs(jacobian(lambda x: mean_loss(x, X, y, link), x, 1e-8)).max() < 1e-4
@@ -88,9 +88,9 @@ def test_a_wild_row_gives_the_exact_maximum(link, value, label, n_rows):
 @pytest.mark.parametrize("link", LINKS)
 def test_a_huge_sentinel_on_the_right_side_changes_nothing(link):
     X, y = simulate()
-    clean = Model(link=link).fit(X[1:], y[1:])
+    clean = Specification(link=link).fit(X[1:], y[1:])
     X[0, 0], y[0] = 999_999_999, 3
-    assert_allclose(Model(link=link).fit(X, y).coef_, clean.coef_, rtol=1e-6)
+    assert_allclose(Specification(link=link).fit(X, y).coef_, clean.coef_, rtol=1e-6)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
@@ -100,7 +100,7 @@ def test_lbfgs_agrees_with_newton(alpha, l1_ratio, cutpoints, container):
     X, y = simulate(n_features=6, n_levels=6)
     X = container(X * [1, 30, 0.1, 1, 1, 1] + [0, 500, 0, 2, 0, 0])
     exact, wide = (
-        Model(alpha=alpha, l1_ratio=l1_ratio, cutpoints=cutpoints, solver=solver).fit(X, y)
+        Specification(alpha=alpha, l1_ratio=l1_ratio, cutpoints=cutpoints, solver=solver).fit(X, y)
         for solver in ("newton", "lbfgs")
     )
     assert_allclose(wide.predict_proba(X), exact.predict_proba(X), atol=1e-4)
@@ -112,7 +112,7 @@ def test_lbfgs_agrees_with_newton(alpha, l1_ratio, cutpoints, container):
 def test_elastic_net_meets_its_optimality_conditions(n_rows, n_features, l1_ratio):
     X, y = simulate(n_rows, n_features)
     X[:, -1] = X[:, 0] + X[:, 1]
-    model = Model(l1_ratio=l1_ratio, warm_start=True)
+    model = Specification(l1_ratio=l1_ratio, warm_start=True)
     for alpha in [0.3, 0.1, 0.03]:
         model.set_params(alpha=alpha).fit(X, y)
         slope = jacobian(lambda x: mean_loss(x, X, y), parameters(model))
@@ -131,7 +131,7 @@ def test_elastic_net_meets_its_optimality_conditions(n_rows, n_features, l1_rati
 
 def test_warm_start_saves_iterations():
     X, y = simulate()
-    model = Model(warm_start=True, scale_features=[0], alpha=0.01).fit(X + 50, y)
+    model = Specification(warm_start=True, scale_features=[0], alpha=0.01).fit(X + 50, y)
     cold, coef = model.n_iter_, model.coef_
     assert model.fit(X + 50, y).n_iter_ == 1 < cold
     assert_allclose(model.coef_, coef, rtol=1e-5)
@@ -143,14 +143,14 @@ def test_large_fits_depend_on_neither_row_order_nor_threads():
     y[:6] = [0, 1, 2, 3, 1, 2]
     before = threadpool_info()
     with threadpool_limits(2):
-        model, rows = Model().fit(X, y), np.argsort(y)
+        model, rows = Specification().fit(X, y), np.argsort(y)
     assert np.abs(jacobian(lambda x: mean_loss(x, X, y), parameters(model), 1e-5)).max() < 1e-8
     with threadpool_limits(1):
-        by_label = Model().fit(X[rows], y[rows])
+        by_label = Specification().fit(X[rows], y[rows])
     assert_allclose(by_label.coef_, model.coef_, atol=1e-6)
     assert_allclose(by_label.standard_errors_, model.standard_errors_, rtol=1e-3)
     with ThreadPoolExecutor(3) as pool:
-        for other in pool.map(lambda _: Model().fit(X, y), range(3)):
+        for other in pool.map(lambda _: Specification().fit(X, y), range(3)):
             assert_allclose(other.coef_, model.coef_, atol=1e-10)
     assert threadpool_info() == before
 
@@ -158,7 +158,7 @@ def test_large_fits_depend_on_neither_row_order_nor_threads():
 def test_as_many_levels_as_rows():
     X, _ = simulate(3000)
     y = np.argsort(np.argsort(X[:, 0] + np.random.default_rng(1).logistic(size=3000)))
-    model = Model(decision="median").fit(X, y)
+    model = Specification(decision="median").fit(X, y)
     assert_allclose(model.coef_, [1, 0, 0], atol=3 * model.standard_errors_.max())
     cdf = model.predict_cumulative_proba(X[:20])
     assert_array_equal(model.predict(X[:20]), (cdf < 0.5).sum(axis=1))
@@ -168,7 +168,7 @@ def test_as_many_levels_as_rows():
 def test_errors_from_the_banded_hessian_equal_numerical_ones():
     X, y = simulate(3000, n_levels=70)
     y = np.unique(y, return_inverse=True)[1]
-    model = Model().fit(X, y)
+    model = Specification().fit(X, y)
 
     def slope(x):
         edges = np.concatenate([[-np.inf], x[:-3], [np.inf]])
@@ -188,18 +188,18 @@ def test_scale_effects_recover_the_truth_and_ignore_an_offset():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5000, 2))
     y = np.digitize(X[:, 0] + np.exp(0.5 * X[:, 1]) * rng.logistic(size=5000), [-1, 0, 1])
-    model = Model(scale_features=[1]).fit(X, y)
+    model = Specification(scale_features=[1]).fit(X, y)
     assert model.scale_coef_ == pytest.approx([0.5], abs=0.05)
     assert_allclose(model.predict_scale(X), np.exp(X[:, 1] * model.scale_coef_))
-    shifted = Model(scale_features=[1]).fit(X + 100, y)
+    shifted = Specification(scale_features=[1]).fit(X + 100, y)
     assert_allclose(shifted.predict_proba(X + 100), model.predict_proba(X), atol=1e-8)
     with pytest.raises(ValueError, match="Centre them"):
-        Model(scale_features=[1]).fit(X + 1e6, y)
+        Specification(scale_features=[1]).fit(X + 1e6, y)
 
 
 def test_crossing_curves_give_valid_probabilities_and_a_warning():
     X, y = simulate()
-    model = Model(nominal_features="all").fit(X, y)
+    model = Specification(nominal_features="all").fit(X, y)
     with pytest.warns(CrossingWarning, match="probability 0"):
         proba = model.predict_proba(50 * X)
     assert proba.min() == 0
@@ -211,7 +211,7 @@ def test_a_nominal_group_that_lacks_a_level_gets_its_own_shares():
     X = pd.DataFrame({"group": np.repeat([0, 1], 100)})
     y = np.repeat(np.tile([0, 1, 2], 2), counts.ravel())
     with pytest.warns(SeparationWarning, match="group"):
-        model = Model(nominal_features=["group"]).fit(X, y)
+        model = Specification(nominal_features=["group"]).fit(X, y)
     with warnings.catch_warnings(action="error"):
         assert_allclose(model.predict_proba(X.iloc[[0, -1]]), counts / 100, atol=2e-3)
 
@@ -244,7 +244,9 @@ def test_a_nominal_group_that_lacks_a_level_gets_its_own_shares():
 def test_a_learnt_scale_equals_survregs(link, estimates, errors, log_likelihood):
     wine = data("ordinal", "wine")
     X = np.c_[wine.temp == "warm", wine.contact == "yes"] * 1.0
-    model = Model(link=link, cutpoints=[2e4, 4e4, 6e4, 8e4], learn_scale=True).fit(X, wine.rating)
+    model = Specification(link=link, cutpoints=[2e4, 4e4, 6e4, 8e4], learn_scale=True).fit(
+        X, wine.rating
+    )
     assert_allclose([model.intercept_, *model.coef_, np.log(model.scale_)], estimates, rtol=1e-7)
     assert_allclose(np.sqrt(np.diag(model.covariance_))[-4:], errors, rtol=1e-4)
     assert model.log_likelihood_ == pytest.approx(log_likelihood, abs=1e-6)
@@ -256,15 +258,15 @@ def test_a_learnt_scale_equals_survregs(link, estimates, errors, log_likelihood)
 @pytest.mark.parametrize("cutpoints", ["flexible", [0.0]])
 def test_a_scale_that_the_data_cannot_tell_is_refused(cutpoints):
     with pytest.raises(ValueError, match="two fixed cutpoints"):
-        Model(cutpoints=cutpoints, learn_scale=True).fit(*simulate(n_levels=2))
+        Specification(cutpoints=cutpoints, learn_scale=True).fit(*simulate(n_levels=2))
 
 
 def refit(model, X, y, columns=slice(None), **options):
-    form = model._model.form()._replace(n_features=X[:, columns].shape[1])
+    spec = model._model.spec()._replace(n_features=X[:, columns].shape[1])
     settings = {"alpha": 0, "l1_ratio": 0, "wide": False, "controls": Controls(1e-6, 100)}
     with np.errstate(all="ignore"):
         rows = ArrayRows(X[:, columns], y, None)
-        return fit_cumulative(rows, form, np.bincount(y), **settings, **options)
+        return fit_cumulative(rows, spec, np.bincount(y), **settings, **options)
 
 
 @pytest.mark.parametrize("cutpoints", ["flexible", "equidistant", [-1, 0, 2]])
@@ -272,7 +274,9 @@ def test_holding_an_effect_gives_its_profile(cutpoints):
     X, y = simulate()
     X += 2
     nominal = [2] if isinstance(cutpoints, str) else None
-    model = Model(cutpoints=cutpoints, scale_features=[1], nominal_features=nominal).fit(X, y)
+    model = Specification(cutpoints=cutpoints, scale_features=[1], nominal_features=nominal).fit(
+        X, y
+    )
     flat, errors = model._model.effects().flat(), np.sqrt(np.diag(model.covariance_))
     for at in (3, len(flat) - 1):
         value = flat[at] + 0.01 * errors[at]
@@ -281,22 +285,22 @@ def test_holding_an_effect_gives_its_profile(cutpoints):
         assert 2 * (model.log_likelihood_ - fit.supremum) == pytest.approx(1e-4, rel=0.02)
     if nominal:
         fit = refit(model, X, y, held=dict.fromkeys([6, 7, 8], 0.0))
-        without = Model(cutpoints=cutpoints, scale_features=[1]).fit(X[:, :2], y)
+        without = Specification(cutpoints=cutpoints, scale_features=[1]).fit(X[:, :2], y)
         assert fit.supremum == pytest.approx(without.log_likelihood_)
 
 
 def test_a_model_with_no_columns_gives_the_shares():
     X, y = simulate()
-    fit = refit(Model().fit(X, y), X, y, slice(0))
+    fit = refit(Specification().fit(X, y), X, y, slice(0))
     assert_allclose(special.expit(fit.effects.cutpoints), np.bincount(y).cumsum()[:-1] / len(y))
 
 
 def test_a_warm_start_does_not_stay_in_a_worse_optimum():
     X, y = simulate()
     X[7, 0], y[7] = 9999, 0
-    cold = Model(link="cauchit").fit(X, y)
+    cold = Specification(link="cauchit").fit(X, y)
     # The first fit obeys the outlier, which is a local optimum under the second link.
-    warm = Model(warm_start=True).fit(X, y).set_params(link="cauchit").fit(X, y)
+    warm = Specification(warm_start=True).fit(X, y).set_params(link="cauchit").fit(X, y)
     assert warm.log_likelihood_ == pytest.approx(cold.log_likelihood_)
 
 

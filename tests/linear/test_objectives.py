@@ -13,7 +13,7 @@ from sklearn_ordinal._linear.proportional import ProportionalLikelihood
 from sklearn_ordinal._loss.cutpoints import STRUCTURES, Structure
 from sklearn_ordinal._loss.gambler import Gambler
 from sklearn_ordinal._loss.links import LINKS
-from sklearn_ordinal._models.effects import Model
+from sklearn_ordinal._models.effects import Specification
 from sklearn_ordinal._optimize.hessian import Factor, Hessian, band_inverse_diagonal
 
 from ..helpers import jacobian, simulate
@@ -51,7 +51,7 @@ def test_proportional(link, cutpoints, container):
 @pytest.mark.parametrize("link", LINKS)
 def test_nominal_and_scale(link, cutpoints, barrier):
     structure = Structure(cutpoints, 5)
-    model = Model(LINKS[link], structure, 3, np.array([0, 2]), np.array([1, 2]))
+    model = Specification(LINKS[link], structure, 3, np.array([0, 2]), np.array([1, 2]))
     x = np.random.default_rng(0).normal(scale=0.02, size=model.size)
     x[: structure.size] = structure.nearest(np.array([-2, -0.5, 0.5, 2]))
     check_derivatives(GeneralLikelihood(weighted_rows(), model, np.array([0.3, -1]), barrier), x)
