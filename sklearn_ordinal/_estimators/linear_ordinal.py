@@ -20,7 +20,7 @@ from .._utils.checks import check_number, check_option
 from .._utils.messages import listing
 from .._utils.types import Array
 from ..inference import Summary, summary
-from ..inference._covariance import covariance
+from ..inference._fit.covariance import covariance
 from .base import Recorded
 from .linear import LinearClassifier
 from .ordinal import OrdinalMixin

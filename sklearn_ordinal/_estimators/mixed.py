@@ -24,7 +24,7 @@ from .._utils.progress import progress
 from .._utils.types import Array, Matrix
 from ..exceptions import SeparationWarning
 from ..inference import Summary, summary
-from ..inference._covariance import covariance
+from ..inference._fit.covariance import covariance
 from .base import Recorded
 from .linear import LinearClassifier
 from .ordinal import OrdinalMixin

@@ -8,18 +8,18 @@ that ends in one. Those that would be wrong for a
 
 from .._io.public import publish as _publish
 from .._utils.table import Table
-from ._assumptions import nominal_test, scale_test
-from ._bands import probability_bands
-from ._brant import brant_test
-from ._contrast import contrast
-from ._covariance import RobustCovariance
-from ._effects import marginal_effects
-from ._likelihood_ratio import likelihood_ratio_test
-from ._means import MarginalMeans, marginal_means
-from ._profile import profile_intervals
-from ._robust import robust_covariance
-from ._summary import Summary, summary
-from ._term_tests import term_tests
+from ._effects.bands import probability_bands
+from ._effects.contrast import contrast
+from ._effects.effects import marginal_effects
+from ._effects.means import MarginalMeans, marginal_means
+from ._estimates.profile import profile_intervals
+from ._estimates.robust import robust_covariance
+from ._estimates.summary import Summary, summary
+from ._fit.covariance import RobustCovariance
+from ._hypotheses.assumptions import nominal_test, scale_test
+from ._hypotheses.brant import brant_test
+from ._hypotheses.likelihood_ratio import likelihood_ratio_test
+from ._hypotheses.term_tests import term_tests
 
 __all__ = [
     "MarginalMeans",

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from .._data.labels import positions, read_labels
-from .._data.rows import ArrayRows, Block
-from .._data.weights import check_weights
-from .._linear.general import GeneralLikelihood
-from .._mixed.fit_marginal import marginal_log_likelihood
-from .._mixed.groups import grouped_rows
-from .._models.linear import LinearOrdinalModel
-from .._models.mixed import MixedModel, fitted_groupings
-from .._selective.wrapping.nested import unwrap
-from .._utils.types import Array, Matrix
-from ._fitted import linear_ordinal
+from ..._data.labels import positions, read_labels
+from ..._data.rows import ArrayRows, Block
+from ..._data.weights import check_weights
+from ..._linear.general import GeneralLikelihood
+from ..._mixed.fit_marginal import marginal_log_likelihood
+from ..._mixed.groups import grouped_rows
+from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import MixedModel, fitted_groupings
+from ..._selective.wrapping.nested import unwrap
+from ..._utils.types import Array, Matrix
+from .record import linear_ordinal
 
 
 def read_design(model: Any, X: Any) -> Matrix:

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._data.rows import ArrayRows
-from .._models.linear import LinearOrdinalModel
-from .._utils.table import Table
-from .._utils.types import Array
-from ._fitted import AS_FIXED_GROUPS, linear_ordinal, without_groups
-from ._notes import weight_notes
-from ._refit import maximum, ratio_test, refit, require_maximum_likelihood, why_no_likelihood
-from ._rows import training_rows
-from ._significance import Result, results_table
-from ._terms import model_terms, term_notes
+from ..._data.rows import ArrayRows
+from ..._models.linear import LinearOrdinalModel
+from ..._utils.table import Table
+from ..._utils.types import Array
+from .._fit.notes import weight_notes
+from .._fit.record import AS_FIXED_GROUPS, linear_ordinal, without_groups
+from .._fit.refit import maximum, ratio_test, refit, require_maximum_likelihood, why_no_likelihood
+from .._fit.rows import training_rows
+from .._fit.significance import Result, results_table
+from .terms import model_terms, term_notes
 
 OVERALL = "(all tested)"
 NOMINAL_ADVICE = "A small p says that the effect differs between cutpoints: see nominal_features."

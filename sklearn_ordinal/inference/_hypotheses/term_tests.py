@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.sandwich import class_weighted
-from .._models.linear import LinearOrdinalModel
-from .._utils.checks import check_option
-from .._utils.table import Table
-from .._utils.types import Array
-from ._covariance import DIVERGES, Uncertainty, raw_covariance, uncertainty
-from ._fitted import column_effects, effect_positions, linear_ordinal
-from ._notes import weight_notes
-from ._refit import (
+from ..._linear.sandwich import class_weighted
+from ..._models.linear import LinearOrdinalModel
+from ..._utils.checks import check_option
+from ..._utils.table import Table
+from ..._utils.types import Array
+from .._fit.covariance import DIVERGES, Uncertainty, raw_covariance, uncertainty
+from .._fit.notes import weight_notes
+from .._fit.record import column_effects, effect_positions, linear_ordinal
+from .._fit.refit import (
     Maximum,
     Refit,
     maximum,
@@ -22,8 +22,8 @@ from ._refit import (
     require_maximum_likelihood,
     why_no_likelihood,
 )
-from ._significance import Result, join, results_table, wald_test
-from ._terms import Term, model_terms, term_notes
+from .._fit.significance import Result, join, results_table, wald_test
+from .terms import Term, model_terms, term_notes
 
 
 def term_tests(

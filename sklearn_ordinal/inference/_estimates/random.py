@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._models.linear import LinearOrdinalModel
-from .._models.mixed import Grouping, MixedModel, fitted_groupings
-from .._utils.types import Array
-from ._columns import input_columns
-from ._refit import Maximum, maximum, ratio_test
-from ._significance import Result, critical_value, join
+from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import Grouping, MixedModel, fitted_groupings
+from ..._utils.types import Array
+from .._fit.columns import input_columns
+from .._fit.refit import Maximum, maximum, ratio_test
+from .._fit.significance import Result, critical_value, join
 
 # With fewer groups than this, a standard deviation is barely known.
 FEW_GROUPS = 5

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from .._data.rows import ArrayRows, Block, dense, find_centre, gram
-from .._loss.cutpoints import Structure
-from .._models.effects import Specification
-from .._models.linear import LinearOrdinalModel
-from .._utils.blocks import row_blocks
-from .._utils.checks import check_size
-from .._utils.table import Table
-from .._utils.types import Array
-from ._assumptions import NOMINAL_ADVICE, by_term, why_not_nominal
-from ._fitted import AS_FIXED_GROUPS, modelled_labels, without_groups
-from ._refit import maximise, require_maximum_likelihood
-from ._rows import training_rows
-from ._significance import Result, chi_squared, join, quadratic_form
+from ..._data.rows import ArrayRows, Block, dense, find_centre, gram
+from ..._loss.cutpoints import Structure
+from ..._models.effects import Specification
+from ..._models.linear import LinearOrdinalModel
+from ..._utils.blocks import row_blocks
+from ..._utils.checks import check_size
+from ..._utils.table import Table
+from ..._utils.types import Array
+from .._fit.record import AS_FIXED_GROUPS, modelled_labels, without_groups
+from .._fit.refit import maximise, require_maximum_likelihood
+from .._fit.rows import training_rows
+from .._fit.significance import Result, chi_squared, join, quadratic_form
+from .assumptions import NOMINAL_ADVICE, by_term, why_not_nominal
 
 
 def brant_test(

@@ -8,8 +8,8 @@ from sklearn import preprocessing
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from .._selective.wrapping.nested import final_estimator, transformers
-from ._fitted import linear_ordinal
+from ..._selective.wrapping.nested import final_estimator, transformers
+from .record import linear_ordinal
 
 _DIVIDING = preprocessing.StandardScaler, preprocessing.RobustScaler, preprocessing.MaxAbsScaler
 _DISTORTING = (

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._utils.checks import check_option
-from .._utils.messages import listing
-from .._utils.table import Table
-from .._utils.types import Array
-from ._averages import Estimates
-from ._covariance import Uncertainty
-from ._means import SCALES, MarginalMeans, finite_columns
-from ._significance import critical_value, join, wald_columns
+from ..._utils.checks import check_option
+from ..._utils.messages import listing
+from ..._utils.table import Table
+from ..._utils.types import Array
+from .._fit.covariance import Uncertainty
+from .._fit.significance import critical_value, join, wald_columns
+from .averages import Estimates
+from .means import SCALES, MarginalMeans, finite_columns
 
 ADJUSTMENTS = ("auto", "tukey", "holm", "bonferroni", "sidak", "scheffe", "fdr", "none")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.columns import find_columns
-from .._utils.messages import listing
-from .._utils.types import Array
-from ._features import Feature, Inputs, describe, level_name, with_pool
+from ..._data.columns import find_columns
+from ..._utils.messages import listing
+from ..._utils.types import Array
+from .features import Feature, Inputs, describe, level_name, with_pool
 
 MAX_GRID_ROWS = 1_000_000
 

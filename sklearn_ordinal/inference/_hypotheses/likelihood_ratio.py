@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from .._models.linear import LinearOrdinalModel
-from .._models.mixed import fitted_groupings
-from .._utils.messages import listing
-from .._utils.table import Table
-from ._columns import design_columns
-from ._fitted import linear_ordinal
-from ._mixed import at_boundary, why_groups_not_nested
-from ._notes import weight_notes
-from ._refit import maximum, ratio_test, require_maximum_likelihood, why_no_likelihood
-from ._significance import Result, join, results_table
+from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import fitted_groupings
+from ..._utils.messages import listing
+from ..._utils.table import Table
+from .._estimates.random import at_boundary, why_groups_not_nested
+from .._fit.columns import design_columns
+from .._fit.notes import weight_notes
+from .._fit.record import linear_ordinal
+from .._fit.refit import maximum, ratio_test, require_maximum_likelihood, why_no_likelihood
+from .._fit.significance import Result, join, results_table
 
 _BY_FREEDOM = ["fixed", "equidistant", "symmetric", "flexible"]
 

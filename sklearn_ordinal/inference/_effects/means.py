@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from .._data.columns import find_columns
-from .._data.weights import row_weights
-from .._models.linear import LinearOrdinalModel
-from .._utils.checks import check_option
-from .._utils.table import Table
-from .._utils.types import Array, Matrix
-from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
-from ._columns import input_columns
-from ._covariance import DIVERGES, Uncertainty, uncertainty
-from ._features import Inputs, used_columns
-from ._fitted import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
-from ._grid import describe_grid, levels_or_mean, read_at, reference_grid, set_levels, shown_levels
-from ._notes import bound_notes, common_note, probability_notes, weight_notes
-from ._significance import critical_value, join
+from ..._data.columns import find_columns
+from ..._data.weights import row_weights
+from ..._models.linear import LinearOrdinalModel
+from ..._utils.checks import check_option
+from ..._utils.table import Table
+from ..._utils.types import Array, Matrix
+from .._fit.columns import input_columns
+from .._fit.covariance import DIVERGES, Uncertainty, uncertainty
+from .._fit.notes import bound_notes, common_note, probability_notes, weight_notes
+from .._fit.record import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
+from .._fit.significance import critical_value, join
+from .averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
+from .features import Inputs, used_columns
+from .grid import describe_grid, levels_or_mean, read_at, reference_grid, set_levels, shown_levels
 
 SCALES = {
     "latent": "the latent score",

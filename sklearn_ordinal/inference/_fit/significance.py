@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, stats
 
-from .._utils.checks import check_number
-from .._utils.table import Table
-from .._utils.types import Array
-from ._covariance import Uncertainty
+from ..._utils.checks import check_number
+from ..._utils.table import Table
+from ..._utils.types import Array
+from .covariance import Uncertainty
 
 
 class Result(NamedTuple):

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.sandwich import class_weighted
-from .._models.linear import LinearOrdinalModel
-from .._models.mixed import MixedModel, fitted_groupings
-from .._utils.types import Array
-from ._columns import TracedColumn, design_columns, leaves, rescales
-from ._covariance import ON_BOUND, why_invalid, why_no_covariance
-from ._fitted import (
+from ..._linear.sandwich import class_weighted
+from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import MixedModel, fitted_groupings
+from ..._utils.types import Array
+from .columns import TracedColumn, design_columns, leaves, rescales
+from .covariance import ON_BOUND, why_invalid, why_no_covariance
+from .record import (
     effect_positions,
     estimated_effects,
     linear_ordinal,
     wholly_penalised,
 )
-from ._refit import CROSSING, NOTABLE_GAIN
-from ._significance import join
+from .refit import CROSSING, NOTABLE_GAIN
+from .significance import join
 
 
 def row_notes(model: Any, troubles: Array) -> Array:

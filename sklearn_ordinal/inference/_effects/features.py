@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._data.rows import dense
-from .._utils.types import Array, Matrix
-from ._columns import leaves
-from ._rows import read_design
+from ..._data.rows import dense
+from ..._utils.types import Array, Matrix
+from .._fit.columns import leaves
+from .._fit.rows import read_design
 
 _MICROSECONDS_A_DAY = 86_400e6
 

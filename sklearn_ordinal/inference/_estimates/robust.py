@@ -6,19 +6,19 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.utils.validation import check_consistent_length
 
-from .._data.labels import distinct, positions, read_labels
-from .._data.rows import Block, dense, gram
-from .._linear.general import row_terms
-from .._linear.sandwich import balanced
-from .._models.linear import LinearOrdinalModel
-from .._utils.blocks import row_blocks
-from .._utils.checks import check_option
-from .._utils.messages import listing, warn
-from .._utils.types import Array
-from ._columns import feature_names
-from ._covariance import RobustCovariance, information_root, masked, robust_array
-from ._fitted import effect_names, without_groups
-from ._rows import likelihood, training_rows
+from ..._data.labels import distinct, positions, read_labels
+from ..._data.rows import Block, dense, gram
+from ..._linear.general import row_terms
+from ..._linear.sandwich import balanced
+from ..._models.linear import LinearOrdinalModel
+from ..._utils.blocks import row_blocks
+from ..._utils.checks import check_option
+from ..._utils.messages import listing, warn
+from ..._utils.types import Array
+from .._fit.columns import feature_names
+from .._fit.covariance import RobustCovariance, information_root, masked, robust_array
+from .._fit.record import effect_names, without_groups
+from .._fit.rows import likelihood, training_rows
 
 # Below these counts, of all clusters and of those that one estimate rests on, the plain
 # estimator is too small and too noisy.

@@ -4,24 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from .._linear.sandwich import class_weighted
-from .._models.linear import LinearOrdinalModel
-from .._models.mixed import MixedModel, fitted_groupings
-from .._utils.table import Table
-from .._utils.types import Array
-from ._columns import feature_names
-from ._covariance import effect_errors, uncertainty, why_invalid
-from ._fitted import (
+from ..._linear.sandwich import class_weighted
+from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import MixedModel, fitted_groupings
+from ..._utils.table import Table
+from ..._utils.types import Array
+from .._fit.columns import feature_names
+from .._fit.covariance import effect_errors, uncertainty, why_invalid
+from .._fit.notes import common_note, footnotes, row_notes
+from .._fit.record import (
     column_effects,
     effect_names,
     estimated_effects,
     linear_ordinal,
     wholly_penalised,
 )
-from ._mixed import against_no_groups, describe_groups, grouping_names, mixed_notes, sd_rows
-from ._notes import common_note, footnotes, row_notes
-from ._refit import maximum, null_maximum, ratio_test
-from ._significance import Result, join, wald_columns, wald_test
+from .._fit.refit import maximum, null_maximum, ratio_test
+from .._fit.significance import Result, join, wald_columns, wald_test
+from .random import against_no_groups, describe_groups, grouping_names, mixed_notes, sd_rows
 
 
 class Summary(Table):

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.rows import ArrayRows, Block, Rows
-from .._linear.crossing import crossing_gain
-from .._linear.fit_cumulative import CumulativeFit, fit_cumulative
-from .._linear.sandwich import class_weighted
-from .._mixed.fit_marginal import fit_marginal
-from .._models.effects import Effects, Specification
-from .._models.linear import LinearOrdinalModel
-from .._models.mixed import MixedModel, fitted_groupings
-from .._optimize.objective import Controls
-from .._utils.types import Array
-from ._fitted import convergence_remedy, effect_positions, linear_ordinal, wholly_penalised
-from ._rows import grouped_training_rows, training_rows
-from ._significance import Result, chi_squared, join
+from ..._data.rows import ArrayRows, Block, Rows
+from ..._linear.crossing import crossing_gain
+from ..._linear.fit_cumulative import CumulativeFit, fit_cumulative
+from ..._linear.sandwich import class_weighted
+from ..._mixed.fit_marginal import fit_marginal
+from ..._models.effects import Effects, Specification
+from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import MixedModel, fitted_groupings
+from ..._optimize.objective import Controls
+from ..._utils.types import Array
+from .record import convergence_remedy, effect_positions, linear_ordinal, wholly_penalised
+from .rows import grouped_training_rows, training_rows
+from .significance import Result, chi_squared, join
 
 NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
 CROSSING = "the cutpoints cross, which inflates the likelihood"

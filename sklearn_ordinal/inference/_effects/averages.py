@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.rows import dense
-from .._models.linear import LinearOrdinalModel
-from .._utils.blocks import row_blocks
-from .._utils.messages import warn
-from .._utils.types import Array, Matrix
-from ..exceptions import CrossingWarning
-from ._covariance import NOT_ESTIMABLE, Uncertainty
-from ._fitted import effect_layout, effect_positions
-from ._significance import join
+from ..._data.rows import dense
+from ..._models.linear import LinearOrdinalModel
+from ..._utils.blocks import row_blocks
+from ..._utils.messages import warn
+from ..._utils.types import Array, Matrix
+from ...exceptions import CrossingWarning
+from .._fit.covariance import NOT_ESTIMABLE, Uncertainty
+from .._fit.record import effect_layout, effect_positions
+from .._fit.significance import join
 
 
 class Estimates(NamedTuple):

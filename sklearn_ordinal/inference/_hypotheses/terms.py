@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, SplineTransformer
 
-from .._utils.messages import listing
-from .._utils.types import Array
-from ._columns import TracedColumn, design_columns, leaves
+from ..._utils.messages import listing
+from ..._utils.types import Array
+from .._fit.columns import TracedColumn, design_columns, leaves
 
 _EXPANDING = OneHotEncoder, PolynomialFeatures, SplineTransformer
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from .._data.rows import Block, dense
-from .._models.linear import LinearOrdinalModel
-from .._models.mixed import fitted_groupings
-from .._utils.table import Table
-from .._utils.types import Array
-from ._columns import feature_names
-from ._covariance import DIVERGES, effect_errors
-from ._fitted import effect_names, effect_positions, estimated_effects, linear_ordinal
-from ._mixed import grouping_names
-from ._notes import row_notes, weight_notes
-from ._refit import maximum, refitter, require_maximum_likelihood, why_no_likelihood
-from ._significance import critical_value, join
+from ..._data.rows import Block, dense
+from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import fitted_groupings
+from ..._utils.table import Table
+from ..._utils.types import Array
+from .._fit.columns import feature_names
+from .._fit.covariance import DIVERGES, effect_errors
+from .._fit.notes import row_notes, weight_notes
+from .._fit.record import effect_names, effect_positions, estimated_effects, linear_ordinal
+from .._fit.refit import maximum, refitter, require_maximum_likelihood, why_no_likelihood
+from .._fit.significance import critical_value, join
+from .random import grouping_names
 
 _LOST = "the profile could not be followed"
 

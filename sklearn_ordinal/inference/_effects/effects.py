@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from .._data.columns import find_columns
-from .._data.rows import dense
-from .._data.weights import row_weights
-from .._models.effects import Effects, Specification
-from .._models.linear import LinearOrdinalModel
-from .._utils.blocks import row_blocks
-from .._utils.table import Table
-from .._utils.types import Array, Matrix
-from ._averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
-from ._columns import feature_names
-from ._covariance import ON_BOUND, Uncertainty, uncertainty
-from ._features import Feature, Inputs, describe, level_name, nudges, used_columns
-from ._fitted import column_effects, modelled_labels, without_groups
-from ._notes import common_note, probability_notes, weight_notes
-from ._rows import read_design
-from ._significance import join, wald_columns
+from ..._data.columns import find_columns
+from ..._data.rows import dense
+from ..._data.weights import row_weights
+from ..._models.effects import Effects, Specification
+from ..._models.linear import LinearOrdinalModel
+from ..._utils.blocks import row_blocks
+from ..._utils.table import Table
+from ..._utils.types import Array, Matrix
+from .._fit.columns import feature_names
+from .._fit.covariance import ON_BOUND, Uncertainty, uncertainty
+from .._fit.notes import common_note, probability_notes, weight_notes
+from .._fit.record import column_effects, modelled_labels, without_groups
+from .._fit.rows import read_design
+from .._fit.significance import join, wald_columns
+from .averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
+from .features import Feature, Inputs, describe, level_name, nudges, used_columns
 
 _FREE_COLUMN = "as a free number; for categories, interactions or splines pass features="
 

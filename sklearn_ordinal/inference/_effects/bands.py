@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._data.rows import dense
-from .._linear.general import row_terms
-from .._models.cumulative import spread_cutpoints
-from .._utils.blocks import stack_blocks
-from .._utils.checks import check_option
-from .._utils.messages import warn
-from .._utils.types import Array
-from ._covariance import uncertainty
-from ._fitted import without_groups
-from ._rows import read_design
-from ._significance import critical_value
+from ..._data.rows import dense
+from ..._linear.general import row_terms
+from ..._models.cumulative import spread_cutpoints
+from ..._utils.blocks import stack_blocks
+from ..._utils.checks import check_option
+from ..._utils.messages import warn
+from ..._utils.types import Array
+from .._fit.covariance import uncertainty
+from .._fit.record import without_groups
+from .._fit.rows import read_design
+from .._fit.significance import critical_value
 
 
 def probability_bands(

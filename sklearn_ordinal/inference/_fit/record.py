@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._models.effects import Effects
-from .._models.linear import LinearOrdinalModel
-from .._models.mixed import MixedModel
-from .._optimize.parameters import ParameterLayout
-from .._selective.wrapping.nested import final_estimator
-from .._utils.types import Array
+from ..._models.effects import Effects
+from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import MixedModel
+from ..._optimize.parameters import ParameterLayout
+from ..._selective.wrapping.nested import final_estimator
+from ..._utils.types import Array
 
 AS_FIXED_GROUPS = (
     "If the groups are large, test a LinearOrdinalLogitClassifier that has them among its "

@@ -1,0 +1,1 @@
+"""The estimates themselves: their table, profile intervals and robust errors."""

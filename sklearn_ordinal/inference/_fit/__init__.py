@@ -1,0 +1,1 @@
+"""What every function of inference reads from a fit: its columns, rows, errors and caveats."""

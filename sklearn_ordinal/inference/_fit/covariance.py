@@ -1,0 +1,232 @@
+"""The covariance of a fitted model's effects, and what it cannot speak for."""
+
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+
+from ..._linear.sandwich import class_weighted
+from ..._models.effects import rests_on
+from ..._models.linear import LinearOrdinalModel
+from ..._optimize.hessian import band_inverse, band_inverse_diagonal
+from ..._utils.checks import check_size
+from ..._utils.types import Array
+from .record import convergence_remedy, effect_layout, estimated_effects, wholly_penalised
+
+DIVERGES = "diverges: the labels are separated"
+ON_BOUND = "on its bound"
+ONE_CLUSTER = "rests on a single cluster"
+NOT_ESTIMABLE = "not estimable: rests on an aliased column"
+UNKNOWN = "the covariance that was passed has none"
+
+
+class NoCovarianceError(ValueError, AttributeError):
+    """Also an AttributeError, so that ``hasattr(model, "covariance_")`` works."""
+
+
+class RobustCovariance(np.ndarray):
+    """The array that :func:`robust_covariance` returns, with its degrees of freedom.
+
+    Pass it on as it is: ``numpy.array`` would drop them, and with them the t distribution.
+
+    Attributes
+    ----------
+    df : ndarray of shape (n_estimates,) or None
+        For each estimate, one less than the effective number of clusters that it rests on.
+        None without clusters.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_ordinal import LinearOrdinalLogitClassifier
+    >>> from sklearn_ordinal.inference import robust_covariance
+    >>> rng = np.random.default_rng(0)
+    >>> X, y = rng.normal(size=(2000, 1)), rng.integers(3, size=2000)
+    >>> model = LinearOrdinalLogitClassifier().fit(X, y)
+    >>> robust_covariance(model, X, y, groups=np.arange(2000) % 40).df.round()
+    array([39., 39., 37.])
+    """
+
+    df: Array | None = None
+    # Before NaN was put in, and the directions that one cluster determines. Neither
+    # survives arithmetic, which would leave them stale.
+    _unmasked: Array | None = None
+    _undetermined: Array | None = None
+
+    def __array_finalize__(self, source: Any) -> None:
+        if np.shape(source) == self.shape:
+            self.df = getattr(source, "df", None)
+
+    def __reduce__(self) -> Any:
+        rebuild, arguments, state = cast(tuple[Any, ...], super().__reduce__())
+        return rebuild, arguments, (state, vars(self))
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state[0])
+        vars(self).update(state[1])
+
+
+def robust_array(
+    fitted: LinearOrdinalModel, matrix: Array, df: Array | None, undetermined: Array | None
+) -> RobustCovariance:
+    """Return a covariance as users see it, which remembers what `uncertainty` needs."""
+    shown = masked(fitted, matrix, undetermined).view(RobustCovariance)
+    shown.df, shown._unmasked, shown._undetermined = df, matrix, undetermined
+    return shown
+
+
+class Uncertainty(NamedTuple):
+    """All that the delta method needs, for P effects.
+
+    Attributes
+    ----------
+    matrix : (P, P), with zeros for what was held at zero and NaN for what is unknown.
+    df : (P,), of the t distribution; infinite for the normal.
+    directions : for each reason why a combination of the effects may have no error, a
+        basis (P, d) of the directions that it must then be orthogonal to.
+    invalid : the reason if nothing has a valid error.
+    """
+
+    matrix: Array
+    df: Array
+    directions: dict[str, Array]
+    invalid: str
+
+    def errors(self, gradients: Array) -> Array:
+        """Return the standard errors of functions whose gradients are on the last axis."""
+        unknown = np.isnan(np.diag(self.matrix))
+        variances = ((gradients @ np.nan_to_num(self.matrix)) * gradients).sum(axis=-1)
+        blind = gradients[..., unknown].any(axis=-1) | bool(self.invalid)
+        return np.where(blind, np.nan, np.sqrt(np.maximum(variances, 0)))
+
+    def degrees(self, gradients: Array) -> Array:
+        """Return their degrees of freedom, from those of the effects that they rest on.
+
+        Each effect counts by its share of the variance, correlations aside.
+        """
+        shares = gradients**2 * np.nan_to_num(np.diag(self.matrix))
+        inverse = shares @ (1 / self.df)
+        return np.divide(
+            shares.sum(axis=-1), inverse, out=np.full(inverse.shape, np.inf), where=inverse > 0
+        )
+
+    def troubles(self, contrasts: Array) -> Array:
+        """For each of the contrasts (m, P), give the reason if it can have no error."""
+        reasons = np.full(len(contrasts), self.invalid, dtype=object)
+        reasons[contrasts[:, np.isnan(np.diag(self.matrix))].any(axis=1)] = self.invalid or UNKNOWN
+        for reason, basis in self.directions.items():
+            reasons[rests_on(contrasts, basis)] = reason
+        return reasons
+
+    def also(self, reason: str, basis: Array | None) -> Self:
+        """Return this with one more set of directions, which goes before the others."""
+        if basis is None or not basis.size:
+            return self
+        return self._replace(directions=self.directions | {reason: basis})
+
+
+def why_no_covariance(fitted: LinearOrdinalModel) -> str | None:
+    """Give the reason if there are no standard errors."""
+    if fitted.root is not None:
+        return None
+    if fitted.solver == "lbfgs":
+        return "L-BFGS gives no standard errors. Fit with solver='newton'."
+    if not fitted.converged:
+        return (
+            f"The fit did not converge, so it has no standard errors. {convergence_remedy(fitted)}"
+        )
+    return "The Hessian is singular, so there are no standard errors. Drop collinear columns."
+
+
+def why_invalid(fitted: LinearOrdinalModel, given: Any) -> str:
+    """Give the reason if the errors that there are support no test or interval."""
+    if wholly_penalised(fitted):
+        return "separated, with a ridge on every column: fit again, on more rows than columns"
+    stored = fitted.root is None or (fitted.sandwich is not None and fitted.band is None)
+    if given is None and class_weighted(fitted.target) and not stored:
+        return "class weights need sandwich errors: pass covariance=robust_covariance(...)"
+    return ""
+
+
+def information_root(fitted: LinearOrdinalModel) -> Array:
+    """Return R, of shape (P, n_parameters), such that R R' inverts the information."""
+    if reason := why_no_covariance(fitted):
+        raise NoCovarianceError(reason)
+    assert fitted.root is not None
+    size = len(fitted.root)
+    check_size(
+        3.0 * size**2,
+        f"The covariance of {size:,} estimates",
+        "standard_errors_ and summary() do without it.",
+    )
+    if fitted.band is None:
+        return fitted.root
+    extra = np.zeros((size, fitted.band.shape[1]))
+    extra[effect_layout(fitted)["cutpoints"]] = np.linalg.cholesky(band_inverse(fitted.band))
+    return np.hstack([extra, fitted.root])
+
+
+def raw_covariance(fitted: LinearOrdinalModel) -> Array:
+    """Return the covariance of the effects, with zeros for those held at zero."""
+    root = information_root(fitted) if fitted.sandwich is None else fitted.sandwich
+    return root @ root.T
+
+
+def masked(fitted: LinearOrdinalModel, matrix: Array, undetermined: Array | None = None) -> Array:
+    """Put NaN where a covariance would give an error to what has none."""
+    known = estimated_effects(fitted)
+    for basis in (fitted.diverging, undetermined):
+        if basis is not None:
+            known &= ~basis.any(axis=1)
+    return np.where(np.outer(known, known), matrix, np.nan)
+
+
+def covariance(fitted: LinearOrdinalModel) -> Array:
+    """Return the covariance as users see it."""
+    return masked(fitted, raw_covariance(fitted))
+
+
+def uncertainty(fitted: LinearOrdinalModel, given: Any) -> Uncertainty:
+    """Return the user's covariance or the model's own, ready for the delta method."""
+    known = estimated_effects(fitted)
+    df, undetermined, matrix = None, None, given
+    if given is None:
+        matrix = raw_covariance(fitted)
+    elif np.shape(given) != (len(known), len(known)):
+        raise ValueError(
+            f"covariance must have the shape of covariance_, {(len(known), len(known))}; "
+            f"got {np.shape(given)}."
+        )
+    elif isinstance(given, RobustCovariance):
+        df, undetermined = given.df, given._undetermined
+        matrix = given if given._unmasked is None else given._unmasked
+    found = Uncertainty(
+        np.where(np.outer(known, known), np.asarray(matrix, dtype=float), 0.0),
+        np.full(len(known), np.inf) if df is None else df,
+        {},
+        why_invalid(fitted, given),
+    )
+    return found.also(ONE_CLUSTER, undetermined).also(DIVERGES, fitted.diverging)
+
+
+def effect_errors(fitted: LinearOrdinalModel, given: Any) -> tuple[Array, Array, Array]:
+    """Return each effect's standard error, degrees of freedom, and reason for having none.
+
+    The model's own covariance is not built, as thousands of levels would make it huge.
+    """
+    known = estimated_effects(fitted)
+    df, reasons = np.full(len(known), np.inf), np.full(len(known), "", dtype=object)
+    if given is not None:
+        found = uncertainty(fitted, given)
+        variances, df = np.diag(found.matrix), found.df
+        reasons = found._replace(invalid="").troubles(np.eye(len(known)))
+    elif fitted.root is None:
+        variances = np.full(len(known), np.nan)
+    elif fitted.sandwich is not None:
+        variances = (fitted.sandwich**2).sum(axis=1)
+    else:
+        variances = (fitted.root**2).sum(axis=1)
+        if fitted.band is not None:
+            variances[effect_layout(fitted)["cutpoints"]] += band_inverse_diagonal(fitted.band)
+    if fitted.diverging is not None:
+        reasons[fitted.diverging.any(axis=1)] = DIVERGES
+    return np.where(known & (reasons == ""), np.sqrt(variances), np.nan), df, reasons

@@ -1,0 +1,1 @@
+"""Tests of terms, of assumptions, and between models."""
