@@ -16,10 +16,9 @@ from ._estimates.profile import profile_intervals
 from ._estimates.robust import robust_covariance
 from ._estimates.summary import Summary, summary
 from ._fit.covariance import RobustCovariance
-from ._hypotheses.assumptions import nominal_test, scale_test
-from ._hypotheses.brant import brant_test
+from ._hypotheses.assumptions import brant_test, nominal_test, scale_test
 from ._hypotheses.likelihood_ratio import likelihood_ratio_test
-from ._hypotheses.term_tests import term_tests
+from ._hypotheses.terms import term_tests
 
 __all__ = [
     "MarginalMeans",

@@ -14,7 +14,7 @@ from ..._utils.messages import warn
 from ..._utils.types import Array
 from .._fit.covariance import uncertainty
 from .._fit.record import without_groups
-from .._fit.rows import read_design
+from .._fit.refit import read_design
 from .._fit.significance import critical_value
 
 

@@ -17,7 +17,7 @@ from .._fit.columns import feature_names
 from .._fit.covariance import ON_BOUND, Uncertainty, uncertainty
 from .._fit.notes import common_note, probability_notes, weight_notes
 from .._fit.record import column_effects, modelled_labels, without_groups
-from .._fit.rows import read_design
+from .._fit.refit import read_design
 from .._fit.significance import join, wald_columns
 from .averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
 from .features import Feature, Inputs, describe, level_name, nudges, used_columns

@@ -12,7 +12,7 @@ import numpy as np
 from ..._data.rows import dense
 from ..._utils.types import Array, Matrix
 from .._fit.columns import leaves
-from .._fit.rows import read_design
+from .._fit.refit import read_design
 
 _MICROSECONDS_A_DAY = 86_400e6
 

@@ -18,7 +18,7 @@ from ..._utils.types import Array
 from .._fit.columns import feature_names
 from .._fit.covariance import RobustCovariance, information_root, masked, robust_array
 from .._fit.record import effect_names, without_groups
-from .._fit.rows import likelihood, training_rows
+from .._fit.refit import likelihood, training_rows
 
 # Below these counts, of all clusters and of those that one estimate rests on, the plain
 # estimator is too small and too noisy.
