@@ -4,21 +4,35 @@ formulaic never sees a column's name. Each is replaced by a placeholder first, s
 can be run as code, hide a function, or share its state with a name that is spelt alike.
 """
 
+import ast
 import re
+from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from .._utils.extras import require
 from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import FeatureWarning
+from .formula_functions import State, functions
 
-_PLACEHOLDER = re.compile(r"_column_(\d+)_")
+if TYPE_CHECKING:
+    from formulaic.parser.types import Term
+    from pandas import DataFrame
+
+_PLACEHOLDER = re.compile(r"_column_(\d+)_(?:ranked_)?")
 _WHOLE_FACTOR = re.compile(rf"C\({_PLACEHOLDER.pattern}[,)]")
+# A column on either side of <, <=, > or >=, or before a method that uses its order.
+_COMPARED = re.compile(
+    r"(?P<after>[<>]=?[\s(]*)?_column_(?P<position>\d+)_"
+    r"(?P<before>(?=\s*(?:[<>]|\.(?:lt|le|gt|ge|between|cat\.codes)\b)))?"
+)
+# Added to a call, it changes nothing but the spelling.
+_NOTHING = ", **{}"
 _TOKEN = re.compile(
     r"""
       `(?P<quoted>[^`]*)`
@@ -47,15 +61,27 @@ class Design(NamedTuple):
     matrix: Array
     names: list[str]
     terms: list[tuple[dict[str, str], list[int]]]
-    state: dict[str, Any]
+    state: State
 
 
-def placeholder(position: int) -> str:
-    """Return what formulaic calls a column of X."""
-    return f"_column_{position}_"
+def placeholder(position: int, ranked: bool = False) -> str:
+    """Return what formulaic calls a column of X, or its ordered form in a comparison."""
+    return f"_column_{position}_{'ranked_' * ranked}"
 
 
-def parse(formula: Any, columns: Sequence[str], others: Sequence[int]) -> tuple[str, list[int]]:
+def rank_comparisons(text: str, ordered: Sequence[int]) -> str:
+    """Let comparisons use the ordered form of these columns."""
+
+    def replace(found: re.Match[str]) -> str:
+        position, compared = int(found["position"]), found["after"] or found["before"] is not None
+        return (found["after"] or "") + placeholder(
+            position, bool(compared) and position in ordered
+        )
+
+    return _COMPARED.sub(replace, text)
+
+
+def parse(formula: str, columns: Sequence[str], others: Sequence[int]) -> tuple[str, list[int]]:
     """Return the formula in placeholders, and the positions of the columns that it uses.
 
     ``others`` are the columns that a dot stands for.
@@ -130,18 +156,32 @@ def _hide_names(formula: str, columns: Sequence[str], others: Sequence[int]) -> 
 
 
 def _show_names(text: str, columns: Sequence[str]) -> str:
-    names = {placeholder(j): name for j, name in enumerate(columns)}
-    return _PLACEHOLDER.sub(lambda found: names.get(found[0], found[0]), text)
+    names = {str(j): name for j, name in enumerate(columns)}
+    return _PLACEHOLDER.sub(lambda found: names.get(found[1], found[0]), text.replace(_NOTHING, ""))
+
+
+def _spell_apart(expression: str) -> str:
+    """Spell repeated calls differently, since formulaic keeps a state for only one of them."""
+    tree, seen = ast.parse(expression), Counter[str]()
+    calls = [(ast.unparse(n), n) for n in ast.walk(tree) if isinstance(n, ast.Call) and n.args]
+    for spelling, call in reversed(calls):
+        call.keywords += [ast.keyword(None, ast.Dict([], []))] * seen[spelling]
+        seen[spelling] += 1
+    return ast.unparse(tree) if len(seen) < len(calls) else expression
 
 
 def evaluate(
-    text: str, frame: Any, columns: Sequence[str], state: dict[str, Any] | None = None
+    text: str, frame: "DataFrame", columns: Sequence[str], state: State | None = None
 ) -> Design:
     """Evaluate a parsed formula on a pandas frame of placeholders; learn the state if None."""
     formulaic = require("formulaic", "formula")
     state = deepcopy(state or {"transforms": {}, "levels": {}})
+    parsed, context = formulaic.Formula(text), functions(partial(_show_names, columns=columns))
+    for factor in (factor for term in parsed for factor in term.factors):
+        if factor.expr.count("(") > 1:
+            factor.expr = _spell_apart(factor.expr)
     spec = formulaic.ModelSpec(
-        formula=formulaic.Formula(text),
+        formula=parsed,
         na_action="ignore",
         output="numpy",
         transform_state=state["transforms"],
@@ -152,7 +192,7 @@ def evaluate(
     )
     try:
         with np.errstate(all="ignore"):
-            result = spec.get_model_matrix(frame, context=_functions(columns))
+            result = spec.get_model_matrix(frame, context=context)
         matrix = np.asarray(result, dtype=float)[:, 1:]
     except (formulaic.errors.FormulaicError, TypeError, ValueError, AttributeError) as error:
         raise ValueError(
@@ -169,7 +209,7 @@ def evaluate(
     }
     _check_values(matrix, names, levels)
 
-    def kinds(term: Any) -> dict[str, str]:
+    def kinds(term: "Term") -> dict[str, str]:
         own = [factor.expr for factor in term.factors]
         return {_show_names(f, columns): "category" if f in levels else "number" for f in own}
 
@@ -178,7 +218,7 @@ def evaluate(
     return Design(matrix, names, terms, {"transforms": spec.transform_state, "levels": levels})
 
 
-def check_rowwise(text: str, frame: Any, columns: Sequence[str], design: Design) -> None:
+def check_rowwise(text: str, frame: "DataFrame", columns: Sequence[str], design: Design) -> None:
     """Raise if a row's values depend on the other rows, as those of ``x - x.mean()`` do."""
     for rows in (slice(1), slice(len(frame) // 2, None)):
         alone = evaluate(text, frame[rows].reset_index(drop=True), columns, design.state).matrix
@@ -191,13 +231,13 @@ def check_rowwise(text: str, frame: Any, columns: Sequence[str], design: Design)
             )
 
 
-def levels_of_numbers(state: dict[str, Any]) -> dict[int, Array]:
+def levels_of_numbers(state: State) -> dict[int, Array]:
     """Return, by position in X, the levels of each column that stands alone in ``C()``."""
     found = ((_WHOLE_FACTOR.match(factor), levels) for factor, levels in state["levels"].items())
     return {int(match[1]): np.array(levels, dtype=object) for match, levels in found if match}
 
 
-def _check_values(matrix: Array, names: list[str], levels: dict[str, list[Any]]) -> None:
+def _check_values(matrix: Array, names: list[str], levels: dict[str, list[object]]) -> None:
     if hidden := [v for values in levels.values() for v in values if str(v).startswith("__")]:
         raise ValueError(
             f"formulaic would leave out the categories {listing(hidden)}, since they begin "
@@ -209,63 +249,3 @@ def _check_values(matrix: Array, names: list[str], levels: dict[str, list[Any]])
             f"The formula gives missing or infinite values, counted by column: {listing(found)}. "
             "Drop those rows or impute them, and check for a logarithm of 0 or less."
         )
-
-
-def _functions(columns: Sequence[str]) -> dict[str, Any]:
-    """Return versions of formulaic's functions that take any held-out row, and more of R's."""
-    transforms = require("formulaic.transforms", "formula")
-    pandas = require("pandas", "formula")
-
-    @transforms.stateful_transform
-    def bs(*arguments: Any, _state: Any = None, **options: Any) -> Any:
-        # As in R, the end polynomials continue beyond the training range.
-        options.setdefault("extrapolation", "extend")
-        return transforms.basis_spline(*arguments, _state=_state, **options)
-
-    @transforms.stateful_transform
-    def C(values: Any, *arguments: Any, levels: Any = None, _state: Any = None, **more: Any) -> Any:
-        values = pandas.Series(values)
-        if values.isna().any():
-            raise ValueError(f"{values.isna().sum():,} values are missing. Fill them in.")
-        if "levels" not in _state:
-            found = pandas.Categorical(values).categories.tolist() if levels is None else levels
-            _state["levels"] = [int(v) if isinstance(v, float) and v % 1 == 0 else v for v in found]
-        codes = pandas.Index(_state["levels"]).get_indexer(values)
-        if (codes < 0).any():
-            name = _show_names(str(values.name or "An expression"), columns)
-            warn(
-                f"{name} has values outside the levels of the fit: "
-                f"{listing(values[codes < 0].unique())}. They were treated as the first level, "
-                f"{_state['levels'][0]!r}. Correct them, or fit on rows that have them.",
-                FeatureWarning,
-            )
-        return transforms.C(pandas.Series(as_factor(codes, _state["levels"])), *arguments, **more)
-
-    @transforms.stateful_transform
-    def ns(values: Any, df: int = 1, knots: Any = None, _state: Any = None) -> Any:
-        x = np.asarray(values, dtype=float)
-        if "knots" not in _state:
-            inner = np.quantile(x, np.arange(1, df) / df) if knots is None else np.sort(knots)
-            _state["knots"] = [float(knot) for knot in (x.min(), *inner, x.max())]
-        return dict(enumerate(_natural_spline(x, np.array(_state["knots"])).T[1:], 1))
-
-    # formulaic's exp10 raises x to the tenth power.
-    plain = {"sqrt": np.sqrt, "log1p": np.log1p, "exp10": lambda x: 10.0**x}
-    return {"bs": bs, "ns": ns, "C": C, **plain}
-
-
-def _natural_spline(x: Array, knots: Array) -> Array:
-    """Return for each knot the natural cubic spline that is 1 there and 0 at the others."""
-    if (np.diff(knots) <= 0).any():
-        raise ValueError(
-            f"The knots and ends {listing(knots)} do not increase. Lower df, or give knots "
-            "within the range."
-        )
-    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    within = x.clip(knots[0], knots[-1])
-    return spline(within) + (x - within)[:, None] * spline(within, 1)
-
-
-def as_factor(codes: Array, levels: list[Any]) -> Any:
-    """Return a pandas Categorical in which a code of -1 has become the first level."""
-    return require("pandas", "formula").Categorical.from_codes(np.maximum(codes, 0), levels)

@@ -1,7 +1,9 @@
 """The transformer that builds a design from a formula."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -11,15 +13,21 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data import formula as language
+from .._data.cells import as_builtins, declared_categories
 from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.features import Features
+from .._data.formula_functions import MISSING_LEVEL, as_factor
+from .._data.matching import KnownValues
 from .._data.rows import dense
 from .._data.survey import fit_encoding
 from .._io.storage import Stored, atomic
 from .._utils.extras import require
 from .._utils.messages import listing
-from .._utils.types import Array
+from .._utils.types import Array, Columns, Label, TableLike
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Formula(TransformerMixin, Stored):
@@ -69,12 +77,15 @@ class Formula(TransformerMixin, Stored):
     3       1.0         3.0                  3.0
     """
 
+    # By position, all levels of each ordered column that is compared with < or >.
+    _ranked: Mapping[int, list[Label]] = MappingProxyType({})
+
     def __init__(
         self,
         formula: str = ".",
         *,
-        passthrough: Any = None,
-        categorical_features: Any = "from_dtype",
+        passthrough: Columns | None = None,
+        categorical_features: Columns | None = "from_dtype",
     ) -> None:
         self.formula = formula
         self.passthrough = passthrough
@@ -85,7 +96,7 @@ class Formula(TransformerMixin, Stored):
         tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: TableLike, y: object = None) -> Self:
         """Learn the categories, and the knots and centres of the transforms.
 
         Parameters
@@ -110,6 +121,7 @@ class Formula(TransformerMixin, Stored):
             others = [j for j in range(table.shape[1]) if j not in self._kept]
             self._text, self._used = language.parse(self.formula, self._names, others)
             self._encoding = self._fit_encoding(table)
+            self._rank_comparisons(table)
             frame = self._read(table, self._used)
             design = language.evaluate(self._text, frame, self._names)
             language.check_rowwise(self._text, frame, self._names, design)
@@ -118,7 +130,7 @@ class Formula(TransformerMixin, Stored):
         return self
 
     @staticmethod
-    def _positions(name: str, columns: Any, table: Features) -> list[int]:
+    def _positions(name: str, columns: Columns | None, table: Features) -> list[int]:
         return sorted(find_columns(name, columns, table.shape[1], table.names, words=(None, "all")))
 
     def _fit_encoding(self, table: Features) -> Encoding | None:
@@ -126,6 +138,21 @@ class Formula(TransformerMixin, Stored):
         if not (isinstance(chosen, str) and chosen == "from_dtype"):
             chosen = np.isin(self._used, self._positions("categorical_features", chosen, table))
         return fit_encoding(_select(table, self._used), chosen)[0] if self._used else None
+
+    def _rank_comparisons(self, table: Features) -> None:
+        ordered = _ordered_levels(table, self._used)
+        self._text, self._ranked = language.rank_comparisons(self._text, list(ordered)), {}
+        for j, levels in ordered.items():
+            uses, compared = (self._text.count(language.placeholder(j, r)) for r in (False, True))
+            if compared:
+                self._ranked[j] = levels
+            if compared == uses and self._encoding is not None:
+                # A level that had no rows is then no stranger.
+                self._encoding = replace(
+                    self._encoding,
+                    categories=self._encoding.categories
+                    | {self._used.index(j): np.array(levels, object)},
+                )
 
     def _describe(self, design: language.Design) -> None:
         if len(set(names := self.get_feature_names_out().tolist())) < len(names):
@@ -140,16 +167,21 @@ class Formula(TransformerMixin, Stored):
         by_column = language.levels_of_numbers(design.state) | by_column
         self.categories_ = {self._names[j]: values for j, values in sorted(by_column.items())}
 
-    def _read(self, table: Features, positions: Sequence[int]) -> Any:
+    def _read(self, table: Features, positions: Sequence[int]) -> "DataFrame":
         """Return the columns that the formula uses, as pandas columns under placeholders."""
         columns = {}
+        for place, order in self._ranked.items():
+            ranks = _ranks(table, positions[self._used.index(place)], order)
+            columns[language.placeholder(place, ranked=True)] = as_factor(
+                ranks, order, ordered=True
+            )
         if self._encoding is not None:
             matrix = dense(self._encoding.transform(_select(table, positions))).astype(float)
             for j, place in enumerate(self._used):
                 values = matrix[:, j]
                 if (levels := self._encoding.categories.get(j)) is not None:
-                    named = ["(missing)" if level is None else level for level in levels]
-                    values = language.as_factor(values.astype(int), named)
+                    named = [MISSING_LEVEL if level is None else level for level in levels]
+                    values = as_factor(values.astype(int), named)
                 columns[language.placeholder(place)] = values
         return require("pandas", "formula").DataFrame(columns, index=range(table.shape[0]))
 
@@ -163,7 +195,7 @@ class Formula(TransformerMixin, Stored):
             raise ValueError(f"X lacks the columns {listing(missing)}, which the formula needs.")
         return [table.names.index(name) for name in wanted]
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> "DataFrame | Array":
         """Evaluate the formula.
 
         Parameters
@@ -190,7 +222,7 @@ class Formula(TransformerMixin, Stored):
             result[self._names[place]] = _cells(extra, j)
         return result
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: object = None) -> Array:
         """Return the names of the output columns.
 
         Parameters
@@ -207,13 +239,34 @@ class Formula(TransformerMixin, Stored):
         return np.array([*self._outputs, *(self._names[j] for j in self._kept)], dtype=object)
 
 
-def _cells(frame: Any, j: int) -> Any:
+def _ordered_levels(table: Features, positions: Sequence[int]) -> dict[int, list[Label]]:
+    """Return the levels of those columns whose dtype is an ordered category."""
+    found = {}
+    for j in positions:
+        if table.names is not None and (levels := table.column(j).declared) is not None:
+            series = nw.from_native(_select(table, [j]), eager_only=True)[:, 0]
+            if declared_categories(series)[1]:
+                found[j] = as_builtins(levels)
+    return found
+
+
+def _ranks(table: Features, j: int, levels: list[Label]) -> Array:
+    ranks, unknown = KnownValues(table.name(j), levels).find(table.column(j))
+    if unknown:
+        raise ValueError(
+            f"The formula compares the column {table.name(j)!r} by the order {listing(levels)}, in "
+            f"which {listing(unknown)} have no place. Drop those rows, or give them a level."
+        )
+    return ranks
+
+
+def _cells(frame: TableLike, j: int) -> Sequence[object]:
     if nw.dependencies.is_pandas_dataframe(frame):
         return frame.iloc[:, j].array
     return nw.from_native(frame, eager_only=True)[:, j].to_list()
 
 
-def _select(table: Features, positions: Sequence[int]) -> Any:
+def _select(table: Features, positions: Sequence[int]) -> TableLike:
     """Return some columns of X, as the same kind of table."""
     X = table.source
     if nw.dependencies.is_pandas_dataframe(X):

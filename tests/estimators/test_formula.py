@@ -130,6 +130,7 @@ def test_unseen_and_missing_categories_follow_the_linear_models_rule():
         ("log(visits)", r"log\(visits\): \d+"),
         ("I(age - age.mean())", "would change with the other rows"),
         ("ns(visits, df=6)", "Lower df"),
+        ("poly(visits, 3)", "visits has 3 values, too few"),
         ("factor(visits)", r"factor\(\) is C\(\)"),
         ("log(town)", r"log\(town\)"),
     ],
@@ -156,6 +157,64 @@ def test_bad_rows_are_refused_by_column():
         formula.transform(X[["age"]])
     with pytest.raises(ValueError, match="two underscores"):
         formula.fit(X.replace({"town": {"Cork": "__other"}}))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_spline_on_mostly_zeros_is_rs_and_has_no_jump(sign):
+    rows = pd.DataFrame({"u": sign * np.append(np.zeros(14), [1, 2, 3, 5, 8, 13])})
+    with pytest.warns(FeatureWarning, match="u has ties"):
+        formula = Formula("bs(u, df=6)").fit(rows)
+    new = pd.DataFrame({"u": sign * np.array([-0.01, 0, 1e-9, 4])})
+    design = np.column_stack([np.ones(20), formula.transform(rows)])
+    weights = np.linalg.lstsq(design, np.log1p(abs(rows.u)))[0]
+    # predict(lm(log1p(u) ~ bs(u, df = 6)), new) in R 4.2
+    in_r = [-0.01132129, -8.58e-06, -8.58e-06, 1.620952]
+    assert_allclose(weights[0] + formula.transform(new) @ weights[1:], in_r, atol=1e-7)
+
+
+def test_a_spline_has_no_jump_at_a_common_value_and_takes_knots_in_any_order():
+    rows = pd.DataFrame({"u": np.append(np.zeros(30), np.arange(-5, 6))})
+    with pytest.warns(FeatureWarning, match="u has ties"):
+        near = Formula("bs(u, df=8)").fit(rows).transform(pd.DataFrame({"u": [-1e-9, 1e-9]}))
+    assert_allclose(near[:1], near[1:], atol=1e-8)
+    assert_array_equal(
+        *(Formula(f"bs(u, knots={k})").fit_transform(rows) for k in ([2, -1], [-1, 2]))
+    )
+
+
+SIZES = pd.CategoricalDtype(["small", "mid", "large", "huge"], ordered=True)
+SIZED = pd.DataFrame({"size": ["large", "small", "large", "huge"]}, dtype=SIZES)
+
+
+@pytest.mark.parametrize("contrasts", ["contr.poly", "contr.helmert()", "contrasts=contr.diff"])
+def test_ordered_contrasts_do_not_rank_a_missing_value(contrasts):
+    formula = Formula(f"C(size, {contrasts})")
+    assert formula.fit_transform(SIZED).shape == (4, 2)
+    with pytest.raises(ValueError, match="size has missing values"):
+        formula.fit(SIZED.reindex(range(5)))
+
+
+@pytest.mark.parametrize(
+    "comparison", ["I(size >= 'mid')", "{'small' < size}", "I(size.between('mid', 'huge'))"]
+)
+def test_a_comparison_follows_the_declared_order_also_to_a_level_without_rows(comparison):
+    enum = pl.DataFrame({"size": SIZED["size"].tolist()}, {"size": pl.Enum(list(SIZES.categories))})
+    for rows in (SIZED, enum):
+        formula = pickle.loads(pickle.dumps(Formula(comparison).fit(rows)))
+        assert formula.transform(rows).iloc[:, 0].tolist() == [1, 0, 1, 1]
+    assert "size" in formula.get_feature_names_out()[0]
+    assert formula.transform(pd.DataFrame({"size": ["mid", "small"]})).iloc[:, 0].tolist() == [1, 0]
+    with pytest.raises(ValueError, match=r"column 'size'.*\[None\] have no place"):
+        formula.fit(SIZED.reindex(range(5)))
+
+
+def test_a_transform_used_twice_remembers_the_fit_both_times():
+    hinge = "np.where(center(age) > 0, center(age), 0)"
+    formula = Formula(f"{hinge} * visits + I(scale(center(age)) * scale(center(age)))").fit(X)
+    centred, found = X.age - X.age.mean(), formula.transform(X[:3])
+    assert_allclose(found[hinge], centred.clip(0)[:3])
+    assert_allclose(found[f"{hinge}:visits"], (centred.clip(0) * X.visits)[:3])
+    assert_allclose(found.iloc[:, 2], (centred**2 / X.age.var())[:3])
 
 
 @parametrize_with_checks([Formula()])
