@@ -6,7 +6,7 @@ import numpy as np
 
 from .._utils.extras import require
 from ..inference import Summary, summary
-from ..inference._covariance import DIVERGES
+from ..inference._fit.covariance import DIVERGES
 
 
 class CoefficientDisplay:
