@@ -59,6 +59,17 @@ def check_net_parameters(net: Any) -> None:
             raise ValueError(f"{name} must be {allowed}; got {getattr(net, name)!r}.")
 
 
+def refuse_datasets(X: object) -> None:
+    """Raise for the inputs that skorch takes and these nets do not."""
+    of_torch = any(kind.__module__.startswith("torch.utils.data") for kind in type(X).__mro__)
+    if of_torch or isinstance(X, Mapping):
+        raise ValueError(
+            f"X is a {type(X).__name__}, but the nets take one data frame or array, which may "
+            "be a numpy.memmap. For a Dataset, a DataLoader or a dict of inputs, train in a loop "
+            "of your own with sklearn_ordinal.nn.OrdinalHead or GamblersLoss."
+        )
+
+
 def resolve_decoy_weight(net: Any, trained: Network | None, monotone: bool) -> float:
     """Return a gambling net's ``decoy_weight``. "auto" continues as training began."""
     if monotone:

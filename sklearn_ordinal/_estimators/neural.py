@@ -13,10 +13,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.dask import refuse_dask
 from .._data.encoding import Encoding
 from .._data.labels import distinct, positions, read_labels
 from .._data.survey import Pooling
 from .._data.target import Target, refuse_many_classes
+from .._data.weights import check_total_weight
 from .._io.storage import atomic
 from .._models.kelly import resolve_payoff
 from .._models.net import NetModel
@@ -28,13 +30,14 @@ from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_seed
 from .._utils.messages import warn
 from .._utils.progress import progress
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, TableLike, VectorLike
 from .net_callbacks import copy_callbacks
 from .net_nested import NestedParameters
-from .net_parameters import check_net_parameters, resolve_decoy_weight, sized
+from .net_parameters import check_net_parameters, refuse_datasets, resolve_decoy_weight, sized
 from .net_resume import check_same_net, check_same_order, fingerprints
 
 if TYPE_CHECKING:
+    from .._neural.holdout import Rows
     from .._neural.training import Schedule
 
 # The most values that a column of categories keeps. A user's module gets an input for each.
@@ -91,7 +94,12 @@ class NeuralClassifier(NestedParameters[NetModel]):
         """Return the fitted model of a trained network."""
         raise NotImplementedError
 
+    def _encode(self, X: TableLike) -> Matrix:
+        refuse_datasets(X)
+        return super()._encode(X)
+
     def _read_features(self, X: Any, *, resume: bool, online: bool) -> tuple[Encoding, Matrix]:
+        refuse_datasets(X)
         if resume:
             return self._model.encoding, self._encode(X)
         built_in = self.module is None
@@ -106,18 +114,34 @@ class NeuralClassifier(NestedParameters[NetModel]):
             matrix = encoding.transform(matrix)
         return encoding, matrix
 
-    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: VectorLike,
+        sample_weight: VectorLike | None = None,
+        *,
+        X_val: TableLike | None = None,
+        y_val: VectorLike | None = None,
+        sample_weight_val: VectorLike | None = None,
+    ) -> Self:
         """Train the net. If this fails or is interrupted, the estimator is unchanged.
 
         Parameters
         ----------
         X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
-            Numbers in any units, text, categories and dates, with or without gaps. With a
-            ``module``, also an array of any shape.
+            Numbers in any units, text, categories and dates, with or without missing
+            values. With a ``module``, also an array of any shape.
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
             The rows' relative weights.
+        X_val : {data frame, array-like, sparse matrix} of shape (n_val, n_features), default=None
+            Rows for early stopping and calibration, such as the latest in time. Every member
+            then trains on all of X. In a Pipeline, name it in ``transform_input``.
+        y_val : array-like of shape (n_val,), default=None
+            Their labels.
+        sample_weight_val : array-like of shape (n_val,), default=None
+            Their relative weights.
 
         Returns
         -------
@@ -127,21 +151,58 @@ class NeuralClassifier(NestedParameters[NetModel]):
         with atomic(self):
             self._check_parameters()
             resume = self.warm_start and hasattr(self, "_model")
-            encoding, X = self._read_features(X, resume=resume, online=False)
-            levels, ranks, weights, totals = self._read_target(X, y, sample_weight)
+            encoding, matrix = self._read_features(X, resume=resume, online=False)
+            levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
             target = self._weigh(levels, totals)
             if resume and not target.same_levels(self._model.target):
                 raise ValueError(
                     "warm_start=True needs the classes of the last fit, in the same order. Set "
                     "it to False, or use partial_fit."
                 )
-            self._train(
-                encoding, target, target.encode(X, ranks, weights), resume=resume, online=False
-            )
+            data = target.encode(matrix, ranks, weights)
+            valid = self._read_validation(encoding, target, X_val, y_val, sample_weight_val)
+            self._train(encoding, target, data, valid, resume=resume, online=False)
         return self
 
+    def _read_validation(
+        self,
+        encoding: Encoding,
+        target: Target,
+        X: TableLike | None,
+        y: VectorLike | None,
+        sample_weight: VectorLike | None,
+    ) -> "Rows | None":
+        if X is None and y is None and sample_weight is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("Validation rows need both X_val and y_val. Pass both, or neither.")
+        if not self.early_stopping:
+            raise ValueError(
+                "X_val is for early stopping, which is off. Set early_stopping=True, or leave "
+                "X_val out."
+            )
+        try:
+            refuse_dask("fit", X_val=X)
+            refuse_datasets(X)
+            matrix = encoding.transform(X)
+            _, ranks, weights, totals = self._read_target(matrix, y, sample_weight, target.levels)
+            weighed = totals if target.factors is None else totals * target.factors
+            positions(
+                target.levels[weighed > 0], target.levels[target.modelled], "the classes of y"
+            )
+            check_total_weight(weighed.sum())
+        except ValueError as error:
+            raise ValueError(
+                f"X_val and y_val must be rows like those of X and y. {error}"
+            ) from None
+        return target.encode(matrix, ranks, weights)
+
     def partial_fit(
-        self, X: Matrix, y: Any, classes: Any = None, sample_weight: Any = None
+        self,
+        X: TableLike,
+        y: VectorLike,
+        classes: VectorLike | None = None,
+        sample_weight: VectorLike | None = None,
     ) -> Self:
         """Train for one pass over these rows, holding none out.
 
@@ -172,7 +233,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
                     "Pass a dict, for instance from sklearn.utils.compute_class_weight."
                 )
             resume = hasattr(self, "_model")
-            encoding, X = self._read_features(X, resume=resume, online=True)
+            encoding, matrix = self._read_features(X, resume=resume, online=True)
             levels = self._model.target.levels if resume else None
             if resume:
                 check_same_order(self, read_labels(y)[1])
@@ -185,7 +246,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
                     # Declared, so they count as repeating however few rows there are.
                     levels = self._find_levels(named, declared, 2 * len(named))
                 positions(named, levels, "the classes of the first call")
-            levels, ranks, weights, totals = self._read_target(X, y, sample_weight, levels)
+            levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight, levels)
             target = self._weigh(levels, totals, keep_empty=True)
             if resume:
                 positions(
@@ -199,13 +260,19 @@ class NeuralClassifier(NestedParameters[NetModel]):
                 )
             # One batch says little about how rare a class is.
             target = target._replace(totals=target.totals + target.totals.mean())
-            self._train(
-                encoding, target, target.encode(X, ranks, weights), resume=resume, online=True
-            )
+            data = target.encode(matrix, ranks, weights)
+            self._train(encoding, target, data, None, resume=resume, online=True)
         return self
 
     def _train(
-        self, encoding: Encoding, target: Target, data: Any, *, resume: bool, online: bool
+        self,
+        encoding: Encoding,
+        target: Target,
+        data: "Rows",
+        valid: "Rows | None",
+        *,
+        resume: bool,
+        online: bool,
     ) -> None:
         from .._neural import creation, training
         from .._neural.devices import default_modes, find_device
@@ -233,7 +300,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
         if before is not None:
             check_same_net(self, recipe._asdict() | head._asdict(), decoys=decoy_weight > 0)
             before = creation.extend(before, encoding, data)
-        if self.early_stopping and not online:
+        if self.early_stopping and not online and valid is None:
             data = merge_copies(*data)
         history = self.history_ if resume else []
         if resume and not isinstance(self.random_state, Integral):
@@ -260,7 +327,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
             progress(0 if online else self.verbose, "epoch", epochs) as report,
         ):
             loss = payoff, payoff and float(self.likelihood_weight)
-            network, untrained = starting_point(before, create, data, loss, schedule, device)
+            network, untrained = starting_point(before, create, data, valid, loss, schedule, device)
             done = len(history) if untrained else 0
             warmup = done + self.warmup_epochs
             if not online:
@@ -269,7 +336,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
                 payoff, self.likelihood_weight, self.hard_mining, warmup, decoy_weight
             )
             network, self.history_ = training.train(
-                network, history, data, criterion, schedule, device, report, as_estimator
+                network, history, data, valid, criterion, schedule, device, report, as_estimator
             )
             self._keep(self._record(network, encoding, target, payoff))
         if not schedule.adaptive:

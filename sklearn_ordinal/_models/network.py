@@ -83,6 +83,7 @@ class UserBody(NamedTuple):
 
     members: list[Any]
     width: int
+    takes_integers: bool = False
 
     @property
     def sizes(self) -> list[int]:
@@ -178,8 +179,21 @@ class Network:
         # In float32, a row's result would vary with the batch that it comes in.
         return {name: np.asarray(value, dtype=float) for name, value in self.weights.items()}
 
+    @property
+    def takes_integers(self) -> bool:
+        return isinstance(self.body, UserBody) and self.body.takes_integers
+
     def inputs(self, block: Matrix) -> Array:
         """Return the body's dense inputs."""
+        x = self._inputs(block)
+        if self.takes_integers and len(fractions := x[x != np.floor(x)]):
+            raise ValueError(
+                f"The module takes integers, but would get {fractions[0]}. Pass whole numbers, "
+                "and leave decoy_weight at 'auto'."
+            )
+        return x
+
+    def _inputs(self, block: Matrix) -> Array:
         if self.layout is not None:
             return self.layout.inputs(block, self.scaler)
         if self.scaler is not None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -12,54 +13,64 @@ from torch.utils.data import Dataset
 
 from .._models.network import Network
 from .._utils.blocks import row_blocks
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 from . import decoys
-from .devices import send
+from .custom import input_dtype
+from .devices import CPU, send
+from .holdout import Rows
+
+# Sparse rows and images that make more inputs than this are converted batch by batch.
+MAX_CONVERTED = 2**22
 
 
 class DeviceRows:
-    """The net's inputs for the real rows, then for any decoys.
+    """The net's inputs for each set of labelled rows in turn, then for any decoys.
 
-    Sparse X stays on the host until it is batched, and so do the vectors' weights.
+    The vectors' weights stay on the host, and so do large sources that are no dense table.
     """
 
     def __init__(
         self,
         network: Network,
-        parts: Sequence[Matrix],
-        y: Array,
-        weights: Array | None,
+        labelled: Sequence[Rows],
+        made_up: Matrix | None,
         dtype: torch.dtype,
         device: torch.device,
     ) -> None:
-        self._network, self._dtype, self.device = network, dtype, device
-        self.n_rows = sum(part.shape[0] for part in parts)
-        self.row_shape = network.inputs(parts[0][:1]).shape[1:]
-        vector_weights = [network.vector_weights(part) for part in parts]
-        self.vector_weights = (
-            None if vector_weights[0] is None else sparse.vstack(vector_weights, format="csr")
-        )
-        if sparse.issparse(parts[0]):
-            self.X = sparse.vstack(parts, format="csr")
-        else:
-            self.X = torch.empty((self.n_rows, *self.row_shape), dtype=dtype, device=device)
-            sizes = [part.shape[0] for part in parts]
-            for part, place in zip(parts, self.X.split(sizes), strict=True):
-                for rows in row_blocks(len(place), 16 * math.prod(self.row_shape)):
-                    place[rows] = self._tensor(part[rows])
-        self.y = torch.tensor(y, dtype=torch.long, device=device)
+        self._network, self._dtype, self.device = network, input_dtype(network, dtype), device
+        sources = self._sources = [X for X, _, _ in labelled] + [made_up] * (made_up is not None)
+        self._starts = np.cumsum([0, *(X.shape[0] for X in sources)])
+        self.n_rows, self.row_shape = self._starts[-1], network.inputs(sources[0][:1]).shape[1:]
+        found = [network.vector_weights(X) for X in sources]
+        self.vector_weights = None if found[0] is None else sparse.vstack(found, format="csr")
+        self._X: Tensor | None = None
+        is_table = sources[0].ndim == 2 and not is_sparse(sources[0])
+        if is_table or self.n_rows * math.prod(self.row_shape) <= MAX_CONVERTED:
+            self._X = self.inputs(np.arange(self.n_rows))
+        self.y = send(np.concatenate([y for _, y, _ in labelled]), device, torch.long)
         self.weights = None
-        if weights is not None:
-            self.weights = torch.tensor(weights / weights.mean(), dtype=dtype, device=device)
+        if any(weights is not None for _, _, weights in labelled):
+            means_of_1 = [np.ones(len(y)) if w is None else w / w.mean() for _, y, w in labelled]
+            self.weights = send(np.concatenate(means_of_1), device, dtype)
 
-    def _tensor(self, X: Matrix) -> Tensor:
-        return send(self._network.inputs(X), self.device, self._dtype)
+    def _convert(self, X: Matrix) -> Array:
+        if X.ndim > 2 and X.dtype == np.uint8:
+            # Pixels share one scaling, which is ten times quicker to look up.
+            return self._network.inputs(np.arange(256).reshape(-1, 1, 1)).ravel()[X]
+        return self._network.inputs(X)
 
     def inputs(self, rows: Array) -> Tensor:
         """Return these rows' dense inputs."""
-        if isinstance(self.X, Tensor):
-            return self.X.index_select(0, send(rows, self.device))
-        return self._tensor(self.X[rows])
+        if self._X is not None:
+            return self._X.index_select(0, send(rows, self.device))
+        inputs = torch.empty((len(rows), *self.row_shape), dtype=self._dtype)
+        for X, (start, end) in zip(self._sources, pairwise(self._starts), strict=True):
+            own = np.flatnonzero((start <= rows) & (rows < end))
+            for block in row_blocks(len(own), 16 * math.prod(self.row_shape)):
+                inputs[own[block]] = send(
+                    self._convert(X[rows[own[block]] - start]), CPU, self._dtype
+                )
+        return inputs.to(self.device, non_blocking=self.device.type == "cuda")
 
 
 class Part(NamedTuple):

@@ -3,10 +3,15 @@
 import copy
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from .._models.network import Network, UserBody
+from .._utils.types import Array
 
 
 def instantiate(module: Any, arguments: Mapping[str, Any]) -> nn.Module:
@@ -43,18 +48,47 @@ def module_dtype(module: nn.Module) -> torch.dtype:
     return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
 
 
-def output_width(module: nn.Module, row: Tensor) -> int:
-    """Run a small batch through the module, which also builds its lazy layers."""
+def input_dtype(network: Network, computes_in: torch.dtype) -> torch.dtype:
+    """Return the type in which the net's body takes its inputs."""
+    return torch.long if network.takes_integers else computes_in
+
+
+def user_body(members: list[nn.Module], row: Array, *, scaled: bool) -> UserBody:
+    """Run a small batch through each module, which also builds its lazy layers."""
     # Sized unlike any other axis, so that a transposed output shows.
     n_rows = next(n for n in range(3, 20) if n not in row.shape)
-    batch = row.expand(n_rows, *row.shape).to(module_dtype(module)).contiguous()
+    batch = torch.tensor(np.stack([row] * n_rows), dtype=module_dtype(members[0]))
+    if integers := _needs_integers(members[0], batch):
+        if scaled:
+            raise ValueError(
+                "The module takes integers, as nn.Embedding does, but scaling would turn them "
+                "into fractions. Set scale_inputs=False."
+            )
+        batch = torch.tensor(np.stack([row] * n_rows), dtype=torch.long)
+    widths = [_output_width(member, batch) for member in members]
+    return UserBody(members, widths[0], integers)
+
+
+@torch.no_grad()
+def _needs_integers(module: nn.Module, batch: Tensor) -> bool:
+    """Tell whether the module fails on floats, and runs on integers or begins by a look-up."""
+    for inputs in (batch, torch.zeros_like(batch, dtype=torch.long)):
+        with suppress(RuntimeError, IndexError):
+            module.eval()(inputs)
+            return inputs is not batch
+    return isinstance(next(module.children(), module), nn.Embedding | nn.EmbeddingBag)
+
+
+@torch.no_grad()
+def _output_width(module: nn.Module, batch: Tensor) -> int:
+    n_rows = len(batch)
     try:
-        with torch.no_grad():
-            output = module.eval()(batch)
-    except RuntimeError as error:
+        output = module.eval()(batch)
+    except (RuntimeError, IndexError) as error:
         raise ValueError(
-            f"The module failed on a batch of shape {tuple(batch.shape)}: {error}. Make "
-            "its first layer fit that shape, or use a lazy layer such as nn.LazyLinear."
+            f"The module failed on a batch of shape {tuple(batch.shape)} and type {batch.dtype}: "
+            f"{error}. Make its layers fit such a batch"
+            + (", or use nn.LazyLinear." if "cannot be multiplied" in str(error) else ".")
         ) from error
     if not (isinstance(output, Tensor) and output.ndim == 2 and len(output) == n_rows):
         got = (
@@ -68,6 +102,11 @@ def output_width(module: nn.Module, row: Tensor) -> int:
             "features: end it with nn.Flatten()."
         )
     return output.shape[1]
+
+
+def output_width(module: nn.Module, row: Tensor) -> int:
+    """Return the width of the module's output."""
+    return user_body([module], row.numpy(), scaled=True).width
 
 
 def on_cpu(module: Any) -> Any:

@@ -93,8 +93,8 @@ def store(network: Network, net: Ensemble) -> Network:
         for name, value in net.state_dict().items()
         if not name.startswith(_USERS)
     }
-    if isinstance(net.body, Copies):
-        network = replace(network, body=UserBody(list(net.body.members), net.body.width))
+    if isinstance(network.body, UserBody) and isinstance(net.body, Copies):
+        network = replace(network, body=network.body._replace(members=list(net.body.members)))
     return replace(network, weights=weights)
 
 

@@ -25,7 +25,7 @@ def merge_copies(X: Matrix, y: Array, weights: Array | None) -> Rows:
     totals = np.bincount(y)
     if (np.bincount(y[first], minlength=len(totals)) < MIN_DISTINCT * totals).any():
         disputed = len(np.unique(group[y != y[first][group]]))
-        if disputed < 0.2 * np.count_nonzero(counts > 1) and _twins_by_chance(X[first]) < 0.1:
+        if disputed < 0.2 * np.count_nonzero(counts > 1) and _twins_by_chance(X, first) < 0.1:
             _, first, group = np.unique(
                 group * len(totals) + y, return_index=True, return_inverse=True
             )
@@ -50,7 +50,7 @@ def _hashes(X: Matrix) -> Array:
     if is_sparse(X):
         sums = np.append(np.uint64(0), np.cumsum(mixed(X.data) * keys[X.indices]))
         return np.diff(sums[X.indptr])
-    blocks = row_blocks(len(X), width)
+    blocks = row_blocks(len(X), 4 * width)
     return np.concatenate([mixed(X[rows].reshape(-1, width)) @ keys for rows in blocks])
 
 
@@ -61,12 +61,12 @@ def _leading_columns(X: Matrix, n_columns: int = 64) -> Array:
     return X.toarray() if is_sparse(X) else X
 
 
-def _twins_by_chance(X: Matrix) -> float:
+def _twins_by_chance(X: Matrix, rows: Array) -> float:
     """Return how many of these distinct rows would equal one, if columns were independent."""
-    sample = X[:: max(X.shape[0] // 2000, 1)]
+    sample = X[rows[:: max(len(rows) // 2000, 1)]]
     if is_sparse(X) and X.shape[1] > 2000:
         return 0.0
-    n_rows, twins = sample.shape[0], float(X.shape[0])
+    n_rows, twins = sample.shape[0], float(len(rows))
     for column in _leading_columns(sample, 2000).T:
         counts = np.unique(column, return_counts=True)[1]
         twins *= float(counts @ (counts - 1.0)) / max(n_rows * (n_rows - 1), 1)

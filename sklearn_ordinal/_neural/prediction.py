@@ -9,8 +9,8 @@ import torch
 
 from .._models.network import Network, UserBody
 from .._utils.types import Array, Matrix
-from .custom import module_dtype
-from .devices import CPU, default_modes, find_device, widest_dtype
+from .custom import input_dtype, module_dtype
+from .devices import CPU, default_modes, find_device, send, widest_dtype
 from .ensemble import Ensemble, build
 
 # Built once for each device, and dropped with the record. Prediction never changes them.
@@ -28,7 +28,8 @@ def load(network: Network, device: Any, *, share: bool = False) -> Ensemble:
 
 def by_member(net: Ensemble, network: Network, block: Matrix) -> torch.Tensor:
     """Return the raw outputs of the record's torch net, shaped (members, rows, outputs)."""
-    inputs = torch.from_numpy(network.inputs(block)).to(net.output.weight)
+    like = net.output.weight
+    inputs = send(network.inputs(block), like.device, input_dtype(network, like.dtype))
     return net.by_member(inputs, network.vector_weights(block))
 
 

@@ -62,6 +62,7 @@ def train(
     network: Network,
     history: Epochs,
     data: Rows,
+    given: Rows | None,
     criterion: Criterion,
     schedule: Schedule,
     device: torch.device,
@@ -70,6 +71,7 @@ def train(
 ) -> tuple[Network, Epochs]:
     """Return the net and the history after more training; those given are unchanged.
 
+    ``given`` are validation rows, which take the place of those that each member holds out.
     ``as_estimator`` turns a net in training into what callbacks score and pickle.
     """
     X, y, weights = data
@@ -90,15 +92,18 @@ def train(
     else:
         context = seeded_globally(int(rng.integers(2**62)), device)
 
-    # Seeded alike each time, so that a warm start holds out the same rows again.
-    splitter = np.random.default_rng([network.seed, 1])
-    trained, held = split_rows(y, network.n_members, schedule.validation_fraction, splitter)
-    parts = [X]
-    if network.support is not None:
-        n_needed = max(4 * len(y), 256)
-        parts.append(decoys.make_decoys(network, X, n_needed, rng))
-    table = DeviceRows(network, parts, y, weights, dtype, device)
-    valid = Batches(table, held, 4 * schedule.batch_size, n_parts) if held.size else None
+    if given is None:
+        # Seeded alike each time, so that a warm start holds out the same rows again.
+        splitter = np.random.default_rng([network.seed, 1])
+        trained, held = split_rows(y, network.n_members, schedule.validation_fraction, splitter)
+    else:
+        every = np.tile(np.arange(len(y) + len(given[1])), (network.n_members, 1))
+        trained, held = np.hsplit(every, [len(y)])
+    made_up = network.support and decoys.make_decoys(network, X, max(4 * len(y), 256), rng)
+    table = DeviceRows(network, [data, given] if given else [data], made_up, dtype, device)
+    # Large batches save time, but with a user's module they may not fit the memory.
+    at_once = schedule.batch_size * (4 if isinstance(module.body, MLP) else 1)
+    valid = Batches(table, held, at_once, n_parts) if held.size else None
     batches = Batches(table, trained, schedule.batch_size, n_parts, rng)
     progress, moments = network.progress, network.optimizer if schedule.online else None
     if not unchanged(progress.optimizer, optimizer := fingerprint(schedule.optimizer)):

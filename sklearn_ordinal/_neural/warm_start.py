@@ -22,6 +22,7 @@ def starting_point(
     trained: Network | None,
     create: Callable[[], Network],
     data: Rows,
+    valid: Rows | None,
     loss: tuple[float | None, float | None],
     schedule: Schedule,
     device: torch.device,
@@ -33,7 +34,7 @@ def starting_point(
     weights that are of use there.
     """
     settings = schedule.optimizer, schedule.lr, schedule.weight_decay, schedule.validation_fraction
-    task = None if schedule.online else fingerprint([data, loss, settings])
+    task = None if schedule.online else fingerprint([data, loss, settings, *(valid or ())])
     begun = Progress(task=task, loss=fingerprint(loss))
     if trained is None:
         return replace(create(), progress=begun), True
