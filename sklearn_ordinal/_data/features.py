@@ -70,6 +70,8 @@ class Features:
             X = X.iloc[:, columns] if hasattr(X, "iloc") else X[:, columns.tolist()]
         if not X.shape[1]:
             return np.empty((self.shape[0], 0))
+        if len(self.shape) > 2:
+            return X  # images, which a net converts batch by batch
         X = X if self._frame is None else X.to_numpy()
         if hasattr(X, "iloc"):
             dtypes = set(X.dtypes.tolist())

@@ -21,7 +21,7 @@ from .._utils.blocks import row_blocks
 from .._utils.checks import check_size
 from .._utils.types import Array, Matrix
 from .bodies import MLP, Layer, Periodic
-from .custom import instantiate, output_width
+from .custom import instantiate, user_body
 from .devices import CPU, seeded_globally
 from .ensemble import build, store
 from .heads import CumulativeHead
@@ -88,11 +88,10 @@ def create(
     if module is None:
         network = replace(network, body=_mlp_body(recipe, network, scaler, data))
     else:
-        row = torch.tensor(network.inputs(X[:1])[0])
         with seeded_globally(seed, CPU):
             members = [instantiate(module, module_params or {}) for _ in range(recipe.n_members)]
-            widths = [output_width(member, row) for member in members]
-        network = replace(network, body=UserBody(members, widths[0]))
+            body = user_body(members, network.inputs(X[:1])[0], scaled=recipe.scale_inputs)
+        network = replace(network, body=body)
     net = build(network, torch.float64, CPU, share=True)
     rng = np.random.default_rng([seed, 0])
     for part in net.modules():

@@ -23,7 +23,7 @@ def make_decoys(network: Network, X: Matrix, n_needed: int, rng: np.random.Gener
     thin = network.layout is not None and len(network.layout.sparse) > 0
     row_size = (X != 0).sum() / X.shape[0] if thin else np.prod(X.shape[1:])
     n_rows = int(min(n_needed, MAX_ROWS, max(MAX_CELLS / max(row_size, 1), 256)))
-    sample = X[rng.integers(X.shape[0], size=n_rows)]
+    sample = X[rng.integers(X.shape[0], size=n_rows)].astype(np.result_type(X.dtype, np.float32))
     # Each column is rotated by another number of rows.
     shifts = rng.integers(n_rows, size=np.prod(X.shape[1:]))
     if thin:
