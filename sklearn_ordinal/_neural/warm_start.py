@@ -5,17 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from sklearn.exceptions import ConvergenceWarning
 
 from .._models.network import Network, Progress
 from .._utils.blocks import row_blocks
 from .._utils.fingerprints import fingerprint, unchanged
+from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
+from ..exceptions import FeatureWarning
 from .holdout import Rows
 from .prediction import by_member, load
 from .training import Schedule
 
 # Rows that are enough to judge a net by.
 SAMPLE = 500
+# A scaling is stale if it correlates less with a new one, or keeps less of its spread.
+MIN_CORRELATION, MIN_SPREAD = 0.93, 0.2
 
 
 def starting_point(
@@ -30,8 +35,8 @@ def starting_point(
     """Return the net to train, and whether its reservation is untrained.
 
     ``loss`` is the payoff and the likelihood's weight. A warm start on the same task
-    continues the last fit. On another task it begins a new schedule, and keeps only the
-    weights that are of use there.
+    continues the last fit. On another task it begins a new schedule, and warns of
+    whatever it cannot keep.
     """
     settings = schedule.optimizer, schedule.lr, schedule.weight_decay, schedule.validation_fraction
     task = None if schedule.online else fingerprint([data, loss, settings, *(valid or ())])
@@ -42,52 +47,67 @@ def starting_point(
     if schedule.online or unchanged(before.task, task):
         return replace(network, progress=before._replace(task=task)), False
     new, begun = create(), begun._replace(frozen=before.frozen)
-    # Another loss may have left a net that is no worse than a new one, but learns more slowly.
-    margin = 1.05 if begun.loss == before.loss else 0.95
-    if not _is_good_start(network, new, data, device, margin):
+    X, y, weights = data
+    rows = np.random.default_rng(0).permutation(len(y))[:SAMPLE]
+    rows = rows[row_blocks(len(rows), np.prod(X.shape[1:]) / 8)[0]]
+    sample = X[rows], y[rows], None if weights is None else weights[rows]
+    network, same_loss = _rescaled(network, new, sample[0]), begun.loss == before.loss
+    if fault := _fault(network, new, sample, device, same_loss=same_loss):
+        warn(
+            f"warm_start=True, but the trained net {fault}, so training began from new weights. "
+            "Check X and y, or set warm_start=False.",
+            ConvergenceWarning,
+        )
         return replace(new, progress=begun), True
-    if untrained := loss[0] is not None and begun.loss != before.loss:
+    if untrained := loss[0] is not None and not same_loss:
         network = _with_new_reservation(network, new)
     return replace(network, progress=begun), untrained
 
 
-def _is_good_start(
-    trained: Network, new: Network, data: Rows, device: torch.device, margin: float
-) -> bool:
-    """Tell whether the trained net promises more on these rows than a new one.
+def _rescaled(trained: Network, new: Network, X: Matrix) -> Network:
+    """Return the net with the new scaling for columns that its own squeezes or clips.
 
-    It does not if its scaling flattens a column, if it gives all rows the same answer,
-    or if its loss is over ``margin`` times an untrained net's.
+    That happens when a column's units change, or a running number leaves its first range.
     """
-    X, y, weights = data
-    rows = np.random.default_rng(0).permutation(len(y))[:SAMPLE]
-    rows = rows[row_blocks(len(rows), np.prod(X.shape[1:]) / 8)[0]]
-    X, y, weights = X[rows], y[rows], None if weights is None else weights[rows]
-    if _flattens(*(_numbers(network, X) for network in (trained, new))):
-        return False
-    known, guessed = (_log_shares(network, X, device) for network in (trained, new))
-    if np.ptp(np.exp(known), axis=0).max() < 1e-3:
-        return False
-    loss, baseline = (
-        -np.average(log_p[np.arange(len(y)), y], weights=weights) for log_p in (known, guessed)
+    layout, scaler = trained.layout, trained.scaler
+    if scaler is None or new.scaler is None or not 0 < len(scaler.centre) == len(new.scaler.centre):
+        return trained
+    if layout is not None:
+        X = layout.dense_columns(X)[:, layout.numbers]
+    old, now = (each(X).reshape(-1, len(scaler.centre)) for each in (scaler, new.scaler))
+    old, now = old - old.mean(axis=0), now - now.mean(axis=0)
+    old_size, new_size = np.linalg.norm(old, axis=0), np.linalg.norm(now, axis=0)
+    clipped = (old * now).sum(axis=0) < MIN_CORRELATION * old_size * new_size
+    stale = (new_size > 1e-6) & (clipped | (old_size < MIN_SPREAD * new_size))
+    if not stale.any():
+        return trained
+    where = f"the columns at {listing(layout.dense[layout.numbers][stale])}" if layout else "X"
+    warn(
+        f"The values of {where} have another range than in the last fit, so the warm start "
+        "scales them anew. Check their units, or set warm_start=False.",
+        FeatureWarning,
     )
-    return bool(loss < margin * baseline)
+    forgetful = scaler._replace(factor=np.where(stale, 0, scaler.factor))
+    return replace(trained, scaler=forgetful.completed(new.scaler))
 
 
-def _numbers(network: Network, X: Matrix) -> Array:
-    """Return the scaled numbers, which stand first among the inputs."""
-    return network.inputs(X)[:, : None if network.layout is None else len(network.layout.numbers)]
-
-
-def _flattens(old: Array, new: Array) -> bool:
-    """Tell whether the old scaling squeezes or clips a column that the new one resolves."""
-    if old.shape != new.shape or not old.size:
-        return old.shape != new.shape
-    old, new = (x.reshape(-1, x.shape[1] if x.ndim == 2 else 1) for x in (old, new))
-    old, new = old - old.mean(axis=0), new - new.mean(axis=0)
-    old_size, new_size = np.linalg.norm(old, axis=0), np.linalg.norm(new, axis=0)
-    bent = (old * new).sum(axis=0) < 0.93 * old_size * new_size
-    return bool(((new_size > 1e-6) & (bent | (old_size < new_size / 5))).any())
+def _fault(
+    trained: Network, new: Network, data: Rows, device: torch.device, *, same_loss: bool
+) -> str:
+    """Say why the trained net is a worse start on these rows than the new one, if it is."""
+    X, y, weights = data
+    known, guessed = (_log_shares(network, X, device) for network in (trained, new))
+    # Units that a high learning rate has killed get no gradient, and never recover.
+    if np.ptp(known, axis=0).max() < 1e-6 < np.ptp(guessed, axis=0).max():
+        return "gives all rows the same answer"
+    excess = (guessed - known)[np.arange(len(y)), y] * (1 if weights is None else weights)
+    chance = 2 * excess.std() / np.sqrt(len(y))
+    if excess.mean() > chance:
+        return "predicts these rows clearly worse than an untrained one"
+    # A low payoff can leave a net that has learnt only to abstain, and then learns slowly.
+    if not same_loss and excess.mean() > -chance:
+        return "had another loss, and predicts no better than an untrained one"
+    return ""
 
 
 @torch.no_grad()

@@ -1,4 +1,5 @@
 import pickle
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -155,23 +156,28 @@ def test_a_new_seed_reorders_the_batches():
 PURE = {"likelihood_weight": 0, "payoff": 3.5}
 
 
+COLLAPSE = {"payoff": 1.05, "warmup_epochs": 0, "lr": 0.1}
+DECAYING = partial(Net, callbacks=[LRScheduler("ExponentialLR", gamma=0.8)])
+
+
 @pytest.mark.parametrize(
-    ("make", "first", "rows", "labels"),
+    ("make", "first", "rows", "labels", "told"),
     [
-        (partial(Gambler, **PURE), {"payoff": 1.05, "warmup_epochs": 0, "lr": 0.1}, X, y),
-        (partial(Net, **PURE), {"payoff": 1.05, "warmup_epochs": 0, "lr": 0.1}, X, y),
-        (Net, {"lr": 5.0}, X, y),
-        (Net, {}, X, 3 - y),
-        (Net, {}, X * [1000, 1, 1], y),
-        (Gambler, {}, X + np.array([50, 0, 0]), y),
-        (partial(Net, callbacks=[LRScheduler("ExponentialLR", gamma=0.8)]), {}, X * [1, -1, 1], y),
+        (partial(Gambler, **PURE), COLLAPSE, X, y, "new weights"),
+        (partial(Net, **PURE), COLLAPSE, X, y, "new weights"),
+        (Net, {"lr": 5.0}, X, y, "new weights"),
+        (Net, {}, X, 3 - y, "clearly worse.*new weights"),
+        (Net, {}, X * [1000, 1, 1], y, r"columns at \[0\].*anew"),
+        (Gambler, {}, X + np.array([0, 50, 0]), y, r"columns at \[1\].*anew"),
+        (DECAYING, {}, X * [1, -1, 1], y, ""),
     ],
     ids=["collapsed", "collapsed ordinal", "dead", "reversed", "units", "shift", "decayed"],
 )
-def test_a_warm_start_is_not_much_worse_than_a_cold_one(make, first, rows, labels):
+def test_a_warm_start_is_not_much_worse_than_a_cold_one(make, first, rows, labels, told):
     cold = make(max_epochs=15).fit(X, y)
     warm = make(max_epochs=15, warm_start=True, **first).fit(rows, labels)
-    warm.set_params(**{name: getattr(cold, name) for name in first}).fit(X, y)
+    with pytest.warns(match=told) if told else nullcontext():
+        warm.set_params(**{name: getattr(cold, name) for name in first}).fit(X, y)
     new, truth = simulate(3000, seed=1)
     assert warm.score(new, truth) > cold.score(new, truth) - 0.03
     losses = [log_loss(truth, model.predict_proba(new)) for model in (warm, cold)]
@@ -183,6 +189,14 @@ def test_a_warm_start_keeps_what_helps_on_other_rows():
     before = model.predict_proba(X)
     model.set_params(lr=1e-9, max_epochs=1).fit(*simulate(400, seed=2))
     assert_allclose(model.predict_proba(X), before, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:The values of the columns")
+def test_other_units_cost_a_warm_start_none_of_its_weights():
+    model = Net(max_epochs=15, warm_start=True).fit(X, y)
+    before = model.predict_proba(X)
+    model.set_params(lr=1e-9, max_epochs=1).fit(X * [1, 1000, 1], y)
+    assert_allclose(model.predict_proba(X * [1, 1000, 1]), before, atol=1e-4)
 
 
 def test_more_of_the_same_fit_never_loses_the_best_epoch():
