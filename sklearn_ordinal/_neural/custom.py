@@ -104,11 +104,6 @@ def _output_width(module: nn.Module, batch: Tensor) -> int:
     return output.shape[1]
 
 
-def output_width(module: nn.Module, row: Tensor) -> int:
-    """Return the width of the module's output."""
-    return user_body([module], row.numpy(), scaled=True).width
-
-
 def on_cpu(module: Any) -> Any:
     """Return the parameter ``module`` in a form that loads without a GPU."""
     if isinstance(module, nn.Module) and not all(
