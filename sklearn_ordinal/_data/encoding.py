@@ -15,6 +15,7 @@ from .cells import Column
 from .features import Features
 from .matching import KnownValues, convert
 from .text import lookalikes, warn_of_lookalike_values
+from .words import Words
 
 # A design is sparse once its indicators outnumber this, and the columns of X fourfold.
 MAX_DENSE_INDICATORS = 100
@@ -30,12 +31,13 @@ class Encoding:
     names : the columns' names as text, if X was a frame.
     row_shape : ``X.shape[1:]``.
     special : by position, the kind of each column that is no plain number: "boolean",
-        "time", "duration", "category", or "group" (a category with no design columns).
+        "time", "duration", "category", "group" (a category with no design columns) or "text".
     categories : by position, the values of each category or group column, as builtins.
         None, which stands last, is the missing value.
     zoned : the positions of the time columns that had a time zone.
     strict : whether missing numbers are refused, and unseen categories warned of.
     empty : the positions of the columns of numbers in which fit saw no value.
+    words : by position, the terms of each column of free text.
     """
 
     names: list[str] | None
@@ -45,11 +47,18 @@ class Encoding:
     zoned: tuple[int, ...] = ()
     strict: bool = True
     empty: tuple[int, ...] = ()
+    words: dict[int, Words] = field(default_factory=dict)
 
     @cached_property
     def kinds(self) -> Array:
         """Return each column's kind: "number", or as in ``special``."""
         return np.array([self.special.get(j, "number") for j in range(self.row_shape[0])], "U8")
+
+    @cached_property
+    def term_sources(self) -> Array:
+        """Return the position in X of each term's column."""
+        sizes = [len(words.hashes) for words in self.words.values()]
+        return np.repeat(np.array(list(self.words), dtype=np.intp), np.array(sizes, dtype=np.intp))
 
     def name(self, j: int) -> Any:
         """Return what messages call a column."""
@@ -60,16 +69,29 @@ class Encoding:
 
         A missing value is NaN, a time is in days since 1970 and a duration in days. A category
         is its position in ``categories``, or -1 if it is not there. Sparse X stays sparse.
+
+        Free text is its length. The weights of its terms follow X's columns, all in CSR.
         """
         table = X if isinstance(X, Features) else Features(X, allow_nd=len(self.row_shape) > 1)
         self.check_layout(table)
+        texts = {j: words.transform(table.column(j)) for j, words in self.words.items()}
+        matrix = self._cells(table, {j: lengths for j, (lengths, _) in texts.items()})
+        if not texts:
+            return matrix
+        terms = [weights for _, weights in texts.values()]
+        return sparse.hstack([sparse.csr_array(matrix), *terms], format="csr")
+
+    def _cells(self, table: Features, lengths: dict[int, Array]) -> Matrix:
+        def read(j: int) -> Array:
+            return lengths[j] if j in lengths else self._column(j, table.column(j))
+
         if table.numbers.all() and self._as_they_are(table) >= self.special.keys():
             matrix = table.matrix()
         elif is_sparse(table.source):
             matrix = table.matrix()
             for j in self.special:
                 place = sparse.csr_array(([1.0], ([0], [j])), shape=(1, table.shape[1]))
-                coded = sparse.csr_array(self._column(j, table.column(j))[:, None])
+                coded = sparse.csr_array(read(j)[:, None])
                 matrix = matrix - matrix[:, [j]] @ place + coded @ place
         else:
             matrix = np.empty(table.shape, order="F")
@@ -77,7 +99,7 @@ class Encoding:
             plain[list(self.special.keys() - self._as_they_are(table))] = False
             matrix[:, plain] = table.matrix(np.flatnonzero(plain))
             for j in np.flatnonzero(~plain).tolist():
-                matrix[:, j] = self._column(j, table.column(j))
+                matrix[:, j] = read(j)
         with np.errstate(all="ignore"):
             # One pass, with no mask as large as X.
             return matrix if np.isfinite(matrix.sum()) else self._check_finite(matrix)

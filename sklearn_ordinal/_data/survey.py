@@ -1,31 +1,37 @@
 """Fitting the encoding: what each column holds, counted in one table or in many partitions."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._utils.messages import warn
-from .._utils.types import Array, Matrix
+from .._utils.messages import listing, warn
+from .._utils.types import Array, Columns, Matrix, TableLike
 from ..exceptions import FeatureWarning
 from .cells import Column, as_builtins
 from .columns import find_columns
 from .encoding import Encoding
 from .features import Features
+from .rows import dense
 from .text import check_text, lookalikes, warn_of_lookalike_values
+from .words import fit_words, is_prose
 
 # With more values than this, and under two rows for each, a column is taken for an ID.
 MIN_ID_VALUES = 20
 
 
 class Pooling(NamedTuple):
-    """Which categories a net keeps. The others share the code of unseen values."""
+    """What a net keeps of a column. Other categories share the code of unseen values.
+
+    With ``online`` the rows are only a first batch, which may lack declared categories and words.
+    """
 
     min_rows: int
     max_categories: int
-    keep_declared: bool = False
+    online: bool = False
+    max_terms: int = 0
 
 
 class Survey(NamedTuple):
@@ -35,8 +41,8 @@ class Survey(NamedTuple):
     zoned: bool
     n_missing: int
     by_dtype: bool
-    declared: list[Any] | None
-    counts: Counter[Any] | None
+    declared: list[Hashable] | None
+    counts: Counter[Hashable] | None
 
 
 class Request(NamedTuple):
@@ -45,22 +51,37 @@ class Request(NamedTuple):
     from_dtype: bool
     listed: frozenset[int]
     groups: frozenset[int]
+    finds_prose: bool
+    texts: frozenset[int]
 
     @classmethod
-    def read(cls, table: Features, categorical_features: Any, groups: Any = ()) -> "Request":
-        from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
-        words = "from_dtype", None, "all"
-        listed = find_columns(
-            "categorical_features", categorical_features, table.shape[1], table.names, words=words
-        )
-        if listed and len(table.shape) > 2:
-            raise ValueError("categorical_features needs a 2-D X. Leave it at 'from_dtype'.")
-        return cls(from_dtype, frozenset(listed), frozenset(map(int, groups)))
+    def read(
+        cls,
+        table: Features,
+        categorical_features: Columns | None,
+        groups: Iterable[int] = (),
+        text_features: Columns | None = None,
+    ) -> Self:
+        def read(name: str, given: Columns | None, default: str) -> tuple[bool, frozenset[int]]:
+            words = default, None, "all"
+            found = find_columns(name, given, table.shape[1], table.names, words=words)
+            if found and len(table.shape) > 2:
+                raise ValueError(f"{name} needs a 2-D X. Leave it at {default!r}.")
+            return isinstance(given, str) and given == default, frozenset(found)
+
+        from_dtype, listed = read("categorical_features", categorical_features, "from_dtype")
+        finds_prose, texts = read("text_features", text_features, "auto")
+        if both := [table.name(j) for j in sorted(listed & texts)]:
+            raise ValueError(
+                f"The columns {listing(both)} are in both categorical_features and text_features. "
+                "List each in one of them."
+            )
+        return cls(from_dtype, listed, frozenset(map(int, groups)), finds_prose, texts)
 
 
 def survey_table(table: Features, request: Request) -> dict[int, Survey]:
     """Survey each column that may be other than a plain number."""
-    named = request.listed | request.groups
+    named = request.listed | request.groups | request.texts
     chosen = named.union(table.booleans, np.flatnonzero(~table.numbers).tolist())
     return {j: _survey(table.column(j), j in named, request.from_dtype) for j in chosen}
 
@@ -69,7 +90,7 @@ def _survey(column: Column, named: bool, from_dtype: bool) -> Survey:
     by_dtype, counts = from_dtype and column.categorical, None
     if named or by_dtype or column.kind in ("text", "boolean", "empty"):
         values, index = column.distinct()
-        counts, found = Counter[Any](), np.bincount(index + 1, minlength=len(values) + 1)[1:]
+        counts, found = Counter[Hashable](), np.bincount(index + 1, minlength=len(values) + 1)[1:]
         for value, n in zip(values, found.tolist(), strict=True):
             # Among text, as in a spreadsheet, the number 2 and "2" are one value.
             counts[str(value) if column.kind == "text" else value] += n
@@ -78,14 +99,14 @@ def _survey(column: Column, named: bool, from_dtype: bool) -> Survey:
     return Survey(column.kind, column.zoned, n_missing, by_dtype, declared, counts)
 
 
-def _merge(name: Any, surveys: Sequence[Survey], if_empty: str) -> Survey:
+def _merge(name: Hashable, surveys: Sequence[Survey], if_empty: str) -> Survey:
     kinds = sorted({survey.kind for survey in surveys} - {"empty"}) or [if_empty]
     if len(kinds) > 1:
         raise ValueError(
             f"The column {name!r} holds {' and '.join(kinds)} values in different partitions. "
             "Give it one dtype, with astype or pandas.to_numeric."
         )
-    counts: Counter[Any] = Counter()
+    counts: Counter[Hashable] = Counter()
     for survey in surveys:
         counts.update(survey.counts or {})
     declared = surveys[0].declared
@@ -106,7 +127,7 @@ def encoding_from(
     pooling: Pooling | None,
 ) -> Encoding:
     """Decide each column's kind from the partitions' surveys. Without pooling, it is strict."""
-    special, categories, zoned = {}, {}, []
+    special, categories, words, zoned = {}, {}, {}, []
     for j in sorted(set().union(*surveys)):
         name = layout.name(j)
         parts = [survey[j] for survey in surveys if j in survey]
@@ -115,60 +136,78 @@ def encoding_from(
         counts, listed = found.counts or Counter(), j in request.listed
         # A complete boolean column is its own indicator, and keeps its name.
         three_valued = found.kind == "boolean" and found.n_missing
+        unnamed_text = found.kind == "text" and not (listed or found.by_dtype)
         if j in request.groups:
             special[j], categories[j] = "group", np.array(_in_order(found, counts), dtype=object)
-        elif listed or found.by_dtype or found.kind == "text" or three_valued:
-            if not (listed or found.by_dtype):
+        elif pooling and (
+            j in request.texts or (request.finds_prose and unnamed_text and is_prose(counts))
+        ):
+            special[j] = "text"
+            words[j] = fit_words(counts, pooling.max_terms, online=pooling.online)
+        elif listed or found.by_dtype or unnamed_text or three_valued:
+            if unnamed_text:
                 check_text(name, list(counts), counts.total())
             special[j], categories[j] = "category", _categories(name, found, listed, pooling)
         elif found.kind != "number":
             special[j] = found.kind
             zoned += [j] * found.zoned
-    return Encoding(
-        layout.names, tuple(layout.shape[1:]), special, categories, tuple(zoned), pooling is None
-    )
+    shape, strict = tuple(layout.shape[1:]), pooling is None
+    return Encoding(layout.names, shape, special, categories, tuple(zoned), strict, words=words)
 
 
-def _categories(name: Any, found: Survey, listed: bool, pooling: Pooling | None) -> Array:
+def _categories(name: Hashable, found: Survey, listed: bool, pooling: Pooling | None) -> Array:
     counts = found.counts or Counter()
     kept = list(counts)
     if pooling is not None:
         frequent = [value for value in kept if counts[value] >= pooling.min_rows]
-        extra = (found.declared or []) if pooling.keep_declared else []
+        extra = (found.declared or []) if pooling.online else []
         # Ties go by value, so that the order of the rows does not matter.
         kept = sorted({*frequent, *extra}, key=lambda value: (-counts[value], str(value)))
         kept = kept[: pooling.max_categories]
-    elif not listed and len(kept) > max(MIN_ID_VALUES, counts.total() / 2):
-        warn(
-            f"The column {name!r} has {len(kept):,} values in {counts.total():,} rows, so it "
-            "looks like an ID and was left out of the model. Drop it, or list it in "
-            "categorical_features to give each value a coefficient.",
-            FeatureWarning,
-        )
-        return np.array([], dtype=object)
+    elif not listed:
+        too_many = len(kept) > max(MIN_ID_VALUES, counts.total() / 2)
+        if not found.by_dtype and is_prose(counts):
+            warn(
+                f"The column {name!r} holds free text, which this model cannot read as words, so "
+                f"{'it was left out' if too_many else 'each text was taken for a category'}. Put "
+                "TfidfVectorizer before the model in a ColumnTransformer, or use a net; or list "
+                "the column in categorical_features to give each text a coefficient.",
+                FeatureWarning,
+            )
+        elif too_many:
+            warn(
+                f"The column {name!r} has {len(kept):,} values in {counts.total():,} rows, so it "
+                "looks like an ID and was left out of the model. Drop it, or list it in "
+                "categorical_features to give each value a coefficient.",
+                FeatureWarning,
+            )
+        if too_many:
+            return np.array([], dtype=object)
     warn_of_lookalike_values(name, lookalikes(kept))
     return np.array(_in_order(found, kept) + [None] * bool(found.n_missing), dtype=object)
 
 
-def _in_order(found: Survey, values: Any) -> list[Any]:
+def _in_order(found: Survey, values: Iterable[Hashable]) -> list[Hashable]:
     """Return the values in the order of the dtype's categories, or else sorted."""
     places = {str(value): i for i, value in enumerate(found.declared or [])}
     return sorted(values, key=lambda value: (places.get(str(value), 0), value))
 
 
 def fit_encoding(
-    X: Any,
-    categorical_features: Any = "from_dtype",
+    X: TableLike | Features,
+    categorical_features: Columns | None = "from_dtype",
     *,
-    groups: Any = (),
+    groups: Iterable[int] = (),
+    text_features: Columns | None = None,
     pooling: Pooling | None = None,
 ) -> tuple[Encoding, Matrix]:
     """Return the encoding of a table, and the table encoded. ``groups`` are positions."""
     table = X if isinstance(X, Features) else Features(X)
-    request = Request.read(table, categorical_features, groups)
+    request = Request.read(table, categorical_features, groups, text_features)
     encoding = encoding_from([survey_table(table, request)], table, request, pooling)
     matrix = encoding.transform(table)
-    if pooling is not None and isinstance(matrix, np.ndarray) and matrix.ndim == 2:
-        blank = np.flatnonzero(np.isnan(matrix[0])).tolist()
-        encoding = replace(encoding, empty=tuple(j for j in blank if np.isnan(matrix[:, j]).all()))
+    if pooling is not None and matrix.ndim == 2:
+        blank = np.flatnonzero(np.isnan(dense(matrix[:1])[0])).tolist()
+        empty = tuple(j for j in blank if np.isnan(dense(matrix[:, [j]])).all())
+        encoding = replace(encoding, empty=empty)
     return encoding, matrix

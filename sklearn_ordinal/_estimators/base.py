@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
@@ -166,7 +167,10 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         rule = self._rule(self._model)._replace(costs=self._cost_table(), **options)
         if not is_dask(X):
             return tuple(self._evaluate(self._encode(X), rule, names))
-        blank = self._evaluate(self._read_layout(blank_row(X)).matrix(), rule, names)
+        zeros = self._read_layout(blank_row(X)).matrix()
+        if n_terms := len(self._model.encoding.term_sources):
+            zeros = sparse.csr_array((1, zeros.shape[1] + n_terms))
+        blank = self._evaluate(zeros, rule, names)
         lazily = partial(_predict_partition, self, names, options)
         return tuple(map_partitions(lazily, X, [result[:0] for result in blank]))
 

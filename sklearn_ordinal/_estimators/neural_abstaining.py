@@ -6,7 +6,7 @@ from .._data.encoding import Encoding
 from .._data.target import Target
 from .._models.net import GamblerNetModel
 from .._models.network import Network, SoftmaxOutputs
-from .._utils.types import Array
+from .._utils.types import Array, Columns
 from .abstaining import GamblingMixin
 from .neural import NeuralClassifier
 
@@ -88,9 +88,12 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         Where torch computes. Prediction falls back to the CPU if it is missing.
     threshold : float in [0, 1], default=0.5
         ``predict_with_reject`` rejects rows less confident than this.
-    categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
-        Columns to read as categories, by name, position or mask, besides those of text.
+    categorical_features : "from_dtype", None or columns, default="from_dtype"
+        Columns to read as categories, by name, position or mask, besides those of strings.
         "from_dtype" takes the columns of a categorical dtype.
+    text_features : "auto", None or columns, default="auto"
+        Columns to read as words. "auto" takes the strings that have several words and seldom
+        repeat, unless there is a ``module``. See :doc:`/tables`.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
     warm_start : bool, default=False
@@ -110,6 +113,8 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         Each epoch's ``train_loss``, ``valid_loss``, ``valid_error`` and duration.
     categories_ : dict
         The values of each categorical column, by its name or, in an array, its position.
+    text_features_ : list
+        The columns that are read as words, named in the same way.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -154,6 +159,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         device: Any = "cpu",
         threshold: float = 0.5,
         categorical_features: Any = "from_dtype",
+        text_features: Columns | None = "auto",
         class_weight: Any = None,
         warm_start: bool = False,
         random_state: Any = None,
@@ -185,6 +191,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         self.device = device
         self.threshold = threshold
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.warm_start = warm_start
         self.random_state = random_state

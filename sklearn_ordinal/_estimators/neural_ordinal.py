@@ -14,7 +14,7 @@ from .._models.cumulative import spread_cutpoints
 from .._models.net import OrdinalNetModel
 from .._models.network import CumulativeOutputs, Network
 from .._utils.checks import check_number, check_option
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Columns, Matrix
 from .base import Recorded
 from .neural import NeuralClassifier
 from .ordinal import OrdinalMixin
@@ -126,9 +126,12 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         Where torch computes. Prediction falls back to the CPU if it is missing.
     threshold : float in [0, 1], default=0.5
         ``predict_with_reject`` rejects rows less confident than this.
-    categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
-        Columns to read as categories, by name, position or mask, besides those of text.
+    categorical_features : "from_dtype", None or columns, default="from_dtype"
+        Columns to read as categories, by name, position or mask, besides those of strings.
         "from_dtype" takes the columns of a categorical dtype.
+    text_features : "auto", None or columns, default="auto"
+        Columns to read as words. "auto" takes the strings that have several words and seldom
+        repeat, unless there is a ``module``. See :doc:`/tables`.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
     warm_start : bool, default=False
@@ -152,6 +155,8 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         Each epoch's ``train_loss``, ``valid_loss``, ``valid_error`` and duration.
     categories_ : dict
         The values of each categorical column, by its name or, in an array, its position.
+    text_features_ : list
+        The columns that are read as words, named in the same way.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -206,6 +211,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         device: Any = "cpu",
         threshold: float = 0.5,
         categorical_features: Any = "from_dtype",
+        text_features: Columns | None = "auto",
         class_weight: Any = None,
         warm_start: bool = False,
         random_state: Any = None,
@@ -245,6 +251,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         self.device = device
         self.threshold = threshold
         self.categorical_features = categorical_features
+        self.text_features = text_features
         self.class_weight = class_weight
         self.warm_start = warm_start
         self.random_state = random_state
@@ -280,7 +287,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         return head, structure.cutpoints(structure.nearest(origin + unit * start))
 
     def _signs(self, encoding: Encoding) -> Array:
-        factors = encoding.kinds == "category"
+        factors = np.isin(encoding.kinds, ("category", "text"))
         signs = read_monotonic(self.monotonic_cst, len(factors), encoding.names, factors)
         if signs.any() and self.module is not None:
             raise ValueError(

@@ -27,7 +27,8 @@ class Layout(NamedTuple):
     timed, periods : for each calendar cycle, its column and its length in days.
     embedded, starts : the columns whose categories have vectors, and the row in the table
         of each one's code -1. The last start is that of the ``sparse`` columns.
-    factors : for each of the ``sparse`` columns, the inverse of its usual entry, or 0.
+    factors : for each of the ``sparse`` columns, what multiplies its entries; 0 if it had none.
+    term_sources : for each of the last columns, which are terms, the column of their text.
     """
 
     dense: Array
@@ -41,6 +42,7 @@ class Layout(NamedTuple):
     embedded: Array
     starts: Array
     factors: Array
+    term_sources: Array = np.zeros(0, dtype=np.intp)
 
     @property
     def n_inputs(self) -> int:

@@ -38,6 +38,8 @@ class Support(NamedTuple):
 
     def log_odds(self, block: Matrix) -> Array:
         """Return the log-odds that each row is unfamiliar; minus infinity within the range."""
+        if is_sparse(block) and block.shape[1] > len(self.centre):
+            block = block[:, : len(self.centre)].toarray()  # less the terms of free text
         beyond = np.maximum(self._farthest(block) - 0.5, 0) / self.far
         blank = blank_share(block, self.categorical) - self.most_blank
         blank = np.maximum(blank, 0) / max(1 - self.most_blank, 1e-9) / self.blank

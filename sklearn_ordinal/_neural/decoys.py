@@ -20,24 +20,32 @@ MAX_ROWS, MAX_CELLS = 2**13, 2**21
 
 def make_decoys(network: Network, X: Matrix, n_needed: int, rng: np.random.Generator) -> Matrix:
     """Return rows like those of the encoded X, but with no dependence between columns."""
-    thin = network.layout is not None and len(network.layout.sparse) > 0
-    row_size = (X != 0).sum() / X.shape[0] if thin else np.prod(X.shape[1:])
+    layout = network.layout
+    sources = np.zeros(0, dtype=np.intp) if layout is None else layout.term_sources
+    width = int(np.prod(X.shape[1:])) - len(sources)
+    thin = layout is not None and (layout.sparse < width).any()
+    row_size = (X != 0).sum() / X.shape[0] if thin or len(sources) else width
     n_rows = int(min(n_needed, MAX_ROWS, max(MAX_CELLS / max(row_size, 1), 256)))
     sample = X[rng.integers(X.shape[0], size=n_rows)].astype(np.result_type(X.dtype, np.float32))
-    # Each column is rotated by another number of rows.
-    shifts = rng.integers(n_rows, size=np.prod(X.shape[1:]))
+    # Each column is rotated by another number of rows. A text's terms stay together.
+    shifts = rng.integers(n_rows, size=width)
     if thin:
-        cells = sparse.coo_array(sample)
-        places = (cells.row + shifts[cells.col]) % n_rows, cells.col
-        decoys = sparse.csr_array((cells.data, places), shape=cells.shape)
-    else:
-        cells = sample.toarray() if is_sparse(sample) else sample.reshape(n_rows, -1)
-        decoys = np.take_along_axis(cells, (np.arange(n_rows)[:, None] + shifts) % n_rows, 0)
-        assert network.support is not None
-        noisy = int(NOISE_SHARE * n_rows)
-        decoys[:noisy] = _noise(decoys, noisy, network.support.categorical, rng)
-        decoys = decoys.reshape(n_rows, *X.shape[1:])
-    return sparse.csr_array(decoys) if is_sparse(X) else decoys
+        return _rotate(sample, np.append(shifts, shifts[sources]))
+    cells = sample[:, :width].toarray() if is_sparse(sample) else sample.reshape(n_rows, -1)
+    decoys = np.take_along_axis(cells, (np.arange(n_rows)[:, None] + shifts) % n_rows, 0)
+    assert network.support is not None
+    noisy = int(NOISE_SHARE * n_rows)
+    decoys[:noisy] = _noise(decoys, noisy, network.support.categorical, rng)
+    if not is_sparse(sample):
+        return decoys.reshape(n_rows, *X.shape[1:])
+    terms = _rotate(sample[:, width:], -shifts[sources])
+    return sparse.hstack([sparse.csr_array(decoys), terms], format="csr")
+
+
+def _rotate(rows: Matrix, shifts: Array) -> sparse.csr_array:
+    cells = sparse.coo_array(rows)
+    places = (cells.row + shifts[cells.col]) % cells.shape[0], cells.col
+    return sparse.csr_array((cells.data, places), shape=cells.shape)
 
 
 def _noise(cells: Array, n_rows: int, categorical: Array, rng: np.random.Generator) -> Array:

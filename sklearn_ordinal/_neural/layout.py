@@ -16,6 +16,9 @@ from .._utils.types import Array, Matrix, is_sparse
 COMMON = 0.01
 # Columns with under this share of entries get vectors too, if there are more than so many.
 SPARSE_SHARE, MIN_SPARSE = 0.1, 256
+# A term in n rows has the factor sqrt(n / 25), up to the second number. With equal factors, a
+# net learns the rare terms by heart before it has learnt the common ones, or the other columns.
+TERM_ROWS, MAX_TERM_FACTOR = 25, 4
 # The day, the week and the year.
 PERIODS = (1.0, 7.0, 365.2425)
 
@@ -28,11 +31,12 @@ def fit_layout(
     A column with a monotone sign is dense, and has no calendar cycles.
     With ``online``, X is only the first batch, so there is room for what it lacks.
     """
-    n_rows, kinds = X.shape[0], encoding.kinds
+    n_rows, n_terms = X.shape[0], len(encoding.term_sources)
+    kinds, signs = np.append(encoding.kinds, ["term"] * n_terms), np.pad(signs, (0, n_terms))
     n_entries, n_gaps = _by_column(X, lambda part: part != 0), _by_column(X, lambda p: p != p)
     thin = (n_entries < SPARSE_SHARE * n_rows) & (n_gaps == 0) & (kinds != "category")
-    thin &= signs == 0
-    thin &= built_in and thin.sum() > MIN_SPARSE
+    thin &= (signs == 0) & (kinds != "term")
+    thin = built_in & ((thin & (thin.sum() > MIN_SPARSE)) | (kinds == "term"))
     dense = np.flatnonzero(~thin)
     indicators, cycles, embedded, sizes = [], [], [], [0]
     for at, j in enumerate(dense.tolist()):
@@ -51,6 +55,9 @@ def fit_layout(
     numbers = np.flatnonzero(kinds[dense] != "category")
     indicated, codes = np.array(indicators, dtype=np.intp).reshape(-1, 2).T
     timed, periods = np.array(cycles).reshape(-1, 2).T
+    # A term that a first batch lacks may yet be common.
+    of_terms = np.sqrt(n_entries[thin] / TERM_ROWS).clip(float(online), MAX_TERM_FACTOR)
+    factors = np.where(kinds[thin] == "term", of_terms, entry_factors(X, np.flatnonzero(thin)))
     return Layout(
         dense=dense,
         sparse=np.flatnonzero(thin),
@@ -62,7 +69,8 @@ def fit_layout(
         periods=periods,
         embedded=np.array(embedded, dtype=np.intp),
         starts=np.cumsum(sizes),
-        factors=entry_factors(X, np.flatnonzero(thin)),
+        factors=factors,
+        term_sources=encoding.term_sources,
     )
 
 
@@ -101,7 +109,8 @@ def _blocks(X: Matrix) -> list[slice]:
 def fit_support(
     encoding: Encoding, layout: Layout | None, X: Matrix, before: Support | None = None
 ) -> Support:
-    """Return the range of these rows, and of those ``before`` them."""
+    """Return the range of these rows, and of those ``before`` them. Words have none."""
+    X = X[:, : len(encoding.kinds)] if encoding.words else X
     flat = X if X.ndim == 2 else X.reshape(len(X), -1)
     if is_sparse(X):
         low, high = (ends(axis=0).toarray().ravel() for ends in (X.nanmin, X.nanmax))
@@ -114,13 +123,13 @@ def fit_support(
         low, high = np.fmin(low, before.low), np.fmax(high, before.high)
         most_blank, n_rows = max(most_blank, before.most_blank), n_rows + before.n_rows
     # Pixels, or words of a text, have too few entries each for a range of their own.
-    alike = np.arange(len(low)) if layout is None else layout.sparse
+    alike = np.arange(len(low)) if layout is None else layout.sparse[layout.sparse < len(low)]
     if len(alike):
         low[alike], high[alike] = low[alike].min(), high[alike].max()
     centre, half = low / 2 + high / 2, high / 2 - low / 2
     # Few rows understate a range, and of a constant column only an absurd value is far.
     half = np.where(half > 0, half * (1 + 20 / n_rows), 50 * np.maximum(np.abs(centre), 1))
     factor = np.nan_to_num(0.5 / half)
-    factor[np.flatnonzero(np.isin(encoding.kinds, ("category", "time")))] = 0
+    factor[np.flatnonzero(np.isin(encoding.kinds, ("category", "time", "text")))] = 0
     found = Support(np.nan_to_num(centre), factor, categorical, most_blank, low, high, n_rows)
     return found if before is None else found._replace(far=before.far, blank=before.blank)

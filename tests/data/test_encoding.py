@@ -238,8 +238,8 @@ def test_values_that_print_alike_are_lookalikes(typed):
 @pytest.mark.parametrize("dtype", [object, "string"])
 def test_a_text_column_of_which_fit_saw_only_gaps(make, dtype):
     blank = RAW.assign(remark=pd.Series([None] * len(RAW), dtype=dtype))
-    model = make().fit(blank, y)
     with warnings.catch_warnings(action="ignore", category=FeatureWarning):
+        model = make().fit(blank, y)
         later = model.predict_proba(RAW.assign(remark="late"))
     assert_allclose(later, model.predict_proba(blank), atol=0.01)
 

@@ -16,6 +16,7 @@ from torch import nn
 
 from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier, TunedRejectClassifier
 from sklearn_ordinal._neural.prediction import by_member
+from sklearn_ordinal.exceptions import FeatureWarning
 
 from ..helpers import QUICK, simulate
 
@@ -67,7 +68,8 @@ def test_the_container_and_the_batch_change_nothing(make_net, module):
 
 def test_an_id_column_is_harmless(make_net):
     with_id = X.assign(id=[f"customer {i:x}z" for i in range(len(X))])
-    model = make_net().fit(with_id, y)
+    with pytest.warns(FeatureWarning, match=r"\['id'\] unused.*IDs"):
+        model = make_net().fit(with_id, y)
     assert len(model.categories_["id"]) == 0
     assert_array_equal(model.predict_proba(with_id), model.predict_proba(with_id.assign(id="new")))
     plain = make_net().fit(X, y).predict_proba(X)
@@ -104,7 +106,8 @@ def test_partial_fit_learns_gaps_and_declared_values_that_the_first_batch_lacks(
 @pytest.mark.parametrize("column", [np.nan, "same", [f"row {i:x}z" for i in range(400)]])
 def test_a_table_without_information_gives_the_class_shares(make_net, column):
     frame = pd.DataFrame({"a": column}, index=X.index)
-    proba = make_net(max_epochs=40, lr=0.05).fit(frame, y).predict_proba(frame)
+    with pytest.warns(FeatureWarning, match=r"\['a'\] unused"):
+        proba = make_net(max_epochs=40, lr=0.05).fit(frame, y).predict_proba(frame)
     assert_allclose(proba[0], np.bincount(y) / len(y), atol=0.03)
 
 

@@ -1,0 +1,100 @@
+"""Free text as TF-IDF weights of its words and pairs of words.
+
+Words are kept as hashes, so a stored model holds none, and `partial_fit` has room for new ones.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
+
+from .._utils.records import stored_as
+from .._utils.types import Array
+from .cells import Column
+from .matching import MISSING_SPELLINGS
+
+# Scripts without spaces: Thai and Lao, Tibetan and Burmese, Khmer, kana, and Han.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+# Accents and the vowel signs of Hebrew, Arabic and the Indic scripts, which \w lacks.
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+# A run of letters and digits, or any one character but the commonest punctuation.
+TOKEN = rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])+|[^\s.,;:'\"\u2019]"
+# What counts toward prose: a word without digits between spaces, or two unspaced letters.
+_WORD = re.compile(rf"[{_UNSPACED}]{{2}}|(?<!\S)(?=\S{{0,3}}[^\W\d_])[^\s\d]+(?!\S)")
+
+# Prose has this many words on average, and more distinct values than a fifth of its rows,
+# within these bounds.
+MIN_WORDS, MIN_TEXTS, ENOUGH_TEXTS = 2.5, 20, 1000
+
+
+def is_prose(counts: Counter[Hashable]) -> bool:
+    """Tell free text from categories, which repeat, and from IDs, which have no words."""
+    if len(counts) <= np.clip(counts.total() / 5, MIN_TEXTS, ENOUGH_TEXTS):
+        return False
+    sample = list(islice(counts, 0, None, 1 + len(counts) // 1000))
+    return sum(len(_WORD.findall(str(text))) for text in sample) >= MIN_WORDS * len(sample)
+
+
+@stored_as("words")
+class Words(NamedTuple):
+    """The terms that are read from one column.
+
+    Attributes
+    ----------
+    token : the pattern of a word. A term is a word, or two that follow each other.
+    n_hashes : the number of values that a term's hash can take.
+    hashes : the sorted hashes of the terms that are kept.
+    idf : their inverse document frequencies.
+    """
+
+    token: str
+    n_hashes: int
+    hashes: Array
+    idf: Array
+
+    def transform(self, column: Column) -> tuple[Array, sparse.csr_array]:
+        """Return each row's number of terms or NaN, and its weights, whose length is 1 or 0."""
+        texts, index = column.distinct()
+        index = np.where(
+            np.array([*(t in MISSING_SPELLINGS for t in texts), True])[index], -1, index
+        )
+        counts = _count([*texts, ""], self.token, self.n_hashes)
+        rows = np.repeat(np.arange(len(texts) + 1), np.diff(counts.indptr))
+        lengths = np.append(np.bincount(rows, counts.data, len(texts)), np.nan)
+        at = np.searchsorted(self.hashes, counts.indices)
+        kept = np.append(self.hashes, -1)[at] == counts.indices
+        rows, at = rows[kept], at[kept]
+        weights = (1 + np.log(counts.data[kept])) * self.idf[at]
+        weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
+        shape = len(texts) + 1, len(self.hashes)
+        return lengths[index], sparse.csr_array((weights, (rows, at)), shape=shape)[index]
+
+
+def fit_words(counts: Counter[Hashable], max_terms: int, *, online: bool) -> Words:
+    """Keep the commonest terms that two rows share, or with ``online`` a place for any term."""
+    n_hashes = max_terms if online else 2**30
+    terms = _count(counts, TOKEN, n_hashes)
+    hashes = np.arange(n_hashes) if online else np.unique(terms.indices)
+    copies = np.repeat(list(counts.values()), np.diff(terms.indptr))
+    n_rows = np.bincount(np.searchsorted(hashes, terms.indices), copies, len(hashes))
+    kept = np.sort(np.argsort(-n_rows, kind="stable")[:max_terms])
+    kept = kept if online else kept[n_rows[kept] > 1]
+    idf = 1 + np.log((1 + counts.total()) / (1 + n_rows[kept]))
+    return Words(TOKEN, n_hashes, hashes[kept], idf)
+
+
+def _count(texts: Iterable[Hashable], token: str, n_hashes: int) -> sparse.csr_array:
+    def terms(text: Hashable) -> list[str]:
+        # A lone surrogate, as in a tweet that was cut short, cannot be hashed.
+        whole = str(text).encode(errors="replace").decode()
+        words = re.findall(token, unicodedata.normalize("NFKC", whole).casefold())
+        return [*words, *map(" ".join, pairwise(words))]
+
+    hasher = FeatureHasher(n_hashes, input_type="string", alternate_sign=False)
+    return sparse.csr_array(hasher.transform(map(terms, texts)))
