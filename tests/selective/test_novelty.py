@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import IsolationForest
 from sklearn.frozen import FrozenEstimator
@@ -149,3 +150,35 @@ def test_a_mixed_models_new_groups_are_not_unfamiliar():
     )
     later = frame.assign(clinic=frame["clinic"] + 1000)
     assert model.fit(frame, y + later["clinic"] % 2).predict_unfamiliar(later).mean() < 0.03
+
+
+def _with_column(values, n_rows=4000):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=n_rows), "place": rng.choice(values, n_rows)})
+    return X, np.digitize(3 * X.x + rng.logistic(size=n_rows), [-1, 1])
+
+
+@pytest.mark.parametrize("count", [5, 51, 200])
+def test_a_new_category_is_unfamiliar_among_any_number_and_beside_a_typo(count):
+    X, y = _with_column([f"s{i}" for i in range(count)], 6000)
+    X.loc[:1, "place"] = ["typo", "typpo"]
+    inner = make_pipeline(make_column_transformer(("passthrough", ["x"])), LogisticRegression())
+    model = Tuned(inner, novelty="auto", random_state=0).fit(X, y)
+    assert model.predict_unfamiliar(X[:300].assign(place="new")).mean() > 0.9
+    assert model.unfamiliar_share_ < 0.025
+
+
+@pytest.mark.parametrize(
+    ("values", "new", "unfamiliar"),
+    [
+        ([f"{i:05d}" for i in range(1000, 1040)], "09999", True),
+        ([f"2024-03-{i:02d}" for i in range(1, 30)], "2024-04-01", False),
+    ],
+)
+def test_text_is_left_to_the_models_own_steps(values, new, unfamiliar):
+    X, y = _with_column(values)
+    inner = make_pipeline(make_column_transformer(("passthrough", ["x"])), LogisticRegression())
+    model = Tuned(inner, novelty="auto", random_state=0).fit(X, y)
+    assert model.predict_unfamiliar(X[:300].assign(place=new)).mean() == pytest.approx(
+        unfamiliar, abs=0.05
+    )

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 
-N_BINS = 10
+N_BINS, MAX_CATEGORIES = 10, 50
 # Added to observed and expected counts, so that a rare pair says little.
 SMOOTHING = 0.3
 
@@ -57,11 +57,16 @@ def fit_tree(block: Array, categorical: Array) -> Tree:
 
 
 def _limits(column: Array, categorical: bool) -> Array:
-    """Return limits that end in infinity, above which numpy sorts a gap."""
+    """Return limits that end in infinity, above which numpy sorts NaN."""
     values = column[~np.isnan(column)]
-    if not categorical and len(values):
+    if categorical:
+        codes, counts = np.unique(values, return_counts=True)
+        common = codes[np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]]
+        # Each has a bin of its own, and those between two of them share one.
+        values = np.concatenate([[-1], common, np.maximum(common - 1, -1)])
+    elif len(values):
         values = np.quantile(values, np.arange(1, N_BINS) / N_BINS, method="lower")
-    limits = np.unique(np.append(values, -1) if categorical else values)
+    limits = np.unique(values)
     # A hair above each value, which rounding in an earlier step may have moved.
     return np.append(limits + 1e-6 * np.diff(limits, append=limits[-1:] + 1), np.inf)
 

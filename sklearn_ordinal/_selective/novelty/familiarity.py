@@ -7,12 +7,15 @@ A row's score adds three things, each of which catches what the others miss:
 - a penalty for a value beyond all that were seen, which ranks and bins would hide.
 """
 
-from typing import Any, NamedTuple
+import datetime as dt
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ..._data.encoding import Encoding
+from ..._data.features import Features
+from ..._data.matching import parse
 from ..._data.survey import Pooling, fit_encoding
 from ..._utils.blocks import row_blocks
 from ..._utils.records import stored_as
@@ -22,7 +25,9 @@ from .mixture import Mixture, fit_mixture
 
 # The two models see at most so many rows and columns; ranges are kept for all.
 MAX_ROWS, MAX_COLUMNS = 10_000, 128
-POOLING = Pooling(min_rows=2, max_categories=50)
+POOLING = Pooling(min_rows=2, max_categories=100_000)
+# Values that occur once foretell new ones (Good, 1953). At this share, a new one is ordinary.
+MAX_RARE_SHARE = 0.005
 # Each model's score is scaled so that 5% of training rows fall a unit below its median.
 # In those units: for each range by which a value overshoots, and for a kind never seen.
 OVERSHOOT_PENALTY, UNSEEN_PENALTY = 2.0, 5.0
@@ -80,10 +85,11 @@ def fit_familiarity(X: Matrix, like: Encoding | None, rng: np.random.RandomState
 
     Dates and a mixed model's groups are left out, since new ones are to be expected.
     """
-    listed: Any = "from_dtype" if like is None else np.flatnonzero(like.kinds == "category")
-    groups = () if like is None else np.flatnonzero(like.kinds == "group")
     try:
-        encoding, matrix = fit_encoding(X, listed, groups=groups, pooling=POOLING)
+        table = Features(X)
+        kinds = _kinds(table) if like is None else like.kinds
+        listed, groups = (np.flatnonzero(kinds == kind) for kind in ("category", "group"))
+        encoding, matrix = fit_encoding(table, listed, groups=groups, pooling=POOLING)
     except ValueError as error:
         error.add_note(
             "novelty='auto' reads X as a table. For other input, pass a detector, such as a "
@@ -105,6 +111,18 @@ def fit_familiarity(X: Matrix, like: Encoding | None, rng: np.random.RandomState
     return Familiarity(encoding, ranges, columns, mixture, tree, spreads)
 
 
+def _kinds(table: Features) -> Array:
+    """Take any text for categories, as the model's own steps may, but leave dates out."""
+    kinds = np.full(table.shape[1], "", dtype=object)
+    for j in np.flatnonzero(~table.numbers).tolist():
+        column = table.column(j)
+        if column.kind == "text" and isinstance(parse(column.cells[0]), dt.datetime):
+            kinds[j] = "group"
+        elif column.kind == "text" or column.categorical:
+            kinds[j] = "category"
+    return kinds
+
+
 def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:
     if is_sparse(matrix):
         low, high = (np.ravel(end.toarray()) for end in (matrix.nanmin(0), matrix.nanmax(0)))
@@ -112,8 +130,11 @@ def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:
         low, high = np.fmin.reduce(matrix, dtype=float), np.fmax.reduce(matrix, dtype=float)
     low, high = np.nan_to_num(low), np.nan_to_num(high)
     width = np.where(high > low, high - low, np.maximum(np.abs(low), 1))
-    # An unseen category has the code -1, which overshoots by 1 unless some were pooled.
-    penalty = np.where(categorical, UNSEEN_PENALTY, OVERSHOOT_PENALTY / width) * watched
+    # An unseen category has the code -1, as the rare ones have, and so overshoots by 1.
+    rare = np.ravel((matrix < 0).sum(axis=0)) / matrix.shape[0]
+    unseen = UNSEEN_PENALTY * np.maximum(1 - rare / MAX_RARE_SHARE, 0)
+    penalty = np.where(categorical, unseen, OVERSHOOT_PENALTY / width) * watched
+    low = np.where(categorical, np.minimum(high, 0), low)
     return Ranges(low, high, penalty, np.isnan(np.ravel(matrix.sum(axis=0))))
 
 
