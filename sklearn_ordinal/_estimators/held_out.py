@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.utils import Tags, get_tags, indexable
@@ -32,10 +32,12 @@ from .._selective.wrapping.frozen import FrozenCopies
 from .._selective.wrapping.nested import (
     Wrapper,
     final_estimator,
+    first_step,
     groups_parameter,
     is_ours,
     learner,
 )
+from .._selective.wrapping.schema import Schema, fit_schema
 from .._selective.wrapping.split import (
     allow_for_absent,
     fit_estimator,
@@ -79,7 +81,9 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
 
     # The labels behind the estimator's, if it had to be fitted on codes.
     _decoded: Array | None = None
+    _schema: Schema | None = None
     _segments: Segments | None = None
+    _top_probability = False
     _watch: Snapshot | None = None
 
     def __sklearn_tags__(self) -> Tags:
@@ -158,12 +162,8 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             self._check_parameters()
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
-            self._copies, self._decoded, self._segments, self._watch = (
-                FrozenCopies(),
-                None,
-                None,
-                None,
-            )
+            self._copies, self._top_probability = FrozenCopies(), False
+            self._decoded = self._schema = self._segments = self._watch = None
             rng, groups = check_seed(self.random_state), params.pop("groups", None)
             frozen = isinstance(self.estimator, FrozenEstimator)
             self._check_input(X, y, frozen, params)
@@ -181,12 +181,19 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             for name in ("n_features_in_", "feature_names_in_"):
                 if hasattr(self.estimator_, name):
                     setattr(self, name, getattr(self.estimator_, name))
+            if not isinstance(reader := first_step(self.estimator_), Stored):  # ours check X
+                self._schema = fit_schema(X, reader)
             self._calibrate(train, held, rng)
             self._watch = Snapshot(self)
         return self
 
     def _check_input(self, X: Matrix, y: Any, frozen: bool, params: dict[str, Any]) -> None:
         name = type(self).__name__
+        if hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator):
+            raise TypeError(
+                f"{name} needs a classifier, but {type(learner(self.estimator)).__name__} is a "
+                "regressor. For ordered labels, use OrdinalLogitClassifier."
+            )
         if frozen and params:
             raise ValueError(
                 f"A frozen estimator is not fitted, so {sorted(params)} would have no "
@@ -301,7 +308,11 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     def _predict(self, X: Matrix, *names: str, threshold: float | None = None) -> tuple[Array, ...]:
         """Return the estimator's `predict_outputs`, in terms of ``classes_``."""
         self._check_calibrated()
-        outputs = predict_outputs(self.estimator_, X, *names, threshold=threshold)
+        if self._schema is not None:
+            self._schema.check(X)
+        outputs = predict_outputs(
+            self.estimator_, X, *names, threshold=threshold, top_probability=self._top_probability
+        )
         found = dict(zip(names, outputs, strict=True))
         if "labels" in found and self._decoded is not None:
             found["labels"] = self._decoded[found["labels"]]

@@ -19,7 +19,9 @@ CONSTANTS: dict[str, dict[str, object]] = {
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
-    """Write the constants into the records."""
+    """Write the constants into the records. A wrapper keeps the confidence that it was tuned on."""
+    if "estimator_" in state:
+        state = state | {"_top_probability": True}
     return {name: _complete(value) if name[0] == "_" else value for name, value in state.items()}
 
 

@@ -109,7 +109,7 @@ def _tuned(wrapper: Any, table: Table, rows: dict[str, Array]) -> Decision:
         confidence = np.where(unfamiliar, 0.0, confidence)
     segment, n_segments = 0, 1
     if wrapper._segments is not None:
-        segment, n_segments = find_segments(table, *wrapper._segments), len(wrapper.segments_)
+        segment, n_segments = find_segments(table, *wrapper._segments[:2]), len(wrapper.segments_)
     # The first row is for a new segment.
     bars = np.full((1 + n_segments, n_classes), np.inf)
     bars[1:] = np.reshape(wrapper.threshold_, (n_segments, -1))

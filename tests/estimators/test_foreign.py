@@ -16,9 +16,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import pairwise_distances
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -184,3 +190,20 @@ def test_dask_is_refused_in_fit_and_taken_in_predict(wrapper):
     model = wrapper(Linear(), random_state=0).fit(X, y)
     assert_array_equal(np.asarray(predict_with_reject(model, lazy)), predict_with_reject(model, X))
     assert_array_equal(predict_interval(model, lazy), predict_interval(model, X))
+
+
+def test_the_confidence_is_the_probability_of_the_label_that_is_predicted():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 1))
+    rare = np.where(2 * x[:, 0] + rng.logistic(size=2000) > 3, "yes", "no")
+    cut = FixedThresholdClassifier(LogisticRegression(), threshold=0.1)
+    model = Tuned(make_pipeline(StandardScaler(), cut), random_state=0).fit(x, rare)
+    chance = model.predict_proba(x)[:, 1]
+    assert ((chance > 0.1) & (chance < 0.5)).any()
+    assert_allclose(model.predict_confidence(x), np.where(chance >= 0.1, chance, 1 - chance))
+
+
+@pytest.mark.parametrize("wrapper", [Tuned, Conformal])
+def test_a_regressor_is_refused(wrapper):
+    with pytest.raises(TypeError, match="needs a classifier, but Ridge is a regressor"):
+        wrapper(make_pipeline(StandardScaler(), Ridge())).fit([[0], [1]] * 9, [0, 1] * 9)

@@ -84,7 +84,7 @@ def predict_confidence(model: Any, X: Matrix) -> Array:
     model : estimator
         A fitted classifier, in any nesting of ``Pipeline``, ``*SearchCV``,
         ``FrozenEstimator`` and this package's wrappers. A classifier from another
-        package is as confident as its top probability.
+        package is as confident as its probability of the label that it predicts.
     X : array-like of shape (n_samples, n_features)
         The rows, as the outermost model takes them.
 

@@ -6,25 +6,44 @@ import numpy as np
 
 from ..._data.columns import find_columns
 from ..._data.features import Features
+from ..._data.matching import KnownValues
 from ..._utils.messages import listing, warn
 from ..._utils.records import stored_as
-from ..._utils.types import Array, Matrix
+from ..._utils.types import Array, Columns, TableLike
 from ...exceptions import CertificationWarning
 
 
 @stored_as("segments")
 class Segments(NamedTuple):
-    """The columns, and their distinct values: tuples for several columns, None for a gap."""
+    """Some columns, and their distinct values.
+
+    Attributes
+    ----------
+    columns : their names, or the positions by which they were given.
+    values : tuples for several columns. None is the missing value.
+    names : their names in a frame, in which a position may have moved.
+    """
 
     columns: list[str | int]
     values: list[Any]
+    names: list[str] | None = None
 
-    def find(self, X: Matrix, consequence: str) -> Array:
+    def positions(self, table: Features) -> list[int]:
+        return _positions(table, (table.names and self.names) or self.columns)
+
+    def find(self, X: TableLike, consequence: str) -> Array:
         """Return each row's segment. New ones are -1, with a warning of the consequence."""
-        values, places = _distinct(X, self.columns)
-        # As text too: a batch with only the "2" and "3" of a text column loads as numbers.
-        index = {key: i for i, value in enumerate(self.values) for key in (value, _as_text(value))}
-        found = [index.get(value, index.get(_as_text(value), -1)) for value in values]
+        table = Features(X)
+        positions = self.positions(table)
+        values, first, places = _distinct(table, positions)
+        fitted = [value if len(positions) > 1 else (value,) for value in self.values]
+        matched = []
+        for j, own in zip(positions, zip(*fitted, strict=True), strict=True):
+            known = KnownValues(table.name(j), dict.fromkeys(own))
+            codes = known.find(table.column(j))[0][first].tolist()
+            matched.append([known.values[code] if code >= 0 else ... for code in codes])
+        index = {value: i for i, value in enumerate(fitted)}
+        found = [index.get(value, -1) for value in zip(*matched, strict=True)]
         if new := [value for value, place in zip(values, found, strict=True) if place < 0]:
             warn(
                 f"The segments {listing(new)} of {listing(self.columns)} were not seen in "
@@ -34,13 +53,15 @@ class Segments(NamedTuple):
         return np.array(found)[places]
 
 
-def fit_segments(X: Matrix, by: Any) -> tuple[Segments, Array]:
+def fit_segments(X: TableLike, by: Columns) -> tuple[Segments, Array]:
     """Return the segments of the columns ``by``, and each row's."""
     table = Features(X)
+    positions = _positions(table, by)
+    names = table.names and [table.names[j] for j in positions]
     # What was given by position is also found in an array.
     named = any(isinstance(column, str) for column in np.ravel(np.array(by, dtype=object)))
-    columns = [table.name(j) if named else j for j in _positions(table, by)]
-    segments = Segments(columns, sorted(set(_distinct(X, columns)[0]), key=_sort_key))
+    values = sorted(set(_distinct(table, positions)[0]), key=_sort_key)
+    segments = Segments([table.name(j) if named else j for j in positions], values, names)
     return segments, segments.find(X, "")
 
 
@@ -50,16 +71,15 @@ def rows_by_cell(cells: Array, n_cells: int) -> list[Array]:
     return np.split(np.argsort(cells, kind="stable"), ends[:-1])
 
 
-def _distinct(X: Matrix, columns: list[str | int]) -> tuple[list[Any], Array]:
-    """Return the segments that occur, and each row's place among them."""
-    table = Features(X)
-    read = [table.column(j).distinct() for j in _positions(table, columns)]
+def _distinct(table: Features, positions: list[int]) -> tuple[list[Any], Array, Array]:
+    """Return the segments that occur, the first row of each, and each row's place among them."""
+    read = [table.column(j).distinct() for j in positions]
     places = np.zeros(table.shape[0], dtype=np.int64)
     for values, index in read:
         pairs = places * (len(values) + 1) + index + 1
         _, first, places = np.unique(pairs, return_index=True, return_inverse=True)
     parts = [[values[i] if i >= 0 else None for i in index[first]] for values, index in read]
-    return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)), places
+    return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)), first, places
 
 
 def _positions(table: Features, by: object) -> list[int]:
@@ -70,13 +90,7 @@ def _positions(table: Features, by: object) -> list[int]:
         raise
 
 
-def _as_text(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_as_text, value))
-    return None if value is None else str(value)
-
-
 def _sort_key(value: Any) -> tuple[Any, ...]:
-    """Order numbers, then text, then gaps."""
+    """Order numbers, then text, then missing values."""
     parts = value if isinstance(value, tuple) else (value,)
     return tuple((2, 0) if part is None else (isinstance(part, str), part) for part in parts)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ..._data.encoding import Encoding
 from ..._utils.messages import warn
-from ..._utils.types import Matrix
+from ..._utils.types import Estimator, Matrix
 from ...exceptions import CertificationWarning
 
 
@@ -107,3 +107,12 @@ def own_encoding(model: Any) -> Encoding | None:
     """Return how one of our estimators reads X, if it gets X as it comes."""
     final = final_estimator(model)
     return final._model.encoding if is_ours(final) and not transformers(model) else None
+
+
+def first_step(model: Estimator) -> Estimator:
+    """Return the transformer or estimator that gets a fitted model's X as it comes."""
+    steps = transformers(model)
+    first = steps[0] if steps else final_estimator(model)
+    while isinstance(first, Pipeline):
+        first = first[0]
+    return first

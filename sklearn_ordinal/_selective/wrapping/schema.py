@@ -1,0 +1,83 @@
+"""A wrapper's own check of a frame's columns.
+
+Another package's model may read columns by position whatever their names, and take the
+number 1 for a category that is new beside the text "1". Either would void a promise.
+"""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import narwhals.stable.v2 as nw
+from sklearn.compose import ColumnTransformer
+
+from ..._data.columns import find_columns
+from ..._data.features import Features, as_frame
+from ..._utils.messages import listing
+from ..._utils.records import stored_as
+from ..._utils.types import Estimator, TableLike
+
+
+@stored_as("schema")
+class Schema(NamedTuple):
+    """What the frame in fit was like.
+
+    Attributes
+    ----------
+    names : all its columns; None if the model picks its own by name.
+    kinds : by name, the `Column.kind` of each one that the model reads.
+    """
+
+    names: list[str] | None
+    kinds: dict[str, str]
+
+    def check(self, X: TableLike) -> None:
+        """Raise if X is a frame whose columns have other names or types."""
+        if (table := read_frame(X)) is None:
+            return
+        if self.names not in (None, table.names):
+            raise ValueError(
+                f"X has the columns {listing(table.names or [])}, but the feature names in fit "
+                f"were {listing(self.names or [])}. Pass the same columns in the same order."
+            )
+        numeric = {"number", "boolean"}
+        for j, name in enumerate(table.names or []):
+            fitted = self.kinds.get(name)
+            if fitted is None or (table.numbers[j] and fitted in numeric):
+                continue
+            found = table.column(j).kind
+            if found not in (fitted, "empty") and {found, fitted} != numeric:
+                raise ValueError(
+                    f"The column {name!r} had {fitted} values in fit, but now it holds {found} "
+                    "values, which the estimator may misread. Give it the type that it had in "
+                    "fit, for instance with dtype= in pandas.read_csv or schema_overrides= in "
+                    "polars.read_csv."
+                )
+
+
+def read_frame(X: TableLike) -> Features | None:
+    """Return X if it is a frame in memory."""
+    return Features(X) if nw.dependencies.is_into_dataframe(as_frame(X)) else None
+
+
+def fit_schema(X: TableLike, reader: Estimator) -> Schema | None:
+    """Describe a frame. ``reader`` is the fitted step that gets it first."""
+    if (table := read_frame(X)) is None or table.names is None:
+        return None
+    by_name = isinstance(reader, ColumnTransformer) and hasattr(reader, "feature_names_in_")
+    used = _selected(reader) if by_name else set(table.names)
+    kinds = {}
+    for j, name in enumerate(table.names):
+        with suppress(TypeError):  # cells such as lists are the estimator's own business
+            if name in used and (kind := table.column(j).kind) != "empty":
+                kinds[name] = kind
+    return Schema(None if by_name else table.names, kinds)
+
+
+def _selected(transformer: ColumnTransformer) -> set[str]:
+    """Return the names of the columns that it does not drop."""
+    names = transformer.feature_names_in_.tolist()
+    used = [columns for _, step, columns in transformer.transformers_ if step != "drop"]
+    if any(isinstance(columns, slice) for columns in used):
+        return set(names)
+    found = (find_columns("columns", each, len(names), names, words=[None]) for each in used)
+    return {names[j] for positions in found for j in positions}
