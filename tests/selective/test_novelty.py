@@ -171,8 +171,8 @@ def test_a_new_category_is_unfamiliar_among_any_number_and_beside_a_typo(count):
 @pytest.mark.parametrize(
     ("values", "new", "unfamiliar"),
     [
-        ([f"{i:05d}" for i in range(1000, 1040)], "09999", True),
-        ([f"2024-03-{i:02d}" for i in range(1, 30)], "2024-04-01", False),
+        ([f"{i:05d}" for i in range(1000, 1040)], "09999", 1),
+        ([f"2024-03-{i:02d}" for i in range(1, 30)], "2024-04-01", 0),
     ],
 )
 def test_text_is_left_to_the_models_own_steps(values, new, unfamiliar):

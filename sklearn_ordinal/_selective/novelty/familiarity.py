@@ -88,7 +88,8 @@ def fit_familiarity(X: Matrix, like: Encoding | None, rng: np.random.RandomState
     try:
         table = Features(X)
         kinds = _kinds(table) if like is None else like.kinds
-        listed, groups = (np.flatnonzero(kinds == kind) for kind in ("category", "group"))
+        listed = np.flatnonzero(np.isin(kinds, ("category", "text")))
+        groups = np.flatnonzero(kinds == "group")
         encoding, matrix = fit_encoding(table, listed, groups=groups, pooling=POOLING)
     except ValueError as error:
         error.add_note(
