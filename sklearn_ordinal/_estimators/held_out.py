@@ -28,6 +28,7 @@ from .._selective.decisions.outputs import predict_outputs
 from .._selective.decisions.reject import Decisions, check_marker
 from .._selective.thresholds.segments import Segments, fit_segments
 from .._selective.wrapping.changes import Snapshot
+from .._selective.wrapping.fitting import allow_for_absent, fit_estimator
 from .._selective.wrapping.frozen import FrozenCopies
 from .._selective.wrapping.nested import (
     Wrapper,
@@ -39,8 +40,6 @@ from .._selective.wrapping.nested import (
 )
 from .._selective.wrapping.schema import Schema, fit_schema
 from .._selective.wrapping.split import (
-    allow_for_absent,
-    fit_estimator,
     group_codes,
     is_pairwise,
     split_rows,
