@@ -17,7 +17,7 @@ from .._selective.wrapping.nested import Wrapper, is_ours, layers
 from .._utils.types import Array
 from ._encoding import SymbolicEncoding, find_codes, find_segments
 from ._foreign import convert
-from ._inputs import Table
+from ._inputs import SymbolicTable
 from ._steps import transform
 
 # By exact type: a subclass may add terms that only numpy can evaluate.
@@ -59,7 +59,7 @@ def check_layers(model: Any) -> None:
             )
 
 
-def decide(model: Any, table: Table, rows: dict[str, Array]) -> Decision:
+def decide(model: Any, table: SymbolicTable, rows: dict[str, Array]) -> Decision:
     """Trace what `predict_outputs` computes. ``rows`` are the graph's inputs for the sample."""
     for layer in layers(model):
         if isinstance(layer, Wrapper):
@@ -69,7 +69,7 @@ def decide(model: Any, table: Table, rows: dict[str, Array]) -> Decision:
     return _ours(layer, table) if is_ours(layer) else _foreign(layer, table, rows)
 
 
-def _ours(estimator: Any, table: Table) -> Decision:
+def _ours(estimator: Any, table: SymbolicTable) -> Decision:
     rule = estimator._rule(estimator._model)._replace(costs=estimator._cost_table())
     record = replace(estimator._model, encoding=SymbolicEncoding.of(estimator._model.encoding))
     target = record.target._replace(levels=record.target.levels.argsort().argsort())
@@ -79,7 +79,7 @@ def _ours(estimator: Any, table: Table) -> Decision:
     return Decision(outputs.labels(), outputs.proba(), confidence, rejected)
 
 
-def _foreign(estimator: Any, table: Table, rows: dict[str, Array]) -> Decision:
+def _foreign(estimator: Any, table: SymbolicTable, rows: dict[str, Array]) -> Decision:
     name = type(estimator).__name__
     own_rule = hasattr(estimator, "predict_with_reject") or hasattr(estimator, "predict_confidence")
     if own_rule or not hasattr(estimator, "predict_proba"):
@@ -94,7 +94,7 @@ def _foreign(estimator: Any, table: Table, rows: dict[str, Array]) -> Decision:
     return Decision(label, proba, confidence, falls_short(confidence, DEFAULT_THRESHOLD))
 
 
-def _tuned(wrapper: Any, table: Table, rows: dict[str, Array]) -> Decision:
+def _tuned(wrapper: Any, table: SymbolicTable, rows: dict[str, Array]) -> Decision:
     inner, n_classes = decide(wrapper.estimator_, table, rows), len(wrapper.classes_)
     # The wrapper may know a class that only its held-out rows had.
     places = positions(read_labels(wrapper._learnt_classes())[0], read_labels(wrapper.classes_)[0])

@@ -8,7 +8,7 @@ import numpy as np
 from .._data.encoding import Encoding
 from .._utils.messages import listing
 from ._graph import MISSING_TEXTS
-from ._inputs import Table, needs_text, read_table
+from ._inputs import SymbolicTable, needs_text, read_table
 from ._symbol import Symbol
 
 
@@ -19,7 +19,7 @@ class SymbolicEncoding(Encoding):
     def of(cls, encoding: Encoding) -> "SymbolicEncoding":
         return cls(**{field.name: getattr(encoding, field.name) for field in fields(encoding)})
 
-    def transform(self, X: Table) -> Any:
+    def transform(self, X: SymbolicTable) -> Any:
         """Encode a symbolic row. Where Python would raise, the graph rejects it."""
         if unread := [self.name(j) for j in X.texts if j not in self.categories]:
             raise ValueError(f"The columns {listing(unread)} hold text, but had numbers in fit.")
@@ -41,7 +41,7 @@ class SymbolicEncoding(Encoding):
         return design
 
 
-def find_segments(table: Table, columns: list[Any], segments: list[Any]) -> Any:
+def find_segments(table: SymbolicTable, columns: list[Any], segments: list[Any]) -> Any:
     """Return the row's place among the segments, or -1."""
     names, matches = read_table(table.X).names or [], np.ones(len(segments), dtype=bool)
     rows = [segment if len(columns) > 1 else (segment,) for segment in segments]

@@ -22,7 +22,7 @@ from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
 from ._encoding import find_codes
 from ._graph import OPSETS, Graph, runner
-from ._inputs import Table
+from ._inputs import SymbolicTable
 from ._probes import (
     MISSING,
     SIGNS,
@@ -62,7 +62,7 @@ class Converted(NamedTuple):
     classes: Array | None
     spare: Probes | None = None
 
-    def apply(self, table: Table) -> Symbol:
+    def apply(self, table: SymbolicTable) -> Symbol:
         """Return the step's values, after the label's position if there are ``classes``."""
         graph, parts = table.numbers.graph, _parts(table)
         names = [part.tensor(part.shape[1:]) for part in parts]
@@ -90,12 +90,12 @@ class Converted(NamedTuple):
         return Symbol.of(graph, name, (width,), dtype, (1, width))
 
 
-def transform(step: BaseEstimator, table: Table) -> Symbol:
+def transform(step: BaseEstimator, table: SymbolicTable) -> Symbol:
     """Return a transformer's columns."""
     return _checked(step, table, step.transform, None)[1]
 
 
-def classify(step: BaseEstimator, table: Table) -> tuple[Symbol, Symbol]:
+def classify(step: BaseEstimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
     """Return the position of a classifier's label among its classes, and its probabilities."""
     classes = read_labels(step.classes_)[0]
 
@@ -115,7 +115,10 @@ def _likeliest(proba: Symbol) -> Symbol:
 
 
 def _checked(
-    step: BaseEstimator, table: Table, method: Callable[[Matrix], Matrix], classes: Array | None
+    step: BaseEstimator,
+    table: SymbolicTable,
+    method: Callable[[Matrix], Matrix],
+    classes: Array | None,
 ) -> tuple[Converted, Symbol]:
     """Convert a step in the first precision that agrees with its method, and apply it."""
     require("skl2onnx", "onnx")
@@ -181,7 +184,7 @@ def _usable_restrictions(
     }
 
 
-def _parts(table: Table | Probes) -> list[Matrix]:
+def _parts(table: SymbolicTable | Probes) -> list[Matrix]:
     """Return skl2onnx's inputs: one for each column if only some are text, or else one."""
     if not table.texts:
         return [table.numbers]
@@ -190,7 +193,7 @@ def _parts(table: Table | Probes) -> list[Matrix]:
     return [np.column_stack(columns)] if len(table.texts) == width else columns
 
 
-def _convert(step: object, table: Table, dtype: type, classifier: bool) -> "ModelProto":
+def _convert(step: object, table: SymbolicTable, dtype: type, classifier: bool) -> "ModelProto":
     from skl2onnx import convert_sklearn
     from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 
@@ -227,7 +230,9 @@ def _run(converted: Converted, probes: Probes, graph: Graph) -> tuple[Converted,
     return converted, *row_by_row(evaluate, probes, values.shape[1])
 
 
-def _restrict(table: Table, chosen: list[str], sample: Probes, right: Array) -> Table:
+def _restrict(
+    table: SymbolicTable, chosen: list[str], sample: Probes, right: Array
+) -> SymbolicTable:
     """Reject these kinds of row, and give the step an ordinary one, which cannot fail the batch."""
     if not chosen:
         return table
@@ -237,10 +242,14 @@ def _restrict(table: Table, chosen: list[str], sample: Probes, right: Array) -> 
     texts = {
         j: np.where(usable[:, None], text, stand_in.texts[j][:1]) for j, text in table.texts.items()
     }
-    return Table(table.X, np.where(usable[:, None], table.numbers, stand_in.numbers[:1]), texts)
+    return SymbolicTable(
+        table.X, np.where(usable[:, None], table.numbers, stand_in.numbers[:1]), texts
+    )
 
 
-def convert(step: BaseEstimator, table: Table, rows: object, wanted: object) -> list[Symbol]:
+def convert(
+    step: BaseEstimator, table: SymbolicTable, rows: object, wanted: object
+) -> list[Symbol]:
     """Return a classifier's label and its probabilities."""
     place, proba = classify(step, table)
     return [

@@ -26,7 +26,7 @@ _MEANINGS = {
 }
 
 
-class Table(NamedTuple):
+class SymbolicTable(NamedTuple):
     """One symbolic row of a table.
 
     Attributes
@@ -43,10 +43,10 @@ class Table(NamedTuple):
     def column(self, j: int) -> Any:
         return self.texts[j] if j in self.texts else self.numbers[:, [j]]
 
-    def select(self, X: Matrix, columns: list[int]) -> "Table":
+    def select(self, X: Matrix, columns: list[int]) -> "SymbolicTable":
         """Return these columns, whose sample rows are X."""
         texts = {i: self.texts[j] for i, j in enumerate(columns) if j in self.texts}
-        return Table(X, self.numbers[:, columns], texts)
+        return SymbolicTable(X, self.numbers[:, columns], texts)
 
 
 def is_flat(X: Matrix) -> bool:
@@ -72,7 +72,7 @@ def read_text(table: Features, j: int, missing: str) -> Array:
     return text
 
 
-def declare_inputs(graph: Graph, X: Matrix, encoding: Encoding | None) -> Table:
+def declare_inputs(graph: Graph, X: Matrix, encoding: Encoding | None) -> SymbolicTable:
     """Give the graph one input for an array of numbers, or else one for each column.
 
     ``encoding`` is that of an estimator which takes X as it is, and knows it better than a
@@ -83,7 +83,7 @@ def declare_inputs(graph: Graph, X: Matrix, encoding: Encoding | None) -> Table:
     categories = {} if encoding is None else encoding.categories
     as_text = {j for j, values in categories.items() if any(map(needs_text, values))}
     if table.names is None and table.numbers.all() and not as_text:
-        return Table(X, _number_input(graph, "X", table.source.dtype, width, "number"), {})
+        return SymbolicTable(X, _number_input(graph, "X", table.source.dtype, width, "number"), {})
     names = table.names or [f"x{j}" for j in range(width)]
     if bad := [name for name in names if not name or name in OUTPUTS or names.count(name) > 1]:
         raise ValueError(
@@ -106,7 +106,7 @@ def declare_inputs(graph: Graph, X: Matrix, encoding: Encoding | None) -> Table:
             texts[j] = Symbol.input(graph, name, object, 1, meaning)
         else:
             numbers[:, [j]] = _number_input(graph, name, column.cells.dtype, 1, kind)
-    return Table(X, numbers, texts)
+    return SymbolicTable(X, numbers, texts)
 
 
 def needs_text(category: Any) -> bool:

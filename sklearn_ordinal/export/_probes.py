@@ -12,7 +12,7 @@ from scipy import sparse
 from .._utils.types import Array, Matrix
 from ._encoding import matches
 from ._graph import Graph
-from ._inputs import Table, is_flat, read_table, read_text
+from ._inputs import SymbolicTable, is_flat, read_table, read_text
 from ._symbol import Symbol
 
 # Each kind of probe has about so many rows.
@@ -25,14 +25,14 @@ SIGNS = "a value that is not positive", "a negative value"
 
 
 class Probes(NamedTuple):
-    """Rows for one step, laid out as in `Table`. ``missing`` is the spelling of no text."""
+    """Rows for one step, laid out as in `SymbolicTable`. ``missing`` is the spelling of no text."""
 
     numbers: Array
     texts: dict[int, Array]
     missing: str
 
     @classmethod
-    def of(cls, table: Table) -> "Probes":
+    def of(cls, table: SymbolicTable) -> "Probes":
         """Return the sample's rows."""
         read, missing = read_table(table.X), table.numbers.graph.missing_texts[0]
         if read.numbers.all() and not table.texts:
@@ -56,10 +56,12 @@ class Probes(NamedTuple):
             cells[:, j] = np.where(text == self.missing, np.nan, text)
         return cells[:, 0] if is_flat(X) else cells
 
-    def declare(self, graph: Graph) -> Table:
+    def declare(self, graph: Graph) -> SymbolicTable:
         """Give a graph the inputs that `feed` fills."""
         numbers = Symbol.input(graph, "numbers", float, self.numbers.shape[1])
-        return Table(None, numbers, {j: Symbol.input(graph, str(j), object, 1) for j in self.texts})
+        return SymbolicTable(
+            None, numbers, {j: Symbol.input(graph, str(j), object, 1) for j in self.texts}
+        )
 
     def feed(self) -> dict[str, Array]:
         texts = {str(j): text[:, None] for j, text in self.texts.items()}
@@ -147,7 +149,7 @@ def make_probes(sample: Probes, held: Sequence[object]) -> Probes:
     )
 
 
-def restrictions(table: Table, sizes: Array) -> dict[str, Symbol]:
+def restrictions(table: SymbolicTable, sizes: Array) -> dict[str, Symbol]:
     """Return, for each kind of row that may be rejected, whether the row is not of it.
 
     Those that reject the most ordinary rows come first.

@@ -26,14 +26,14 @@ from .._data.cells import as_builtins, is_missing
 from .._io.storage import Stored
 from . import _foreign
 from ._encoding import find_codes, look_up, matches
-from ._inputs import Table, read_table
+from ._inputs import SymbolicTable, read_table
 from ._probes import NEW_TEXT
 from ._symbol import Symbol
 
 Encoder = OneHotEncoder | OrdinalEncoder | TargetEncoder
 
 
-def transform(step: Any, table: Table, rows: object = None) -> Table:
+def transform(step: Any, table: SymbolicTable, rows: object = None) -> SymbolicTable:
     """Apply a fitted transformer."""
     # imbalanced-learn's samplers act only in fitting.
     if step in (None, "passthrough") or hasattr(step, "fit_resample"):
@@ -56,10 +56,10 @@ def transform(step: Any, table: Table, rows: object = None) -> Table:
         return _by_columns(step, table)._replace(X=X)
     if type(step) is SimpleImputer and is_missing(step.missing_values):
         return _impute(step, table)._replace(X=X)
-    return Table(X, WRITTEN_OUT.get(type(step), _foreign.transform)(step, table), {})
+    return SymbolicTable(X, WRITTEN_OUT.get(type(step), _foreign.transform)(step, table), {})
 
 
-def _by_columns(step: ColumnTransformer, table: Table) -> Table:
+def _by_columns(step: ColumnTransformer, table: SymbolicTable) -> SymbolicTable:
     names, width = read_table(table.X).names or [], table.numbers.shape[1]
     numbers, texts = table.numbers[:, :0], dict[int, Any]()
     for name, inner, chosen in step.transformers_:
@@ -79,24 +79,24 @@ def _by_columns(step: ColumnTransformer, table: Table) -> Table:
         texts |= {numbers.shape[1] + j: text for j, text in part.texts.items()}
         weighted = part.numbers if weight is None else part.numbers * weight
         numbers = np.column_stack([numbers, weighted])
-    return Table(None, numbers, texts)
+    return SymbolicTable(None, numbers, texts)
 
 
-def _finite(table: Table, allow_nan: bool) -> Symbol:
+def _finite(table: SymbolicTable, allow_nan: bool) -> Symbol:
     """Return the numbers, and reject the rows for which scikit-learn raises."""
     usable = ~np.isinf(table.numbers) if allow_nan else np.isfinite(table.numbers)
     table.numbers.graph.conditions.append(usable.all(axis=1))
     return table.numbers
 
 
-def _binarize(step: Binarizer, table: Table) -> Symbol:
+def _binarize(step: Binarizer, table: SymbolicTable) -> Symbol:
     """Compare with the threshold. skl2onnx counts a value on it as above."""
     single = read_table(table.X).matrix().dtype == np.float32
     threshold = np.float32(step.threshold) if single else step.threshold
     return (_finite(table, allow_nan=False) > threshold).astype(float)
 
 
-def _bin(step: KBinsDiscretizer, table: Table) -> Symbol:
+def _bin(step: KBinsDiscretizer, table: SymbolicTable) -> Symbol:
     """Count the edges that a value has reached. skl2onnx rounds them to float32."""
     x, parts = _finite(table, allow_nan=False), []
     for j, edges in enumerate(step.bin_edges_):
@@ -105,7 +105,7 @@ def _bin(step: KBinsDiscretizer, table: Table) -> Symbol:
     return np.column_stack(parts).astype(float)
 
 
-def _scale(step: MaxAbsScaler, table: Table) -> Symbol:
+def _scale(step: MaxAbsScaler, table: SymbolicTable) -> Symbol:
     """Divide by the largest magnitudes. skl2onnx does not clip."""
     scaled = _finite(table, allow_nan=True) / step.scale_
     return (
@@ -115,7 +115,7 @@ def _scale(step: MaxAbsScaler, table: Table) -> Symbol:
     )
 
 
-def _impute(step: SimpleImputer, table: Table) -> Table:
+def _impute(step: SimpleImputer, table: SymbolicTable) -> SymbolicTable:
     """Fill missing values. skl2onnx leaves the indicators out, and takes no text or float64."""
     kept = [j for j, value in enumerate(step.statistics_) if not is_missing(value)]
     fills = [np.nan if isinstance(value, str) else value for value in step.statistics_]
@@ -128,12 +128,12 @@ def _impute(step: SimpleImputer, table: Table) -> Table:
         missing[:, [j]] = matches(column, "|".join(column.graph.missing_texts)) & fills_text
         texts[j] = np.where(missing[:, [j]], np.array(str(step.statistics_[j]), object), column)
         column.graph.unfilled[texts[j].cells.item()] = column
-    filled = Table(None, numbers, texts).select(None, kept)
+    filled = SymbolicTable(None, numbers, texts).select(None, kept)
     marks = missing[:, step.indicator_.features_ if step.add_indicator else []]
     return filled._replace(numbers=np.column_stack([filled.numbers, marks]))
 
 
-def _codes(step: Encoder, table: Table, j: int) -> Symbol:
+def _codes(step: Encoder, table: SymbolicTable, j: int) -> Symbol:
     """Return the place of a cell among an encoder's categories, or -1."""
     known, column, name = step.categories_[j], table.column(j), read_table(table.X).name(j)
     values = [None if is_missing(value) else value for value in known.tolist()]
@@ -156,7 +156,7 @@ def _codes(step: Encoder, table: Table, j: int) -> Symbol:
     return codes
 
 
-def _tabulate(step: OrdinalEncoder | TargetEncoder, table: Table) -> Symbol:
+def _tabulate(step: OrdinalEncoder | TargetEncoder, table: SymbolicTable) -> Symbol:
     """Look up what the encoder gives for each category, and in the last row for a new one."""
     width = len(step.categories_)
     cells = np.empty((1 + max(map(len, step.categories_)), width), dtype=object)
@@ -170,7 +170,7 @@ def _tabulate(step: OrdinalEncoder | TargetEncoder, table: Table) -> Symbol:
     return np.column_stack([np.asarray(values[:, j], like=c)[c] for j, c in enumerate(codes)])
 
 
-def _one_hot(step: OneHotEncoder, table: Table) -> Symbol:
+def _one_hot(step: OneHotEncoder, table: SymbolicTable) -> Symbol:
     """Make indicators. skl2onnx truncates numbers, and lacks infrequent categories."""
     parts, pooled = [], getattr(step, "infrequent_categories_", [None] * len(step.categories_))
     for j, (known, few) in enumerate(zip(step.categories_, pooled, strict=True)):
