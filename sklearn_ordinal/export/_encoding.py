@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._data.encoding import Encoding
+from .._data.matching import MISSING_SPELLINGS, KnownValues
 from .._utils.messages import listing
-from ._graph import MISSING_TEXTS
 from ._inputs import SymbolicTable, needs_text, read_table
 from ._symbol import Symbol
 
@@ -64,12 +64,15 @@ def find_codes(column: Any, values: list[Any], name: Any, exact: bool = False) -
 
     Unless ``exact``, float32(0.1) is the category 0.1, as it is to our models.
     """
-    gap = values.index(None) if None in values else -1
+    missing = values.index(None) if None in values else -1
+    if not exact:
+        column.graph.categories.setdefault(column.cells.item(), []).extend(values)
     known = {value: code for code, value in enumerate(values) if value is not None}
     if column.dtype == object:
-        codes = dict.fromkeys(MISSING_TEXTS, gap) | {str(v): code for v, code in known.items()}
-        found, blank = look_up(column, codes), matches(column, r"[\s\p{Z}\v]*")
-        return found if gap < 0 else np.where(blank, gap, found)
+        codes = dict.fromkeys(sorted(MISSING_SPELLINGS), missing)
+        found = look_up(column, codes | {str(value): code for value, code in known.items()})
+        blank = matches(column, r"[\s\p{Z}\v]*")
+        return np.where(blank, KnownValues(name, values).missing_code, found)
     if inexact := [value for value in known if needs_text(value)]:
         raise ValueError(
             f"The column {name!r} reaches the model as numbers, but had values in fit that no "
@@ -78,7 +81,7 @@ def find_codes(column: Any, values: list[Any], name: Any, exact: bool = False) -
     numbers = {float(value): code for value, code in known.items()}
     if not exact:
         numbers = {float(np.float32(v)): c for v, c in numbers.items() if v % 1} | numbers
-    return np.where(np.isnan(column), gap, look_up(column, {np.inf: -1} | numbers))
+    return np.where(np.isnan(column), missing, look_up(column, {np.inf: -1} | numbers))
 
 
 def look_up(column: Any, codes: dict[Any, int]) -> Symbol:

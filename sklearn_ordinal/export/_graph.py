@@ -6,7 +6,7 @@ only move ids about, and cost no node until `Graph.tensor` gathers the cells for
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -45,6 +45,10 @@ class Graph:
         self.missing_texts = missing_texts
         # The kinds of row that are rejected on behalf of another package's step.
         self.rejects: list[str] = []
+        # By cell, the name of each input that only our own models have read so far.
+        self.columns: dict[int, str] = {}
+        # By cell, the categories that our models and wrappers have looked for.
+        self.categories: dict[int, list[Hashable]] = {}
         # By the cell of a text that was filled in, the cell as it was before.
         self.unfilled: dict[int, Any] = {}
         self.inputs: list[Any] = []

@@ -1,16 +1,23 @@
 """A user's table as the graph's inputs: their declaration, and their values for some rows."""
 
-from typing import Any, NamedTuple
+import json
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.utils import _safe_indexing
 
 from .._data.encoding import Encoding
 from .._data.features import Features
+from .._data.matching import KnownValues, convert
+from .._data.rows import dense
 from .._utils.messages import listing
-from .._utils.types import Array, Matrix, is_sparse
+from .._utils.types import Array, TableLike, is_sparse
 from ._graph import Graph
 from ._symbol import Symbol
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 OUTPUTS = "label", "probabilities", "confidence", "rejected"
 # Beyond this, float64 cannot tell whole numbers apart.
@@ -24,6 +31,7 @@ _MEANINGS = {
     "duration": "days",
     "text": "text",
 }
+_KINDS = {meaning: kind for kind, meaning in _MEANINGS.items()}
 
 
 class SymbolicTable(NamedTuple):
@@ -36,25 +44,25 @@ class SymbolicTable(NamedTuple):
     texts : by position, a (1, 1) symbol for each column of text.
     """
 
-    X: Matrix
-    numbers: Any
-    texts: dict[int, Any]
+    X: TableLike
+    numbers: Symbol
+    texts: dict[int, Symbol]
 
-    def column(self, j: int) -> Any:
+    def column(self, j: int) -> Symbol:
         return self.texts[j] if j in self.texts else self.numbers[:, [j]]
 
-    def select(self, X: Matrix, columns: list[int]) -> "SymbolicTable":
+    def select(self, X: TableLike, columns: list[int]) -> "SymbolicTable":
         """Return these columns, whose sample rows are X."""
         texts = {i: self.texts[j] for i, j in enumerate(columns) if j in self.texts}
         return SymbolicTable(X, self.numbers[:, columns], texts)
 
 
-def is_flat(X: Matrix) -> bool:
+def is_flat(X: TableLike) -> bool:
     """Tell whether X is a flat list of documents."""
     return isinstance(X[0], str) if isinstance(X, list) and X else np.ndim(X) == 1
 
 
-def read_table(X: Matrix) -> Features:
+def read_table(X: TableLike) -> Features:
     """Read X, taking a flat list of documents as one column."""
     return Features(np.array(X, dtype=object)[:, None] if is_flat(X) else X)
 
@@ -72,7 +80,7 @@ def read_text(table: Features, j: int, missing: str) -> Array:
     return text
 
 
-def declare_inputs(graph: Graph, X: Matrix, encoding: Encoding | None) -> SymbolicTable:
+def declare_inputs(graph: Graph, X: TableLike, encoding: Encoding | None) -> SymbolicTable:
     """Give the graph one input for an array of numbers, or else one for each column.
 
     ``encoding`` is that of an estimator which takes X as it is, and knows it better than a
@@ -97,7 +105,7 @@ def declare_inputs(graph: Graph, X: Matrix, encoding: Encoding | None) -> Symbol
         kind = column.kind
         if len(categories.get(j, ())):
             kind = "text" if j in as_text else "number"
-        elif kind == "empty" and encoding is not None and j not in categories:
+        elif encoding is not None and j not in categories:
             kind = encoding.kinds[j]
         elif kind == "empty" and not table.numbers[j]:
             kind = "text"
@@ -106,23 +114,24 @@ def declare_inputs(graph: Graph, X: Matrix, encoding: Encoding | None) -> Symbol
             texts[j] = Symbol.input(graph, name, object, 1, meaning)
         else:
             numbers[:, [j]] = _number_input(graph, name, column.cells.dtype, 1, kind)
+        graph.columns[(texts[j] if j in texts else numbers[:, j]).cells.item()] = name
     return SymbolicTable(X, numbers, texts)
 
 
-def needs_text(category: Any) -> bool:
+def needs_text(category: object) -> bool:
     """Tell whether a category is one that no float can stand for."""
     return isinstance(category, str) or (isinstance(category, int) and abs(category) > MAX_WHOLE)
 
 
-def _number_input(graph: Graph, name: str, dtype: Any, width: int, kind: str) -> Symbol:
+def _number_input(graph: Graph, name: str, dtype: DTypeLike, width: int, kind: str) -> Symbol:
     meaning = f"{_MEANINGS.get(kind, 'number')}; NaN if missing"
     return Symbol.input(graph, name, np.float32 if dtype == np.float32 else float, width, meaning)
 
 
-def feed(inputs: Any, X: Matrix, missing: str) -> dict[str, Array]:
-    """Return the rows of X as the values of these ONNX inputs."""
-    table, names = read_table(X), [each.name for each in inputs]
-    types = [each.type.tensor_type for each in inputs]
+def feed(exported: "ModelProto", X: TableLike) -> dict[str, Array]:
+    """Return the rows of X as the values of a graph's inputs."""
+    table, inputs = read_table(X), exported.graph.input
+    names, types = [each.name for each in inputs], [each.type.tensor_type for each in inputs]
     widths = [each.shape.dim[1].dim_value for each in types]
     by_name = table.names is not None and (len(names) > 1 or widths == [1])
     if sum(widths) != table.shape[1] or (by_name and table.names != names):
@@ -132,23 +141,35 @@ def feed(inputs: Any, X: Matrix, missing: str) -> dict[str, Array]:
         )
     dtypes = [{1: np.float32, 11: np.float64}.get(each.elem_type, object) for each in types]
     if widths != [1] * len(names):
-        matrix = table.matrix()
-        matrix = matrix.toarray() if is_sparse(matrix) else matrix
-        return {names[0]: np.ascontiguousarray(matrix, dtype=dtypes[0])}
-    values = {}
+        return {names[0]: np.ascontiguousarray(dense(table.matrix()), dtype=dtypes[0])}
+    notes = {each.key: each.value for each in exported.metadata_props}
+    categories = json.loads(notes.get("categories", "{}"))
+    missing, values = json.loads(notes.get("missing_text", '""')), {}
     for j, (each, dtype) in enumerate(zip(inputs, dtypes, strict=True)):
-        column = read_text(table, j, missing) if dtype is object else _numbers(table, j, each)
+        kind = _KINDS[each.doc_string.partition(";")[0]]
+        if each.name in categories:
+            known = KnownValues(each.name, categories[each.name])
+            column = _as_in_fit(table, j, known, missing if kind == "text" else None)
+        elif kind != "text":
+            column = convert(each.name, table.column(j), kind).numbers()
+        elif table.column(j).kind in ("text", "empty") or "categories" not in notes:
+            column = read_text(table, j, missing)
+        else:
+            raise ValueError(
+                f"The column {each.name!r} had text values in fit, but now it holds "
+                f"{table.column(j).kind} values. Give it the type that it had in fit."
+            )
         values[each.name] = column.astype(dtype)[:, None]
     return values
 
 
-def _numbers(table: Features, j: int, declared: Any) -> Array:
-    """Return a column as numbers, unless they would mean something else to the graph."""
-    column, meaning = table.column(j), declared.doc_string.partition(";")[0]
-    fitted = next(kind for kind, text in _MEANINGS.items() if text == meaning)
-    if column.kind not in (fitted, "empty") and {fitted, column.kind} != {"number", "boolean"}:
-        raise ValueError(
-            f"The column {table.name(j)!r} had {fitted} values when the model was exported, but "
-            f"now holds {column.kind} values. Convert it as for the fit."
-        )
-    return column.numbers()
+def _as_in_fit(table: Features, j: int, known: KnownValues, missing: str | None) -> Array:
+    """Spell a column's categories as the fit did: as text, or as numbers if ``missing`` is None."""
+    codes, _ = known.find(table.column(j))
+    if missing is None:
+        served = convert(known.name, table.column(j), "number").numbers()
+        fitted = np.array([*known.values, None], dtype=float)
+    else:
+        served = read_text(table, j, missing)
+        fitted = np.array([missing if v is None else str(v) for v in (*known.values, None)], object)
+    return np.where(codes < 0, served, fitted[codes])

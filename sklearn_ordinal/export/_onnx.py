@@ -82,20 +82,26 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     wanted = _predict(model, X, marker)
     graph = Graph(_missing_texts(model))
     table = declare_inputs(graph, X, own_encoding(model))
-    rows = feed(graph.inputs, X, graph.missing_texts[0])
     with np.errstate(all="ignore"):
-        decision = decide(model, table, rows)
+        decision = decide(model, table, {})
     labels = _label_table(model.classes_, marker)
     exported = graph.model(_outputs(decision, graph.conditions, labels, marker is not None))
     classes = _as_held(np.asarray(model.classes_)).tolist()
     notes = {"classes": classes, "missing_text": graph.missing_texts[0], "rejects": graph.rejects}
+    notes["categories"] = {
+        name: list(dict.fromkeys(graph.categories[cell]))
+        for cell, name in graph.columns.items()
+        if cell in graph.categories
+    }
     graph.onnx.helper.set_model_props(exported, {k: json.dumps(v) for k, v in notes.items()})
-    _compare(type(model).__name__, runner(exported)(rows), wanted)
+    _compare(type(model).__name__, runner(exported)(feed(exported, X)), wanted)
     return exported
 
 
 def onnx_inputs(exported: Any, X: Matrix) -> dict[str, Array]:
     """Convert rows to the inputs of an exported model, for instance to test a service.
+
+    A column whose type has changed since the fit is matched, or refused, as in Python.
 
     Parameters
     ----------
@@ -118,8 +124,7 @@ def onnx_inputs(exported: Any, X: Matrix) -> dict[str, Array]:
     >>> export.onnx_inputs(export.to_onnx(model, X), X[:2])["town"].tolist()
     [['Oslo'], ['']]
     """
-    notes = {each.key: each.value for each in exported.metadata_props}
-    return feed(exported.graph.input, as_frame(X), json.loads(notes.get("missing_text", '""')))
+    return feed(exported, as_frame(X))
 
 
 def _missing_texts(model: Any) -> list[str]:

@@ -54,6 +54,9 @@ def transform(step: Any, table: SymbolicTable, rows: object = None) -> SymbolicT
         return table._replace(X=X)
     if type(step) is ColumnTransformer:
         return _by_columns(step, table)._replace(X=X)
+    # Other packages match no value across types, so onnx_inputs must not for these columns.
+    for j in range(table.numbers.shape[1]) if table.numbers.graph.columns else ():
+        table.numbers.graph.columns.pop(table.column(j).cells.item(), None)
     if type(step) is SimpleImputer and is_missing(step.missing_values):
         return _impute(step, table)._replace(X=X)
     return SymbolicTable(X, WRITTEN_OUT.get(type(step), _foreign.transform)(step, table), {})

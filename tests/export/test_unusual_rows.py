@@ -170,6 +170,43 @@ def test_documents_in_any_script():
 
 
 @pytest.mark.parametrize(
+    ("fitted", "served"),
+    [
+        (["TRUE", "FALSE", "NA"], [True, False, None]),
+        (["01", "02", "03"], [1, 2, 3]),
+        ([1, 2, 3], ["1.0", "2", "3"]),
+        ([True, False, True], ["TRUE", "false", "True"]),
+        (["2020-01-05", "2020-03-01", "2021-01-01"], pd.to_datetime(["2020-03-01"] * 3)),
+    ],
+)
+@pytest.mark.parametrize("step", ["passthrough", "scaler"])
+def test_inputs_match_values_across_types_as_python_does(fitted, served, step):
+    frame = towns(fitted, "pandas").infer_objects()
+    if step == "scaler":
+        step = make_column_transformer((StandardScaler(), ["x"]), remainder="passthrough")
+        step.set_output(transform="pandas")
+    final = LinearOrdinalLogitClassifier(categorical_features=[1])
+    model = make_pipeline(step, final).fit(frame, Y)
+    exported, _ = assert_same(model, frame, frame[:3].assign(town=served))
+    with pytest.raises(ValueError, match="column 'town' had"):
+        export.onnx_inputs(exported, frame[:1].assign(town=pd.Timedelta(days=7)))
+
+
+def test_numbers_and_dates_may_come_as_text_in_the_sample_too():
+    frame = raw_table()[0][["age", "member", "day"]][:300]
+    model = LinearOrdinalLogitClassifier().fit(frame.assign(day=frame.day.dt.floor("s")), Y)
+    spelt = frame.assign(day=frame.day.dt.floor("s")).astype(str)
+    assert_same(model, spelt[:5], spelt)
+
+
+def test_text_for_another_packages_encoder_must_stay_text():
+    frame, encoder = towns(["1", "2"], "pandas"), OneHotEncoder(handle_unknown="ignore")
+    model = before_linear(make_column_transformer((encoder, ["town"]))).fit(frame, Y)
+    with pytest.raises(ValueError, match="'town' had text values in fit, but now it holds number"):
+        export.onnx_inputs(export.to_onnx(model, frame), frame.assign(town=1))
+
+
+@pytest.mark.parametrize(
     ("column", "value"),
     [("day", 20200105), ("day", pd.Timedelta(days=3)), ("age", pd.Timestamp("2020"))],
 )
