@@ -10,7 +10,7 @@ from .._utils.blocks import Sums, add
 from .._utils.types import Array
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: object) -> bool:
     """Tell whether this is a Dask array, DataFrame or Series. An xarray has their methods too."""
     return type(data).__module__.partition(".")[0] == "dask"
 
@@ -71,7 +71,7 @@ def _join(pieces: list[Any]) -> Any:
     return pd.concat(pieces)  # which keeps the order of categories
 
 
-def refuse_dask(what: str, **arguments: Any) -> None:
+def refuse_dask(what: str, **arguments: object) -> None:
     """Raise for lazy arguments, which computed one by one could lose their rows' pairing."""
     if lazy := [name for name, value in arguments.items() if is_dask(value)]:
         raise TypeError(

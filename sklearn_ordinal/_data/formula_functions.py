@@ -29,13 +29,13 @@ def functions(show_names: Callable[[str], str]) -> dict[str, Callable[..., objec
     def name(values: ArrayLike) -> str:
         return show_names(str(getattr(values, "name", None) or "An expression"))
 
-    def bs(values: ArrayLike, *arguments: object, _state: State, **options: object) -> object:
+    def bs(values: ArrayLike, *arguments: Any, _state: State, **options: Any) -> object:
         # As in R, the end polynomials continue beyond the training range.
         options.setdefault("extrapolation", "extend")
         if "knots" not in _state:
             transforms.basis_spline(values, *arguments, _state=_state, **options)
             degree = options.get("degree", arguments[2] if arguments[2:] else 3)
-            _state["knots"] = _usable_knots(name(values), _state["knots"], np.int64(degree).item())
+            _state["knots"] = _usable_knots(name(values), _state["knots"], degree)
         return transforms.basis_spline(values, *arguments, _state=_state, **options)
 
     def ns(values: ArrayLike, df: int = 1, knots: Array | None = None, *, _state: State) -> object:

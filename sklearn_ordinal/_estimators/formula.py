@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.stable.v2.typing import IntoDataFrame
 from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
@@ -260,13 +261,13 @@ def _ranks(table: Features, j: int, levels: list[Label]) -> Array:
     return ranks
 
 
-def _cells(frame: TableLike, j: int) -> Sequence[object]:
+def _cells(frame: IntoDataFrame, j: int) -> Sequence[object]:
     if nw.dependencies.is_pandas_dataframe(frame):
         return frame.iloc[:, j].array
     return nw.from_native(frame, eager_only=True)[:, j].to_list()
 
 
-def _select(table: Features, positions: Sequence[int]) -> TableLike:
+def _select(table: Features, positions: Sequence[int]) -> Any:
     """Return some columns of X, as the same kind of table."""
     X = table.source
     if nw.dependencies.is_pandas_dataframe(X):

@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from .checks import check_size
-from .types import Array
+from .types import Array, Matrix
 
 # Numbers in a block: large enough that Python's overhead and the GIL do not show.
 BLOCK_SIZE = 2**19
@@ -20,6 +20,8 @@ MAX_BLOCK_ROWS = 2**15
 
 # A number, an array, or a NamedTuple of them, in which a field may be None.
 Sums = TypeVar("Sums")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _owner = threading.Lock()
 _local = threading.local()
@@ -33,7 +35,7 @@ def row_blocks(n_rows: int, width: float, at_least: int = 1) -> list[slice]:
 
 
 @cache
-def _pools(user_api: str) -> Any:
+def _pools(user_api: str) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=user_api)
 
 
@@ -65,7 +67,7 @@ def block_threads() -> Iterator[None]:
         _owner.release()
 
 
-def map_in_order(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+def map_in_order(function: Callable[..., Result], items: Sequence[object]) -> Iterator[Result]:
     """Yield the function's results in order, computed on the threads of `block_threads`.
 
     The pool works from the front and the caller from the back: a caller that only waited
@@ -82,9 +84,6 @@ def map_in_order(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterat
         yield from (own[task] if task in own else task.result() for task in tasks)
 
 
-_map = map_in_order
-
-
 def add(first: Any, second: Any) -> Any:
     """Add two `Sums`."""
     if isinstance(first, tuple):
@@ -99,10 +98,10 @@ def divide(sums: Any, divisor: float) -> Any:
     return None if sums is None else sums / divisor
 
 
-def sum_over(function: Callable[[Any], Sums], items: Sequence[Any]) -> Sums:
+def sum_over(function: Callable[[Item], Sums], items: Sequence[Item]) -> Sums:
     """Sum the function's results in the items' order, whatever the thread count."""
 
-    def quiet(item: Any) -> Sums:
+    def quiet(item: Item) -> Sums:
         # A trial step may overflow; the solvers test what comes back.
         with np.errstate(all="ignore"):
             return function(item)
@@ -110,7 +109,9 @@ def sum_over(function: Callable[[Any], Sums], items: Sequence[Any]) -> Sums:
     return reduce(add, map_in_order(quiet, items))
 
 
-def stack_blocks(function: Callable[[Any], Sequence[Array]], X: Any, width: float) -> list[Array]:
+def stack_blocks(
+    function: Callable[[Matrix], Sequence[Array]], X: Matrix, width: float
+) -> list[Array]:
     """Stack each of the function's results over blocks of rows, so only they need memory."""
 
     def evaluate(rows: slice) -> Sequence[Array]:
@@ -135,7 +136,7 @@ def stack_blocks(function: Callable[[Any], Sequence[Array]], X: Any, width: floa
     return results
 
 
-def finite_product(X: Any, weights: Array) -> Array:
+def finite_product(X: Matrix, weights: Array) -> Array:
     """Return X @ weights, saturating where it would overflow to infinity or NaN."""
     product = X @ weights
     if not np.isfinite(product).all():

@@ -1,14 +1,17 @@
 """`Encoding` and `Segments` in a graph. They read Python objects, and so cannot be traced."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._data.encoding import Encoding
 from .._data.matching import MISSING_SPELLINGS, KnownValues
 from .._utils.messages import listing
 from ._inputs import SymbolicTable, needs_text, read_table
+from ._operations import where
 from ._symbol import Symbol
 
 
@@ -19,8 +22,13 @@ class SymbolicEncoding(Encoding):
     def of(cls, encoding: Encoding) -> "SymbolicEncoding":
         return cls(**{field.name: getattr(encoding, field.name) for field in fields(encoding)})
 
-    def transform(self, X: SymbolicTable) -> Any:
+    def transform(self, X: SymbolicTable) -> Symbol:
         """Encode a symbolic row. Where Python would raise, the graph rejects it."""
+        if prose := [self.name(j) for j in np.flatnonzero(self.kinds == "text").tolist()]:
+            raise ValueError(
+                f"The columns {listing(prose)} are read as words, which cannot be exported. Fit "
+                "with text_features=None, or serve the model from Python."
+            )
         if unread := [self.name(j) for j in X.texts if j not in self.categories]:
             raise ValueError(f"The columns {listing(unread)} hold text, but had numbers in fit.")
         matrix = X.numbers.copy()
@@ -28,12 +36,12 @@ class SymbolicEncoding(Encoding):
             matrix[:, [j]] = find_codes(X.column(j), values.tolist(), self.name(j))
         if self.strict:
             booleans = matrix[:, self.kinds == "boolean"]
-            matrix[:, self.kinds == "boolean"] = np.where(np.isnan(booleans), 0.0, booleans)
+            matrix[:, self.kinds == "boolean"] = where(np.isnan(booleans), 0.0, booleans)
         usable = np.isfinite(matrix) if self.strict else ~np.isinf(matrix)
         matrix.graph.conditions.append(usable.all(axis=1))
         return matrix
 
-    def design(self, matrix: Any) -> Any:
+    def design(self, matrix: Any) -> Symbol:
         sources = self.design_sources
         codes = 1.0 + np.arange(len(sources)) - np.searchsorted(sources, sources)
         design, indicators = matrix[:, sources], self.kinds[sources] == "category"
@@ -41,9 +49,11 @@ class SymbolicEncoding(Encoding):
         return design
 
 
-def find_segments(table: SymbolicTable, columns: list[Any], segments: list[Any]) -> Any:
+def find_segments(
+    table: SymbolicTable, columns: Sequence[str | int], segments: Sequence[Any]
+) -> Any:
     """Return the row's place among the segments, or -1."""
-    names, matches = read_table(table.X).names or [], np.ones(len(segments), dtype=bool)
+    names, fits = read_table(table.X).names or [], np.ones(len(segments), dtype=bool)
     rows = [segment if len(columns) > 1 else (segment,) for segment in segments]
     for column, wanted in zip(columns, zip(*rows, strict=True), strict=True):
         j = names.index(column) if isinstance(column, str) else column % table.numbers.shape[1]
@@ -55,11 +65,13 @@ def find_segments(table: SymbolicTable, columns: list[Any], segments: list[Any])
             )
         values = {value: code for code, value in enumerate(dict.fromkeys(wanted))}
         codes = find_codes(table.column(j), list(values), column)
-        matches = matches & (codes == np.array([values[value] for value in wanted]))
-    return (matches * np.arange(1, len(segments) + 1)).sum(axis=1) - 1
+        fits = fits & (codes == np.array([values[value] for value in wanted]))
+    return (fits * np.arange(1, len(segments) + 1)).sum(axis=1) - 1
 
 
-def find_codes(column: Any, values: list[Any], name: Any, exact: bool = False) -> Any:
+def find_codes(
+    column: Symbol, values: Sequence[Any], name: Hashable, exact: bool = False
+) -> Symbol:
     """Return the place of a (1, 1) symbol among the values, or -1. None is the missing value.
 
     Unless ``exact``, float32(0.1) is the category 0.1, as it is to our models.
@@ -72,7 +84,7 @@ def find_codes(column: Any, values: list[Any], name: Any, exact: bool = False) -
         codes = dict.fromkeys(sorted(MISSING_SPELLINGS), missing)
         found = look_up(column, codes | {str(value): code for value, code in known.items()})
         blank = matches(column, r"[\s\p{Z}\v]*")
-        return np.where(blank, KnownValues(name, values).missing_code, found)
+        return where(blank, KnownValues(name, values).missing_code, found)
     if inexact := [value for value in known if needs_text(value)]:
         raise ValueError(
             f"The column {name!r} reaches the model as numbers, but had values in fit that no "
@@ -81,10 +93,10 @@ def find_codes(column: Any, values: list[Any], name: Any, exact: bool = False) -
     numbers = {float(value): code for value, code in known.items()}
     if not exact:
         numbers = {float(np.float32(v)): c for v, c in numbers.items() if v % 1} | numbers
-    return np.where(np.isnan(column), missing, look_up(column, {np.inf: -1} | numbers))
+    return where(np.isnan(column), missing, look_up(column, {np.inf: -1} | numbers))
 
 
-def look_up(column: Any, codes: dict[Any, int]) -> Symbol:
+def look_up(column: Symbol, codes: Mapping[str, int] | Mapping[float, int]) -> Symbol:
     """Return the code of a (1, 1) symbol's value, or -1."""
     as_tensor = column.graph.onnx.numpy_helper.from_array
     return _apply(
@@ -98,7 +110,7 @@ def look_up(column: Any, codes: dict[Any, int]) -> Symbol:
     )
 
 
-def _apply(operator: str, column: Any, gives: Any, **attributes: Any) -> Symbol:
+def _apply(operator: str, column: Symbol, gives: DTypeLike, **attributes: object) -> Symbol:
     """Apply an operator that numpy has no name for to a (1, 1) symbol."""
     name = column.graph.node(operator, column.tensor((1,)), **attributes)
     return Symbol.of(column.graph, name, (1,), gives, (1, 1))

@@ -9,20 +9,20 @@ import warnings
 from collections.abc import Callable
 from functools import reduce
 from operator import and_
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.feature_extraction.text import CountVectorizer
 
 from .._data.labels import positions, read_labels
 from .._utils.extras import require
 from .._utils.messages import listing, warn
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, is_sparse
 from ._encoding import find_codes
 from ._graph import OPSETS, Graph, runner
 from ._inputs import SymbolicTable
+from ._operations import side_by_side, where
 from ._probes import (
     MISSING,
     SIGNS,
@@ -81,7 +81,7 @@ class Converted(NamedTuple):
             return values
         held = float if self.classes.dtype.kind in "biuf" else object
         label = self._read(graph, outputs[0], held, 1)
-        return np.column_stack([find_codes(label, self.classes.tolist(), "label"), values])
+        return side_by_side([find_codes(label, self.classes.tolist(), "label"), values])
 
     def _read(self, graph: Graph, name: str, dtype: type, width: int) -> Symbol:
         name = graph.node("Reshape", graph.cast(name, dtype), graph.constant([-1, width]))
@@ -166,7 +166,7 @@ def _checked(
 
 
 def _dense(values: Matrix, dtype: type = float) -> Array:
-    return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=dtype)
+    return np.asarray(values.toarray() if is_sparse(values) else values, dtype=dtype)
 
 
 def _usable_restrictions(
@@ -184,7 +184,7 @@ def _usable_restrictions(
     }
 
 
-def _parts(table: SymbolicTable | Probes) -> list[Matrix]:
+def _parts(table: SymbolicTable | Probes) -> list[Any]:
     """Return skl2onnx's inputs: one for each column if only some are text, or else one."""
     if not table.texts:
         return [table.numbers]
@@ -240,16 +240,14 @@ def _restrict(
     usable = reduce(and_, map(masks.__getitem__, chosen))
     table.numbers.graph.conditions.append(usable)
     texts = {
-        j: np.where(usable[:, None], text, stand_in.texts[j][:1]) for j, text in table.texts.items()
+        j: where(usable[:, None], text, stand_in.texts[j][:1]) for j, text in table.texts.items()
     }
     return SymbolicTable(
-        table.X, np.where(usable[:, None], table.numbers, stand_in.numbers[:1]), texts
+        table.X, where(usable[:, None], table.numbers, stand_in.numbers[:1]), texts
     )
 
 
-def convert(
-    step: BaseEstimator, table: SymbolicTable, rows: object, wanted: object
-) -> list[Symbol]:
+def convert(step: BaseEstimator, table: SymbolicTable, rows: object, wanted: object) -> list[Any]:
     """Return a classifier's label and its probabilities."""
     place, proba = classify(step, table)
     return [

@@ -8,12 +8,18 @@ only move ids about, and cost no node until `Graph.tensor` gathers the cells for
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._utils.extras import require
 from .._utils.types import Array
+
+if TYPE_CHECKING:
+    from onnx import FunctionProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+
+    from ._symbol import Symbol
 
 OPSETS = {"": 20, "ai.onnx.ml": 4}
 IR_VERSION = 9
@@ -31,7 +37,7 @@ class Source(NamedTuple):
     values: Array | None = None
 
 
-def held_as(dtype: Any) -> np.dtype[Any]:
+def held_as(dtype: DTypeLike) -> np.dtype[np.generic]:
     """Return the dtype in which the graph holds such values: bool, int64, float64 or object."""
     return np.dtype({"b": "?", "i": "i8", "u": "i8", "f": "f8"}.get(np.dtype(dtype).kind, "O"))
 
@@ -50,33 +56,33 @@ class Graph:
         # By cell, the categories that our models and wrappers have looked for.
         self.categories: dict[int, list[Hashable]] = {}
         # By the cell of a text that was filled in, the cell as it was before.
-        self.unfilled: dict[int, Any] = {}
-        self.inputs: list[Any] = []
+        self.unfilled: dict[int, Symbol] = {}
+        self.inputs: list[ValueInfoProto] = []
         # Masks of one cell each, which hold unless Python would refuse the row.
-        self.conditions: list[Any] = []
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
-        self._functions: dict[tuple[str, str], Any] = {}
+        self.conditions: list[Symbol | Array | np.bool_] = []
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self._functions: dict[tuple[str, str], FunctionProto] = {}
         self._opsets = OPSETS
-        self._known: dict[Any, str] = {}
+        self._known: dict[Hashable, str] = {}
         self._sources: list[Source] = []
         self._starts = [0]
 
-    def _new_name(self, key: Any) -> str:
+    def _new_name(self, key: Hashable) -> str:
         # With a prefix that no column is likely to have.
         return self._known.setdefault(key, f"sklearn_ordinal/{len(self._known)}")
 
-    def type_code(self, dtype: Any) -> int:
+    def type_code(self, dtype: DTypeLike) -> int:
         """Return ONNX's number for a numpy dtype."""
         return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
-    def input(self, name: str, dtype: Any, width: int, meaning: str) -> str:
+    def input(self, name: str, dtype: DTypeLike, width: int, meaning: str) -> str:
         """Declare an input of shape (n_rows, width)."""
         declare = self.onnx.helper.make_tensor_value_info
         self.inputs.append(declare(name, self.type_code(dtype), ["rows", width], meaning))
         return name
 
-    def constant(self, values: Any, dtype: Any = None) -> str:
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> str:
         """Return the name of a tensor that has no axis over the rows."""
         tensor = self.onnx.numpy_helper.from_array(np.asarray(values, dtype))
         if (key := tensor.SerializeToString()) not in self._known:
@@ -84,7 +90,7 @@ class Graph:
             self._constants.append(tensor)
         return self._known[key]
 
-    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+    def node(self, operator: str, *inputs: str, **attributes: object) -> str:
         """Return the name of an operator's result."""
         node = self.onnx.helper.make_node(operator, inputs, [], **attributes)
         if (key := node.SerializeToString()) not in self._known:
@@ -92,11 +98,11 @@ class Graph:
             self._nodes.append(node)
         return self._known[key]
 
-    def cast(self, name: str, dtype: Any) -> str:
+    def cast(self, name: str, dtype: DTypeLike) -> str:
         """Return the name of a tensor in another dtype."""
         return self.node("Cast", name, to=self.type_code(dtype))
 
-    def include(self, model: Any, inputs: list[str]) -> list[str]:
+    def include(self, model: "ModelProto", inputs: list[str]) -> list[str]:
         """Apply another ONNX model to these tensors, and return the names of its outputs."""
         # As nodes, since add_prefix misses the initializers that a branch reads.
         while model.graph.initializer:
@@ -155,7 +161,7 @@ class Graph:
             return source.name
         return self.node("Reshape", source.name, self.constant([0, *shape], np.int64))
 
-    def model(self, outputs: dict[str, Any]) -> Any:
+    def model(self, outputs: dict[str, "Symbol"]) -> "ModelProto":
         """Return the ONNX model of these symbols, without the nodes that they do not need."""
         helper, declared = self.onnx.helper, []
         ends = [
@@ -184,7 +190,7 @@ class Graph:
         )
 
 
-def all_nodes(nodes: Iterable[Any]) -> Iterator[Any]:
+def all_nodes(nodes: Iterable["NodeProto"]) -> Iterator["NodeProto"]:
     """Yield the nodes, and those within the branches of a converted step."""
     for node in nodes:
         yield node
@@ -192,7 +198,7 @@ def all_nodes(nodes: Iterable[Any]) -> Iterator[Any]:
             yield from all_nodes(attribute.g.node)
 
 
-def runner(model: Any) -> Callable[[dict[str, Array]], list[Array]]:
+def runner(model: "ModelProto") -> Callable[[dict[str, Array]], list[Array]]:
     """Return a function that evaluates an ONNX model in onnxruntime."""
     runtime = require("onnxruntime", "onnx")
     options = runtime.SessionOptions()

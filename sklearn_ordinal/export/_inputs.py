@@ -1,7 +1,7 @@
 """A user's table as the graph's inputs: their declaration, and their values for some rows."""
 
 import json
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -57,7 +57,7 @@ class SymbolicTable(NamedTuple):
         return SymbolicTable(X, self.numbers[:, columns], texts)
 
 
-def is_flat(X: TableLike) -> bool:
+def is_flat(X: Any) -> bool:
     """Tell whether X is a flat list of documents."""
     return isinstance(X[0], str) if isinstance(X, list) and X else np.ndim(X) == 1
 

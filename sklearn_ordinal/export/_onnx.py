@@ -3,7 +3,7 @@
 import json
 from functools import reduce
 from operator import and_
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -15,11 +15,16 @@ from .._selective.decisions.reject import Decisions, check_marker
 from .._selective.wrapping.nested import final_estimator, own_encoding
 from .._selective.wrapping.split import take
 from .._utils.messages import warn
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Estimator, TableLike
 from . import _operations, _special  # noqa: F401 (they register the symbolic functions)
 from ._graph import MISSING_TEXTS, Graph, held_as, runner
 from ._inputs import OUTPUTS, declare_inputs, feed
 from ._probes import dissect
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from ._decisions import Decision
 
 # The export must agree with the model so closely, on at most so many rows.
 TOLERANCE, MAX_CHECKED_ROWS = 1e-5, 1000
@@ -27,7 +32,7 @@ TOLERANCE, MAX_CHECKED_ROWS = 1e-5, 1000
 MAX_TIED_SHARE = 0.01
 
 
-def to_onnx(model: Any, X: Matrix) -> Any:
+def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
     """Convert a fitted model, with its encoding, decision rule and thresholds, to ONNX.
 
     The result is run in onnxruntime on up to 1,000 rows of X, and compared with the model.
@@ -85,7 +90,7 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     with np.errstate(all="ignore"):
         decision = decide(model, table, {})
     labels = _label_table(model.classes_, marker)
-    exported = graph.model(_outputs(decision, graph.conditions, labels, marker is not None))
+    exported = graph.model(_outputs(decision, labels, marker is not None))
     classes = _as_held(np.asarray(model.classes_)).tolist()
     notes = {"classes": classes, "missing_text": graph.missing_texts[0], "rejects": graph.rejects}
     notes["categories"] = {
@@ -98,7 +103,7 @@ def to_onnx(model: Any, X: Matrix) -> Any:
     return exported
 
 
-def onnx_inputs(exported: Any, X: Matrix) -> dict[str, Array]:
+def onnx_inputs(exported: "ModelProto", X: TableLike) -> dict[str, Array]:
     """Convert rows to the inputs of an exported model, for instance to test a service.
 
     A column whose type has changed since the fit is matched, or refused, as in Python.
@@ -127,7 +132,7 @@ def onnx_inputs(exported: Any, X: Matrix) -> dict[str, Array]:
     return feed(exported, as_frame(X))
 
 
-def _missing_texts(model: Any) -> list[str]:
+def _missing_texts(model: Estimator) -> list[str]:
     """Return the spellings of a missing text that no part of the model knows as text."""
     parts = dissect(model)[1]
     arrays = [part for part in parts if isinstance(part, np.ndarray) and part.dtype.kind in "OU"]
@@ -137,14 +142,14 @@ def _missing_texts(model: Any) -> list[str]:
     return [text for text in MISSING_TEXTS if text not in known] or ["<missing>"]
 
 
-def _sample(X: Matrix) -> Matrix:
+def _sample(X: Any) -> TableLike:
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     if n_rows <= MAX_CHECKED_ROWS:
         return X
     return take(X, np.arange(MAX_CHECKED_ROWS) * n_rows // MAX_CHECKED_ROWS)
 
 
-def _predict(model: Any, X: Matrix, marker: Any) -> list[Array]:
+def _predict(model: Estimator, X: TableLike, marker: object) -> list[Array]:
     """Return what the graph's outputs should be."""
     labels, confidence, rejected = predict_outputs(model, X, "labels", "confidence", "rejected")
     labels = labels if marker is None else Decisions(labels, rejected).filled(marker)
@@ -156,7 +161,7 @@ def _predict(model: Any, X: Matrix, marker: Any) -> list[Array]:
     return [labels, model.predict_proba(X), confidence, rejected]
 
 
-def _label_table(classes: Array, marker: Any) -> Array:
+def _label_table(classes: Array, marker: object) -> Array:
     """Return the labels, and after them any ``reject_label``, in a dtype that ONNX has."""
     if marker is None:
         return _as_held(classes)
@@ -174,8 +179,8 @@ def _as_held(labels: Array) -> Array:
     return np.array([str(value) for value in values], dtype=object)
 
 
-def _outputs(decision: Any, conditions: Any, labels: Array, marks: bool) -> dict[str, Any]:
-    valid = reduce(and_, conditions, np.isfinite(decision.confidence))
+def _outputs(decision: "Decision", labels: Array, marks: bool) -> dict[str, Any]:
+    valid = reduce(and_, decision.proba.graph.conditions, np.isfinite(decision.confidence))
     rejected = decision.rejected | ~valid
     place = np.where(rejected, -1, decision.label) if marks else decision.label
     nan_unless_valid = np.where(valid, 0.0, np.nan)

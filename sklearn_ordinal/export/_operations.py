@@ -1,33 +1,38 @@
 """numpy's array operations, as ONNX operators."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
+from .._utils.types import Array
 from ._graph import held_as
-from ._symbol import FUNCTIONS, Symbol, implements, squeezed
+from ._symbol import FUNCTIONS, Operand, Symbol, implements, squeezed
+
+Axes = int | tuple[int, ...] | None
 
 
-def _first_symbol(operands: Any) -> Symbol:
+def _first_symbol(operands: Sequence[Operand]) -> Symbol:
     return next(x for x in operands if isinstance(x, Symbol))
 
 
-def _common_dtype(operands: Any) -> np.dtype[Any]:
+def _common_dtype(operands: Sequence[Operand]) -> np.dtype[np.generic]:
     return held_as(np.result_type(*(getattr(x, "dtype", x) for x in operands)))
 
 
 # Moving cells.
 
 
-def _move(function: Callable[..., Any], x: Symbol, *args: Any, **options: Any) -> Symbol:
+def _move(function: Callable[..., Array], x: Symbol, *args: object, **options: object) -> Symbol:
     return Symbol(x.graph, function(x.cells, *args, **options), x.dtype)
 
 
-def _join(function: Callable[..., Any], parts: Any, *args: Any, **options: Any) -> Symbol:
+def _join(
+    function: Callable[..., Array], parts: Sequence[Operand], *args: object, **options: object
+) -> Symbol:
     first, dtype = _first_symbol(parts), _common_dtype(parts)
     cells = function([first.lift(part, dtype).cells for part in parts], *args, **options)
     return Symbol(first.graph, cells, dtype)
@@ -37,10 +42,20 @@ FUNCTIONS.update({f: partial(_move, f) for f in (np.broadcast_to, np.moveaxis, n
 FUNCTIONS.update({f: partial(_join, f) for f in (np.column_stack, np.concatenate, np.stack)})
 
 
+def side_by_side(parts: Sequence[Operand]) -> Symbol:
+    """As ``np.column_stack``, of which mypy cannot know that it gives a symbol."""
+    return _join(np.column_stack, parts)
+
+
 # Entry by entry.
 
 
-def elementwise(operator: str, *operands: Any, takes: Any = None, gives: Any = None) -> Symbol:
+def elementwise(
+    operator: str,
+    *operands: Operand,
+    takes: Sequence[DTypeLike] = (),
+    gives: DTypeLike | None = None,
+) -> Symbol:
     """Apply an operator under numpy's broadcasting. ``takes`` has a dtype for each operand."""
     graph = _first_symbol(operands).graph
     takes = takes or [np.promote_types(_common_dtype(operands), np.int64)] * len(operands)
@@ -59,8 +74,12 @@ def elementwise(operator: str, *operands: Any, takes: Any = None, gives: Any = N
     return Symbol.of(graph, graph.node(operator, *names), squeezed(shape), gives, shape)
 
 
-def _register(operators: dict[Any, str], **dtypes: Any) -> None:
-    FUNCTIONS.update({f: partial(elementwise, name, **dtypes) for f, name in operators.items()})
+def _register(
+    operators: dict[np.ufunc, str], takes: Sequence[type] = (), gives: type | None = None
+) -> None:
+    FUNCTIONS.update(
+        {f: partial(elementwise, name, takes=takes, gives=gives) for f, name in operators.items()}
+    )
 
 
 _register({np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.negative: "Neg"})
@@ -77,7 +96,7 @@ FUNCTIONS[np.not_equal] = lambda a, b: ~(a == b)
 
 
 @implements(np.power)
-def _power(x: Symbol, exponent: Any) -> Symbol:
+def _power(x: Symbol, exponent: Operand) -> Symbol:
     if np.isscalar(exponent) and exponent == 2:
         return x * x
     return elementwise("Pow", x, exponent, takes=[float, float])
@@ -91,33 +110,34 @@ def _isfinite(x: Symbol) -> Symbol:
 
 
 @implements(np.where)
-def _where(mask: Any, chosen: Any, other: Any) -> Symbol:
+def where(mask: Symbol | Array, chosen: Operand, other: Operand) -> Symbol:
+    """As ``np.where``, of which mypy cannot know that it gives a symbol."""
     dtype = _common_dtype([chosen, other])
     if dtype.kind == "b":  # which onnxruntime's Where does not take
-        return (mask & chosen) | (~mask & other)
+        return _first_symbol([mask, chosen, other]).lift((mask & chosen) | (~mask & other), bool)
     return elementwise("Where", mask, chosen, other, takes=[bool, dtype, dtype])
 
 
 @implements(np.clip)
-def _clip(x: Any, min: Any = None, max: Any = None) -> Symbol:
+def _clip(x: Array, min: "Operand | None" = None, max: "Operand | None" = None) -> Array:
     x = x if min is None else np.maximum(x, min)
     return x if max is None else np.minimum(x, max)
 
 
 @implements(np.fmax)
-def _fmax(a: Any, b: Any) -> Any:
+def _fmax(a: Array, b: Array) -> Array:
     return np.where(np.isnan(a) | (b > a), b, a)
 
 
 @implements(np.nan_to_num)
-def _nan_to_num(x: Any) -> Any:
+def _nan_to_num(x: Array) -> Array:
     return np.where(np.isnan(x), 0.0, x).clip(np.finfo(float).min, np.finfo(float).max)
 
 
 # Along axes.
 
 
-def _reduce(operator: str, x: Symbol, axis: Any = None, keepdims: bool = False) -> Symbol:
+def _reduce(operator: str, x: Symbol, axis: Axes = None, keepdims: bool = False) -> Symbol:
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     graph, shape = x.graph, np.sum(x.cells, axis, keepdims=keepdims).shape
     x = x.astype(np.promote_types(x.dtype, np.int64))
@@ -157,17 +177,17 @@ FUNCTIONS[np.minimum, "accumulate"] = partial(_accumulate, np.minimum)
 
 
 @implements(np.mean)
-def _mean(x: Symbol, axis: Any = None, keepdims: bool = False) -> Symbol:
+def _mean(x: Symbol, axis: Axes = None, keepdims: bool = False) -> Symbol:
     return _reduce("ReduceMean", x.astype(float), axis, keepdims)
 
 
 @implements(np.any)
-def _any(x: Symbol, axis: Any = None) -> Symbol:
+def _any(x: Symbol, axis: Axes = None) -> Symbol:
     return x.astype(bool).sum(axis).astype(bool)
 
 
 @implements(np.all)
-def _all(x: Symbol, axis: Any = None) -> Symbol:
+def _all(x: Symbol, axis: Axes = None) -> Symbol:
     result = ~_any(~x.astype(bool), axis)
     result.assumed = x.assumed
     return result
@@ -179,20 +199,20 @@ def _diff(x: Symbol) -> Symbol:
 
 
 @implements(np.searchsorted)
-def _searchsorted(limits: Any, x: Symbol, side: str = "left") -> Symbol:
+def _searchsorted(limits: Array, x: Symbol, side: str = "left") -> Symbol:
     # Negated, since numpy sorts NaN above all numbers.
     above = limits >= x[..., None] if side == "left" else limits > x[..., None]
     return (~above).sum(axis=-1)
 
 
 @implements(np.interp)
-def _interp(x: Symbol, knots: Any, values: Any) -> Symbol:
+def _interp(x: Symbol, knots: Array, values: Array) -> Symbol:
     passed = ((x[..., None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
     return values[0] + passed @ np.diff(values)
 
 
 @implements(np.matmul)
-def _matmul(x: Symbol, weights: Any) -> Symbol:
+def _matmul(x: Symbol, weights: Array) -> Symbol:
     """Multiply by constant weights: a vector, a matrix, or one matrix for each member."""
     if weights.ndim == 1:
         return _matmul(x, weights[:, None])[..., 0]

@@ -4,12 +4,13 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import and_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._utils.types import Array, Matrix
+from .._data.rows import dense
+from .._utils.types import Array, Matrix, TableLike
 from ._encoding import matches
 from ._graph import Graph
 from ._inputs import SymbolicTable, is_flat, read_table, read_text
@@ -36,8 +37,7 @@ class Probes(NamedTuple):
         """Return the sample's rows."""
         read, missing = read_table(table.X), table.numbers.graph.missing_texts[0]
         if read.numbers.all() and not table.texts:
-            matrix = read.matrix()
-            return cls(matrix.toarray() if sparse.issparse(matrix) else matrix, {}, missing)
+            return cls(dense(read.matrix()), {}, missing)
         numbers = np.zeros(read.shape)
         for j in set(range(read.shape[1])) - set(table.texts):
             numbers[:, j] = read.column(j).numbers()
@@ -47,7 +47,7 @@ class Probes(NamedTuple):
         texts = {j: text[rows] for j, text in self.texts.items()}
         return Probes(self.numbers[rows], texts, self.missing)
 
-    def like(self, X: Matrix) -> Matrix:
+    def like(self, X: TableLike) -> Matrix:
         """Return the rows for a step that takes X, as an array or a sparse matrix."""
         if not self.texts:
             return sparse.csr_matrix(self.numbers) if sparse.issparse(X) else self.numbers
@@ -158,7 +158,7 @@ def restrictions(table: SymbolicTable, sizes: Array) -> dict[str, Symbol]:
     for j, text in table.texts.items():
         missing[:, [j]] = matches(text, "|".join(x.graph.missing_texts))
     numeric = x[:, [j for j in range(x.shape[1]) if j not in table.texts]]
-    found = {
+    found: dict[str, Any] = {
         SIGNS[0]: ~(numeric <= 0).any(axis=1),
         SIGNS[1]: ~(numeric < 0).any(axis=1),
         MISSING: ~missing.any(axis=1),
@@ -171,7 +171,8 @@ def restrictions(table: SymbolicTable, sizes: Array) -> dict[str, Symbol]:
         found["text beyond ASCII"] = reduce(and_, plain)
     else:
         found["only zeros"] = (x != 0).any(axis=1)
-    return found | {"only missing values": ~missing.all(axis=1)}
+    found["only missing values"] = ~missing.all(axis=1)
+    return found
 
 
 def fewest_restrictions(passes: dict[str, Array], wrong: Array) -> list[str] | None:

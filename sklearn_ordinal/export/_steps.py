@@ -3,7 +3,7 @@
 import warnings
 from collections import UserList
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from narwhals.stable.v2.dependencies import is_into_dataframe, is_pandas_dataframe
@@ -24,16 +24,18 @@ from sklearn.utils import _safe_indexing
 
 from .._data.cells import as_builtins, is_missing
 from .._io.storage import Stored
+from .._utils.types import Estimator
 from . import _foreign
 from ._encoding import find_codes, look_up, matches
 from ._inputs import SymbolicTable, read_table
+from ._operations import side_by_side, where
 from ._probes import NEW_TEXT
 from ._symbol import Symbol
 
-Encoder = OneHotEncoder | OrdinalEncoder | TargetEncoder
+Encoder: TypeAlias = OneHotEncoder | OrdinalEncoder | TargetEncoder
 
 
-def transform(step: Any, table: SymbolicTable, rows: object = None) -> SymbolicTable:
+def transform(step: Estimator, table: SymbolicTable, rows: object = None) -> SymbolicTable:
     """Apply a fitted transformer."""
     # imbalanced-learn's samplers act only in fitting.
     if step in (None, "passthrough") or hasattr(step, "fit_resample"):
@@ -64,7 +66,7 @@ def transform(step: Any, table: SymbolicTable, rows: object = None) -> SymbolicT
 
 def _by_columns(step: ColumnTransformer, table: SymbolicTable) -> SymbolicTable:
     names, width = read_table(table.X).names or [], table.numbers.shape[1]
-    numbers, texts = table.numbers[:, :0], dict[int, Any]()
+    numbers, texts = table.numbers[:, :0], dict[int, Symbol]()
     for name, inner, chosen in step.transformers_:
         place = step.output_indices_[name]
         if place.stop == place.start:
@@ -73,15 +75,19 @@ def _by_columns(step: ColumnTransformer, table: SymbolicTable) -> SymbolicTable:
         chosen = chosen.data if isinstance(chosen, UserList) else chosen
         X = _safe_indexing(table.X, chosen, axis=1)
         if names:
-            found: Any = [chosen] if np.isscalar(chosen) else read_table(X).names or []
-            columns = [names.index(each) if isinstance(each, str) else each for each in found]
+            found = (
+                [chosen]
+                if isinstance(chosen, str | int | np.integer)
+                else read_table(X).names or []
+            )
+            columns = [names.index(each) if isinstance(each, str) else int(each) for each in found]
         else:
             columns = np.atleast_1d(np.arange(width)[chosen]).tolist()
         part = transform(inner, table.select(X, columns))
         weight = (step.transformer_weights or {}).get(name)
         texts |= {numbers.shape[1] + j: text for j, text in part.texts.items()}
         weighted = part.numbers if weight is None else part.numbers * weight
-        numbers = np.column_stack([numbers, weighted])
+        numbers = side_by_side([numbers, weighted])
     return SymbolicTable(None, numbers, texts)
 
 
@@ -105,16 +111,14 @@ def _bin(step: KBinsDiscretizer, table: SymbolicTable) -> Symbol:
     for j, edges in enumerate(step.bin_edges_):
         place = np.searchsorted(edges[1:-1], x[:, [j]], side="right")
         parts.append(place if step.encode == "ordinal" else place == np.arange(step.n_bins_[j]))
-    return np.column_stack(parts).astype(float)
+    return side_by_side(parts).astype(float)
 
 
 def _scale(step: MaxAbsScaler, table: SymbolicTable) -> Symbol:
     """Divide by the largest magnitudes. skl2onnx does not clip."""
     scaled = _finite(table, allow_nan=True) / step.scale_
     return (
-        np.where(abs(scaled) > 1, np.sign(scaled), scaled)
-        if getattr(step, "clip", False)
-        else scaled
+        where(abs(scaled) > 1, np.sign(scaled), scaled) if getattr(step, "clip", False) else scaled
     )
 
 
@@ -123,17 +127,17 @@ def _impute(step: SimpleImputer, table: SymbolicTable) -> SymbolicTable:
     kept = [j for j, value in enumerate(step.statistics_) if not is_missing(value)]
     fills = [np.nan if isinstance(value, str) else value for value in step.statistics_]
     missing, texts = np.isnan(_finite(table, allow_nan=True)), {}
-    numbers = np.where(missing, np.array(fills, dtype=float), table.numbers)
+    numbers = where(missing, np.array(fills, dtype=float), table.numbers)
     # In polars and Arrow a missing text is None, which an imputer of NaN lets through.
     nones = is_into_dataframe(table.X) and not is_pandas_dataframe(table.X)
     fills_text = not (nones and isinstance(step.missing_values, float))
     for j, column in table.texts.items():
         missing[:, [j]] = matches(column, "|".join(column.graph.missing_texts)) & fills_text
-        texts[j] = np.where(missing[:, [j]], np.array(str(step.statistics_[j]), object), column)
+        texts[j] = where(missing[:, [j]], np.array(str(step.statistics_[j]), object), column)
         column.graph.unfilled[texts[j].cells.item()] = column
     filled = SymbolicTable(None, numbers, texts).select(None, kept)
     marks = missing[:, step.indicator_.features_ if step.add_indicator else []]
-    return filled._replace(numbers=np.column_stack([filled.numbers, marks]))
+    return filled._replace(numbers=side_by_side([filled.numbers, marks]))
 
 
 def _codes(step: Encoder, table: SymbolicTable, j: int) -> Symbol:
@@ -170,7 +174,7 @@ def _tabulate(step: OrdinalEncoder | TargetEncoder, table: SymbolicTable) -> Sym
     with warnings.catch_warnings(action="ignore"):  # of the columns' names
         values = np.asarray(step.transform(cells), dtype=float).reshape(len(cells), width, -1)
     codes = [_codes(step, table, j)[:, 0] for j in range(width)]
-    return np.column_stack([np.asarray(values[:, j], like=c)[c] for j, c in enumerate(codes)])
+    return side_by_side([np.asarray(values[:, j], like=c)[c] for j, c in enumerate(codes)])
 
 
 def _one_hot(step: OneHotEncoder, table: SymbolicTable) -> Symbol:
@@ -188,7 +192,7 @@ def _one_hot(step: OneHotEncoder, table: SymbolicTable) -> Symbol:
             kept = np.delete(kept, places[step.drop_idx_[j]])
         codes = _codes(step, table, j)
         parts.append((np.asarray(places, like=codes)[codes] == kept).astype(float))
-    return np.column_stack(parts)
+    return side_by_side(parts)
 
 
 # By exact type, since a subclass may transform in its own way.

@@ -4,31 +4,35 @@ The records' own prediction code runs on a block of one symbolic row, through nu
 dispatch protocols (NEP 13, 18 and 35). So there is no second forward pass to keep in step.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partialmethod
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._utils.types import Array
 from ._graph import Graph, Shape, Source, held_as
 
 # What stands in for each numpy or scipy function. `_operations` and `_special` fill it.
-FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+FUNCTIONS: dict[Hashable, Callable[..., Any]] = {}
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Operand: TypeAlias = "Symbol | Array | float"
 
 
-def implements(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def implements(*functions: Hashable) -> Callable[[Function], Function]:
     """Register the symbolic form of some functions, or of (ufunc, method) pairs."""
 
-    def register(symbolic: Callable[..., Any]) -> Callable[..., Any]:
+    def register(symbolic: Function) -> Function:
         FUNCTIONS.update(dict.fromkeys(functions, symbolic))
         return symbolic
 
     return register
 
 
-def _find(function: Any) -> Callable[..., Any]:
+def _find(function: Hashable) -> Callable[..., Any]:
     if function not in FUNCTIONS:
         raise NotImplementedError(f"{function} has no ONNX form.")
     return FUNCTIONS[function]
@@ -41,29 +45,31 @@ class Symbol(NDArrayOperatorsMixin):
     counts as passed, and the graph rejects the rows that fail it.
     """
 
-    def __init__(self, graph: Graph, cells: Any, dtype: Any) -> None:
+    def __init__(self, graph: Graph, cells: ArrayLike, dtype: DTypeLike) -> None:
         self.graph, self.cells, self.dtype = graph, np.asarray(cells), held_as(dtype)
         self.assumed = False
 
     @classmethod
-    def of(cls, graph: Graph, name: str, held: Shape, dtype: Any, shape: Shape) -> "Symbol":
+    def of(cls, graph: Graph, name: str, held: Shape, dtype: DTypeLike, shape: Shape) -> "Symbol":
         """Return a tensor of shape (n_rows, *held) as an array of this shape."""
         return cls(graph, graph.cells(Source(name, held)).reshape(shape), dtype)
 
     @classmethod
-    def input(cls, graph: Graph, name: str, dtype: Any, width: int, meaning: str = "") -> "Symbol":
+    def input(
+        cls, graph: Graph, name: str, dtype: DTypeLike, width: int, meaning: str = ""
+    ) -> "Symbol":
         """Declare an input of shape (n_rows, width), and return its row."""
         graph.input(name, dtype, width, meaning)
         name = name if dtype == held_as(dtype) else graph.cast(name, held_as(dtype))
         return cls.of(graph, name, (width,), dtype, (1, width))
 
     @classmethod
-    def constant(cls, graph: Graph, values: Any) -> "Symbol":
+    def constant(cls, graph: Graph, values: ArrayLike) -> "Symbol":
         """Return values that are the same for all rows."""
         values = np.array(values, dtype=held_as(np.asarray(values).dtype))
         return cls(graph, graph.cells(Source("", values.shape, values)), values.dtype)
 
-    def lift(self, other: Any, dtype: Any) -> "Symbol":
+    def lift(self, other: ArrayLike, dtype: DTypeLike) -> "Symbol":
         """Return a symbol or an ordinary array as a symbol of this graph, in a dtype."""
         if isinstance(other, Symbol):
             return other.astype(dtype, copy=False)
@@ -73,7 +79,7 @@ class Symbol(NDArrayOperatorsMixin):
         """Return the name of a tensor of shape (n_rows, *shape) with these entries."""
         return self.graph.tensor(self.cells.reshape(shape))
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **options: Any) -> Any:
         (out,) = options.pop("out", [None])
         result = _find(ufunc if method == "__call__" else (ufunc, method))(*args, **options)
         if out is None:
@@ -81,7 +87,7 @@ class Symbol(NDArrayOperatorsMixin):
         out[...] = result
         return out
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+    def __array_function__(self, function: Any, types: object, args: Any, options: Any) -> Any:
         if function in (np.asarray, np.array) and not isinstance(args[0], Symbol):
             return function(*args, **options).view(Lookup)
         if function in (np.empty, np.zeros, np.ones, np.full):
@@ -91,7 +97,7 @@ class Symbol(NDArrayOperatorsMixin):
             return function(np.empty(self.shape, self.dtype), *args[1:], **options)
         return _find(function)(*args, **options)
 
-    def __array__(self, *args: Any, **options: Any) -> Array:
+    def __array__(self, *args: object, **options: object) -> Array:
         raise NotImplementedError("A symbolic row cannot become a numpy array; pass like=.")
 
     def __bool__(self) -> bool:
@@ -106,7 +112,7 @@ class Symbol(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> "Symbol":
         return Symbol(self.graph, self.cells[index], self.dtype)
 
-    def __setitem__(self, index: Any, values: Any) -> None:
+    def __setitem__(self, index: Any, values: ArrayLike) -> None:
         self.cells[index] = self.lift(values, self.dtype).cells
 
     shape = property(lambda self: self.cells.shape)
@@ -114,7 +120,7 @@ class Symbol(NDArrayOperatorsMixin):
     size = property(lambda self: self.cells.size)
     T = property(lambda self: self.transpose())
 
-    def astype(self, dtype: Any, copy: bool = True) -> "Symbol":
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> "Symbol":
         """Convert the entries. Those rounded to float32 are still held in float64."""
         if np.dtype(dtype) == self.dtype or not self.size:
             return Symbol(self.graph, self.cells.copy() if copy else self.cells, dtype)
@@ -124,10 +130,10 @@ class Symbol(NDArrayOperatorsMixin):
             name = self.graph.cast(name, step)
         return self.of(self.graph, name, held, dtype, self.shape)
 
-    def _move(self, method: str, *args: Any, **options: Any) -> "Symbol":
+    def _move(self, method: str, *args: object, **options: object) -> "Symbol":
         return Symbol(self.graph, getattr(self.cells, method)(*args, **options), self.dtype)
 
-    def _apply(self, function: Any, *args: Any, **options: Any) -> "Symbol":
+    def _apply(self, function: Hashable, *args: object, **options: object) -> "Symbol":
         return _find(function)(self, *args, **options)
 
     copy, ravel = partialmethod(_move, "copy"), partialmethod(_move, "ravel")

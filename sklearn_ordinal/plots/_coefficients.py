@@ -1,12 +1,16 @@
 """Coefficients with their confidence intervals."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .._utils.extras import require
+from .._utils.types import Array, Estimator
 from ..inference import Summary, summary
 from ..inference._fit.covariance import DIVERGES
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class CoefficientDisplay:
@@ -38,7 +42,7 @@ class CoefficientDisplay:
     def __init__(self, summary: Summary) -> None:
         self.summary = summary
 
-    def plot(self, ax: Any = None, **errorbar_kw: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **errorbar_kw: Any) -> Self:
         """Draw the coefficients.
 
         Parameters
@@ -86,10 +90,10 @@ class CoefficientDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: Estimator,
         *,
         level: float = 0.95,
-        covariance: Any = None,
+        covariance: Array | None = None,
         **plot_kw: Any,
     ) -> Self:
         """Plot a fitted model.

@@ -1,8 +1,10 @@
 """Latent scores against the cutpoints."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.dask import gather
 from .._data.labels import check_order, positions, read_labels
@@ -11,8 +13,11 @@ from .._models.cumulative import Cumulative
 from .._selective.wrapping.nested import unwrap
 from .._utils.checks import check_option
 from .._utils.extras import require
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ._text import literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class CutpointDisplay:
@@ -73,7 +78,7 @@ class CutpointDisplay:
         with np.errstate(all="ignore"):
             return np.diff(along.cdf(), prepend=0, append=1)
 
-    def plot(self, ax: Any = None, *, cmap: str = "viridis") -> Self:
+    def plot(self, ax: "Sequence[Axes] | Array | None" = None, *, cmap: str = "viridis") -> Self:
         """Draw both panels.
 
         Parameters
@@ -91,7 +96,7 @@ class CutpointDisplay:
         plt = require("matplotlib.pyplot", "plot")
         if ax is None:
             _, ax = plt.subplots(2, sharex=True, layout="constrained", figsize=(7, 5.5))
-        if np.shape(ax) != (2,):
+        if np.shape(np.array(ax, dtype=object)) != (2,):
             raise ValueError(f"ax must be a pair of Axes, as from plt.subplots(2); got {ax!r}.")
         top, bottom = ax
         finite = self.cutpoints[np.isfinite(self.cutpoints)]
@@ -143,13 +148,13 @@ class CutpointDisplay:
     @classmethod
     def from_predictions(
         cls,
-        y_true: Any,
-        latent: Any,
+        y_true: VectorLike,
+        latent: ArrayLike,
         *,
-        cutpoints: Any,
-        order: Any,
+        cutpoints: ArrayLike,
+        order: Order,
         link: str = "logit",
-        scale: Any = 1.0,
+        scale: ArrayLike = 1.0,
         **plot_kw: Any,
     ) -> Self:
         """Plot given latent scores.
@@ -191,7 +196,9 @@ class CutpointDisplay:
         ).plot(**plot_kw)
 
     @classmethod
-    def from_estimator(cls, estimator: Any, X: Matrix, y: Any, **plot_kw: Any) -> Self:
+    def from_estimator(
+        cls, estimator: Estimator, X: TableLike, y: VectorLike, **plot_kw: Any
+    ) -> Self:
         """Plot a fitted ordinal model.
 
         Parameters

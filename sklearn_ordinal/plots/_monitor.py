@@ -1,12 +1,15 @@
 """A monitor's evidence over time."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .._utils.extras import require
-from .._utils.types import Array
+from .._utils.types import Array, Estimator
 from ._text import literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class MonitorDisplay:
@@ -54,7 +57,7 @@ class MonitorDisplay:
         self.n_labelled, self.evidence = np.asarray(n_labelled), np.asarray(evidence)
         self.delta, self.alarm_at, self.name = delta, alarm_at, name
 
-    def plot(self, ax: Any = None, **line_kw: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **line_kw: Any) -> Self:
         """Draw the evidence on a log scale, which ends well above the alarm's level.
 
         Parameters
@@ -75,8 +78,8 @@ class MonitorDisplay:
         # Limits first: after an alarm the evidence outgrows any axis.
         low = min(self.evidence.min() / 2, 0.1, ax.get_ylim()[0] if taken else 1)
         ax.set(yscale="log", ylim=(low, 1000 * level))
-        style = {"label": literal(self.name)} | line_kw
-        (self.line_,) = ax.plot(self.n_labelled, self.evidence, **style)
+        line_kw.setdefault("label", literal(self.name))
+        self.line_ = ax.plot(self.n_labelled, self.evidence, **line_kw)[0]
         label = f"alarm level, {level:.3g}"
         self.level_line_ = ax.axhline(
             level, color="grey", linestyle="--", label=f"_{label}" if label in taken else label
@@ -98,7 +101,7 @@ class MonitorDisplay:
         return self
 
     @classmethod
-    def from_monitor(cls, monitor: Any, *, name: str = "evidence", **plot_kw: Any) -> Self:
+    def from_monitor(cls, monitor: Estimator, *, name: str = "evidence", **plot_kw: Any) -> Self:
         """Plot what a monitor has seen so far.
 
         Parameters

@@ -1,9 +1,10 @@
 """Predicted probabilities against observed frequencies."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn.utils.validation import check_array, check_consistent_length
 
@@ -14,10 +15,13 @@ from .._selective.decisions.outputs import predict_outputs
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._utils.checks import check_number, check_option
 from .._utils.extras import require
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ..metrics._losses import row_losses
 from ..metrics._ordinal import cumulative_events
 from ._text import literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_CURVES = 10
 
@@ -65,7 +69,7 @@ class ReliabilityDisplay:
         self.predicted, self.observed, self.sizes = list(predicted), list(observed), list(sizes)
         self.names, self.kind = list(names), kind
 
-    def plot(self, ax: Any = None, **line_kw: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, **line_kw: Any) -> Self:
         """Draw the curves; of more than ten, an evenly spaced ten.
 
         Parameters
@@ -86,9 +90,15 @@ class ReliabilityDisplay:
             ax.plot([0, 1], [0, 1], ":", color="grey", label="calibrated")
         self.errorbars_ = []
         for i in np.unique(np.linspace(0, len(self.names) - 1, MAX_CURVES).round().astype(int)):
-            reach = np.abs(_wilson(self.observed[i], self.sizes[i]) - self.observed[i])
-            style = {"label": literal(self.names[i]), "marker": ".", "elinewidth": 0.7} | line_kw
-            self.errorbars_.append(ax.errorbar(self.predicted[i], self.observed[i], reach, **style))
+            errors = np.abs(_wilson(self.observed[i], self.sizes[i]) - self.observed[i])
+            style: dict[str, Any] = {
+                "label": literal(self.names[i]),
+                "marker": ".",
+                "elinewidth": 0.7,
+            } | line_kw
+            self.errorbars_.append(
+                ax.errorbar(self.predicted[i], self.observed[i], errors, **style)
+            )
         of_labels = self.kind == "confidence"
         ax.set(
             xlabel="Confidence" if of_labels else "Predicted cumulative probability",
@@ -113,14 +123,14 @@ class ReliabilityDisplay:
     @classmethod
     def from_predictions(
         cls,
-        y_true: Any,
-        y_pred: Any,
-        confidence: Any,
+        y_true: VectorLike,
+        y_pred: VectorLike,
+        confidence: VectorLike,
         *,
         tolerance: int = 0,
-        order: Any = None,
+        order: Order | None = None,
         n_bins: int = 10,
-        sample_weight: Any = None,
+        sample_weight: VectorLike | None = None,
         name: str = "confidence",
         **plot_kw: Any,
     ) -> Self:
@@ -158,12 +168,12 @@ class ReliabilityDisplay:
     @classmethod
     def from_proba(
         cls,
-        y_true: Any,
-        y_proba: Any,
+        y_true: VectorLike,
+        y_proba: ArrayLike,
         *,
-        order: Any = None,
+        order: Order | None = None,
         n_bins: int = 10,
-        sample_weight: Any = None,
+        sample_weight: VectorLike | None = None,
         **plot_kw: Any,
     ) -> Self:
         """Plot one curve for each cumulative probability, ``P(y <= level)``.
@@ -194,13 +204,13 @@ class ReliabilityDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Matrix,
-        y: Any,
+        estimator: Estimator,
+        X: TableLike,
+        y: VectorLike,
         *,
         kind: str = "confidence",
         tolerance: int | None = None,
-        order: Any = None,
+        order: Order | None = None,
         name: str | None = None,
         **options: Any,
     ) -> Self:

@@ -1,6 +1,6 @@
 """The risk-coverage curve."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -9,10 +9,13 @@ from .._selective.decisions.order import model_order
 from .._selective.decisions.outputs import predict_outputs
 from .._selective.wrapping.nested import final_estimator
 from .._utils.extras import require
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ..metrics._losses import read_mask, row_losses
 from ..metrics._selective import accumulate, area
 from ._text import literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class RiskCoverageDisplay:
@@ -62,7 +65,7 @@ class RiskCoverageDisplay:
         self.best, self.chosen, self.name = best, chosen, name
         self.aurc = area(self.coverage, self.coverage * self.risk)
 
-    def plot(self, ax: Any = None, *, plot_best: bool = True, **line_kw: Any) -> Self:
+    def plot(self, ax: "Axes | None" = None, *, plot_best: bool = True, **line_kw: Any) -> Self:
         """Draw the curve.
 
         Parameters
@@ -83,7 +86,7 @@ class RiskCoverageDisplay:
             _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")
         label = f"AURC {self.aurc:.3g}"
         label = label if self.name is None else f"{literal(self.name)} ({label})"
-        (self.line_,) = ax.plot(self.coverage, self.risk, **{"label": label, **line_kw})
+        self.line_ = ax.plot(self.coverage, self.risk, **{"label": label, **line_kw})[0]
         color, taken = self.line_.get_color(), ax.get_legend_handles_labels()[1]
 
         def once(label: str) -> str:
@@ -113,15 +116,15 @@ class RiskCoverageDisplay:
     @classmethod
     def from_predictions(
         cls,
-        y_true: Any,
-        y_pred: Any,
-        confidence: Any,
+        y_true: VectorLike,
+        y_pred: VectorLike,
+        confidence: VectorLike,
         *,
-        rejected: Any = None,
+        rejected: VectorLike | None = None,
         loss: str = "zero_one",
         tolerance: int = 0,
-        order: Any = None,
-        sample_weight: Any = None,
+        order: Order | None = None,
+        sample_weight: VectorLike | None = None,
         name: str | None = None,
         **plot_kw: Any,
     ) -> Self:
@@ -169,14 +172,14 @@ class RiskCoverageDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Matrix,
-        y: Any,
+        estimator: Estimator,
+        X: TableLike,
+        y: VectorLike,
         *,
         loss: str = "zero_one",
         tolerance: int = 0,
-        order: Any = None,
-        sample_weight: Any = None,
+        order: Order | None = None,
+        sample_weight: VectorLike | None = None,
         name: str | None = None,
         **plot_kw: Any,
     ) -> Self:

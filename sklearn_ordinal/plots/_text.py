@@ -1,9 +1,7 @@
 """Users' text in plots."""
 
-from typing import Any
 
-
-def literal(value: Any) -> str:
+def literal(value: object) -> str:
     """Return text that matplotlib shows as it is, and does not read as a formula."""
     text = str(value).replace("$", r"\$")
     # A legend would leave out a label that starts with an underscore.
