@@ -24,10 +24,10 @@ class SymbolicEncoding(Encoding):
 
     def transform(self, X: SymbolicTable) -> Symbol:
         """Encode a symbolic row. Where Python would raise, the graph rejects it."""
-        if prose := [self.name(j) for j in np.flatnonzero(self.kinds == "text").tolist()]:
+        if prose := [self.name(j) for j in self.words]:
             raise ValueError(
                 f"The columns {listing(prose)} are read as words, which cannot be exported. Fit "
-                "with text_features=None, or serve the model from Python."
+                "with text_features=None, or put a TfidfVectorizer for them in a ColumnTransformer."
             )
         if unread := [self.name(j) for j in X.texts if j not in self.categories]:
             raise ValueError(f"The columns {listing(unread)} hold text, but had numbers in fit.")

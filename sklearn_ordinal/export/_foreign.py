@@ -114,6 +114,10 @@ def _likeliest(proba: Symbol) -> Symbol:
     return (proba >= proba.max(axis=1, keepdims=True) - TIE).astype(int).argmax(axis=1)
 
 
+def _tied(proba: Array | Symbol, margin: float) -> Array:
+    return (proba >= proba.max(axis=1, keepdims=True) - margin).sum(axis=1) > 1
+
+
 def _checked(
     step: BaseEstimator,
     table: SymbolicTable,
@@ -130,11 +134,15 @@ def _checked(
     with warnings.catch_warnings(action="ignore"):
         wanted, refused = row_by_row(lambda rows: _dense(method(rows.like(table.X))), probes, width)
     passes = _usable_restrictions(graph, sample, probes, refused)
-    tolerance, fault, cause = STEP_TOLERANCE, "", None
+    tolerance, rejects_ties, fault, cause = STEP_TOLERANCE, False, "", None
     if classes is not None:
         tolerance, width = TOLERANCE, width - 1
-        if ((wanted[:, 0] == wanted[:, 1:].argmax(axis=1)) | np.isnan(wanted).any(axis=1)).all():
-            wanted, classes = wanted[:, 1:], None
+        proba = wanted[:, 1:]
+        other = (wanted[:, 0] != proba.argmax(axis=1)) & ~np.isnan(proba).any(axis=1)
+        # A linear model settles by its scores what saturated probabilities leave tied.
+        tied, n_rows = _tied(proba, TIE), len(sample.numbers)
+        if not other.any() or (tied[other].all() and not tied[:n_rows].any()):
+            wanted, classes, rejects_ties = proba, None, other.any()
     for dtype in (np.float64, np.float32):
         try:
             model = _convert(renumbered, table, dtype, is_classifier(step))
@@ -155,7 +163,11 @@ def _checked(
                     "answered, fill them in first with SimpleImputer."
                 )
             graph.rejects += [f"{type(step).__name__}: {name}" for name in chosen]
-            return converted, converted.apply(_restrict(table, chosen, sample, ~wrong))
+            values = converted.apply(_restrict(table, chosen, sample, ~wrong))
+            if rejects_ties:
+                graph.rejects.append(f"{type(step).__name__}: two equally likely labels")
+                graph.conditions.append(~_tied(values, 2 * TIE))
+            return converted, values
         first = np.flatnonzero(reduce(and_, passes.values(), wrong))[:1]
         row = np.ravel(_dense(probes.take(first).like(None), object)).tolist()
         fault = f"changes its results, as for the row {listing(row)} of its own input"

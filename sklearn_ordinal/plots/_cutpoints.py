@@ -18,6 +18,7 @@ from ._text import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 
 class CutpointDisplay:
@@ -107,7 +108,7 @@ class CutpointDisplay:
         colors = plt.get_cmap(cmap)(np.linspace(0, 0.9, len(self.order)))
         heights = self.ranks + np.random.default_rng(0).uniform(-0.3, 0.3, len(self.ranks))
         alpha = float(np.clip(15 / np.sqrt(len(heights)), 0.05, 0.8))
-        self.points_, self.lines_ = [], []
+        self.points_, self.lines_ = [], list["Line2D"]()
         for rank, proba in enumerate(self._probabilities(grid).T):
             rows, color = self.ranks == rank, colors[rank]
             self.points_.append(
@@ -139,7 +140,7 @@ class CutpointDisplay:
         bottom.legend(
             handles=[self.lines_[rank] for rank in ticks[::-1]],
             loc="center left",
-            bbox_to_anchor=(1, 0.5),
+            bbox_to_anchor=(1.0, 0.5),
             fontsize="small",
         )
         self.ax_, self.figure_ = np.array([top, bottom]), top.figure

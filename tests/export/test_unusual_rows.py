@@ -16,7 +16,7 @@ from sklearn.ensemble import (
 )
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import KNNImputer, SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     Binarizer,
@@ -112,6 +112,16 @@ def test_a_row_that_would_differ_is_rejected_and_spoils_no_other(model, rows, ro
     assert np.isnan(proba[0]).all()
     assert_allclose(proba[1:], model.predict_proba(rows[80:]), atol=1e-5)
     assert any(kind in each for each in rejects(exported))
+
+
+def test_labels_that_saturated_probabilities_cannot_tell_are_rejected():
+    model = SGDClassifier(loss="log_loss", random_state=0).fit(X, Y)
+    exported = export.to_onnx(model, np.vstack([X[:2] / 10, X[:5]]))
+    label, proba, *_ = run(exported, 9 * X)
+    answered, wanted = np.isfinite(proba[:, 0]), model.predict(9 * X)
+    assert (wanted != model.predict_proba(9 * X).argmax(axis=1)).any()
+    assert answered.mean() > 0.3
+    assert label[answered].tolist() == wanted[answered].tolist()
 
 
 def test_an_imputer_that_fills_otherwise_is_warned_of():
