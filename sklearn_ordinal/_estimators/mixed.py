@@ -1,5 +1,6 @@
-"""The cumulative-link estimator with random intercepts."""
+"""The cumulative-link estimator with random intercepts and slopes."""
 
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +15,14 @@ from .._io.storage import atomic
 from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
 from .._mixed.fit_mixed import fit_mixed
-from .._mixed.groups import read_groupings, warn_of_groupings
+from .._mixed.groups import Slopes, read_groupings, read_slopes, warn_of_groupings
 from .._models.effects import Specification
 from .._models.mixed import MixedModel
 from .._optimize.objective import Controls
 from .._utils.checks import check_number, check_option
 from .._utils.messages import warn
 from .._utils.progress import progress
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Columns, Costs, Order, TableLike, VectorLike
 from ..exceptions import SeparationWarning
 from ..inference import Summary, summary
 from ..inference._fit.covariance import covariance
@@ -29,14 +30,17 @@ from .base import Recorded
 from .linear import LinearClassifier
 from .ordinal import OrdinalMixin
 
+MAX_NODES = 10_000
+
 
 class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
-    """Linear cumulative-link regression with random intercepts, as R's ``clmm``.
+    """Linear cumulative-link regression with random intercepts and slopes, as R's ``clmm``.
 
     The model is ``P(y <= order_[k] | x, groups) = F(cutpoints_[k] - x @ coef_ - u)``, where
-    ``u`` sums the effects of the row's groups, one from each grouping. The effects are
-    independent and normal, with one standard deviation for each grouping. The fit maximises
-    the likelihood with the effects integrated out.
+    ``u`` sums the effects of the row's groups, one from each grouping: the group's intercept,
+    and its slopes times their columns. A group's effects are normal, with one covariance for
+    each grouping, and independent of other groups'. The fit maximises the likelihood with the
+    effects integrated out.
 
     A prediction uses the estimated effect of a group that ``fit`` saw. It integrates over the
     effect of a new or missing group, which spreads the probabilities; ``predict_scale`` then
@@ -49,10 +53,14 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
         A tuple within the list groups by several columns at once, so R's
         ``(1 | school/room)`` is ``["school", ("school", "room")]``. These columns get no
         coefficients.
+    random_slopes : dict, default=None
+        For some of those groupings, the columns whose effect differs between its groups. R's
+        ``(1 + week | id)`` is ``{"id": ["week"]}``. Slopes and intercept are all correlated.
+        A category has a slope for each of its coefficients.
     n_quadrature : int in [1, 100], default=1
-        The nodes of adaptive Gauss-Hermite quadrature; 1 is Laplace's approximation. More
-        need a single grouping, and matter where groups have few rows: the fit warns if
-        they would move the estimates by over a standard error.
+        The nodes of adaptive Gauss-Hermite quadrature, for each of a group's effects; 1 is
+        Laplace's approximation. More need a single grouping, and matter where groups have few
+        rows: the fit warns if they would move the estimates by over a standard error.
     order : array-like, default=None
         The labels from lowest to highest. None takes the order of an ordered
         Categorical or Enum, else numeric order, else the alphabet's with a warning.
@@ -90,7 +98,7 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
     Attributes
     ----------
     random_sd_ : ndarray of shape (n_groupings,)
-        The effects' standard deviations, in the order of ``random_intercepts``. Zero means
+        The intercepts' standard deviations, in the order of ``random_intercepts``. Zero means
         that the groups differ no more than noise would make them.
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, which the columns of ``predict_proba`` follow.
@@ -141,26 +149,30 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
     standard_errors_ = Recorded("standard_errors")
     log_likelihood_ = Recorded("log_likelihood")
 
+    alpha: float
+
     def __init__(
         self,
         *,
-        random_intercepts: Any,
+        random_intercepts: Columns | Iterable[Columns],
+        random_slopes: Mapping[Any, Columns] | None = None,
         n_quadrature: int = 1,
-        order: Any = None,
+        order: Order | None = None,
         link: str = "logit",
-        cutpoints: Any = "flexible",
+        cutpoints: str | VectorLike = "flexible",
         alpha: float = 0.0,
         decision: str = "mode",
         confidence: str = "probability",
-        costs: Any = None,
+        costs: Costs | None = None,
         tolerance: int = 0,
         threshold: float = 0.5,
-        categorical_features: Any = "from_dtype",
+        categorical_features: Columns | None = "from_dtype",
         tol: float = 1e-4,
         max_iter: int = 500,
         verbose: int = 0,
     ) -> None:
         self.random_intercepts = random_intercepts
+        self.random_slopes = random_slopes
         self.n_quadrature = n_quadrature
         self.order = order
         self.link = link
@@ -184,10 +196,11 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_number("alpha", self.alpha, 0)
         check_option("link", self.link, LINKS)
         check_number("n_quadrature", self.n_quadrature, 1, 100, integer=True)
 
-    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator is unchanged.
 
         Parameters
@@ -211,12 +224,9 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
         with atomic(self):
             self._check_parameters()
             groupings = read_groupings(self.random_intercepts, Features(X))
-            if self.n_quadrature > 1 and len(groupings) > 1:
-                raise ValueError(
-                    f"n_quadrature={self.n_quadrature} needs a single grouping, and "
-                    f"random_intercepts has {len(groupings)}. Set n_quadrature=1."
-                )
             encoding, matrix = self._fit_encoding(X, groups=set().union(*groupings))
+            slopes = read_slopes(self.random_slopes, groupings, encoding)
+            self._check_quadrature(slopes)
             levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
             target, none = self._weigh(levels, totals), np.arange(0)
             structure = Structure(self.cutpoints, len(target.totals))
@@ -227,7 +237,7 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
                     encoding,
                     target,
                     spec,
-                    groupings,
+                    slopes,
                     n_quadrature=self.n_quadrature,
                     alpha=self.alpha,
                     controls=Controls(self.tol, self.max_iter, report),
@@ -242,6 +252,19 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
                 warn(model.describe_approximation(), ConvergenceWarning)
         return self
 
+    def _check_quadrature(self, groupings: Slopes) -> None:
+        n_terms = 1 + max(map(len, groupings.values()))
+        if self.n_quadrature > 1 and len(groupings) > 1:
+            raise ValueError(
+                f"n_quadrature={self.n_quadrature} needs a single grouping, and "
+                f"random_intercepts has {len(groupings)}. Set n_quadrature=1."
+            )
+        if int(self.n_quadrature) ** n_terms > MAX_NODES:
+            raise ValueError(
+                f"n_quadrature={self.n_quadrature} for each of a group's {n_terms} effects makes "
+                f"over {MAX_NODES:,} nodes. Lower it, or use fewer random_slopes."
+            )
+
     def _warn_of_convergence(self) -> None:
         if self._model.noiseless:
             warn(
@@ -252,7 +275,7 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
                 SeparationWarning,
             )
             return
-        remedy = "Drop the groupings that have very few rows in a group, or raise alpha."
+        remedy = "Drop the groupings or slopes that have very few rows in a group, or raise alpha."
         if self.n_iter_ >= self.max_iter:
             remedy = f"Raise max_iter (now {self.max_iter})."
         elif not LINKS[self.link].log_concave:
@@ -263,27 +286,36 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
             ConvergenceWarning,
         )
 
-    def _by_group(self, field: str) -> dict[Any, dict[Any, float]]:
+    def _by_group(self, field: str) -> dict[Hashable, dict[Hashable, float | Array]]:
         check_is_fitted(self)
-        encoding = self._model.encoding
-        return {
-            each.name(encoding): dict(
-                zip(each.labels(encoding), getattr(each, field).tolist(), strict=True)
-            )
-            for each in self._model.groupings
-        }
+        encoding, found = self._model.encoding, {}
+        for each in self._model.groupings:
+            values = getattr(each, field).copy() if each.slopes else getattr(each, field).tolist()
+            found[each.name(encoding)] = dict(zip(each.labels(encoding), values, strict=True))
+        return found
 
     @property
-    def random_effects_(self) -> dict[Any, dict[Any, float]]:
+    def random_covariance_(self) -> dict[Hashable, Array]:
+        """For each grouping, the covariance of a group's intercept and then its slopes.
+
+        It is R's ``VarCorr``. The intercept is the effect where the slopes' columns are 0.
+        """
+        check_is_fitted(self)
+        encoding, groupings = self._model.encoding, self._model.groupings
+        return {each.name(encoding): each.factor @ each.factor.T for each in groupings}
+
+    @property
+    def random_effects_(self) -> dict[Hashable, dict[Hashable, float | Array]]:
         """Each group's effect on the latent score, as ``[grouping][group]``.
 
         They are the conditional modes, R's ``ranef``. A grouping goes by its column's name
         or, in an array, its position; that of several columns, and its groups, by tuples.
+        With slopes, a group has an array in the order of ``random_covariance_``.
         """
         return self._by_group("effects")
 
     @property
-    def random_effect_errors_(self) -> dict[Any, dict[Any, float]]:
+    def random_effect_errors_(self) -> dict[Hashable, dict[Hashable, float | Array]]:
         """The conditional standard deviation of each of ``random_effects_``."""
         return self._by_group("effect_errors")
 

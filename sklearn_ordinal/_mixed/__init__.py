@@ -1,1 +1,1 @@
-"""Fitting the cumulative-link model with random intercepts."""
+"""Fitting the cumulative-link model with random intercepts and slopes."""

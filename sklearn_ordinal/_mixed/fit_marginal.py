@@ -1,6 +1,6 @@
-"""Maximising the marginal likelihood, from the fit without random intercepts.
+"""Maximising the marginal likelihood, from the fit without random effects.
 
-That fit gives the start, and settles aliasing and separation, which random intercepts do
+That fit gives the start, and settles aliasing and separation, which random effects do
 not remove.
 """
 
@@ -19,14 +19,15 @@ from .._models.mixed import MixedModel, fitted_groupings
 from .._optimize.objective import Controls, Solution
 from .._utils.blocks import block_threads
 from .._utils.types import Array
+from .design import RandomDesign
+from .groups import Numbered
 from .likelihood import MarginalLikelihood, Mode
-from .precision import Groups
 from .solver import descend, minimise, whiten
 
 START_SD = 0.5
 # From this many crossed groups on, their dense matrix takes most of the time.
 MANY_CROSSED = 500
-# A standard deviation below this share of its error is zero: that costs the
+# A parameter of the effects' covariance below this share of its error is zero: that costs the
 # log-likelihood under 1e-6.
 ZERO_SD = 1e-3
 # The noise has no say once the effects are this many times as wide, and most labels so sure.
@@ -34,16 +35,10 @@ RUNAWAY_SD, SURE = 10.0, 0.99
 
 
 class RandomFit(NamedTuple):
-    """The estimates for one grouping.
+    """The estimates for one grouping, as in `Grouping`; the effects are (n_groups, q)."""
 
-    Attributes
-    ----------
-    sd_error : NaN if ``sd`` is zero, or the fit did not converge.
-    effects, effect_errors : (n_groups,), each group's conditional mode and standard deviation.
-    """
-
-    sd: float
-    sd_error: float
+    root: Array
+    root_changes: Array | None
     effects: Array
     effect_errors: Array
 
@@ -60,7 +55,7 @@ class MarginalFit(NamedTuple):
 
 def fit_marginal(
     block: Block,
-    codes: list[Array],
+    groupings: list[Numbered],
     spec: Specification,
     totals: Array,
     *,
@@ -68,27 +63,26 @@ def fit_marginal(
     alpha: float,
     controls: Controls,
     held: Mapping[int, float] | None = None,
-    held_sd: Mapping[int, float] | None = None,
+    held_sd: tuple[int, int, float] | None = None,
 ) -> MarginalFit:
     """Maximise the marginal likelihood, with a ridge of ``alpha`` on the coefficients.
 
-    ``codes`` has each grouping's group of each row, numbered from 0 with none unused.
-    ``held`` is as in `fit_cumulative`; ``held_sd`` fixes standard deviations, by position.
+    ``held`` is as in `fit_cumulative`. ``held_sd`` fixes one standard deviation: it has the
+    position of a grouping, that of one of its terms, and the value.
     """
     rows = ArrayRows(*block)
     fixed = fit_cumulative(
         rows, spec, totals, alpha=alpha, l1_ratio=0, wide=False, controls=controls, held=held
     )
-    if not codes:
+    if not groupings:
         return MarginalFit(fixed, [], fixed.supremum)
-    order, groups = _largest_first(codes)
-    likelihood = MarginalLikelihood(rows.whole(), groups, spec.link, spec.structure, n_nodes)
-    given = np.array([(held_sd or {}).get(k, np.nan) for k in order])
-    start = np.append(fixed.solution.x, np.where(np.isnan(given), START_SD, given))
-    l2 = np.pad(rows.total * fixed.problem.penalty.l2, (0, len(codes)))
-    free = np.append(fixed.problem.bounds.free, np.isnan(given))
+    random = RandomDesign(block, groupings, held_sd and held_sd[:2])
+    likelihood = MarginalLikelihood(rows.whole(), random, spec.link, spec.structure, n_nodes)
+    start, varied = _start(random, held_sd)
+    start, free = np.append(fixed.solution.x, start), np.append(fixed.problem.bounds.free, varied)
+    l2 = np.pad(rows.total * fixed.problem.penalty.l2, (0, len(varied)))
     # BLAS's threads cost more than they save on products of vectors.
-    with nullcontext() if groups.n_crossed > MANY_CROSSED else block_threads():
+    with nullcontext() if random.groups.n_crossed > MANY_CROSSED else block_threads():
         x, n_iter, root = minimise(whiten(likelihood, start, l2, free), controls)
 
     if (mode := likelihood.mode(x)) is None:
@@ -97,14 +91,14 @@ def fit_marginal(
             "or fewer groupings."
         )
     noiseless = _is_noiseless(likelihood, x, mode)
-    root, errors = None if noiseless else root, np.full(len(codes), np.nan)
-    if root is not None:
-        errors = np.linalg.norm(root[spec.size :], axis=1)
-    x[spec.size :][np.abs(x[spec.size :]) < ZERO_SD * errors] = 0
+    root = None if noiseless else root
+    changes = None if root is None else root[spec.size :]
+    if changes is not None:
+        x[spec.size :][np.abs(x[spec.size :]) < ZERO_SD * np.linalg.norm(changes, axis=1)] = 0
     loss = likelihood.gradient(x)[0]
-    random = _random_fits(groups, mode, x[spec.size :], errors)
+    fits = _random_fits(random, mode, x[spec.size :], changes)
     approximation_error = np.nan
-    if root is not None and len(codes) == 1:
+    if root is not None and len(groupings) == 1:
         approximation_error = _approximation_error(likelihood, x, l2, root)
 
     supremum = -loss
@@ -123,35 +117,42 @@ def fit_marginal(
         band=None,
         supremum=float(supremum),
     )
-    random = [random[k] for k in np.argsort(order)]
-    return MarginalFit(marginal, random, fixed.supremum, approximation_error, noiseless)
+    return MarginalFit(marginal, fits, fixed.supremum, approximation_error, noiseless)
 
 
-def marginal_log_likelihood(model: MixedModel, block: Block, codes: list[Array]) -> float:
+def marginal_log_likelihood(model: MixedModel, block: Block, groupings: list[Numbered]) -> float:
     """Return the log-likelihood of rows, given their groups in each of `fitted_groupings`."""
-    spec, effects = model.spec(), model.effects()
-    order, groups = _largest_first(codes)
-    sd = np.array([grouping.sd for grouping in fitted_groupings(model)])[order]
-    x = np.concatenate([spec.structure.nearest(effects.cutpoints), effects.coef, sd])
-    likelihood = MarginalLikelihood(block, groups, spec.link, spec.structure, model.n_quadrature)
+    spec, effects, random = model.spec(), model.effects(), RandomDesign(block, groupings)
+    parameters = random.parameters([grouping.factor for grouping in fitted_groupings(model)])
+    x = np.concatenate([spec.structure.nearest(effects.cutpoints), effects.coef, parameters])
+    likelihood = MarginalLikelihood(block, random, spec.link, spec.structure, model.n_quadrature)
     return -likelihood.gradient(x)[0]
 
 
-def _largest_first(codes: list[Array]) -> tuple[Array, Groups]:
-    order = np.argsort([-grouping.max() for grouping in codes], kind="stable")
-    return order, Groups(np.array(codes)[order])
+def _start(random: RandomDesign, held_sd: tuple[int, int, float] | None) -> tuple[Array, Array]:
+    """Return the random design's first parameters, and mark those that are free."""
+    rows, columns = random.entries
+    start, held = START_SD * (rows == columns), np.zeros(len(rows), dtype=bool)
+    if held_sd is not None:
+        k, term, sd = held_sd
+        # Without a variance, the term has no covariances either.
+        first = random.terms[k].start
+        held = (columns == first) & ((rows == first) | (sd == 0))
+        start[held] = sd / random.bases[k][term, 0]
+    return start, ~held
 
 
-def _random_fits(groups: Groups, mode: Mode, sds: Array, errors: Array) -> list[RandomFit]:
-    modes = groups.split(mode.effects)
-    spreads = groups.split(np.sqrt(mode.precision.inverse().variances))
-    return [
-        # Adding 0 turns -0.0 into 0.0.
-        RandomFit(abs(sd), error if sd else np.nan, sd * effects + 0.0, abs(sd) * spread)
-        for sd, error, effects, spread in zip(
-            sds.tolist(), errors.tolist(), modes, spreads, strict=True
-        )
-    ]
+def _random_fits(
+    random: RandomDesign, mode: Mode, parameters: Array, changes: Array | None
+) -> list[RandomFit]:
+    fits, modes, inverse = [], mode.effects[random.groups.index], mode.precision.inverse()
+    for k, (root, terms) in enumerate(zip(random.roots(parameters), random.terms, strict=True)):
+        effects = root @ random.by_group(modes[terms], k) + 0.0  # which turns -0.0 into 0.0
+        blocks = random.by_group(inverse[terms, terms], k)
+        errors = np.sqrt(np.einsum("ij,jkg,ik->gi", root, blocks, root))
+        moved = None if changes is None else random.roots(changes)[k]
+        fits.append(RandomFit(root, moved, effects.T, errors))
+    return fits
 
 
 def _is_noiseless(likelihood: MarginalLikelihood, x: Array, mode: Mode) -> bool:
@@ -166,6 +167,10 @@ def _is_noiseless(likelihood: MarginalLikelihood, x: Array, mode: Mode) -> bool:
 
 def _approximation_error(likelihood: MarginalLikelihood, x: Array, l2: Array, root: Array) -> float:
     """Return the length, in standard errors, of Newton's step under a finer quadrature."""
-    parts = likelihood.block, likelihood.groups, likelihood.link, likelihood.structure
-    finer = MarginalLikelihood(*parts, n_nodes=likelihood.n_nodes + 8)
+    # The nodes multiply with each term.
+    more = {1: 8, 2: 4, 3: 4, 4: 2}.get(len(likelihood.random.columns))
+    if more is None:
+        return np.nan
+    parts = likelihood.block, likelihood.random, likelihood.link, likelihood.structure
+    finer = MarginalLikelihood(*parts, n_nodes=likelihood.n_nodes + more)
     return float(np.linalg.norm((finer.gradient(x)[1] + l2 * x) @ root))

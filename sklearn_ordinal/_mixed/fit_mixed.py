@@ -7,12 +7,12 @@ from .._data.rows import Block
 from .._data.target import Target
 from .._linear.fit_ordinal import record_fields
 from .._models.effects import Specification
-from .._models.mixed import Grouping, MixedModel
+from .._models.mixed import Grouping, MixedModel, spreads
 from .._optimize.objective import Controls
 from .._utils.checks import check_size
 from .._utils.types import Array
 from .fit_marginal import RandomFit, fit_marginal
-from .groups import determines, grouped_rows, why_left_out
+from .groups import Slopes, check_slopes, determines, grouped_rows, why_left_out
 
 
 def fit_mixed(
@@ -20,7 +20,7 @@ def fit_mixed(
     encoding: Encoding,
     target: Target,
     spec: Specification,
-    groupings: list[tuple[int, ...]],
+    groupings: Slopes,
     *,
     n_quadrature: int,
     alpha: float,
@@ -28,7 +28,7 @@ def fit_mixed(
 ) -> tuple[MixedModel, Array | None]:
     """Return the fitted model, and the design columns that separate the labels, if any.
 
-    ``encoded.X`` comes from ``encoding.transform``. A grouping is its columns' positions.
+    ``encoded.X`` comes from ``encoding.transform``.
     """
     check_size(
         8.0 * spec.size**2,
@@ -38,9 +38,12 @@ def fit_mixed(
     )
     block, found = grouped_rows(encoding, encoded, groupings)
     reasons = [why_left_out(groups, block, found[:k]) for k, groups in enumerate(found)]
+    kept = [groups for groups, reason in zip(found, reasons, strict=True) if not reason]
+    for groups in kept:
+        check_slopes(groups, block, encoding.design_names())
     fit = fit_marginal(
         block,
-        [groups.codes for groups, reason in zip(found, reasons, strict=True) if not reason],
+        kept,
         spec,
         target.totals,
         n_nodes=n_quadrature,
@@ -48,12 +51,15 @@ def fit_mixed(
         controls=controls,
     )
     records, fitted = [], iter(fit.random)
-    for k, (keys, codes) in enumerate(found):
-        n, sizes = len(keys), np.bincount(codes, block.weights).astype(float)
-        own = RandomFit(0.0, np.nan, np.zeros(n), np.zeros(n)) if reasons[k] else next(fitted)
+    for k, (columns, (keys, codes, slopes)) in enumerate(zip(groupings, found, strict=True)):
+        n, q, sizes = len(keys), 1 + len(slopes), np.bincount(codes, block.weights).astype(float)
+        absent = RandomFit(np.zeros((q, q)), None, *np.zeros((2, n, q)))
+        own = absent if reasons[k] else next(fitted)
+        values, errors = spreads(own.root, own.root_changes)
+        shown = np.s_[:n, :] if slopes else np.s_[:n, 0]
         records.append(
             Grouping(
-                columns=groupings[k],
+                columns=columns,
                 keys=keys,
                 sizes=sizes[:n],
                 n_missing=float(sizes[n:].sum()),
@@ -62,11 +68,14 @@ def fit_mixed(
                     for j, other in enumerate(found)
                     if j != k and _is_nested(codes, n, other.codes, len(other.keys))
                 ),
-                sd=own.sd,
-                sd_error=own.sd_error,
-                effects=own.effects[:n],
-                effect_errors=own.effect_errors[:n],
+                sd=float(values[0]),
+                sd_error=float(errors[0]),
+                effects=own.effects[shown],
+                effect_errors=own.effect_errors[shown],
                 left_out=reasons[k],
+                slopes=slopes,
+                root=own.root,
+                root_changes=own.root_changes,
             )
         )
     model = MixedModel(

@@ -1,23 +1,27 @@
 """From the user's columns to numbered groups, and the groupings that rows cannot measure."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.features import Features
-from .._data.rows import Block
+from .._data.rows import Block, dense
 from .._data.text import lookalikes, warn_of_lookalike_values
+from .._linear.columns import null_space
 from .._models.mixed import MixedModel, group_keys
 from .._utils.checks import check_size
-from .._utils.messages import warn
+from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
 from ..exceptions import FeatureWarning
 
+# For each grouping's columns of X, the design columns that have a slope in its groups.
+Slopes = Mapping[tuple[int, ...], tuple[int, ...]]
 
-def read_groupings(given: Any, table: Features) -> list[tuple[int, ...]]:
+
+def read_groupings(given: object, table: Features) -> list[tuple[int, ...]]:
     """Return the positions of each grouping's columns, from ``random_intercepts``."""
 
     def find(columns: object) -> list[int]:
@@ -36,6 +40,34 @@ def read_groupings(given: Any, table: Features) -> list[tuple[int, ...]]:
     return positions
 
 
+def read_slopes(given: object, groupings: list[tuple[int, ...]], encoding: Encoding) -> Slopes:
+    """Return the slopes of each of the groupings, from ``random_slopes``."""
+    if not isinstance(given, Mapping | None):
+        raise ValueError(
+            "random_slopes must be None, or a dict from groupings to columns, such as "
+            f"{{'id': ['week']}}; got {given!r}."
+        )
+    table = encoding.row_shape[0], encoding.names
+    slopes: dict[tuple[int, ...], tuple[int, ...]] = dict.fromkeys(groupings, ())
+    for key, columns in (given or {}).items():
+        named = set(find_columns("Each key of random_slopes", key, *table))
+        grouping = next((each for each in groupings if set(each) == named), None)
+        if grouping is None:
+            raise ValueError(
+                f"random_slopes has the grouping {key!r}, which random_intercepts lacks. Slopes "
+                "are fitted together with their grouping's intercept: list it there too."
+            )
+        found = find_columns("Each value of random_slopes", columns, *table, words=[None])
+        if lacking := [encoding.name(j) for j in found if j not in encoding.design_sources]:
+            raise ValueError(
+                f"random_slopes lists {listing(lacking)}, which has no coefficient to vary: it "
+                "names groups, or has a single category. Drop it from random_slopes."
+            )
+        own = [k for j in found for k in encoding.design_columns([j]).tolist()]
+        slopes[grouping] = tuple(dict.fromkeys([*slopes[grouping], *own]))
+    return slopes
+
+
 class Numbered(NamedTuple):
     """The groups of one grouping.
 
@@ -44,14 +76,16 @@ class Numbered(NamedTuple):
     keys : (n_groups,), the sorted `group_keys` that occur.
     codes : (n_rows,), each row's position among them. A row whose group is missing gets a
         code of its own, after those, and so is integrated over.
+    slopes : the design columns that have a slope in each group.
     """
 
     keys: Array
     codes: Array
+    slopes: tuple[int, ...] = ()
 
 
 def grouped_rows(
-    encoding: Encoding, encoded: Block, groupings: Sequence[tuple[int, ...]]
+    encoding: Encoding, encoded: Block, groupings: Slopes
 ) -> tuple[Block, list[Numbered]]:
     """Return the rows with their design, and their groups in each grouping of columns."""
     matrix, y, weights = encoded
@@ -66,15 +100,15 @@ def grouped_rows(
         )
         rows = np.repeat(np.arange(len(y)), copies.astype(np.intp))
         matrix, y, weights, keys = matrix[rows], y[rows], (weights / copies)[rows], keys[:, rows]
-    return Block(encoding.design(matrix), y, weights), [_number(each) for each in keys]
+    return Block(encoding.design(matrix), y, weights), list(map(_number, keys, groupings.values()))
 
 
-def _number(keys: Array) -> Numbered:
+def _number(keys: Array, slopes: tuple[int, ...]) -> Numbered:
     known = keys >= 0
     codes = np.empty(len(keys), dtype=np.intp)
     distinct, codes[known] = np.unique(keys[known], return_inverse=True)
     codes[~known] = len(distinct) + np.arange(np.count_nonzero(~known))
-    return Numbered(distinct, codes)
+    return Numbered(distinct, codes, slopes)
 
 
 def determines(codes: Array, values: Array) -> bool:
@@ -91,7 +125,7 @@ def _are_copies(codes: Array, X: Matrix) -> bool:
 
 def why_left_out(groups: Numbered, rows: Block, earlier: Sequence[Numbered]) -> str:
     """Give the reason and the remedy if the rows cannot show a grouping's variance, else ""."""
-    keys, codes = groups
+    keys, codes, _ = groups
     if codes.max() + 1 == len(codes):
         return (
             "no two rows share a group, so the groups' effects cannot be told from noise. Check "
@@ -107,6 +141,19 @@ def why_left_out(groups: Numbered, rows: Block, earlier: Sequence[Numbered]) -> 
     if any(determines(codes, other.codes) and determines(other.codes, codes) for other in earlier):
         return "it forms the same groups as an earlier grouping. Drop one of the two"
     return ""
+
+
+def check_slopes(groups: Numbered, rows: Block, names: list[str]) -> None:
+    """Raise unless the slopes' columns, which have these design names, vary within groups."""
+    X = dense(rows.X[:, list(groups.slopes)]).astype(float)
+    within = X - X[np.unique(groups.codes, return_index=True)[1]][groups.codes]
+    flat = null_space(within.T @ within, np.linalg.norm(X - X[0], axis=0))[0]
+    if flat.any():
+        raise ValueError(
+            f"random_slopes lists {listing([names[j] for j in np.array(groups.slopes)[flat]])}, "
+            "which is constant within each group, or follows there from the other slopes' "
+            "columns. No group's own slope can be measured: drop it from random_slopes."
+        )
 
 
 def warn_of_groupings(model: MixedModel) -> None:

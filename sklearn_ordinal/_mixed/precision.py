@@ -1,39 +1,28 @@
-"""The random effects' conditional precision, H = I + S Z' W Z S, factorised by its structure.
+"""The random effects' conditional precision H, factorised by its structure.
 
-Z holds each row's group indicators, S each effect's standard deviation, and W each row's
-Hessian weight. A row is in one group of a grouping, so a grouping's own block of H is
-diagonal, and the largest is eliminated at no cost. If it is nested in all the others, what
-remains has the same form, with its groups as the rows. Otherwise the Schur complement is
-factorised as a dense matrix.
+A row has a few effects, one for each *term*: a grouping's intercept, or one of its slopes.
+H is the identity plus, for each row, a small *local* matrix among that row's effects.
+
+A row is in one group of a grouping, so a grouping's own part of H is block-diagonal, and the
+largest is eliminated at no cost. If it is nested in all the others, what remains has the same
+form, with its groups as the rows. Otherwise the Schur complement is factorised as a dense matrix.
+
+Stacks of small matrices have the stack on their last axis.
 """
 
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy import linalg, sparse
 
-from .._data.rows import dense, scale_rows
+from .._data.rows import dense
 from .._utils.blocks import row_blocks
 from .._utils.checks import check_size
-from .._utils.types import Array
+from .._utils.types import Array, Matrix
 
 # Above this share of filled cells, BLAS on all of them beats a sparse product.
 DENSE_SHARE = 0.1
-
-
-class Inverse(NamedTuple):
-    """The parts of the inverse of H that the likelihood's gradient needs.
-
-    Attributes
-    ----------
-    variances : (n_effects,), its diagonal.
-    covariances : (n_groupings, n_rows), between each row's effect in a grouping and the
-        row's latent score.
-    """
-
-    variances: Array
-    covariances: Array
 
 
 class Precision(Protocol):
@@ -44,48 +33,38 @@ class Precision(Protocol):
     def solve(self, right: Array) -> Array:
         """Return the inverse of H times a vector."""
 
-    def inverse(self) -> Inverse:
-        """Return some entries of the inverse of H."""
+    def inverse(self) -> Array:
+        """Return the inverse of H among each row's effects: (n_terms, n_terms, n_rows)."""
 
 
 class Groups:
-    """The matrix Z. The effects of all groupings stand in one vector.
+    """Which effects each row has. They stand in one vector, term after term.
 
     Parameters
     ----------
     codes : (n_groupings, n_rows), each row's group. Every code up to the largest occurs,
         and the groupings with more groups come first.
+    widths : (n_groupings,), the number of each grouping's terms.
     """
 
-    def __init__(self, codes: Array) -> None:
-        self.codes = codes
+    def __init__(self, codes: Array, widths: Array) -> None:
+        self.codes, self.widths = codes, widths
         self.sizes = codes.max(axis=1, initial=-1) + 1
-        self.n_effects = int(self.sizes.sum())
-        self.index = codes + (np.cumsum(self.sizes) - self.sizes)[:, None]
+        by_term = np.repeat(self.sizes, widths)
+        self.n_effects = int(by_term.sum())
+        self.index = np.repeat(codes, widths, axis=0) + (np.cumsum(by_term) - by_term)[:, None]
 
-    def spread(self, sd: Array, effects: Array) -> Array:
-        """Return Z S effects: each row's random part."""
-        return sd @ effects[self.index]
+    def gather(self, values: Array) -> Array:
+        """Sum values of the shape (n_terms, n_rows) for each effect."""
+        return np.bincount(self.index.ravel(), values.ravel(), self.n_effects)
 
-    def gather(self, sd: Array, values: Array) -> Array:
-        """Return S Z' values."""
-        return np.bincount(self.index.ravel(), np.outer(sd, values).ravel(), self.n_effects)
-
-    def split(self, effects: Array) -> list[Array]:
-        """Return each grouping's part of a vector."""
-        return np.split(effects, np.cumsum(self.sizes))[:-1]
-
-    def factorise(self, sd: Array, weights: Array) -> Precision:
-        """Factorise H. Raises LinAlgError unless it is positive definite."""
-        if not len(sd):
-            return _Empty(len(weights))
-        totals = np.bincount(self.codes[0], weights)
-        pivots = 1 + sd[0] ** 2 * totals
-        if not pivots.min() > 0:
-            raise linalg.LinAlgError("A group's precision is not positive.")
+    def factorise(self, local: Array) -> Precision:
+        """Factorise H, given the rows' matrices. Raises LinAlgError unless it is definite."""
+        if not len(local):
+            return _Empty(local)
         if self.parents is not None:
-            return _Nested(self.codes[0], self.parents, sd, totals, pivots)
-        return _Crossed(self.cells, sd, weights, pivots)
+            return _Nested(self.codes[0], self.parents, local)
+        return _Crossed(self.cells, local)
 
     @cached_property
     def parents(self) -> "Groups | None":
@@ -93,7 +72,7 @@ class Groups:
         parents = np.zeros((len(self.codes) - 1, self.sizes[0]), dtype=np.intp)
         parents[:, self.codes[0]] = self.codes[1:]
         nested = np.array_equal(parents[:, self.codes[0]], self.codes[1:])
-        return Groups(parents) if nested else None
+        return Groups(parents, self.widths[1:]) if nested else None
 
     @property
     def n_crossed(self) -> int:
@@ -104,55 +83,89 @@ class Groups:
 
     @cached_property
     def cells(self) -> "_Cells":
-        return _Cells(self.codes[0], Groups(self.codes[1:]))
+        return _Cells(self.codes[0], Groups(self.codes[1:], self.widths[1:]))
+
+
+def sum_by(codes: Array, values: Array) -> Array:
+    """Sum along the last axis, for each code."""
+    sums = [np.bincount(codes, row) for row in values.reshape(-1, len(codes))]
+    return np.reshape(sums, (*values.shape[:-1], -1))
+
+
+def product(left: Array, right: Array) -> Array:
+    """Multiply a stack of matrices by one of matrices or of vectors."""
+    return np.einsum("ijn,j...n->i...n", left, right)
+
+
+def _invert(sums: Array) -> tuple[Array, float]:
+    """Return the inverse of I + each matrix, by sweeping, and the sum of log-determinants."""
+    swept, log_det = sums + np.eye(len(sums))[:, :, None], 0.0
+    for j in range(len(sums)):
+        pivots = swept[j, j].copy()
+        if not pivots.min() > 0:
+            raise linalg.LinAlgError("A group's precision is not positive.")
+        row = swept[j] / pivots
+        swept -= swept[:, j, None] * row
+        swept[j], swept[:, j], swept[j, j] = row, row, -1 / pivots
+        log_det += np.log(pivots).sum()
+    return -swept, log_det
+
+
+def _split(effects: Array, blocks: Array) -> tuple[Array, Array]:
+    """Return the first grouping's effects, shaped to multiply its blocks, and the others."""
+    return effects[: blocks[0].size].reshape(blocks[0].shape), effects[blocks[0].size :]
+
+
+def _symmetric(own: Array, border: Array, corner: Array) -> Array:
+    return np.vstack([np.hstack([own, border]), np.hstack([border.swapaxes(0, 1), corner])])
 
 
 class _Empty:
     log_det = 0.0
 
-    def __init__(self, n_rows: int) -> None:
-        self.n_rows = n_rows
+    def __init__(self, local: Array) -> None:
+        self.local = local
 
     def solve(self, right: Array) -> Array:
         return right
 
-    def inverse(self) -> Inverse:
-        return Inverse(np.empty(0), np.empty((0, self.n_rows)))
+    def inverse(self) -> Array:
+        return self.local
 
 
 class _Nested:
     """H, where each group of the first grouping lies within one group of every other."""
 
-    def __init__(
-        self, first: Array, parents: Groups, sd: Array, totals: Array, pivots: Array
-    ) -> None:
-        self.first, self.parents, self.sd, self.pivots = first, parents, sd, pivots
-        # How far a group's effect falls when its parents' random part rises by 1.
-        self.lift = sd[0] * totals / pivots
-        self.rest = parents.factorise(sd[1:], totals / pivots)
-        self.log_det = float(np.log(pivots).sum() + self.rest.log_det)
+    def __init__(self, first: Array, parents: Groups, local: Array) -> None:
+        self.first, self.parents = first, parents
+        sums, q = sum_by(first, local), len(local) - len(parents.index)
+        self.own, log_det = _invert(sums[:q, :q])
+        # How far a group's effects fall when one of its parents' rises by 1.
+        self.lift = product(self.own, sums[:q, q:])
+        self.rest = parents.factorise(sums[q:, q:] - product(sums[q:, :q], self.lift))
+        self.log_det = log_det + self.rest.log_det
 
     def solve(self, right: Array) -> Array:
-        own, others = right[: len(self.pivots)], right[len(self.pivots) :]
-        others = self.rest.solve(others - self.parents.gather(self.sd[1:], self.lift * own))
-        own = own / self.pivots - self.lift * self.parents.spread(self.sd[1:], others)
-        return np.concatenate([own, others])
+        own, others = _split(right, self.own)
+        passed_on = self.parents.gather(product(self.lift.swapaxes(0, 1), own))
+        others = self.rest.solve(others - passed_on)
+        own = product(self.own, own) - product(self.lift, others[self.parents.index])
+        return np.append(own, others)
 
-    def inverse(self) -> Inverse:
-        variances, covariances = self.rest.inverse()
-        inherited = self.sd[1:] @ covariances  # the variance of the parents' random part
-        by_group = np.vstack([self.sd[0] - self.lift * inherited, covariances]) / self.pivots
-        own = 1 / self.pivots + self.lift**2 * inherited
-        return Inverse(np.concatenate([own, variances]), by_group[:, self.first])
+    def inverse(self) -> Array:
+        corner = self.rest.inverse()
+        border = -product(self.lift, corner)
+        own = self.own - product(border, self.lift.swapaxes(0, 1))
+        return _symmetric(own, border, corner).take(self.first, axis=2)
 
 
 class _Cells:
-    """The pairs that occur of a group in the first grouping and a group in another.
+    """The pairs that occur of a group in the first grouping and an effect of another.
 
     Attributes
     ----------
-    rows, columns : (n_cells,), the two groups, sorted.
-    of_row : (n_other_groupings, n_rows), the cells that each row of the table is in.
+    rows, columns : (n_cells,), the group and the effect, sorted.
+    of_row : (n_other_terms, n_rows), the cells that each row of the table is in.
     """
 
     def __init__(self, first: Array, others: Groups) -> None:
@@ -160,15 +173,17 @@ class _Cells:
         self.shape = (int(first.max()) + 1, others.n_effects)
         check_size(
             4.0 * others.n_effects**2,
-            f"Crossing the largest grouping with {others.n_effects:,} other groups",
+            f"Crossing the largest grouping with {others.n_effects:,} other effects",
             "Use fewer groupings, or merge rare groups.",
         )
         cells, of_row = np.unique(first * others.n_effects + others.index, return_inverse=True)
         self.of_row = of_row.reshape(others.index.shape)
         self.rows, self.columns = np.divmod(cells, others.n_effects)
         self.starts = np.searchsorted(self.rows, np.arange(self.shape[0] + 1))
+        # Where each entry of the rows' local matrices lies in the others' dense one.
+        self.in_corner = others.index[:, None] * others.n_effects + others.index
 
-    def matrix(self, values: Array) -> Array | sparse.csr_array:
+    def matrix(self, values: Array) -> Matrix:
         """Return the matrix that has one value in each cell."""
         if len(values) < DENSE_SHARE * self.shape[0] * self.shape[1]:
             return sparse.csr_array((values, self.columns, self.starts), shape=self.shape)
@@ -178,41 +193,39 @@ class _Cells:
 
 
 class _Crossed:
-    """H = [[D, D lift], [lift' D, C]], through the Schur complement C - lift' D lift."""
+    """H = [[D, B], [B', C]], through lift = D^-1 B and the Schur complement C - B' lift."""
 
-    def __init__(self, cells: _Cells, sd: Array, weights: Array, pivots: Array) -> None:
-        self.cells, self.sd, self.pivots = cells, sd, pivots
-        border = np.bincount(cells.of_row.ravel(), np.outer(sd[0] * sd[1:], weights).ravel())
-        self.lift_cells = border / pivots[cells.rows]
-        self.lift = cells.matrix(self.lift_cells)
-        schur = dense(self.lift.T @ scale_rows(self.lift, -pivots))
-        index = cells.others.index
-        for a, b in zip(*np.tril_indices(len(index)), strict=True):
-            np.add.at(schur, (index[a], index[b]), sd[1 + a] * sd[1 + b] * weights)
-        schur[np.diag_indices_from(schur)] += 1
-        self.root = linalg.cholesky(schur, lower=True, overwrite_a=True, check_finite=False)
-        self.log_det = float(np.log(pivots).sum() + 2 * np.log(np.diag(self.root)).sum())
+    def __init__(self, cells: _Cells, local: Array) -> None:
+        self.cells, q, size = cells, len(local) - len(cells.of_row), cells.shape[1]
+        self.own, log_det = _invert(sum_by(cells.first, local[:q, :q]))
+        border = sum_by(cells.of_row.ravel(), local[:q, q:].reshape(q, -1))
+        self.lift_cells = product(self.own.take(cells.rows, axis=2), border)
+        self.lifts = [cells.matrix(values) for values in self.lift_cells]  # one for each term
+        schur = np.bincount(cells.in_corner.ravel(), local[q:, q:].ravel(), size**2)
+        schur = schur.reshape(size, size)
+        for lift, values in zip(self.lifts, border, strict=True):
+            schur -= dense(lift.T @ cells.matrix(values))
+        schur[np.diag_indices(size)] += 1
+        self.root = linalg.cholesky(schur.T, lower=True, overwrite_a=True, check_finite=False)
+        self.log_det = float(log_det + 2 * np.log(np.diag(self.root)).sum())
 
     def solve(self, right: Array) -> Array:
-        own, others = right[: len(self.pivots)], right[len(self.pivots) :]
-        others = linalg.cho_solve((self.root, True), others - own @ self.lift, check_finite=False)
-        return np.concatenate([own / self.pivots - self.lift @ others, others])
+        own, others = _split(right, self.own)
+        passed_on = sum(part @ lift for part, lift in zip(own, self.lifts, strict=True))
+        others = linalg.cho_solve((self.root, True), others - passed_on, check_finite=False)
+        return np.append(product(self.own, own) - [lift @ others for lift in self.lifts], others)
 
-    def inverse(self) -> Inverse:
-        cells, index = self.cells, self.cells.others.index
+    def inverse(self) -> Array:
+        cells = self.cells
         corner = linalg.lapack.dpotri(self.root, lower=True)[0]
         corner = np.ascontiguousarray(corner + np.tril(corner, -1).T)
         # The inverse's border, -lift @ corner, is dense, but is needed only in the cells.
-        border = np.empty(len(cells.rows))
+        border = np.empty_like(self.lift_cells)
         for block in row_blocks(*cells.shape):
             held = slice(cells.starts[block.start], cells.starts[block.stop])
-            product = self.lift[block] @ corner
-            border[held] = -product[cells.rows[held] - block.start, cells.columns[held]]
-        own = 1 / self.pivots - np.bincount(cells.rows, border * self.lift_cells)
-        with_first = np.vstack([own[cells.first], border[cells.of_row]])
-        with_others = [
-            self.sd[0] * by_first + self.sd[1:] @ corner[effects, index]
-            for effects, by_first in zip(index, with_first[1:], strict=True)
-        ]
-        covariances = np.vstack([self.sd @ with_first, *with_others])
-        return Inverse(np.concatenate([own, np.diag(corner)]), covariances)
+            at = cells.rows[held] - block.start, cells.columns[held]
+            border[:, held] = [-(lift[block] @ corner)[at] for lift in self.lifts]
+        own = self.own - sum_by(cells.rows, border[:, None] * self.lift_cells)
+        return _symmetric(
+            own.take(cells.first, axis=2), border[:, cells.of_row], corner.take(cells.in_corner)
+        )

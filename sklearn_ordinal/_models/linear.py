@@ -123,7 +123,11 @@ class LinearOrdinalModel(FittedModel):
         return Effects(cutpoints, self.coef, self.nominal_coef[own], scale)
 
     def distribution(self, block: Matrix) -> Cumulative:
-        X, effects = self.encoding.design(block), self.effects(intercept=False)
+        return self.given_design(self.encoding.design(block))
+
+    def given_design(self, X: Matrix) -> Cumulative:
+        """Evaluate rows of the design."""
+        effects = self.effects(intercept=False)
         cutpoints, scale = effects.cutpoints, np.ones(X.shape[0])
         if len(self.nominal_features):
             cutpoints = _in_order(self.spec().row_cutpoints(effects, X))

@@ -1,9 +1,10 @@
-"""The fitted model with random intercepts, and its distribution over unknown groups."""
+"""The fitted model with random effects, and its distribution over unknown groups."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from math import comb
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,6 +12,7 @@ from scipy import special
 from .._data.encoding import Encoding
 from .._data.rows import dense
 from .._loss.cumulative import all_intervals
+from .._utils.blocks import row_blocks
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 from .cumulative import Cumulative, noise_variance
@@ -35,7 +37,7 @@ def _shape(encoding: Encoding, columns: tuple[int, ...]) -> tuple[int, ...]:
 
 @stored_as("grouping")
 class Grouping(NamedTuple):
-    """One set of random intercepts.
+    """The random effects of one set of groups: an intercept, and perhaps slopes; q terms in all.
 
     Attributes
     ----------
@@ -45,8 +47,14 @@ class Grouping(NamedTuple):
     n_missing : the weight of the rows whose group was missing.
     within : the positions of the other groupings that this one is nested in.
     sd, sd_error : the intercepts' standard deviation, and its standard error or NaN.
-    effects, effect_errors : (n_groups,), conditional modes and standard deviations.
-    left_out : why ``sd`` was held at zero, or "".
+    effects, effect_errors : conditional modes and standard deviations; (n_groups,), or with
+        slopes (n_groups, q).
+    left_out : why the effects were held at zero, or "".
+    slopes : the design columns that have a slope in each group.
+    root : (q, q); the effects' covariance is ``root @ root.T``. A column of zeros puts that on
+        its boundary. None in format 2.
+    root_changes : (q, q, r), the rows for ``root`` that extend the model's own ``root`` to the
+        covariance of all estimates. None without errors, and in format 2.
     """
 
     columns: tuple[int, ...]
@@ -59,30 +67,64 @@ class Grouping(NamedTuple):
     effects: Array
     effect_errors: Array
     left_out: str
+    slopes: tuple[int, ...] = ()
+    root: Array | None = None
+    root_changes: Array | None = None
 
-    def name(self, encoding: Encoding) -> Any:
+    @property
+    def factor(self) -> Array:
+        """Return ``root``, in any format."""
+        return np.array([[self.sd]]) if self.root is None else self.root
+
+    @property
+    def singular(self) -> bool:
+        """Tell whether some combination of the effects has a variance of 0."""
+        return not self.factor.any(axis=0).all()
+
+    def multipliers(self, design: Matrix) -> Array:
+        """Return what each row multiplies the effects by: 1, and its slopes' columns."""
+        return np.column_stack([np.ones(design.shape[0]), dense(design[:, list(self.slopes)])])
+
+    def name(self, encoding: Encoding) -> Hashable:
         """Return the column's name or position, or a tuple of several."""
         names = tuple(map(encoding.name, self.columns))
         return names if len(names) > 1 else names[0]
 
-    def labels(self, encoding: Encoding) -> list[Any]:
+    def labels(self, encoding: Encoding) -> list[Hashable]:
         """Return each group's value in the column, or a tuple of several."""
         codes = np.unravel_index(self.keys, _shape(encoding, self.columns))
         values = [encoding.categories[j][c] for j, c in zip(self.columns, codes, strict=True)]
         return list(zip(*values, strict=True) if len(values) > 1 else values[0])
 
 
+def spreads(root: Array, changes: Array | None) -> tuple[Array, Array]:
+    """Return a grouping's standard deviations and then its correlations, and their errors.
+
+    What is on its bound has no error, and an effect without variance has no correlations.
+    """
+    changes = np.full((*root.shape, 1), np.nan) if changes is None else changes
+    sd, (i, j) = np.linalg.norm(root, axis=1), np.triu_indices(len(root), 1)
+    with np.errstate(all="ignore"):
+        unit = root / sd[:, None]
+        by_sd = np.einsum("ik,ikr->ir", unit, changes)
+        by_unit = (changes - unit[:, :, None] * by_sd[:, None]) / sd[:, None, None]
+    correlations = (unit[i] * unit[j]).sum(axis=1).clip(-1, 1)
+    by_correlation = (unit[i, :, None] * by_unit[j] + unit[j, :, None] * by_unit[i]).sum(axis=1)
+    by_correlation[np.abs(correlations) == 1] = np.nan
+    return np.append(sd, correlations), np.linalg.norm(np.vstack([by_sd, by_correlation]), axis=1)
+
+
 @stored_as("mixed")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixedModel(LinearOrdinalModel):
-    """A linear cumulative-link model with random intercepts.
+    """A linear cumulative-link model with random effects.
 
-    The inherited fields describe the fixed part. Its covariance allows for the standard
-    deviations being estimated, and the log-likelihood is the marginal one.
+    The inherited fields describe the fixed part. Its covariance allows for that of the random
+    effects being estimated, and the log-likelihood is the marginal one.
 
     Attributes
     ----------
-    supremum_without_groups : the ``supremum`` of the model without random intercepts.
+    supremum_without_groups : the ``supremum`` of the model without random effects.
     approximation_error : by about how many standard errors more quadrature nodes would move
         the estimates. NaN with several groupings.
     noiseless : whether groups and columns together separate the labels, so that the estimates
@@ -101,51 +143,74 @@ class MixedModel(LinearOrdinalModel):
 
     def describe_approximation(self) -> str:
         """Say how large ``approximation_error`` is, and what to do about it."""
+        more = 5 if self.groupings[0].slopes else 13
         return (
             "The likelihood's approximation moves the estimates by about "
             f"{self.approximation_error:.1f} standard errors. Fit with a larger n_quadrature, "
-            f"such as {min(2 * self.n_quadrature + 13, 100)}."
+            f"such as {min(2 * self.n_quadrature + more, 100)}."
         )
 
-    @property
-    def row_size(self) -> int:
-        n_nodes = len(_normal_nodes(float(np.linalg.norm(self.sd)))[0])
-        return super().row_size + n_nodes * len(self.target.totals)
-
     def distribution(self, block: Matrix) -> Cumulative:
-        fixed = super().distribution(block)
+        design = self.encoding.design(block)
+        fixed = self.given_design(design)
         latent, variance = fixed.latent, np.zeros(block.shape[0])
         for grouping in self.groupings:
-            if grouping.sd:
+            if grouping.factor.any():
                 keys = group_keys(self.encoding, block, grouping.columns)
                 at = np.searchsorted(grouping.keys, keys).clip(max=len(grouping.keys) - 1)
-                known = grouping.keys[at] == keys
-                latent = latent + np.where(known, grouping.effects[at], 0)
-                variance += np.where(known, 0, grouping.sd**2)
+                known, z = grouping.keys[at] == keys, grouping.multipliers(design)
+                own = (z * grouping.effects[at].reshape(z.shape)).sum(axis=1)
+                latent = latent + np.where(known, own, 0)
+                variance += np.where(known, 0, ((z @ grouping.factor) ** 2).sum(axis=1))
         parts = fixed.link, fixed.cutpoints, fixed.ranks, latent
         if not variance.any():
             return Cumulative(*parts, fixed.scale)
+        variance = np.fmin(variance, 1e300)
         scale = np.sqrt(1 + variance / noise_variance(fixed.link))
         return Marginal(*parts, scale, np.sqrt(variance))
 
 
 def fitted_groupings(model: LinearOrdinalModel) -> list[Grouping]:
-    """Return the groupings whose standard deviation was estimated; a linear model has none."""
+    """Return the groupings whose covariance was estimated; a linear model has none."""
     groupings = model.groupings if isinstance(model, MixedModel) else []
     return [grouping for grouping in groupings if not grouping.left_out]
 
 
-def _normal_nodes(sd: float) -> tuple[Array, Array]:
-    """Return the points and weights of a trapezoid rule for a centred normal variable.
+def n_random_parameters(model: LinearOrdinalModel) -> int:
+    """Count the variances and correlations that were estimated."""
+    return sum(comb(len(each.factor) + 1, 2) for each in fitted_groupings(model))
 
-    Its error, under 1e-7 for every link, falls exponentially as the spacing shrinks against
-    both the normal's width and the noise's. Gauss-Hermite nodes would part as sd grows.
+
+class NormalRule(NamedTuple):
+    """The points and weights, both (n_rows, n_nodes), that integrate over some rows' effects.
+
+    ``noise`` is the scale to give the noise of each of those ``rows``.
     """
-    if not sd:
-        return np.zeros(1), np.ones(1)
-    spacing = min(0.7, 0.35 / sd)
-    z = spacing * np.arange(-int(7 / spacing), int(7 / spacing) + 1)
-    return sd * z, special.softmax(-z * z / 2)
+
+    rows: Array
+    points: Array
+    weights: Array
+    noise: Array
+
+
+def normal_rules(sd: Array, width: int) -> Iterator[NormalRule]:
+    """Yield trapezoid rules for centred normal variables, in blocks of ``width`` numbers a node.
+
+    Their error, under 1e-7 for every link, falls exponentially as the spacing shrinks against
+    both the normal's width and the noise's. Gauss-Hermite nodes would part as sd grows. A slope
+    far beyond its data can make sd any size: the noise is then kept at a thousandth of it,
+    which bounds the nodes and moves a probability by under 1e-3.
+    """
+    noise = np.maximum(sd / 1000, 1)
+    spacing = 0.35 / np.maximum(sd / noise, 0.5)
+    counts = np.where(sd > 0, 7 / spacing, 0).astype(int)
+    for count in np.unique(counts):
+        alike = np.flatnonzero(counts == count)
+        for part in row_blocks(len(alike), (2 * count + 1) * width):
+            rows = alike[part]
+            z = np.outer(spacing[rows], np.arange(-count, count + 1))
+            weights = special.softmax(-z * z / 2, axis=1)
+            yield NormalRule(rows, sd[rows, None] * z, weights, noise[rows])
 
 
 @dataclass(frozen=True)
@@ -157,19 +222,13 @@ class Marginal(Cumulative):
 
     sd: Array
 
-    def _by_sd(self, chosen: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield rows of one sd, their (n_rows, n_nodes) latent scores, and the nodes' weights."""
-        for sd in np.unique(self.sd[chosen]):
-            rows = np.flatnonzero(chosen & (self.sd == sd))
-            points, weights = _normal_nodes(sd)
-            yield rows, self.latent[rows, None] + points, weights
-
     @cached_property
     def _cdf(self) -> Array:
         cdf = np.empty((len(self.latent), len(self.cutpoints)))
-        for rows, latent, weights in self._by_sd(np.ones(len(cdf), dtype=bool)):
-            at_nodes = self.link.cdf(self.cutpoints[:, None] - latent[:, None, :])
-            cdf[rows] = (at_nodes * weights).sum(axis=2)
+        for rows, points, weights, noise in normal_rules(self.sd, len(self.cutpoints)):
+            latent = self.latent[rows, None] + points
+            z = (self.cutpoints[:, None] - latent[:, None]) / noise[:, None, None]
+            cdf[rows] = (self.link.cdf(z) * weights[:, None]).sum(axis=2)
         return cdf.clip(0, 1)
 
     def cdf(self) -> Array:
@@ -179,11 +238,13 @@ class Marginal(Cumulative):
         proba = np.diff(self._cdf, prepend=0, append=1)
         log_proba = np.log(proba)
         # Known groups go this way too, so that other rows in the block never change theirs.
-        in_logs = (proba.min(axis=1) < SMALL_PROBABILITY) | (self.sd == 0)
-        for rows, latent, weights in self._by_sd(in_logs):
-            ends = all_intervals(self.cutpoints, latent.ravel(), np.ones(latent.size))
-            at_nodes = self.link.log_interval(*ends).reshape(*latent.shape, -1)
-            log_proba[rows] = np.logaddexp.reduce(at_nodes + np.log(weights)[:, None], axis=1)
+        in_logs = np.flatnonzero((proba.min(axis=1) < SMALL_PROBABILITY) | (self.sd == 0))
+        for own, points, weights, noise in normal_rules(self.sd[in_logs], 4 * proba.shape[1]):
+            latent = self.latent[in_logs[own], None] + points
+            ends = all_intervals(self.cutpoints, latent.ravel(), noise.repeat(points.shape[1]))
+            at_nodes = self.link.log_interval(*ends).reshape(*points.shape, -1)
+            at_nodes += np.log(weights)[:, :, None]
+            log_proba[in_logs[own]] = np.logaddexp.reduce(at_nodes, axis=1)
         return log_proba
 
     def quantile(self, q: float) -> Array:

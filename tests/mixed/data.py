@@ -44,3 +44,18 @@ def fit(X, y, groups="g0", sample_weight=None, **parameters):
 
 def estimates(model):
     return np.r_[model.cutpoints_, model.coef_, model.random_sd_, model.log_likelihood_]
+
+
+# The cutpoints; week and arm; the two standard deviations, and their correlation.
+TRIAL_TRUTH = np.array([-1, 0.5, 2, 3.5, 0.3, 0.5, 1.2, 0.4, 0.3])
+
+
+def simulate_trial(n_subjects, n_weeks, seed=0):
+    """Draw a trial of two arms, in which each subject has an intercept and a slope."""
+    rng, (first, second, correlation) = np.random.default_rng(seed), TRIAL_TRUTH[-3:]
+    subject, week = np.divmod(np.arange(n_subjects * n_weeks), n_weeks)
+    u, v = rng.normal(size=(2, n_subjects))[:, subject]
+    X = pd.DataFrame({"week": week, "arm": subject % 2, "id": subject})
+    slope = second * (correlation * u + np.sqrt(1 - correlation**2) * v)
+    latent = X[["week", "arm"]].to_numpy() @ TRIAL_TRUTH[4:6] + first * u + slope * week
+    return X, np.digitize(latent + rng.logistic(size=len(X)), TRIAL_TRUTH[:4])

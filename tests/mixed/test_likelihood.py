@@ -8,6 +8,8 @@ from scipy import stats
 from sklearn_ordinal._data.rows import Block
 from sklearn_ordinal._loss.cutpoints import Structure
 from sklearn_ordinal._loss.links import LINKS
+from sklearn_ordinal._mixed.design import RandomDesign
+from sklearn_ordinal._mixed.groups import Numbered
 from sklearn_ordinal._mixed.likelihood import MarginalLikelihood
 from sklearn_ordinal._mixed.precision import Groups
 
@@ -34,32 +36,39 @@ DESIGNS = {
 }
 
 
+@pytest.mark.parametrize("widths", [(1, 1, 1), (2, 1, 1), (1, 2, 2), (3, 2, 1)])
 @pytest.mark.parametrize("design", DESIGNS)
-def test_the_factorisation_equals_dense_algebra(design):
-    rng, groups = np.random.default_rng(0), Groups(np.array(DESIGNS[design]))
-    sd, weights = rng.uniform(0.5, 2, len(groups.codes)), rng.uniform(size=240)
-    ZS = np.hstack([s * np.eye(c.max() + 1)[c] for s, c in zip(sd, groups.codes, strict=True)])
-    H = np.eye(groups.n_effects) + ZS.T @ (weights[:, None] * ZS)
-    found, inverse = groups.factorise(sd, weights), np.linalg.inv(H)
+def test_the_factorisation_equals_dense_algebra(design, widths):
+    rng, codes = np.random.default_rng(0), np.array(DESIGNS[design])
+    groups = Groups(codes, np.array(widths[: len(codes)]))
+    loadings, weights = rng.normal(size=groups.index.shape), rng.uniform(size=240)
+    indicators = [np.eye(c.max() + 1)[c] for c in np.repeat(codes, groups.widths, axis=0)]
+    A = np.hstack([a[:, None] * each for a, each in zip(loadings, indicators, strict=True)])
+    H = np.eye(groups.n_effects) + A.T @ (weights[:, None] * A)
+    found, inverse = groups.factorise(loadings[:, None] * loadings * weights), np.linalg.inv(H)
     right = rng.normal(size=len(H))
     assert_allclose(found.log_det, np.linalg.slogdet(H)[1])
     assert_allclose(found.solve(right), inverse @ right)
-    assert_allclose(found.inverse().variances, np.diag(inverse))
-    assert_allclose(found.inverse().covariances, (ZS @ inverse)[ROWS, groups.index])
+    assert_allclose(found.inverse(), inverse[groups.index[:, None], groups.index], atol=1e-12)
 
 
 @pytest.mark.parametrize(
-    ("link", "design", "n_nodes", "cutpoints"),
-    [(link, "one", n_nodes, "flexible") for link in NOISES for n_nodes in (1, 4)]
-    + [("probit", design, 1, "equidistant") for design in DESIGNS],
+    ("link", "design", "n_nodes", "cutpoints", "slopes"),
+    [(link, "one", n_nodes, "flexible", [()]) for link in NOISES for n_nodes in (1, 4)]
+    + [("probit", design, 1, "equidistant", [()] * 3) for design in DESIGNS]
+    + [("logit", "one", n_nodes, "flexible", [(0, 1)]) for n_nodes in (1, 2)]
+    + [("cloglog", "one", 3, "flexible", [(0,)])]
+    + [("logit", design, 1, "flexible", [(0,), (1,), ()]) for design in ("nested", "crossed")],
 )
-def test_the_gradient_equals_finite_differences(link, design, n_nodes, cutpoints):
-    X, y = simulate(240)
-    block = Block(X[["x", "z"]].to_numpy(), y, np.random.default_rng(0).uniform(0.5, 2, 240))
-    groups, structure = Groups(np.array(DESIGNS[design])), Structure(cutpoints, 4)
-    likelihood = MarginalLikelihood(block, groups, LINKS[link], structure, n_nodes)
-    sd = [0.6, -0.4, 0.3][: len(groups.codes)]
-    x = np.r_[structure.nearest(np.array([-1.0, 0.1, 1.2])), 0.5, -0.3, sd]
+def test_the_gradient_equals_finite_differences(link, design, n_nodes, cutpoints, slopes):
+    (X, y), rng = simulate(240), np.random.default_rng(0)
+    block = Block(X[["x", "z"]].to_numpy(), y, rng.uniform(0.5, 2, 240))
+    pairs = zip(DESIGNS[design], slopes, strict=False)
+    random = RandomDesign(block, [Numbered(np.unique(c), c, own) for c, own in pairs])
+    structure = Structure(cutpoints, 4)
+    likelihood = MarginalLikelihood(block, random, LINKS[link], structure, n_nodes)
+    factor = np.resize([0.6, -0.4, 0.3, 0.5], len(random.entries[0]))
+    x = np.r_[structure.nearest(np.array([-1.0, 0.1, 1.2])), 0.5, -0.3, factor]
     with np.errstate(all="ignore"):
         expected = jacobian(lambda x: likelihood.gradient(x)[0], x, 1e-5)
         assert_allclose(likelihood.gradient(x)[1], expected, rtol=1e-5, atol=1e-5)

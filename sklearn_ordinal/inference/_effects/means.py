@@ -11,7 +11,7 @@ from ..._models.linear import LinearOrdinalModel
 from ..._utils.checks import check_option
 from ..._utils.table import Table
 from ..._utils.types import Array, Matrix
-from .._fit.columns import input_columns
+from .._fit.columns import input_columns, plain_name
 from .._fit.covariance import DIVERGES, Uncertainty, uncertainty
 from .._fit.notes import bound_notes, common_note, probability_notes, weight_notes
 from .._fit.record import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
@@ -150,7 +150,7 @@ def marginal_means(
 
 def _refuse_groupings(model: Any, inputs: Inputs, design: Matrix, asked: list[int]) -> None:
     """Raise for a column that only names groups, whose means would all be equal."""
-    names = np.array([column.name.rpartition("__")[2] for column in input_columns(model)])
+    names = np.array([plain_name(column.name) for column in input_columns(model)])
     groupings = names[linear_ordinal(model).encoding.kinds == "group"]
     found = [j for j in asked if inputs.names[j] in groupings]
     if found and (unused := np.setdiff1d(found, used_columns(inputs, design))).size:

@@ -18,7 +18,7 @@ from .._fit.notes import row_notes, weight_notes
 from .._fit.record import effect_names, effect_positions, estimated_effects, linear_ordinal
 from .._fit.refit import maximum, refitter, require_maximum_likelihood, why_no_likelihood
 from .._fit.significance import critical_value, join
-from .random import grouping_names
+from .random import spread_names
 
 _LOST = "the profile could not be followed"
 
@@ -46,7 +46,7 @@ def profile_intervals(
     Returns
     -------
     Table
-        A row for each coefficient, scale effect and standard deviation of random intercepts,
+        A row for each coefficient, scale effect and standard deviation of random effects,
         with the columns ``estimate``, ``lower``, ``upper`` and ``note``.
 
     Examples
@@ -69,8 +69,8 @@ def profile_intervals(
     notes, free = row_notes(model, troubles), estimated_effects(fitted)
     free |= fitted.on_bound
 
-    def signed_root(kind: str, j: int, value: float) -> float:
-        found = refit(**{kind: {j: value}})
+    def signed_root(kind: str, j: int, value: float, *, term: int = 0) -> float:
+        found = refit(sd=(j, term, value)) if kind == "sd" else refit(**{kind: {j: value}})
         return np.sqrt(np.maximum(2 * (maximum(fitted).log_likelihood - found.log_likelihood), 0))
 
     ends = np.full((len(estimates), 2), np.nan)
@@ -91,11 +91,16 @@ def profile_intervals(
     shown = np.append(at.coef, at.scale)
     names, _ = effect_names(fitted, feature_names(model))
     rows = [(names[j], estimates[j], *ends[j], join(reason, notes[j])) for j in shown]
-    groupings = fitted_groupings(fitted)
-    for k, (name, each) in enumerate(zip(grouping_names(model, groupings), groupings, strict=True)):
-        root, step = cache(partial(signed_root, "sd", k)), max(each.sd, 0.2) / 2
-        own = _interval(root, critical, each.sd, step, sign=1, diverges=False)
-        rows.append((f"sd({name})", each.sd, *own, _LOST if np.isnan(own).any() else ""))
+    for k, grouping in enumerate(fitted_groupings(fitted)):
+        sds, names = np.linalg.norm(grouping.factor, axis=1), spread_names(model, grouping)
+        units = np.append(1, grouping.multipliers(block.X)[:, 1:].std(axis=0))
+        for term, sd in enumerate(sds):
+            root, step = (
+                cache(partial(signed_root, "sd", k, term=term)),
+                max(sd, 0.2 / units[term]) / 2,
+            )
+            own = _interval(root, critical, sd, step, sign=1, diverges=False)
+            rows.append((names[term], sd, *own, _LOST if np.isnan(own).any() else ""))
     fields = "estimate", "lower", "upper", "note"
     columns = {field: [row[j] for row in rows] for j, field in enumerate(fields, 1)}
     title = f"Profile-likelihood intervals at {100 * level:g}%"

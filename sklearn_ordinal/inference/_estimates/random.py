@@ -1,20 +1,22 @@
-"""What random intercepts add to a summary and to a likelihood-ratio test."""
+"""What random effects add to a summary and to a likelihood-ratio test."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from ..._models.linear import LinearOrdinalModel
-from ..._models.mixed import Grouping, MixedModel, fitted_groupings
+from ..._models.mixed import Grouping, MixedModel, fitted_groupings, n_random_parameters, spreads
 from ..._utils.types import Array
-from .._fit.columns import input_columns
+from .._fit.columns import feature_names, input_columns, plain_name
+from .._fit.covariance import ON_BOUND
 from .._fit.refit import Maximum, maximum, ratio_test
 from .._fit.significance import Result, critical_value, join
 
 # With fewer groups than this, a standard deviation is barely known.
 FEW_GROUPS = 5
-# With fewer rows in a group than this, Laplace's approximation is poor.
+# With fewer rows for each of a group's effects than this, Laplace's approximation is poor.
 FEW_ROWS = 5
 # In standard errors: an error of the approximation that a reader should know of.
 NOTABLE_ERROR = 0.2
@@ -26,36 +28,47 @@ def grouping_names(model: Any, groupings: list[Grouping]) -> list[str]:
     return [":".join(inputs[j].name for j in each.columns) for each in groupings]
 
 
-def sd_rows(fitted: MixedModel, level: float) -> dict[str, Array]:
-    """Return the summary's columns for the standard deviations.
+def spread_names(model: Any, grouping: Grouping) -> list[str]:
+    """Name a grouping's `spreads`: ``sd(id)``, ``sd(week | id)``, ``cor(1, week | id)``."""
+    (name,), columns = grouping_names(model, [grouping]), feature_names(model)
+    slopes = [columns[j] for j in grouping.slopes]
+    pairs = [
+        f"cor({first}, {second} | {name})" for first, second in combinations(["1", *slopes], 2)
+    ]
+    return [f"sd({name})", *(f"sd({slope} | {name})" for slope in slopes), *pairs]
 
-    The intervals are Wald's for the logarithm. There is no z, as 0 lies on the boundary.
+
+def spread_rows(fitted: MixedModel, grouping: Grouping, level: float) -> dict[str, Array]:
+    """Return the summary's columns for a grouping's standard deviations and correlations.
+
+    The intervals are Wald's, for the logarithm and for Fisher's z. There is no test, as a
+    standard deviation of 0 lies on the boundary.
     """
-    errors = np.array([grouping.sd_error for grouping in fitted.groupings])
+    values, errors = spreads(grouping.factor, grouping.root_changes)
+    errors[0], is_sd = grouping.sd_error, np.arange(len(values)) < len(grouping.factor)
+    room = np.where(is_sd, values, 1 - values**2)
     with np.errstate(all="ignore"):
-        factors = np.exp(critical_value(level) * errors / fitted.sd)
-    # Around so vague an estimate, the logarithm's likelihood is nowhere near quadratic.
-    factors[~(errors < fitted.sd)] = np.nan
+        # Around so vague an estimate, the likelihood is nowhere near quadratic on those scales.
+        margins = np.outer([-1, 1], critical_value(level) * errors / room)
+        margins[:, ~(errors < room)] = np.nan
+        ends = np.where(is_sd, values * np.exp(margins), np.tanh(np.arctanh(values) + margins))
+    near = np.where(is_sd, "near 0", "barely known")
+    places = np.where(room > 0, near, np.where(np.isnan(values), "undefined", ON_BOUND))
+    advice = np.where(is_sd, ": see profile_intervals", "")
+    few = "few groups: likely too small" if len(grouping.keys) < FEW_GROUPS else ""
+    failure = "left out" if grouping.left_out else "" if fitted.converged else "not converged"
+    notes = [
+        failure or join("" if errors[j] < room[j] else places[j] + advice[j], few if sd else "")
+        for j, sd in enumerate(is_sd)
+    ]
     return {
-        "kind": np.full(len(errors), "random"),
-        "estimate": fitted.sd,
+        "kind": np.full(len(values), "random"),
+        "estimate": values,
         "std_error": errors,
-        "lower": fitted.sd / factors,
-        "upper": fitted.sd * factors,
-        "note": np.array([_sd_note(fitted, each) for each in fitted.groupings], dtype=object),
+        "lower": ends[0],
+        "upper": ends[1],
+        "note": np.array(notes, dtype=object),
     }
-
-
-def _sd_note(fitted: MixedModel, grouping: Grouping) -> str:
-    if grouping.left_out:
-        return "left out"
-    if not fitted.converged:
-        return "not converged"
-    place = "near 0" if grouping.sd else "on its bound"
-    return join(
-        "" if grouping.sd_error < grouping.sd else f"{place}: see profile_intervals",
-        "few groups: likely too small" if len(grouping.keys) < FEW_GROUPS else "",
-    )
 
 
 def describe_groups(fitted: MixedModel, names: list[str]) -> list[str]:
@@ -83,17 +96,23 @@ def describe_groups(fitted: MixedModel, names: list[str]) -> list[str]:
             * bool(grouping.n_missing),
         )
         lines.append(join(*parts) + ".")
+        if grouping.slopes and grouping.singular:
+            lines.append(
+                f"The covariance of {name}'s effects is on its boundary (singular): a variance is "
+                "0, or some effects determine another. The rows support fewer random_slopes."
+            )
     return lines
 
 
 def mixed_notes(fitted: MixedModel) -> list[str]:
-    """Return the caveats of a summary with random intercepts."""
+    """Return the caveats of a summary with random effects."""
     groupings, notes = fitted_groupings(fitted), []
     if groupings and len(fitted.coef):
         notes.append("Coefficients and odds ratios compare rows whose groups have equal effects.")
     if fitted.approximation_error > NOTABLE_ERROR:
         notes.append(fitted.describe_approximation())
-    if len(groupings) > 1 and any(np.median(each.sizes) < FEW_ROWS for each in groupings):
+    few = any(np.median(each.sizes) < FEW_ROWS * len(each.factor) for each in groupings)
+    if few and fitted.converged and np.isnan(fitted.approximation_error):
         notes.append(
             "Where groups have so few rows, Laplace's approximation tends to understate the "
             "standard deviations and the coefficients."
@@ -103,19 +122,24 @@ def mixed_notes(fitted: MixedModel) -> list[str]:
 
 def against_no_groups(fitted: MixedModel) -> Result:
     """Test that all standard deviations are zero."""
-    large, n_sd = maximum(fitted), len(fitted_groupings(fitted))
-    if fitted.alpha or not (fitted.converged and n_sd):
+    large, count = maximum(fitted), n_random_parameters(fitted)
+    if fitted.alpha or not (fitted.converged and count):
         return Result()
-    small = Maximum(fitted.supremum_without_groups, large.n_parameters - n_sd, fitted.separated)
-    return at_boundary(ratio_test(small, large), n_sd)
+    small = Maximum(fitted.supremum_without_groups, large.n_parameters - count, fitted.separated)
+    return at_boundary(ratio_test(small, large), count_variances(fitted))
+
+
+def count_variances(fitted: LinearOrdinalModel) -> int:
+    return sum(len(each.factor) for each in fitted_groupings(fitted))
 
 
 def at_boundary(result: Result, n_variances: int) -> Result:
     """Correct a likelihood-ratio test whose smaller model holds some variances at zero.
 
     With one, the statistic follows an equal mixture of chi-squared distributions on df - 1
-    and df degrees of freedom (Self and Liang, 1987). With more, the mixture also has fewer
-    degrees; those of either parity still weigh a half, so the same p is an upper bound.
+    and df degrees of freedom (Self and Liang, 1987), also if its covariances go with it. With
+    more, the mixture also has fewer degrees; those of either parity still weigh a half, so the
+    same p is an upper bound.
     """
     statistic, df, p, note = result
     if not n_variances or np.isnan(p):
@@ -129,27 +153,33 @@ def at_boundary(result: Result, n_variances: int) -> Result:
 
 
 def why_groups_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str:
-    """Give the reason if the larger model's random intercepts do not contain the smaller's."""
-    unmatched = [_signature(large, each) for each in fitted_groupings(large)]
+    """Give the reason if the larger model's random effects do not contain the smaller's."""
+    unmatched = fitted_groupings(large)
     for grouping in fitted_groupings(small):
-        names, sizes = _signature(small, grouping)
+        names, sizes, slopes = _signature(small, grouping)
+        others = [_signature(large, each) for each in unmatched]
         same = [
-            other
-            for other in unmatched
+            k
+            for k, other in enumerate(others)
             if other[1] == sizes and (other[0] == names or not (names and other[0]))
         ]
         if not same:
             return f"the second lacks the grouping {grouping.name(small.encoding)!r}"
-        unmatched.remove(same[0])
+        other_names, _, other_slopes = others[same[0]]
+        if not slopes <= other_slopes if names and other_names else len(slopes) > len(other_slopes):
+            return f"the second lacks random slopes of {grouping.name(small.encoding)!r}"
+        del unmatched[same[0]]
     nodes = [each.n_quadrature for each in (small, large) if isinstance(each, MixedModel)]
     if fitted_groupings(small) and nodes[0] != nodes[1]:
         return f"their n_quadrature differ, {nodes[0]} and {nodes[1]}"
     return ""
 
 
-def _signature(fitted: LinearOrdinalModel, grouping: Grouping) -> tuple[set[str], list[float]]:
-    """Return what identifies a grouping across models: its columns' names, and its sizes."""
-    names = fitted.encoding.names
-    # Without the prefix that a ColumnTransformer adds.
-    own = {names[j].rpartition("__")[2] for j in grouping.columns} if names else set()
-    return own, np.sort(grouping.sizes).astype(np.float32).tolist()
+def _signature(
+    fitted: LinearOrdinalModel, grouping: Grouping
+) -> tuple[set[str], list[float], set[str]]:
+    """Return what identifies a grouping across models: its columns, its sizes and its slopes."""
+    names, design = fitted.encoding.names, fitted.encoding.design_names()
+    own = {plain_name(names[j]) for j in grouping.columns} if names else set()
+    sizes = np.sort(grouping.sizes).astype(np.float32).tolist()
+    return own, sizes, {plain_name(design[j]) for j in grouping.slopes}

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._linear.sandwich import class_weighted
 from ..._models.linear import LinearOrdinalModel
-from ..._models.mixed import MixedModel, fitted_groupings
+from ..._models.mixed import MixedModel, n_random_parameters
 from ..._utils.table import Table
 from ..._utils.types import Array
 from .._fit.columns import feature_names
@@ -21,7 +21,14 @@ from .._fit.record import (
 )
 from .._fit.refit import maximum, null_maximum, ratio_test
 from .._fit.significance import Result, join, wald_columns, wald_test
-from .random import against_no_groups, describe_groups, grouping_names, mixed_notes, sd_rows
+from .random import (
+    against_no_groups,
+    describe_groups,
+    grouping_names,
+    mixed_notes,
+    spread_names,
+    spread_rows,
+)
 
 
 class Summary(Table):
@@ -31,8 +38,9 @@ class Summary(Table):
     coefficients, the nominal effects and the scale effects, as in ``covariance_``. Its
     columns are ``kind``, ``estimate``, ``std_error``, ``z``, ``p``, ``lower``, ``upper``,
     ``note`` and, for the logit link, ``odds_ratio`` with its interval, ``odds_lower`` and
-    ``odds_upper``. A mixed model's ends in a row of the kind "random" for each grouping's
-    standard deviation.
+    ``odds_upper``. A mixed model's ends in rows of the kind "random" for each grouping: the
+    standard deviations, such as ``sd(id)`` and ``sd(week | id)``, and then the correlations,
+    such as ``cor(1, week | id)``, where 1 is the intercept.
 
     Attributes
     ----------
@@ -50,9 +58,9 @@ class Summary(Table):
         after a penalised fit, and where the Wald test takes its place.
     wald_statistic, wald_df, wald_p : float
         The Wald test of the same hypothesis, with ``covariance=``, class weights or random
-        intercepts; else NaN.
+        effects; else NaN.
     random_statistic, random_p : float
-        The likelihood-ratio test against the model without random intercepts; else NaN.
+        The likelihood-ratio test against the model without random effects; else NaN.
     converged : bool
         Whether the solver met its tolerance.
 
@@ -137,25 +145,28 @@ def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summa
         *footnotes(model, covariance),
     ]
     if isinstance(fitted, MixedModel):
-        _add_random_intercepts(result, fitted, grouping_names(model, fitted.groupings))
+        _add_random_effects(result, model, fitted)
     return result
 
 
-def _add_random_intercepts(result: Summary, fitted: MixedModel, names: list[str]) -> None:
-    nodes = fitted.n_quadrature
-    result.title += ", random intercepts by " + (
+def _add_random_effects(result: Summary, model: Any, fitted: MixedModel) -> None:
+    nodes, slopes = fitted.n_quadrature, any(each.slopes for each in fitted.groupings)
+    effects = "random intercepts" + " and slopes" * slopes
+    result.title += f", {effects} by " + (
         "Laplace's approximation" if nodes == 1 else f"quadrature on {nodes} nodes"
     )
-    result.index += [f"sd({name})" for name in names]
-    rows, blank = sd_rows(fitted, result.level), np.full(len(names), np.nan)
-    result.columns = {n: np.append(own, rows.get(n, blank)) for n, own in result.columns.items()}
+    for grouping in fitted.groupings:
+        names, rows = spread_names(model, grouping), spread_rows(fitted, grouping, result.level)
+        result.index += names
+        for column, values in result.columns.items():
+            result.columns[column] = np.append(values, rows.get(column, [np.nan] * len(names)))
     test = against_no_groups(fitted)
     result.random_statistic, result.random_p = test.statistic, test.p
-    lines = describe_groups(fitted, names)
+    lines = describe_groups(fitted, grouping_names(model, fitted.groupings))
     if not np.isnan(test.p):
         p = f"= {test.p:.3g}" if test.df == 1 else f"<= {test.p or 1e-300:.3g}"
         lines.append(
-            f"Against the model without random intercepts: likelihood ratio {test.statistic:.2f}, "
+            f"Against the model without {effects}: likelihood ratio {test.statistic:.2f}, "
             f"p {p}, allowing for the boundary at 0."
         )
     fit, features, *others = result.notes
@@ -178,7 +189,7 @@ def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
     """Fill in the measures of the fit, and return their line."""
     result.converged = fitted.converged
     result.n_samples = float(fitted.target.totals.sum())
-    result.n_parameters = int(fitted.estimated.sum()) + len(fitted_groupings(fitted))
+    result.n_parameters = int(fitted.estimated.sum()) + n_random_parameters(fitted)
     result.log_likelihood = fitted.log_likelihood if wholly_penalised(fitted) else fitted.supremum
     deviance = np.nan if class_weighted(fitted.target) else -2 * result.log_likelihood
     result.aic = deviance + 2 * result.n_parameters
@@ -193,11 +204,11 @@ def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
 def _test_all_features(result: Summary, fitted: LinearOrdinalModel, covariance: Any) -> str:
     """Fill in the tests against the model without features, and return the valid one's line."""
     null = null_maximum(fitted)
-    # With random intercepts, only the rows could give the likelihood without features.
-    n_sd = len(fitted_groupings(fitted))
-    result.lr_statistic = np.nan if n_sd else 2 * (result.log_likelihood - null.log_likelihood)
-    result.lr_df = maximum(fitted).n_parameters - n_sd - null.n_parameters
-    by_wald = covariance is not None or class_weighted(fitted.target) or n_sd > 0
+    # With random effects, only the rows could give the likelihood without features.
+    n_random = n_random_parameters(fitted)
+    result.lr_statistic = np.nan if n_random else 2 * (result.log_likelihood - null.log_likelihood)
+    result.lr_df = maximum(fitted).n_parameters - n_random - null.n_parameters
+    by_wald = covariance is not None or class_weighted(fitted.target) or n_random > 0
     ratio, wald = Result(result.lr_statistic, result.lr_df), Result()
     if result.lr_df > 0 and fitted.converged and not (fitted.alpha or wholly_penalised(fitted)):
         if not by_wald:

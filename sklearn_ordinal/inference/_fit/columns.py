@@ -62,6 +62,11 @@ def feature_names(model: Any) -> list[str]:
     return [column.name for column in design_columns(model)]
 
 
+def plain_name(name: str) -> str:
+    """Return a name without a ColumnTransformer's prefix, or a formula's mark on a level."""
+    return name.rpartition("__")[2].replace("[T.", "[")
+
+
 def leaves(model: Any) -> Iterator[Any]:
     """Yield each fitted transformer of a model in turn, and then its final estimator."""
     for steps in transformers(model):

@@ -14,10 +14,10 @@ from ..._linear.fit_cumulative import CumulativeFit, fit_cumulative
 from ..._linear.general import GeneralLikelihood
 from ..._linear.sandwich import class_weighted
 from ..._mixed.fit_marginal import fit_marginal, marginal_log_likelihood
-from ..._mixed.groups import grouped_rows
+from ..._mixed.groups import Numbered, grouped_rows
 from ..._models.effects import Effects, Specification
 from ..._models.linear import LinearOrdinalModel
-from ..._models.mixed import MixedModel, fitted_groupings
+from ..._models.mixed import MixedModel, fitted_groupings, n_random_parameters
 from ..._optimize.objective import Controls
 from ..._selective.wrapping.nested import unwrap
 from ..._utils.types import Array, Matrix
@@ -54,18 +54,17 @@ def training_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block
 
 def grouped_training_rows(
     model: Any, X: Any, y: Any, sample_weight: Any
-) -> tuple[Block, list[Array]]:
+) -> tuple[Block, list[Numbered]]:
     """Return a mixed model's `training_rows`, and their groups in each of `fitted_groupings`."""
     fitted = linear_ordinal(model)
     assert isinstance(fitted, MixedModel)
     encoded, _ = _encoded_rows(model, X, y, sample_weight)
-    columns = [grouping.columns for grouping in fitted_groupings(fitted)]
-    rows, groups = grouped_rows(fitted.encoding, encoded, columns)
-    codes = [each.codes for each in groups]
+    slopes = {grouping.columns: grouping.slopes for grouping in fitted_groupings(fitted)}
+    rows, groups = grouped_rows(fitted.encoding, encoded, slopes)
     with np.errstate(all="ignore"):
-        found = marginal_log_likelihood(fitted, rows, codes)
+        found = marginal_log_likelihood(fitted, rows, groups)
     _require_same_rows(np.isclose(found, fitted.log_likelihood, rtol=1e-6))
-    return rows, codes
+    return rows, groups
 
 
 def _encoded_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Array]:
@@ -136,7 +135,7 @@ def why_no_likelihood(*records: LinearOrdinalModel) -> str:
 def maximum(fitted: LinearOrdinalModel) -> Maximum:
     """Return the maximum that a fitted model reached, or the limit that it approaches."""
     # A coefficient that happens to sit on its bound was still free to move.
-    count = fitted.estimated.sum() + fitted.on_bound.sum() + len(fitted_groupings(fitted))
+    count = fitted.estimated.sum() + fitted.on_bound.sum() + n_random_parameters(fitted)
     return Maximum(fitted.supremum, int(count), fitted.separated, fitted.crossing_gain)
 
 
@@ -188,25 +187,25 @@ def refitter(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Ref
     if not fitted_groupings(fitted):
         block, _ = training_rows(model, X, y, sample_weight)
         return block, partial(refit, fitted, ArrayRows(*block))
-    block, codes = grouped_training_rows(model, X, y, sample_weight)
+    block, groups = grouped_training_rows(model, X, y, sample_weight)
     assert isinstance(fitted, MixedModel)
-    return block, partial(_refit_mixed, fitted, block, codes)
+    return block, partial(_refit_mixed, fitted, block, groups)
 
 
 def _refit_mixed(
     fitted: MixedModel,
     block: Block,
-    codes: list[Array],
+    groups: list[Numbered],
     spec: Specification | None = None,
     *,
     coef: dict[int, float] | None = None,
-    sd: dict[int, float] | None = None,
+    sd: tuple[int, int, float] | None = None,
 ) -> Maximum:
     at = effect_positions(fitted)
     with np.errstate(all="ignore"):
         fit = fit_marginal(
             block,
-            codes,
+            groups,
             spec or fitted.spec(),
             fitted.target.totals,
             n_nodes=fitted.n_quadrature,
@@ -216,7 +215,7 @@ def _refit_mixed(
             held_sd=sd,
         )
     found = _maximum_of(fit.fixed)
-    return found._replace(n_parameters=found.n_parameters + len(codes) - len(sd or ()))
+    return found._replace(n_parameters=found.n_parameters + n_random_parameters(fitted) - bool(sd))
 
 
 def _start(fitted: LinearOrdinalModel, spec: Specification) -> Effects:

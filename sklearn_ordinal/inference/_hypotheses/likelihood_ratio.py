@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..._models.linear import LinearOrdinalModel
-from ..._models.mixed import fitted_groupings
 from ..._utils.messages import listing
 from ..._utils.table import Table
-from .._estimates.random import at_boundary, why_groups_not_nested
-from .._fit.columns import design_columns
+from .._estimates.random import at_boundary, count_variances, why_groups_not_nested
+from .._fit.columns import design_columns, plain_name
 from .._fit.notes import weight_notes
 from .._fit.record import linear_ordinal
 from .._fit.refit import maximum, ratio_test, require_maximum_likelihood, why_no_likelihood
@@ -24,7 +23,7 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     Links, labels and weights are checked to agree. That the smaller model's columns lie
     in the span of the larger's is for the caller to ensure; ``note`` lists those that the
     larger lacks by name. A separated fit counts with the limit that its likelihood approaches.
-    Where the larger model adds random intercepts, the p-value allows for a variance of zero
+    Where the larger model adds random effects, the p-value allows for a variance of zero
     being on the boundary.
 
     Parameters
@@ -59,7 +58,7 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     if reason := why_no_likelihood(small, large):
         result = Result(note=reason)
     else:
-        n_variances = len(fitted_groupings(large)) - len(fitted_groupings(small))
+        n_variances = count_variances(large) - count_variances(small)
         result = at_boundary(ratio_test(maximum(small), maximum(large)), n_variances)
         if lacking := _lacking_columns(smaller, larger):
             note = f"valid only if the larger model's columns span {listing(lacking)}"
@@ -72,7 +71,7 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
 def _lacking_columns(smaller: Any, larger: Any) -> list[str]:
     """Return the smaller model's terms that the larger one does not have by name."""
     small, large = (
-        [(column.term or column.name).rpartition("__")[2] for column in design_columns(model)]
+        [plain_name(column.term or column.name) for column in design_columns(model)]
         for model in (smaller, larger)
     )
     return [name for name in dict.fromkeys(small) if name not in large]
