@@ -27,7 +27,7 @@ from .distributed import read_partitions
 class LinearClassifier(Classifier[Record]):
     """A classifier fitted by sums over row blocks."""
 
-    alpha: float
+    alpha: float | str
     max_iter: int
     tol: float
     warm_start: bool
@@ -46,7 +46,6 @@ class LinearClassifier(Classifier[Record]):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_option("warm_start", self.warm_start, (False, True))
-        check_number("alpha", self.alpha, 0)
         check_number("tol", self.tol, 0)
         check_number("max_iter", self.max_iter, 1, integer=True)
 

@@ -153,6 +153,8 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
     standard_errors_ = Recorded("standard_errors")
     log_likelihood_ = Recorded("log_likelihood")
 
+    alpha: float
+
     def __init__(
         self,
         *,
@@ -208,6 +210,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_number("alpha", self.alpha, 0)
         check_option("link", self.link, LINKS)
         check_option("learn_scale", self.learn_scale, (False, True))
         check_number("l1_ratio", self.l1_ratio, 0, 1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._data.rows import dense
 from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
 from .._utils.blocks import finite_product
@@ -161,6 +162,8 @@ class LinearGamblerModel(FittedModel):
     ----------
     coef : (K + 1, p).
     intercept : (K + 1,); minus infinity for a class that is not modelled.
+    alpha : the ridge used; None before format 3.
+    limits : (2, p), within which cells are kept; finite where a training cell lay absurdly far.
     """
 
     coef: Array
@@ -169,6 +172,8 @@ class LinearGamblerModel(FittedModel):
     likelihood_weight: float
     n_iter: int
     converged: bool
+    alpha: float | None = None
+    limits: Array | None = None
 
     def outputs(self) -> tuple[Array, Array]:
         """Return coefficients and intercepts of the modelled classes and the reservation."""
@@ -179,5 +184,11 @@ class LinearGamblerModel(FittedModel):
 
     def distribution(self, block: Matrix) -> Bets:
         coef, intercept = self.outputs()
-        scores = finite_product(self.encoding.design(block), coef.T) + intercept
+        X = self.encoding.design(block)
+        if self.limits is not None:
+            limited = np.isfinite(self.limits[0])
+            columns = np.flatnonzero(limited)
+            cells = np.clip(dense(X[:, columns]), *self.limits[:, columns])
+            coef, intercept = coef * ~limited, cells @ coef[:, columns].T + intercept
+        scores = finite_product(X, coef.T) + intercept
         return softmax_bets(scores, self.payoff, self.likelihood_weight)
