@@ -2,6 +2,7 @@
 
 from .._io.public import publish as _publish
 from ._costs import mean_cost
+from ._decisions import coverage_score, miss_rate, selective_risk
 from ._ordinal import (
     accuracy_within,
     mean_absolute_rank_error,
@@ -14,10 +15,8 @@ from ._selective import (
     augrc,
     aurc,
     coverage_at_risk,
-    coverage_score,
     risk_at_coverage,
     risk_coverage_curve,
-    selective_risk,
 )
 
 __all__ = [
@@ -30,6 +29,7 @@ __all__ = [
     "get_scorer",
     "mean_absolute_rank_error",
     "mean_cost",
+    "miss_rate",
     "quadratic_kappa",
     "ranked_probability_score",
     "reject_report",

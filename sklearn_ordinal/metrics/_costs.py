@@ -1,25 +1,24 @@
 """The cost of predictions, by a table of costs."""
 
-from typing import Any
-
 import numpy as np
 
 from .._data.dask import gather
 from .._data.labels import distinct, ordered_levels, positions, read_labels, read_pair
 from .._selective.decisions.costs import read_costs
 from .._utils.checks import check_number
+from .._utils.types import Costs, Order, VectorLike
 from ._losses import read_mask
 
 
 def mean_cost(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
-    costs: Any,
-    rejected: Any = None,
+    costs: Costs,
+    rejected: VectorLike | None = None,
     review_cost: float | None = None,
-    order: Any = None,
-    sample_weight: Any = None,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """Return the mean cost of predictions, and of reviewing those that are rejected.
 

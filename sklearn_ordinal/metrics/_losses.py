@@ -1,24 +1,22 @@
 """From labels to ranks, and to each row's loss."""
 
-from typing import Any
-
 import numpy as np
 
 from .._data.dask import gather
 from .._data.labels import check_order, distinct, ordered_levels, positions, read_labels, read_pair
 from .._utils.checks import check_number, check_option
 from .._utils.messages import listing, warn
-from .._utils.types import Array
+from .._utils.types import Array, Order, VectorLike
 from ..exceptions import LabelOrderWarning
 
 
-def metric_order(y_true: Any, seen: Array, order: Any) -> Array:
+def metric_order(y_true: VectorLike, seen: Array, order: Order | None) -> Array:
     """Return the order for a metric, which sees only the labels of its own rows."""
     if order is not None:
         return check_order(order)
     declared = read_labels(y_true)[1]
     levels = ordered_levels(seen, declared, None)
-    if declared is None and _has_gaps(levels):
+    if declared is None and _skips_levels(levels):
         warn(
             f"The labels {listing(levels)} were taken as consecutive ranks, but levels "
             "may be missing between them. Pass order=[...] with every level.",
@@ -27,7 +25,7 @@ def metric_order(y_true: Any, seen: Array, order: Any) -> Array:
     return levels
 
 
-def _has_gaps(levels: Array) -> bool:
+def _skips_levels(levels: Array) -> bool:
     """Tell whether numbers, also those written as text, are unevenly or widely spaced."""
     try:
         steps = np.diff(levels.astype(float))
@@ -37,7 +35,7 @@ def _has_gaps(levels: Array) -> bool:
 
 
 def read_ranks(
-    y_true: Any, y_pred: Any, sample_weight: Any, order: Any
+    y_true: VectorLike, y_pred: VectorLike, sample_weight: VectorLike | None, order: Order | None
 ) -> tuple[Array, Array, Array, int]:
     """Return true and predicted ranks, the weights, and the number of levels."""
     y_true, y_pred, sample_weight = gather(y_true, y_pred, sample_weight)
@@ -47,7 +45,12 @@ def read_ranks(
 
 
 def row_losses(
-    y_true: Any, y_pred: Any, sample_weight: Any, loss: str, tolerance: int, order: Any
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    sample_weight: VectorLike | None,
+    loss: str,
+    tolerance: int,
+    order: Order | None,
 ) -> tuple[Array, Array]:
     """Return each row's loss and weight."""
     check_option("loss", loss, ("zero_one", "absolute"))
@@ -60,7 +63,7 @@ def row_losses(
     return (excess if loss == "absolute" else excess > 0).astype(float), weights
 
 
-def read_mask(rejected: Any, n_rows: int | None = None) -> Array:
+def read_mask(rejected: VectorLike, n_rows: int | None = None) -> Array:
     """Return the mask of rejected rows; confidences or labels in its place are an error."""
     mask = np.asarray(rejected)
     if mask.ndim != 1 or not np.isin(mask, (0, 1)).all() or n_rows not in (None, len(mask)):

@@ -10,17 +10,17 @@ from .._data.dask import gather
 from .._data.labels import distinct, positions, read_labels
 from .._data.weights import row_weights
 from .._utils.checks import check_option
-from .._utils.types import Array
+from .._utils.types import Array, Order, VectorLike
 from ._losses import metric_order, read_ranks, row_losses
 
 
 def mean_absolute_rank_error(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
-    order: Any = None,
+    order: Order | None = None,
     average: str = "micro",
-    sample_weight: Any = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """Return the mean number of ranks between truth and prediction.
 
@@ -56,12 +56,12 @@ def mean_absolute_rank_error(
 
 
 def accuracy_within(
-    y_true: Any,
-    y_pred: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
     *,
     tolerance: int = 1,
-    order: Any = None,
-    sample_weight: Any = None,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """Return the share of predictions that are at most some ranks off.
 
@@ -93,7 +93,11 @@ def accuracy_within(
 
 
 def quadratic_kappa(
-    y_true: Any, y_pred: Any, *, order: Any = None, sample_weight: Any = None
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    *,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """Return Cohen's kappa, with disagreements weighted by the squared rank error.
 
@@ -130,7 +134,11 @@ def quadratic_kappa(
 
 
 def ranked_probability_score(
-    y_true: Any, y_proba: Any, *, order: Any = None, sample_weight: Any = None
+    y_true: VectorLike,
+    y_proba: Any,
+    *,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """Return the squared error of cumulative probabilities, averaged over cutpoints.
 
@@ -163,7 +171,9 @@ def ranked_probability_score(
     return float(np.average(errors, weights=row_weights(sample_weight, len(errors))))
 
 
-def cumulative_events(y_true: Any, y_proba: Any, order: Any) -> tuple[Array, Array, Array]:
+def cumulative_events(
+    y_true: VectorLike, y_proba: Any, order: Order | None
+) -> tuple[Array, Array, Array]:
     """Return P(y <= level) and whether it was so, both (n_rows, n_levels - 1), and the levels."""
     truth, _ = read_labels(y_true)
     proba = check_array(y_proba, input_name="y_proba", ensure_min_features=2)

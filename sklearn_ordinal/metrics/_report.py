@@ -1,22 +1,21 @@
 """The per-class report, since an overall error rate hides a minority class."""
 
-from typing import Any
-
 import numpy as np
 
 from .._data.dask import gather
 from .._data.labels import check_order, distinct, positions, read_labels, read_pair
 from .._utils.table import Table
+from .._utils.types import Order, VectorLike
 from ._losses import read_mask
 
 
 def reject_report(
-    y_true: Any,
-    y_pred: Any,
-    rejected: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    rejected: VectorLike,
     *,
-    order: Any = None,
-    sample_weight: Any = None,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> Table:
     """Return the confusion matrix with a column for rejected rows, and rates by class.
 
@@ -36,17 +35,18 @@ def reject_report(
     Table
         A row for each true label and one for all. The columns are ``"as <label>"`` for
         each answer, ``rejected``, ``coverage``, ``risk`` (the share of the answered
-        that are wrong) and ``precision`` (the share of that answer that is right).
+        that are wrong), ``precision`` (the share of that answer that is right) and
+        ``miss`` (the share of all, rejected or not, that are answered wrongly).
 
     Examples
     --------
     >>> from sklearn_ordinal.metrics import reject_report
     >>> print(reject_report(list("aabb"), list("abbb"), [False, False, False, True]))
     Answers to each true label
-           as a  as b  rejected  coverage    risk  precision
-    a         1     1         0         1     0.5          1
-    b         0     1         1       0.5       0        0.5
-    (all)     1     2         1      0.75  0.3333     0.6667
+           as a  as b  rejected  coverage    risk  precision  miss
+    a         1     1         0         1     0.5          1   0.5
+    b         0     1         1       0.5       0        0.5     0
+    (all)     1     2         1      0.75  0.3333     0.6667  0.25
     """
     y_true, y_pred, rejected, sample_weight = gather(y_true, y_pred, rejected, sample_weight)
     truth, guess, weights = read_pair(y_true, y_pred, sample_weight)
@@ -66,5 +66,6 @@ def reject_report(
             "coverage": answered / matrix.sum(axis=1),
             "risk": 1 - right / answered,
             "precision": right / np.append(matrix[-1, :-1], answered[-1]),
+            "miss": (answered - right) / matrix.sum(axis=1),
         }
     return Table("Answers to each true label", [*labels.tolist(), "(all)"], columns)

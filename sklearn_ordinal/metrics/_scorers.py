@@ -14,53 +14,63 @@ from .._selective.decisions.order import fitted_order, model_order, spread_proba
 from .._selective.decisions.outputs import predict_outputs
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._utils.checks import check_number, check_option
-from .._utils.types import Matrix
+from .._utils.types import Costs, Estimator, Order, TableLike, VectorLike
 from ._costs import mean_cost
-from ._losses import row_losses
+from ._decisions import coverage_score, miss_rate, selective_risk
+from ._losses import read_mask, row_losses
 from ._ordinal import mean_absolute_rank_error, quadratic_kappa, ranked_probability_score
 from ._selective import augrc, aurc, coverage_at_risk, risk_at_coverage
 
 
 def _reject_cost(
-    y_true: Any,
-    y_pred: Any,
-    rejected: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    rejected: VectorLike,
     *,
     cost: float,
-    costs: Any = None,
+    costs: Costs | None = None,
     loss: str = "zero_one",
     tolerance: int = 0,
-    order: Any = None,
-    sample_weight: Any = None,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     check_number("cost", cost, 0)
     if costs is not None:
-        how = {"rejected": rejected, "order": order, "sample_weight": sample_weight}
+        how: dict[str, Any] = {"rejected": rejected, "order": order, "sample_weight": sample_weight}
         return mean_cost(y_true, y_pred, costs=costs, review_cost=cost, **how)
     losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
-    return float(np.average(np.where(rejected, cost, losses), weights=weights))
+    return float(np.average(np.where(read_mask(rejected), cost, losses), weights=weights))
+
+
+def _coverage(_: VectorLike, __: VectorLike, rejected: VectorLike, **options: Any) -> float:
+    return coverage_score(rejected, sample_weight=options.get("sample_weight"))
 
 
 class _Kind(NamedTuple):
-    """A metric, what it reads of the model, and the option that it cannot do without."""
+    """A metric, what it reads of the model, and its options besides ``order``."""
 
     metric: Callable[..., float]
     reads: tuple[str, ...]
     required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
 
 
 _LABELS, _RANKING, _DECISIONS = ("labels",), ("labels", "confidence"), ("labels", "rejected")
+_LOSS = "loss", "tolerance"
 _KINDS = {
     "neg_mae": _Kind(mean_absolute_rank_error, _LABELS),
     "neg_macro_mae": _Kind(partial(mean_absolute_rank_error, average="macro"), _LABELS),
     "qwk": _Kind(quadratic_kappa, _LABELS),
     "neg_rps": _Kind(ranked_probability_score, ("proba",)),
     "neg_cost": _Kind(mean_cost, _LABELS, ("costs",)),
-    "neg_aurc": _Kind(aurc, _RANKING),
-    "neg_augrc": _Kind(augrc, _RANKING),
-    "neg_risk_at_coverage": _Kind(risk_at_coverage, _RANKING, ("coverage",)),
-    "coverage_at_risk": _Kind(coverage_at_risk, _RANKING, ("risk",)),
-    "neg_reject_cost": _Kind(_reject_cost, _DECISIONS, ("cost",)),
+    "neg_aurc": _Kind(aurc, _RANKING, (), _LOSS),
+    "neg_augrc": _Kind(augrc, _RANKING, (), _LOSS),
+    "neg_risk_at_coverage": _Kind(risk_at_coverage, _RANKING, ("coverage",), _LOSS),
+    "coverage_at_risk": _Kind(coverage_at_risk, _RANKING, ("risk",), _LOSS),
+    "neg_reject_cost": _Kind(_reject_cost, _DECISIONS, ("cost",), (*_LOSS, "costs")),
+    "coverage": _Kind(_coverage, _DECISIONS),
+    "neg_selective_risk": _Kind(selective_risk, _DECISIONS, (), (*_LOSS, "label")),
+    "neg_miss_rate": _Kind(miss_rate, _DECISIONS, ("label",), ("tolerance",)),
 }
 
 
@@ -84,13 +94,7 @@ class Scorer:
     def __init__(self, name: str, **options: Any) -> None:
         check_option("name", name, _KINDS)
         kind = _KINDS[name]
-        selective = kind.reads in (_RANKING, _DECISIONS)
-        allowed = [
-            *kind.required,
-            "order",
-            *(("loss", "tolerance") if selective else ()),
-            *(("costs",) if kind.reads == _DECISIONS else ()),
-        ]
+        allowed = [*kind.required, "order", *kind.optional]
         if not set(kind.required) <= set(options) <= set(allowed):
             needs = "".join(f" and needs {option}=" for option in kind.required)
             raise ValueError(
@@ -99,10 +103,11 @@ class Scorer:
         # A search would turn a bad option into NaN scores, so try it now.
         if "costs" in options:
             _check_costs(options)
-        if selective:
-            kind.metric(
-                [0], [0], [0], **{k: options[k] for k in options.keys() - {"order", "costs"}}
-            )
+        if len(kind.reads) > 1:
+            tried = {
+                k: 0 if k == "label" else options[k] for k in options.keys() - {"order", "costs"}
+            }
+            kind.metric([0], [0], [0], **tried)
         self.name, self.options = name, options
         self._weight_request: bool | str | None = True
 
@@ -115,7 +120,13 @@ class Scorer:
         options = "".join(f", {name}={value!r}" for name, value in self.options.items())
         return f"get_scorer({self.name!r}{options})"
 
-    def __call__(self, estimator: Any, X: Matrix, y_true: Any, sample_weight: Any = None) -> float:
+    def __call__(
+        self,
+        estimator: Estimator,
+        X: TableLike,
+        y_true: VectorLike,
+        sample_weight: VectorLike | None = None,
+    ) -> float:
         """Score a fitted model; higher is better."""
         kind, options = _KINDS[self.name], dict(self.options)
         outputs = predict_outputs(estimator, X, *kind.reads)
@@ -170,7 +181,7 @@ def _check_costs(options: dict[str, Any]) -> None:
     read_costs(costs, costs.index.to_numpy() if hasattr(costs, "loc") else np.arange(count))
 
 
-def _cost_axes(model: Any, y: Any, options: dict[str, Any]) -> Any:
+def _cost_axes(model: Estimator, y: VectorLike, options: dict[str, Any]) -> Any:
     """Return the labels along a bare table's axes, as the estimators read their own."""
     if options.get("order") is None and hasattr(options["costs"], "loc"):
         return None
@@ -193,18 +204,22 @@ def get_scorer(name: str, **options: Any) -> Scorer:
     ``"neg_augrc"``            :func:`augrc`
     ``"neg_risk_at_coverage"`` :func:`risk_at_coverage`; needs ``coverage=``
     ``"coverage_at_risk"``     :func:`coverage_at_risk`; needs ``risk=``
-    ``"neg_reject_cost"``      the mean loss when a rejected row costs ``cost=``; the
-                               only one that depends on the model's ``threshold``
+    ``"neg_reject_cost"``      the mean loss when a rejected row costs ``cost=``
+    ``"coverage"``             :func:`coverage_score`
+    ``"neg_selective_risk"``   :func:`selective_risk`; takes ``label=``
+    ``"neg_miss_rate"``        :func:`miss_rate`; needs ``label=``
     ========================== ======================================================
+
+    The last four score the model's own decisions, and so depend on its thresholds.
 
     Parameters
     ----------
     name : str
         One of the names above.
     **options : dict
-        What the table names. All take ``order``, for a model that does not know it; the
-        last five also take ``loss`` and ``tolerance``, as :func:`aurc` does, and the last
-        takes ``costs`` in their place.
+        What the table names. All take ``order``, for a model that does not know it, and
+        ``loss`` and ``tolerance`` if their metric does. ``"neg_reject_cost"`` takes those
+        two, or ``costs`` in their place.
 
     Returns
     -------

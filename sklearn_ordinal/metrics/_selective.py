@@ -1,4 +1,4 @@
-"""Metrics for predictions that may be rejected.
+"""The risk-coverage curve, and its summaries.
 
 Rows of equal confidence enter together, so their order never matters. Within such a tie
 the accumulated loss is linear in the coverage, as if the tie were broken at random.
@@ -7,109 +7,33 @@ the accumulated loss is linear in the coverage, as if the tie were broken at ran
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from .._data.dask import gather
-from .._data.weights import row_weights
 from .._utils.checks import check_number
-from .._utils.messages import warn
-from .._utils.types import Array
-from ._losses import read_mask, row_losses
+from .._utils.types import Array, Order, VectorLike
+from ._losses import row_losses
 
 
-def coverage_score(rejected: Any, *, sample_weight: Any = None) -> float:
-    """Return the share of rows that are answered.
-
-    Parameters
-    ----------
-    rejected : array-like of bool of shape (n_samples,)
-        True for the rows that are not answered.
-    sample_weight : array-like of shape (n_samples,), default=None
-        The rows' weights.
-
-    Returns
-    -------
-    float
-        From 0 to 1.
-
-    Examples
-    --------
-    >>> from sklearn_ordinal.metrics import coverage_score
-    >>> coverage_score([False, False, False, True])
-    0.75
-    """
-    rejected, sample_weight = gather(rejected, sample_weight)
-    mask = read_mask(rejected)
-    return float(np.average(~mask, weights=row_weights(sample_weight, len(mask))))
-
-
-def selective_risk(
-    y_true: Any,
-    y_pred: Any,
-    rejected: Any,
-    *,
-    loss: str = "zero_one",
-    tolerance: int = 0,
-    order: Any = None,
-    sample_weight: Any = None,
-) -> float:
-    """Return the mean loss on the rows that are answered.
-
-    Parameters
-    ----------
-    y_true, y_pred : array-like of shape (n_samples,)
-        True and predicted labels.
-    rejected : array-like of bool of shape (n_samples,)
-        True for the rows that are not answered.
-    loss : {"zero_one", "absolute"}, default="zero_one"
-        Count errors, or add up their sizes in ranks.
-    tolerance : int, default=0
-        The ranks of error that are forgiven.
-    order : array-like, default=None
-        All levels from lowest to highest, where the loss needs ranks.
-    sample_weight : array-like of shape (n_samples,), default=None
-        The rows' weights.
-
-    Returns
-    -------
-    float
-        NaN, with a warning, if every row is rejected.
-
-    Examples
-    --------
-    >>> from sklearn_ordinal.metrics import selective_risk
-    >>> selective_risk([0, 1, 1], [0, 0, 0], [False, False, True])
-    0.5
-    """
-    y_true, y_pred, rejected, sample_weight = gather(y_true, y_pred, rejected, sample_weight)
-    losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
-    weights = weights * ~read_mask(rejected, len(losses))
-    if not weights.any():
-        warn(
-            "Every row is rejected, so the selective risk is undefined and NaN is returned. "
-            "Lower the threshold.",
-            UndefinedMetricWarning,
-        )
-        return np.nan
-    return float(np.average(losses, weights=weights))
-
-
-def accumulate(losses: Array, weights: Array, confidence: Any) -> tuple[Array, Array, Array]:
+def accumulate(losses: Array, weights: Array, confidence: VectorLike) -> tuple[Array, Array, Array]:
     """Return coverage and loss as shares of all the weight, at each distinct confidence."""
-    confidence = column_or_1d(
+    scores = column_or_1d(
         check_array(confidence, ensure_2d=False, dtype=np.float64, input_name="confidence")
     )
-    check_consistent_length(losses, confidence)
+    check_consistent_length(losses, scores)
     counted = weights > 0
-    negated, tie = np.unique(-confidence[counted], return_inverse=True)
+    negated, tie = np.unique(-scores[counted], return_inverse=True)
     covered = np.cumsum(np.bincount(tie, weights[counted]))
     lost = np.cumsum(np.bincount(tie, (weights * losses)[counted]))
     return covered / covered[-1], lost / covered[-1], -negated
 
 
 def _curve(
-    y_true: Any, y_pred: Any, confidence: Any, sample_weight: Any, *how: Any
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    confidence: VectorLike,
+    sample_weight: VectorLike | None,
+    *how: Any,
 ) -> tuple[Array, Array, Array]:
     y_true, y_pred, confidence, sample_weight = gather(y_true, y_pred, confidence, sample_weight)
     return accumulate(*row_losses(y_true, y_pred, sample_weight, *how), confidence)
@@ -123,14 +47,14 @@ def area(covered: Array, lost: Array) -> float:
 
 
 def risk_coverage_curve(
-    y_true: Any,
-    y_pred: Any,
-    confidence: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    confidence: VectorLike,
     *,
     loss: str = "zero_one",
     tolerance: int = 0,
-    order: Any = None,
-    sample_weight: Any = None,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> tuple[Array, Array, Array]:
     """Return coverage and selective risk at every threshold.
 
@@ -167,14 +91,14 @@ def risk_coverage_curve(
 
 
 def aurc(
-    y_true: Any,
-    y_pred: Any,
-    confidence: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    confidence: VectorLike,
     *,
     loss: str = "zero_one",
     tolerance: int = 0,
-    order: Any = None,
-    sample_weight: Any = None,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """Return the area under the risk-coverage curve.
 
@@ -209,14 +133,14 @@ def aurc(
 
 
 def augrc(
-    y_true: Any,
-    y_pred: Any,
-    confidence: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    confidence: VectorLike,
     *,
     loss: str = "zero_one",
     tolerance: int = 0,
-    order: Any = None,
-    sample_weight: Any = None,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """Return the area under the generalised risk-coverage curve.
 
@@ -254,15 +178,15 @@ def augrc(
 
 
 def risk_at_coverage(
-    y_true: Any,
-    y_pred: Any,
-    confidence: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    confidence: VectorLike,
     *,
     coverage: float,
     loss: str = "zero_one",
     tolerance: int = 0,
-    order: Any = None,
-    sample_weight: Any = None,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """Return the selective risk when exactly this share of the rows is answered.
 
@@ -301,15 +225,15 @@ def risk_at_coverage(
 
 
 def coverage_at_risk(
-    y_true: Any,
-    y_pred: Any,
-    confidence: Any,
+    y_true: VectorLike,
+    y_pred: VectorLike,
+    confidence: VectorLike,
     *,
     risk: float,
     loss: str = "zero_one",
     tolerance: int = 0,
-    order: Any = None,
-    sample_weight: Any = None,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
 ) -> float:
     """Return the most coverage that a threshold reaches on these rows within a risk.
 
