@@ -1,17 +1,18 @@
 """Split-conformal intervals over ordered labels."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from .._data.dask import gather
 from .._data.labels import positions, read_labels
-from .._selective.decisions.order import model_order, spread_proba
-from .._selective.thresholds.conformal import conformity, fit_bars, hull
+from .._selective.decisions.order import spread_proba
+from .._selective.decisions.pooling import fit_probability_rule
+from .._selective.thresholds.conformal import conformity, fit_level_thresholds, hull
+from .._selective.wrapping.split import CV
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Columns, Estimator, Order, Seed, TableLike
 from ..exceptions import CertificationWarning
 from .held_out import HeldOutClassifier, Sample
 
@@ -27,17 +28,22 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
 
     Parameters
     ----------
-    estimator : classifier
+    estimator : classifier or "precomputed"
         Any with ``predict_proba``, or a Pipeline or search that ends in one. A
-        ``FrozenEstimator`` is not fitted, and all rows then calibrate.
+        ``FrozenEstimator`` is not fitted, and all rows then calibrate. With "precomputed",
+        X holds probabilities: an array in the sorted labels' order, or a frame whose columns
+        are the labels.
     per_class : bool, default=False
         Keep the rate for each true label. A label with too few held-out rows is in every
         range.
     by : str, int or list of those, default=None
         Columns of X, by name or position; the rate then holds within each of their values.
         A segment that is too small, or new, gets the full range and a warning.
-    cv : float or splitter, default=0.25
-        The share of rows to hold out, or a splitter whose last split is used.
+    cv : float, int or splitter, default=0.25
+        The share of rows to hold out, or a splitter whose last split is used. An integer
+        cross-fits: every row trains and calibrates, and the rate is approximate.
+    n_jobs : int, default=None
+        The number of folds to fit at once.
     order : array-like, default=None
         The labels from lowest to highest. An estimator of this package that has no
         ``order`` is fitted with this one.
@@ -47,15 +53,17 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
     Attributes
     ----------
     estimator_ : classifier
-        The fitted estimator.
+        The fitted estimator, unless ``cv`` is an integer.
+    estimators_ : list of classifiers
+        If it is, one for each fold. Their probabilities are averaged.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     order_ : ndarray of shape (n_classes,)
         The labels from lowest to highest.
     segments_ : list
-        With ``by``, its distinct values: tuples for several columns, None for a gap.
+        With ``by``, its distinct values: tuples for several columns, None where missing.
     conformity_scores_ : ndarray of shape (n_held_out,)
-        Sorted. For each row, the highest bar on probability whose range holds the truth.
+        Sorted. For each row, the highest threshold on probability whose range holds the truth.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of str
@@ -76,38 +84,43 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: Estimator | str,
         *,
         per_class: bool = False,
-        by: Any = None,
-        cv: Any = 0.25,
-        order: Any = None,
-        random_state: Any = None,
+        by: Columns | None = None,
+        cv: CV = 0.25,
+        n_jobs: int | None = None,
+        order: Order | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.per_class = per_class
         self.by = by
         self.cv = cv
+        self.n_jobs = n_jobs
         self.order = order
         self.random_state = random_state
 
-    def _conformity(self, X: Matrix) -> Array:
-        labels, proba = gather(*self._predict(X, "labels", "proba"))
+    def _conformity(self, labels: Array, proba: Array) -> Array:
         predicted = positions(read_labels(labels)[0], self.order_)
         return conformity(spread_proba(proba, self.classes_, self.order_), predicted)
 
-    def _calibrate(self, train: Sample | None, held: Sample, rng: np.random.RandomState) -> None:
-        self.order_ = model_order(self, held.y, self.order)
-        ranks = positions(read_labels(held.y)[0], self.order_)
-        scores = self._conformity(held.X)[np.arange(len(ranks)), ranks]
+    def _calibrate(self, rows: Sample, rng: np.random.RandomState) -> None:
+        self._find_order(rows.y, needed=True)
+        estimators = [member.estimator for member in self._members()]
+        self._probability_rule = fit_probability_rule(estimators, self.classes_, self.order_)
+        y, segments, groups = rows.held()
+        ranks = positions(y, self.order_)
+        scores = self._conformity(*self._out_of_fold(rows, "labels", "proba"))
+        scores = scores[np.arange(len(ranks)), ranks]
         n_labels = len(self.order_) if self.per_class else 1
         shape = len(getattr(self, "segments_", [None])), n_labels
-        self._bars = fit_bars(
-            scores, held.segments * n_labels + ranks % n_labels, shape, held.groups
+        self._thresholds = fit_level_thresholds(
+            scores, segments * n_labels + ranks % n_labels, shape, groups
         )
         self.conformity_scores_ = np.sort(scores)
 
-    def predict_interval(self, X: Matrix, level: float = 0.9) -> Array:
+    def predict_interval(self, X: TableLike, level: float = 0.9) -> Array:
         """Return a range of labels for each row.
 
         Parameters
@@ -123,19 +136,19 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
             The lowest and the highest label, both included.
         """
         check_number("level", level, 0, 1, closed="neither")
-        scores = self._conformity(X)
+        scores = self._conformity(*gather(*self._predict(X, "labels", "proba")))
         segments = self._find_segments(X, "their ranges span all labels")
-        bars = self._bars.at(level)
-        lacking = np.isinf(bars) & np.isin(np.arange(len(bars)), segments)[:, None]
+        thresholds = self._thresholds.at(level)
+        lacking = np.isinf(thresholds) & np.isin(np.arange(len(thresholds)), segments)[:, None]
         if lacking.any():
             self._warn_too_few(lacking, level)
         # The last row is that of a new segment.
-        bars = np.vstack([bars, np.full(bars.shape[1], -np.inf)])
-        return self.order_[hull(scores >= bars[segments])]
+        thresholds = np.vstack([thresholds, np.full(thresholds.shape[1], -np.inf)])
+        return self.order_[hull(scores >= thresholds[segments])]
 
     def _warn_too_few(self, lacking: Array, level: float) -> None:
         """Name the cells, of shape (n_segments, n_labels), that cannot reach the level."""
-        unit = "rows" if max(self._bars.largest) == 1 else "groups as large as the largest"
+        unit = "rows" if max(self._thresholds.largest) == 1 else "groups as large as the largest"
         segments, labels = np.nonzero(lacking)
         if self._segments is None and lacking.shape[1] == 1:
             fault = (

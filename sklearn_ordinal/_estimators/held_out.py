@@ -1,7 +1,9 @@
 """What the meta-estimators share: fitting on some rows, and calibrating on the others."""
 
 import copy
-from typing import Any, NamedTuple, Self
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn import get_config
@@ -11,82 +13,108 @@ from sklearn.model_selection import GroupShuffleSplit
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import gather, is_dask
+from .._data.dask import gather, is_dask, map_partitions
 from .._data.labels import (
     accuracy,
     check_order,
     distinct,
-    ordered_levels,
     read_labels,
     refuse_continuous,
 )
 from .._io.storage import Stored, atomic
-from .._selective.decisions.order import spread_proba
-from .._selective.decisions.outputs import predict_outputs
+from .._selective.decisions.order import agreed_order, fitted_order
+from .._selective.decisions.pooling import ProbabilityRule
 from .._selective.decisions.reject import Decisions, check_marker
 from .._selective.thresholds.segments import Segments, fit_segments
 from .._selective.wrapping.changes import Snapshot
-from .._selective.wrapping.fitting import allow_for_absent, fit_estimator
+from .._selective.wrapping.fitting import Member, fit_member, pooled_outputs
 from .._selective.wrapping.frozen import FrozenCopies
 from .._selective.wrapping.nested import (
     Wrapper,
     final_estimator,
     first_step,
-    groups_parameter,
+    fit_parameter,
     is_ours,
     learner,
 )
+from .._selective.wrapping.precomputed import fit_precomputed, is_precomputed
 from .._selective.wrapping.schema import Schema, fit_schema
 from .._selective.wrapping.split import (
+    CV,
+    Fold,
     group_codes,
     is_pairwise,
+    read_train_only,
     split_rows,
     take,
-    take_parameters,
 )
 from .._utils.checks import check_number, check_option, check_seed
 from .._utils.messages import listing, warn
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Columns, Estimator, Order, Seed, TableLike, VectorLike
 from ..exceptions import CertificationWarning, LabelWarning
 
 
 class Sample(NamedTuple):
-    """Rows with their labels, the codes of their groups, if any, and their segments."""
+    """Rows with their labels, their segments, the codes of their groups, and their folds."""
 
-    X: Matrix
-    y: Any
-    groups: Array | None
+    X: TableLike
+    y: VectorLike
     segments: Array
+    groups: Array | None
+    train_only: Array
+    folds: list[Fold]
 
-    def take(self, rows: Array) -> "Sample":
-        return Sample(*(None if part is None else take(part, rows) for part in self))  # type: ignore[arg-type]
+    def held(self) -> tuple[Array, Array, Array | None]:
+        """Return the labels, segments and groups of each fold's held-out rows in turn."""
+        rows = np.concatenate([fold.held for fold in self.folds])
+        groups = None if self.groups is None else self.groups[rows]
+        return read_labels(self.y)[0][rows], self.segments[rows], groups
 
 
-def _inner_has(method: str) -> Any:
-    return available_if(lambda self: hasattr(getattr(self, "estimator_", self.estimator), method))
+def _has_probabilities(wrapper: "HeldOutClassifier") -> bool:
+    inner = wrapper._members()[0].estimator if wrapper._decoded else wrapper.estimator
+    return is_precomputed(inner) or hasattr(inner, "predict_proba")
 
 
 class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     """A classifier that is calibrated on rows which it has not been fitted on."""
 
-    by: Any
-    cv: Any
-    estimator: Any
-    order: Any
-    per_class: bool
-    random_state: Any
+    # Nothing else could be meant by it, so it needs no set_fit_request.
+    __metadata_request__fit: ClassVar = {"train_only": True}
 
-    # The labels behind the estimator's, if it had to be fitted on codes.
-    _decoded: Array | None = None
+    by: Columns | None
+    cv: CV
+    estimator: Estimator | str
+    n_jobs: int | None
+    order: Order | None
+    per_class: bool
+    random_state: Seed
+
+    # For each fitted estimator, `Member.decoded`.
+    _decoded: list[Array | None] | None = None
+    # None where the one estimator's own labels and confidence stand.
+    _probability_rule: ProbabilityRule | None = None
     _schema: Schema | None = None
     _segments: Segments | None = None
     _top_probability = False
     _watch: Snapshot | None = None
+    # What a new fit forgets.
+    _LEARNT: tuple[str, ...] = (
+        "_probability_rule",
+        "_schema",
+        "_segments",
+        "_top_probability",
+        "_watch",
+    )
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, str):
+            return tags
+        inner = get_tags(self.estimator)
         tags.input_tags = copy.copy(inner.input_tags)
         # Only a frozen model takes a kernel, whose columns a search must then leave whole.
         tags.input_tags.pairwise = False
@@ -104,7 +132,7 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "estimator_" not in state:
+        if self._decoded is None:
             return
         self._copies = FrozenCopies()
         if "_changed" in state:
@@ -117,25 +145,44 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     # Fitting.
 
     def _check_parameters(self) -> None:
-        if not hasattr(self.cv, "get_n_splits"):
-            try:
-                check_number("cv", self.cv, 0, 1, closed="neither")
-            except ValueError:
-                raise ValueError(
-                    "cv must be a share of the rows in (0, 1), or a splitter; got "
-                    f"{self.cv!r}. For a fitted model, wrap it in FrozenEstimator."
-                ) from None
+        if not (is_precomputed(self.estimator) or hasattr(self.estimator, "fit")):
+            raise ValueError(
+                f"estimator must be a classifier or 'precomputed'; got {self.estimator!r}."
+            )
+        share = isinstance(self.cv, Real) and 0 < float(self.cv) < 1
+        if not (share or self._cross_fits or hasattr(self.cv, "get_n_splits")):
+            raise ValueError(
+                "cv must be a share of the rows in (0, 1), a number of folds from 2, or a "
+                f"splitter; got {self.cv!r}. For a fitted model, wrap it in FrozenEstimator."
+            )
+        if self._cross_fits and not self._trains:
+            raise ValueError(
+                f"cv={self.cv} cross-fits, but a frozen or precomputed model is not fitted, and "
+                "all rows calibrate it already. Leave cv out."
+            )
+        if self.n_jobs is not None:
+            check_number("n_jobs", self.n_jobs, -np.inf, integer=True)
         check_option("per_class", self.per_class, (False, True))
         if self.order is not None:
             check_order(self.order)
 
+    @property
+    def _cross_fits(self) -> bool:
+        return isinstance(self.cv, Integral) and int(self.cv) >= 2
+
+    @property
+    def _trains(self) -> bool:
+        return not isinstance(self.estimator, FrozenEstimator | str)
+
     def _has_guard(self) -> bool:
         return False
 
-    def _calibrate(self, train: Sample | None, held: Sample, rng: np.random.RandomState) -> None:
+    def _calibrate(self, rows: Sample, rng: np.random.RandomState) -> None:
         raise NotImplementedError
 
-    def fit(self, X: Matrix, y: Any, **params: Any) -> Self:
+    def fit(
+        self, X: TableLike, y: VectorLike, *, train_only: VectorLike | None = None, **params: Any
+    ) -> Self:
         """Fit the estimator on some rows, unless it is frozen, and calibrate on the rest.
 
         It is not refitted on all rows afterwards, as that would void the calibration.
@@ -146,6 +193,10 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             Whatever the estimator takes.
         y : array-like of shape (n_samples,)
             The labels.
+        train_only : array-like of bool of shape (n_samples,), default=None
+            Rows that train and never calibrate, because they are no random sample: those
+            that came back from review, for instance. A model does not train on one whose
+            group it is calibrated on.
         **params : dict
             ``groups`` names rows that resemble each other. Each group stays on one side of
             the split, the promise is made for rows of new groups, and an inner search
@@ -159,44 +210,32 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         """
         with atomic(self):
             self._check_parameters()
-            for name in [name for name in vars(self) if name.endswith("_")]:
+            for name in [name for name in vars(self) if name.endswith("_") or name in self._LEARNT]:
                 delattr(self, name)
-            self._copies, self._top_probability = FrozenCopies(), False
-            self._decoded = self._schema = self._segments = self._watch = None
+            self._copies = FrozenCopies()
             rng, groups = check_seed(self.random_state), params.pop("groups", None)
-            frozen = isinstance(self.estimator, FrozenEstimator)
-            self._check_input(X, y, frozen, params)
-            rows = self._read_rows(X, y, groups)
-            train, held = None, rows
-            if not frozen or self._has_guard():
-                chosen = split_rows(self.cv, rows.X, read_labels(rows.y)[0], rows.groups, rng)
-                train, held = map(rows.take, chosen)
-            if frozen:
-                self._adopt(rows.y)
+            self._check_input(X, y, params)
+            rows = self._read_rows(X, y, groups, train_only, rng)
+            if self._trains:
+                self._fit_members(rows, self._route(params, groups=groups, train_only=train_only))
             else:
-                params = self._route(params, groups)
-                params = take_parameters(params, chosen[0], len(rows.segments))
-                self._fit_estimator(train, rows.y, params)  # type: ignore[arg-type]
-            for name in ("n_features_in_", "feature_names_in_"):
-                if hasattr(self.estimator_, name):
-                    setattr(self, name, getattr(self.estimator_, name))
-            if not isinstance(reader := first_step(self.estimator_), Stored):  # ours check X
-                self._schema = fit_schema(X, reader)
-            self._calibrate(train, held, rng)
+                self._adopt(rows)
+            self._describe_columns(X)
+            self._calibrate(rows, rng)
             self._watch = Snapshot(self)
         return self
 
-    def _check_input(self, X: Matrix, y: Any, frozen: bool, params: dict[str, Any]) -> None:
+    def _check_input(self, X: TableLike, y: VectorLike, params: dict[str, Any]) -> None:
         name = type(self).__name__
         if hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator):
             raise TypeError(
                 f"{name} needs a classifier, but {type(learner(self.estimator)).__name__} is a "
                 "regressor. For ordered labels, use OrdinalLogitClassifier."
             )
-        if frozen and params:
+        if params and not self._trains:
             raise ValueError(
-                f"A frozen estimator is not fitted, so {sorted(params)} would have no "
-                "effect. Leave them out."
+                f"A frozen estimator is not fitted, nor a precomputed one, so {sorted(params)} "
+                "would have no effect. Leave them out."
             )
         if is_dask(X) or is_dask(y):
             raise TypeError(
@@ -204,16 +243,23 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
                 "rows, wrap it in FrozenEstimator, and pass the others in memory: "
                 "X, y = dask.compute(X, y)."
             )
-        if not frozen and is_pairwise(self.estimator, X):
+        if self._trains and is_pairwise(self.estimator, X):
             raise ValueError(
                 f"{name} cannot split a precomputed kernel or distance matrix. Fit the "
                 "estimator on some rows, wrap it in FrozenEstimator, and pass the matrix "
                 "between the other rows and those."
             )
 
-    def _read_rows(self, X: Matrix, y: Any, groups: Any) -> Sample:
+    def _read_rows(
+        self,
+        X: TableLike,
+        y: VectorLike,
+        groups: VectorLike | None,
+        train_only: VectorLike | None,
+        rng: np.random.RandomState,
+    ) -> Sample:
         labels, declared = read_labels(y)
-        if declared is None and not (hasattr(y, "dtype") and np.ndim(y) == 1):
+        if declared is None and not (hasattr(y, "dtype") and len(getattr(y, "shape", "1")) == 1):
             y = labels
         X, y = indexable(X, y)
         if self.order is None and declared is None and not is_ours(learner(self.estimator)):
@@ -222,35 +268,46 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         if self.by is not None:
             self._segments, segments = fit_segments(X, self.by)
             self.segments_ = self._segments.values
-        return Sample(X, y, group_codes(groups, len(labels)), segments)
+        codes, mask = group_codes(groups, len(labels)), read_train_only(train_only, len(labels))
+        folds = [Fold(np.arange(0), np.flatnonzero(~mask))]
+        if self._trains or self._has_guard():
+            folds = split_rows(self.cv, X, labels, codes, mask, rng)
+        return Sample(X, y, segments, codes, mask, folds)
 
-    def _route(self, params: dict[str, Any], groups: Any) -> dict[str, Any]:
-        """Return the parameters for the estimator's fit."""
+    def _route(self, params: dict[str, Any], **own: VectorLike | None) -> dict[str, Any]:
+        """Return the parameters for the estimator's fit, with ours if it takes them too."""
+        own = {name: value for name, value in own.items() if value is not None}
         if get_config()["enable_metadata_routing"]:
-            given = params if groups is None else params | {"groups": groups}
-            return process_routing(self, "fit", **given).estimator.fit
-        name = None if groups is None else groups_parameter(self.estimator)
-        return params if name is None else {name: groups} | params
+            return process_routing(self, "fit", **params, **own).estimator.fit
+        names = {name: fit_parameter(self.estimator, name) for name in own}
+        return {inner: own[name] for name, inner in names.items() if inner} | params
 
-    def _fit_estimator(self, train: Sample, y: Any, params: dict[str, Any]) -> None:
-        labels, declared = read_labels(y)
-        order = declared if self.order is None else self.order
-        self.estimator_ = self._copies.clone(self.estimator)
-        seen = distinct(labels)
-        absent = set(seen.tolist()) - set(distinct(read_labels(train.y)[0]).tolist())
-        allow_for_absent(self.estimator_, absent, lambda: ordered_levels(seen, None, order))
-        self._decoded = fit_estimator(self.estimator_, train.X, train.y, order, params)
-        self.classes_ = self._learnt_classes()
+    def _fit_members(self, rows: Sample, params: dict[str, Any]) -> None:
+        template = self._copies.clone(self.estimator)
+        members = Parallel(self.n_jobs if self._cross_fits else 1)(
+            delayed(fit_member)(template, rows.X, rows.y, fold.train, self.order, params)
+            for fold in rows.folds
+        )
+        estimators, self._decoded = map(list, zip(*members, strict=True))
+        if self._cross_fits:
+            self.estimators_ = estimators
+        else:
+            (self.estimator_,) = estimators
+        self.classes_ = members[0].classes
         # A class may have fallen wholly among the held-out rows.
+        seen = distinct(read_labels(rows.y)[0])
         every = distinct(np.concatenate([read_labels(self.classes_)[0], seen]))
         if len(every) > len(self.classes_):
             self.classes_ = every
 
-    def _adopt(self, y: Any) -> None:
-        self.estimator_ = self._copies.clone(self.estimator).estimator
+    def _adopt(self, rows: Sample) -> None:
+        if is_precomputed(self.estimator):
+            self.estimator_ = fit_precomputed(rows.X, rows.y, self.order, self._segments)
+        else:
+            self.estimator_ = self._copies.clone(self.estimator).estimator
         check_is_fitted(self.estimator_)
-        self.classes_ = self.estimator_.classes_
-        seen, classes = distinct(read_labels(y)[0]).tolist(), self.classes_.tolist()
+        self.classes_, self._decoded = self.estimator_.classes_, [None]
+        seen, classes = distinct(read_labels(rows.y)[0]).tolist(), self.classes_.tolist()
         if not set(seen) <= set(classes) and set(seen) <= set(range(len(classes))):
             warn(
                 f"y holds {listing(seen)}, which look like codes for the frozen estimator's "
@@ -259,6 +316,38 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
                 "estimator that is not frozen.",
                 LabelWarning,
             )
+
+    def _describe_columns(self, X: TableLike) -> None:
+        inner = self._members()[0].estimator
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(inner, name):
+                setattr(self, name, getattr(inner, name))
+        if is_precomputed(self.estimator):
+            self.n_features_in_ = inner.n_columns
+        elif not isinstance(reader := first_step(inner), Stored):  # ours check X themselves
+            self._schema = fit_schema(X, reader)
+
+    def _find_order(self, y: VectorLike, *, needed: bool) -> None:
+        """Set ``order_`` if it is needed or known."""
+        orders = [fitted_order(member.estimator) for member in self._members()]
+        learnt = max((each for each in orders if each is not None), key=len, default=None)
+        if needed or self.order is not None or learnt is not None:
+            labels, declared = read_labels(y)
+            seen = distinct(np.concatenate([read_labels(self.classes_)[0], distinct(labels)]))
+            self.order_ = agreed_order(seen, declared, self.order, learnt)
+
+    @property
+    def _levels(self) -> Array:
+        return getattr(self, "order_", read_labels(self.classes_)[0])
+
+    def _out_of_fold(self, rows: Sample, *names: str) -> list[Array]:
+        """Return the outputs for `Sample.held`, each from the model that has not seen the row."""
+        whole = len(rows.folds[0].held) == len(rows.segments)
+        found = [
+            self._predict(rows.X if whole else take(rows.X, fold.held), *names, fold=i)
+            for i, fold in enumerate(rows.folds)
+        ]
+        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe how metadata reaches the estimator.
@@ -270,18 +359,18 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         """
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         fit, split = (MethodMapping().add(caller="fit", callee=name) for name in ("fit", "split"))
-        return router.add(estimator=self.estimator, method_mapping=fit).add(
-            splitter=GroupShuffleSplit(), method_mapping=split
-        )
+        router.add(estimator=self.estimator, method_mapping=fit)
+        return router.add(splitter=GroupShuffleSplit(), method_mapping=split)
 
     # Predicting.
 
-    def _learnt_classes(self) -> Array:
-        return self.estimator_.classes_ if self._decoded is None else self._decoded
+    def _members(self) -> list[Member]:
+        estimators = vars(self).get("estimators_") or [self.estimator_]
+        return [Member(*pair) for pair in zip(estimators, self._decoded or (), strict=True)]
 
     def _check_calibrated(self) -> None:
-        if "estimator_" not in vars(self):
-            check_is_fitted(self, "estimator_")
+        if "classes_" not in vars(self):
+            check_is_fitted(self, "classes_")
         if self._watch is not None and (changed := self._watch.changed(self)):
             warn(
                 f"{listing(changed)} changed after this {type(self).__name__} was calibrated. "
@@ -290,37 +379,42 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
                 CertificationWarning,
             )
 
-    def _refuse_dask(self, X: Matrix, parameter: str) -> None:
+    def _refuse_dask(self, X: TableLike, parameter: str) -> None:
         if is_dask(X):
             raise TypeError(
                 f"With {parameter}, {type(self).__name__} does not take Dask collections. "
                 "Call it on each partition, with map_partitions or map_blocks."
             )
 
-    def _find_segments(self, X: Matrix, consequence: str) -> Array | int:
+    def _find_segments(self, X: TableLike, consequence: str) -> Array | int:
         """Return each row's segment, -1 for a new one; without ``by``, 0 for all."""
         if self._segments is None:
             return 0
         self._refuse_dask(X, "by")
         return self._segments.find(X, consequence)
 
-    def _predict(self, X: Matrix, *names: str, threshold: float | None = None) -> tuple[Array, ...]:
-        """Return the estimator's `predict_outputs`, in terms of ``classes_``."""
+    def _predict(
+        self, X: TableLike, *names: str, threshold: float | None = None, fold: int | None = None
+    ) -> tuple[Array, ...]:
+        """Return `predict_outputs` in terms of ``classes_``, from all folds' models or one's."""
         self._check_calibrated()
         if self._schema is not None:
             self._schema.check(X)
-        outputs = predict_outputs(
-            self.estimator_, X, *names, threshold=threshold, top_probability=self._top_probability
-        )
-        found = dict(zip(names, outputs, strict=True))
-        if "labels" in found and self._decoded is not None:
-            found["labels"] = self._decoded[found["labels"]]
-        if "proba" in found and found["proba"].shape[1] < len(self.classes_):
-            proba = np.asarray(found["proba"])
-            found["proba"] = spread_proba(proba, self._learnt_classes(), self.classes_)
-        return tuple(found.values())
+        members = self._members() if fold is None else [self._members()[fold]]
+        rule, options = self._probability_rule, {"top_probability": self._top_probability}
+        if rule is None:
+            found = members[0].outputs(X, self.classes_, names, threshold=threshold, **options)
+        elif is_dask(X):
+            empty = {"labels": self.classes_[:0], "proba": np.zeros((0, len(self.classes_)))}
+            empty |= {"confidence": np.zeros(0)}
+            lazily = partial(_pool_partition, self, names, threshold)
+            metas = [empty.get(name, np.zeros(0, dtype=bool)) for name in names]
+            return tuple(map_partitions(lazily, X, metas))
+        else:
+            found = pooled_outputs(members, rule, X, self.classes_, names, threshold)
+        return tuple(found[name] for name in names)
 
-    def predict(self, X: Matrix) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Predict a label for every row; this method abstains only under ``reject_label``.
 
         Parameters
@@ -340,8 +434,8 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         check_marker(marker, self.classes_)
         return decisions.filled(marker)
 
-    @_inner_has("predict_proba")
-    def predict_proba(self, X: Matrix) -> Array:
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: TableLike) -> Array:
         """Predict the probability of each class.
 
         Parameters
@@ -352,11 +446,12 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
-            The estimator's probabilities; 0 for a class that only held-out rows had.
+            The estimator's probabilities, or the mean of the folds'. It is 0 for a class that
+            only held-out rows had.
         """
         return self._predict(X, "proba")[0]
 
-    def score(self, X: Matrix, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
         """Return the accuracy of the labels on all rows, rejected or not.
 
         Parameters
@@ -374,3 +469,9 @@ class HeldOutClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             The share of rows predicted exactly.
         """
         return accuracy(*gather(y, self._predict(X, "labels")[0], sample_weight))
+
+
+def _pool_partition(
+    wrapper: HeldOutClassifier, names: tuple[str, ...], threshold: float | None, X: TableLike
+) -> tuple[Array, ...]:
+    return HeldOutClassifier._predict(wrapper, X, *names, threshold=threshold)

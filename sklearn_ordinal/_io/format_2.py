@@ -16,16 +16,27 @@ CONSTANTS: dict[str, dict[str, object]] = {
     "scaler": {"clip": 3.0, "rank_share": 0.5},
     "support": {"far": 3.0, "blank": 0.6},
 }
+# The fields that have been renamed, by record.
+RENAMED = {
+    "column_ranges": {"gaps": "missing"},
+    "conformal_bars": {"bars": "thresholds"},
+    "guard": {"bar": "threshold"},
+}
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
-    """Write the constants into the records. A wrapper keeps the confidence that it was tuned on."""
+    """Bring the records up to date. A wrapper keeps the confidence that it was tuned on."""
+    state = {name: _update(value) if name[0] == "_" else value for name, value in state.items()}
     if "estimator_" in state:
-        state = state | {"_top_probability": True}
-    return {name: _complete(value) if name[0] == "_" else value for name, value in state.items()}
+        state |= {"_top_probability": True, "_decoded": [state.get("_decoded")]}
+    if "_bars" in state:
+        state["_thresholds"] = state.pop("_bars")
+    return state
 
 
-def _complete(value: object) -> object:
+def _update(value: object) -> object:
     if not (isinstance(value, dict) and KIND in value):
         return value
-    return CONSTANTS.get(value[KIND], {}) | {key: _complete(item) for key, item in value.items()}
+    names = RENAMED.get(value[KIND], {})
+    fields = {names.get(key, key): _update(item) for key, item in value.items()}
+    return CONSTANTS.get(value[KIND], {}) | fields

@@ -97,7 +97,9 @@ def _foreign(estimator: Any, table: SymbolicTable, rows: dict[str, Array]) -> De
 def _tuned(wrapper: Any, table: SymbolicTable, rows: dict[str, Array]) -> Decision:
     inner, n_classes = decide(wrapper.estimator_, table, rows), len(wrapper.classes_)
     # The wrapper may know a class that only its held-out rows had.
-    places = positions(read_labels(wrapper._learnt_classes())[0], read_labels(wrapper.classes_)[0])
+    places = positions(
+        read_labels(wrapper._members()[0].classes)[0], read_labels(wrapper.classes_)[0]
+    )
     label = np.asarray(places, like=inner.label)[inner.label]
     proba = np.zeros((1, n_classes), like=label)
     proba[:, places] = inner.proba
@@ -105,7 +107,7 @@ def _tuned(wrapper: Any, table: SymbolicTable, rows: dict[str, Array]) -> Decisi
     if wrapper._guard is not None:
         detector = wrapper._guard.detector
         detector = detector._replace(encoding=SymbolicEncoding.of(detector.encoding))
-        unfamiliar = unfamiliar | ~(detector.score_samples(table) >= wrapper._guard.bar)
+        unfamiliar = unfamiliar | ~(detector.score_samples(table) >= wrapper._guard.threshold)
         confidence = np.where(unfamiliar, 0.0, confidence)
     segment, n_segments = 0, 1
     if wrapper._segments is not None:

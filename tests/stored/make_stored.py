@@ -88,7 +88,7 @@ def models():
 
 
 def raw_models(frame, y, rng):
-    """Yield the same for tables with text, dates and gaps."""
+    """Yield the same for tables with text, dates and missing values."""
     n_rows = len(y)
     raw = frame.assign(
         town=rng.choice(["Oslo", "Rome"], n_rows),
@@ -97,7 +97,8 @@ def raw_models(frame, y, rng):
         day=np.datetime64("2024-01-01", "s") + rng.integers(0, 800 * 86_400, n_rows),
     )
     few = raw.drop(columns="judge")
-    gappy = raw.assign(dose=raw.dose.mask(np.arange(n_rows) % 5 == 0))
+    holey = raw.assign(dose=raw.dose.mask(np.arange(n_rows) % 5 == 0))
+    noted = few.assign(note=np.resize(["very good", "not good at all", "good enough"], n_rows))
     wide = (rng.random((n_rows, 260)) < 0.02).astype(np.int8)
     linear = so.LinearOrdinalLogitClassifier(order=ORDER)
     net = so.OrdinalLogitClassifier(order=ORDER, **NET)
@@ -112,9 +113,10 @@ def raw_models(frame, y, rng):
         ("linear_raw", clone(linear).set_params(costs=costs, nominal_features=["town"]), few),
         ("linear_monotone", clone(linear).set_params(monotonic_cst={"dose": 1}), few),
         ("linear_learnt_scale", clone(linear).set_params(cutpoints=[1, 4], learn_scale=True), few),
-        ("abstaining_net_raw", so.AbstainingClassifier(**NET), gappy),
+        ("abstaining_net_raw", so.AbstainingClassifier(**NET), holey),
         ("abstaining_net_sparse", so.AbstainingClassifier(**NET), wide),
-        ("ordinal_net_monotone", net.set_params(monotonic_cst={"age": 1, "dose": -1}), gappy),
+        ("ordinal_net_monotone", net.set_params(monotonic_cst={"age": 1, "dose": -1}), holey),
+        ("abstaining_net_text", so.AbstainingClassifier(text_features="note", **NET), noted),
         ("mixed", mixed, raw),
         ("formula", formula, few),
         ("tuned_reject_guarded", tuned, few),
@@ -124,6 +126,7 @@ def raw_models(frame, y, rng):
     yield "monitor", so.RiskMonitor(tuned, max_risk=0.1).update(few, y[::-1]), few[:8]
     yield from unusual_models(raw, y)
     yield from foreign_models(few, y)
+    yield from screening_models(few, y)
 
 
 def unusual_rows(raw, *, blank):
@@ -155,6 +158,19 @@ def unusual_models(raw, y):
         yield f"{name}_unusual", model.fit(raw, y), unusual_rows(raw, blank=True)
     mixed = so.MixedOrdinalClassifier(order=ORDER, random_intercepts=["judge", "town"])
     yield "mixed_unusual", mixed.fit(raw, y), unusual_rows(raw, blank=False)
+
+
+def screening_models(table, y):
+    """Yield wrappers with promises by label, several folds, or probabilities from elsewhere."""
+    linear = so.LinearOrdinalLogitClassifier(order=ORDER)
+    promises = {"max_miss": {"poor": 0.1}, "max_risk": {"good": 0.3}, "random_state": 0}
+    folds = so.TunedRejectClassifier(linear, cv=3, by="town", novelty="auto", **promises)
+    yield "tuned_reject_folds", folds.fit(table, y), table[:60]
+    ranges = so.ConformalOrdinalClassifier(linear, cv=3, random_state=0)
+    yield "conformal_folds", ranges.fit(table, y), table[:8]
+    proba, costs = folds.predict_proba(table), [[0, 1, 2], [3, 0, 1], [6, 3, 0]]
+    given = so.TunedRejectClassifier("precomputed", costs=costs, review_cost=0.5, order=ORDER)
+    yield "tuned_reject_precomputed", given.fit(proba, y), proba[:60]
 
 
 def foreign_models(table, y):

@@ -6,9 +6,8 @@ import numpy as np
 
 from ..._data.labels import distinct, positions, read_pair
 from ..._utils.messages import listing, warn
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator, VectorLike
 from ...exceptions import LabelOrderWarning
-from ..wrapping.nested import final_estimator, is_ours
 
 # The words by which the name of a frame's axis says what it holds.
 _TRUE_WORDS = ("true", "truth", "actual", "observed")
@@ -109,16 +108,14 @@ def least_cost(proba: Array, table: Array) -> tuple[Array, Array]:
     return expected.argmin(axis=1), 1 - expected.min(axis=1) / (table.max() or 1)
 
 
-def row_costs(model: Any, y_true: Any, y_pred: Any) -> Array | None:
-    """Return what each prediction costs by the estimator's own ``costs``, if it has any."""
-    final = final_estimator(model)
-    if not is_ours(final) or getattr(final, "costs", None) is None:
-        return None
+def row_costs(owner: Estimator, y_true: VectorLike, y_pred: Array) -> Array:
+    """Return what each prediction costs by the ``costs`` of one of our estimators or wrappers."""
     truth, guess, _ = read_pair(y_true, y_pred, None)
-    levels = getattr(final, "order_", final.classes_)
-    if set(distinct(truth).tolist()) <= set(levels.tolist()):
-        table = final._cost_table()
+    levels = getattr(owner, "order_", owner.classes_)
+    seen = distinct(np.concatenate([truth, guess]))
+    if set(seen.tolist()) <= set(levels.tolist()):
+        table = owner._cost_table()
     else:  # a frame may know a label that the estimator's rows lacked
-        levels = distinct(np.concatenate([levels, distinct(truth)]))
-        table = read_costs(final.costs, levels)
+        levels = distinct(np.concatenate([levels, seen]))
+        table = read_costs(owner.costs, levels)
     return table[positions(truth, levels), positions(guess, levels)]

@@ -27,9 +27,10 @@ def predict_outputs(
     if isinstance(estimator, Wrapper):
         return estimator._predict(X, *names, threshold=threshold)  # type: ignore[attr-defined]
     # Another package's own rule of rejection may be more than a threshold.
-    ours = is_ours(estimator) and not _overrides(type(estimator))
+    ours = is_ours(estimator) and not overrides(type(estimator))
     own_rule = not ours and hasattr(estimator, "predict_with_reject")
-    needs = {"unfamiliar": "confidence", "rejected": "rejected" if own_rule else "confidence"}
+    sized = "labels" if "labels" in names else "confidence"
+    needs = {"unfamiliar": sized, "rejected": "rejected" if own_rule else "confidence"}
     needed = list(dict.fromkeys(needs.get(name, name) for name in names))
     if ours:
         found = dict(zip(needed, estimator._predict(X, *needed), strict=True))
@@ -40,11 +41,11 @@ def predict_outputs(
         threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         found["rejected"] = falls_short(found["confidence"], threshold)
     if "unfamiliar" in names:
-        found["unfamiliar"] = np.zeros_like(found["confidence"], dtype=bool)
+        found["unfamiliar"] = np.zeros_like(found[sized], dtype=bool)
     return tuple(found[name] for name in names)
 
 
-def _overrides(kind: type) -> bool:
+def overrides(kind: type) -> bool:
     """Tell whether a user's subclass of one of our estimators predicts in its own way."""
     methods = "predict", "predict_proba", "predict_confidence", "predict_with_reject"
     package = __name__.partition(".")[0]

@@ -43,6 +43,15 @@ def check_confidence(confidence: Any, kinds: tuple[str, ...], costs: Any) -> Non
         raise ValueError("confidence='cost' needs costs. Set them, or choose another confidence.")
 
 
+def rank_confidence(
+    proba: Array, distances: Array, kind: str, tolerance: int, n_levels: int
+) -> Array:
+    """Return the "probability" or "distance" confidence, given each level's from the answer."""
+    if kind == "distance":
+        return (1 - (proba * distances).sum(axis=1) / (n_levels - 1)).clip(0, 1)
+    return (proba * (distances <= tolerance)).sum(axis=1).clip(0, 1)
+
+
 @dataclass
 class Outputs:
     """The outputs of one evaluation. Each public method is one, with the rows first."""
@@ -97,12 +106,9 @@ class Outputs:
             return self._bets.confidence(kind).clip(0, 1)
         if kind == "cost":
             return self._least_cost[1].clip(0, 1)
-        errors = np.abs(self.target.ranks - self._ranks[:, None])
-        if kind == "distance":
-            confidence = 1 - (self._proba * errors).sum(axis=1) / (len(self.target.levels) - 1)
-        else:
-            confidence = (self._proba * (errors <= self.rule.tolerance)).sum(axis=1)
-        return confidence.clip(0, 1)
+        distances = np.abs(self.target.ranks - self._ranks[:, None])
+        n_levels = len(self.target.levels)
+        return rank_confidence(self._proba, distances, kind, self.rule.tolerance, n_levels)
 
     def proba(self) -> Array:
         return self.target.by_class(self._proba, 0.0)

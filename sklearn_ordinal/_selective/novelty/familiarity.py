@@ -37,12 +37,12 @@ TREE_WEIGHT = 2.0
 
 @stored_as("column_ranges")
 class Ranges(NamedTuple):
-    """For each column: its extremes, what overshooting by 1 costs, and whether it had gaps."""
+    """For each column: its extremes, what overshooting by 1 costs, and whether it had NaN."""
 
     low: Array
     high: Array
     penalty: Array
-    gaps: Array
+    missing: Array
     unseen_penalty: float = UNSEEN_PENALTY
 
     def penalties(self, matrix: Matrix) -> Array:
@@ -55,7 +55,7 @@ class Ranges(NamedTuple):
 
     def _of_cells(self, values: Array, columns: Array | slice) -> Array:
         beyond = np.maximum(self.low[columns] - values, values - self.high[columns]).clip(0, 1e100)
-        unseen = self.unseen_penalty * ~self.gaps[columns]
+        unseen = self.unseen_penalty * ~self.missing[columns]
         return np.where(np.isnan(values), unseen, self.penalty[columns] * beyond)
 
 
@@ -101,7 +101,9 @@ def fit_familiarity(X: Matrix, like: Encoding | None, rng: np.random.RandomState
     ranges = _fit_ranges(matrix, categorical, watched)
     matrix = matrix[np.sort(rng.permutation(matrix.shape[0])[:MAX_ROWS])]
     # Of too many columns, take those with the fewest zeros.
-    varying = rng.permutation(np.flatnonzero(watched & ((ranges.high > ranges.low) | ranges.gaps)))
+    varying = rng.permutation(
+        np.flatnonzero(watched & ((ranges.high > ranges.low) | ranges.missing))
+    )
     filled = np.ravel((matrix != 0).sum(axis=0))[varying]
     columns = np.sort(varying[np.argsort(-filled, kind="stable")[:MAX_COLUMNS]])
     block = _dense(matrix[:, columns])

@@ -1,18 +1,18 @@
 """The guard that turns away rows unlike the training rows.
 
-Some training rows fit a detector, and the others set its bar: a new ordinary row scores
+Some training rows fit a detector, and the others set its threshold: a new ordinary row scores
 below the k-th best of n with probability 1 - k / (n + 1) (Bates et al., 2023). No held-out
 row takes part, so to the certificate the guard is one more fixed part of the model.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.messages import warn
 from ..._utils.records import stored_as
-from ..._utils.types import Array, Matrix
+from ..._utils.types import Array, Estimator, TableLike
 from ...exceptions import CertificationWarning
 from ..thresholds.cuts import find_cuts
 from ..thresholds.sample import largest_group, rows_to_keep
@@ -25,14 +25,30 @@ from .familiarity import fit_familiarity
 class Guard(NamedTuple):
     """A fitted detector, and the least score of a familiar row."""
 
-    detector: Any
-    bar: float
+    detector: Estimator
+    threshold: float
 
-    def turns_away(self, X: Matrix) -> Array:
-        return ~(np.asarray(self.detector.score_samples(X)) >= self.bar)
+    def turns_away(self, X: TableLike) -> Array:
+        return ~(np.asarray(self.detector.score_samples(X)) >= self.threshold)
+
+    def of_fold(self, fold: int | None) -> "Guard":
+        """Return the guard that was fitted without one fold, or this one for all."""
+        several = fold is not None and isinstance(self.detector, Committee)
+        return self.detector.guards[fold] if several else self
 
 
-def check_novelty(novelty: Any) -> None:
+@stored_as("guards")
+class Committee(NamedTuple):
+    """The guards of several folds as one detector, whose threshold is 0."""
+
+    guards: list[Guard]
+
+    def score_samples(self, X: TableLike) -> Array:
+        margins = [guard.detector.score_samples(X) - guard.threshold for guard in self.guards]
+        return np.stack(margins).mean(axis=0)
+
+
+def check_novelty(novelty: object) -> None:
     """Raise unless the parameter is None, "auto" or a detector."""
     auto = isinstance(novelty, str) and novelty == "auto"
     if not (auto or novelty is None or hasattr(novelty, "score_samples")):
@@ -43,18 +59,19 @@ def check_novelty(novelty: Any) -> None:
 
 
 def fit_guard(
-    detector: Any,
-    model: Any,
-    X: Matrix,
+    detector: Estimator,
+    model: Estimator,
+    X: TableLike,
     groups: Array | None,
+    train_only: Array,
     rate: float,
     rng: np.random.RandomState,
 ) -> Guard:
-    """Fit the detector, or the built-in one if it is None, and set its bar."""
-    count = np.shape(X)[0] if groups is None else len(np.unique(groups))
-    # A quarter of the rows set the bar, or up to half where so few cannot resolve the rate.
+    """Fit the detector, or the built-in one if it is None, and set its threshold."""
+    count = (~train_only).sum() if groups is None else len(np.unique(groups[~train_only]))
+    # A quarter of the rows set the threshold, or up to half where so few cannot resolve the rate.
     share = float(np.clip(2 / rate / count, 0.25, 0.5))
-    fitting, others = split_rows(share, X, None, groups, rng)
+    [(fitting, others)] = split_rows(share, X, None, groups, train_only, rng)
     if detector is None:
         detector = fit_familiarity(take(X, fitting), own_encoding(model), rng)
     else:
@@ -68,7 +85,7 @@ def fit_guard(
     if needed > len(finite):
         warn(
             f"novelty_rate={rate} needs {math.ceil(largest * (1 - rate) / rate - 1e-9):,} rows to "
-            f"set the guard's bar, and {len(finite):,} were left for it. The bar stands below "
+            f"set the guard's threshold, and {len(finite):,} were left for it. It stands below "
             f"them all, and may turn away {1 - len(finite) / (len(scores) + largest):.1%} of "
             "ordinary rows. Pass more rows, or raise novelty_rate.",
             CertificationWarning,

@@ -21,7 +21,7 @@ _NORMAL_SCORES = ndtri(_QUANTILES.clip(0.003, 0.997))
 
 @stored_as("normal_scores")
 class NormalScores(NamedTuple):
-    """From (n_rows, n_columns) with codes and gaps to the mixture's coordinates.
+    """From (n_rows, n_columns) with codes and NaN to the mixture's coordinates.
 
     Attributes
     ----------
@@ -69,7 +69,7 @@ def fit_mixture(block: Array, categorical: Array, rng: np.random.RandomState) ->
         )
     count = int(np.clip(len(points) // max(3 * points.shape[1], 50), 1, MAX_COMPONENTS))
     with warnings.catch_warnings():
-        # A rough fit serves, since the bar is set on other rows.
+        # A rough fit serves, since the threshold is set on other rows.
         warnings.simplefilter("ignore", ConvergenceWarning)
         found = GaussianMixture(count, reg_covar=RIDGE, max_iter=15, random_state=rng).fit(points)
     kept = found.weights_ * len(points) >= MIN_COMPONENT_ROWS
@@ -81,15 +81,17 @@ def fit_mixture(block: Array, categorical: Array, rng: np.random.RandomState) ->
 def _fit_coordinates(block: Array, categorical: Array) -> NormalScores:
     knots, indicators = {}, []
     for j, column in enumerate(block.T):
-        gaps = np.isnan(column)
-        values, counts = np.unique(column if categorical[j] else column[gaps], return_counts=True)
+        missing = np.isnan(column)
+        values, counts = np.unique(
+            column if categorical[j] else column[missing], return_counts=True
+        )
         indicators += [
-            (n, j, v) for v, n in zip(values, counts, strict=True) if n >= len(gaps) / 100
+            (n, j, v) for v, n in zip(values, counts, strict=True) if n >= len(missing) / 100
         ]
-        if not categorical[j] and not gaps.all():
-            values, tie = np.unique(np.quantile(column[~gaps], _QUANTILES), return_inverse=True)
+        if not categorical[j] and not missing.all():
+            values, tie = np.unique(np.quantile(column[~missing], _QUANTILES), return_inverse=True)
             scores = np.bincount(tie, _NORMAL_SCORES) / np.bincount(tie)
-            found = np.interp(column[~gaps], values, scores)
+            found = np.interp(column[~missing], values, scores)
             knots[j] = values, (scores - found.mean()) / max(found.std(), 1e-9)
     chosen = np.reshape(sorted(indicators, reverse=True)[:MAX_INDICATORS], (-1, 3))
     return NormalScores(knots, chosen[:, 1].astype(np.intp), chosen[:, 2])

@@ -93,6 +93,11 @@ class Evidence(NamedTuple):
         return None
 
 
+def flawless_rows(rate: float, delta: float) -> float:
+    """Count the rows that certify a rate if none of them errs."""
+    return math.log(delta) / math.log1p(-rate)
+
+
 def gather_evidence(confidence: Array, errors: Array) -> Evidence:
     """Count right and wrong answers at each threshold."""
     cuts = find_cuts(confidence)

@@ -30,38 +30,40 @@ def conformity(proba: Array, predicted: Array) -> Array:
 
 
 @stored_as("conformal_bars")
-class Bars(NamedTuple):
-    """The bars that conformity must reach, for any level of coverage.
+class LevelThresholds(NamedTuple):
+    """The thresholds that conformity must reach, for any level of coverage.
 
     Attributes
     ----------
-    bars : for each cell, entry k - 1 is the highest bar that k of its rows reach.
+    thresholds : for each cell, entry k - 1 is the highest threshold that k of its rows reach.
     largest : for each cell, the rows of its largest group.
     n_labels : the cells in each segment: 1, or one for each level.
     """
 
-    bars: list[Array]
+    thresholds: list[Array]
     largest: list[int]
     n_labels: int
 
     def at(self, level: float) -> Array:
-        """Return bars of shape (n_segments, n_labels); -inf where rows are too few."""
+        """Return thresholds of shape (n_segments, n_labels); -inf where rows are too few."""
         found = []
-        for bars, largest in zip(self.bars, self.largest, strict=True):
-            needed = rows_to_keep(level, len(bars), largest)
-            found.append(bars[needed - 1] if needed <= len(bars) else -np.inf)
+        for thresholds, largest in zip(self.thresholds, self.largest, strict=True):
+            needed = rows_to_keep(level, len(thresholds), largest)
+            found.append(thresholds[needed - 1] if needed <= len(thresholds) else -np.inf)
         return np.reshape(found, (-1, self.n_labels))
 
 
-def fit_bars(scores: Array, cells: Array, shape: tuple[int, int], groups: Array | None) -> Bars:
+def fit_level_thresholds(
+    scores: Array, cells: Array, shape: tuple[int, int], groups: Array | None
+) -> LevelThresholds:
     """Calibrate on the conformity of the true labels; ``cells`` index the flattened shape."""
-    bars, largest = [], []
+    thresholds, largest = [], []
     for rows in rows_by_cell(cells, shape[0] * shape[1]):
         # Above any probability, the predicted label's infinity might as well be 2.
         cuts = find_cuts(np.minimum(scores[rows], 2))
-        bars.append(cuts.below[cuts.keeping(np.arange(1, len(rows) + 1))])
+        thresholds.append(cuts.below[cuts.keeping(np.arange(1, len(rows) + 1))])
         largest.append(largest_group(None if groups is None else groups[rows]))
-    return Bars(bars, largest, shape[1])
+    return LevelThresholds(thresholds, largest, shape[1])
 
 
 def hull(inside: Array) -> Array:

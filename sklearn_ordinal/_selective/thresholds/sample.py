@@ -17,7 +17,7 @@ def largest_group(groups: Array | None) -> int:
 
 
 def rows_to_keep(share: float, n_rows: int, largest: int = 1) -> int:
-    """Count the held-out rows that a bar must keep, to keep this share of new rows on average.
+    """Count the held-out rows that a threshold must keep, for this share of new rows on average.
 
     This is conformal risk control (Angelopoulos et al., 2024) on each group's rows lost
     beyond its allowance. A new group is exchangeable with the held-out ones, and at worst
@@ -38,3 +38,8 @@ def independent_rows(groups: Array | None, n_rows: int, rng: np.random.RandomSta
     shuffled = rng.permutation(n_rows)
     _, first, sizes = np.unique(groups[shuffled], return_index=True, return_counts=True)
     return shuffled[first[rng.random_sample(len(sizes)) * sizes.max() < sizes]]
+
+
+def effective_rows(groups: Array | None, n_rows: int) -> float:
+    """Count the independent rows that are worth as much, if a group's rows were all alike."""
+    return n_rows if groups is None else n_rows**2 / float((np.bincount(groups) ** 2).sum())

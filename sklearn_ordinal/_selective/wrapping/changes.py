@@ -54,6 +54,8 @@ def _attributes(owner: Any, prefix: str, fitted: bool) -> Iterator[tuple[str, An
     for name in vars(owner).keys() & _RESULTS if fitted else ():
         yield f"the fit of {prefix[:-1]}" if name == "_model" else prefix + name, owner, name
         yield from _attributes(vars(owner)[name], f"{prefix}{name}.", fitted)
+    for i, fold in enumerate(vars(owner).get("estimators_", ()) if recipes and fitted else ()):
+        yield from _attributes(fold, f"{prefix}estimators_[{i}].", fitted)
 
 
 def _is_same(new: Any, old: Any) -> bool:

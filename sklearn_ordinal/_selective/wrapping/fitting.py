@@ -1,18 +1,86 @@
 """Fitting any classifier on some of the rows, and reading it in terms of all the labels."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from ..._data.labels import distinct, positions, read_labels
-from ..._utils.types import Array, Matrix
+from ..._data.labels import distinct, ordered_levels, positions, read_labels
+from ..._utils.types import Array, Estimator, Order, TableLike, VectorLike
+from ..decisions.order import spread_proba
+from ..decisions.outputs import class_positions, predict_outputs
+from ..decisions.pooling import ProbabilityRule
 from .nested import Wrapper, is_ours, learner
-from .split import take
+from .split import take, take_parameters
 
 
-def allow_for_absent(estimator: Any, absent: set[Any], levels: Callable[[], Array]) -> None:
+class Member(NamedTuple):
+    """A fitted classifier, and the labels behind its own if it had to be fitted on codes."""
+
+    estimator: Estimator
+    decoded: Array | None
+
+    @property
+    def classes(self) -> Array:
+        return self.estimator.classes_ if self.decoded is None else self.decoded
+
+    def outputs(
+        self, X: TableLike, classes: Array, names: Sequence[str], **options: Any
+    ) -> dict[str, Array]:
+        """Return `predict_outputs` in terms of these classes, which may be more than its own."""
+        found = dict(zip(names, predict_outputs(self.estimator, X, *names, **options), strict=True))
+        if "labels" in found and self.decoded is not None:
+            found["labels"] = self.decoded[found["labels"]]
+        if "proba" in found and found["proba"].shape[1] < len(classes):
+            found["proba"] = spread_proba(np.asarray(found["proba"]), self.classes, classes)
+        return found
+
+
+def pooled_outputs(
+    members: list[Member],
+    rule: ProbabilityRule,
+    X: TableLike,
+    classes: Array,
+    names: Sequence[str],
+    threshold: float | None,
+) -> dict[str, Array]:
+    """Return the outputs under a wrapper's rule. A row that any member rejects is rejected."""
+    asked = ["labels", "proba", "unfamiliar", *["confidence"] * (rule.confidence == "own")]
+    asked += ["rejected"] * ("rejected" in names)
+    each = [member.outputs(X, classes, asked, threshold=threshold) for member in members]
+    label, proba, confidence = rule.pool(
+        [class_positions(own["labels"], classes) for own in each],
+        [np.asarray(own["proba"], dtype=float) for own in each],
+        [own["confidence"] for own in each if "confidence" in own],
+    )
+    found = {"labels": classes[label], "proba": proba, "confidence": confidence}
+    for name in {"unfamiliar", "rejected"} & set(asked):
+        found[name] = np.any([own[name] for own in each], axis=0)
+    return found
+
+
+def fit_member(
+    estimator: Estimator,
+    X: TableLike,
+    y: VectorLike,
+    rows: Array,
+    order: Order | None,
+    params: dict[str, Any],
+) -> Member:
+    """Fit a clone on some of the rows."""
+    estimator, (labels, declared) = clone(estimator), read_labels(y)
+    order, seen = declared if order is None else order, distinct(labels)
+    absent = set(seen.tolist()) - set(distinct(labels[rows]).tolist())
+    _allow_for_absent(estimator, absent, lambda: ordered_levels(seen, None, order))
+    params = take_parameters(params, rows, len(labels))
+    return Member(estimator, _fit(estimator, take(X, rows), take(y, rows), order, params))
+
+
+def _allow_for_absent(
+    estimator: Estimator, absent: set[object], levels: Callable[[], Array]
+) -> None:
     """Keep the parameters that go by label valid, when only held-out rows have some labels."""
     final = learner(estimator)
     if not absent or not is_ours(final) or isinstance(final, FrozenEstimator | Wrapper):
@@ -25,8 +93,8 @@ def allow_for_absent(estimator: Any, absent: set[Any], levels: Callable[[], Arra
         final.order = levels()
 
 
-def fit_estimator(
-    estimator: Any, X: Matrix, y: Any, order: Any, params: dict[str, Any]
+def _fit(
+    estimator: Estimator, X: TableLike, y: VectorLike, order: Order | None, params: dict[str, Any]
 ) -> Array | None:
     """Fit a clone in place. If it had to be given codes, return the labels that they stand for.
 
@@ -40,12 +108,12 @@ def fit_estimator(
         return None
     labels = read_labels(y)[0]
     known = distinct(labels)
-    # XGBoost takes only the labels 0, 1, 2 and so on, and the split may leave a gap in them.
+    # XGBoost takes only the labels 0, 1, 2 and so on, and the split may leave one out.
     is_xgboost = any(kind.__module__.startswith("xgboost") for kind in type(final).__mro__)
-    gapped = is_xgboost and known.tolist() != list(range(len(known)))
-    if not gapped and (_is_usual(known) or isinstance(final, FrozenEstimator)):
+    skips = is_xgboost and known.tolist() != list(range(len(known)))
+    if not skips and (_is_usual(known) or isinstance(final, FrozenEstimator)):
         # A plain Series keeps its index; other dtypes are not for every package.
-        plain = isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype == labels.dtype
+        plain = isinstance(dtype := getattr(y, "dtype", None), np.dtype) and dtype == labels.dtype
         estimator.fit(X, y if plain else labels, **params)
         return None
     recoded = {
@@ -64,7 +132,7 @@ def _is_usual(labels: Array) -> bool:
     return labels.dtype.kind != "O" or isinstance(labels[0], str)
 
 
-def _recode(X: Matrix, y: Any, known: Array) -> tuple[Matrix, Array]:
+def _recode(X: TableLike, y: VectorLike, known: Array) -> tuple[TableLike, Array]:
     labels = read_labels(y)[0]
     rows = np.flatnonzero(np.isin(labels, known))
     return take(X, rows), positions(labels[rows], known)

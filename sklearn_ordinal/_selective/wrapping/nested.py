@@ -1,7 +1,6 @@
 """The one walk through pipelines, searches, frozen models and our wrappers."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -10,23 +9,26 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ..._data.encoding import Encoding
 from ..._utils.messages import warn
-from ..._utils.types import Estimator, Matrix
+from ..._utils.types import Estimator, TableLike
 from ...exceptions import CertificationWarning
 
 
 class Wrapper:
-    """A meta-estimator of this package, which hands its X unchanged to ``estimator_``."""
+    """A meta-estimator of this package, which hands its X unchanged to ``estimator_``.
 
-    estimator_: Any
+    A cross-fitted one has ``estimators_`` instead. None of them speaks for it, so walks end there.
+    """
+
+    estimator_: Estimator
 
 
-def is_ours(estimator: Any) -> bool:
+def is_ours(estimator: Estimator) -> bool:
     """Tell whether an estimator's ``_predict`` gives several outputs of one evaluation."""
     own = hasattr(estimator, "_predict") and hasattr(estimator, "predict_with_reject")
     return own or isinstance(estimator, Wrapper)
 
 
-def _content(model: Any) -> Any:
+def _content(model: Estimator) -> Estimator:
     """Return the estimator to which a container leaves its decisions, or None."""
     if isinstance(model, FrozenEstimator):
         return model.estimator
@@ -37,14 +39,14 @@ def _content(model: Any) -> Any:
     return getattr(model, "best_estimator_", None)
 
 
-def layers(model: Any) -> Iterator[Any]:
+def layers(model: Estimator) -> Iterator[Estimator]:
     """Yield the model, then each estimator that it wraps, from the outside in."""
     while model is not None:
         yield model
         model = vars(model).get("estimator_") if isinstance(model, Wrapper) else _content(model)
 
 
-def final_estimator(model: Any, having: str | None = None) -> Any:
+def final_estimator(model: Estimator, having: str | None = None) -> Estimator:
     """Return the innermost estimator, or the outermost wrapper that has this attribute."""
     for layer in layers(model):
         if having and isinstance(layer, Wrapper) and hasattr(layer, having):
@@ -52,12 +54,14 @@ def final_estimator(model: Any, having: str | None = None) -> Any:
     return layer
 
 
-def transformers(model: Any) -> list[Pipeline]:
+def transformers(model: Estimator) -> list[Pipeline]:
     """Return what stands between the model's input and its final estimator."""
     return [layer[:-1] for layer in layers(model) if isinstance(layer, Pipeline) and len(layer) > 1]
 
 
-def unwrap(model: Any, X: Matrix, having: str | None = None) -> tuple[Any, Matrix]:
+def unwrap(
+    model: Estimator, X: TableLike, having: str | None = None
+) -> tuple[Estimator, TableLike]:
     """Return `final_estimator` of a fitted model, and X as it arrives there."""
     check_is_fitted(model)
     final, sampler = final_estimator(model, having), None
@@ -80,20 +84,23 @@ def unwrap(model: Any, X: Matrix, having: str | None = None) -> tuple[Any, Matri
     return final, X
 
 
-def groups_parameter(estimator: Any) -> str | None:
-    """Return the fit parameter by which an estimator wants groups, where nothing is routed."""
+def fit_parameter(estimator: Estimator, name: str) -> str | None:
+    """Return how an estimator takes "groups" or "train_only" if it does, with nothing routed."""
     if isinstance(estimator, Pipeline):
         step, last = estimator.steps[-1]
-        inner = groups_parameter(last)
+        inner = fit_parameter(last, name)
         return inner and f"{step}__{inner}"
     if isinstance(estimator, FrozenEstimator):
         return None
+    if isinstance(estimator, Wrapper) or has_fit_parameter(estimator, name):
+        return name
+    if name == "train_only" and learner(estimator) is not estimator:  # a search hands it on
+        return fit_parameter(estimator.estimator, name)
     splitter = get_routing_for_object(getattr(estimator, "cv", None))
-    wanted = isinstance(estimator, Wrapper) or has_fit_parameter(estimator, "groups")
-    return "groups" if wanted or splitter.consumes("split", ["groups"]) else None
+    return name if splitter.consumes("split", [name]) else None
 
 
-def learner(estimator: Any) -> Any:
+def learner(estimator: Estimator) -> Estimator:
     """Return what an unfitted Pipeline or search hands its labels to in the end."""
     if isinstance(estimator, Pipeline):
         return learner(estimator[-1])
@@ -103,10 +110,11 @@ def learner(estimator: Any) -> Any:
     return estimator
 
 
-def own_encoding(model: Any) -> Encoding | None:
+def own_encoding(model: Estimator) -> Encoding | None:
     """Return how one of our estimators reads X, if it gets X as it comes."""
     final = final_estimator(model)
-    return final._model.encoding if is_ours(final) and not transformers(model) else None
+    direct = is_ours(final) and not isinstance(final, Wrapper) and not transformers(model)
+    return final._model.encoding if direct else None
 
 
 def first_step(model: Estimator) -> Estimator:

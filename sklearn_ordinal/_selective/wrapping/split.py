@@ -4,20 +4,29 @@ The split never looks at the labels. A held-out row of a class that training lac
 certain error, and such rows must be as frequent here as they will be in use.
 """
 
-from numbers import Real
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
+from sklearn.model_selection import (
+    BaseCrossValidator,
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    ShuffleSplit,
+)
 from sklearn.utils import _safe_indexing, get_tags
 
 from ..._data.labels import read_labels
-from ..._utils.messages import warn
-from ..._utils.types import Array, Matrix
+from ..._utils.messages import listing, warn
+from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from ...exceptions import CertificationWarning
 
+# A share of the rows, a number of folds, or a splitter.
+CV: TypeAlias = float | int | BaseCrossValidator
 
-def group_codes(groups: Any, n_rows: int) -> Array | None:
+
+def group_codes(groups: VectorLike | None, n_rows: int) -> Array | None:
     """Number the groups from 0."""
     if groups is None:
         return None
@@ -27,14 +36,63 @@ def group_codes(groups: Any, n_rows: int) -> Array | None:
     return np.unique(values, return_inverse=True)[1]
 
 
+class Fold(NamedTuple):
+    """The rows that train a model, and those that it has not seen."""
+
+    train: Array
+    held: Array
+
+
+def read_train_only(train_only: VectorLike | None, n_rows: int) -> Array:
+    """Return the mask of the rows that never calibrate."""
+    mask = np.zeros(n_rows, dtype=bool) if train_only is None else np.asarray(train_only)
+    if mask.shape != (n_rows,) or not set(mask.tolist()) <= {0, 1}:
+        raise ValueError(
+            f"train_only must hold True or False for each of the {n_rows:,} rows; got shape "
+            f"{mask.shape}, with {listing(mask.ravel(), 5)}."
+        )
+    if mask.all():
+        raise ValueError(
+            "train_only marks every row, so none is left to calibrate. Add rows that were drawn "
+            "at random, and mark those False."
+        )
+    return mask.astype(bool)
+
+
 def split_rows(
-    cv: Any, X: Matrix, y: Any, groups: Any, rng: np.random.RandomState
-) -> tuple[Array, Array]:
-    """Return the rows that train and those that are held out."""
+    cv: CV,
+    X: TableLike,
+    y: Array | None,
+    groups: Array | None,
+    train_only: Array,
+    rng: np.random.RandomState,
+) -> list[Fold]:
+    """Return one fold, or as many as an integer says."""
+    free, extra = np.flatnonzero(~train_only), np.flatnonzero(train_only)
     if isinstance(cv, Real):
-        kind = ShuffleSplit if groups is None else GroupShuffleSplit
-        train, held = next(kind(1, test_size=cv, random_state=rng).split(X, groups=groups))
-        return np.sort(train), np.sort(held)
+        if isinstance(cv, Integral):
+            splitter = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=rng)
+        else:
+            kind = ShuffleSplit if groups is None else GroupShuffleSplit
+            splitter = kind(1, test_size=cv, random_state=rng)
+        splits = splitter.split(free, groups=None if groups is None else groups[free])
+        folds = [Fold(np.sort(free[train]), np.sort(free[held])) for train, held in splits]
+    else:
+        folds = [_last_split(cv, X, y, groups, train_only)]
+    if not len(extra):
+        return folds
+    # A held-out group stays unseen. Moving it to training would take the groups that have had
+    # a review, which are the hard ones, out of the calibration.
+    codes = np.arange(len(train_only)) if groups is None else groups
+    return [
+        Fold(np.union1d(train, extra[~np.isin(codes[extra], codes[held])]), held)
+        for train, held in folds
+    ]
+
+
+def _last_split(
+    cv: BaseCrossValidator, X: TableLike, y: Array | None, groups: Array | None, train_only: Array
+) -> Fold:
     if "Stratified" in type(cv).__name__:
         warn(
             f"{type(cv).__name__} chooses the held-out rows by their labels, so they are no "
@@ -43,8 +101,11 @@ def split_rows(
             CertificationWarning,
         )
     *_, (train, held) = cv.split(X, y, groups)
+    held = np.asarray(held, dtype=np.intp)[~train_only[held]]
     if not len(held):
-        raise ValueError("cv holds out no rows in its last split. Use another splitter.")
+        raise ValueError(
+            "cv holds out no rows in its last split, or only train_only ones. Use another splitter."
+        )
     if np.intersect1d(train, held).size:
         raise ValueError("cv holds out rows that it also trains on. Use another splitter.")
     if groups is not None and np.intersect1d(*(take(groups, rows) for rows in (train, held))).size:
@@ -53,13 +114,13 @@ def split_rows(
             "does not hold for new groups. Pass a share such as cv=0.25, or a group splitter.",
             CertificationWarning,
         )
-    return train, held
+    return Fold(np.asarray(train), held)
 
 
-def is_pairwise(estimator: Any, X: Matrix) -> bool:
+def is_pairwise(estimator: Estimator, X: TableLike) -> bool:
     """Tell whether X has a column for each row; not every meta-estimator's tags say so."""
     named = any(isinstance(v, str) and v == "precomputed" for v in estimator.get_params().values())
-    square = getattr(X, "ndim", 0) == 2 and X.shape[0] == X.shape[1]
+    square = len(shape := getattr(X, "shape", [])) == 2 and shape[0] == shape[1]
     return get_tags(estimator).input_tags.pairwise or (named and square)
 
 
