@@ -1,7 +1,6 @@
 """The mixin for unordered labels, on which the estimator gambles."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from .._data.target import refuse_many_classes
 from .._models.base import FittedModel
 from .._models.kelly import GAMBLER_CONFIDENCES
 from .._selective.decisions.rules import Rule, check_confidence
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Costs, TableLike
 from .base import Recorded
 
 
@@ -18,8 +17,8 @@ class GamblingMixin:
     """Makes a `Classifier` of a model whose distributions are `Bets`."""
 
     confidence: str
-    costs: Any
-    _predict: Callable[..., Any]
+    costs: Costs | None
+    _predict: Callable[..., Sequence[Array]]
 
     payoff_ = Recorded("payoff")
 
@@ -35,7 +34,7 @@ class GamblingMixin:
         check_confidence(self.confidence, ("probability", *GAMBLER_CONFIDENCES), self.costs)
         return Rule(self.confidence)
 
-    def predict_bets(self, X: Matrix) -> Array:
+    def predict_bets(self, X: TableLike) -> Array:
         """Return the gambler's bet on each class, and the share held back.
 
         Bets are not probabilities, even when renormalised; ``predict_proba`` gives the
