@@ -67,13 +67,26 @@ def ablate(folder, kind, names, variants, peer, peer_name):
 
 
 def linear(folder):
-    ablate(
-        folder,
-        LinearAbstainingClassifier,
-        tables.index(folder, "nominal"),
-        SHARED,
-        LogisticRegression(max_iter=1000),
-        "logistic",
+    names, untuned = list(tables.index(folder, "nominal")), tables.untuned(folder, "nominal")
+    peer = tables.evaluate(folder, names, LogisticRegression(max_iter=1000), keep_as="logistic")
+    variants = {"default": {}, "alpha=1e-4": {"alpha": 1e-4}, "paper": {"likelihood_weight": 0}}
+    found = {
+        name: tables.evaluate(folder, names, LinearAbstainingClassifier(**options))
+        for name, options in variants.items()
+    }
+    rows = []
+    for name, result in found.items():
+        pairs = {m: peer[m] for m in ("AURC", "log loss")}
+        pairs |= {"probability": peer.AURC, "reservation": peer.AURC}
+        pairs["seconds"] = found["alpha=1e-4"].seconds
+        for measure, baseline in pairs.items():
+            ratio = tables.ratios(result[measure], baseline)
+            means = geometric_mean(ratio), geometric_mean(ratio[untuned]), ratio.median()
+            rows.append([name, measure, *means, ratio.max(), ratio.idxmax()])
+    show(
+        "LinearAbstainingClassifier / logistic regression; seconds / those with alpha=1e-4",
+        ["", "", "geometric mean", "untuned", "median", "worst", ""],
+        rows,
     )
 
 

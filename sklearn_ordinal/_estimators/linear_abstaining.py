@@ -1,6 +1,6 @@
 """The linear estimator of unordered labels that learns to abstain."""
 
-from typing import Any
+from typing import Literal
 
 from .._data.encoding import Encoding
 from .._data.rows import Rows
@@ -10,8 +10,9 @@ from .._models.kelly import resolve_payoff
 from .._models.linear import LinearGamblerModel
 from .._optimize.objective import Controls
 from .._utils.checks import check_number
-from .._utils.types import Array
+from .._utils.types import Array, ClassWeight, Columns, Costs
 from .abstaining import GamblingMixin
+from .base import Recorded
 from .linear import LinearClassifier
 
 
@@ -30,9 +31,10 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         payoff reserves more. "auto" is ``(1 + n_classes) / 2``.
     likelihood_weight : float, default=1.0
         The weight of the plain likelihood; 0 is the paper's loss.
-    alpha : float, default=1e-4
+    alpha : float or "auto", default="auto"
         The ridge penalty. It acts on standardised coefficients, so that the columns'
-        units do not matter.
+        units do not matter. "auto" chooses it from the training rows, by the evidence, and
+        measures each column by a typical change in place of ``sd(X)``: an indicator by 1.
     confidence : {"kelly", "probability", "reservation", "cost"}, default="kelly"
         ``max(b) + r / payoff``, the top probability, or ``1 - r``.
         "cost" is one less the expected cost over the largest entry of ``costs``.
@@ -67,6 +69,8 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         The scores' intercepts; minus infinity for a class with no weight.
     payoff_ : float
         The payoff used.
+    alpha_ : float
+        The penalty used.
     n_iter_ : int
         The solver's iterations.
     converged_ : bool
@@ -91,17 +95,20 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
     True
     """
 
+    alpha: float | Literal["auto"]
+    alpha_ = Recorded("alpha")
+
     def __init__(
         self,
         *,
-        payoff: Any = "auto",
+        payoff: float | Literal["auto"] = "auto",
         likelihood_weight: float = 1.0,
-        alpha: float = 1e-4,
+        alpha: float | Literal["auto"] = "auto",
         confidence: str = "kelly",
-        costs: Any = None,
+        costs: Costs | None = None,
         threshold: float = 0.5,
-        categorical_features: Any = "from_dtype",
-        class_weight: Any = None,
+        categorical_features: Columns | None = "from_dtype",
+        class_weight: ClassWeight | None = None,
         tol: float = 1e-10,
         max_iter: int = 1000,
         warm_start: bool = False,
@@ -122,10 +129,16 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_number("alpha", self.alpha, 0, word="auto")
         check_number("likelihood_weight", self.likelihood_weight, 0)
 
     def _solve(
-        self, rows: Rows, encoding: Encoding, target: Target, controls: Controls, warm: Any
+        self,
+        rows: Rows,
+        encoding: Encoding,
+        target: Target,
+        controls: Controls,
+        warm: LinearGamblerModel | None,
     ) -> tuple[LinearGamblerModel, Array | None]:
         return fit_gambler(
             rows,

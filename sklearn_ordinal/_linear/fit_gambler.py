@@ -1,6 +1,7 @@
 """Fitting the linear gambler: a logistic start, then preconditioned L-BFGS."""
 
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -16,7 +17,9 @@ from .._optimize.parameters import Bounds
 from .._optimize.preconditioned import preconditioned_lbfgs
 from .._utils.checks import check_size
 from .._utils.types import Array
+from .clipping import ClippedRows, find_limits
 from .columns import find_aliased, trimmed_moments
+from .evidence import choose_alpha, prior_units
 from .gambler import GamblerLoss
 from .separation import RESCUE_ALPHA, culprits, probe_divergence
 
@@ -33,7 +36,7 @@ def fit_gambler(
     *,
     payoff: float,
     likelihood_weight: float,
-    alpha: float,
+    alpha: float | Literal["auto"],
     controls: Controls,
     warm: LinearGamblerModel | None = None,
 ) -> tuple[LinearGamblerModel, Array | None]:
@@ -47,7 +50,10 @@ def fit_gambler(
         f"Fitting {len(kept) - 1:,} classes on {rows.shape[1]:,} features",
         "Merge classes or drop features.",
     )
-    columns, _ = trimmed_moments(rows)
+    moments, trimmed = trimmed_moments(rows)
+    if (limits := find_limits(rows, moments, trimmed)) is not None:
+        rows = ClippedRows(rows, limits)
+    columns = prior_units(rows, moments, trimmed) if alpha == "auto" else moments
     logistic = GamblerLoss(rows, columns, len(totals), Gambler())
     gambler = GamblerLoss(rows, columns, len(totals) + 1, Gambler(payoff, likelihood_weight))
     null = np.zeros((len(totals), rows.shape[1] + 1))
@@ -59,18 +65,27 @@ def fit_gambler(
     # The loss is not convex. No step may depend on a sample of the rows, or their order
     # could decide which optimum is reached.
     rough = controls._replace(tol=1e-3)
-    table = _solve(logistic, null.ravel(), alpha, rough).x.reshape(null.shape)
+    if alpha == "auto":
+        alpha, x = choose_alpha(
+            logistic,
+            moments.sd,
+            null.ravel(),
+            lambda x, alpha, tol: _solve(logistic, x, alpha, controls._replace(tol=tol)).x,
+        )
+    else:
+        x = _solve(logistic, null.ravel(), alpha, rough).x
+    table = x.reshape(null.shape)
     start = np.append(table, table.mean(axis=0))
     # The loss holds the likelihood this many times, which keeps alpha's meaning.
-    alpha *= 1 + likelihood_weight
+    ridge = alpha * (1 + likelihood_weight)
     if warm is not None:
         # A fit that has given up on some classes is a local optimum under any payoff, so
         # it must first prove as good as a rough fit from the usual start.
         coef, intercept = warm.outputs()
         previous = gambler.standardised(coef, intercept + coef @ rows.centre)
-        value = partial(_penalised, gambler, _ridge(gambler, alpha))
-        start = min(previous, _solve(gambler, start, alpha, rough).x, key=lambda x: value(x)[0])
-    solution = _solve(gambler, start, alpha, controls)
+        value = partial(_penalised, gambler, _ridge(gambler, ridge))
+        start = min(previous, _solve(gambler, start, ridge, rough).x, key=lambda x: value(x)[0])
+    solution = _solve(gambler, start, ridge, controls)
     coef, intercept = gambler.linear(solution.x)
     intercept = intercept - coef @ rows.centre
     all_coef, all_intercepts = np.zeros((len(kept), rows.shape[1])), np.full(len(kept), -np.inf)
@@ -83,6 +98,8 @@ def fit_gambler(
         intercept=all_intercepts,
         payoff=payoff,
         likelihood_weight=float(likelihood_weight),
+        alpha=float(alpha),
+        limits=None if limits is None else limits + rows.centre,
         n_iter=solution.n_iter,
         converged=solution.status == "converged",
     )

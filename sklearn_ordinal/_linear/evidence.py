@@ -1,0 +1,116 @@
+"""Choosing the ridge of a multinomial fit from its own rows, by the evidence (MacKay, 1992).
+
+A ridge ``alpha`` on the mean loss of n rows is a normal prior of precision ``n alpha``.
+The likeliest precision is the effective number of coefficients over their sum of squares.
+That needs only sums over rows, and no folds, so counts act exactly as repeated rows.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from .._data.rows import Block, Rows, column_sums
+from .._optimize.lbfgs import RESOLUTION
+from .._utils.types import Array, is_sparse
+from .columns import Moments, moments
+from .gambler import GamblerLoss
+
+FIRST_PRECISION, MAX_UPDATES = 2.0, 8
+# Correlated columns determine fewer coefficients than the Hessian's diagonal suggests.
+DETERMINED = 0.7
+# A long tail widens its column's unit, but one wild cell must not penalise the column away.
+MAX_WIDENING = 5.0
+# Huge weights must not leave separable rows without a penalty.
+MIN_ALPHA = 1e-7
+
+
+def prior_units(rows: Rows, columns: Moments, trimmed: Array) -> Moments:
+    """Return the results of `trimmed_moments` with a typical change in place of each sd.
+
+    That is the variance over the mean absolute deviation: 1.25 sd for a normal column, and
+    about half a typical entry for a sparse one. For two values it is their distance. In units
+    of sd, the rare categories and words, of which least is known, would be penalised least.
+    """
+    mean, sd = moments(rows)
+    deviation, above = rows.mean(partial(_deviations, mean))
+    # Cauchy and Schwarz's inequality, in which only two values give equality.
+    binary = deviation**2 > (1 - 1e-6) * 4 * above * (1 - above) * sd**2
+    units = (1 + binary) * sd**2 / deviation
+    units = np.fmin(units, np.where(trimmed, MAX_WIDENING * columns.sd, np.inf))
+    return Moments(columns.mean, np.where(columns.sd > 0, units, 0))
+
+
+def _deviations(mean: Array, block: Block) -> Array:
+    """Sum each column's absolute deviations, and the weight of its rows above the mean."""
+    X, weights, sums = block.X, block.weigh(np.ones(len(block.y))), []
+    for function in (np.abs, lambda deviations: 1.0 * (deviations > 0)):
+        if is_sparse(X):
+            at_zero, beyond = function(-mean), X.copy()
+            beyond.data = function(X.data - mean[X.indices]) - at_zero[X.indices]
+            sums.append(column_sums(beyond, weights) + weights.sum() * at_zero)
+        else:
+            sums.append(column_sums(function(X - mean), weights))
+    return np.array(sums)
+
+
+def _sample_size(rows: Rows) -> float:
+    """Return the number of rows that the weights stand for.
+
+    Whole multiples of the least weight are counts in that unit, and other whole numbers are
+    counts as they are. For any other weights it is Kish's effective size.
+    """
+    squares, weights, counts = rows.mean(_weight_sums)
+    lowest = np.flatnonzero(counts)[0]
+    for unit in (weights[lowest] / counts[lowest], 1.0):
+        size = rows.total / unit
+        # Every weight is a multiple of one that is next to nothing.
+        plausible = unit == 1 or size < 1e3 * rows.shape[0]
+        if plausible and not rows.mean(partial(_count_fractions, unit)):
+            return size
+    return rows.total / squares.sum()
+
+
+def _weight_sums(block: Block) -> Array:
+    """Sum the squared weights, the weights and the rows, for each binary exponent of a weight."""
+    weights = block.weigh(np.ones(len(block.y)))
+    weights = weights[weights > 0]
+    exponents = np.frexp(weights)[1] + 1074
+    return np.array([np.bincount(exponents, weights**power, 2100) for power in (2, 1, 0)])
+
+
+def _count_fractions(unit: float, block: Block) -> int:
+    counts = block.weigh(np.ones(len(block.y))) / unit
+    return np.count_nonzero(np.abs(counts - counts.round()) > 1e-6)
+
+
+def choose_alpha(
+    logistic: GamblerLoss, sd: Array, x: Array, solve: Callable[[Array, float, float], Array]
+) -> tuple[float, Array]:
+    """Return the ridge, and a rough fit near it. ``solve`` takes a start, a ridge and a tol."""
+    n_rows = _sample_size(logistic.rows)
+    n_free = logistic.n_outputs - 1
+    variances = (sd[sd > 0] / logistic.columns.sd[sd > 0]) ** 2
+    alpha = max(FIRST_PRECISION / n_rows, MIN_ALPHA)
+    for _ in range(MAX_UPDATES):
+        # A tenth of the ridge's pull on a typical coefficient.
+        x = solve(x, alpha, max(0.1 * np.sqrt(alpha / n_rows), RESOLUTION))
+        squares = np.square(x.reshape(logistic.n_outputs, -1)[:, 1:]).sum()
+        if squares < 1e-16:
+            break  # no column tells the classes apart, whatever the ridge
+        impurity = logistic.rows.mean(partial(_impurity, *logistic.linear(x)))
+        curvatures = variances * impurity / n_free
+        before = (curvatures / (curvatures + alpha)).sum()
+        precision = DETERMINED * n_free * before / squares
+        # On a grid, so that the rounding errors of a rough fit do not reach the result.
+        alpha = max(2 ** (np.round(2 * np.log2(precision)) / 2) / n_rows, MIN_ALPHA)
+        if abs((curvatures / (curvatures + alpha)).sum() - before) < 0.02 * before:
+            break
+    return float(alpha), x
+
+
+def _impurity(coef: Array, intercept: Array, block: Block) -> float:
+    """Sum the traces of the rows' Hessians by their scores."""
+    shares = softmax(coef @ block.X.T + intercept[:, None], axis=0)
+    return block.weigh((shares * (1 - shares)).sum(axis=0)).sum()
