@@ -12,7 +12,14 @@ from .._utils.messages import listing
 from .._utils.types import Array
 
 # Those that shape a net, besides the fields of its recipe and of its head.
-SHAPING = ("module", "module_params", "cutpoint_init", "categorical_features", "monotonic_cst")
+SHAPING = (
+    "module",
+    "module_params",
+    "cutpoint_init",
+    "categorical_features",
+    "text_features",
+    "monotonic_cst",
+)
 
 _REMEDY = "so its training cannot continue. Set it back, or call fit with warm_start=False."
 

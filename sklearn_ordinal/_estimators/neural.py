@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.dask import refuse_dask
 from .._data.encoding import Encoding
 from .._data.labels import distinct, positions, read_labels
-from .._data.survey import Pooling
 from .._data.target import Target, refuse_many_classes
 from .._data.weights import check_total_weight
 from .._io.storage import atomic
@@ -30,8 +29,9 @@ from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_seed
 from .._utils.messages import warn
 from .._utils.progress import progress
-from .._utils.types import Array, Matrix, TableLike, VectorLike
+from .._utils.types import Array, Columns, Matrix, TableLike, VectorLike
 from .net_callbacks import copy_callbacks
+from .net_features import read_features
 from .net_nested import NestedParameters
 from .net_parameters import check_net_parameters, refuse_datasets, resolve_decoy_weight, sized
 from .net_resume import check_same_net, check_same_order, fingerprints
@@ -39,9 +39,6 @@ from .net_resume import check_same_net, check_same_order, fingerprints
 if TYPE_CHECKING:
     from .._neural.holdout import Rows
     from .._neural.training import Schedule
-
-# The most values that a column of categories keeps. A user's module gets an input for each.
-MAX_CATEGORIES, MAX_MODULE_CATEGORIES = 10_000, 100
 
 
 class NeuralClassifier(NestedParameters[NetModel]):
@@ -65,6 +62,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
     payoff: Any
     random_state: Any
     scale_inputs: bool
+    text_features: Columns | None
     validation_fraction: float
     warm_start: bool
     warmup_epochs: int
@@ -102,17 +100,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
         refuse_datasets(X)
         if resume:
             return self._model.encoding, self._encode(X)
-        built_in = self.module is None
-        # A first batch may lack categories that its dtype declares.
-        pooling = Pooling(2, MAX_CATEGORIES if built_in else MAX_MODULE_CATEGORIES, online)
-        encoding, matrix = self._fit_encoding(X, allow_nd=not built_in, pooling=pooling)
-        if not matrix.shape[1]:
-            raise ValueError("X has no columns. A net needs at least one.")
-        if matrix.ndim > 2:
-            # An image or a sequence has no column whose gaps the net could mark.
-            encoding = replace(encoding, strict=True)
-            matrix = encoding.transform(matrix)
-        return encoding, matrix
+        return read_features(self, X, online=online)
 
     def fit(
         self,
@@ -386,6 +374,12 @@ class NeuralClassifier(NestedParameters[NetModel]):
         return evaluate(
             model, lambda block: model.from_outputs(run(block), block), matrix, rule, names
         )
+
+    @property
+    def text_features_(self) -> list[str | int]:
+        """The columns that are read as words, by name or, in an array, position."""
+        check_is_fitted(self)
+        return [self._model.encoding.name(j) for j in self._model.encoding.words]
 
     @property
     def module_(self) -> Any:
