@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .._models.network import Network
 from .._utils.checks import check_number, check_option
 
+if TYPE_CHECKING:
+    from .neural import NeuralClassifier
+
 DECOY_WEIGHT = 0.3
 
 
-def check_net_parameters(net: Any) -> None:
+def check_net_parameters(net: "NeuralClassifier") -> None:
     """Raise for the first of the estimator's shared parameters that is wrong."""
     for name in ("n_members", "n_iter_no_change"):
         check_number(name, getattr(net, name), 1, integer=True)
@@ -70,7 +73,7 @@ def refuse_datasets(X: object) -> None:
         )
 
 
-def resolve_decoy_weight(net: Any, trained: Network | None, monotone: bool) -> float:
+def resolve_decoy_weight(net: "NeuralClassifier", trained: Network | None, monotone: bool) -> float:
     """Return a gambling net's ``decoy_weight``. "auto" continues as training began."""
     if monotone:
         if net.decoy_weight not in ("auto", 0):
@@ -85,13 +88,29 @@ def resolve_decoy_weight(net: Any, trained: Network | None, monotone: bool) -> f
     return DECOY_WEIGHT * (net.module is None if trained is None else trained.support is not None)
 
 
-def sized(net: Any, n_rows: int, online: bool) -> tuple[int, int, float]:
-    """Return the batch size, the number of epochs and the dropout for this table."""
-    batch_size, epochs = net.batch_size, 1 if online else net.max_epochs
+class Sizes(NamedTuple):
+    """What "auto" means for one table. ``growth`` is the batch's size over the usual one."""
+
+    batch_size: int
+    max_epochs: int
+    dropout: float
+    growth: float
+
+
+def sized(net: "NeuralClassifier", n_rows: int, online: bool) -> Sizes:
+    """Return the sizes for this table."""
+    batch_size, epochs, growth = net.batch_size, 1 if online else net.max_epochs, 1.0
+    # The built-in layers, under Shampoo, get as far in fewer and larger steps.
+    brisk = isinstance(epochs, str) and net.module is None and net.optimizer is None
+    brisk &= isinstance(batch_size, str)
     if isinstance(batch_size, str):
-        batch_size = int(np.clip(n_rows // 100, 128, 1024))
+        usual = batch_size = int(np.clip(n_rows // 100, 128, 1024))
+        if brisk:
+            batch_size = int(np.clip(min(n_rows / 30, 3.5 * n_rows**0.5), usual, 1024))
+        growth = batch_size / usual
     if isinstance(epochs, str):
         # Small tables need more passes to take enough steps, and huge ones need fewer.
-        epochs = int(np.clip(120_000 // n_rows, np.clip(4_000_000 // n_rows, 8, 24), 100))
+        fewest = np.clip(4_000_000 // n_rows, 8, 14 if brisk else 24)
+        epochs = int(np.clip(120_000 // n_rows, fewest, 100))
     dropout = min(0.07, 1000 / n_rows) if isinstance(net.dropout, str) else net.dropout
-    return batch_size, epochs, dropout
+    return Sizes(batch_size, epochs, dropout, growth)

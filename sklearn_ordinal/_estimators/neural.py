@@ -333,20 +333,17 @@ class NeuralClassifier(NestedParameters[NetModel]):
     def _schedule(self, n_rows: int, seed: int, *, online: bool) -> "Schedule":
         from .._neural.training import Schedule
 
-        batch_size, epochs, dropout = sized(self, n_rows, online)
         return Schedule(
-            self.optimizer,
-            self.lr,
-            self.weight_decay,
-            dropout,
-            epochs,
-            batch_size,
-            self.validation_fraction if self.early_stopping and not online else 0.0,
-            self.n_iter_no_change,
-            list(copy_callbacks(self.callbacks or [])),
-            online,
-            seed,
-            isinstance(self.max_epochs, str) and not online,
+            optimizer=self.optimizer,
+            lr=self.lr,
+            weight_decay=self.weight_decay,
+            validation_fraction=self.validation_fraction * (self.early_stopping and not online),
+            n_iter_no_change=self.n_iter_no_change,
+            callbacks=list(copy_callbacks(self.callbacks or [])),
+            online=online,
+            seed=seed,
+            adaptive=isinstance(self.max_epochs, str) and not online,
+            **sized(self, n_rows, online)._asdict(),
         )
 
     def _read_outputs(self, raw: Array) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Bodies: from inputs to the features that the output layer reads."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -16,6 +15,8 @@ from .devices import send
 # The members' typical frequencies, in cycles for each standard deviation, span this
 # range: some members are smooth, and some can follow sharp steps.
 FREQUENCIES = (0.125, 3.0)
+# More rows than this can show finer detail, so the frequencies then start higher.
+FINER_FROM = 3500
 # MKL multiplies by this many columns in a third of the time that it takes for fewer.
 NARROW = 16
 
@@ -57,13 +58,11 @@ class Periodic(nn.Module):
         # Half the amplitude, so that Adam's steps move it twice as fast.
         self.gain = nn.Parameter(torch.full_like(self.frequency, 0.25))
 
-    def draw(self, rng: np.random.Generator) -> None:
-        shape = self.frequency.shape
-        typical = (
-            np.geomspace(*FREQUENCIES, shape[0])
-            if shape[0] > 1
-            else np.sqrt([math.prod(FREQUENCIES)])
-        )
+    def draw(self, rng: np.random.Generator, n_rows: int = 0) -> None:
+        shape, (low, high) = self.frequency.shape, FREQUENCIES
+        finer = np.clip(n_rows / FINER_FROM, 1, 10) ** 0.5
+        low, high = low * finer**0.5, high * finer
+        typical = np.geomspace(low, high, shape[0]) if shape[0] > 1 else np.sqrt([low * high])
         _fill(self.frequency, 2 * np.pi * typical[:, None, None] * rng.normal(size=shape))
         _fill(self.phase, rng.uniform(0, 2 * np.pi, shape))
 

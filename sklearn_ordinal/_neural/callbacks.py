@@ -6,12 +6,8 @@ from typing import Any
 
 from skorch.callbacks import Callback
 
-# The moving average of the weights spans about this many steps.
-AVERAGING_STEPS = 100
 # Decay and averaging move slowly, so they lose nothing by acting on every fourth step.
 STRIDE = 4
-# An annealed learning rate starts this many times higher, so that its mean stays near lr.
-PEAK = 1.5
 
 
 class WeightDecay(Callback):
@@ -40,15 +36,26 @@ class WeightDecay(Callback):
 
 
 class Annealing(Callback):
-    """Holds the learning rate at its peak for half of the epochs, then lowers it toward 0."""
+    """Holds the learning rate at ``peak`` times its value, then lowers it toward 0.
+
+    The fall takes the second half of the epochs, unless early stopping brings the end forward.
+    """
+
+    def __init__(self, peak: float) -> None:
+        self.peak = peak
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        self._left = net.max_epochs
+        self._left, self._slope = net.max_epochs, 2 / net.max_epochs
+
+    def end_within(self, epochs: int) -> None:
+        """Fall from the last epoch's rate over at most so many more."""
+        if epochs < self._left:
+            self._left, self._slope = epochs, min(1, self._slope * (self._left + 1)) / (epochs + 1)
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
         self._rates = [group["lr"] for group in net.optimizer_.param_groups]
         for group in net.optimizer_.param_groups:
-            group["lr"] *= PEAK * min(1, 2 * self._left / net.max_epochs)
+            group["lr"] *= self.peak * min(1, self._slope * self._left)
         self._left -= 1
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
@@ -58,10 +65,13 @@ class Annealing(Callback):
 
 
 class Averaging(Callback):
-    """Keeps a moving average of the weights, and swaps it in outside training.
+    """Keeps a moving average of the weights over ``span`` steps, and swaps it in outside training.
 
     So validation, early stopping and the final net all see the average.
     """
+
+    def __init__(self, span: float) -> None:
+        self.span = span
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
         self._live = [p.data for p in net.module_.parameters() if p.requires_grad]
@@ -92,7 +102,7 @@ class Averaging(Callback):
 
     def _update(self) -> None:
         # A short memory at first, or the random start would linger.
-        share = max(1 / AVERAGING_STEPS, 5 / (self._steps + 4))
+        share = max(1 / self.span, 5 / (self._steps + 4))
         share, self._counted = (
             1 - (1 - share) ** (self._steps - self._counted),
             self._steps,

@@ -1,8 +1,9 @@
-"""One-sided Shampoo (Gupta et al., 2018) for the hidden layers, and Adam for the rest.
+"""Shampoo (Gupta et al., 2018) for the hidden layers, and Adam for the rest.
 
 A column and its cosines are strongly correlated, which Adam's step for each weight cannot see.
 So a layer's momentum ``M`` is whitened, to ``(sum of G G' + damping) ** -0.5 @ M`` for its
-recent gradients ``G``, and then scaled to the usual size of one of Adam's steps.
+recent gradients ``G``, and then scaled to the usual size of one of Adam's steps. The same can
+be done from the right, for the layer's outputs.
 """
 
 import operator
@@ -12,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import ParamsT
 
 from .._utils.blocks import map_in_order
 
@@ -19,26 +21,33 @@ from .._utils.blocks import map_in_order
 STEP_SIZE = 0.2
 # What the sum of G G' keeps at each update, and the damping as a share of its mean diagonal.
 MEMORY, DAMPING = 0.9, 0.01
-# The root costs many steps' time, so it is renewed at these steps, and then at this interval.
-FIRST_RENEWALS, RENEWAL = (1, 4, 12), 24
+# A root costs many steps' time. So it is renewed at these steps, and then at an interval that
+# grows with its size.
+FIRST_RENEWALS = (1, 4, 12)
 # In no direction is the root below this share of its exact value.
 ACCURACY = 0.8
-# A layer with more inputs is whitened on the side of its outputs, if those are no more.
+# A longer side is not whitened.
 MAX_SIDE = 300
 # The moments of a dead unit decay toward subnormal numbers, which make a step several times
-# slower on Intel's processors. So at each interval, those below this become 0.
-NEGLIGIBLE = 1e-25
+# slower on Intel's processors. So those below this become 0, at this interval.
+NEGLIGIBLE, FLUSH = 1e-25, 48
 
 
 class Shampoo(torch.optim.Adam):
-    """Adam, but for the ``layers``: weights among ``params``, shaped (members, n_in, n_out)."""
+    """Adam, but for the ``layers``: weights among ``params``, shaped (members, n_in, n_out).
 
-    def __init__(self, params: Any, layers: Iterable[Tensor], **options: Any) -> None:
+    Without ``both_sides``, the outputs are whitened only where the inputs are too many.
+    """
+
+    def __init__(
+        self, params: ParamsT, layers: Iterable[Tensor], *, both_sides: bool = False, **options: Any
+    ) -> None:
         super().__init__(params, **options)
+        self._both_sides = both_sides
         self._layers = [w for w in layers if 0 < min(w.shape[1:]) <= MAX_SIDE]
         self._steps = 0
 
-    def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Tensor]) -> Tensor:  # type: ignore[override]
         loss = closure()
         gradients = [(w, w.grad) for w in self._layers if w.grad is not None]
         for weight, _ in gradients:
@@ -48,7 +57,7 @@ class Shampoo(torch.optim.Adam):
         for weight, gradient in gradients:
             weight.grad = gradient
         self._steps += 1
-        if self._steps % RENEWAL == 0:
+        if self._steps % FLUSH == 0:
             for state in self.state.values():
                 for moment in filter(torch.is_tensor, state.values()):
                     moment.copy_(moment.hardshrink(NEGLIGIBLE))
@@ -57,20 +66,25 @@ class Shampoo(torch.optim.Adam):
     @torch.no_grad()
     def _whitened_step(self, weight: Tensor, gradient: Tensor) -> None:
         state, group = self.state[weight], self.param_groups[0]
-        if weight.shape[1] > MAX_SIDE:
-            weight, gradient = weight.mT, gradient.mT
         if not state:
-            n_members, side, _ = weight.shape
             state["step"], state["momentum"] = 0, torch.zeros_like(gradient)
-            state["gram"] = weight.new_zeros(n_members, side, side)
         step = state["step"] = state["step"] + 1
-        if step < FIRST_RENEWALS[-1] or step % 2 == 0:
-            state["gram"].baddbmm_(gradient, gradient.mT, beta=MEMORY)
-        if step in FIRST_RENEWALS or step % RENEWAL == 0:
-            state["root"] = inverse_root(state["gram"])
         beta = group["betas"][0]
         momentum = state["momentum"].lerp_(gradient, 1 - beta)
-        direction = state["root"] @ gradient.lerp(momentum, beta)  # Nesterov's look ahead
+        direction = gradient.lerp(momentum, beta)  # Nesterov's look ahead
+        for side, rows in (("left", gradient), ("right", gradient.mT)):
+            size, gram, root = rows.shape[1], f"{side}_gram", f"{side}_root"
+            if size > MAX_SIDE:
+                continue
+            if step == 1:
+                state[gram] = rows @ rows.mT
+            elif step <= FIRST_RENEWALS[-1] or step % 2 == 0:
+                state[gram].baddbmm_(rows, rows.mT, beta=MEMORY)
+            if step in FIRST_RENEWALS or step % max(size // 5, FIRST_RENEWALS[-1]) == 0:
+                state[root] = inverse_root(state[gram])
+            direction = state[root] @ direction if side == "left" else direction @ state[root]
+            if not self._both_sides:
+                break
         norms = torch.linalg.vector_norm(direction, dim=(1, 2), keepdim=True).clamp_min(1e-12)
         length = STEP_SIZE * group["lr"] * weight[0].numel() ** 0.5
         weight.addcmul_(direction, length / norms, value=-1)

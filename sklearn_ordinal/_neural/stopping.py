@@ -2,6 +2,8 @@
 
 import copy
 import math
+from collections.abc import Sized
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,22 +12,26 @@ from skorch.callbacks import Callback, EarlyStopping
 from torch import Tensor
 
 from .._utils.types import Array
-from .callbacks import WeightDecay
+from .callbacks import Annealing, WeightDecay
 from .decoys import THRESHOLD
 from .ensemble import Ensemble
 
-TEMPERATURES = 2.0 ** (np.array([0, 1, -1, 2, -2, 3, 4, 6, 8, 12]) / 4)
+TEMPERATURES = 2.0 ** (np.arange(-2, 13) / 4)
 # Fewer held-out rows than this may only make a net less sure.
 MIN_TO_SHARPEN = 100
 HALF_TRUSTED = 30
-# In standard errors above the lowest held-out error: up to the first, a later epoch is
-# preferred, and beyond the second, the net is overfitting.
-AS_GOOD, OVERFIT = 0.5, 2.0
+# In standard errors: a change within the first is no change, and one beyond the second is clear.
+AS_GOOD, CLEAR = 0.5, 2.0
 # Errors are few if this share of the rows would carry them all, were they of equal size.
 FEW = 0.1
 # An epoch of overfitting uses up this much patience. It multiplies the weight decay by the
 # second number, up to the third in all.
 OVERFIT_MISSES, DECAY_STEP, MAX_DECAY_FACTOR = 4, 3, 30
+# Progress is slow once the last third of the epochs removes under this share of the error.
+MIN_GAIN = 0.03
+# Short epochs are cheap and show little, so that third spans at least this many rows for each
+# epoch of patience.
+PATIENCE_ROWS = 1200
 
 
 class Calibration(Callback):
@@ -36,7 +42,7 @@ class Calibration(Callback):
 
     Attributes
     ----------
-    errors_, weights_ : each held-out row's error in the last epoch, and its weight.
+    errors_, weights_ : each held-out row's error in the last epoch, and its share of the weight.
     """
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
@@ -55,21 +61,23 @@ class Calibration(Callback):
 
     @torch.no_grad()
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        module, criterion = net.module_, net.criterion_
-        grid = self._batches[0][0].new_tensor(TEMPERATURES)
-        losses: Any = sum(
-            criterion.calibration_error(module.head, outputs, y, grid) @ weights
-            for outputs, y, weights in self._batches
-        )
-        if sum(len(y) for _, y, _ in self._batches) < MIN_TO_SHARPEN:
-            losses[grid < 1] = math.inf
-        best = int(losses.nan_to_num(math.inf).argmin())
+        module = net.module_
+        outputs, y, weights = map(torch.cat, zip(*self._batches, strict=True))
+        self.weights_ = _to_array([weights / weights.sum()])
+
+        @cache
+        def errors(at: int) -> Array:
+            temperature = outputs.new_tensor(TEMPERATURES[at])
+            return _to_array([net.criterion_.held_out_error(module.head, outputs, y, temperature)])
+
+        # Downhill from the last temperature, which is seldom more than a step away.
+        allowed = np.flatnonzero((TEMPERATURES >= 1) | (len(y) >= MIN_TO_SHARPEN))
+        best, last = allowed[np.abs(TEMPERATURES[allowed] - float(module.temperature)).argmin()], -1
+        while best != last:
+            last, near = best, [at for at in (best, best - 1, best + 1) if at in allowed]
+            best = min(near, key=lambda at: np.average(errors(at), weights=self.weights_))
         module.temperature.fill_(TEMPERATURES[best])
-        errors = [
-            criterion.held_out_error(module.head, outputs, y, grid[best])
-            for outputs, y, _ in self._batches
-        ]
-        self.errors_, self.weights_ = _to_array(errors), _to_array([b[2] for b in self._batches])
+        self.errors_ = errors(best)
         if self._decoy_scores:
             usual = np.quantile(_to_array(self._decoy_scores), 0.95)
             module.decoy_threshold.fill_(max(THRESHOLD, float(usual) + 1))
@@ -120,40 +128,63 @@ class Stopping(EarlyStopping):
         super().on_epoch_end(net)
 
 
-class PairedStopping(Stopping):
-    """Early stopping that compares each epoch with the best one, row by row.
+class Budget(Stopping):
+    """Early stopping that compares epochs row by row, and so knows what is due to chance.
 
     An ensemble goes on gaining after its members have stopped, so the latest epoch that is as
-    good is kept. Where errors are many, progress shows clearly, and an epoch without it counts
-    double. Where they are few, the lowest is mostly luck: the margin is then twice as wide, and
-    an epoch within it uses up no patience.
+    good as the best is kept. Where errors are many, progress shows clearly, and an epoch without
+    it counts double. Where they are few, the lowest is mostly luck: the margin is then twice as
+    wide, and an epoch within it uses up no patience.
+
+    Once progress is clearly slow, half as many epochs again are left for annealing.
     """
 
     misses_: int
 
-    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+    def on_train_begin(self, net: Any, X: Sized = (), **kwargs: Any) -> None:
         super().on_train_begin(net, **kwargs)
+        self._errors: list[Array] = []
         self._lowest: Array | None = None
+        self._end, self._least_window = math.inf, self.patience * min(0.5, PATIENCE_ROWS / len(X))
 
     def judge(self, net: Any) -> None:
-        callbacks = [callback for _, callback in net.callbacks_]
-        calibration = next(each for each in callbacks if isinstance(each, Calibration))
-        error = net.history[-1, self.monitor]
-        if error < self.dynamic_threshold_:
-            self._lowest = calibration.errors_
+        callbacks = {type(callback): callback for _, callback in net.callbacks_}
+        errors, weights = callbacks[Calibration].errors_, callbacks[Calibration].weights_
+        self._errors.append(errors)
+
+        def mean(values: Array) -> float:
+            return float((weights * values).sum())  # BLAS's sum would vary with its threads
+
+        def gain(before: Array, standard_errors: float) -> float:
+            """Return how far the error has fallen, plus so many standard errors."""
+            gains = before - errors
+            standard_error = mean(weights * (gains - mean(gains)) ** 2) ** 0.5
+            return mean(gains) + standard_errors * standard_error
+
+        if net.history[-1, self.monitor] < self.dynamic_threshold_:
+            self._lowest = errors
         elif self._lowest is not None:
-            weights = calibration.weights_ / calibration.weights_.sum()
-            rise = calibration.errors_ - self._lowest
-            standard_error = np.linalg.norm(weights * (rise - weights @ rise))
-            few = (weights @ self._lowest) ** 2 < FEW * (weights @ self._lowest**2)
+            few = mean(self._lowest) ** 2 < FEW * mean(self._lowest**2)
             misses = 1 if few else 2
-            if weights @ rise <= (1 + few) * AS_GOOD * standard_error:
+            if gain(self._lowest, (1 + few) * AS_GOOD) >= 0:
                 self.best_epoch_, misses = len(net.history), 0 if few else misses
                 self.best_model_weights_ = copy.deepcopy(net.module_.state_dict())
-            elif weights @ rise > OVERFIT * standard_error:
+            elif gain(self._lowest, CLEAR) < 0:
                 misses = OVERFIT_MISSES
-                for decay in (each for each in callbacks if isinstance(each, WeightDecay)):
+                if WeightDecay in callbacks:
+                    decay = callbacks[WeightDecay]
                     decay.factor = min(DECAY_STEP * decay.factor, MAX_DECAY_FACTOR)
             # skorch adds the last one, and stops at exactly its patience.
             self.misses_ = min(self.misses_ + misses, self.patience) - 1
+        done = len(self._errors)
+        window = math.ceil(max(done / 3, self._least_window))
+        if window < done < self._end == math.inf and (
+            gain(self._errors[-1 - window], CLEAR) < MIN_GAIN * abs(mean(errors))
+        ):
+            self._end = done + math.ceil(done / 2)
+            if Annealing in callbacks:
+                callbacks[Annealing].end_within(self._end - done)
         super().judge(net)
+        if done >= self._end:
+            self.misses_ = self.patience
+            raise KeyboardInterrupt  # as skorch's own does

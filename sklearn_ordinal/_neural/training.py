@@ -25,7 +25,7 @@ from .holdout import Rows, split_rows
 from .losses import Criterion
 from .net import Net
 from .shampoo import Shampoo
-from .stopping import Calibration, PairedStopping, Stopping, shrink_to_shares
+from .stopping import Budget, Calibration, Stopping, shrink_to_shares
 
 # The multiplications in a forward step from which threads pay. In a smaller step they gain
 # little, and wait for each other many times over if one core is busy.
@@ -33,6 +33,12 @@ PARALLEL_STEP = 5e8
 # From this many, a smaller step is taken in two halves, which two threads can share. That
 # depends on the step alone, so that a seed gives one net on any number of cores.
 HALVED_STEP = 2.5e7
+# From this batch size, a step is long enough to pay for whitening both sides of a layer.
+BOTH_SIDES = 200
+# An annealed learning rate starts this many times higher, so that its mean stays near lr.
+PEAK = 1.5
+# The moving average of the weights spans about this many steps.
+AVERAGING_STEPS = 100
 
 Epochs = list[dict[str, Any]]
 
@@ -41,7 +47,8 @@ class Schedule(NamedTuple):
     """How a net is trained. ``online`` is for partial_fit, which keeps the optimizer.
 
     ``callbacks`` are copies, which training may change. ``seed`` orders the batches.
-    ``adaptive`` is for ``max_epochs="auto"``, which anneals the rate and has `PairedStopping`.
+    ``adaptive`` is for ``max_epochs="auto"``, which anneals the rate and has a `Budget`.
+    Batches that are ``growth`` times the usual size get larger steps to match.
     """
 
     optimizer: Any
@@ -56,6 +63,7 @@ class Schedule(NamedTuple):
     online: bool
     seed: int
     adaptive: bool
+    growth: float
 
 
 def train(
@@ -136,7 +144,7 @@ def _default_optimizer(module: Ensemble, schedule: Schedule, device: torch.devic
     # partial_fit would have to store Shampoo's matrices, and to continue a stored Adam.
     if isinstance(module.body, MLP) and not schedule.online:
         matrices = [p for name, p in module.body.layers.named_parameters() if "weight" in name]
-        kind = partial(Shampoo, layers=matrices)
+        kind = partial(Shampoo, layers=matrices, both_sides=schedule.batch_size >= BOTH_SIDES)
     return partial(kind, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))
 
 
@@ -152,11 +160,11 @@ def _make_net(
     own = [each[1] if isinstance(each, list | tuple) else each for each in schedule.callbacks]
     scheduled = any(each is LRScheduler or isinstance(each, LRScheduler) for each in own)
     if schedule.adaptive and not scheduled:
-        callbacks.append(Annealing())
+        callbacks.append(Annealing(PEAK * schedule.growth**0.5))
     if schedule.weight_decay:
-        callbacks.append(WeightDecay(schedule.weight_decay))
+        callbacks.append(WeightDecay(schedule.weight_decay * schedule.growth**0.5))
     if not schedule.online:
-        callbacks.append(Averaging())
+        callbacks.append(Averaging(AVERAGING_STEPS / schedule.growth))
     if valid is not None:
         callbacks.append(Calibration())
     callbacks += schedule.callbacks
@@ -164,7 +172,7 @@ def _make_net(
         # A callback that restores an epoch of its own choice has the last word.
         load_best = not any(getattr(each, "load_best", False) for each in own)
         # Last, since the callbacks after it would miss the final epoch.
-        kind = PairedStopping if schedule.adaptive else Stopping
+        kind = Budget if schedule.adaptive else Stopping
         stopping = kind("valid_error", schedule.n_iter_no_change, load_best=load_best)
         callbacks.append(("Stopping", stopping))
     return Net(

@@ -37,6 +37,19 @@ def test_the_first_step_is_the_whitened_gradient(shape, monkeypatch):
         assert_allclose(found, -0.5 * STEP_SIZE * step / np.sqrt(np.mean(step**2)), atol=1e-10)
 
 
+def test_both_sides_are_whitened_on_request(monkeypatch):
+    monkeypatch.setattr(shampoo, "ACCURACY", 1 - 1e-12)
+    gradient, weight = np.random.default_rng(0).normal(size=(7, 4)), zeros(1, 7, 4)
+    optimizer = Shampoo([weight], [weight], both_sides=True, lr=1)
+    descend(optimizer, lambda: (weight * torch.tensor(gradient)).sum())
+    left, right = (
+        fractional_matrix_power(gram + DAMPING * gram.diagonal().mean() * np.eye(len(gram)), -0.5)
+        for gram in (gradient @ gradient.T, gradient.T @ gradient)
+    )
+    step = left @ gradient @ right
+    assert_allclose(weight.detach()[0], -STEP_SIZE * step / np.sqrt(np.mean(step**2)), atol=1e-9)
+
+
 @pytest.mark.parametrize(("side", "rank"), [(1, 1), (9, 3), (MAX_SIDE, 1), (MAX_SIDE, 400)])
 def test_the_root_is_as_accurate_as_stated_in_float32(side, rank):
     gradient = np.random.default_rng(0).normal(size=(side, rank)) / np.arange(1, rank + 1)

@@ -1,0 +1,63 @@
+"""How long ``max_epochs="auto"`` trains, and in what steps."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from skorch.callbacks import Callback
+from torch import nn
+
+from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier
+from sklearn_ordinal._estimators.net_parameters import sized
+
+from ..helpers import simulate
+
+SMALL = {"hidden_layer_sizes": (16,), "n_members": 2, "random_state": 0}
+
+
+class Rates(Callback):
+    def on_batch_end(self, net, **kwargs):
+        net.history.record("lr", net.optimizer_.param_groups[0]["lr"])
+
+
+def test_noisy_labels_end_the_fit_early_and_clean_ones_do_not():
+    X, noisy = simulate(12_000)
+    clean = np.digitize(np.sin(3 * X[:, 0]) * X[:, 1], [-0.5, 0, 0.5])
+    short, long = (
+        [
+            row["lr"]
+            for row in OrdinalLogitClassifier(**SMALL, callbacks=[Rates()]).fit(X, y).history_
+        ]
+        for y in (noisy, clean)
+    )
+    assert len(short) <= 8
+    assert len(long) == 14
+    # Both anneal, from a peak that suits batches of 383 in place of 128.
+    for rates in (short, long):
+        assert_allclose(rates[:2], 0.015 * np.sqrt(383 / 128))
+        assert (np.diff(rates) <= 0).all()
+        assert rates[-1] <= rates[0] / 3 + 1e-9
+
+
+def test_more_patience_prolongs_a_fit_whose_progress_is_slow():
+    X, y = simulate(12_000)
+    usual, patient = (
+        len(AbstainingClassifier(**SMALL, n_iter_no_change=n).fit(X, y).history_) for n in (20, 80)
+    )
+    assert usual < patient - 4
+
+
+@pytest.mark.parametrize(
+    ("options", "n_rows", "expected"),
+    [
+        ({}, 3000, (128, 40)),
+        ({}, 40_000, (700, 14)),
+        ({}, 1_000_000, (1024, 8)),
+        ({"max_epochs": 5}, 40_000, (400, 5)),
+        ({"batch_size": 64}, 40_000, (64, 24)),
+        ({"module": nn.Flatten()}, 40_000, (400, 24)),
+        ({"optimizer": torch.optim.SGD}, 40_000, (400, 24)),
+    ],
+)
+def test_only_the_default_recipe_takes_fewer_and_larger_steps(options, n_rows, expected):
+    assert sized(AbstainingClassifier(**options), n_rows, online=False)[:2] == expected
