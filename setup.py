@@ -8,13 +8,17 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 KERNEL = "sklearn_ordinal/_kernel"
+# These undo the user's CFLAGS, which at linking could also change how the whole process rounds.
+EXACT = ["-fno-fast-math", "-fno-unsafe-math-optimizations"]
 
 
 class BuildVectorised(build_ext):
     def build_extension(self, extension):
         if self.compiler.compiler_type != "msvc":
             # None of these reorders arithmetic, or ties the build to one processor.
-            extension.extra_compile_args = ["-O3", "-g0", "-fopenmp-simd", "-fno-trapping-math"]
+            vectorised = ["-O3", "-g0", "-fopenmp-simd", "-fno-trapping-math"]
+            extension.extra_compile_args = EXACT + vectorised
+            extension.extra_link_args = [*EXACT, "-O3"]
         super().build_extension(extension)
 
 

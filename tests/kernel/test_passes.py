@@ -1,6 +1,7 @@
 """The compiled passes against numpy's, which other tests hold to exact values."""
 
 import sys
+from types import SimpleNamespace
 
 import dask.array as da
 import mpmath as mp
@@ -45,6 +46,23 @@ def test_the_environment_chooses_the_kernel(monkeypatch):
         loaded("compiled")
     with pytest.raises(ValueError, match="SKLEARN_ORDINAL_KERNEL"):
         loaded("fast")
+
+
+@pytest.mark.parametrize("spoilt", ["cumulative_sums", "gambler_sums"])
+@pytest.mark.parametrize("factor", [1 + 1e-9, np.nan])
+def test_a_kernel_with_wrong_arithmetic_is_not_used(spoilt, factor, monkeypatch):
+    monkeypatch.delenv("SKLEARN_ORDINAL_KERNEL", raising=False)
+    built = pytest.importorskip("sklearn_ordinal._kernel.passes")
+    assert _kernel._checked(built) is built
+
+    def wrong(X, *arguments):
+        return getattr(built, spoilt)(X * factor, *arguments)
+
+    kernel = SimpleNamespace(**vars(built) | {spoilt: wrong})
+    assert _kernel._checked(kernel) is None
+    monkeypatch.setenv("SKLEARN_ORDINAL_KERNEL", "compiled")
+    with pytest.raises(ImportError, match="differ from numpy's"):
+        _kernel._checked(kernel)
 
 
 @pytest.fixture(params=["baseline", "avx2"])
