@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
-# cython: cdivision=True, auto_pickle=False
+# cython: cdivision=True, auto_pickle=False, freethreading_compatible=True
 """Passes over a dense block: each chunk of rows is loaded once, for all that is summed.
 
 X is float64 or float32, in any order. ``centre`` is subtracted from its rows, and
