@@ -82,7 +82,7 @@ def _weight_sums(block: Block) -> Array:
 
 def _count_fractions(unit: float, block: Block) -> int:
     counts = block.weigh(np.ones(len(block.y))) / unit
-    return np.count_nonzero(np.abs(counts - counts.round()) > 1e-6)
+    return int((np.abs(counts - counts.round()) > 1e-6).sum())
 
 
 def choose_alpha(
