@@ -22,7 +22,7 @@ from .._utils.types import Array
 from ..inference import Summary, summary
 from ..inference._fit.covariance import covariance
 from .base import Recorded
-from .linear import LinearClassifier
+from .linear import LinearClassifier, read_offset
 from .ordinal import OrdinalMixin
 
 
@@ -51,6 +51,9 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
     learn_scale : bool, default=False
         With fixed cutpoints, also estimate the noise's scale, in the cutpoints' units.
         This is interval regression, as by R's ``survreg``.
+    offset : str or int, default=None
+        A column of X whose coefficient is held at 1, as by R's ``offset()``. It keeps its
+        place in ``coef_``, and predictions need it too.
     monotonic_cst : array-like of int or dict, default=None
         1, -1 or 0 for each column, or a dict from column names to those. With 1, no
         ``P(y <= order_[k])`` rises with the column; with -1 none falls. A constrained
@@ -164,6 +167,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
         nominal_features: Any = None,
         scale_features: Any = None,
         learn_scale: bool = False,
+        offset: str | int | None = None,
         monotonic_cst: Any = None,
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
@@ -186,6 +190,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
         self.nominal_features = nominal_features
         self.scale_features = scale_features
         self.learn_scale = learn_scale
+        self.offset = offset
         self.monotonic_cst = monotonic_cst
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -228,7 +233,15 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
             design_columns("nominal_features"),
             design_columns("scale_features"),
             bool(self.learn_scale),
+            read_offset(self.offset, encoding),
         )
+        if isinstance(self.nominal_features, str) and self.nominal_features == "all":
+            spec = spec._replace(nominal=spec.nominal[spec.nominal != spec.offset])
+        if spec.offset in spec.nominal:
+            raise ValueError(
+                f"The offset {self.offset!r} has a coefficient of 1 at every cutpoint. Drop it "
+                "from nominal_features."
+            )
         if spec.structure.fixed and len(spec.nominal):
             raise ValueError(
                 "nominal_features move the cutpoints, so those cannot be fixed. Drop "

@@ -27,7 +27,7 @@ from ..exceptions import SeparationWarning
 from ..inference import Summary, summary
 from ..inference._fit.covariance import covariance
 from .base import Recorded
-from .linear import LinearClassifier
+from .linear import LinearClassifier, read_offset
 from .ordinal import OrdinalMixin
 
 MAX_NODES = 10_000
@@ -69,6 +69,9 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
     cutpoints : {"flexible", "equidistant", "symmetric"} or array-like, default="flexible"
         The cutpoints' structure. An increasing array is held fixed, and an intercept
         is then learnt.
+    offset : str or int, default=None
+        A column of X whose coefficient is held at 1, as by R's ``offset()``. It keeps its
+        place in ``coef_``, and predictions need it too.
     alpha : float, default=0.0
         Adds ``alpha / 2 * |coef_|_2^2`` to the mean loss over rows.
     decision : {"mode", "median"}, default="mode"
@@ -160,6 +163,7 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
         order: Order | None = None,
         link: str = "logit",
         cutpoints: str | VectorLike = "flexible",
+        offset: str | int | None = None,
         alpha: float = 0.0,
         decision: str = "mode",
         confidence: str = "probability",
@@ -177,6 +181,7 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
         self.order = order
         self.link = link
         self.cutpoints = cutpoints
+        self.offset = offset
         self.alpha = alpha
         self.decision = decision
         self.confidence = confidence
@@ -230,7 +235,8 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
             levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
             target, none = self._weigh(levels, totals), np.arange(0)
             structure = Structure(self.cutpoints, len(target.totals))
-            spec = Specification(LINKS[self.link], structure, encoding.design_width, none, none)
+            link, offset = LINKS[self.link], read_offset(self.offset, encoding)
+            spec = Specification(link, structure, encoding.design_width, none, none, offset=offset)
             with progress(self.verbose, "step") as report, np.errstate(all="ignore"):
                 model, separated = fit_mixed(
                     Block(*target.encode(matrix, ranks, weights)),

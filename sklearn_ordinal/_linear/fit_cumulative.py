@@ -120,12 +120,14 @@ def _per_parameter(spec: Specification, by_column: Array) -> Array:
 
 
 def _bounds(spec: Specification, signs: Array, held: Mapping[int, float]) -> Bounds:
-    """Return the bounds that the signs, the held effects and the nominal columns set."""
+    """Return the bounds set by the signs, the held effects, the nominal columns and an offset."""
     by_parameter = spec.for_columns(signs, signs[spec.nominal], np.zeros(len(spec.scale)))
     bounds = Bounds(np.where(by_parameter > 0, 0, -np.inf), np.where(by_parameter < 0, 0, np.inf))
     # A nominal column has no common effect.
     values = np.full(spec.size, np.nan)
     spec.layout.block(values, "coef")[spec.nominal] = 0
+    if spec.offset is not None:
+        spec.layout.block(values, "coef")[spec.offset] = 1
     if held:
         flat = np.full(spec.free_cutpoints().size, np.nan)
         flat[list(held)] = list(held.values())

@@ -101,6 +101,7 @@ def record_fields(fit: CumulativeFit, target: Target) -> dict[str, Any]:
         "scale_features": spec.scale,
         "scale_coef": scale[: len(spec.scale)],
         "log_scale": float(scale[-1]) if spec.learn_scale else None,
+        "offset": spec.offset,
         "aliased": fit.aliased,
         "estimated": fit.estimated,
         "root": fit.root,

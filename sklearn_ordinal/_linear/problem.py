@@ -62,9 +62,12 @@ class Problem:
 
     @cached_property
     def null(self) -> Array:
-        """Return the parameters that reproduce the levels' shares without features."""
-        cutpoints = self.spec.structure.nearest(self.unit * self._quantiles)
-        x = self.spec.layout.fill(0.0, cutpoints=cutpoints)
+        """Return the parameters that reproduce the levels' shares without free features."""
+        x = self.bounds.clip(np.zeros(self.spec.size))
+        held = self.spec.layout.block(x, "coef")
+        shift = moments(self.rows).mean @ held if held.any() else 0
+        cutpoints = self.spec.structure.nearest(self.unit * self._quantiles + shift)
+        x[self.spec.layout["cutpoints"]] = cutpoints
         if self.spec.learn_scale:
             x[-1] = np.log(self.unit)
         return self.bounds.clip(x)

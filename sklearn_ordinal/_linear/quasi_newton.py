@@ -35,9 +35,10 @@ def fit_lbfgs(
     size = structure.size
     by_gap = np.bincount(structure.ties, shares[1:-1][: len(structure.ties)])
     by_coef = np.where(columns.sd > 0, CURVATURE * columns.sd**2 + penalty.l2[size:], np.inf)
+    by_coef[~bounds.free[size:]] = 1
     unit = 1 / np.sqrt(np.concatenate([[CURVATURE], by_gap + 1e-6, by_coef]))
 
-    # Cutpoints have no bounds, and a constant column's coefficient is 0 whatever u is.
+    # Cutpoints have no bounds, and a constant column's free coefficient is 0 whatever u is.
     box = Bounds(*(side / np.where(unit > 0, unit, 1) for side in bounds))
 
     # The shift is that of the typical cutpoint, which the gaps then leave alone.

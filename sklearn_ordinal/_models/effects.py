@@ -33,7 +33,8 @@ class Specification(NamedTuple):
     """What is fitted: the link, the cutpoints' structure, and the columns with special roles.
 
     With ``learn_scale`` the scale effects end in one more, for a column of ones: the
-    logarithm of the noise's scale, which fixed cutpoints make estimable.
+    logarithm of the noise's scale, which fixed cutpoints make estimable. The coefficient of the
+    column ``offset`` is held at 1.
     """
 
     link: Link
@@ -42,6 +43,7 @@ class Specification(NamedTuple):
     nominal: Array
     scale: Array
     learn_scale: bool = False
+    offset: int | None = None
 
     @property
     def proportional(self) -> bool:

@@ -42,6 +42,7 @@ class LinearOrdinalModel(FittedModel):
         NaN beside a ``band``, and None in format 1.
     crossing_gain : the part of the log-likelihood that is owed to crossing cutpoints.
     separated : whether a ridge had to make the estimates finite.
+    offset : the design column whose coefficient was held at 1, or None.
     """
 
     link: str
@@ -70,6 +71,7 @@ class LinearOrdinalModel(FittedModel):
     monotonic: Array | None = None
     sandwich: Array | None = None
     crossing_gain: float = 0.0
+    offset: int | None = None
 
     @property
     def scale(self) -> float:
@@ -112,6 +114,7 @@ class LinearOrdinalModel(FittedModel):
             self.nominal_features,
             self.scale_features,
             self.log_scale is not None,
+            self.offset,
         )
 
     def effects(self, *, intercept: bool = True) -> Effects:

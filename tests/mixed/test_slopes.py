@@ -1,8 +1,6 @@
 """Random slopes: against clmm, whose values make_slopes.R writes, integration and simulation."""
 
-import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,10 +14,8 @@ from sklearn_ordinal import Formula, MixedOrdinalClassifier, TunedRejectClassifi
 from sklearn_ordinal.exceptions import FeatureWarning
 from sklearn_ordinal.inference import likelihood_ratio_test, profile_intervals, summary, term_tests
 
-from .data import TRIAL_TRUTH, fit, simulate_trial, wine
+from .data import SLOPES_GOLDEN, TRIAL, TRIAL_TRUTH, fit, simulate_trial, wine
 
-R = json.loads((Path(__file__).parent / "slopes.json").read_text())
-TRIAL = pd.DataFrame(R["trial"])
 X, y = TRIAL[["week", "arm", "id"]], TRIAL.y
 SLOPES = {"random_slopes": {"id": ["week"]}}
 MODEL = fit(X, y, "id", **SLOPES)
@@ -36,7 +32,7 @@ MODEL = fit(X, y, "id", **SLOPES)
 )
 def test_the_fit_equals_clmms(name, others, settings):
     model = fit(TRIAL[[*X, *others]], y, [*others, "id"], **SLOPES, **settings)
-    case = R["fits"][name]
+    case = SLOPES_GOLDEN["fits"][name]
     assert -1e-4 < model.log_likelihood_ - case["log_likelihood"] < 1e-3
     assert_allclose(np.r_[model.cutpoints_, model.coef_], case["estimates"], atol=2e-3)
     for grouping, expected in case["covariances"].items():
@@ -48,7 +44,9 @@ def test_the_fit_equals_clmms(name, others, settings):
 def test_a_correlation_on_its_bound_is_reported():
     model = fit(*wine(), "judge", random_slopes={"judge": "contact"})
     assert model.converged_
-    assert -1e-4 < model.log_likelihood_ - R["fits"]["boundary"]["log_likelihood"] < 1e-3
+    assert (
+        -1e-4 < model.log_likelihood_ - SLOPES_GOLDEN["fits"]["boundary"]["log_likelihood"] < 1e-3
+    )
     result = model.summary()
     assert result.index[-2:] == ["sd(contact[yes] | judge)", "cor(1, contact[yes] | judge)"]
     assert (abs(result["estimate"][-1]), result["note"][-1]) == (1, "on its bound")

@@ -105,6 +105,7 @@ def with_aliasing(
     X = dense(design[np.flatnonzero(weights)]).astype(float)
     mean, spread = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
     X, kept, aliased = (X - mean) / spread, ~fitted.aliased, fitted.aliased
+    kept &= np.arange(len(kept)) != fitted.offset
     change = np.zeros((len(mean), aliased.sum()))
     change[aliased] = np.eye(aliased.sum())
     change[kept] = -np.linalg.lstsq(X[:, kept], X[:, aliased])[0]

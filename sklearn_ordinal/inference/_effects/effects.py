@@ -192,7 +192,11 @@ def _column_slopes(
     troubles, parts = found.troubles(np.eye(spec.size)), []
     for j in range(spec.n_features):
         own = column_effects(fitted, np.array([j]), scale=True)
-        trouble = join(*troubles[own]) if len(own) else "its coefficient is held at 0"
+        trouble = (
+            join(*troubles[own])
+            if len(own) or j == fitted.offset
+            else "its coefficient is held at 0"
+        )
         slope = Estimates(slopes[j], gradients[j], np.full(m, trouble, dtype=object))
         parts.append(_unknown(slope, "aliased") if fitted.aliased[j] else slope)
     return parts

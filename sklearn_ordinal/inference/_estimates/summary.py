@@ -57,8 +57,8 @@ class Summary(Table):
         The likelihood-ratio test against the model without features. Its p-value is NaN
         after a penalised fit, and where the Wald test takes its place.
     wald_statistic, wald_df, wald_p : float
-        The Wald test of the same hypothesis, with ``covariance=``, class weights or random
-        effects; else NaN.
+        The Wald test of the same hypothesis, with ``covariance=``, class weights, an offset or
+        random effects; else NaN.
     random_statistic, random_p : float
         The likelihood-ratio test against the model without random effects; else NaN.
     converged : bool
@@ -204,11 +204,12 @@ def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
 def _test_all_features(result: Summary, fitted: LinearOrdinalModel, covariance: Any) -> str:
     """Fill in the tests against the model without features, and return the valid one's line."""
     null = null_maximum(fitted)
-    # With random effects, only the rows could give the likelihood without features.
+    # With random effects or an offset, only the rows could give the likelihood without features.
     n_random = n_random_parameters(fitted)
-    result.lr_statistic = np.nan if n_random else 2 * (result.log_likelihood - null.log_likelihood)
+    unknown = n_random > 0 or fitted.offset is not None
+    result.lr_statistic = np.nan if unknown else 2 * (result.log_likelihood - null.log_likelihood)
     result.lr_df = maximum(fitted).n_parameters - n_random - null.n_parameters
-    by_wald = covariance is not None or class_weighted(fitted.target) or n_random > 0
+    by_wald = covariance is not None or class_weighted(fitted.target) or unknown
     ratio, wald = Result(result.lr_statistic, result.lr_df), Result()
     if result.lr_df > 0 and fitted.converged and not (fitted.alpha or wholly_penalised(fitted)):
         if not by_wald:

@@ -31,6 +31,8 @@ def row_notes(model: Any, troubles: Array) -> Array:
     notes = np.where(aliased | (not lasso), "aliased", "shrunk to 0").astype(object)
     notes[fitted.on_bound] = ON_BOUND
     notes[at.coef[spec.nominal]] = "see nominal"
+    if fitted.offset is not None:
+        notes[at.coef[fitted.offset]] = "offset: held at 1"
 
     units = np.array([_unit_note(column) for column in design_columns(model)], dtype=object)
     unit_notes = np.full(spec.size, "", dtype=object)

@@ -89,7 +89,10 @@ def effect_names(fitted: LinearOrdinalModel, columns: list[str]) -> tuple[list[s
         + ["log(scale)"] * fitted.spec().learn_scale,
     }
     names = [name for group in groups.values() for name in group]
-    return names, np.repeat(list(groups), [len(group) for group in groups.values()])
+    kinds = np.repeat(list(groups), [len(group) for group in groups.values()])
+    if fitted.offset is not None:
+        kinds[len(cuts) + fitted.offset] = "offset"
+    return names, kinds
 
 
 def wholly_penalised(fitted: LinearOrdinalModel) -> bool:

@@ -238,8 +238,8 @@ def null_maximum(fitted: LinearOrdinalModel) -> Maximum:
         return Maximum(float(totals @ np.log(totals / totals.sum())), len(totals) - 1, False)
     levels = np.flatnonzero(totals)
     rows = ArrayRows(np.zeros((len(levels), 0)), levels, totals[levels])
-    fit = maximise(rows, spec._replace(n_features=0, nominal=levels[:0], scale=levels[:0]), totals)
-    return _maximum_of(fit)
+    null = spec._replace(n_features=0, nominal=levels[:0], scale=levels[:0], offset=None)
+    return _maximum_of(maximise(rows, null, totals))
 
 
 def ratio_test(small: Maximum, large: Maximum) -> Result:

@@ -231,11 +231,12 @@ def brant_test(
     fitted = without_groups(model, "brant_test", AS_FIXED_GROUPS)
     require_maximum_likelihood(fitted)
     rows, _ = training_rows(model, X, y, sample_weight)
-    used = np.flatnonzero(~fitted.aliased)
+    offset = [] if fitted.offset is None else [fitted.offset]
+    used = np.setdiff1d(np.flatnonzero(~fitted.aliased), offset)
 
     @cache
     def binary_fits() -> tuple[Array, Array, Array]:
-        return _binary_fits(fitted, rows._replace(X=rows.X[:, used]))
+        return _binary_fits(fitted, rows._replace(X=rows.X[:, [*used, *offset]]))
 
     def why_not(columns: Array) -> str:
         if len(fitted.scale_features):
@@ -255,9 +256,14 @@ def brant_test(
 
 
 def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array, Array]:
-    """Return the binary estimates, their joint covariance, and each column's trouble."""
+    """Return the binary estimates, their joint covariance, and each column's trouble.
+
+    An offset is the last column of the rows.
+    """
     spec, none = fitted.spec(), np.arange(0)
     binary = Specification(spec.link, Structure("flexible", 2), rows.X.shape[1], none, none)
+    if fitted.offset is not None:
+        binary = binary._replace(offset=binary.n_features - 1)
     n_cutpoints, centre = spec.structure.n_cutpoints, find_centre(rows.X)
     check_size(4.0 * (n_cutpoints * binary.size) ** 2, "Brant's test", "Merge levels.")
     estimates, troubles = [], np.full(binary.n_features, "", dtype=object)
@@ -287,7 +293,7 @@ def _joint_covariance(binary: Specification, estimates: Array, rows: Block, cent
 
     Brant takes j as the lower cutpoint, which gives no covariance where fits cross.
     """
-    count, size = estimates.shape
+    count, size = len(estimates), binary.size - (binary.offset is not None)
     meat = np.zeros((count, size, count, size))
     weights, link = rows.weigh(np.ones(len(rows.y))), binary.link
     for part in row_blocks(len(weights), size + 4 * count):
@@ -309,7 +315,7 @@ def _joint_covariance(binary: Specification, estimates: Array, rows: Block, cent
                     over_upper[j] * over_lower[k],
                     over_upper[k] * over_lower[j],
                 )
-                meat[j, :, k] += gram(design, weights[part] * shared)
+                meat[j, :, k] += gram(design[:, :size], weights[part] * shared)
                 meat[k, :, j] = meat[j, :, k]
     bread = linalg.block_diag(*(_inverse(meat[k, :, k]) for k in range(count)))
     return (bread @ meat.reshape(len(bread), -1) @ bread).reshape(meat.shape)

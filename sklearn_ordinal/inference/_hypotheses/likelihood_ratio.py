@@ -50,7 +50,7 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     small, large = linear_ordinal(smaller), linear_ordinal(larger)
     require_maximum_likelihood(small)
     require_maximum_likelihood(large)
-    if problem := _why_not_nested(small, large):
+    if problem := _why_other_offset(smaller, larger) or _why_not_nested(small, large):
         raise ValueError(
             f"The first model is not nested in the second: {problem}. Pass the smaller model "
             "first; compare models that are not nested by AIC."
@@ -66,6 +66,17 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     return results_table(
         "Likelihood-ratio test", ["larger against smaller"], [result], *weight_notes(large)
     )
+
+
+def _why_other_offset(smaller: Any, larger: Any) -> str:
+    """Give the reason if the larger model holds a coefficient at 1 that the smaller does not."""
+    small, large = (
+        None if (j := linear_ordinal(m).offset) is None else plain_name(design_columns(m)[j].name)
+        for m in (smaller, larger)
+    )
+    named = all(linear_ordinal(model).encoding.names for model in (smaller, larger))
+    same = small == large if named else small is not None
+    return "" if large is None or same else f"only the second has the offset {large!r}"
 
 
 def _lacking_columns(smaller: Any, larger: Any) -> list[str]:

@@ -74,10 +74,11 @@ class ModelTerms(NamedTuple):
 
 def model_terms(model: Any, given: Any) -> ModelTerms:
     """Return a model's terms. Those given by hand replace the ones that they cover."""
-    columns = design_columns(model)
+    columns, offset = design_columns(model), linear_ordinal(model).offset
     groups: dict[str | int, list[int]] = defaultdict(list)
     for j, column in enumerate(columns):
-        groups[j if column.term is None else column.term].append(j)
+        if j != offset:
+            groups[j if column.term is None else column.term].append(j)
     built = []
     for own in groups.values():
         first = columns[own[0]]
