@@ -102,6 +102,7 @@ def record_fields(fit: CumulativeFit, target: Target) -> dict[str, Any]:
         "scale_coef": scale[: len(spec.scale)],
         "log_scale": float(scale[-1]) if spec.learn_scale else None,
         "offset": spec.offset,
+        "n_rows": fit.problem.rows.shape[0],
         "aliased": fit.aliased,
         "estimated": fit.estimated,
         "root": fit.root,

@@ -43,6 +43,7 @@ class LinearOrdinalModel(FittedModel):
     crossing_gain : the part of the log-likelihood that is owed to crossing cutpoints.
     separated : whether a ridge had to make the estimates finite.
     offset : the design column whose coefficient was held at 1, or None.
+    n_rows : the rows that had weight. None before format 3.
     """
 
     link: str
@@ -72,6 +73,7 @@ class LinearOrdinalModel(FittedModel):
     sandwich: Array | None = None
     crossing_gain: float = 0.0
     offset: int | None = None
+    n_rows: int | None = None
 
     @property
     def scale(self) -> float:

@@ -1,4 +1,4 @@
-"""Sandwich and cluster-robust covariances."""
+"""Sandwich, cluster-robust and design-based covariances."""
 
 from typing import Any, cast
 
@@ -32,14 +32,17 @@ def robust_covariance(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    strata: Any = None,
     jackknife: bool | str = "auto",
 ) -> RobustCovariance:
     """Return a covariance that holds when the model is wrong or rows are clustered.
 
     Without groups this is R's ``sandwich::sandwich``; with them ``sandwich::vcovCL``,
-    whose correction ``G / (G - 1)`` for G clusters it shares. Tests and intervals from
-    clusters use the t distribution. ``sample_weight`` counts as frequencies; class weights
-    do not.
+    whose correction ``G / (G - 1)`` for G clusters it shares. With strata it is the covariance
+    of ``survey::svyolr``. Tests and intervals from clusters or strata use the t distribution.
+
+    With groups or strata, ``sample_weight`` holds sampling weights, and only their ratios
+    matter. With neither, it counts rows; class weights never do.
 
     Parameters
     ----------
@@ -51,10 +54,16 @@ def robust_covariance(
         The weights that it was fitted with.
     groups : array-like of shape (n_samples,), default=None
         Each row's cluster. Rows of different clusters must be independent.
+    strata : array-like of shape (n_samples,), default=None
+        Each row's stratum in a survey. ``groups`` are then the primary sampling units, drawn
+        with replacement, and may repeat their labels from one stratum to the next; without
+        them each row is a unit. The degrees of freedom are the units less the strata. For a
+        subpopulation, keep all rows and give the others a weight of 0.
     jackknife : bool or "auto", default="auto"
         Correct for few clusters, by one Newton step toward the fit without each (CR3).
         "auto" does so, with a warning, below 30 clusters or where some estimate rests on
-        fewer than 10. An estimate that a single cluster determines then has NaN.
+        fewer than 10. An estimate that a single cluster determines then has NaN. It is not
+        for strata.
 
     Returns
     -------
@@ -82,13 +91,19 @@ def robust_covariance(
     rows, kept = training_rows(model, X, y, sample_weight)
     weights = rows.weigh(np.ones(len(kept)))
     rows = rows._replace(weights=weights)
+    if strata is not None:
+        if jackknife != "auto" and jackknife:
+            raise ValueError("jackknife=True is for clusters without strata. Drop one of the two.")
+        return _design_based(fitted, rows, root, *_sampling_units(strata, groups, y), kept)
     if groups is None:
         factors = fitted.target.factors
         counted = weights if factors is None else weights * factors[fitted.target.modelled][rows.y]
         meat = sum([gram(scores, counted[part]) for part, scores in _scores(fitted, rows, root)])
         return robust_array(fitted, root @ meat @ root.T, None, None)
 
-    clusters = _clusters(groups, y, kept)
+    clusters = _number("groups", groups, y, kept)[1]
+    if not clusters.any():
+        raise ValueError("groups has one cluster; cluster-robust errors need at least two.")
     members = sparse.csc_array((rows.weights, (clusters, np.arange(len(kept)))))
     count = members.shape[0]
     sums, shares = np.zeros((count, root.shape[1])), np.zeros((count, len(root)))
@@ -134,19 +149,51 @@ def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Any:
         yield part, scores(part) - means[rows.y[part]]
 
 
-def _clusters(groups: Any, y: Any, kept: Array) -> Array:
-    """Number each row's cluster from 0."""
-    if np.shape(groups)[1:] not in ((), (1,)):
+def _number(name: str, values: Any, y: Any, kept: Array | slice = np.s_[:]) -> tuple[Array, Array]:
+    """Return the distinct clusters or strata of some rows, and each row's place among them."""
+    if np.shape(values)[1:] not in ((), (1,)):
         raise ValueError(
-            f"groups must be one column; got the shape {np.shape(groups)}. For nested clusters "
+            f"{name} must be one column; got the shape {np.shape(values)}. For nested clusters "
             "pass the outermost, and for crossed ones use MixedOrdinalClassifier."
         )
-    check_consistent_length(groups, y)
-    groups = read_labels(groups, "groups")[0][kept]
-    clusters = distinct(groups)
-    if len(clusters) < 2:
-        raise ValueError("groups has one cluster; cluster-robust errors need at least two.")
-    return positions(groups, clusters)
+    check_consistent_length(values, y)
+    labels = read_labels(values, name)[0][kept]
+    return (found := distinct(labels)), positions(labels, found)
+
+
+def _sampling_units(strata: Any, groups: Any, y: Any) -> tuple[Array, Array]:
+    """Return each row's sampling unit, and each unit's stratum, both numbered from 0."""
+    names, stratum = _number("strata", strata, y)
+    count = len(stratum)
+    cluster = np.arange(count) if groups is None else _number("groups", groups, y)[1]
+    pairs, units = np.unique(stratum.astype(np.int64) * count + cluster, return_inverse=True)
+    if (lone := np.bincount(pairs // count) < 2).any():
+        raise ValueError(
+            f"The strata {listing(names[lone])} have one sampling unit each, which shows no "
+            "variance. Merge each with a similar stratum. If you selected a subpopulation, pass "
+            "all rows instead, with a sample_weight of 0 outside it."
+        )
+    return units, pairs // count
+
+
+def _design_based(
+    fitted: LinearOrdinalModel, rows: Block, root: Array, units: Array, strata: Array, kept: Array
+) -> RobustCovariance:
+    """Add up the variance of the units' scores within each stratum. Units without weight count."""
+    places = units[kept], np.arange(len(kept))
+    members = sparse.csc_array((rows.weights, places), shape=(len(strata), len(kept)))
+    sums = sum(members[:, part] @ scores for part, scores in _scores(fitted, rows, root))
+    sizes = np.bincount(strata)[strata, None]
+    by_stratum = sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
+    centred = sums - (by_stratum @ sums)[strata] / sizes
+    influence = np.sqrt(sizes / (sizes - 1)) * centred @ root.T
+    used = np.unique(units[kept])
+    if not (df := len(used) - len(np.unique(strata[used]))):
+        raise ValueError(
+            "No stratum has two sampling units with weight, which leaves no degrees of freedom. "
+            "Merge strata, or widen the subpopulation."
+        )
+    return robust_array(fitted, influence.T @ influence, np.full(len(root), float(df)), None)
 
 
 def _leave_out(

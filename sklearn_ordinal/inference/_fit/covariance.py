@@ -32,7 +32,7 @@ class RobustCovariance(np.ndarray):
     ----------
     df : ndarray of shape (n_estimates,) or None
         For each estimate, one less than the effective number of clusters that it rests on.
-        None without clusters.
+        With strata, the sampling units less the strata. None with neither.
 
     Examples
     --------

@@ -127,9 +127,14 @@ def _covariance_notes(fitted: LinearOrdinalModel, covariance: Any) -> list[str]:
     elif reason := why_no_covariance(fitted):
         notes.append(reason)
     if (df := getattr(covariance, "df", None)) is not None and np.isfinite(df).any():
+        span = " to ".join(
+            dict.fromkeys(
+                f"{end:.3g}" if end < 1e3 else f"{end:,.0f}" for end in (df.min(), df.max())
+            )
+        )
         notes.append(
-            f"Rows are clustered, so z is referred to a t distribution, on {df.min():.3g} to "
-            f"{df[np.isfinite(df)].max():.3g} degrees of freedom."
+            f"Rows are clustered or stratified, so z is referred to a t distribution, on {span} "
+            "degrees of freedom."
         )
     if class_weighted(fitted.target):
         notes.append(
@@ -150,20 +155,30 @@ def bound_notes(fitted: LinearOrdinalModel) -> list[str]:
 
 
 def weight_notes(fitted: LinearOrdinalModel, covariance: Any = None) -> list[str]:
-    """Return the caveat of any test or interval whose weights may be a survey's."""
+    """Say how ``sample_weight`` was read, since even whole numbers may be a survey's."""
     target = fitted.target
     counts = target.totals / (1 if target.factors is None else target.factors[target.modelled])
-    # Only clusters stop a sandwich from reading weights as counts. A plain array may have had some.
-    allowed_for = covariance is not None and getattr(covariance, "df", ()) is not None
-    if allowed_for or np.allclose(counts, counts.round(), rtol=1e-12, atol=1e-6):
+    whole = np.allclose(counts, counts.round(), rtol=1e-12, atol=1e-6)
+    if whole and fitted.n_rows in (None, round(counts.sum())):
         return []
+    if covariance is not None and not hasattr(covariance, "df"):
+        return ["The covariance that was passed decides how the weights count."]
+    # Only clusters or strata stop a sandwich from reading weights as counts.
+    if getattr(covariance, "df", None) is not None:
+        return ["The weights were read as sampling weights, of which only the ratios matter."]
+    reading = "The weights are not whole numbers, yet count as frequencies."
+    if whole:
+        reading = (
+            f"The weights were read as counts (frequencies): {fitted.n_rows:,} rows stand for "
+            f"{counts.sum():,.0f}."
+        )
     remedy = (
-        "For survey weights, use Wald tests with "
-        "covariance=robust_covariance(..., groups=range(len(y)))."
+        "For survey weights, use Wald tests with covariance=robust_covariance(..., strata=, "
+        "groups=), or with groups=range(len(y))."
     )
     if isinstance(fitted, MixedModel):
         remedy = "As survey weights they would bias the standard deviations and all errors."
-    return [f"The weights are not whole numbers, yet count as frequencies. {remedy}"]
+    return [f"{reading} {remedy}"]
 
 
 def probability_notes(fitted: LinearOrdinalModel) -> list[str]:
