@@ -12,6 +12,9 @@ from .. import _kernel
 from .._utils.blocks import Sums, divide, row_blocks, sum_over
 from .._utils.types import Array, Matrix, is_sparse
 
+# So many cells are read to find the columns with few values.
+EXAMINED_CELLS = 2**17
+
 
 class Block(NamedTuple):
     """Some rows: centred float64 features, level codes, and weights or None."""
@@ -60,6 +63,10 @@ class Rows:
 
     def sample(self, n_parameters: int) -> "Rows | None":
         """Return enough random rows to start a fit, or None if that saves nothing."""
+        return None
+
+    def few_values(self) -> dict[int, Array] | None:
+        """Return the values of each column that has at most three, or None if unknown."""
         return None
 
 
@@ -119,6 +126,22 @@ class ArrayRows(Rows):
         if not np.bincount(block.y, minlength=self._n_levels).all():
             return None
         return ArrayRows(*block, centre=self.centre)
+
+    def few_values(self) -> dict[int, Array]:
+        X, columns = self._all.X, np.arange(self.shape[1])
+        # The first rows rule out most columns. A large table is then judged by a sample.
+        for size in 16, None:
+            rows = np.arange(min(size or self.shape[0], self.shape[0]))
+            if len(rows) > (most := max(EXAMINED_CELLS // max(len(columns), 1), 1000)):
+                rows = np.random.default_rng(0).choice(len(rows), most, replace=False)
+            values = np.sort(dense(X[np.ix_(rows, columns)]).T)
+            new = np.diff(values, prepend=-np.inf) > 0
+            few = new.sum(axis=1) <= 3
+            if not len(columns := columns[few]):
+                break
+        return {
+            int(j): own[first] for j, own, first in zip(columns, values[few], new[few], strict=True)
+        }
 
 
 class Reweighted(Rows):

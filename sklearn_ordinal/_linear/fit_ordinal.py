@@ -103,6 +103,7 @@ def record_fields(fit: CumulativeFit, target: Target) -> dict[str, Any]:
         "log_scale": float(scale[-1]) if spec.learn_scale else None,
         "offset": spec.offset,
         "n_rows": fit.problem.rows.shape[0],
+        "few_values": None if fit.root is None else fit.problem.rows.few_values(),
         "aliased": fit.aliased,
         "estimated": fit.estimated,
         "root": fit.root,

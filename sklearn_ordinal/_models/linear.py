@@ -44,6 +44,7 @@ class LinearOrdinalModel(FittedModel):
     separated : whether a ridge had to make the estimates finite.
     offset : the design column whose coefficient was held at 1, or None.
     n_rows : the rows that had weight. None before format 3.
+    few_values : as `Rows.few_values` gives them. None before format 3, and without errors.
     """
 
     link: str
@@ -74,6 +75,7 @@ class LinearOrdinalModel(FittedModel):
     crossing_gain: float = 0.0
     offset: int | None = None
     n_rows: int | None = None
+    few_values: dict[int, Array] | None = None
 
     @property
     def scale(self) -> float:

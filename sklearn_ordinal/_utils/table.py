@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,9 @@ class Table:
     array([21.5 , 17.25])
     """
 
+    # Each row's level of some factors: columns that only `to_frame` shows.
+    _factors: Mapping[str, Sequence[object]] = MappingProxyType({})
+
     def __init__(
         self,
         title: str,
@@ -60,9 +64,12 @@ class Table:
         Returns
         -------
         pandas.DataFrame
-            The same rows and columns. Its ``attrs`` hold the ``"title"`` and the ``"notes"``.
+            The same rows and columns. Means and contrasts also have a column for each factor;
+            where its name is taken, an underscore is added. Its ``attrs`` hold the ``"title"``
+            and the ``"notes"``.
         """
-        frame = require("pandas", "pandas").DataFrame(self.columns, index=self.index)
+        factors = {name + "_" * (name in self.columns): own for name, own in self._factors.items()}
+        frame = require("pandas", "pandas").DataFrame({**self.columns, **factors}, index=self.index)
         frame.attrs.update(title=self.title, notes=list(self.notes))
         return frame
 

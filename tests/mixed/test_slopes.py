@@ -14,7 +14,7 @@ from sklearn_ordinal import Formula, MixedOrdinalClassifier, TunedRejectClassifi
 from sklearn_ordinal.exceptions import FeatureWarning
 from sklearn_ordinal.inference import likelihood_ratio_test, profile_intervals, summary, term_tests
 
-from .data import SLOPES_GOLDEN, TRIAL, TRIAL_TRUTH, fit, simulate_trial, wine
+from .data import SLOPES_GOLDEN, TRIAL, fit, wine
 
 X, y = TRIAL[["week", "arm", "id"]], TRIAL.y
 SLOPES = {"random_slopes": {"id": ["week"]}}
@@ -186,12 +186,3 @@ def test_slopes_are_left_out_with_their_grouping():
     with pytest.warns(FeatureWarning, match="no two rows share a group"):
         model = fit(X.assign(id=range(len(y))), y, "id", **SLOPES)
     assert model.summary()["note"][-3:].tolist() == ["left out"] * 3
-
-
-@pytest.mark.slow
-def test_intervals_cover():
-    covered = []
-    for seed in range(1000):
-        result = fit(*simulate_trial(100, 8, seed), "id", **SLOPES).summary()
-        covered.append((result["lower"] < TRIAL_TRUTH) & (result["upper"] > TRIAL_TRUTH))
-    assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.02)

@@ -1,12 +1,13 @@
 """Contrasts between marginal means, adjusted for their number."""
 
 from collections.abc import Mapping
-from itertools import combinations, product
+from itertools import combinations, compress, product
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from ..._data.columns import find_columns
 from ..._utils.checks import check_option
 from ..._utils.messages import listing
 from ..._utils.table import Table
@@ -14,6 +15,7 @@ from ..._utils.types import Array
 from .._fit.covariance import Uncertainty
 from .._fit.significance import critical_value, join, wald_columns
 from .averages import Estimates
+from .features import level_name
 from .means import SCALES, MarginalMeans, finite_columns
 
 ADJUSTMENTS = ("auto", "tukey", "holm", "bonferroni", "sidak", "scheffe", "fdr", "none")
@@ -36,7 +38,7 @@ def contrast(
     method : {"pairwise", "reference", "consecutive"} or dict, default="pairwise"
         Each mean less each later one; each less the first; each less the one before; or for
         each contrast's name, one coefficient for each mean that is compared.
-    by : str or list of str, default=None
+    by : str, int or list of them, default=None
         Features of the means within whose levels the others are compared. Each level is a
         family of its own, and so is each label or cutpoint.
     adjust : str, default="auto"
@@ -52,7 +54,8 @@ def contrast(
     Table
         A row for each contrast of each family, with the columns ``estimate``, ``std_error``,
         ``z``, ``p``, ``lower``, ``upper`` and ``note``. Before them, ``by``, ``label`` or
-        ``cutpoint`` tell the families apart.
+        ``cutpoint`` tell the families apart. ``to_frame()`` adds a column for each feature: the
+        level that a contrast stays at, or the two that it compares.
 
     Examples
     --------
@@ -97,12 +100,28 @@ def contrast(
     columns |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     adjusted = f"p and the intervals are adjusted by {adjust!r}, in families of {len(names)}."
     notes = [*means.notes, "Not adjusted for multiplicity." if adjust == "none" else adjusted]
-    return Table(f"Contrasts in {SCALES[means._scale]}", names * len(members), columns, notes)
+    result = Table(f"Contrasts in {SCALES[means._scale]}", names * len(members), columns, notes)
+    result._factors = {
+        name: [_compared([levels[i] for i in own], row) for own in members for row in coefficients]
+        for name, levels in means._factors.items()
+    }
+    return result
 
 
-def _families(means: MarginalMeans, by: Any) -> tuple[list[str], dict[str, list[Any]], Array]:
+def _compared(levels: list[object], coefficients: Array) -> object:
+    """Return the one level that a contrast uses, or those that it adds and subtracts."""
+    added, subtracted = (
+        list(dict.fromkeys(compress(levels, side))) for side in (coefficients > 0, coefficients < 0)
+    )
+    if len(used := {*added, *subtracted}) == 1:
+        return used.pop()
+    return " - ".join(", ".join(map(level_name, side)) for side in (added, subtracted) if side)
+
+
+def _families(means: MarginalMeans, given: object) -> tuple[list[str], dict[str, list[Any]], Array]:
     """Return the names of what is compared, the families' columns, and each family's means."""
-    by = [] if by is None else [by] if isinstance(by, str) else list(dict.fromkeys(by))
+    names = means._names or list(means._levels)
+    by = [names[j] for j in find_columns("by", given, len(names), names, words=[None])]
     features = list(means._levels)
     if not set(by) < set(features):
         raise ValueError(

@@ -5,22 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.columns import find_columns
 from ..._data.rows import dense
 from ..._data.weights import row_weights
 from ..._models.effects import Effects, Specification
-from ..._models.linear import LinearOrdinalModel
 from ..._utils.blocks import row_blocks
+from ..._utils.checks import check_option
 from ..._utils.table import Table
 from ..._utils.types import Array, Matrix
 from .._fit.columns import feature_names
-from .._fit.covariance import ON_BOUND, Uncertainty, uncertainty
-from .._fit.notes import common_note, probability_notes, weight_notes
-from .._fit.record import column_effects, modelled_labels, without_groups
+from .._fit.covariance import NOT_ESTIMABLE, ON_BOUND
+from .._fit.notes import common_note, missing_level_notes, probability_notes, weight_notes
+from .._fit.record import column_effects, linear_ordinal, modelled_labels
 from .._fit.refit import read_design
 from .._fit.significance import join, wald_columns
-from .averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
-from .features import Feature, Inputs, describe, level_name, nudges, used_columns
+from .averages import Averager, Estimates, aliased_directions, stack, warn_of_crossing
+from .features import Feature, Inputs, describe, level_name, used_columns
 
 _FREE_COLUMN = "as a free number; for categories, interactions or splines pass features="
 
@@ -30,6 +29,7 @@ def marginal_effects(
     X: Any,
     *,
     features: Any = None,
+    population: bool = False,
     sample_weight: Any = None,
     level: float = 0.95,
     covariance: Any = None,
@@ -41,17 +41,20 @@ def marginal_effects(
     Parameters
     ----------
     model : estimator
-        A fitted linear ordinal model, or a Pipeline, search or wrapper that ends in one.
+        A fitted linear or mixed ordinal model, or a Pipeline, search or wrapper of one.
     X : array-like of shape (n_samples, n_features)
         The rows to average over.
     features : list of str or int, or "all", default=None
         Columns of X. Each is changed in X itself and sent through the whole Pipeline, so
         that its interactions, splines and scaling follow. A number's effect is its slope, per
-        day for a time. A category's or indicator's is the difference from the reference.
-        "all" takes those that the model uses.
+        day for a time. A category's is the difference from the reference, as is that of a
+        number that had only the values 0 and 1 in the fit. "all" takes those that the model uses.
 
         None differentiates by each column that reaches the linear model, with the others
         held fixed. That misleads where columns are tied, as those of one category are.
+    population : bool, default=False
+        For a mixed model: average over the groups that there might be, by integrating the random
+        effects out. False is for a typical group, whose random effects are 0.
     sample_weight : array-like of shape (n_samples,), default=None
         The rows' weights.
     level : float in (0, 1), default=0.95
@@ -78,30 +81,31 @@ def marginal_effects(
     >>> str(table["change"][0]), table["estimate"].round(2)
     ('warm - cold', array([-0.12, -0.35,  0.09,  0.22,  0.16]))
     """
-    fitted = without_groups(
-        model, "marginal_effects", "Use contrast(marginal_means(..., scale='probability'))."
-    )
-    found, design = uncertainty(fitted, covariance), read_design(model, X)
+    fitted = linear_ordinal(model)
+    check_option("population", population, (False, True))
+    averager, design = Averager.of(fitted, covariance, population), read_design(model, X)
     weights = row_weights(sample_weight, design.shape[0])
     weights = weights / weights.sum()
     warn_of_crossing(fitted, design)
     labels = modelled_labels(fitted)
     columns: dict[str, Any] = {}
+    missing = []
     if features is None:
         title = "Average change in each label's probability, per unit of a feature"
-        names, parts = feature_names(model), _column_slopes(fitted, found, design, weights)
+        names, parts = feature_names(model), _column_slopes(averager, design, weights)
         remarks = np.where(fitted.aliased, "", _FREE_COLUMN).tolist()
     else:
         title = "Average change in each label's probability"
-        found = with_aliasing(fitted, found, design, weights)
-        found = found.also(ON_BOUND, np.eye(len(found.df))[:, fitted.on_bound])
+        averager = averager.also(NOT_ESTIMABLE, aliased_directions(fitted, design, weights))
+        averager = averager.also(ON_BOUND, np.eye(len(fitted.on_bound))[:, fitted.on_bound])
         inputs = Inputs.read(model, X)
         everything = isinstance(features, str) and features == "all"
         names, changes, parts = [], [], []
-        named = find_columns("features", features, len(inputs.names), inputs.names, words=["all"])
+        named = inputs.find("features", features, ("all",))
         for j in used_columns(inputs, design) if everything else named:
             feature = describe(inputs, j)
-            for change, part in _feature_effects(fitted, found, inputs, feature, weights):
+            missing += [feature.name] * (None in feature.levels)
+            for change, part in _feature_effects(averager, inputs, feature, weights):
                 names.append(feature.name)
                 changes.append(change)
                 parts.append(part)
@@ -111,7 +115,7 @@ def marginal_effects(
             "There is no effect to give: the model has no features, or none varies in X."
         )
     effects = stack([part.by_level(0) for part in parts])
-    values, errors, df = effects.columns(found)
+    values, errors, df = effects.columns(averager.uncertainty)
     notes = zip(effects.troubles, np.repeat(remarks, len(labels)), strict=True)
     columns |= {
         "label": np.tile(labels, len(parts)),
@@ -119,32 +123,29 @@ def marginal_effects(
         "note": [join(trouble, common_note(fitted, covariance), more) for trouble, more in notes],
     }
     index = np.repeat(names, len(labels)).tolist()
-    return Table(
-        title, index, columns, probability_notes(fitted) + weight_notes(fitted, covariance)
-    )
+    footnotes = probability_notes(fitted, population) + weight_notes(fitted, covariance)
+    return Table(title, index, columns, footnotes + missing_level_notes(missing))
 
 
 def _feature_effects(
-    fitted: LinearOrdinalModel, found: Uncertainty, inputs: Inputs, feature: Feature, weights: Array
+    averager: Averager, inputs: Inputs, feature: Feature, weights: Array
 ) -> Iterator[tuple[str, Estimates]]:
     """Yield the name of each change of a column, and its effect on each P(y <= k)."""
 
     def effect(after: Matrix, before: Matrix, weights: Array) -> Estimates:
-        result = average_cumulative(fitted, found, after, weights, before)
+        result = averager.cumulative(after, weights, before)
         if abs(after - before).sum():
             return result
         unused = "the model does not use it, or only in steps"
         reason = "the model treats these levels alike" if feature.levels else unused
         return _unknown(result, reason)
 
-    if feature.levels is None:
-        numbers = inputs.numbers(feature.position)
-        assert numbers is not None
-        moved = [inputs.with_numbers(feature.position, each) for each in nudges(numbers)]
+    if not feature.levels:
+        j = feature.position
+        numbers = inputs.column(j).numbers()
+        moved = [inputs.with_numbers(j, each) for each in _nudges(numbers)]
         # Read back, since a time is rounded to the microsecond. A missing number has no slope.
-        width = np.nan_to_num(
-            np.diff([each.numbers(feature.position) for each in moved], axis=0)[0]
-        )
+        width = np.nan_to_num(moved[1].column(j).numbers() - moved[0].column(j).numbers())
         share = np.where(width > 0, weights, 0)
         per_unit = np.divide(share, width * share.sum(), out=share.copy(), where=share > 0)
         below, above = (each.design() for each in moved)
@@ -162,6 +163,21 @@ def _feature_effects(
         yield f"{name} - {first}", effect(design_at(code), reference, weights)
 
 
+def _nudges(numbers: Array) -> tuple[Array, Array]:
+    """Return values just below and just above each, for a central difference.
+
+    They stay within the range, beyond which a logarithm or a spline may not be defined.
+    """
+    low, high, spread = (float(f(numbers)) for f in (np.nanmin, np.nanmax, np.nanstd))
+    if low == high:
+        spread = abs(low) or 1.0
+        low, high = -np.inf, np.inf
+    step = np.maximum(
+        1e-5 * np.clip(np.abs(numbers), 1e-3 * spread, spread), 1e-13 * np.abs(numbers)
+    )
+    return np.maximum(numbers - step, low), np.minimum(numbers + step, high)
+
+
 def _crosses_a_step(inputs: Inputs, feature: Feature, numbers: Array, change: Matrix) -> bool:
     """Tell whether a column moves some design column by jumps, which no slope describes."""
     design, flat = inputs.design(), np.where(np.isnan(numbers), np.nan, np.nanmedian(numbers))
@@ -175,21 +191,30 @@ def _unknown(estimates: Estimates, reason: str) -> Estimates:
     return estimates._replace(values=estimates.values * np.nan, troubles=troubles)
 
 
-def _column_slopes(
-    fitted: LinearOrdinalModel, found: Uncertainty, design: Matrix, weights: Array
-) -> list[Estimates]:
+def _column_slopes(averager: Averager, design: Matrix, weights: Array) -> list[Estimates]:
     """For each design column, average the derivative of each P(y <= k)."""
+    fitted, size = averager.fitted, len(averager.uncertainty.df)
     spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
     m = len(effects.cutpoints)
-    slopes, gradients = np.zeros((spec.n_features, m)), np.zeros((spec.n_features, m, spec.size))
-    for part in row_blocks(len(weights), 4 * spec.size):
+    slopes, gradients = np.zeros((spec.n_features, m)), np.zeros((spec.n_features, m, size))
+    for part in row_blocks(len(weights), 4 * size):
         block = dense(design[part]).astype(float)
+        if averager.groupings:
+            # A column with a random slope also moves the variance: differences cover that.
+            steps = 1e-5 * np.where(np.ptp(block, axis=0) > 0, np.ptp(block, axis=0), 1)
+            for j, step in enumerate(np.diag(steps)):
+                found = averager.cumulative(
+                    block + step, weights[part] / (2 * step[j]), block - step
+                )
+                slopes[j] += found.values
+                gradients[j] += found.gradients
+            continue
         for k in range(m):
             with np.errstate(all="ignore"):
                 sums = _slope_sums(spec, effects, block, weights[part], k)
             slopes[:, k] += sums[0]
             gradients[:, k] += sums[1]
-    troubles, parts = found.troubles(np.eye(spec.size)), []
+    troubles, parts = averager.uncertainty.troubles(np.eye(size)), []
     for j in range(spec.n_features):
         own = column_effects(fitted, np.array([j]), scale=True)
         trouble = (

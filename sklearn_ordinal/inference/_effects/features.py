@@ -1,42 +1,44 @@
 """The user's own columns: which are categories, and copies of X in which one is changed."""
 
 import warnings
-from collections.abc import Sequence
-from datetime import date, datetime, timedelta
-from numbers import Real
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ..._data.cells import Column, as_builtins, read_cells
+from ..._data.columns import find_columns
+from ..._data.features import Features
+from ..._data.matching import KnownValues, convert
 from ..._data.rows import dense
-from ..._utils.types import Array, Matrix
-from .._fit.columns import leaves
+from ..._utils.types import Array, Estimator, Matrix, TableLike
+from .._fit.columns import design_columns, learnt_levels
+from .._fit.record import linear_ordinal
 from .._fit.refit import read_design
-
-_MICROSECONDS_A_DAY = 86_400e6
 
 
 class Inputs(NamedTuple):
     """X, as a narwhals frame or an array, and the model that takes it."""
 
-    model: Any
+    model: Estimator
     table: Any
 
     @classmethod
-    def read(cls, model: Any, X: Any) -> Self:
-        if nw.dependencies.is_into_dataframe(X):
-            return cls(model, nw.from_native(X, eager_only=True))
-        array = np.array(X, dtype=object) if isinstance(X, list) else np.asarray(dense(X))
-        if array.ndim != 2:
-            raise ValueError(f"X must have rows and columns; got the shape {array.shape}.")
-        if all(isinstance(value, int | float) for value in array[:1].ravel().tolist()):
-            array = array.astype(float)
-        return cls(model, array)
+    def read(cls, model: Estimator, X: TableLike) -> Self:
+        found = Features(X)
+        if found.names is not None:
+            return cls(model, nw.from_native(found.source, eager_only=True))
+        return cls(model, dense(found.source).astype(float if found.numbers.all() else object))
 
     @property
     def is_frame(self) -> bool:
         return not isinstance(self.table, np.ndarray)
+
+    @property
+    def native(self) -> TableLike:
+        return self.table.to_native() if self.is_frame else self.table
 
     @property
     def names(self) -> list[str]:
@@ -44,79 +46,60 @@ class Inputs(NamedTuple):
             return self.table.columns
         return [f"x{j}" for j in range(self.table.shape[1])]
 
+    def find(self, parameter: str, given: object, words: tuple[str, ...] = ()) -> list[int]:
+        return find_columns(parameter, given, len(self.names), self.names, words=words)
+
     def design(self) -> Matrix:
-        return read_design(self.model, self.table.to_native() if self.is_frame else self.table)
+        return read_design(self.model, self.native)
 
     def take(self, rows: Array) -> Self:
         return self._replace(table=self.table[rows])
 
-    def cells(self, j: int) -> list[Any]:
-        """Return a column's values, with None for those that are missing."""
-        if not self.is_frame:
-            return [None if value != value else value for value in self.table[:, j].tolist()]
-        column = self.table[:, j]
-        pairs = zip(column.to_list(), column.is_null().to_list(), strict=True)
-        return [None if missing or value != value else value for value, missing in pairs]
+    def repeat_first(self, count: int) -> Self:
+        return self.take(np.zeros(count, dtype=int))
 
-    def numbers(self, j: int) -> Array | None:
-        """Return a column as floats, times in days; None if it holds anything else."""
-        if self.is_frame and (column := self.table[:, j]).dtype.is_temporal():
-            unit = "m8[us]" if column.dtype == nw.Duration else "M8[us]"
-            times = column.to_numpy().astype(unit)
-            return np.where(np.isnat(times), np.nan, times.astype(np.int64) / _MICROSECONDS_A_DAY)
-        if self.is_frame:
-            return column.cast(nw.Float64).to_numpy() if column.dtype.is_numeric() else None
-        if self.table.dtype.kind == "f":
-            return self.table[:, j]
-        cells = self.cells(j)
-        numeric = all(type(value) in (int, float, type(None)) for value in cells)
-        return np.array(cells, dtype=float) if numeric else None
+    def column(self, j: int) -> Column:
+        return Features(self.native).column(j)
 
-    def holds(self, j: int) -> str:
-        """Return what a column without levels holds."""
-        if not (self.is_frame and (dtype := self.table[:, j].dtype).is_temporal()):
-            return "numbers"
-        return "durations" if dtype == nw.Duration else "dates"
-
-    def as_numbers(self, j: int, values: list[Any]) -> list[float]:
-        """Return those of a user's values that suit the column, in the units of `numbers`."""
-        if (kind := self.holds(j)) == "numbers":
-            return [float(value) for value in values if isinstance(value, Real)]
-        if kind == "durations":
-            spans = [value for value in values if isinstance(value, timedelta | np.timedelta64)]
-            return [np.timedelta64(span) / np.timedelta64(1, "D") for span in spans]
-        zone, days = getattr(self.table[:, j].dtype, "time_zone", None) or "UTC", []
-        for time in filter(None, map(_as_datetime, values)):
-            # A time without a zone is in the column's.
-            if time.tzinfo is None:
-                time = self._series(j, [time]).dt.replace_time_zone(zone).to_list()[0]
-            days.append(time.timestamp() / 86_400)
-        return days
+    def as_numbers(self, j: int, values: Iterable[object]) -> list[float]:
+        """Return those of a user's values that suit the column, in the units of its numbers."""
+        kind, found = self.column(j).kind, []
+        for value in values:
+            with suppress(ValueError):
+                cell = convert(j, read_cells(np.fromiter([value], object), j), kind)
+                if kind == "time" and not cell.zoned and (zone := self._zone(j)):
+                    # A time without a zone is in the column's.
+                    local = self._series(j, cell.cells).dt.replace_time_zone(zone)
+                    cell = Features(local.to_frame().to_native()).column(0)
+                found += cell.numbers().tolist()
+        return [number for number in found if np.isfinite(number)]
 
     def with_numbers(self, j: int, values: Array) -> Self:
-        """Return a copy with the column replaced; the inverse of `numbers`."""
-        if not (self.is_frame and (dtype := self.table[:, j].dtype).is_temporal()):
-            return self._with(j, values)
-        ticks = np.round(values * _MICROSECONDS_A_DAY)
-        times = np.nan_to_num(ticks).astype(np.int64).astype("m8[us]")
-        times[np.isnan(ticks)] = np.timedelta64("NaT", "us")
-        column = self._series(j, times if dtype == nw.Duration else np.datetime64(0, "us") + times)
-        if zone := getattr(dtype, "time_zone", None):
-            column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-        return self._replace(table=self.table.with_columns(column))
+        """Return a copy with the column replaced; the inverse of `Column.numbers`."""
+        if (kind := self.column(j).kind) not in ("time", "duration"):
+            return self.with_cells(j, values)
+        ticks = np.round(values * (np.timedelta64(1, "D") / np.timedelta64(1, "us")))
+        times = (
+            np.nan_to_num(ticks).astype(np.int64).astype("M8[us]" if kind == "time" else "m8[us]")
+        )
+        times[np.isnan(ticks)] = "NaT"
+        if not (zone := self._zone(j)):
+            return self.with_cells(j, times)
+        in_utc = self._series(j, times).dt.replace_time_zone("UTC")
+        return self.with_cells(j, in_utc.dt.convert_time_zone(zone))
 
     def with_levels(self, feature: "Feature", codes: Array) -> Self:
         """Return a copy in which each row has the level of the feature that its code says."""
-        if feature.pool is None:
-            return self._with(
-                feature.position, np.array(feature.levels, dtype=object)[codes].tolist()
-            )
-        return self._with(feature.position, feature.pool[codes])
+        if feature.numeric:
+            return self.with_numbers(feature.position, np.array(feature.levels)[codes])
+        if feature.cells is not None and np.isin(codes, feature.codes).all():
+            distinct, first = np.unique(feature.codes, return_index=True)
+            cells = feature.cells[first[np.searchsorted(distinct, codes)]]
+            return self.with_cells(feature.position, cells)
+        levels = np.fromiter(feature.levels, object)
+        return self.with_cells(feature.position, levels[codes].tolist())
 
-    def _series(self, j: int, values: Any) -> Any:
-        return nw.new_series(self.table.columns[j], values, backend=self.table.implementation)
-
-    def _with(self, j: int, values: Any) -> Self:
+    def with_cells(self, j: int, values: Any) -> Self:
         if self.is_frame:
             column = values if isinstance(values, nw.Series) else self._series(j, values)
             return self._replace(table=self.table.with_columns(column))
@@ -124,14 +107,11 @@ class Inputs(NamedTuple):
         table[:, j] = values
         return self._replace(table=table)
 
+    def _series(self, j: int, values: Any) -> nw.Series[Any]:
+        return nw.new_series(self.table.columns[j], values, backend=self.table.implementation)
 
-def _as_datetime(value: Any) -> datetime | None:
-    if isinstance(value, np.datetime64):
-        return value.astype("M8[us]").item()
-    try:
-        return datetime.fromisoformat(str(value)) if isinstance(value, str | date) else None
-    except ValueError:
-        return None
+    def _zone(self, j: int) -> str | None:
+        return getattr(self.table[:, j].dtype, "time_zone", None)
 
 
 class Feature(NamedTuple):
@@ -139,104 +119,98 @@ class Feature(NamedTuple):
 
     Attributes
     ----------
-    levels : those of a category or indicator, the reference first; None for a number.
-        A gap is the level None, if the model has learnt it as one.
-    pool : the levels as cells of X, with its dtype, if X has them all.
-    numeric : whether the levels are values chosen for a number, in the units of `Inputs.numbers`.
+    levels : those of a category or indicator, the reference first; none for a number.
+        The missing value is the level None, if the model has learnt it as one.
+    codes : (n_rows,), the position of each row of X among the levels, or -1.
+    cells : the column of X, from which levels are copied so that they keep its dtype.
+    numeric : whether the levels are values chosen for a number, in the units of `Column.numbers`.
     """
 
     name: str
     position: int
-    levels: list[Any] | None = None
-    pool: Any = None
+    levels: tuple[Hashable, ...] = ()
+    codes: Array = np.arange(0)
+    cells: Any = None
     numeric: bool = False
+
+    def select(self, chosen: Iterable[int]) -> Self:
+        """Return the feature with some of its levels, given by position."""
+        chosen, places = list(dict.fromkeys(chosen)), np.full(len(self.levels) + 1, -1)
+        places[chosen] = range(len(chosen))
+        return self._replace(levels=tuple(self.levels[k] for k in chosen), codes=places[self.codes])
 
 
 def describe(inputs: Inputs, j: int, *, two_values_are_levels: bool = False) -> Feature:
     """Decide whether a column is a number or has levels, as the model treats it."""
-    name, numbers = inputs.names[j], inputs.numbers(j)
-    known = _learnt_levels(inputs.model, name)
-    if numbers is not None and known is None:
+    name, column = inputs.names[j], inputs.column(j)
+    known = learnt_levels(inputs.model).get(name)
+    if known is None and column.kind in ("number", "time", "duration") and not column.categorical:
+        numbers = column.numbers()
         distinct = np.unique(numbers[~np.isnan(numbers)])
-        if np.isin(distinct, (0, 1)).all() and len(numbers) > 1:
+        pair = two_values_are_levels and len(distinct) == 2
+        if column.kind == "number" and set(distinct) <= {0, 1} and _had_only(inputs, j, 0, 1):
             known = [0, 1]
-        elif not (len(distinct) == 2 and two_values_are_levels) and not _jumps(inputs, j, numbers):
+        elif not ((pair and _had_only(inputs, j, *distinct)) or _jumps(inputs, j, numbers)):
             return Feature(name, j)
-    first: dict[Any, int] = {}
-    for row, value in enumerate(inputs.cells(j)):
-        first.setdefault(value, row)
-    present = [value for value in first if value is not None]
+    if known is None and column.kind == "boolean":
+        known = [False, True]
+    feature = Feature(name, j, cells=inputs.table[:, j])
+    codes = level_codes(name, known or [], column)
     # An earlier step may have renamed the values before they were learnt.
-    if known is None or (present and set(present).isdisjoint(known)):
-        return with_pool(inputs, Feature(name, j, _own_levels(inputs, j, present)), first)
+    if known is None or (len(column.cells) and (codes[column.index >= 0] < 0).all()):
+        values, codes = column.distinct()
+        declared = [] if column.declared is None else as_builtins(column.declared)
+        places = {value: place for place, value in enumerate(declared)}
+        keys = [(places.get(value, 0), isinstance(value, str), value) for value in values]
+        order = sorted(range(len(values)), key=keys.__getitem__)
+        return feature._replace(levels=tuple(values), codes=codes).select(order)
     # The reference is the one level that has no column, wherever a formula's contrasts put it.
-    each = inputs.take(np.zeros(len(known), dtype=int))
-    feature = with_pool(inputs, Feature(name, j, known), first)
-    coded = each.with_levels(feature, np.arange(len(known))).design() != 0
+    feature, every = feature._replace(levels=tuple(known), codes=codes), np.arange(len(known))
+    coded = inputs.repeat_first(len(known)).with_levels(feature, every).design() != 0
     sizes = np.ravel(coded[:, np.flatnonzero(coded.sum(axis=0) < len(known))].sum(axis=1))
-    if len(blank := np.flatnonzero(sizes == 0)) == 1:
-        known.insert(0, known.pop(blank[0]))
-    return with_pool(inputs, Feature(name, j, known), first)
+    return feature.select([*every[sizes == 0], *every]) if (sizes == 0).sum() == 1 else feature
 
 
-def level_name(level: Any) -> str:
+def level_codes(name: str, levels: Iterable[Hashable], column: Column) -> Array:
+    """Return each row's position among the levels, or -1."""
+    try:
+        return KnownValues(name, levels).find(column)[0]
+    except ValueError:
+        return np.full(len(column.index), -1)
+
+
+def level_name(level: object) -> str:
     """Return a level as tables show it."""
     if level is None:
         return "(missing)"
     return f"{level:.6g}" if isinstance(level, float) else str(level)
 
 
-def with_pool(inputs: Inputs, feature: Feature, first: dict[Any, int] | None = None) -> Feature:
-    """Find a cell of X for each level, given the first row of each value."""
-    if first is None:
-        first = {value: row for row, value in enumerate(inputs.cells(feature.position))}
-    if not all(level in first for level in feature.levels or ()):
-        return feature._replace(pool=None)
-    rows = np.array([first[level] for level in feature.levels or ()], dtype=int)
-    return feature._replace(pool=inputs.table[:, feature.position][rows])
-
-
-def _own_levels(inputs: Inputs, j: int, present: list[Any]) -> list[Any]:
-    if present and all(isinstance(value, bool) for value in present):
-        return [False, True]
-    if inputs.is_frame and inputs.table[:, j].dtype in (nw.Categorical, nw.Enum):
-        declared = inputs.table[:, j].cat.get_categories().to_list()
-        return [level for level in declared if level in set(present)]
-    return sorted(present, key=lambda value: (isinstance(value, str), value))
-
-
-def _learnt_levels(model: Any, name: str) -> list[Any] | None:
-    """Return the categories of the first step that has learnt some for a column."""
-    for step in leaves(model):
-        names, learnt = (
-            list(getattr(step, "feature_names_in_", ())),
-            getattr(step, "categories_", {}),
-        )
-        if not isinstance(learnt, dict):  # scikit-learn's encoders
-            learnt = dict(zip(names, learnt, strict=False))
-        if learnt.get(name) is None:
-            continue
-        levels = np.asarray(learnt[name], dtype=object).tolist()
-        dropped = getattr(step, "drop_idx_", None)
-        if dropped is not None and (reference := dropped[names.index(name)]) is not None:
-            levels.insert(0, levels.pop(reference))
-        return list(dict.fromkeys(level if level == level else None for level in levels))
+def _design_at(inputs: Inputs, j: int, values: Array) -> Array | None:
+    """Return the design with these numbers in a column, or None if the model refuses them."""
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        return dense(inputs.with_numbers(j, values).design())
     return None
 
 
-def nudges(numbers: Array) -> tuple[Array, Array]:
-    """Return values just below and just above each, for a central difference.
+def _had_only(inputs: Inputs, j: int, low: float, high: float) -> bool:
+    """Tell whether a number had no other values than these two in the fit, as it has in X.
 
-    They stay within the range, beyond which a logarithm or a spline may not be defined.
+    It had none if some design column that follows it alone had none, or just an imputed one.
+    Where there is no such column, or the record does not tell, X has to stand for the fit.
     """
-    low, high, spread = (float(f(numbers)) for f in (np.nanmin, np.nanmax, np.nanstd))
-    if low == high:
-        spread = abs(low) or 1.0
-        low, high = -np.inf, np.inf
-    step = np.maximum(
-        1e-5 * np.clip(np.abs(numbers), 1e-3 * spread, spread), 1e-13 * np.abs(numbers)
-    )
-    return np.maximum(numbers - step, low), np.minimum(numbers + step, high)
+    seen, columns = linear_ordinal(inputs.model).few_values, design_columns(inputs.model)
+    design = _design_at(inputs.repeat_first(3), j, np.array([low, high, (low + high) / 2]))
+    if design is None:
+        return False
+    smooth = np.flatnonzero((design[2] != design[:2]).all(axis=0))
+    alone = [k for k in smooth.tolist() if len(columns[k].factors or ()) <= 1]
+    if seen is None or not alone:
+        return inputs.table.shape[0] > 1
+    imputed = _design_at(inputs.repeat_first(1), j, np.array([np.nan]))
+    allowed = design[:2] if imputed is None else np.vstack([design[:2], imputed])
+    close = (np.isclose(seen[k][:, None], allowed[:, k], 1e-6, 1e-9) for k in alone if k in seen)
+    return any(each.any(axis=1).all() for each in close)
 
 
 def _jumps(inputs: Inputs, j: int, numbers: Array) -> bool:
@@ -249,24 +223,18 @@ def _jumps(inputs: Inputs, j: int, numbers: Array) -> bool:
         return False
     sample, values = inputs.take(rows), numbers[rows]
     step = 1e-6 * (np.nanstd(values) or 1.0) * np.where(values == np.nanmax(values), -1, 1)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            here, near, far = (
-                dense(sample.with_numbers(j, values + k * step).design()) for k in range(3)
-            )
-    except ValueError:
+    here, near, far = (_design_at(sample, j, values + k * step) for k in range(3))
+    if here is None or near is None or far is None:
         return True
-    moved = (here != near).any(axis=1)
-    return bool(moved.mean() >= 0.5 and (near == far).all())
+    return bool((here != near).any(axis=1).mean() >= 0.5 and (near == far).all())
 
 
-def used_columns(inputs: Inputs, design: Matrix) -> Sequence[int]:
-    """Return the columns of X whose values make a difference to the design."""
+def used_columns(inputs: Inputs, design: Matrix) -> dict[int, Array]:
+    """Return the columns of X whose values make a difference, and the design columns they move."""
 
-    def matters(j: int) -> bool:
-        column = inputs.table[:, j]
-        flat = inputs._with(j, column[np.zeros(len(column), dtype=int)])
-        return bool(abs(flat.design() - design).sum())
+    def moved(j: int) -> Array:
+        flat = inputs.with_cells(j, inputs.repeat_first(design.shape[0]).table[:, j])
+        return np.flatnonzero(abs(flat.design() - design).sum(axis=0))
 
     with warnings.catch_warnings(action="ignore"):
-        return [j for j in range(len(inputs.names)) if matters(j)]
+        return {j: own for j in range(len(inputs.names)) if len(own := moved(j))}

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.columns import find_columns
 from ..._data.weights import row_weights
 from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import fitted_groupings
 from ..._utils.checks import check_option
 from ..._utils.table import Table
 from ..._utils.types import Array, Matrix
 from .._fit.columns import input_columns, plain_name
-from .._fit.covariance import DIVERGES, Uncertainty, uncertainty
+from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty
 from .._fit.notes import bound_notes, common_note, probability_notes, weight_notes
 from .._fit.record import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
 from .._fit.significance import critical_value, join
-from .averages import Estimates, average_cumulative, stack, warn_of_crossing, with_aliasing
-from .features import Inputs, used_columns
-from .grid import describe_grid, levels_or_mean, read_at, reference_grid, set_levels, shown_levels
+from .averages import Averager, Estimates, aliased_directions, stack, warn_of_crossing
+from .features import Inputs, level_name, used_columns
+from .grid import Grid, read_at
 
 SCALES = {
     "latent": "the latent score",
@@ -48,6 +48,8 @@ class MarginalMeans(Table):
     _uncertainty: tuple[Any, ...]
     _scale: str
     _note: str
+    # The names of X's columns, by which the features may be given as positions.
+    _names: list[str] | None = None
 
 
 def marginal_means(
@@ -58,6 +60,7 @@ def marginal_means(
     scale: str = "latent",
     at: Any = None,
     weights: str = "equal",
+    population: bool = False,
     sample_weight: Any = None,
     level: float = 0.95,
     covariance: Any = None,
@@ -67,13 +70,13 @@ def marginal_means(
     Parameters
     ----------
     model : estimator
-        A fitted linear ordinal model, or a Pipeline, search or wrapper that ends in one. In a
-        mixed model, the random effects are taken as 0.
+        A fitted linear or mixed ordinal model, or a Pipeline, search or wrapper of one.
     X : array-like of shape (n_samples, n_features)
         The rows that give the levels and the means of numbers: usually those of the fit.
+        A level that they lack is left out. A nested factor is averaged within the outer one.
     features : str, int or list of them
-        Columns of X. There is a mean for each combination of their levels. A number with two
-        values has those as its levels; any other is held at its mean.
+        Columns of X. There is a mean for each combination of their levels. A number that had
+        two values in the fit has those as its levels; any other is held at its mean.
     scale : {"latent", "probability", "cumulative", "rank"}, default="latent"
         What is averaged: the latent score, measured from the mean cutpoint or on the scale of
         fixed ones; each label's probability; ``P(y <= label)``; or the expected rank.
@@ -82,6 +85,9 @@ def marginal_means(
     weights : {"equal", "proportional", "observed"}, default="equal"
         How the other columns are averaged over: all combinations of their levels alike; the
         combinations as often as X has them; or the rows of X as they are, numbers too.
+    population : bool, default=False
+        For a mixed model: average over the groups that there might be, by integrating the random
+        effects out. False is for a typical group, whose random effects are 0.
     sample_weight : array-like of shape (n_samples,), default=None
         The weights of the rows of X.
     level : float in (0, 1), default=0.95
@@ -94,7 +100,8 @@ def marginal_means(
     MarginalMeans
         A table with a row for each combination, the last feature varying fastest, and within
         it for each ``label`` or ``cutpoint`` where the scale has them. The columns are
-        ``estimate``, ``std_error``, ``lower``, ``upper`` and ``note``.
+        ``estimate``, ``std_error``, ``lower``, ``upper`` and ``note``. ``to_frame()`` adds a
+        column for each feature.
 
     Examples
     --------
@@ -110,69 +117,58 @@ def marginal_means(
     fitted = linear_ordinal(model)
     check_option("scale", scale, SCALES)
     check_option("weights", weights, ("equal", "proportional", "observed"))
+    check_option("population", population, (False, True))
     inputs = Inputs.read(model, X)
     design = inputs.design()
     counts = row_weights(sample_weight, design.shape[0])
-    found = with_aliasing(fitted, uncertainty(fitted, covariance), design, counts)
-    chosen = find_columns("features", features, len(inputs.names), inputs.names)
-    given = read_at(inputs, at)
-    _refuse_groupings(model, inputs, design, [*chosen, *given])
-    columns = {
-        j: given.get(j) or levels_or_mean(inputs, j, counts)
-        for j in dict.fromkeys([*chosen, *given, *used_columns(inputs, design)])
-    }
-    others = [feature for j, feature in columns.items() if j not in chosen]
-    grid, shares = reference_grid(inputs, others, given, weights, counts)
-
-    cells = []
-    for codes in product(*(range(len(columns[j].levels or ())) for j in chosen)):
-        rows = grid
-        for j, code in zip(chosen, codes, strict=True):
-            rows = set_levels(rows, columns[j], np.full(len(shares), code))
-        design = rows.design()
-        cells.append(_cell(fitted, found, design, shares, scale))
-    means = _latent(fitted, found, cells) if scale == "latent" else stack(cells)
+    # The latent score is linear in the random effects, whose mean is 0.
+    averager = Averager.of(fitted, covariance, population and scale != "latent")
+    averager = averager.also(NOT_ESTIMABLE, aliased_directions(fitted, design, counts))
+    chosen, given = inputs.find("features", features), read_at(inputs, at)
+    used, found = used_columns(inputs, design), averager.uncertainty
+    _refuse_groupings(model, [inputs.names[j] for j in (*chosen, *given) if j not in used])
+    grid = Grid(inputs, chosen, given, used, weights, counts)
+    levels = {inputs.names[j]: grid.levels(j) for j in chosen}
+    cells = (grid.cell(codes) for codes in np.ndindex(*map(len, levels.values())))
+    if scale == "latent":
+        means = _latent(fitted, found, [shares @ rows.design() for rows, shares in cells])
+    else:
+        means = stack([_cell(averager, rows.design(), shares, scale) for rows, shares in cells])
 
     outcomes = {
         "probability": {"label": modelled_labels(fitted).tolist()},
         "cumulative": {"cutpoint": cutpoint_names(fitted)},
     }.get(scale, {})
-    levels = {columns[j].name: shown_levels(inputs, columns[j]) for j in chosen}
     result = _table(means, found, levels, outcomes, scale, level, common_note(fitted, covariance))
-    result.notes = [
-        describe_grid(inputs, others, given, weights),
-        *weight_notes(fitted, covariance),
-    ]
-    result.notes += bound_notes(fitted)
-    result.notes += [] if scale == "latent" else probability_notes(fitted)
+    result._names = inputs.names
+    result.notes = grid.notes() + weight_notes(fitted, covariance) + bound_notes(fitted)
+    if scale != "latent":
+        result.notes += probability_notes(fitted, population)
+    elif fitted_groupings(fitted):
+        result.notes.append("On this scale, a typical group and the population have equal means.")
     return result
 
 
-def _refuse_groupings(model: Any, inputs: Inputs, design: Matrix, asked: list[int]) -> None:
+def _refuse_groupings(model: Any, unused: list[str]) -> None:
     """Raise for a column that only names groups, whose means would all be equal."""
-    names = np.array([plain_name(column.name) for column in input_columns(model)])
-    groupings = names[linear_ordinal(model).encoding.kinds == "group"]
-    found = [j for j in asked if inputs.names[j] in groupings]
-    if found and (unused := np.setdiff1d(found, used_columns(inputs, design))).size:
+    kinds = zip(input_columns(model), linear_ordinal(model).encoding.kinds, strict=True)
+    if found := [c.name for c, kind in kinds if kind == "group" and plain_name(c.name) in unused]:
         raise ValueError(
-            f"marginal_means sets all random effects to 0, so it has no means by the grouping "
-            f"{inputs.names[unused[0]]!r}. See random_effects_, or predict_proba."
+            "marginal_means uses no group's own effects, so it has no means by the grouping "
+            f"{plain_name(found[0])!r}. See random_effects_, or predict_proba."
         )
 
 
-def _cell(
-    fitted: LinearOrdinalModel, found: Uncertainty, design: Matrix, shares: Array, scale: str
-) -> Any:
-    """Return one combination's means; for the latent scale, which is linear, its mean row."""
-    if scale == "latent":
-        return shares @ design
-    warn_of_crossing(fitted, design)
-    cumulative = average_cumulative(fitted, found, design, shares)
+def _cell(averager: Averager, design: Matrix, shares: Array, scale: str) -> Estimates:
+    """Return one combination's means, on any scale but the latent."""
+    design, shares = design[np.flatnonzero(shares)], shares[shares > 0]
+    warn_of_crossing(averager.fitted, design)
+    cumulative = averager.cumulative(design, shares)
     if scale == "cumulative":
         return cumulative
     if scale == "probability":
         return cumulative.by_level(1)
-    return cumulative.by_level(1).combine(1.0 + fitted.target.ranks[None])
+    return cumulative.by_level(1).combine(1.0 + averager.fitted.target.ranks[None])
 
 
 def _latent(fitted: LinearOrdinalModel, found: Uncertainty, rows: list[Array]) -> Estimates:
@@ -217,14 +213,21 @@ def _table(
     values, errors, df = finite_columns(means, found, scale)
     ends = values + np.outer([-1, 1], critical_value(level, df) * errors)
     lower, upper = ends.clip(0, 1) if outcomes else ends
-    names = [", ".join(cell) for cell in product(*levels.values())]
+    texts = {name: list(map(level_name, own)) for name, own in levels.items()}
+    names = [", ".join(cell) for cell in product(*texts.values())]
     columns = {
         **{name: own * len(names) for name, own in outcomes.items()},
         **{"estimate": values, "std_error": errors, "lower": lower, "upper": upper},
         "note": [join(trouble, note) for trouble in means.troubles],
     }
     title = f"Marginal means of {SCALES[scale]}, by {', '.join(levels)}"
-    result = MarginalMeans(title, np.repeat(names, len(values) // len(names)).tolist(), columns)
-    result._levels, result._outcomes, result._estimates = levels, outcomes, tuple(means)
+    each = len(values) // len(names)
+    cells = [cell for cell in product(*levels.values()) for _ in range(each)]
+    result = MarginalMeans(title, np.repeat(names, each).tolist(), columns)
+    result._factors = {
+        name: ["(missing)" if cell[j] is None else cell[j] for cell in cells]
+        for j, name in enumerate(levels)
+    }
+    result._levels, result._outcomes, result._estimates = texts, outcomes, tuple(means)
     result._uncertainty, result._scale, result._note = tuple(found), scale, note
     return result

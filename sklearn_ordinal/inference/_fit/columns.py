@@ -1,6 +1,6 @@
 """What the steps of a Pipeline have made of each column that a linear model sees."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from sklearn import preprocessing
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from ..._data.cells import read_cells
 from ..._selective.wrapping.nested import final_estimator, transformers
 from .record import linear_ordinal
 
@@ -72,6 +73,29 @@ def leaves(model: Any) -> Iterator[Any]:
     for steps in transformers(model):
         yield from _leaves(steps)
     yield final_estimator(model)
+
+
+def learnt_levels(model: Any) -> dict[str, list[Hashable]]:
+    """Return the categories of each column, as the first step that has some has learnt them.
+
+    The reference stands first, and the missing value is None.
+    """
+    found: dict[str, list[Hashable]] = {}
+    direct = not transformers(model)  # so that an array's positions are those of X
+    for step in leaves(model):
+        learnt, names = getattr(step, "categories_", {}), getattr(step, "feature_names_in_", ())
+        if not isinstance(learnt, dict):  # scikit-learn's encoders
+            learnt = dict(zip(names, learnt, strict=False))
+        dropped = getattr(step, "drop_idx_", None)
+        for k, (name, own) in enumerate(learnt.items()):
+            values, index = read_cells(np.asarray(own, dtype=object), name).distinct()
+            levels = [values[i] if i >= 0 else None for i in index]
+            first = [] if dropped is None or dropped[k] is None else [levels[dropped[k]]]
+            found.setdefault(
+                f"x{name}" if direct and isinstance(name, int) else name,
+                list(dict.fromkeys(first + levels)),
+            )
+    return found
 
 
 def rescales(step: Any) -> bool:

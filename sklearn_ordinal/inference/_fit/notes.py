@@ -1,5 +1,6 @@
 """What a reader must know about a model's estimates, row by row and as a whole."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from ..._linear.sandwich import class_weighted
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, fitted_groupings
+from ..._utils.messages import listing
 from ..._utils.types import Array
-from .columns import TracedColumn, design_columns, leaves, rescales
+from .columns import TracedColumn, design_columns, learnt_levels, leaves, rescales
 from .covariance import ON_BOUND, why_invalid, why_no_covariance
 from .record import (
     effect_positions,
@@ -100,7 +102,7 @@ def footnotes(model: Any, covariance: Any) -> list[str]:
             f"{fitted.crossing_gain:.3g} to the log-likelihood and biases estimates and AIC. Merge "
             "rare levels, or use fewer nominal_features."
         )
-    notes += bound_notes(fitted)
+    notes += bound_notes(fitted) + missing_level_notes(with_missing_level(model))
     if fitted.structure == "fixed":
         notes.append(
             f"The cutpoints shown are the fixed ones less the intercept, "
@@ -181,10 +183,28 @@ def weight_notes(fitted: LinearOrdinalModel, covariance: Any = None) -> list[str
     return [f"{reading} {remedy}"]
 
 
-def probability_notes(fitted: LinearOrdinalModel) -> list[str]:
-    """Return the caveats of any table of average probabilities."""
+def with_missing_level(model: Any) -> list[str]:
+    """Return the columns whose missing values the model takes for a category."""
+    return [name for name, levels in learnt_levels(model).items() if None in levels]
+
+
+def missing_level_notes(names: Sequence[Hashable]) -> list[str]:
+    """Return the caveat of a table that the missing values of these columns enter as a level."""
+    note = (
+        f"In {listing(names)}, the missing values count as a level like any other, (missing). "
+        "To do as R does, drop those rows before fitting."
+    )
+    return [note] if names else []
+
+
+def probability_notes(fitted: LinearOrdinalModel, population: bool) -> list[str]:
+    """Say whose average probabilities a table shows."""
     if class_weighted(fitted.target):
         return ["Class weights make these the probabilities of a reweighted population."]
-    if fitted_groupings(fitted):
-        return ["For typical groups, whose random effects are 0; not averaged over groups."]
-    return []
+    if not fitted_groupings(fitted):
+        return []
+    if population:
+        return ["Population-averaged: the random effects are integrated out."]
+    return [
+        "For a typical group, whose random effects are 0. population=True averages over groups."
+    ]

@@ -16,7 +16,7 @@ from ..._utils.table import Table
 from ..._utils.types import Array
 from .._fit.columns import TracedColumn, design_columns, leaves
 from .._fit.covariance import DIVERGES, Uncertainty, raw_covariance, uncertainty
-from .._fit.notes import weight_notes
+from .._fit.notes import missing_level_notes, weight_notes, with_missing_level
 from .._fit.record import column_effects, effect_positions, linear_ordinal
 from .._fit.refit import (
     Maximum,
@@ -210,6 +210,7 @@ def term_tests(
         results.append(result)
     names = [term.name for term in found.tested]
     notes = term_notes(model, terms) + weight_notes(fitted, covariance)
+    notes += missing_level_notes(with_missing_level(model))
     return results_table(f"{title} tests of each term (type II)", names, results, *notes)
 
 
