@@ -15,7 +15,14 @@ from .._io.storage import atomic
 from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
 from .._mixed.fit_mixed import fit_mixed
-from .._mixed.groups import Slopes, read_groupings, read_slopes, warn_of_groupings
+from .._mixed.groups import (
+    Slopes,
+    group_columns,
+    read_groupings,
+    read_slopes,
+    warn_of_groupings,
+    warn_of_lost_effects,
+)
 from .._models.effects import Specification
 from .._models.mixed import MixedModel
 from .._optimize.objective import Controls
@@ -52,7 +59,8 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
         The grouping columns, by name or position; nested or crossed. Groups match by value.
         A tuple within the list groups by several columns at once, so R's
         ``(1 | school/room)`` is ``["school", ("school", "room")]``. These columns get no
-        coefficients.
+        coefficients, except one of a tuple that ``categorical_features`` lists without the rest,
+        as for R's ``trt + (1 | trt:id)``.
     random_slopes : dict, default=None
         For some of those groupings, the columns whose effect differs between its groups. R's
         ``(1 + week | id)`` is ``{"id": ["week"]}``. Slopes and intercept are all correlated.
@@ -228,8 +236,9 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
             raise TypeError("MixedOrdinalClassifier fits in memory. Pass X.compute().")
         with atomic(self):
             self._check_parameters()
-            groupings = read_groupings(self.random_intercepts, Features(X))
-            encoding, matrix = self._fit_encoding(X, groups=set().union(*groupings))
+            groupings = read_groupings(self.random_intercepts, table := Features(X))
+            groups = group_columns(groupings, self.categorical_features, table)
+            encoding, matrix = self._fit_encoding(X, groups=groups)
             slopes = read_slopes(self.random_slopes, groupings, encoding)
             self._check_quadrature(slopes)
             levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
@@ -252,6 +261,7 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
             if separated is not None:
                 self._warn_of_separation(separated, len(ranks))
             warn_of_groupings(model)
+            warn_of_lost_effects(model, matrix)
             if not model.converged:
                 self._warn_of_convergence()
             if model.approximation_error > 1:

@@ -9,6 +9,7 @@ from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.rows import Block, dense
+from .._data.survey import Request
 from .._data.text import lookalikes, warn_of_lookalike_values
 from .._linear.columns import null_space
 from .._models.mixed import MixedModel, group_keys
@@ -27,10 +28,12 @@ def read_groupings(given: object, table: Features) -> list[tuple[int, ...]]:
     def find(columns: object) -> list[int]:
         return find_columns("random_intercepts", columns, table.shape[1], table.names)
 
-    listed = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    listed: list[object] = (
+        list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    )
     try:
         if all(isinstance(item, bool | np.bool_) for item in listed):
-            listed = find(given)
+            listed = [*find(given)]
         positions = [tuple(find(grouping)) for grouping in listed]
     except ValueError as error:
         error.add_note("A Formula hands on only the groupings that its passthrough lists.")
@@ -38,6 +41,17 @@ def read_groupings(given: object, table: Features) -> list[tuple[int, ...]]:
     if len(set(map(frozenset, positions))) < len(positions):
         raise ValueError(f"random_intercepts lists a grouping twice; got {given!r}. Drop one.")
     return positions
+
+
+def group_columns(
+    groupings: list[tuple[int, ...]], categorical_features: object, table: Features
+) -> set[int]:
+    """Return the columns that only name groups, and so get no coefficients.
+
+    A column of a tuple keeps its fixed effect if ``categorical_features`` singles it out.
+    """
+    named = Request.read(table, categorical_features).listed
+    return {j for each in groupings for j in each if j not in named or named.issuperset(each)}
 
 
 def read_slopes(given: object, groupings: list[tuple[int, ...]], encoding: Encoding) -> Slopes:
@@ -118,9 +132,10 @@ def determines(codes: Array, values: Array) -> bool:
     return np.array_equal(one[codes], values)
 
 
-def _are_copies(codes: Array, X: Matrix) -> bool:
-    first = np.unique(codes, return_index=True)[1]
-    return not (X[first[codes]] != X).sum()
+def _varies(codes: Array, X: Matrix) -> Array:
+    """Mark the columns that differ within some group."""
+    _, first, places = np.unique(codes, return_index=True, return_inverse=True)
+    return (X[first[places]] != X).sum(axis=0) > 0
 
 
 def why_left_out(groups: Numbered, rows: Block, earlier: Sequence[Numbered]) -> str:
@@ -133,7 +148,7 @@ def why_left_out(groups: Numbered, rows: Block, earlier: Sequence[Numbered]) -> 
         )
     if len(keys) == 1:
         return "it has a single group, whose effect the cutpoints hold. Drop it, or add groups"
-    if determines(codes, rows.y) and _are_copies(codes, rows.X):
+    if determines(codes, rows.y) and not _varies(codes, rows.X).any():
         return (
             "each group holds copies of one row, which tell nothing of the groups' variance. The "
             "standard errors now count the copies as independent, and are too small: drop them"
@@ -154,6 +169,27 @@ def check_slopes(groups: Numbered, rows: Block, names: list[str]) -> None:
             "which is constant within each group, or follows there from the other slopes' "
             "columns. No group's own slope can be measured: drop it from random_slopes."
         )
+
+
+def warn_of_lost_effects(model: MixedModel, matrix: Matrix) -> None:
+    """Point out a column, such as a treatment, that nests groups and has no effect of any kind."""
+    encoding, all_columns = model.encoding, [set(each.columns) for each in model.groupings]
+    for grouping, columns in zip(model.groupings, all_columns, strict=True):
+        own = sorted(columns.difference(*(other for other in all_columns if other < columns)))
+        if len(own) < 2:
+            continue
+        design = encoding.design(matrix)[:, np.flatnonzero(~model.aliased)]
+        # A copy of the column, or what a formula made of it, is constant within its levels.
+        bare = [j for j in own if _varies(group_keys(encoding, matrix, (j,)), design).all()]
+        lost = [encoding.name(j) for j in bare if len(encoding.categories[j]) < len(grouping.keys)]
+        if lost and len(bare) > 1:
+            warn(
+                f"The groups of {grouping.name(encoding)!r} lie within the levels of "
+                f"{listing(lost)}, which get no effect of their own. For a fixed effect, as in R's "
+                "trt + (1 | trt:id), list that column, and not the rest of the tuple, in "
+                "categorical_features. For a random one, add it to random_intercepts.",
+                FeatureWarning,
+            )
 
 
 def warn_of_groupings(model: MixedModel) -> None:

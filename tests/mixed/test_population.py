@@ -24,9 +24,13 @@ def test_each_table_says_whose_probabilities_it_shows():
     koch = data("geepack", "koch")
     rows = koch[["trt", "day", "id"]]
     model = fit(rows, koch.y, "id")
-    for population, first, words in (False, 0.198, "typical group"), (True, 0.274, "Population-av"):
-        means = marginal_means(model, rows, "trt", scale="probability", population=population)
-        assert means["lower"][0] < means["estimate"][0] == pytest.approx(first, abs=1e-3)
+    z, (nodes, weights) = model.cutpoints_[0] - model.coef_ @ [1, 7], special.roots_hermitenorm(50)
+    overall = np.average(special.expit(z - model.random_sd_[0] * nodes), weights=weights)
+    cases = (False, special.expit(z), "typical group"), (True, overall, "Population-averaged")
+    for population, first, words in cases:
+        options = {"at": {"day": 7}, "scale": "probability", "population": population}
+        means = marginal_means(model, rows, "trt", **options)
+        assert means["lower"][3] < means["estimate"][3] == pytest.approx(first, abs=1e-7)
         for table in means, contrast(means), marginal_effects(model, rows, population=population):
             assert words in repr(table)
     latent = marginal_means(model, rows, "trt", population=True)

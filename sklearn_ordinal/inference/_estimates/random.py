@@ -8,6 +8,7 @@ from scipy import stats
 
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import Grouping, MixedModel, fitted_groupings, n_random_parameters, spreads
+from ..._utils.messages import listing
 from ..._utils.types import Array
 from .._fit.columns import feature_names, input_columns, plain_name
 from .._fit.covariance import ON_BOUND
@@ -73,7 +74,7 @@ def spread_rows(fitted: MixedModel, grouping: Grouping, level: float) -> dict[st
 
 def describe_groups(fitted: MixedModel, names: list[str]) -> list[str]:
     """Return the summary's lines on the groupings, which have these names."""
-    lines = []
+    lines, encoding = [], fitted.encoding
     for k, (name, grouping) in enumerate(zip(names, fitted.groupings, strict=True)):
         if grouping.left_out:
             lines.append(f"{name} was left out: {grouping.left_out}.")
@@ -96,6 +97,11 @@ def describe_groups(fitted: MixedModel, names: list[str]) -> list[str]:
             * bool(grouping.n_missing),
         )
         lines.append(join(*parts) + ".")
+        alone = [each.columns[0] for each in fitted.groupings if len(each.columns) == 1]
+        bare = [j for j in grouping.columns if encoding.kinds[j] == "group" and j not in alone]
+        if bare:
+            named = listing([encoding.name(j) for j in bare])
+            lines.append(f"In {name}, {named} only name the groups: they have no coefficients.")
         if grouping.slopes and grouping.singular:
             lines.append(
                 f"The covariance of {name}'s effects is on its boundary (singular): a variance is "
