@@ -14,7 +14,7 @@ demo: $(VENV)/.examples
 test: $(VENV)/.test
 	$(PYTEST) -m "not slow"
 
-test-slow: $(VENV)/.test
+test-slow: $(VENV)/.dev
 	$(PYTEST) -m slow
 
 # What sums over rows, as it runs where there was no compiler.
