@@ -2,6 +2,7 @@
 
 from . import exceptions, export, inference, metrics, plots
 from ._estimators.conformal import ConformalOrdinalClassifier
+from ._estimators.explain import explain_decisions
 from ._estimators.formula import Formula
 from ._estimators.linear_abstaining import LinearAbstainingClassifier
 from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
@@ -38,6 +39,7 @@ __all__ = [
     "SeparationWarning",
     "TunedRejectClassifier",
     "exceptions",
+    "explain_decisions",
     "export",
     "inference",
     "linear_kernel",

@@ -30,6 +30,17 @@ class Tree(NamedTuple):
         terms = (np.asarray(table, like=block)[bins[i], bins[j]] for i, j, table in self.edges)
         return sum(terms, np.zeros(len(block)))
 
+    def regrets(self, block: Array) -> Array:
+        """Return what each cell's best other value would add to the score."""
+        bins = _bins(block, self.limits)
+        totals = [np.zeros((len(block), len(each) + 1)) for each in self.limits]
+        for i, j, table in self.edges:
+            totals[i] += table.T[bins[j]]
+            totals[j] += table[bins[i]]
+        rows = np.arange(len(block))
+        found = [own.max(axis=1) - own[rows, at] for own, at in zip(totals, bins, strict=True)]
+        return np.reshape(found, (-1, len(block))).T
+
 
 def fit_tree(block: Array, categorical: Array) -> Tree:
     """Join the columns by the spanning tree of most mutual information."""

@@ -8,6 +8,7 @@ A row's score adds three things, each of which catches what the others miss:
 """
 
 import datetime as dt
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from ..._data.matching import parse
 from ..._data.survey import Pooling, fit_encoding
 from ..._utils.blocks import row_blocks
 from ..._utils.records import stored_as
-from ..._utils.types import Array, Matrix, is_sparse
+from ..._utils.types import Array, Matrix, TableLike, is_sparse
 from .dependence import Tree, fit_tree
 from .mixture import Mixture, fit_mixture
 
@@ -48,12 +49,12 @@ class Ranges(NamedTuple):
     def penalties(self, matrix: Matrix) -> Array:
         """Return each row's largest; in a wide table every row overshoots in many columns."""
         if not is_sparse(matrix):
-            return self._of_cells(matrix, slice(None)).max(axis=1)
+            return self.of_cells(matrix, slice(None)).max(axis=1)
         cells, largest = sparse.coo_array(matrix), np.zeros(matrix.shape[0])
-        np.maximum.at(largest, cells.row, self._of_cells(cells.data, cells.col))
+        np.maximum.at(largest, cells.row, self.of_cells(cells.data, cells.col))
         return largest
 
-    def _of_cells(self, values: Array, columns: Array | slice) -> Array:
+    def of_cells(self, values: Array, columns: Array | slice) -> Array:
         beyond = np.maximum(self.low[columns] - values, values - self.high[columns]).clip(0, 1e100)
         unseen = self.unseen_penalty * ~self.missing[columns]
         return np.where(np.isnan(values), unseen, self.penalty[columns] * beyond)
@@ -70,7 +71,7 @@ class Familiarity(NamedTuple):
     tree: Tree
     spreads: Array
 
-    def score_samples(self, X: Matrix) -> Array:
+    def score_samples(self, X: TableLike) -> Array:
         matrix, scores = self.encoding.transform(X), []
         width = 4 * MAX_COLUMNS + (0 if is_sparse(matrix) else matrix.shape[1])
         for rows in row_blocks(matrix.shape[0], width):
@@ -79,8 +80,20 @@ class Familiarity(NamedTuple):
             scores.append((both / self.spreads).sum(axis=1) - self.ranges.penalties(matrix[rows]))
         return np.concatenate(scores)
 
+    def blame(self, X: TableLike) -> list[Hashable]:
+        """Name the column that takes most from each row's score."""
+        matrix, worst = self.encoding.transform(X), []
+        for rows in row_blocks(matrix.shape[0], 32 * MAX_COLUMNS + matrix.shape[1]):
+            cells = _dense(matrix[rows])
+            regrets = self.ranges.of_cells(cells, slice(None))
+            block = cells[:, self.columns]
+            both = np.stack([self.mixture.regrets(block), self.tree.regrets(block)], axis=-1)
+            regrets[:, self.columns] += (both / self.spreads).sum(axis=-1)
+            worst += regrets.argmax(axis=1).tolist()
+        return [self.encoding.name(j) for j in worst]
 
-def fit_familiarity(X: Matrix, like: Encoding | None, rng: np.random.RandomState) -> Familiarity:
+
+def fit_familiarity(X: TableLike, like: Encoding | None, rng: np.random.RandomState) -> Familiarity:
     """Learn what the rows of a table look like, with the kinds of column that a model found.
 
     Dates and a mixed model's groups are left out, since new ones are to be expected.

@@ -6,6 +6,7 @@ row takes part, so to the certificate the guard is one more fixed part of the mo
 """
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..thresholds.cuts import find_cuts
 from ..thresholds.sample import largest_group, rows_to_keep
 from ..wrapping.nested import own_encoding
 from ..wrapping.split import split_rows, take
-from .familiarity import fit_familiarity
+from .familiarity import Familiarity, fit_familiarity
 
 
 @stored_as("guard")
@@ -30,6 +31,11 @@ class Guard(NamedTuple):
 
     def turns_away(self, X: TableLike) -> Array:
         return ~(np.asarray(self.detector.score_samples(X)) >= self.threshold)
+
+    def blame(self, X: TableLike) -> list[Hashable] | None:
+        """Name each row's most unusual column. Another package's detector cannot."""
+        detector = self.of_fold(0).detector
+        return detector.blame(X) if isinstance(detector, Familiarity) else None
 
     def of_fold(self, fold: int | None) -> "Guard":
         """Return the guard that was fitted without one fold, or this one for all."""

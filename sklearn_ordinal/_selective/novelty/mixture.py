@@ -52,8 +52,20 @@ class Mixture(NamedTuple):
 
     def score(self, block: Array) -> Array:
         """Return each row's log-density, up to a constant."""
+        return np.logaddexp.reduce(self._components(block)[1], axis=0)
+
+    def _components(self, block: Array) -> tuple[Array, Array]:
         whitened = (self.coordinates.transform(block) - self.means[:, None]) @ self.roots
-        return np.logaddexp.reduce(self.constants[:, None] - (whitened**2).sum(axis=2) / 2, axis=0)
+        return whitened, self.constants[:, None] - (whitened**2).sum(axis=2) / 2
+
+    def regrets(self, block: Array) -> Array:
+        """Return about what each cell's best other value would add, in the nearest component."""
+        whitened, scores = self._components(block)
+        slopes = whitened @ self.roots.transpose(0, 2, 1)
+        gains = slopes**2 / (2 * (self.roots**2).sum(axis=2))[:, None]
+        nearest = gains[scores.argmax(axis=0), np.arange(len(block)), :-1]
+        sources = [*self.coordinates.knots, *self.coordinates.columns]
+        return nearest @ np.eye(block.shape[1])[sources]
 
 
 def fit_mixture(block: Array, categorical: Array, rng: np.random.RandomState) -> Mixture:
