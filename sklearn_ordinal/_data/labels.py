@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from .._utils.checks import refuse_masked
 from .._utils.messages import listing, warn
-from .._utils.types import Array
+from .._utils.types import Array, Order, VectorLike
 from ..exceptions import LabelOrderWarning, LabelWarning
-from .cells import declared_categories, is_missing
+from .cells import declared_categories, is_missing, read_cells, read_series
 from .codes import may_be_codes, order_codes
 from .features import as_frame
 from .text import lookalikes
@@ -133,7 +133,7 @@ def positions(values: Array, levels: Array, name: str = "order") -> Array:
     return found
 
 
-def check_order(order: Any) -> Array:
+def check_order(order: Order) -> Array:
     """Return the parameter ``order`` as an array of distinct labels."""
     if isinstance(order, str) or np.ndim(order) != 1:
         raise ValueError(
@@ -146,7 +146,7 @@ def check_order(order: Any) -> Array:
     return levels
 
 
-def ordered_levels(seen: Array, declared: Array | None, order: Any) -> Array:
+def ordered_levels(seen: Array, declared: Array | None, order: Order | None) -> Array:
     """Return the levels from lowest to highest.
 
     ``seen`` holds the sorted distinct labels, ``declared`` the levels of their dtype.
@@ -221,7 +221,9 @@ def refuse_continuous(seen: Array, n_rows: int, remedy: str) -> None:
         )
 
 
-def read_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Array, Array]:
+def read_pair(
+    y_true: VectorLike, y_pred: VectorLike, sample_weight: VectorLike | None
+) -> tuple[Array, Array, Array]:
     """Return true labels, predicted labels and weights that can be compared."""
     y_true, y_pred = read_labels(y_true)[0], read_labels(y_pred)[0]
     check_consistent_length(y_true, y_pred)
@@ -239,7 +241,27 @@ def read_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, Arra
     return y_true, y_pred, row_weights(sample_weight, len(y_true))
 
 
-def accuracy(y_true: Any, y_pred: Any, sample_weight: Any) -> float:
+def accuracy(y_true: VectorLike, y_pred: VectorLike, sample_weight: VectorLike | None) -> float:
     """Return the share of equal labels; scikit-learn's refuses fractional ones."""
     y_true, y_pred, weights = read_pair(y_true, y_pred, sample_weight)
     return float(np.average(y_true == y_pred, weights=weights))
+
+
+def read_partial_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """Return the labels that are not missing, and a mask of the rows that have them."""
+    if getattr(y, "ndim", 1) == 2 or nw.dependencies.is_into_dataframe(y):
+        y = column_or_1d(np.asarray(y, dtype=object))
+    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(y, pyarrow.Array):
+        y = pyarrow.chunked_array([y])
+    if len(y) != n_rows:
+        raise ValueError(
+            f"y has {len(y):,} entries for {n_rows:,} rows. Pass one for each row, with "
+            "None or NaN where there is no label."
+        )
+    if nw.dependencies.is_into_series(y):
+        series = nw.from_native(y, series_only=True)
+        known = read_series(series, "y").index >= 0
+        return read_labels(series[np.flatnonzero(known)].to_native())[0], known
+    values = np.array(y, dtype=object if isinstance(y, list | tuple) else None)
+    known = (read_cells(values, "y").index >= 0) & ~np.ravel(np.ma.getmask(y))
+    return read_labels(values[known])[0], known

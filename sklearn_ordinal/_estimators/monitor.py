@@ -1,54 +1,67 @@
-"""Watching a promised error rate while the model is in use."""
+"""Watching a model's promises, and its rows, while it is in use."""
 
+import threading
+from collections.abc import Sequence
 from itertools import product
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from scipy import special
+from sklearn.utils.validation import check_is_fitted
 
-from .._data.cells import is_missing
 from .._data.dask import gather
-from .._data.labels import distinct, read_labels
+from .._data.labels import distinct, read_partial_labels
 from .._io.storage import Stored, atomic
 from .._selective.decisions.outputs import predict_outputs
+from .._selective.monitoring.drift import N_REFERENCE, Drift, start_drift
 from .._selective.monitoring.streams import N_RECENT, History, Tally, start_streams
 from .._selective.wrapping.nested import final_estimator, is_ours, unwrap
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.table import Table
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Estimator, TableLike, VectorLike
 from ..exceptions import LabelWarning
 from ..metrics._losses import row_losses
 from .tuned_reject import TunedRejectClassifier
 
+# One for all monitors, since a lock cannot be stored. Predictions are made outside it.
+_LOCK = threading.RLock()
+# Labelled rows are no random sample if one would so seldom have their share of rejected ones.
+_UNLIKELY = 1e-4
+
 
 class RiskMonitor(Stored):
-    """Tells when the error rate on a model's answers has risen above the promised one.
+    """Tells when a model breaks its promises, and, without labels, when its rows have drifted.
 
-    It bets against the promise on each labelled answer. While the promise holds, the
-    chance of ever raising the alarm is at most ``delta``, however long the stream and
-    however often it is looked at. Rows must come in the order of their arrival, each
-    answer independent of the others, and which rows get a label must not depend on
-    whether they were answered rightly. Its state is bounded, and it pickles.
+    It bets against each promise on the labelled rows. While they hold, the chance of ever
+    raising the alarm is at most ``delta``, however long the stream and however often it is
+    looked at. Rows must come in the order of their arrival, each independent of the others,
+    and which rows get a label must not depend on whether they were answered rightly. For
+    ``max_miss`` it must not depend on whether they were rejected either. The state is
+    bounded, it pickles, and several threads may update it.
 
     Parameters
     ----------
     model : estimator
-        A fitted :class:`TunedRejectClassifier`, or any nesting that holds one. With ``by``
-        or ``per_class``, each of its promises is watched too. Any other fitted classifier
-        needs ``max_risk``.
+        A fitted :class:`TunedRejectClassifier`, or any nesting that holds one. Each of its
+        promises is watched, by segment and by label too. Any other fitted classifier needs
+        ``max_risk``.
     max_risk : float in (0, 1), default=None
         The error rate to hold it to, with the model's ``tolerance``. None takes its
         ``risk_bound_``.
     delta : float in (0, 1), default=0.05
-        The probability of a false alarm, over the whole stream.
+        The probability of a false alarm, over the whole stream. The drift alarm has its own.
 
     Attributes
     ----------
     alarm_ : bool
         Whether the evidence has ever reached ``1 / delta``.
+    drift_alarm_ : bool
+        Whether the share of rejected rows, or of unfamiliar ones, has moved from that in
+        calibration, or for a model without one, from that in the first thousand rows. It
+        says that the rows have changed, and not that a promise is broken.
     alarm_at_ : int or None
-        The number of labelled answers at which it first did.
+        The number of labelled answers at which the evidence first reached it.
     evidence_ : float
         The evidence against the promise now: what a stake of 1 has become.
     n_labelled_ : int
@@ -69,8 +82,14 @@ class RiskMonitor(Stored):
     """
 
     alarm_at_: int | None = None
+    _drift: Drift | None = None
+    # Of the rows with a label, those that were answered.
+    _labelled = Tally()
+    _misses: Sequence[Tally] = ()
 
-    def __init__(self, model: Any, *, max_risk: float | None = None, delta: float = 0.05) -> None:
+    def __init__(
+        self, model: Estimator, *, max_risk: float | None = None, delta: float = 0.05
+    ) -> None:
         self.model = model
         self.max_risk = max_risk
         self.delta = delta
@@ -78,6 +97,10 @@ class RiskMonitor(Stored):
     @property
     def alarm_(self) -> bool:
         return self.alarm_at_ is not None
+
+    @property
+    def drift_alarm_(self) -> bool:
+        return self._drift is not None and self._drift.change is not None
 
     @property
     def n_labelled_(self) -> int:
@@ -89,33 +112,41 @@ class RiskMonitor(Stored):
         self._start()
         return float(np.exp(min(self._streams.log_evidence().max(), 700)))
 
-    def _start(self) -> Any:
+    def _start(self) -> Estimator:
         """Set up the state, or check that it is still for this promise; return who decides."""
         check_is_fitted(self.model)
         check_number("delta", self.delta, 0, 1, closed="neither")
+        if self.max_risk is not None:
+            check_number("max_risk", self.max_risk, 0, 1, closed="neither")
         decider = final_estimator(self.model, "risk_bound_")
-        risk = getattr(decider, "risk_bound_", None) if self.max_risk is None else self.max_risk
-        if self.max_risk is None and not (risk and risk < 1):
+        risk, by_cell, misses = _promises(decider, self.max_risk)
+        if not (np.r_[risk, by_cell, misses.ravel()] < 1).any():
             raise ValueError(
                 f"This {type(decider).__name__} promises no error rate. Pass max_risk, or a "
                 "TunedRejectClassifier that answers some rows."
             )
-        check_number("max_risk", risk, 0, 1, closed="neither")
         tuned = isinstance(decider, TunedRejectClassifier)
         thresholds = np.ravel(decider.threshold_ if tuned else 0.0)
-        promise = np.array([risk, self.delta, getattr(decider, "coverage_", 0), *thresholds])
-        if "_promise" not in vars(self):
-            self._promise, self._history = promise, History()
-            self._streams = start_streams(float(promise[0]), np.isfinite(thresholds))
-            self._errors = self._answered = self._unfamiliar = Tally()
-        elif not np.array_equal(promise, self._promise):
+        promise = np.r_[risk, self.delta, getattr(decider, "coverage_", 0), thresholds]
+        if misses.size:
+            promise = np.r_[promise, decider._misses.thresholds.ravel()]
+        with _LOCK:
+            if "_promise" not in vars(self):
+                self._streams = start_streams(np.array([risk]), by_cell, misses)
+                self._errors = self._answered = self._unfamiliar = Tally()
+                self._misses = [Tally()] * misses.shape[1]
+                if tuned and decider._n_calibration:
+                    shares = decider.coverage_, decider.unfamiliar_share_, decider._n_calibration
+                    self._drift = start_drift(*shares, len(promise) - 3, self.delta)
+                self._promise, self._history = promise, History()
+        if not np.array_equal(promise, self._promise, equal_nan=True):
             raise ValueError(
                 "The model's calibration, max_risk or delta has changed, so the evidence so "
                 "far is about another promise. Start a new RiskMonitor."
             )
         return decider
 
-    def update(self, X: Matrix, y: Any = None, *, seen: bool = False) -> Self:
+    def update(self, X: TableLike, y: VectorLike | None = None, *, seen: bool = False) -> Self:
         """Take in the next rows.
 
         Parameters
@@ -124,45 +155,101 @@ class RiskMonitor(Stored):
             The rows, as the model takes them.
         y : array-like of shape (n_samples,), default=None
             Their labels, with None or NaN where a row has none. Those of rejected rows
-            are not used.
+            count only for ``max_miss``.
         seen : bool, default=False
             These rows were passed before without labels, or are a selection such as the
-            answered ones, so they do not count toward coverage. Pass each label only once.
+            answered ones, so they do not count toward coverage or drift. Pass each label only once.
 
         Returns
         -------
         self
             The monitor.
         """
-        with atomic(self):
-            decider, names = self._start(), ("labels", "rejected", "unfamiliar")
-            if (X.shape[0] if hasattr(X, "shape") else len(X)) == 0:
-                return self
-            if isinstance(decider, TunedRejectClassifier):
-                outputs = decider._predict(unwrap(self.model, X, "risk_bound_")[1], *names, "cell")
-            else:
-                outputs = *predict_outputs(self.model, X, *names), np.array(0)
-            y, labels, rejected, unfamiliar, cells = gather(y, *outputs)
+        decider, names = self._start(), ("labels", "rejected", "unfamiliar")
+        if (X.shape[0] if hasattr(X, "shape") else len(X)) == 0:  # type: ignore[arg-type]
+            return self
+        if isinstance(decider, TunedRejectClassifier):
+            X = unwrap(self.model, X, "risk_bound_")[1]
+            outputs = decider._predict(X, *names, "cell", "segment")
+        else:
+            outputs = *predict_outputs(self.model, X, *names), np.array(0), np.array(0)
+        y, labels, rejected, unfamiliar, cells, segments = gather(y, *outputs)
+        shares = rejected, unfamiliar
+        if not seen and isinstance(decider, TunedRejectClassifier) and len(decider._members()) > 1:
+            # Calibration measured the folds' models one by one, and their mean rejects others.
+            folds = range(len(decider.estimators_))
+            each = [gather(*decider._predict(X, *names[1:], fold=i)) for i in folds]
+            shares = tuple(np.mean(each, axis=0))
+        with _LOCK, atomic(self):
             if not seen:
+                self._watch_drift(*shares)
                 self._answered = self._answered.add(~rejected)
                 self._unfamiliar = self._unfamiliar.add(unfamiliar)
             if y is not None:
-                y, known = _partial_labels(y, len(labels))
-                if (used := known & ~rejected).any():
-                    tolerance = getattr(decider, "tolerance", 0) if is_ours(decider) else 0
-                    order = decider.order_ if tolerance else None
-                    errors = row_losses(y[used], labels[used], None, "zero_one", tolerance, order)
-                    _warn_of_new_labels(y[used], self.model.classes_)
-                    self._bet(errors[0], np.broadcast_to(cells, used.shape)[used])
+                y, known = read_partial_labels(y, len(labels))
+                if known.any():
+                    parts = np.broadcast_arrays(labels, ~rejected, cells, segments)
+                    self._bet(decider, y, *(part[known] for part in parts))
         return self
 
-    def _bet(self, errors: Array, cells: Array) -> None:
-        before = self._errors.n_rows
-        self._streams, path = self._streams.add(errors, cells)
-        self._errors, self._history = self._errors.add(errors), self._history.add(path, before)
+    def _watch_drift(self, rejected: Array, unfamiliar: Array) -> None:
+        if self._drift is None:
+            first = max(N_REFERENCE - self._answered.n_rows, 0)
+            if first >= len(rejected):
+                return
+            answered = self._answered.add(~rejected[:first])
+            shares = answered.rates()[0], self._unfamiliar.add(unfamiliar[:first]).rates()[0]
+            self._drift = start_drift(*shares, answered.n_rows, 1, self.delta)
+            rejected, unfamiliar = rejected[first:], unfamiliar[first:]
+        self._drift = self._drift.add(rejected, unfamiliar)
+
+    def _bet(
+        self,
+        decider: Estimator,
+        y: Array,
+        labels: Array,
+        answered: Array,
+        cells: Array,
+        segments: Array,
+    ) -> None:
+        """Settle the bets on some labelled rows. The streams are in the order of `_promises`."""
+        errors, before = np.zeros(len(y)), self._errors.n_rows
+        if answered.any():
+            tolerance = getattr(decider, "tolerance", 0) if is_ours(decider) else 0
+            how = "zero_one", tolerance, decider.order_ if tolerance else None
+            errors[answered] = row_losses(y[answered], labels[answered], None, *how)[0]
+            _warn_of_new_labels(y[answered], self.model.classes_)
+        self._labelled = self._labelled.add(answered)
+        _, by_cell, misses = _promises(decider, self.max_risk)
+        streams = np.full((len(y), 3), -1)
+        streams[answered, 0] = 0
+        if len(by_cell):
+            streams[answered, 1] = 1 + cells[answered]
+        if misses.size and self._chances_of_labels(decider)[0] < _UNLIKELY:
+            warn(
+                "Too few of the labelled rows are rejected ones, so they would overstate the "
+                "miss rate, and max_miss is not being watched. Label a random share of all rows.",
+                LabelWarning,
+            )
+        elif misses.size:
+            own = [(y == label) & (segments >= 0) for label in decider.miss_bound_]
+            rows, which = np.nonzero(np.transpose(own))
+            streams[rows, 2] = 1 + len(by_cell) + segments[rows] * len(own) + which
+            self._misses = [t.add(errors[o]) for t, o in zip(self._misses, own, strict=True)]
+        self._streams, path = self._streams.add(streams, np.tile(errors[:, None], 3))
+        path = path[answered]  # only a wrong answer raises it
+        self._errors = self._errors.add(errors[answered])
+        self._history = self._history.add(path, before)
         crossed = np.flatnonzero(path >= -np.log(self.delta))
         if len(crossed) and not self.alarm_:
             self.alarm_at_ = before + int(crossed[0]) + 1
+
+    def _chances_of_labels(self, decider: Estimator) -> tuple[float, float]:
+        """Return the chances that a random sample has so few rejected rows, and so many."""
+        coverage = self._answered.rates()[0] if self._answered.n_rows else decider.coverage_
+        n_rows, n_answered, _ = self._labelled
+        at_most = special.bdtr([n_rows - n_answered, n_answered], n_rows, [1 - coverage, coverage])
+        return at_most[0], at_most[1]
 
     def history(self) -> tuple[Array, Array]:
         """Return the course of the evidence, at about a thousand points at most.
@@ -184,51 +271,72 @@ class RiskMonitor(Stored):
         Returns
         -------
         Table
-            The rows ``risk``, ``coverage`` and ``unfamiliar``. The columns are ``rows``,
-            the number behind each rate; ``observed``, over all of them; ``recent``, over
-            the last thousand; and ``expected``, which for the risk is the promise. The
-            notes give the verdict. Only labels can raise the alarm.
+            The rows ``risk``, ``coverage`` and ``unfamiliar``, then one for each label in
+            ``max_miss``. The columns are ``rows``, the number behind each rate; ``observed``,
+            over all of them; ``recent``, over the last thousand; and ``expected``, which for
+            the risk and the misses is the promise. The notes give the verdicts.
         """
         decider = self._start()
-        tallies = self._errors, self._answered, self._unfamiliar
-        observed, recent = np.transpose([tally.rates() for tally in tallies])
-        expected = [getattr(decider, name, np.nan) for name in ("coverage_", "unfamiliar_share_")]
-        columns = {
-            "rows": [tally.n_rows for tally in tallies],
-            "observed": observed,
-            "recent": recent,
-            "expected": [self._streams.risk, *expected],
-        }
-        verdict = "No alarm."
+        with _LOCK:
+            misses = getattr(decider, "miss_bound_", {})
+            tallies = [self._errors, self._answered, self._unfamiliar, *self._misses]
+            observed, recent = np.transpose([tally.rates() for tally in tallies])
+            shares = [getattr(decider, name, np.nan) for name in ("coverage_", "unfamiliar_share_")]
+            columns = {
+                "rows": [tally.n_rows for tally in tallies],
+                "observed": observed,
+                "recent": recent,
+                "expected": [self._promise[0], *shares, *misses.values()],
+            }
+            index = ["risk", "coverage", "unfamiliar", *(f"miss of {label!r}" for label in misses)]
+            return Table("Risk monitor", index, columns, self._verdicts(decider))
+
+    def _verdicts(self, decider: Estimator) -> list[str]:
+        notes = ["The risk is UNKNOWN: no answered row has had a label."]
         if self.alarm_:
-            verdict = f"ALARM after {self.alarm_at_:,} labelled answers: recalibrate on new rows."
-        notes = [
-            verdict,
-            f"The evidence is {self.evidence_:.3g}; the alarm is at {1 / self.delta:.3g}.",
+            notes = [f"ALARM after {self.alarm_at_:,} labelled answers: recalibrate on new rows."]
+        elif self.n_labelled_:
+            notes = [f"No alarm from {self.n_labelled_:,} labelled answers."]
+        if self._drift is not None and self._drift.change:
+            notes.insert(0, f"DRIFT: {self._drift.change} than expected. Audit new rows.")
+        if self.n_labelled_:
+            notes += [
+                f"The evidence is {self.evidence_:.3g}; the alarm is at {1 / self.delta:.3g}."
+            ]
+        if (of_parts := self._streams.log_evidence()[1:]).max(initial=-np.inf) > 0:
+            notes += [f"It is strongest for {_stream_names(decider)[of_parts.argmax()]}."]
+        if self._misses and min(self._chances_of_labels(decider)) < _UNLIKELY:
+            notes += ["The labelled rows are no random sample, so the miss rates are UNKNOWN."]
+        return [
+            *notes,
+            "Labels of rejected rows tell nothing about the risk. Audit a random share of all.",
             f"Recent rates are over the last {N_RECENT:,} rows.",
         ]
-        of_cells = self._streams.log_evidence()[1:]
-        if of_cells.max(initial=-np.inf) > 0:
-            notes.insert(2, f"It is strongest for {_cell_names(decider)[of_cells.argmax()]}.")
-        return Table("Risk monitor", ["risk", "coverage", "unfamiliar"], columns, notes)
 
 
-def _partial_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
-    """Return y as an array, and which of its entries are labels."""
-    values = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
-    values = column_or_1d(values) if values.ndim != 1 else values
-    if len(values) != n_rows:
-        raise ValueError(
-            f"y has {len(values):,} entries for {n_rows:,} rows. Pass one for each row, with "
-            "None or NaN where there is no label."
-        )
-    missing = values != values if values.dtype.kind in "biufU" else list(map(is_missing, values))
-    return values, ~(np.array(missing) | np.ravel(np.ma.getmask(y)))
+def _promises(decider: Estimator, max_risk: float | None) -> tuple[float, Array, Array]:
+    """Return the rates of all answers, of each cell's, and of misses by segment and class.
+
+    NaN stands where nothing is promised. A single cell is no other than all answers.
+    """
+    if not isinstance(decider, TunedRejectClassifier):
+        return max_risk or np.nan, np.zeros(0), np.zeros((0, 0))
+    bound = max_risk or decider.risk_bound_
+    if isinstance(bound, dict):
+        risk, by_class = np.nan, [bound.get(label, np.nan) for label in decider.classes_.tolist()]
+    else:
+        risk, by_class = bound, [bound]
+    by_cell = np.where(np.isfinite(decider.threshold_), by_class, np.nan).ravel()
+    misses = np.zeros((0, 0))
+    if decider._misses is not None:
+        rates = list(decider.miss_bound_.values())
+        misses = np.broadcast_to(rates, decider._misses.thresholds.shape)
+    return risk, by_cell if by_cell.size > 1 else by_cell[:0], misses
 
 
 def _warn_of_new_labels(y: Array, classes: Array) -> None:
     known = set(classes.tolist())
-    if new := [label for label in distinct(read_labels(y)[0]).tolist() if label not in known]:
+    if new := [label for label in distinct(y).tolist() if label not in known]:
         warn(
             f"The labels {listing(new)} are not among the model's, {listing(classes)}, so they "
             "count as errors. If they mean that there is no label, pass None or NaN instead.",
@@ -236,8 +344,11 @@ def _warn_of_new_labels(y: Array, classes: Array) -> None:
         )
 
 
-def _cell_names(tuned: Any) -> list[str]:
-    axes = [[f"the segment {value!r}" for value in tuned.segments_]] if tuned._segments else []
-    if np.ndim(tuned.threshold_) > len(axes):
-        axes.append([f"the predicted class {label!r}" for label in tuned.classes_.tolist()])
-    return [" and ".join(parts) for parts in product(*axes)]
+def _stream_names(tuned: Estimator) -> list[str]:
+    """Name the streams after the first."""
+    segments = [[f"the segment {value!r}" for value in tuned.segments_]] if tuned._segments else []
+    classes = [[f"the predicted class {label!r}" for label in tuned.classes_.tolist()]]
+    cells = product(*segments, *classes[: np.ndim(tuned.threshold_) - len(segments)])
+    misses = [f"misses of {label!r}" for label in getattr(tuned, "miss_bound_", ())]
+    names = [*(cells if np.size(tuned.threshold_) > 1 else ()), *product(*segments, misses)]
+    return [" and ".join(parts) for parts in names]

@@ -8,6 +8,7 @@ from .plain import KIND
 
 # The values that those constants had, by record. They never change.
 CONSTANTS: dict[str, dict[str, object]] = {
+    "bets_by_stream": {"odds_ratios": np.array([1.1, 1.25, 1.5, 2, 3, 6, 20])},
     "column_ranges": {"unseen_penalty": 5.0},
     "mlp_body": {"gate_speed": 2.5},
     "monotone": {"edges": np.array([-np.inf, *np.linspace(-2, 2, 11), np.inf]), "n_units": 8},

@@ -1,12 +1,15 @@
 """The monitor: few false alarms, quick true ones, and bounded state."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
@@ -16,6 +19,7 @@ from sklearn_ordinal.exceptions import LabelWarning
 
 from ..helpers import simulate
 from .given import Given, draw, tuned
+from .test_misses import loans
 
 
 def watch(errors, **options):
@@ -60,22 +64,25 @@ def test_batches_and_pickles_change_nothing_and_state_is_bounded():
 
 
 @pytest.mark.parametrize(
-    "gapped",
+    "partial",
     [
         lambda y, known: np.where(known, y, np.nan),
         lambda y, known: np.where(known, y, None).tolist(),
         lambda y, known: pd.Series(y, dtype="Int64").where(known),
         lambda y, known: pd.Series(y, dtype="category").where(known),
         lambda y, known: pl.Series(np.where(known, y, None).tolist()),
+        lambda y, known: pa.array(y, mask=~known),
+        lambda y, known: pa.table({"y": pa.array(y, mask=~known).dictionary_encode()})["y"],
+        lambda y, known: pd.DataFrame({"y": y}).where(known[:, None]),
         lambda y, known: np.ma.array(y, mask=~known),
     ],
 )
-def test_labels_for_a_sample_count_only_where_answered(gapped):
+def test_labels_for_a_sample_count_only_where_answered(partial):
     rng = np.random.default_rng(0)
     X, y = draw(rng, 2000, lambda c: 0.4 * (1 - c))
     model, known = tuned(coverage=0.5).fit(X, y), rng.random(2000) < 0.3
     used = known & (X[:, 0] >= model.threshold_)
-    report = RiskMonitor(model).update(X, gapped(y, known)).report()
+    report = RiskMonitor(model).update(X, partial(y, known)).report()
     assert_array_equal(report["rows"], [used.sum(), 2000, 2000])
     assert_allclose(report["observed"], [y[used].mean(), model.coverage_, 0])
     late = RiskMonitor(model).update(X).update(X[known], y[known], seen=True).report()
@@ -88,6 +95,10 @@ def test_without_labels_it_reports_coverage_and_unfamiliar_rows():
     monitor = RiskMonitor(model).update(X).update(X[:1000] + 100)
     report = monitor.report()
     assert not monitor.alarm_
+    assert monitor.drift_alarm_
+    assert "DRIFT: more rows are unfamiliar" in str(report)
+    assert "risk is UNKNOWN" in str(report)
+    assert "No alarm" not in str(report)
     assert_array_equal(report["recent"][1:], [0, 1])
     assert_array_equal(
         report["expected"], [model.risk_bound_, model.coverage_, model.unfamiliar_share_]
@@ -137,3 +148,73 @@ def test_an_empty_batch_is_nothing_and_a_stand_in_for_no_label_is_named():
     assert monitor.update(X[:0], y[:0]).n_labelled_ == 0
     with pytest.warns(LabelWarning, match="-1.* count as errors"):
         monitor.update(X, np.where(y == 0, -1, y))
+
+
+def test_threads_lose_no_row():
+    X, y = draw(np.random.default_rng(0), 100, lambda c: 0.1)
+    monitor = RiskMonitor(tuned(coverage=1).fit(X, y), max_risk=0.3)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: monitor.update(X, y), range(200)))
+    assert monitor.n_labelled_ == monitor.report()["rows"][1] == 20_000
+
+
+@pytest.mark.parametrize(
+    ("promise", "name"),
+    [
+        ({"max_miss": {"bad": 0.1}}, "misses of 'bad'"),
+        ({"max_risk": {"good": 0.02}}, "the predicted class 'good'"),
+    ],
+)
+def test_promises_by_label_are_watched(promise, name):
+    rng = np.random.default_rng(0)
+    model = TunedRejectClassifier("precomputed", **promise).fit(*loans(rng, 5000))
+    proba, y = loans(rng, 20_000)
+    monitor = pickle.loads(pickle.dumps(RiskMonitor(model).update(proba, y)))
+    assert not monitor.alarm_
+    unforeseen = np.where(rng.random(20_000) < 0.025, "bad", y)
+    assert monitor.update(proba, unforeseen).alarm_
+    assert f"strongest for {name}" in str(monitor.report())
+    assert not monitor.drift_alarm_
+
+
+def test_labels_of_answered_or_of_rejected_rows_alone_say_nothing_about_misses():
+    rng = np.random.default_rng(0)
+    model = TunedRejectClassifier("precomputed", max_miss={"bad": 0.1}).fit(*loans(rng, 5000))
+    proba, y = loans(rng, 20_000)
+    rejected = model.predict_with_reject(proba).rejected
+    with pytest.warns(LabelWarning, match="max_miss is not being watched"):
+        outcomes = RiskMonitor(model).update(proba, np.where(rejected, None, y))
+    reviews = RiskMonitor(model).update(proba, np.where(rejected, y, None))
+    for monitor in (outcomes, reviews):
+        assert not monitor.alarm_
+        assert "miss rates are UNKNOWN" in str(monitor.report())
+    assert "risk is UNKNOWN" in str(reviews.report())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("goal", [{"coverage": 0.7}, {"max_risk": 0.2}])
+def test_a_small_calibrations_error_is_no_drift(goal):
+    rng, alarms = np.random.default_rng(0), []
+    for _ in range(100):
+        model = tuned(**goal).fit(*draw(rng, 300, lambda c: 0.5 * (1 - c) ** 2))
+        stream = draw(rng, 30_000, lambda c: 0)[0]
+        alarms.append(RiskMonitor(model, delta=0.2).update(stream).drift_alarm_)
+    assert np.mean(alarms) <= 0.2
+
+
+@pytest.mark.parametrize("power", [0.5, 2])
+def test_coverage_that_moves_either_way_is_drift(power):
+    X, y = draw(np.random.default_rng(0), 3000, lambda c: 0.1)
+    for model in (tuned(coverage=0.5).fit(X, y), Given().fit(None, None)):
+        monitor = RiskMonitor(model, max_risk=0.5).update(X[:700]).update(X[700:])
+        assert not monitor.update(X**power, seen=True).drift_alarm_
+        assert monitor.update(X[:1000] ** power).drift_alarm_
+
+
+def test_that_the_mean_of_folds_rejects_more_is_no_drift():
+    X, y = simulate(21_000)
+    forest = RandomForestClassifier(3, random_state=0)
+    model = TunedRejectClassifier(forest, review_cost=0.55, cv=5, random_state=0)
+    monitor = RiskMonitor(model.fit(X[:1000], y[:1000]), max_risk=0.6).update(X[1000:])
+    assert abs(monitor.report()["observed"][1] - model.coverage_) > 0.1
+    assert not monitor.drift_alarm_

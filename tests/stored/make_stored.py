@@ -81,6 +81,8 @@ def models():
         for name, model in chosen.items():
             yield name, model.fit(rows, y), rows[:8]
     yield "linear_separated", linear(order=ORDER).fit(np.c_[X, y == "good"], y), np.c_[X, X][:8, :4]
+    huge = np.vstack([[1e12, 0, 0], X[1:]])
+    yield "linear_abstaining_huge_cell", so.LinearAbstainingClassifier().fit(huge, y), huge[:8]
     yield "abstaining_net", so.AbstainingClassifier(**NET).fit(X, y).partial_fit(X, y), X[:8]
     online = net(order=ORDER, **NET).partial_fit(X[:300], y[:300])
     yield "ordinal_net_mid_partial_fit", online.partial_fit(X[300:], y[300:]), X[:8]
@@ -166,6 +168,7 @@ def screening_models(table, y):
     promises = {"max_miss": {"poor": 0.1}, "max_risk": {"good": 0.3}, "random_state": 0}
     folds = so.TunedRejectClassifier(linear, cv=3, by="town", novelty="auto", **promises)
     yield "tuned_reject_folds", folds.fit(table, y), table[:60]
+    yield "monitor_folds", so.RiskMonitor(folds).update(table, y), table[:8]
     ranges = so.ConformalOrdinalClassifier(linear, cv=3, random_state=0)
     yield "conformal_folds", ranges.fit(table, y), table[:8]
     proba, costs = folds.predict_proba(table), [[0, 1, 2], [3, 0, 1], [6, 3, 0]]

@@ -31,52 +31,61 @@ class Tally(NamedTuple):
 
 @stored_as("bets_by_stream")
 class Streams(NamedTuple):
-    """Bets on all answers, in stream 0, and on those of each cell that has its own promise.
+    """Bets against several promised rates, each on the rows that it is about.
 
     The evidence is the largest capital, each weighed by its stream's share of delta.
 
     Attributes
     ----------
-    shares, n_answers : of shape (n_streams,).
+    risk, shares, n_answers : of shape (n_streams,). A stream with no share is not watched.
     log_stakes : of shape (n_streams, n_bets).
+    odds_ratios : of shape (n_bets,).
     """
 
-    risk: float
+    risk: Array
     shares: Array
     n_answers: Array
     log_stakes: Array
+    odds_ratios: Array = ODDS_RATIOS
 
     def log_evidence(self) -> Array:
         """Return each stream's, as it stands."""
         with np.errstate(divide="ignore"):
             return np.log(self.shares) + log_capital(self.log_stakes, self.n_answers, self.risk)
 
-    def add(self, errors: Array, cells: Array) -> tuple["Streams", Array]:
-        """Return the streams after these answers, and the log of the evidence after each."""
-        chosen = {0: np.arange(len(errors))}
-        if len(self.shares) > 1:
-            chosen |= {cell + 1: np.flatnonzero(cells == cell) for cell in np.unique(cells)}
-        before = self.log_evidence()
-        path = np.full(len(errors), np.delete(before, list(chosen)).max(initial=-np.inf))
+    def add(self, streams: Array, events: Array) -> tuple["Streams", Array]:
+        """Return the streams after some rows, and the log of the evidence after each row.
+
+        Both arrays are (n_rows, k): the streams in which a row counts, or -1, and its events.
+        """
+        before, risks = self.log_evidence(), np.broadcast_to(self.risk, self.shares.shape)
+        chosen = np.intersect1d(streams, np.flatnonzero(self.shares))
+        path = np.full(len(events), np.delete(before, chosen).max(initial=-np.inf))
         n_answers, log_stakes = self.n_answers.copy(), self.log_stakes.copy()
-        for i, rows in chosen.items():
-            stakes = settle(log_stakes[i], n_answers[i], errors[rows], self.risk)
+        for i in chosen:
+            rows, columns = np.nonzero(streams == i)
+            seen = events[rows, columns]
+            stakes = settle(log_stakes[i], n_answers[i], seen, risks[i], self.odds_ratios)
             counts = n_answers[i] + np.arange(1, len(rows) + 1)
-            own = np.log(self.shares[i]) + log_capital(stakes, counts, self.risk)
-            # A stream keeps its value from one of its answers to the next.
-            lengths = np.diff(rows, prepend=0, append=len(errors))
+            own = np.log(self.shares[i]) + log_capital(stakes, counts, risks[i])
+            # A stream keeps its value from one of its rows to the next.
+            lengths = np.diff(rows, prepend=0, append=len(events))
             path = np.maximum(path, np.repeat(np.append(before[i], own), lengths))
             n_answers[i], log_stakes[i] = counts[-1], stakes[-1]
         return self._replace(n_answers=n_answers, log_stakes=log_stakes), path
 
 
-def start_streams(risk: float, answering: Array) -> Streams:
-    """Give all answers half of delta and the cells that answer the rest, or one cell all."""
-    shares = np.ones(1)
-    if len(answering) > 1:
-        shares = np.append(0.5, 0.5 * answering / max(answering.sum(), 1))
-    log_stakes = np.full((len(shares), len(ODDS_RATIOS)), -np.inf)
-    return Streams(risk, shares, np.zeros(len(shares), dtype=np.int64), log_stakes)
+def start_streams(*families: Array) -> Streams:
+    """Share delta evenly among some families of rates, and within each.
+
+    A rate that is NaN, or 1 or more, cannot be broken and takes none.
+    """
+    watched = [np.ravel(rates) < 1 for rates in families]
+    shares = np.concatenate([each / max(each.sum(), 1) for each in watched])
+    risk = np.where(shares > 0, np.concatenate([np.ravel(rates) for rates in families]), 0.5)
+    log_stakes = np.full((len(risk), len(ODDS_RATIOS)), -np.inf)
+    shares /= max(sum(each.any() for each in watched), 1)
+    return Streams(risk, shares, np.zeros(len(risk), dtype=np.int64), log_stakes)
 
 
 @stored_as("evidence_history")
