@@ -95,8 +95,10 @@ def create(
     net = build(network, torch.float64, CPU, share=True)
     rng = np.random.default_rng([seed, 0])
     for part in net.modules():
-        if isinstance(part, Layer | Periodic | MonotoneTerm):
+        if isinstance(part, Layer | MonotoneTerm):
             part.draw(rng)
+        elif isinstance(part, Periodic):
+            part.draw(rng, len(y))
     with torch.no_grad():
         if isinstance(net.body, MLP) and layout is not None:
             # A gap has no effect until training has seen one.
