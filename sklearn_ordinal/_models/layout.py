@@ -8,27 +8,29 @@ from scipy import sparse
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
 from .scaling import Scaler
+from .timeline import Timeline
 
 
 @stored_as("layout")
 class Layout(NamedTuple):
     """Dense inputs, and rows of a table of learnt vectors, which are summed.
 
-    The dense inputs are the numbers, the gaps' indicators, the categories' indicators,
-    and the cycles' sines and cosines, in that order.
+    The dense inputs are, in this order: the numbers, indicators of missing numbers and of
+    categories, the cycles' sines and cosines, and an indicator that each date is hidden.
 
     Attributes
     ----------
     dense, sparse : the positions in X of the ordinary columns, and of those that are
         mostly 0 if there are many such. The other positions count within ``dense``.
     numbers : the columns that are no categories.
-    gaps : those among them that have an indicator of their gaps.
+    gaps : those among them that have an indicator of their missing values.
     indicated, codes : for each category with an indicator, its column and its code.
     timed, periods : for each calendar cycle, its column and its length in days.
     embedded, starts : the columns whose categories have vectors, and the row in the table
         of each one's code -1. The last start is that of the ``sparse`` columns.
     factors : for each of the ``sparse`` columns, what multiplies its entries; 0 if it had none.
     term_sources : for each of the last columns, which are terms, the column of their text.
+    timeline : the dates that are not extrapolated, if there are any.
     """
 
     dense: Array
@@ -43,10 +45,13 @@ class Layout(NamedTuple):
     starts: Array
     factors: Array
     term_sources: Array = np.zeros(0, dtype=np.intp)
+    timeline: Timeline | None = None
 
     @property
     def n_inputs(self) -> int:
-        return len(self.numbers) + len(self.gaps) + len(self.codes) + 2 * len(self.periods)
+        n_dates = 0 if self.timeline is None else len(self.timeline.columns)
+        n_indicators = len(self.gaps) + len(self.codes) + n_dates
+        return len(self.numbers) + n_indicators + 2 * len(self.periods)
 
     @property
     def n_vectors(self) -> int:
@@ -57,10 +62,23 @@ class Layout(NamedTuple):
         block = block[:, self.dense] if len(self.sparse) else block
         return block.toarray() if is_sparse(block) else block
 
-    def inputs(self, block: Matrix, scaler: Scaler | None) -> Array:
-        """Return the dense inputs, shaped (rows, n_inputs)."""
-        X = self.dense_columns(block)
+    def dates(self, X: Matrix) -> Array:
+        """Return the columns of the ``timeline``."""
+        assert self.timeline is not None
+        days = X[:, self.dense[self.numbers[self.timeline.columns]]]
+        return days.toarray() if is_sparse(days) else days
+
+    def inputs(self, block: Matrix, scaler: Scaler | None, hide_below: float = 0.5) -> Array:
+        """Return the dense inputs, shaped (rows, n_inputs).
+
+        A date beyond the range stands at its end, or is hidden if it weighs under ``hide_below``.
+        """
+        X, timeline = self.dense_columns(block), self.timeline
         numbers = X if len(self.numbers) == len(self.dense) else X[:, self.numbers]
+        if timeline is not None:
+            days = numbers[:, timeline.columns]
+            hidden, numbers = timeline.weights(days) < hide_below, numbers.copy()
+            numbers[:, timeline.columns] = timeline.clamp(days)
         parts = [np.where(np.isnan(numbers), 0, numbers) if scaler is None else scaler(numbers)]
         if len(self.gaps):
             parts.append(np.isnan(X[:, self.gaps]))
@@ -69,6 +87,9 @@ class Layout(NamedTuple):
         if len(self.periods):
             angles = X[:, self.timed] * (2 * np.pi / self.periods)
             parts += [np.where(np.isnan(angles), 0, wave(angles)) for wave in (np.sin, np.cos)]
+        if timeline is not None:
+            parts[0][:, timeline.columns] = np.where(hidden, 0, parts[0][:, timeline.columns])
+            parts.append(hidden)
         return np.concatenate([part.astype(float) for part in parts], axis=1)
 
     def slots(self, block: Matrix) -> Array:
@@ -85,5 +106,5 @@ class Layout(NamedTuple):
 
 
 def _squash(values: Array, factors: Array) -> Array:
-    # A gap counts as the usual value, 0.
+    # A missing value counts as the usual value, 0.
     return np.arcsinh(np.nan_to_num(values).clip(-1e100, 1e100) * factors)

@@ -1,6 +1,7 @@
 """The fitted nets: from the members' raw outputs to one distribution."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,8 +29,18 @@ class NetModel(FittedModel):
         widest = max(width if layout is None else 3 * width, *self.network.body.sizes)
         return self.network.n_members * max(widest, len(self.target.totals))
 
-    def distribution(self, block: Matrix) -> Distribution:
-        return self.from_outputs(self.network.outputs(block), block)
+    def distribution(
+        self, block: Matrix, forward: Callable[..., Array] | None = None
+    ) -> Distribution:
+        """Evaluate some rows. ``forward`` stands in for `Network.outputs`, as torch may."""
+        forward, layout = forward or self.network.outputs, self.network.layout
+        if layout is None or layout.timeline is None:
+            return self.from_outputs(forward(block), block)
+        outputs = forward(block, hide_below=0)
+        weights = layout.timeline.weights(layout.dates(block)).min(axis=1)
+        if not isinstance(weights, np.ndarray) or weights.min() < 1:  # or a row being exported
+            outputs = outputs + (1 - weights[:, None]) * (forward(block, hide_below=1) - outputs)
+        return self.from_outputs(outputs, block)
 
     def from_outputs(self, outputs: Array, block: Matrix | None = None) -> Distribution:
         """Read raw outputs of shape (members, rows, outputs), from numpy or torch.

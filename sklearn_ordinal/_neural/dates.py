@@ -1,0 +1,97 @@
+"""Fitting a `Timeline`: the dates' ranges, hiding them in training, and how long a level lasts."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from .._models.layout import Layout
+from .._models.net import NetModel
+from .._models.timeline import Timeline
+from .._utils.blocks import row_blocks
+from .._utils.types import Array
+from .holdout import Rows
+
+Model = TypeVar("Model", bound=NetModel)
+
+# Training picks this share of the rows, and hides each of their dates with the second probability.
+PICKED, HIDDEN = 0.25, 0.8
+# The memories to choose from, in lengths of the range.
+MEMORIES = np.array([0.01, 0.03, 0.1, 0.25, 0.5, 1, 3])
+# Within one year, a season looks like a trend, so the memory is no longer than this.
+YEAR, SHORT_MEMORY = 365, 0.1
+# The backtest pretends that the rows end at these quantiles, and predicts so many later ones.
+CUTS, N_LATER = (0.4, 0.55, 0.7, 0.85), 400
+# It flatters "unknown time", which has seen those rows. So the longest memory wins whose loss is
+# within this factor of the least.
+TOLERANCE = 1.01
+
+
+def fit_timeline(columns: Array, days: Array, before: Timeline | None = None) -> Timeline:
+    """Return the range of these ``days``, shaped (rows, dates), and of those ``before`` them."""
+    first, last = np.array([_range(column) for column in days.T]).T
+    if before is not None:
+        first, last = np.fmin(first, before.first), np.fmax(last, before.last)
+    memory = np.fmax(SHORT_MEMORY * (last - first), 1e-6)
+    return Timeline(columns, first, last, memory)
+
+
+def _range(days: Array) -> Array:
+    """Return the first and last day, less one row in a thousand, which may be a mistyped year."""
+    known = np.sort(days[~np.isnan(days)])
+    return (
+        known[[len(known) // 1000, -1 - len(known) // 1000]] if len(known) else np.full(2, np.nan)
+    )
+
+
+def hide_dates(layout: Layout | None, inputs: Tensor, rng: np.random.Generator) -> None:
+    """Hide the dates' positions in some rows of a batch, in place, as `Layout.inputs` would."""
+    if layout is not None and layout.timeline is not None:
+        columns = layout.timeline.columns
+        draws = rng.random((len(inputs), 1 + len(columns)))
+        rows, dates = np.nonzero((draws[:, :1] < PICKED) & (draws[:, 1:] < HIDDEN))
+        inputs[rows, columns[dates]] = 0
+        inputs[rows, dates - len(columns)] = 1
+
+
+def choose_memory(model: Model, data: Rows) -> Model:
+    """Return the model with the memories that do best in a backtest on the training rows."""
+    layout = model.network.layout
+    if layout is None or (timeline := layout.timeline) is None:
+        return model
+    memory, spans = timeline.memory.copy(), timeline.last - timeline.first
+    for i in np.flatnonzero(spans > 0).tolist():
+        memories = spans[i] * (MEMORIES if spans[i] >= YEAR else MEMORIES[MEMORIES <= SHORT_MEMORY])
+        losses = np.sum([_backtest(model, data, i, cut, memories) for cut in CUTS], axis=0)
+        if losses.any():
+            memory[i] = memories[losses <= TOLERANCE * losses.min()].max()
+    return _with_timeline(model, timeline._replace(memory=memory))
+
+
+def _backtest(model: NetModel, data: Rows, i: int, cut: float, memories: Array) -> Array:
+    """Return each memory's summed log loss on rows whose date ``i`` lies beyond the cut."""
+    (X, y, weights), layout = data, model.network.layout
+    assert layout is not None
+    assert layout.timeline is not None
+    days = layout.dates(X)
+    end = np.nanquantile(days[:, i], cut)
+    last = np.fmax.reduce(days[days[:, i] <= end])
+    earlier = _with_timeline(model, layout.timeline._replace(last=last))
+    later = np.flatnonzero(days[:, i] > end)
+    later, losses = later[:: 1 + len(later) // N_LATER], np.zeros(len(memories))
+    for part in row_blocks(len(later), model.row_size) if len(later) else ():
+        rows = later[part]
+        block, counts = X[rows], np.ones(len(rows)) if weights is None else weights[rows]
+        at_end, unknown = (earlier.network.outputs(block, hide_below) for hide_below in (0, 1))
+        for k, memory in enumerate(memories):
+            w = np.exp((last[i] - days[rows, i, None]) / memory)
+            log_proba = model.from_outputs(unknown + w * (at_end - unknown), block).log_proba()
+            losses[k] -= counts @ log_proba[np.arange(len(rows)), y[rows]]
+    return losses
+
+
+def _with_timeline(model: Model, timeline: Timeline) -> Model:
+    assert model.network.layout is not None
+    layout = model.network.layout._replace(timeline=timeline)
+    return replace(model, network=replace(model.network, layout=layout))
