@@ -21,6 +21,8 @@ from .holdout import Rows
 
 # Sparse rows and images that make more inputs than this are converted batch by batch.
 MAX_CONVERTED = 2**22
+# A batch needs no more decoys than this, since their loss is a mean.
+MAX_DECOYS = 32
 
 
 class DeviceRows:
@@ -120,7 +122,7 @@ class Batches(Dataset[Batch]):
         first, end, shape = len(self.table.y), self.table.n_rows, (self.count, len(self.rows))
         if self.rng is None or first == end:
             return np.empty((*shape, 0), dtype=np.intp)
-        size = math.ceil(decoys.SHARE * len(self) / self.count)
+        size = min(math.ceil(decoys.SHARE * len(self) / self.count), MAX_DECOYS)
         return self.rng.integers(first, end, (*shape, size))
 
     def __iter__(self) -> Iterator[Batch]:

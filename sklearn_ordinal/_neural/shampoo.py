@@ -25,7 +25,7 @@ MEMORY, DAMPING = 0.9, 0.01
 # grows with its size.
 FIRST_RENEWALS = (1, 4, 12)
 # In no direction is the root below this share of its exact value.
-ACCURACY = 0.8
+ACCURACY = 0.65
 # A longer side is not whitened.
 MAX_SIDE = 300
 # The moments of a dead unit decay toward subnormal numbers, which make a step several times
@@ -102,12 +102,13 @@ def inverse_root(gram: Tensor) -> Tensor:
     # Newton and Schulz's coupled iteration, with the scaling of Chen and Chow (2014). It needs
     # only products, where a decomposition would make a GPU's host wait.
     scaled = scaled / torch.linalg.matrix_norm(scaled, keepdim=True)
-    identity = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
     # The least that the root of an eigenvalue can be. Each turn moves them all toward 1.
-    low, root = (DAMPING / (gram.shape[1] + DAMPING)) ** 0.5, identity.expand_as(gram)
-    while low < ACCURACY:
+    low, root = (DAMPING / (gram.shape[1] + DAMPING)) ** 0.5, None
+    while True:
         gain = (3 / (1 + low + low**2)) ** 0.5
-        turn = torch.baddbmm(identity, root, scaled, beta=1.5 * gain, alpha=-0.5 * gain**3)
-        root, scaled = turn @ root, scaled @ turn
-        low = 1.5 * gain * low - 0.5 * (gain * low) ** 3
-    return root * (diagonal > 0)[..., None]
+        turn = (scaled if root is None else root @ scaled) * (-0.5 * gain**3)
+        turn.diagonal(dim1=1, dim2=2).add_(1.5 * gain)
+        root = turn if root is None else turn @ root
+        if (low := 1.5 * gain * low - 0.5 * (gain * low) ** 3) >= ACCURACY:
+            return root * (diagonal > 0)[..., None]
+        scaled = scaled @ turn
