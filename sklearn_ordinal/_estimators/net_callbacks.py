@@ -2,14 +2,16 @@
 
 import copy
 from collections import Counter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 PREFIX = "callbacks__"
 
+Callbacks = TypeVar("Callbacks")
 
-def copy_callbacks(callbacks: Any) -> Any:
+
+def copy_callbacks(callbacks: Callbacks) -> Callbacks:
     """Copy the callbacks and their containers, but not the writers or files that they hold."""
     if not isinstance(callbacks, list | tuple):
         return callbacks
@@ -22,7 +24,7 @@ def copy_callbacks(callbacks: Any) -> Any:
     return copy.deepcopy(callbacks, shared)
 
 
-def _by_name(callbacks: Any) -> dict[str, Any]:
+def _by_name(callbacks: object) -> dict[str, Any]:
     """Name the callbacks as skorch does: as given, or by class and, if need be, number."""
     pairs = [
         item
@@ -38,7 +40,7 @@ def _by_name(callbacks: Any) -> dict[str, Any]:
     return named
 
 
-def get_callback_params(callbacks: Any) -> dict[str, Any]:
+def get_callback_params(callbacks: object) -> dict[str, object]:
     """Return each callback and each of its parameters, under their nested names."""
     params = {}
     for name, callback in _by_name(callbacks).items():
@@ -49,7 +51,7 @@ def get_callback_params(callbacks: Any) -> dict[str, Any]:
     return params
 
 
-def set_callback_params(callbacks: Any, params: dict[str, Any]) -> list[tuple[str, Any]]:
+def set_callback_params(callbacks: object, params: dict[str, object]) -> list[tuple[str, object]]:
     """Return new callbacks with ``name__param`` set, or ``name`` replaced; None is off."""
     named = _by_name(copy_callbacks(callbacks))
     for key in sorted(params, key=len):

@@ -1,6 +1,6 @@
 """Getting, setting, cloning and storing a net's ``module`` and ``callbacks``."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from .base import Classifier, Record
@@ -12,9 +12,9 @@ _MODULE = "module__"
 class NestedParameters(Classifier[Record]):
     """Handles the parameters that are torch's or skorch's objects, and not estimators."""
 
-    callbacks: Any
-    module: Any
-    module_params: Any
+    callbacks: Sequence[object] | None
+    module: Callable[..., object] | None
+    module_params: Mapping[str, object] | None
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -32,7 +32,7 @@ class NestedParameters(Classifier[Record]):
         cloned.callbacks = copy_callbacks(self.callbacks)
         return cloned
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         """Get the parameters, with ``module__name`` and ``callbacks__name__param``.
 
         Parameters
@@ -50,7 +50,7 @@ class NestedParameters(Classifier[Record]):
             params.update({_MODULE + name: value for name, value in self.module_params.items()})
         return params | get_callback_params(self.callbacks) if deep else params
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set parameters; ``module__name`` sets an entry of ``module_params``.
 
         ``callbacks__name__param`` sets a parameter in a copy of that callback.

@@ -1,15 +1,17 @@
 """Which parameters may not change while a net's training continues."""
 
 import inspect
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._data.labels import check_order
-from .._models.network import Network
 from .._utils.fingerprints import fingerprint, unchanged
 from .._utils.messages import listing
 from .._utils.types import Array
+
+if TYPE_CHECKING:
+    from .neural import NeuralClassifier
 
 # Those that shape a net, besides the fields of its recipe and of its head.
 SHAPING = (
@@ -24,14 +26,14 @@ SHAPING = (
 _REMEDY = "so its training cannot continue. Set it back, or call fit with warm_start=False."
 
 
-def fingerprints(net: Any) -> dict[str, str]:
+def fingerprints(net: "NeuralClassifier") -> dict[str, str]:
     """Return what a new net keeps of the estimator's parameters."""
     return {
         name: fingerprint(getattr(net, name)) for name in (*SHAPING, "order") if name in vars(net)
     }
 
 
-def _changed(net: Any, name: str) -> bool:
+def _changed(net: "NeuralClassifier", name: str) -> bool:
     if name not in vars(net):
         return False
     # A net that was stored before the parameter existed had its default.
@@ -40,9 +42,9 @@ def _changed(net: Any, name: str) -> bool:
     return not unchanged(before, fingerprint(getattr(net, name)))
 
 
-def check_same_net(net: Any, now: dict[str, Any], *, decoys: bool) -> None:
+def check_same_net(net: "NeuralClassifier", now: dict[str, Any], *, decoys: bool) -> None:
     """Raise unless the parameters, and this recipe and head, are the fitted net's."""
-    network: Network = net._model.network
+    network = net._model.network
     before = network.recipe | network.head._asdict()
     shown = {"gambles": "payoff", "ties": "cutpoints", "offset": "cutpoints"}
     # The units of fixed cutpoints were measured on the first rows, and stay.
@@ -55,13 +57,13 @@ def check_same_net(net: Any, now: dict[str, Any], *, decoys: bool) -> None:
         raise ValueError(f"{sorted(changed)} changed since the net was built, {_REMEDY}")
 
 
-def check_same_order(net: Any, declared: Array | None) -> None:
+def check_same_order(net: "NeuralClassifier", declared: Array | None) -> None:
     """Raise if ``order``, or the order that y's dtype declares, is not the fitted net's."""
     if "order" not in vars(net):
         return
     levels = net._model.target.levels
-    if net.order is not None:
-        same = not _changed(net, "order") or check_order(net.order).tolist() == levels.tolist()
+    if (order := vars(net)["order"]) is not None:
+        same = not _changed(net, "order") or check_order(order).tolist() == levels.tolist()
     elif declared is not None:
         shared = set(levels.tolist()) & set(declared.tolist())
         fitted, given = ([x for x in each.tolist() if x in shared] for each in (levels, declared))

@@ -3,10 +3,11 @@
 torch is imported inside the methods, so that only training needs to load it.
 """
 
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -21,7 +22,7 @@ from .._data.weights import check_total_weight
 from .._io.storage import atomic
 from .._models.kelly import resolve_payoff
 from .._models.net import NetModel
-from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs
+from .._models.network import CumulativeOutputs, Epochs, MLPBody, Network, SoftmaxOutputs
 from .._selective.decisions.reject import decide
 from .._selective.decisions.rules import Outputs, Rule, evaluate
 from .._utils import forks  # noqa: F401 (it must see forks from before the first fit)
@@ -29,7 +30,7 @@ from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_seed
 from .._utils.messages import warn
 from .._utils.progress import progress
-from .._utils.types import Array, Columns, Matrix, TableLike, VectorLike
+from .._utils.types import Array, Columns, Matrix, Seed, TableLike, VectorLike
 from .net_callbacks import copy_callbacks
 from .net_features import read_features
 from .net_nested import NestedParameters
@@ -37,6 +38,7 @@ from .net_parameters import check_net_parameters, refuse_datasets, resolve_decoy
 from .net_resume import check_same_net, check_same_order, fingerprints
 
 if TYPE_CHECKING:
+    from .._neural.ensemble import Ensemble
     from .._neural.holdout import Rows
     from .._neural.training import Schedule
 
@@ -44,23 +46,23 @@ if TYPE_CHECKING:
 class NeuralClassifier(NestedParameters[NetModel]):
     """A classifier that skorch trains."""
 
-    history_: list[dict[str, Any]]
-    batch_size: Any
-    decoy_weight: Any
-    device: Any
-    dropout: Any
+    history_: Epochs
+    batch_size: int | str
+    decoy_weight: float | str
+    device: object
+    dropout: float | str
     early_stopping: bool
-    embedding_size: Any
+    embedding_size: int | str
     hard_mining: float
-    hidden_layer_sizes: Any
+    hidden_layer_sizes: int | Sequence[int]
     likelihood_weight: float
     lr: float
-    max_epochs: Any
+    max_epochs: int | str
     n_iter_no_change: int
     n_members: int
-    optimizer: Any
-    payoff: Any
-    random_state: Any
+    optimizer: Callable[..., object] | None
+    payoff: float | str | None
+    random_state: Seed
     scale_inputs: bool
     text_features: Columns | None
     validation_fraction: float
@@ -87,7 +89,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
         return np.zeros(encoding.row_shape[0], dtype=np.int8)
 
     def _record(
-        self, network: Network, encoding: Encoding, target: Target, payoff: Any
+        self, network: Network, encoding: Encoding, target: Target, payoff: float | None
     ) -> NetModel:
         """Return the fitted model of a trained network."""
         raise NotImplementedError
@@ -96,7 +98,9 @@ class NeuralClassifier(NestedParameters[NetModel]):
         refuse_datasets(X)
         return super()._encode(X)
 
-    def _read_features(self, X: Any, *, resume: bool, online: bool) -> tuple[Encoding, Matrix]:
+    def _read_features(
+        self, X: TableLike, *, resume: bool, online: bool
+    ) -> tuple[Encoding, Matrix]:
         refuse_datasets(X)
         if resume:
             return self._model.encoding, self._encode(X)
@@ -275,7 +279,9 @@ class NeuralClassifier(NestedParameters[NetModel]):
             )
         head, cutpoints = self._head(target.totals)
         gambles = isinstance(head, SoftmaxOutputs) or head.gambles
-        payoff = resolve_payoff(self.payoff, len(target.totals)) if gambles else None
+        payoff = (
+            resolve_payoff(cast(float | str, self.payoff), len(target.totals)) if gambles else None
+        )
         recipe = creation.Recipe(
             tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
             self.embedding_size,
@@ -302,7 +308,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
             new = creation.create(*parts, signs=signs, decoys=decoy_weight > 0, online=online)
             return replace(new, fingerprints=fingerprints(self))
 
-        def as_estimator(network: Network, epochs: list[dict[str, Any]]) -> NeuralClassifier:
+        def as_estimator(network: Network, epochs: Epochs) -> NeuralClassifier:
             snapshot = object.__new__(type(self))
             # A callback may hold a writer, which cannot be pickled.
             snapshot.__dict__.update(vars(self), callbacks=None, history_=epochs)
@@ -346,7 +352,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
             **sized(self, n_rows, online)._asdict(),
         )
 
-    def _read_outputs(self, raw: Array) -> dict[str, Any]:
+    def _read_outputs(self, raw: Array) -> dict[str, object]:
         """Read raw outputs for scoring callbacks, whose labels number the modelled levels."""
         target = self._model.target
         outputs = Outputs(target, self._model.from_outputs(raw), self._rule(self._model))
@@ -379,7 +385,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
         return [self._model.encoding.name(j) for j in self._model.encoding.words]
 
     @property
-    def module_(self) -> Any:
+    def module_(self) -> "Ensemble":
         """A copy of the trained torch module; ``module_.body.members`` are your own."""
         check_is_fitted(self)
         from .._neural.prediction import load
@@ -387,7 +393,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
         return load(self._model.network, self.device)
 
 
-def _warn_if_cut_short(history: list[dict[str, Any]], epochs: int) -> None:
+def _warn_if_cut_short(history: Epochs, epochs: int) -> None:
     """Warn if the last epochs each still removed 0.4% of the first one's error."""
     errors = [row["valid_error"] for row in history if "valid_error" in row]
     if len(errors) < epochs:

@@ -19,6 +19,8 @@ from .scaling import Scaler
 from .support import Support
 
 Weights = dict[str, Array]
+# What was recorded in each epoch of training.
+Epochs = list[dict[str, Any]]
 
 # From this many rows, members take turns, so that their arrays stay in the cache.
 MEMBER_BY_MEMBER = 64
@@ -169,7 +171,7 @@ class Network:
     support: Support | None = None
     monotone: Monotone | None = None
     fingerprints: dict[str, str] | None = None
-    optimizer: dict[Any, Any] | None = None
+    optimizer: dict[int, dict[str, Array]] | None = None
     progress: Progress = Progress()  # noqa: RUF009
     vector_scale: float = 0.25
     decoy_slope: float = 3.0

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from skorch.callbacks import Callback
+
+from .net import Net
 
 # Decay and averaging move slowly, so they lose nothing by acting on every fourth step.
 STRIDE = 4
@@ -19,13 +20,13 @@ class WeightDecay(Callback):
     def __init__(self, rate: float) -> None:
         self.rate = rate
 
-    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+    def on_train_begin(self, net: Net, **kwargs: object) -> None:
         named, self._steps, self.factor = net.module_.named_parameters(), 0, 1
         self._weights = [
             p for name, p in named if p.ndim > 1 and "weight" in name.rpartition(".")[2]
         ]
 
-    def on_grad_computed(self, net: Any, *args: Any, **kwargs: Any) -> None:
+    def on_grad_computed(self, net: Net, *args: object, **kwargs: object) -> None:
         self._steps += 1
         if self._steps % STRIDE != 1:
             return
@@ -38,27 +39,23 @@ class WeightDecay(Callback):
 class Annealing(Callback):
     """Holds the learning rate at ``peak`` times its value, then lowers it toward 0.
 
-    The fall takes the second half of the epochs, unless early stopping brings the end forward.
+    The fall takes the second half of the epochs. Early stopping may bring it forward, by a
+    ``limit`` on the share of the peak.
     """
 
     def __init__(self, peak: float) -> None:
         self.peak = peak
 
-    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        self._left, self._slope = net.max_epochs, 2 / net.max_epochs
+    def on_train_begin(self, net: Net, **kwargs: object) -> None:
+        self._left, self.limit = net.max_epochs, 1.0
 
-    def end_within(self, epochs: int) -> None:
-        """Fall from the last epoch's rate over at most so many more."""
-        if epochs < self._left:
-            self._left, self._slope = epochs, min(1, self._slope * (self._left + 1)) / (epochs + 1)
-
-    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_begin(self, net: Net, **kwargs: object) -> None:
         self._rates = [group["lr"] for group in net.optimizer_.param_groups]
         for group in net.optimizer_.param_groups:
-            group["lr"] *= self.peak * min(1, self._slope * self._left)
+            group["lr"] *= self.peak * min(self.limit, 2 * self._left / net.max_epochs)
         self._left -= 1
 
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: Net, **kwargs: object) -> None:
         # So that training that resumes does not take up a rate near 0.
         for group, rate in zip(net.optimizer_.param_groups, self._rates, strict=True):
             group["lr"] = rate
@@ -73,7 +70,7 @@ class Averaging(Callback):
     def __init__(self, span: float) -> None:
         self.span = span
 
-    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+    def on_train_begin(self, net: Net, **kwargs: object) -> None:
         self._live = [p.data for p in net.module_.parameters() if p.requires_grad]
         self._other = [p.clone() for p in self._live]
         self._steps, self._counted, self._averaged = 0, 0, False
@@ -88,14 +85,10 @@ class Averaging(Callback):
                 other.copy_(held)
             self._averaged = averaged
 
-    def on_batch_begin(
-        self, net: Any, batch: Any = None, training: Any = None, **kwargs: Any
-    ) -> None:
+    def on_batch_begin(self, net: Net, training: bool, **kwargs: object) -> None:
         self._show(not training)
 
-    def on_batch_end(
-        self, net: Any, batch: Any = None, training: Any = None, **kwargs: Any
-    ) -> None:
+    def on_batch_end(self, net: Net, training: bool, **kwargs: object) -> None:
         self._steps += bool(training)
         if training and self._steps % STRIDE == 0:
             self._update()
@@ -110,7 +103,7 @@ class Averaging(Callback):
         for live, average in zip(self._live, self._other, strict=True):
             average.lerp_(live, share)
 
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: Net, **kwargs: object) -> None:
         self._show(True)
 
 
@@ -120,7 +113,7 @@ class Watch(Callback):
     def __init__(self, report: Callable[[float], object]) -> None:
         self.report = report
 
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: Net, **kwargs: object) -> None:
         loss = net.history[-1, "train_loss"]
         held_out = net.history[-1].get("valid_loss", 0.0)
         if math.isnan(held_out) or not (

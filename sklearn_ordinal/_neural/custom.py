@@ -4,7 +4,6 @@ import copy
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,15 +13,13 @@ from .._models.network import Network, UserBody
 from .._utils.types import Array
 
 
-def instantiate(module: Any, arguments: Mapping[str, Any]) -> nn.Module:
+def instantiate(module: object, arguments: Mapping[str, object]) -> nn.Module:
     """Return a new module, from a class or from an instance that stays untouched."""
     if isinstance(module, nn.Module):
         if not arguments:
             return copy.deepcopy(module).cpu()
-        module, arguments = (
-            type(module),
-            {**_other_arguments(module, arguments), **arguments},
-        )
+        arguments = {**_other_arguments(module, arguments), **arguments}
+        module = type(module)
     built = module(**copy.deepcopy(arguments)) if callable(module) else None
     if not isinstance(built, nn.Module):
         raise ValueError(
@@ -31,7 +28,7 @@ def instantiate(module: Any, arguments: Mapping[str, Any]) -> nn.Module:
     return built.cpu()
 
 
-def _other_arguments(module: nn.Module, given: Mapping[str, Any]) -> dict[str, Any]:
+def _other_arguments(module: nn.Module, given: Mapping[str, object]) -> dict[str, object]:
     """Recover an instance's constructor arguments, rather than silently reset them."""
     names = [name for name in inspect.signature(type(module)).parameters if name not in given]
     if lost := [name for name in names if not hasattr(module, name)]:
@@ -104,7 +101,7 @@ def _output_width(module: nn.Module, batch: Tensor) -> int:
     return output.shape[1]
 
 
-def on_cpu(module: Any) -> Any:
+def on_cpu(module: object) -> object:
     """Return the parameter ``module`` in a form that loads without a GPU."""
     if isinstance(module, nn.Module) and not all(
         tensor.is_cpu for tensor in (*module.parameters(), *module.buffers())

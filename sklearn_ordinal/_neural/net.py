@@ -3,20 +3,23 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import torch
 from sklearn.base import ClassifierMixin
 from skorch import NeuralNet
-from skorch.callbacks import EarlyStopping, LoadInitState, LRScheduler
+from skorch.callbacks import Callback, EarlyStopping, LoadInitState, LRScheduler
 from skorch.history import History
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from .._models.network import Epochs
 from .._utils.blocks import map_in_order
 from .._utils.types import Array
 from .batches import Batch, Batches, Inputs, Part
+from .ensemble import Ensemble
+from .losses import Criterion
 
 
 class Net(ClassifierMixin, NeuralNet):
@@ -26,13 +29,18 @@ class Net(ClassifierMixin, NeuralNet):
     rows of its own batches. Its pickle is ``snapshot()``, the estimator as trained so far.
     """
 
+    module_: Ensemble
+    criterion_: Criterion
+    optimizer_: torch.optim.Optimizer
     snapshot: Callable[[], Any]
     # Whether a callback may look for a batch's loss in the history as soon as it has run.
     reads_each_loss: bool
     # Of the last batch's real rows and of its decoys.
     decoy_scores: tuple[Tensor, Tensor]
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(
+        self, protocol: SupportsIndex
+    ) -> tuple[Callable[[object], object], tuple[object]]:
         return copy.copy, (self.snapshot(),)
 
     @property
@@ -72,7 +80,7 @@ class Net(ClassifierMixin, NeuralNet):
             )
             return total
 
-        self.optimizer_.step(closure)
+        self.optimizer_.step(closure)  # type: ignore[arg-type]
         return step
 
     def _run(self, inputs: Inputs) -> list[Tensor]:
@@ -151,17 +159,17 @@ class Net(ClassifierMixin, NeuralNet):
     def predict_confidence(self, X: Batches) -> Array:
         return self._read(X, "confidence")
 
-    def predict_with_reject(self, X: Batches, threshold: None = None) -> Any:
+    def predict_with_reject(self, X: Batches, threshold: None = None) -> tuple[Array, Array]:
         return self._read(X, "decisions")
 
-    def notify(self, method_name: str, **kwargs: Any) -> None:
+    def notify(self, method_name: str, **kwargs: object) -> None:
         getattr(self, method_name)(self, **kwargs)
         for _, callback in self.callbacks_:
             if method_name == "on_epoch_end":
                 _sign_threshold(callback, self.history[-1])
             getattr(callback, method_name)(self, **kwargs)
 
-    def begin(self, batches: Batches, history: list[dict[str, Any]]) -> None:
+    def begin(self, batches: Batches, history: Epochs) -> None:
         """Start the callbacks, after the epochs of this history."""
         self._named = list(self.module_.named_parameters())
         # Checkpoint reads an epoch's last batch to format its file names.
@@ -191,7 +199,7 @@ class Net(ClassifierMixin, NeuralNet):
         self.notify("on_train_end", X=batches, y=None)
 
 
-def _sign_threshold(callback: Any, row: dict[str, Any]) -> None:
+def _sign_threshold(callback: Callback, row: dict[str, float]) -> None:
     """Give a relative threshold the sign of its score.
 
     skorch and torch ask for ``score - threshold * score``, which a negative plateau meets.

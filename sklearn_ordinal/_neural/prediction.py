@@ -1,7 +1,6 @@
 """Running a stored net in torch: a user's module, or any net on a GPU."""
 
 from collections.abc import Callable
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,7 +16,7 @@ from .ensemble import Ensemble, build
 _built: WeakKeyDictionary[Network, dict[torch.device, Ensemble]] = WeakKeyDictionary()
 
 
-def load(network: Network, device: Any, *, share: bool = False) -> Ensemble:
+def load(network: Network, device: object, *, share: bool = False) -> Ensemble:
     """Return the net on the device, or on the CPU if this machine lacks the device."""
     found, body = find_device(device) or CPU, network.body
     # In float32, a row's result would vary with the batch that it comes in.
@@ -33,7 +32,7 @@ def by_member(net: Ensemble, network: Network, block: Matrix) -> torch.Tensor:
     return net.by_member(inputs, network.vector_weights(block))
 
 
-def forward_pass(network: Network, device: Any) -> Callable[[Matrix], Array]:
+def forward_pass(network: Network, device: object) -> Callable[[Matrix], Array]:
     """Return the function from a block to raw outputs of shape (members, rows, outputs)."""
     found = find_device(device) or CPU
     if found.type == "cpu" and not isinstance(network.body, UserBody):

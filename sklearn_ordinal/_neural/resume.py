@@ -8,11 +8,15 @@ from skorch.callbacks import LRScheduler
 
 from .._models.network import Progress
 from .._utils.fingerprints import fingerprint, unchanged
+from .._utils.types import Array
+from .net import Net
+
+Moments = dict[int, dict[str, Array]]
 
 _PLAIN = (bool, int, float, str, list, tuple, dict, type(None))
 
 
-def to_arrays(values: Any) -> Any:
+def to_arrays(values: object) -> Any:
     """Replace tensors by arrays, so that a pickle names nothing of torch."""
     if isinstance(values, dict):
         return {key: to_arrays(value) for key, value in values.items()}
@@ -21,7 +25,7 @@ def to_arrays(values: Any) -> Any:
     return values.detach().cpu().numpy().copy() if isinstance(values, torch.Tensor) else values
 
 
-def _to_tensors(values: Any) -> Any:
+def _to_tensors(values: object) -> Any:
     if isinstance(values, dict):
         return {key: _to_tensors(value) for key, value in values.items()}
     if isinstance(values, list):
@@ -29,7 +33,7 @@ def _to_tensors(values: Any) -> Any:
     return torch.tensor(values) if isinstance(values, np.ndarray) else values
 
 
-def _plain(values: Any) -> Any:
+def _plain(values: object) -> Any:
     """Copy a scheduler's state, less the objects that its constructor makes again."""
     if isinstance(values, dict):
         return {
@@ -40,11 +44,11 @@ def _plain(values: Any) -> Any:
     return [_plain(value) for value in values] if isinstance(values, list) else values
 
 
-def _schedulers(net: Any) -> list[LRScheduler]:
+def _schedulers(net: Net) -> list[LRScheduler]:
     return [callback for _, callback in net.callbacks_ if isinstance(callback, LRScheduler)]
 
 
-def save(net: Any, progress: Progress, *, moments: bool) -> tuple[Progress, Any]:
+def save(net: Net, progress: Progress, *, moments: bool) -> tuple[Progress, Moments | None]:
     """Return where training stands, and the optimizer's state if ``moments``."""
     state = net.optimizer_.state_dict()
     progress = progress._replace(
@@ -60,7 +64,7 @@ def save(net: Any, progress: Progress, *, moments: bool) -> tuple[Progress, Any]
     return progress, to_arrays(state["state"]) if moments else None
 
 
-def restore(net: Any, progress: Progress, moments: Any) -> None:
+def restore(net: Net, progress: Progress, moments: Moments | None) -> None:
     """Take up the schedule, unless it has been changed or has run out."""
     if moments is not None:
         state = {**net.optimizer_.state_dict(), "state": _to_tensors(moments)}

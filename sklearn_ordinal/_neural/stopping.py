@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Sized
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,9 +11,11 @@ from skorch.callbacks import Callback, EarlyStopping
 from torch import Tensor
 
 from .._utils.types import Array
+from .batches import Batch
 from .callbacks import Annealing, WeightDecay
 from .decoys import THRESHOLD
 from .ensemble import Ensemble
+from .net import Net
 
 TEMPERATURES = 2.0 ** (np.arange(-2, 13) / 4)
 # Fewer held-out rows than this may only make a net less sure.
@@ -40,38 +41,51 @@ class Calibration(Callback):
     It also keeps the decoy threshold above most of those rows' scores: a net that has learnt
     a small table by heart takes any new row for a decoy.
 
+    With ``shared``, all members have the same rows, and a row's error is their mean.
+
     Attributes
     ----------
     errors_, weights_ : each held-out row's error in the last epoch, and its share of the weight.
     """
 
-    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
-        self._batches: list[tuple[Tensor, Tensor, Tensor]] = []
+    def __init__(self, *, shared: bool) -> None:
+        self.shared = shared
+
+    def on_epoch_begin(self, net: Net, **kwargs: object) -> None:
+        self._batches: list[list[Tensor]] = []
         self._decoy_scores: list[Tensor] = []
 
     def on_batch_end(
-        self, net: Any, batch: Any = None, training: Any = None, **kwargs: Any
+        self, net: Net, batch: Batch, training: bool, y_pred: Tensor, **kwargs: object
     ) -> None:
         if not training:
-            (inputs, y), outputs = batch, kwargs["y_pred"]
-            weights = outputs.new_ones(len(y)) if inputs["weights"] is None else inputs["weights"]
-            self._batches.append((outputs, y, weights))
+            (inputs, y), n_members = batch, net.module_.n_members
+            weights = y_pred.new_ones(len(y)) if inputs["weights"] is None else inputs["weights"]
+            self._batches.append(
+                [each.unflatten(0, (n_members, -1)) for each in (y_pred, y, weights)]
+            )
             if net.module_.decoys:
                 self._decoy_scores.append(net.decoy_scores[0])
 
     @torch.no_grad()
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: Net, **kwargs: object) -> None:
         module = net.module_
-        outputs, y, weights = map(torch.cat, zip(*self._batches, strict=True))
-        self.weights_ = _to_array([weights / weights.sum()])
+        outputs, y, weights = (
+            torch.cat(each, 1).flatten(0, 1) for each in zip(*self._batches, strict=True)
+        )
+
+        def by_row(values: Tensor) -> Array:
+            return _to_array([values]).reshape(module.n_members if self.shared else 1, -1).mean(0)
+
+        self.weights_ = by_row(weights) / by_row(weights).sum()
 
         @cache
         def errors(at: int) -> Array:
             temperature = outputs.new_tensor(TEMPERATURES[at])
-            return _to_array([net.criterion_.held_out_error(module.head, outputs, y, temperature)])
+            return by_row(net.criterion_.held_out_error(module.head, outputs, y, temperature))
 
         # Downhill from the last temperature, which is seldom more than a step away.
-        allowed = np.flatnonzero((TEMPERATURES >= 1) | (len(y) >= MIN_TO_SHARPEN))
+        allowed = np.flatnonzero((TEMPERATURES >= 1) | (len(self.weights_) >= MIN_TO_SHARPEN))
         best, last = allowed[np.abs(TEMPERATURES[allowed] - float(module.temperature)).argmin()], -1
         while best != last:
             last, near = best, [at for at in (best, best - 1, best + 1) if at in allowed]
@@ -108,22 +122,22 @@ def _to_array(parts: list[Tensor]) -> Array:
 class Stopping(EarlyStopping):
     """Early stopping that ignores the warm-up, when the reservation is untrained."""
 
-    def start_from(self, net: Any, error: float) -> None:
+    def start_from(self, net: Net, error: float) -> None:
         """Count the weights that training resumes from as the best so far."""
         self.dynamic_threshold_ = error
         self.best_model_weights_ = copy.deepcopy(net.module_.state_dict())
 
-    def best_error(self, net: Any, default: float | None) -> float | None:
+    def best_error(self, net: Net, default: float | None) -> float | None:
         """Return the error of the weights that were restored, if an epoch gave them."""
         if not self.load_best:
             return None
         return net.history[self.best_epoch_ - 1, self.monitor] if self.best_epoch_ else default
 
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: Net, **kwargs: object) -> None:
         if len(net.history) > net.criterion_.warmup_epochs:
             self.judge(net)
 
-    def judge(self, net: Any) -> None:
+    def judge(self, net: Net) -> None:
         """Keep the weights if they are the best, and stop if patience has run out."""
         super().on_epoch_end(net)
 
@@ -136,55 +150,69 @@ class Budget(Stopping):
     it counts double. Where they are few, the lowest is mostly luck: the margin is then twice as
     wide, and an epoch within it uses up no patience.
 
-    Once progress is clearly slow, half as many epochs again are left for annealing.
+    Once progress is clearly slow, half as many epochs again are left for annealing, unless it
+    clearly picks up.
     """
 
     misses_: int
 
-    def on_train_begin(self, net: Any, X: Sized = (), **kwargs: Any) -> None:
+    def on_train_begin(self, net: Net, X: Sized = (), **kwargs: object) -> None:
         super().on_train_begin(net, **kwargs)
         self._errors: list[Array] = []
         self._lowest: Array | None = None
-        self._end, self._least_window = math.inf, self.patience * min(0.5, PATIENCE_ROWS / len(X))
+        self._slow_since = 0
+        self._least_window = self.patience * min(0.5, PATIENCE_ROWS / len(X))
+        self._others = {type(callback): callback for _, callback in net.callbacks_}
 
-    def judge(self, net: Any) -> None:
-        callbacks = {type(callback): callback for _, callback in net.callbacks_}
-        errors, weights = callbacks[Calibration].errors_, callbacks[Calibration].weights_
-        self._errors.append(errors)
+    def _mean(self, values: Array) -> float:
+        # Not by BLAS, whose sum would vary with its threads.
+        return float((self._others[Calibration].weights_ * values).sum())
 
-        def mean(values: Array) -> float:
-            return float((weights * values).sum())  # BLAS's sum would vary with its threads
+    def _gain(self, before: Array, standard_errors: float) -> float:
+        """Return how far the error has fallen, plus so many standard errors."""
+        gains = before - self._errors[-1]
+        mean = self._mean(gains)
+        variance = self._mean(self._others[Calibration].weights_ * (gains - mean) ** 2)
+        return mean + standard_errors * math.sqrt(variance)
 
-        def gain(before: Array, standard_errors: float) -> float:
-            """Return how far the error has fallen, plus so many standard errors."""
-            gains = before - errors
-            standard_error = mean(weights * (gains - mean(gains)) ** 2) ** 0.5
-            return mean(gains) + standard_errors * standard_error
-
+    def judge(self, net: Net) -> None:
+        self._errors.append(self._others[Calibration].errors_)
         if net.history[-1, self.monitor] < self.dynamic_threshold_:
-            self._lowest = errors
+            self._lowest = self._errors[-1]
         elif self._lowest is not None:
-            few = mean(self._lowest) ** 2 < FEW * mean(self._lowest**2)
-            misses = 1 if few else 2
-            if gain(self._lowest, (1 + few) * AS_GOOD) >= 0:
-                self.best_epoch_, misses = len(net.history), 0 if few else misses
-                self.best_model_weights_ = copy.deepcopy(net.module_.state_dict())
-            elif gain(self._lowest, CLEAR) < 0:
-                misses = OVERFIT_MISSES
-                if WeightDecay in callbacks:
-                    decay = callbacks[WeightDecay]
-                    decay.factor = min(DECAY_STEP * decay.factor, MAX_DECAY_FACTOR)
-            # skorch adds the last one, and stops at exactly its patience.
-            self.misses_ = min(self.misses_ + misses, self.patience) - 1
-        done = len(self._errors)
-        window = math.ceil(max(done / 3, self._least_window))
-        if window < done < self._end == math.inf and (
-            gain(self._errors[-1 - window], CLEAR) < MIN_GAIN * abs(mean(errors))
-        ):
-            self._end = done + math.ceil(done / 2)
-            if Annealing in callbacks:
-                callbacks[Annealing].end_within(self._end - done)
+            # skorch adds the last miss, and stops at exactly its patience.
+            self.misses_ = min(self.misses_ + self._misses(net, self._lowest), self.patience) - 1
+        share = self._share_left()
+        if Annealing in self._others:
+            self._others[Annealing].limit = share
         super().judge(net)
-        if done >= self._end:
+        if not share:
             self.misses_ = self.patience
             raise KeyboardInterrupt  # as skorch's own does
+
+    def _misses(self, net: Net, lowest: Array) -> int:
+        """Deal with an epoch that is not the best, and return the patience that it uses up."""
+        few = self._mean(lowest) ** 2 < FEW * self._mean(lowest**2)
+        if self._gain(lowest, (1 + few) * AS_GOOD) >= 0:
+            self.best_epoch_ = len(net.history)
+            self.best_model_weights_ = copy.deepcopy(net.module_.state_dict())
+            return 0 if few else 2
+        if self._gain(lowest, CLEAR) >= 0:
+            return 1 if few else 2
+        if decay := self._others.get(WeightDecay):
+            decay.factor = min(DECAY_STEP * decay.factor, MAX_DECAY_FACTOR)
+        return OVERFIT_MISSES
+
+    def _share_left(self) -> float:
+        """Return 1 until progress is slow, and then a share that falls to 0 by epochs."""
+        done = len(self._errors)
+        if (window := math.ceil(max(done / 3, self._least_window))) < done:
+            before, enough = self._errors[-1 - window], MIN_GAIN * abs(self._mean(self._errors[-1]))
+            if self._gain(before, CLEAR) < enough:
+                self._slow_since = self._slow_since or done
+            elif self._gain(before, -CLEAR) > enough:
+                self._slow_since = 0
+        if not self._slow_since:
+            return 1.0
+        extra = math.ceil(self._slow_since / 2)
+        return (self._slow_since + extra - done) / (extra + 1)

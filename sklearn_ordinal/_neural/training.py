@@ -5,14 +5,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
-from skorch.callbacks import LRScheduler
+from skorch.callbacks import Callback, LRScheduler
 from skorch.helper import predefined_split
+from torch.optim import Optimizer
 
-from .._models.network import Network, UserBody
+from .._models.network import Epochs, Network, UserBody
 from .._utils.fingerprints import fingerprint, unchanged
 from . import decoys, resume
 from .batches import Batches, DeviceRows
@@ -40,7 +41,8 @@ PEAK = 1.5
 # The moving average of the weights spans about this many steps.
 AVERAGING_STEPS = 100
 
-Epochs = list[dict[str, Any]]
+
+NamedCallback: TypeAlias = Callback | tuple[str, Callback]
 
 
 class Schedule(NamedTuple):
@@ -51,7 +53,7 @@ class Schedule(NamedTuple):
     Batches that are ``growth`` times the usual size get larger steps to match.
     """
 
-    optimizer: Any
+    optimizer: Callable[..., object] | None
     lr: float
     weight_decay: float
     dropout: float
@@ -59,7 +61,7 @@ class Schedule(NamedTuple):
     batch_size: int
     validation_fraction: float
     n_iter_no_change: int
-    callbacks: Any
+    callbacks: list[NamedCallback]
     online: bool
     seed: int
     adaptive: bool
@@ -75,7 +77,7 @@ def train(
     schedule: Schedule,
     device: torch.device,
     report: Callable[[float], object],
-    as_estimator: Callable[[Network, Epochs], Any],
+    as_estimator: Callable[[Network, Epochs], object],
 ) -> tuple[Network, Epochs]:
     """Return the net and the history after more training; those given are unchanged.
 
@@ -139,8 +141,10 @@ def train(
     return result(module, stopping.best_error(net, progress.error) if stopping else None)
 
 
-def _default_optimizer(module: Ensemble, schedule: Schedule, device: torch.device) -> Any:
-    kind: Any = torch.optim.Adam
+def _default_optimizer(
+    module: Ensemble, schedule: Schedule, device: torch.device
+) -> Callable[..., Optimizer]:
+    kind: Callable[..., Optimizer] = torch.optim.Adam
     # partial_fit would have to store Shampoo's matrices, and to continue a stored Adam.
     if isinstance(module.body, MLP) and not schedule.online:
         matrices = [p for name, p in module.body.layers.named_parameters() if "weight" in name]
@@ -156,7 +160,7 @@ def _make_net(
     device: torch.device,
     report: Callable[[float], object],
 ) -> Net:
-    callbacks: list[Any] = [Watch(report)]
+    callbacks: list[NamedCallback] = [Watch(report)]
     own = [each[1] if isinstance(each, list | tuple) else each for each in schedule.callbacks]
     scheduled = any(each is LRScheduler or isinstance(each, LRScheduler) for each in own)
     if schedule.adaptive and not scheduled:
@@ -166,7 +170,7 @@ def _make_net(
     if not schedule.online:
         callbacks.append(Averaging(AVERAGING_STEPS / schedule.growth))
     if valid is not None:
-        callbacks.append(Calibration())
+        callbacks.append(Calibration(shared=bool((valid.rows == valid.rows[0]).all())))
     callbacks += schedule.callbacks
     if valid is not None:
         # A callback that restores an epoch of its own choice has the last word.
