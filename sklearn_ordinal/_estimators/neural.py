@@ -267,6 +267,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
         online: bool,
     ) -> None:
         from .._neural import creation, training
+        from .._neural.dates import choose_memory
         from .._neural.devices import default_modes, find_device
         from .._neural.holdout import merge_copies
         from .._neural.losses import Criterion
@@ -332,7 +333,8 @@ class NeuralClassifier(NestedParameters[NetModel]):
             network, self.history_ = training.train(
                 network, history, data, valid, criterion, schedule, device, report, as_estimator
             )
-            self._keep(self._record(network, encoding, target, payoff))
+            model = self._record(network, encoding, target, payoff)
+            self._keep(model if online else choose_memory(model, data))
         if not schedule.adaptive:
             _warn_if_cut_short(self.history_[len(history) :], epochs)
 
@@ -374,9 +376,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
         from .._neural.prediction import forward_pass
 
         run = forward_pass(model.network, self.device)
-        return evaluate(
-            model, lambda block: model.from_outputs(run(block), block), matrix, rule, names
-        )
+        return evaluate(model, lambda block: model.distribution(block, run), matrix, rule, names)
 
     @property
     def text_features_(self) -> list[str | int]:

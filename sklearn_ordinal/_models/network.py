@@ -185,9 +185,9 @@ class Network:
     def takes_integers(self) -> bool:
         return isinstance(self.body, UserBody) and self.body.takes_integers
 
-    def inputs(self, block: Matrix) -> Array:
-        """Return the body's dense inputs."""
-        x = self._inputs(block)
+    def inputs(self, block: Matrix, hide_below: float = 0.5) -> Array:
+        """Return the body's dense inputs; see `Layout.inputs`."""
+        x = self._inputs(block, hide_below)
         if self.takes_integers and len(fractions := x[x != np.floor(x)]):
             raise ValueError(
                 f"The module takes integers, but would get {fractions[0]}. Pass whole numbers, "
@@ -195,9 +195,9 @@ class Network:
             )
         return x
 
-    def _inputs(self, block: Matrix) -> Array:
+    def _inputs(self, block: Matrix, hide_below: float) -> Array:
         if self.layout is not None:
-            return self.layout.inputs(block, self.scaler)
+            return self.layout.inputs(block, self.scaler, hide_below)
         if self.scaler is not None:
             return self.scaler(block)
         return (block.toarray() if is_sparse(block) else block).astype(float)
@@ -234,9 +234,10 @@ class Network:
             found.append(self.body.features(weights, x, None if summed is None else summed[own]))
         return np.concatenate(found)
 
-    def outputs(self, block: Matrix) -> Array:
+    def outputs(self, block: Matrix, hide_below: float = 0.5) -> Array:
         """Return the built-in body's raw outputs, shaped (members, rows, outputs)."""
-        x, summed, monotone = self.inputs(block), self._summed_vectors(block), self.monotone
+        x, monotone = self.inputs(block, hide_below), self.monotone
+        summed = self._summed_vectors(block)
         features = self._features(monotone.free(x) if monotone else x, summed)
         outputs = _affine(self._doubles, "output", features)
         if monotone is None:

@@ -25,14 +25,16 @@ def load(network: Network, device: object, *, share: bool = False) -> Ensemble:
         return build(network, dtype, found, share=share)
 
 
-def by_member(net: Ensemble, network: Network, block: Matrix) -> torch.Tensor:
+def by_member(
+    net: Ensemble, network: Network, block: Matrix, hide_below: float = 0.5
+) -> torch.Tensor:
     """Return the raw outputs of the record's torch net, shaped (members, rows, outputs)."""
     like = net.output.weight
-    inputs = send(network.inputs(block), like.device, input_dtype(network, like.dtype))
+    inputs = send(network.inputs(block, hide_below), like.device, input_dtype(network, like.dtype))
     return net.by_member(inputs, network.vector_weights(block))
 
 
-def forward_pass(network: Network, device: object) -> Callable[[Matrix], Array]:
+def forward_pass(network: Network, device: object) -> Callable[..., Array]:
     """Return the function from a block to raw outputs of shape (members, rows, outputs)."""
     found = find_device(device) or CPU
     if found.type == "cpu" and not isinstance(network.body, UserBody):
@@ -42,8 +44,8 @@ def forward_pass(network: Network, device: object) -> Callable[[Matrix], Array]:
         nets[found] = load(network, found, share=True)
     net = nets[found]
 
-    def run(block: Matrix) -> Array:
+    def run(block: Matrix, hide_below: float = 0.5) -> Array:
         with default_modes(found, gradients=False):
-            return by_member(net, network, block).cpu().numpy().astype(np.float64)
+            return by_member(net, network, block, hide_below).cpu().numpy().astype(np.float64)
 
     return run
