@@ -32,28 +32,30 @@ jobs = data("modeldata", "hpc_data").drop(columns="rownames")
 lengths = jobs.pop("class")
 X, X_jobs, y, y_jobs = train_test_split(jobs, lengths, stratify=lengths, random_state=0)
 
+print("Length of computing jobs, four ordered levels")
 job_search = GridSearchCV(
     OrdinalLogitClassifier(order=ORDER, decision="median", confidence="distance", random_state=0),
     {"cutpoints": ["flexible", "equidistant"]},
     scoring=get_scorer("neg_aurc", loss="absolute"),
     cv=2,
+    verbose=2,
 ).fit(X, y)
-print("Length of computing jobs, four ordered levels")
 report(job_search, X_jobs, y_jobs, "mean rank error", loss="absolute", order=ORDER)
 
 # %%
-# Unordered labels: is a borrower's credit good or bad? Both text and numbers have gaps.
+# Unordered labels: is a borrower's credit good or bad? Both text and numbers have missing values.
 borrowers = data("modeldata", "credit_data").drop(columns="rownames")
 status = borrowers.pop("Status")
 X, X_credit, y, y_credit = train_test_split(borrowers, status, stratify=status, random_state=0)
 
+print("Credit, two classes")
 credit_search = GridSearchCV(
     AbstainingClassifier(random_state=0),
     {"payoff": [1.4, 1.9]},
     scoring=get_scorer("neg_aurc"),
     cv=2,
+    verbose=2,
 ).fit(X, y)
-print("Credit, two classes")
 report(credit_search, X_credit, y_credit, "error rate")
 
 # %%

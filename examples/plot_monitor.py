@@ -37,7 +37,7 @@ X = bookings[
 # %%
 # Certify on the first eight months. The promise is about bookings like those.
 model = TunedRejectClassifier(
-    LinearOrdinalLogitClassifier(alpha=1e-3, tolerance=1),
+    LinearOrdinalLogitClassifier(alpha=1e-3),
     max_risk=0.02,
     tolerance=1,
     novelty="auto",

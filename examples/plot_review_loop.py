@@ -4,7 +4,7 @@ The review loop
 
 A dealer sorts diamonds into four price bands (``diamonds``, from R's ``ggplot2``). The model
 promises at most 5% errors, and an appraiser reviews the rest. Each round brings 3,000 stones.
-From the fifth we stage a drift: large stones arrive for the first time, and prices rise.
+From the fifth we stage a drift: large stones arrive for the first time, and prices rise by 20%.
 """
 
 import matplotlib.pyplot as plt
