@@ -19,9 +19,8 @@ from .._io.storage import Stored
 from .._selective.decisions.pooling import ProbabilityRule
 from .._selective.decisions.reject import Decisions, check_marker
 from .._selective.thresholds.segments import Segments
-from .._selective.wrapping.changes import Snapshot
+from .._selective.wrapping.changes import FrozenCopies, Snapshot
 from .._selective.wrapping.fitting import Member, pooled_outputs
-from .._selective.wrapping.frozen import FrozenCopies
 from .._selective.wrapping.nested import (
     Wrapper,
     final_estimator,

@@ -7,24 +7,26 @@ import numpy as np
 
 from ..._data.labels import distinct, ordered_levels, positions, read_labels
 from ..._utils.messages import listing, warn
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator, Order, VectorLike
 from ...exceptions import LabelOrderWarning
 from ..wrapping.nested import final_estimator
 
 
-def fitted_order(model: Any) -> Array | None:
+def fitted_order(model: Estimator) -> Array | None:
     """Return the label order that a fitted model has learnt, if any."""
     return getattr(final_estimator(model, "order_"), "order_", None)
 
 
-def model_order(model: Any, y: Any, order: Any = None) -> Array:
+def model_order(model: Estimator, y: VectorLike, order: Order | None = None) -> Array:
     """Return the order of a fitted model's labels together with those of y."""
     labels, declared = read_labels(y)
     seen = distinct(np.concatenate([read_labels(model.classes_)[0], distinct(labels)]))
     return agreed_order(seen, declared, order, fitted_order(model))
 
 
-def agreed_order(seen: Array, declared: Array | None, order: Any, learnt: Array | None) -> Array:
+def agreed_order(
+    seen: Array, declared: Array | None, order: Order | None, learnt: Array | None
+) -> Array:
     """Return the levels by ``order``, or else by what a model has learnt, or else by y."""
     if learnt is None:
         return ordered_levels(seen, declared, order)

@@ -1,17 +1,15 @@
 """The predictions of ordinal estimators, through pipelines, searches and wrappers."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._utils.checks import check_number
-from ..._utils.types import Array, Matrix
+from ..._utils.types import Array, Estimator, TableLike
 from ..wrapping.nested import final_estimator, unwrap
 from .order import fitted_order, model_order, spread_proba
 from .outputs import predict_outputs
 
 
-def predict_latent(model: Any, X: Matrix) -> Array:
+def predict_latent(model: Estimator, X: TableLike) -> Array:
     """Return the latent score of the ordinal estimator inside a model.
 
     Parameters
@@ -46,7 +44,7 @@ def predict_latent(model: Any, X: Matrix) -> Array:
     return final.predict_latent(X)
 
 
-def predict_cumulative_proba(model: Any, X: Matrix) -> Array:
+def predict_cumulative_proba(model: Estimator, X: TableLike) -> Array:
     """Return a model's probability of each label or a lower one.
 
     Parameters
@@ -77,7 +75,7 @@ def predict_cumulative_proba(model: Any, X: Matrix) -> Array:
     return _accumulate(model, X)[1]
 
 
-def predict_interval(model: Any, X: Matrix, level: float = 0.9) -> Array:
+def predict_interval(model: Estimator, X: TableLike, level: float = 0.9) -> Array:
     """Return a range of labels for each row.
 
     Parameters
@@ -113,12 +111,12 @@ def predict_interval(model: Any, X: Matrix, level: float = 0.9) -> Array:
     return order[np.column_stack([(cdf < tail).sum(axis=1) for tail in tails])]
 
 
-def _speaks_for(final: Any, model: Any, method: str) -> bool:
+def _speaks_for(final: Estimator, model: Estimator, method: str) -> bool:
     """Tell whether the final estimator has the method, and all the model's levels."""
     return hasattr(final, method) and np.array_equal(fitted_order(final), fitted_order(model))  # type: ignore[arg-type]
 
 
-def _accumulate(model: Any, X: Matrix) -> tuple[Array, Array]:
+def _accumulate(model: Estimator, X: TableLike) -> tuple[Array, Array]:
     """Return the levels from the lowest up, and the cumulative probabilities."""
     proba = np.asarray(predict_outputs(model, X, "proba")[0], dtype=float)
     order = model_order(model, model.classes_)

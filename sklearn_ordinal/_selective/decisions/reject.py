@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._data.dask import gather
 from ..._utils.messages import listing
-from ..._utils.types import Array, Matrix
+from ..._utils.types import Array, Estimator, TableLike
 from .outputs import falls_short, predict_outputs
 
 
@@ -76,7 +76,7 @@ def decide(labels: Array, confidence: Array, threshold: float) -> Decisions:
     return Decisions(labels, falls_short(confidence, threshold))
 
 
-def predict_confidence(model: Any, X: Matrix) -> Array:
+def predict_confidence(model: Estimator, X: TableLike) -> Array:
     """Return a model's confidence in each of its predictions.
 
     Parameters
@@ -104,7 +104,9 @@ def predict_confidence(model: Any, X: Matrix) -> Array:
     return predict_outputs(model, X, "confidence")[0]
 
 
-def predict_with_reject(model: Any, X: Matrix, threshold: float | None = None) -> Decisions:
+def predict_with_reject(
+    model: Estimator, X: TableLike, threshold: float | None = None
+) -> Decisions:
     """Predict labels, and mark those that the model is not confident of.
 
     Parameters
@@ -134,7 +136,7 @@ def predict_with_reject(model: Any, X: Matrix, threshold: float | None = None) -
     return Decisions(*predict_outputs(model, X, "labels", "rejected", threshold=threshold))
 
 
-def predict_unfamiliar(model: Any, X: Matrix) -> Array:
+def predict_unfamiliar(model: Estimator, X: TableLike) -> Array:
     """Tell which rows a model's novelty guard turns away.
 
     Parameters

@@ -2,7 +2,7 @@
 
 The last bits of a score depend on the batch in which its row is computed. A threshold on a
 score, or between two that differ only by rounding, would answer a whole group of equal
-rows in one batch and reject it in the next. So thresholds stand inside real gaps.
+rows in one batch and reject it in the next. So thresholds stand well between two scores.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ..._utils.types import Array
 
 # How far rounding may move a log-odds or a log-density computed in float32, and in float64.
 ROUNDING, FINE_ROUNDING = 5e-5, 1e-10
-# The distance that a threshold keeps from a score, where the gap is wide enough.
+# The distance that a threshold keeps from a score, where the next is far enough.
 MARGIN = 1e-4
 # Rounding splits a tie into fewer distinct scores than this.
 MAX_SPLIT = 100
@@ -27,7 +27,7 @@ class Cuts(NamedTuple):
     ----------
     place : for each row, which of the distinct scores it has.
     above, below : thresholds just above and just below the score.
-    clear : whether the gap below the score is more than rounding.
+    clear : whether the next score is lower by more than rounding.
     """
 
     place: Array
@@ -40,29 +40,29 @@ class Cuts(NamedTuple):
         return np.cumsum(np.bincount(self.place, values))
 
     def keeping(self, n_rows: Array | int) -> Array:
-        """Return the first score with a clear gap below it and so many rows down to it."""
+        """Return the first score that is clear, with so many rows down to it."""
         clear = np.flatnonzero(self.clear)
         return clear[np.searchsorted(self.total()[clear], n_rows)]
 
 
 def find_cuts(scores: Array, *, probabilities: bool = True) -> Cuts:
-    """Find the gaps between finite scores."""
+    """Find room for thresholds between finite scores."""
     negated, place = np.unique(-np.asarray(scores, dtype=float), return_inverse=True)
     values = -negated
-    half_gaps = np.diff(negated, prepend=-np.inf, append=np.inf) / 2
+    half_steps = np.diff(negated, prepend=-np.inf, append=np.inf) / 2
     noise = _noise(values, ROUNDING, probabilities)
     # Equal rows leave repeated scores. Away from those, close scores are of different rows.
     repeated = negated[np.bincount(place) > 1]
     first, last = np.searchsorted(repeated, [negated - 4 * noise, negated + 4 * noise])
     least = np.where(first < last, noise, _noise(values, FINE_ROUNDING, probabilities))
-    widths = np.minimum(half_gaps[1:], least) / least
-    # Where scores are so dense that no gap is wide, the wider ones of a stretch serve.
+    widths = np.minimum(half_steps[1:], least) / least
+    # Where scores are so dense that no step is wide, the wider ones of a stretch serve.
     widest = maximum_filter1d(widths, 2 * MAX_SPLIT + 1)
     margin = np.maximum(noise, MARGIN)
     return Cuts(
         place,
-        values + np.minimum(half_gaps[:-1], margin),
-        values - np.minimum(half_gaps[1:], margin),
+        values + np.minimum(half_steps[:-1], margin),
+        values - np.minimum(half_steps[1:], margin),
         widths >= np.where(widest < 1, widest / 2, 1),
     )
 
