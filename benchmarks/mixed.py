@@ -1,4 +1,4 @@
-"""Random intercepts: speed beside R's clmm, and predictions on lecture evaluations."""
+"""Random effects: speed beside R's clmm, coverage, and predictions on lecture evaluations."""
 
 import shutil
 import subprocess
@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn_ordinal import LinearOrdinalLogitClassifier, MixedOrdinalClassifier
 from sklearn_ordinal.exceptions import FeatureWarning
 from sklearn_ordinal.metrics import get_scorer, ranked_probability_score
+from tests.mixed.data import simulate_trial, trial_coverage
 
 from .common import best_time, show
 
@@ -39,7 +40,7 @@ def _simulate(n_rows, n_groups):
     return X, np.digitize(latent, [-2, -0.6, 0.6, 2])
 
 
-def _clmm(X, y, n_quadrature):
+def _clmm(X, y, formula, n_quadrature):
     """Return the seconds and the log-likelihood."""
     if not shutil.which("Rscript"):
         print("Rscript is not on PATH, so clmm is left out.")
@@ -47,23 +48,44 @@ def _clmm(X, y, n_quadrature):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         X.assign(y=y).to_csv(path, index=False)
-        command = ["Rscript", Path(__file__).with_suffix(".R"), path, str(n_quadrature)]
+        command = ["Rscript", Path(__file__).with_suffix(".R"), path, formula, str(n_quadrature)]
         printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return map(float, printed.split())
 
 
-def speed(_data):
-    rows = []
+def _cases():
+    """Yield a name, the table, our parameters, and R's formula if clmm is to run."""
     for n_rows, n_groups, n_quadrature, with_r in DESIGNS:
         X, y = _simulate(n_rows, n_groups)
-        model = MixedOrdinalClassifier(random_intercepts=list(X)[5:], n_quadrature=n_quadrature)
+        terms = [*list(X)[:5], *(f"(1 | {name})" for name in list(X)[5:])]
+        parameters = {"random_intercepts": list(X)[5:], "n_quadrature": n_quadrature}
+        yield " x ".join(map(str, n_groups)), X, y, parameters, with_r and " + ".join(terms)
+    slopes = {"random_intercepts": "id", "random_slopes": {"id": "week"}}
+    yield "100, with slopes", *simulate_trial(100, 8), slopes, "week + arm + (1 + week | id)"
+
+
+def speed(_data):
+    rows = []
+    for groups, X, y, parameters, formula in _cases():
+        model = MixedOrdinalClassifier(**parameters)
         seconds = best_time(partial(model.fit, X, y), budget=1.5)[1]
-        theirs, reached = _clmm(X, y, n_quadrature) if with_r else (np.nan, np.nan)
-        design = f"{n_rows:,}", " x ".join(map(str, n_groups)), n_quadrature
+        theirs, reached = _clmm(X, y, formula, model.n_quadrature) if formula else (np.nan, np.nan)
+        design = f"{len(y):,}", groups, model.n_quadrature
         rows.append((*design, seconds, theirs, theirs / seconds, model.log_likelihood_ - reached))
     header = ["rows", "groups", "nodes", "seconds", "clmm", "ratio", "log-likelihood less clmm's"]
     show("Whole fits, with standard errors", header, rows)
     print(f"Ten times the rows and groups take {rows[1][3] / rows[0][3]:.1f} times as long.")
+
+
+def coverage(_data):
+    names = ["cutpoints", "week", "arm", "sd(id)", "sd(week | id)", "correlation", "population"]
+    rows = []
+    for n_weeks, n_draws in (8, 1000), (4, 400):
+        with warnings.catch_warnings(action="ignore"):
+            parts = np.split(100 * trial_coverage(100, n_weeks, n_draws), [4, 5, 6, 7, 8, 9])
+        spans = [" to ".join(dict.fromkeys(f"{x:.1f}" for x in (min(p), max(p)))) for p in parts]
+        rows.append((n_weeks, n_draws, *spans))
+    show("Coverage of 95% intervals with random slopes, in %", ["weeks", "draws", *names], rows)
 
 
 def _insteval():

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from math import prod
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -20,7 +20,7 @@ from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_number, check_option
 from .._utils.messages import warn
 from .._utils.progress import progress
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, TableLike, VectorLike
 from .base import Classifier, Record, Recorded
 from .distributed import read_partitions
 
@@ -72,7 +72,7 @@ class LinearClassifier(Classifier[Record]):
         """Return the model and any separating columns. ``warm`` is a record, or None."""
         raise NotImplementedError
 
-    def fit(self, X: Matrix, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator is unchanged.
 
         Parameters
@@ -123,7 +123,9 @@ class LinearClassifier(Classifier[Record]):
         names = np.array(encoding.design_names()) if named else None
         warn_of_separation(columns, names, (n_rows, encoding.design_width))
 
-    def _read_rows(self, X: Matrix, y: Any, sample_weight: Any) -> tuple[Rows, Encoding, Target]:
+    def _read_rows(
+        self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
+    ) -> tuple[Rows, Encoding, Target]:
         if is_dask(X):
             return read_partitions(self, X, y, sample_weight)
         encoding, X = self._fit_encoding(X)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,7 +19,7 @@ from .._models.linear import LinearOrdinalModel
 from .._optimize.objective import Controls
 from .._utils.checks import check_number, check_option
 from .._utils.messages import listing
-from .._utils.types import Array
+from .._utils.types import Array, ClassWeight, Columns, Costs, Order, VectorLike
 from ..inference import Summary, summary
 from ..inference._fit.covariance import covariance
 from .base import Recorded
@@ -161,11 +162,11 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
     def __init__(
         self,
         *,
-        order: Any = None,
+        order: Order | None = None,
         link: str = "logit",
-        cutpoints: Any = "flexible",
-        nominal_features: Any = None,
-        scale_features: Any = None,
+        cutpoints: str | VectorLike = "flexible",
+        nominal_features: Columns | None = None,
+        scale_features: Columns | None = None,
         learn_scale: bool = False,
         offset: str | int | None = None,
         monotonic_cst: Any = None,
@@ -173,11 +174,11 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
         l1_ratio: float = 0.0,
         decision: str = "mode",
         confidence: str = "probability",
-        costs: Any = None,
+        costs: Costs | None = None,
         tolerance: int = 0,
         threshold: float = 0.5,
-        categorical_features: Any = "from_dtype",
-        class_weight: Any = None,
+        categorical_features: Columns | None = "from_dtype",
+        class_weight: ClassWeight | None = None,
         solver: str = "auto",
         tol: float = 1e-4,
         max_iter: int = 500,
@@ -306,7 +307,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
         check_is_fitted(self)
         return covariance(self._model)
 
-    def summary(self, *, level: float = 0.95, covariance: Any = None) -> Summary:
+    def summary(self, *, level: float = 0.95, covariance: ArrayLike | None = None) -> Summary:
         """Return the estimates with their standard errors, tests and intervals.
 
         For a model inside a Pipeline, :func:`sklearn_ordinal.inference.summary` finds

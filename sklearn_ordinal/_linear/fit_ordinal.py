@@ -54,7 +54,10 @@ def fit_ordinal(
     )
     settings = {"alpha": float(alpha), "l1_ratio": float(l1_ratio), "monotonic": monotonic}
     fields: dict[str, Any] = record_fields(fit, target) | settings
-    fields["crossing_gain"] = crossing_gain(rows, spec, fit.effects)
+    fields["n_rows"], fields["crossing_gain"] = (
+        rows.shape[0],
+        crossing_gain(rows, spec, fit.effects),
+    )
     if class_weighted(target) and fit.root is not None and fit.band is None:
         fields["sandwich"] = sandwich_root(rows, target, spec, fit.effects, fit.root)
     elif class_weighted(target) and fit.root is not None:
@@ -102,7 +105,6 @@ def record_fields(fit: CumulativeFit, target: Target) -> dict[str, Any]:
         "scale_coef": scale[: len(spec.scale)],
         "log_scale": float(scale[-1]) if spec.learn_scale else None,
         "offset": spec.offset,
-        "n_rows": fit.problem.rows.shape[0],
         "few_values": None if fit.root is None else fit.problem.rows.few_values(),
         "aliased": fit.aliased,
         "estimated": fit.estimated,

@@ -81,8 +81,8 @@ def fit_mixed(
     model = MixedModel(
         encoding=encoding,
         target=target,
-        # A weighted row whose group is missing has been repeated.
-        **record_fields(fit.fixed, target) | {"n_rows": len(encoded.y)},
+        **record_fields(fit.fixed, target),
+        n_rows=len(encoded.y),
         alpha=float(alpha),
         l1_ratio=0.0,
         groupings=records,

@@ -15,7 +15,7 @@ from .._linear.columns import null_space
 from .._models.mixed import MixedModel, group_keys
 from .._utils.checks import check_size
 from .._utils.messages import listing, warn
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Columns, Matrix
 from ..exceptions import FeatureWarning
 
 # For each grouping's columns of X, the design columns that have a slope in its groups.
@@ -44,7 +44,7 @@ def read_groupings(given: object, table: Features) -> list[tuple[int, ...]]:
 
 
 def group_columns(
-    groupings: list[tuple[int, ...]], categorical_features: object, table: Features
+    groupings: list[tuple[int, ...]], categorical_features: Columns | None, table: Features
 ) -> set[int]:
     """Return the columns that only name groups, and so get no coefficients.
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn_ordinal.inference import contrast, marginal_effects, marginal_means
 
 from ..helpers import jacobian
-from .data import TRIAL, TRIAL_TRUTH, fit, simulate_trial
+from .data import TRIAL, fit, trial_coverage
 
 X, y = TRIAL[["week", "arm", "id", "rater"]], TRIAL.y
 MODEL = fit(X, y, ["id", "rater"], random_slopes={"id": "week"})
@@ -73,19 +73,4 @@ def test_a_covariance_of_the_fixed_part_alone_is_refused():
 
 @pytest.mark.slow
 def test_intervals_cover():
-    """Those of the estimates, and of the population's cumulative probabilities in week 6."""
-    cutpoints, (week, arm, first, second, correlation) = np.split(TRIAL_TRUTH, [4])
-    sd = np.sqrt(first**2 + 12 * correlation * first * second + 36 * second**2)
-    nodes, weights = special.roots_hermitenorm(100)
-    z = np.r_[cutpoints, cutpoints - arm] - 6 * week
-    truth = np.r_[TRIAL_TRUTH, special.expit(z[:, None] - sd * nodes) @ weights / weights.sum()]
-    covered = []
-    for seed in range(1000):
-        rows, labels = simulate_trial(100, 8, seed)
-        model = fit(rows, labels, "id", random_slopes={"id": "week"})
-        means = marginal_means(
-            model, rows, "arm", at={"week": 6}, scale="cumulative", population=True
-        )
-        lower, upper = (np.r_[model.summary()[end], means[end]] for end in ("lower", "upper"))
-        covered.append((lower < truth) & (truth < upper))
-    assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.02)
+    assert_allclose(trial_coverage(100, 8, 1000), 0.95, atol=0.02)

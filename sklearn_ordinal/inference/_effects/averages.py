@@ -1,8 +1,9 @@
 """Averages of the model's probabilities over rows, with their gradients."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._data.rows import dense
 from ..._loss.links import Link
@@ -63,7 +64,7 @@ class Averager(NamedTuple):
     groupings: list[Grouping]
 
     @classmethod
-    def of(cls, fitted: LinearOrdinalModel, covariance: Any, population: bool) -> Self:
+    def of(cls, fitted: LinearOrdinalModel, covariance: ArrayLike | None, population: bool) -> Self:
         found = uncertainty(fitted, covariance)
         groupings = fitted_groupings(fitted) if population else []
         if not groupings:

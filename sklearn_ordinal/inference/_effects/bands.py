@@ -1,8 +1,7 @@
 """Confidence intervals for predicted probabilities."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from ..._data.rows import dense
@@ -11,7 +10,7 @@ from ..._models.cumulative import spread_cutpoints
 from ..._utils.blocks import stack_blocks
 from ..._utils.checks import check_option
 from ..._utils.messages import warn
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator, TableLike
 from .._fit.covariance import uncertainty
 from .._fit.record import without_groups
 from .._fit.refit import read_design
@@ -19,12 +18,12 @@ from .._fit.significance import critical_value
 
 
 def probability_bands(
-    model: Any,
-    X: Any,
+    model: Estimator,
+    X: TableLike,
     *,
     level: float = 0.95,
     cumulative: bool = False,
-    covariance: Any = None,
+    covariance: ArrayLike | None = None,
 ) -> tuple[Array, Array]:
     """Return pointwise confidence intervals for predicted probabilities.
 
@@ -96,7 +95,7 @@ def probability_bands(
             bands.append(special.expit(np.where(np.isinf(log_odds), log_odds, log_odds + margin)))
         return np.array(bands)
 
-    def block(X: Any) -> Array:
+    def block(X: TableLike) -> Array:
         X = dense(X).astype(float)
         bands, unknown = at_cutpoints(X)
         if not cumulative:

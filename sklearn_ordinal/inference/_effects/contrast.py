@@ -11,7 +11,7 @@ from ..._data.columns import find_columns
 from ..._utils.checks import check_option
 from ..._utils.messages import listing
 from ..._utils.table import Table
-from ..._utils.types import Array
+from ..._utils.types import Array, Columns, VectorLike
 from .._fit.covariance import Uncertainty
 from .._fit.significance import critical_value, join, wald_columns
 from .averages import Estimates
@@ -23,9 +23,9 @@ ADJUSTMENTS = ("auto", "tukey", "holm", "bonferroni", "sidak", "scheffe", "fdr",
 
 def contrast(
     means: MarginalMeans,
-    method: Any = "pairwise",
+    method: str | Mapping[str, VectorLike] = "pairwise",
     *,
-    by: Any = None,
+    by: Columns | None = None,
     adjust: str = "auto",
     level: float = 0.95,
 ) -> Table:
@@ -140,7 +140,9 @@ def _families(means: MarginalMeans, given: object) -> tuple[list[str], dict[str,
     return compared, families, members
 
 
-def _coefficients(method: Any, names: list[str]) -> tuple[list[str], Array]:
+def _coefficients(
+    method: str | Mapping[str, VectorLike], names: list[str]
+) -> tuple[list[str], Array]:
     """Return the contrasts' names, and their coefficients of shape (n_contrasts, n_means)."""
     count = len(names)
     if isinstance(method, Mapping):

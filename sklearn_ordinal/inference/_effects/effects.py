@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._data.rows import dense
 from ..._data.weights import row_weights
@@ -11,7 +12,7 @@ from ..._models.effects import Effects, Specification
 from ..._utils.blocks import row_blocks
 from ..._utils.checks import check_option
 from ..._utils.table import Table
-from ..._utils.types import Array, Matrix
+from ..._utils.types import Array, Columns, Estimator, Matrix, TableLike, VectorLike
 from .._fit.columns import feature_names
 from .._fit.covariance import NOT_ESTIMABLE, ON_BOUND
 from .._fit.notes import common_note, missing_level_notes, probability_notes, weight_notes
@@ -25,14 +26,14 @@ _FREE_COLUMN = "as a free number; for categories, interactions or splines pass f
 
 
 def marginal_effects(
-    model: Any,
-    X: Any,
+    model: Estimator,
+    X: TableLike,
     *,
-    features: Any = None,
+    features: Columns | None = None,
     population: bool = False,
-    sample_weight: Any = None,
+    sample_weight: VectorLike | None = None,
     level: float = 0.95,
-    covariance: Any = None,
+    covariance: ArrayLike | None = None,
 ) -> Table:
     """Return each feature's average effect on each label's probability.
 

@@ -1,16 +1,18 @@
 """Marginal means: predictions at chosen levels, averaged over the other columns."""
 
+from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._data.weights import row_weights
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import fitted_groupings
 from ..._utils.checks import check_option
 from ..._utils.table import Table
-from ..._utils.types import Array, Matrix
+from ..._utils.types import Array, Columns, Estimator, Matrix, TableLike, VectorLike
 from .._fit.columns import input_columns, plain_name
 from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty
 from .._fit.notes import bound_notes, common_note, probability_notes, weight_notes
@@ -53,17 +55,17 @@ class MarginalMeans(Table):
 
 
 def marginal_means(
-    model: Any,
-    X: Any,
-    features: Any,
+    model: Estimator,
+    X: TableLike,
+    features: Columns,
     *,
     scale: str = "latent",
-    at: Any = None,
+    at: Mapping[Any, object] | None = None,
     weights: str = "equal",
     population: bool = False,
-    sample_weight: Any = None,
+    sample_weight: VectorLike | None = None,
     level: float = 0.95,
-    covariance: Any = None,
+    covariance: ArrayLike | None = None,
 ) -> MarginalMeans:
     """Return the model's means at each level of some columns, as R's ``emmeans`` does.
 
@@ -149,7 +151,7 @@ def marginal_means(
     return result
 
 
-def _refuse_groupings(model: Any, unused: list[str]) -> None:
+def _refuse_groupings(model: Estimator, unused: list[str]) -> None:
     """Raise for a column that only names groups, whose means would all be equal."""
     kinds = zip(input_columns(model), linear_ordinal(model).encoding.kinds, strict=True)
     if found := [c.name for c, kind in kinds if kind == "group" and plain_name(c.name) in unused]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -11,7 +10,7 @@ from ..._data.rows import Block, dense
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import fitted_groupings
 from ..._utils.table import Table
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.columns import feature_names
 from .._fit.covariance import DIVERGES, effect_errors
 from .._fit.notes import row_notes, weight_notes
@@ -24,7 +23,12 @@ _LOST = "the profile could not be followed"
 
 
 def profile_intervals(
-    model: Any, X: Any, y: Any, *, level: float = 0.95, sample_weight: Any = None
+    model: Estimator,
+    X: TableLike,
+    y: VectorLike,
+    *,
+    level: float = 0.95,
+    sample_weight: VectorLike | None = None,
 ) -> Table:
     """Return profile-likelihood intervals, as R's ``confint`` does for ``clm``.
 

@@ -1,7 +1,6 @@
 """What random effects add to a summary and to a likelihood-ratio test."""
 
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -9,7 +8,7 @@ from scipy import stats
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import Grouping, MixedModel, fitted_groupings, n_random_parameters, spreads
 from ..._utils.messages import listing
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator
 from .._fit.columns import feature_names, input_columns, plain_name
 from .._fit.covariance import ON_BOUND
 from .._fit.refit import Maximum, maximum, ratio_test
@@ -23,13 +22,13 @@ FEW_ROWS = 5
 NOTABLE_ERROR = 0.2
 
 
-def grouping_names(model: Any, groupings: list[Grouping]) -> list[str]:
+def grouping_names(model: Estimator, groupings: list[Grouping]) -> list[str]:
     """Name groupings of a model as R does, such as ``school:room``."""
     inputs = input_columns(model)
     return [":".join(inputs[j].name for j in each.columns) for each in groupings]
 
 
-def spread_names(model: Any, grouping: Grouping) -> list[str]:
+def spread_names(model: Estimator, grouping: Grouping) -> list[str]:
     """Name a grouping's `spreads`: ``sd(id)``, ``sd(week | id)``, ``cor(1, week | id)``."""
     (name,), columns = grouping_names(model, [grouping]), feature_names(model)
     slopes = [columns[j] for j in grouping.slopes]
@@ -49,9 +48,9 @@ def spread_rows(fitted: MixedModel, grouping: Grouping, level: float) -> dict[st
     errors[0], is_sd = grouping.sd_error, np.arange(len(values)) < len(grouping.factor)
     room = np.where(is_sd, values, 1 - values**2)
     with np.errstate(all="ignore"):
-        # Around so vague an estimate, the likelihood is nowhere near quadratic on those scales.
         margins = np.outer([-1, 1], critical_value(level) * errors / room)
-        margins[:, ~(errors < room)] = np.nan
+        # Around so vague an estimate, the logarithm's likelihood is nowhere near quadratic.
+        margins[:, is_sd & ~(errors < room)] = np.nan
         ends = np.where(is_sd, values * np.exp(margins), np.tanh(np.arctanh(values) + margins))
     near = np.where(is_sd, "near 0", "barely known")
     places = np.where(room > 0, near, np.where(np.isnan(values), "undefined", ON_BOUND))

@@ -14,7 +14,7 @@ from ..._models.linear import LinearOrdinalModel
 from ..._utils.blocks import row_blocks
 from ..._utils.checks import check_option
 from ..._utils.messages import listing, warn
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.columns import feature_names
 from .._fit.covariance import RobustCovariance, information_root, masked, robust_array
 from .._fit.record import effect_names, without_groups
@@ -26,13 +26,13 @@ FEW_CLUSTERS, FEW_EFFECTIVE_CLUSTERS = 30, 10
 
 
 def robust_covariance(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Estimator,
+    X: TableLike,
+    y: VectorLike,
     *,
-    sample_weight: Any = None,
-    groups: Any = None,
-    strata: Any = None,
+    sample_weight: VectorLike | None = None,
+    groups: VectorLike | None = None,
+    strata: VectorLike | None = None,
     jackknife: bool | str = "auto",
 ) -> RobustCovariance:
     """Return a covariance that holds when the model is wrong or rows are clustered.
@@ -149,7 +149,9 @@ def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Any:
         yield part, scores(part) - means[rows.y[part]]
 
 
-def _number(name: str, values: Any, y: Any, kept: Array | slice = np.s_[:]) -> tuple[Array, Array]:
+def _number(
+    name: str, values: Any, y: VectorLike, kept: Array | slice = np.s_[:]
+) -> tuple[Array, Array]:
     """Return the distinct clusters or strata of some rows, and each row's place among them."""
     if np.shape(values)[1:] not in ((), (1,)):
         raise ValueError(
@@ -161,7 +163,9 @@ def _number(name: str, values: Any, y: Any, kept: Array | slice = np.s_[:]) -> t
     return (found := distinct(labels)), positions(labels, found)
 
 
-def _sampling_units(strata: Any, groups: Any, y: Any) -> tuple[Array, Array]:
+def _sampling_units(
+    strata: VectorLike | None, groups: VectorLike | None, y: VectorLike
+) -> tuple[Array, Array]:
     """Return each row's sampling unit, and each unit's stratum, both numbered from 0."""
     names, stratum = _number("strata", strata, y)
     count = len(stratum)

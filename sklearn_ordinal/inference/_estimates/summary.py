@@ -1,14 +1,13 @@
 """The table of estimates."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._linear.sandwich import class_weighted
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, n_random_parameters
 from ..._utils.table import Table
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator
 from .._fit.columns import feature_names
 from .._fit.covariance import effect_errors, uncertainty, why_invalid
 from .._fit.notes import common_note, footnotes, row_notes
@@ -90,7 +89,9 @@ class Summary(Table):
     converged: bool
 
 
-def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summary:
+def summary(
+    model: Estimator, *, level: float = 0.95, covariance: ArrayLike | None = None
+) -> Summary:
     """Return a model's estimates with their standard errors, tests and intervals.
 
     Weights count as frequencies. Intervals and p-values are Wald's; where one would not be
@@ -149,7 +150,7 @@ def summary(model: Any, *, level: float = 0.95, covariance: Any = None) -> Summa
     return result
 
 
-def _add_random_effects(result: Summary, model: Any, fitted: MixedModel) -> None:
+def _add_random_effects(result: Summary, model: Estimator, fitted: MixedModel) -> None:
     nodes, slopes = fitted.n_quadrature, any(each.slopes for each in fitted.groupings)
     effects = "random intercepts" + " and slopes" * slopes
     result.title += f", {effects} by " + (
@@ -201,7 +202,9 @@ def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
     )
 
 
-def _test_all_features(result: Summary, fitted: LinearOrdinalModel, covariance: Any) -> str:
+def _test_all_features(
+    result: Summary, fitted: LinearOrdinalModel, covariance: ArrayLike | None
+) -> str:
     """Fill in the tests against the model without features, and return the valid one's line."""
     null = null_maximum(fitted)
     # With random effects or an offset, only the rows could give the likelihood without features.

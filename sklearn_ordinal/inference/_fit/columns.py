@@ -10,6 +10,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from ..._data.cells import read_cells
 from ..._selective.wrapping.nested import final_estimator, transformers
+from ..._utils.types import Estimator
 from .record import linear_ordinal
 
 _DIVIDING = preprocessing.StandardScaler, preprocessing.RobustScaler, preprocessing.MaxAbsScaler
@@ -38,7 +39,7 @@ class TracedColumn(NamedTuple):
     days: bool = False
 
 
-def input_columns(model: Any) -> list[TracedColumn]:
+def input_columns(model: Estimator) -> list[TracedColumn]:
     """Return the columns that reach the final estimator."""
     columns = None
     for steps in transformers(model):
@@ -46,7 +47,7 @@ def input_columns(model: Any) -> list[TracedColumn]:
     return _inputs(final_estimator(model), columns) or []
 
 
-def design_columns(model: Any) -> list[TracedColumn]:
+def design_columns(model: Estimator) -> list[TracedColumn]:
     """Return the column of each coefficient."""
     encoding, inputs = linear_ordinal(model).encoding, input_columns(model)
     names, columns = encoding.design_names([column.name for column in inputs]), []
@@ -58,7 +59,7 @@ def design_columns(model: Any) -> list[TracedColumn]:
     return columns
 
 
-def feature_names(model: Any) -> list[str]:
+def feature_names(model: Estimator) -> list[str]:
     """Return the name of each coefficient."""
     return [column.name for column in design_columns(model)]
 
@@ -68,14 +69,14 @@ def plain_name(name: str) -> str:
     return name.rpartition("__")[2].replace("[T.", "[")
 
 
-def leaves(model: Any) -> Iterator[Any]:
+def leaves(model: Estimator) -> Iterator[Any]:
     """Yield each fitted transformer of a model in turn, and then its final estimator."""
     for steps in transformers(model):
         yield from _leaves(steps)
     yield final_estimator(model)
 
 
-def learnt_levels(model: Any) -> dict[str, list[Hashable]]:
+def learnt_levels(model: Estimator) -> dict[str, list[Hashable]]:
     """Return the categories of each column, as the first step that has some has learnt them.
 
     The reference stands first, and the missing value is None.
@@ -98,12 +99,12 @@ def learnt_levels(model: Any) -> dict[str, list[Hashable]]:
     return found
 
 
-def rescales(step: Any) -> bool:
+def rescales(step: Estimator) -> bool:
     """Tell whether a step is one of scikit-learn's scalers."""
     return isinstance(step, (*_DIVIDING, *_DISTORTING, preprocessing.MinMaxScaler))
 
 
-def _leaves(step: Any) -> Iterator[Any]:
+def _leaves(step: Estimator) -> Iterator[Any]:
     if isinstance(step, FrozenEstimator):
         yield from _leaves(step.estimator)
     elif isinstance(step, Pipeline | FeatureUnion) or _by_column(step):
@@ -113,13 +114,13 @@ def _leaves(step: Any) -> Iterator[Any]:
         yield step
 
 
-def _by_column(step: Any) -> bool:
+def _by_column(step: Estimator) -> bool:
     from sklearn.compose import ColumnTransformer  # slow to import, and no fit needs it
 
     return isinstance(step, ColumnTransformer)
 
 
-def _parts(step: Any) -> list[Any]:
+def _parts(step: Estimator) -> list[Any]:
     if _by_column(step):
         parts = [part for name, part, _ in step.transformers_ if _width(step, name)]
     else:
@@ -129,11 +130,11 @@ def _parts(step: Any) -> list[Any]:
     return [part for part in parts if hasattr(part, "transform")]
 
 
-def _width(step: Any, name: str) -> int:
+def _width(step: Estimator, name: str) -> int:
     return step.output_indices_[name].stop - step.output_indices_[name].start
 
 
-def _inputs(step: Any, columns: list[TracedColumn] | None) -> list[TracedColumn] | None:
+def _inputs(step: Estimator, columns: list[TracedColumn] | None) -> list[TracedColumn] | None:
     """Return a step's input columns, under the names that it was fitted with."""
     names = getattr(step, "feature_names_in_", None)
     if columns is None and hasattr(step, "n_features_in_"):
@@ -143,7 +144,7 @@ def _inputs(step: Any, columns: list[TracedColumn] | None) -> list[TracedColumn]
     return [column._replace(name=name) for column, name in zip(columns, names, strict=True)]
 
 
-def _trace(step: Any, columns: list[TracedColumn] | None) -> list[TracedColumn] | None:
+def _trace(step: Estimator, columns: list[TracedColumn] | None) -> list[TracedColumn] | None:
     """Return a step's output columns, or None if it cannot name them."""
     if isinstance(step, FrozenEstimator):
         return _trace(step.estimator, columns)
@@ -175,7 +176,7 @@ def _trace(step: Any, columns: list[TracedColumn] | None) -> list[TracedColumn] 
     ]
 
 
-def _side_by_side(step: Any, columns: list[TracedColumn], width: int) -> list[TracedColumn]:
+def _side_by_side(step: Estimator, columns: list[TracedColumn], width: int) -> list[TracedColumn]:
     found, by_name = [TracedColumn("")] * width, {column.name: column for column in columns}
     for name, part, chosen in step.transformers_:
         if not _width(step, name):
@@ -191,7 +192,7 @@ def _side_by_side(step: Any, columns: list[TracedColumn], width: int) -> list[Tr
     return found
 
 
-def _units(step: Any) -> Any:
+def _units(step: Estimator) -> Any:
     if isinstance(step, _DIVIDING) and step.scale_ is not None:
         return step.scale_
     if isinstance(step, preprocessing.MinMaxScaler):

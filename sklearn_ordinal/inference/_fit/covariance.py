@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._linear.sandwich import class_weighted
 from ..._models.effects import rests_on
@@ -137,7 +138,7 @@ def why_no_covariance(fitted: LinearOrdinalModel) -> str | None:
     return "The Hessian is singular, so there are no standard errors. Drop collinear columns."
 
 
-def why_invalid(fitted: LinearOrdinalModel, given: Any) -> str:
+def why_invalid(fitted: LinearOrdinalModel, given: ArrayLike | None) -> str:
     """Give the reason if the errors that there are support no test or interval."""
     if wholly_penalised(fitted):
         return "separated, with a ridge on every column: fit again, on more rows than columns"
@@ -185,7 +186,7 @@ def covariance(fitted: LinearOrdinalModel) -> Array:
     return masked(fitted, raw_covariance(fitted))
 
 
-def uncertainty(fitted: LinearOrdinalModel, given: Any) -> Uncertainty:
+def uncertainty(fitted: LinearOrdinalModel, given: ArrayLike | None) -> Uncertainty:
     """Return the user's covariance or the model's own, ready for the delta method."""
     known = estimated_effects(fitted)
     df, undetermined, matrix = None, None, given
@@ -208,7 +209,9 @@ def uncertainty(fitted: LinearOrdinalModel, given: Any) -> Uncertainty:
     return found.also(ONE_CLUSTER, undetermined).also(DIVERGES, fitted.diverging)
 
 
-def effect_errors(fitted: LinearOrdinalModel, given: Any) -> tuple[Array, Array, Array]:
+def effect_errors(
+    fitted: LinearOrdinalModel, given: ArrayLike | None
+) -> tuple[Array, Array, Array]:
     """Return each effect's standard error, degrees of freedom, and reason for having none.
 
     The model's own covariance is not built, as thousands of levels would make it huge.

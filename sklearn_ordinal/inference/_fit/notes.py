@@ -1,28 +1,23 @@
 """What a reader must know about a model's estimates, row by row and as a whole."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._linear.sandwich import class_weighted
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, fitted_groupings
 from ..._utils.messages import listing
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator
 from .columns import TracedColumn, design_columns, learnt_levels, leaves, rescales
 from .covariance import ON_BOUND, why_invalid, why_no_covariance
-from .record import (
-    effect_positions,
-    estimated_effects,
-    linear_ordinal,
-    wholly_penalised,
-)
+from .record import effect_positions, estimated_effects, linear_ordinal, wholly_penalised
 from .refit import CROSSING, NOTABLE_GAIN
 from .significance import join
 
 
-def row_notes(model: Any, troubles: Array) -> Array:
+def row_notes(model: Estimator, troubles: Array) -> Array:
     """Return a note for each effect, given its reason for having no error."""
     fitted = linear_ordinal(model)
     spec, at = fitted.spec(free_cutpoints=True), effect_positions(fitted)
@@ -53,7 +48,7 @@ def _unit_note(column: TracedColumn) -> str:
     return "" if column.unit == 1 else f"scaled: per {column.unit:.4g} units"
 
 
-def common_note(fitted: LinearOrdinalModel, covariance: Any) -> str:
+def common_note(fitted: LinearOrdinalModel, covariance: ArrayLike | None) -> str:
     """Return the short caveat that holds for every test and interval of a model."""
     return join(
         why_invalid(fitted, covariance),
@@ -75,7 +70,7 @@ def _fixed_scale(fitted: LinearOrdinalModel) -> bool:
     )
 
 
-def footnotes(model: Any, covariance: Any) -> list[str]:
+def footnotes(model: Estimator, covariance: ArrayLike | None) -> list[str]:
     """Return the caveats in full."""
     fitted = linear_ordinal(model)
     notes, mixed = _covariance_notes(fitted, covariance), isinstance(fitted, MixedModel)
@@ -122,7 +117,7 @@ def footnotes(model: Any, covariance: Any) -> list[str]:
     return notes
 
 
-def _covariance_notes(fitted: LinearOrdinalModel, covariance: Any) -> list[str]:
+def _covariance_notes(fitted: LinearOrdinalModel, covariance: ArrayLike | None) -> list[str]:
     notes = []
     if covariance is not None:
         notes.append("Standard errors come from the covariance that was passed.")
@@ -156,7 +151,7 @@ def bound_notes(fitted: LinearOrdinalModel) -> list[str]:
     return [note] if fitted.on_bound.any() else []
 
 
-def weight_notes(fitted: LinearOrdinalModel, covariance: Any = None) -> list[str]:
+def weight_notes(fitted: LinearOrdinalModel, covariance: ArrayLike | None = None) -> list[str]:
     """Say how ``sample_weight`` was read, since even whole numbers may be a survey's."""
     target = fitted.target
     counts = target.totals / (1 if target.factors is None else target.factors[target.modelled])
@@ -183,7 +178,7 @@ def weight_notes(fitted: LinearOrdinalModel, covariance: Any = None) -> list[str
     return [f"{reading} {remedy}"]
 
 
-def with_missing_level(model: Any) -> list[str]:
+def with_missing_level(model: Estimator) -> list[str]:
     """Return the columns whose missing values the model takes for a category."""
     return [name for name, levels in learnt_levels(model).items() if None in levels]
 

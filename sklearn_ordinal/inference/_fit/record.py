@@ -1,7 +1,6 @@
 """The record inside a fitted model, and what became of each of its effects."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -11,7 +10,7 @@ from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel
 from ..._optimize.parameters import ParameterLayout
 from ..._selective.wrapping.nested import final_estimator
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator
 
 AS_FIXED_GROUPS = (
     "If the groups are large, test a LinearOrdinalLogitClassifier that has them among its "
@@ -19,7 +18,7 @@ AS_FIXED_GROUPS = (
 )
 
 
-def linear_ordinal(model: Any) -> LinearOrdinalModel:
+def linear_ordinal(model: Estimator) -> LinearOrdinalModel:
     """Return the record of the linear ordinal estimator inside a model."""
     check_is_fitted(model)
     final = final_estimator(model)
@@ -31,7 +30,7 @@ def linear_ordinal(model: Any) -> LinearOrdinalModel:
     return record
 
 
-def without_groups(model: Any, function: str, instead: str) -> LinearOrdinalModel:
+def without_groups(model: Estimator, function: str, instead: str) -> LinearOrdinalModel:
     """Return the record, for a function that would be wrong with random intercepts."""
     if isinstance(fitted := linear_ordinal(model), MixedModel):
         raise TypeError(

@@ -20,7 +20,7 @@ from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, fitted_groupings, n_random_parameters
 from ..._optimize.objective import Controls
 from ..._selective.wrapping.nested import unwrap
-from ..._utils.types import Array, Matrix
+from ..._utils.types import Array, Estimator, Matrix, TableLike, VectorLike
 from .record import convergence_remedy, effect_positions, linear_ordinal, wholly_penalised
 from .significance import Result, chi_squared, join
 
@@ -31,13 +31,15 @@ SEPARATED = "separated: from the likelihood's supremum"
 NOTABLE_GAIN = 0.5
 
 
-def read_design(model: Any, X: Any) -> Matrix:
+def read_design(model: Estimator, X: TableLike) -> Matrix:
     """Return the design matrix of X, with one column for each coefficient."""
     encoding = linear_ordinal(model).encoding
     return encoding.design(encoding.transform(unwrap(model, X)[1]))
 
 
-def training_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Array]:
+def training_rows(
+    model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
+) -> tuple[Block, Array]:
     """Return the rows that the model was fitted on, and where they stand in X.
 
     Models store no data, so users pass it again; other rows would give wrong errors
@@ -53,7 +55,7 @@ def training_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block
 
 
 def grouped_training_rows(
-    model: Any, X: Any, y: Any, sample_weight: Any
+    model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
 ) -> tuple[Block, list[Numbered]]:
     """Return a mixed model's `training_rows`, and their groups in each of `fitted_groupings`."""
     fitted = linear_ordinal(model)
@@ -67,7 +69,9 @@ def grouped_training_rows(
     return rows, groups
 
 
-def _encoded_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Array]:
+def _encoded_rows(
+    model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
+) -> tuple[Block, Array]:
     """Return the rows that have weight, as ``encoding.transform`` gives them, and their places."""
     fitted = linear_ordinal(model)
     X, labels, target = (
@@ -181,7 +185,9 @@ def refit(
     return _maximum_of(fit)._replace(crossing_gain=crossing_gain(rows, spec, fit.effects))
 
 
-def refitter(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Block, Refit]:
+def refitter(
+    model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
+) -> tuple[Block, Refit]:
     """Return the rows that a model was fitted on, and `refit` for it and them."""
     fitted = linear_ordinal(model)
     if not fitted_groupings(fitted):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -14,7 +13,7 @@ from ..._models.linear import LinearOrdinalModel
 from ..._utils.blocks import row_blocks
 from ..._utils.checks import check_size
 from ..._utils.table import Table
-from ..._utils.types import Array
+from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.notes import weight_notes
 from .._fit.record import AS_FIXED_GROUPS, linear_ordinal, modelled_labels, without_groups
 from .._fit.refit import (
@@ -27,14 +26,19 @@ from .._fit.refit import (
     why_no_likelihood,
 )
 from .._fit.significance import Result, chi_squared, join, quadratic_form, results_table
-from .terms import model_terms, term_notes
+from .terms import TermsByHand, model_terms, term_notes
 
 OVERALL = "(all tested)"
 NOMINAL_ADVICE = "A small p says that the effect differs between cutpoints: see nominal_features."
 
 
 def nominal_test(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, terms: Any = None
+    model: Estimator,
+    X: TableLike,
+    y: VectorLike,
+    *,
+    sample_weight: VectorLike | None = None,
+    terms: TermsByHand | None = None,
 ) -> Table:
     """Test proportional odds by likelihood ratio, as R's ``ordinal::nominal_test`` does.
 
@@ -89,7 +93,12 @@ def nominal_test(
 
 
 def scale_test(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, terms: Any = None
+    model: Estimator,
+    X: TableLike,
+    y: VectorLike,
+    *,
+    sample_weight: VectorLike | None = None,
+    terms: TermsByHand | None = None,
 ) -> Table:
     """Test that the noise's scale is constant, as R's ``ordinal::scale_test`` does.
 
@@ -143,8 +152,8 @@ def scale_test(
 
 def by_term(
     title: str,
-    model: Any,
-    given: Any,
+    model: Estimator,
+    given: TermsByHand | None,
     why_not: Callable[[Array], str],
     test: Callable[[Array], Result],
     advice: str,
@@ -193,7 +202,12 @@ def _why_not_freed(fitted: LinearOrdinalModel, columns: Array) -> str:
 
 
 def brant_test(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, terms: Any = None
+    model: Estimator,
+    X: TableLike,
+    y: VectorLike,
+    *,
+    sample_weight: VectorLike | None = None,
+    terms: TermsByHand | None = None,
 ) -> Table:
     """Test proportional odds by Brant's method (Biometrics, 1990).
 

@@ -1,12 +1,11 @@
 """The likelihood-ratio test between two fits."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._models.linear import LinearOrdinalModel
 from ..._utils.messages import listing
 from ..._utils.table import Table
+from ..._utils.types import Estimator
 from .._estimates.random import at_boundary, count_variances, why_groups_not_nested
 from .._fit.columns import design_columns, plain_name
 from .._fit.notes import weight_notes
@@ -17,7 +16,7 @@ from .._fit.significance import Result, join, results_table
 _BY_FREEDOM = ["fixed", "equidistant", "symmetric", "flexible"]
 
 
-def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
+def likelihood_ratio_test(smaller: Estimator, larger: Estimator) -> Table:
     """Test whether a larger model fits better than one nested in it.
 
     Links, labels and weights are checked to agree. That the smaller model's columns lie
@@ -68,7 +67,7 @@ def likelihood_ratio_test(smaller: Any, larger: Any) -> Table:
     )
 
 
-def _why_other_offset(smaller: Any, larger: Any) -> str:
+def _why_other_offset(smaller: Estimator, larger: Estimator) -> str:
     """Give the reason if the larger model holds a coefficient at 1 that the smaller does not."""
     small, large = (
         None if (j := linear_ordinal(m).offset) is None else plain_name(design_columns(m)[j].name)
@@ -79,7 +78,7 @@ def _why_other_offset(smaller: Any, larger: Any) -> str:
     return "" if large is None or same else f"only the second has the offset {large!r}"
 
 
-def _lacking_columns(smaller: Any, larger: Any) -> list[str]:
+def _lacking_columns(smaller: Estimator, larger: Estimator) -> list[str]:
     """Return the smaller model's terms that the larger one does not have by name."""
     small, large = (
         [plain_name(column.term or column.name) for column in design_columns(model)]

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, SplineTransformer
 
 from ..._linear.sandwich import class_weighted
@@ -13,7 +14,7 @@ from ..._models.linear import LinearOrdinalModel
 from ..._utils.checks import check_option
 from ..._utils.messages import listing
 from ..._utils.table import Table
-from ..._utils.types import Array
+from ..._utils.types import Array, Columns, Estimator, TableLike, VectorLike
 from .._fit.columns import TracedColumn, design_columns, leaves
 from .._fit.covariance import DIVERGES, Uncertainty, raw_covariance, uncertainty
 from .._fit.notes import missing_level_notes, weight_notes, with_missing_level
@@ -28,6 +29,9 @@ from .._fit.refit import (
     why_no_likelihood,
 )
 from .._fit.significance import Result, join, results_table, wald_test
+
+# For each term's name, its coefficients or terms.
+TermsByHand = Mapping[str, Columns]
 
 _EXPANDING = OneHotEncoder, PolynomialFeatures, SplineTransformer
 
@@ -72,7 +76,7 @@ class ModelTerms(NamedTuple):
         return np.unique(np.concatenate([term.columns, *below]))
 
 
-def model_terms(model: Any, given: Any) -> ModelTerms:
+def model_terms(model: Estimator, given: TermsByHand | None) -> ModelTerms:
     """Return a model's terms. Those given by hand replace the ones that they cover."""
     columns, offset = design_columns(model), linear_ordinal(model).offset
     groups: dict[str | int, list[int]] = defaultdict(list)
@@ -92,7 +96,7 @@ def model_terms(model: Any, given: Any) -> ModelTerms:
     return ModelTerms(sorted(tested, key=lambda term: term.columns[0]), built)
 
 
-def term_notes(model: Any, given: Any) -> list[str]:
+def term_notes(model: Estimator, given: TermsByHand | None) -> list[str]:
     """Return a caveat if some step has made columns that belong together, unknown to us."""
     steps = {type(step).__name__ for step in leaves(model) if isinstance(step, _EXPANDING)}
     note = (
@@ -102,7 +106,9 @@ def term_notes(model: Any, given: Any) -> list[str]:
     return [note] if steps and given is None else []
 
 
-def _read_terms(given: Any, columns: list[TracedColumn], built: list[Term]) -> list[Term]:
+def _read_terms(
+    given: TermsByHand | None, columns: list[TracedColumn], built: list[Term]
+) -> list[Term]:
     if not isinstance(given, Mapping):
         raise TypeError(
             "terms must be a dict from each term's name to its columns, such as "
@@ -112,8 +118,8 @@ def _read_terms(given: Any, columns: list[TracedColumn], built: list[Term]) -> l
     known |= {column.name: [j] for j, column in enumerate(columns)}
     known |= {term.name: term.columns for term in built}
     terms = []
-    for name, members in given.items():
-        members = [members] if np.isscalar(members) else list(members)
+    for name, listed in given.items():
+        members = [listed] if isinstance(listed, str) or not np.iterable(listed) else list(listed)
         if not members or any(isinstance(m, bool | np.bool_) or m not in known for m in members):
             raise ValueError(
                 f"The term {name!r} is given as {listing(members)}. List names of coefficients "
@@ -126,14 +132,14 @@ def _read_terms(given: Any, columns: list[TracedColumn], built: list[Term]) -> l
 
 
 def term_tests(
-    model: Any,
-    X: Any = None,
-    y: Any = None,
+    model: Estimator,
+    X: TableLike | None = None,
+    y: VectorLike | None = None,
     *,
     test: str = "auto",
-    terms: Any = None,
-    sample_weight: Any = None,
-    covariance: Any = None,
+    terms: TermsByHand | None = None,
+    sample_weight: VectorLike | None = None,
+    covariance: ArrayLike | None = None,
 ) -> Table:
     """Test each term's coefficients together, as R's ``drop1`` and ``car::Anova`` do.
 
