@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from ..._data.weights import row_weights
 from ..._models.linear import LinearOrdinalModel
@@ -43,8 +44,8 @@ class MarginalMeans(Table):
     """
 
     # The means run over the levels of each feature, and last over the outcomes.
-    _levels: dict[str, list[Any]]
-    _outcomes: dict[str, list[Any]]
+    _levels: dict[str, list[object]]
+    _outcomes: dict[str, list[object]]
     # The fields of `Estimates` and `Uncertainty`, since a pickle names no private class.
     _estimates: tuple[Any, ...]
     _uncertainty: tuple[Any, ...]
@@ -141,7 +142,9 @@ def marginal_means(
         "probability": {"label": modelled_labels(fitted).tolist()},
         "cumulative": {"cutpoint": cutpoint_names(fitted)},
     }.get(scale, {})
-    result = _table(means, found, levels, outcomes, scale, level, common_note(fitted, covariance))
+    result = _table(
+        means, averager, levels, outcomes, scale, level, common_note(fitted, covariance)
+    )
     result._names = inputs.names
     result.notes = grid.notes() + weight_notes(fitted, covariance) + bound_notes(fitted)
     if scale != "latent":
@@ -205,16 +208,20 @@ def finite_columns(
 
 def _table(
     means: Estimates,
-    found: Uncertainty,
-    levels: dict[str, list[Any]],
-    outcomes: dict[str, list[Any]],
+    averager: Averager,
+    levels: dict[str, list[object]],
+    outcomes: dict[str, list[object]],
     scale: str,
     level: float,
     note: str,
 ) -> MarginalMeans:
-    values, errors, df = finite_columns(means, found, scale)
-    ends = values + np.outer([-1, 1], critical_value(level, df) * errors)
-    lower, upper = ends.clip(0, 1) if outcomes else ends
+    values, errors, df = finite_columns(means, found := averager.uncertainty, scale)
+    margins = np.outer([-1, 1], critical_value(level, df) * errors)
+    lower, upper = (values + margins).clip(0, 1) if outcomes else values + margins
+    if outcomes and averager.groupings:
+        # These cover better on the log-odds. The others stay symmetric, as in emmeans.
+        p = values.clip(1e-15, 1 - 1e-15)
+        lower, upper = special.expit(special.logit(p) + margins / (p * (1 - p)))
     texts = {name: list(map(level_name, own)) for name, own in levels.items()}
     names = [", ".join(cell) for cell in product(*texts.values())]
     columns = {
