@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.columns import find_columns
 from .._data.dask import is_dask
 from .._data.encoding import Encoding
 from .._data.rows import ArrayRows, Rows
@@ -23,17 +22,6 @@ from .._utils.progress import progress
 from .._utils.types import Array, TableLike, VectorLike
 from .base import Classifier, Record, Recorded
 from .distributed import read_partitions
-
-
-def read_offset(given: object, encoding: Encoding) -> int | None:
-    """Return the design column that the parameter ``offset`` names, if any."""
-    found = find_columns("offset", given, encoding.row_shape[0], encoding.names, words=[None])
-    if len(found) > 1 or not np.isin(encoding.kinds[found], ("number", "boolean")).all():
-        raise ValueError(
-            f"offset must be one column of numbers, which names no groups; got {given!r}. Add "
-            "several offsets up, or convert the column to numbers."
-        )
-    return int(encoding.design_columns(found)[0]) if found else None
 
 
 class LinearClassifier(Classifier[Record]):

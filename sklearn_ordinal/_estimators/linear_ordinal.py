@@ -1,7 +1,9 @@
 """The linear cumulative-link estimator."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -23,11 +25,81 @@ from .._utils.types import Array, ClassWeight, Columns, Costs, Order, VectorLike
 from ..inference import Summary, summary
 from ..inference._fit.covariance import covariance
 from .base import Recorded
-from .linear import LinearClassifier, read_offset
+from .linear import LinearClassifier
 from .ordinal import OrdinalMixin
 
+Record = TypeVar("Record", bound=LinearOrdinalModel)
 
-class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalModel]):
+
+class LinearCumulative(OrdinalMixin, LinearClassifier[Record]):
+    """What the linear and the mixed cumulative-link estimators share."""
+
+    alpha: float
+    cutpoints: str | VectorLike
+    link: str
+    offset: str | int | None
+
+    aliased_ = Recorded("aliased")
+    standard_errors_ = Recorded("standard_errors")
+    log_likelihood_ = Recorded("log_likelihood")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # One direction cannot separate the unordered blobs of scikit-learn's checks.
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("alpha", self.alpha, 0)
+        check_option("link", self.link, LINKS)
+
+    def _specification(self, encoding: Encoding, n_levels: int) -> Specification:
+        table, none = (encoding.row_shape[0], encoding.names), np.arange(0)
+        found = find_columns("offset", self.offset, *table, words=[None])
+        if len(found) > 1 or any(encoding.special.get(j, "boolean") != "boolean" for j in found):
+            raise ValueError(
+                f"offset must be one column of numbers, which names no groups; got "
+                f"{self.offset!r}. Add several offsets up, or convert the column to numbers."
+            )
+        offset = int(encoding.design_columns(found)[0]) if found else None
+        link, structure = LINKS[self.link], Structure(self.cutpoints, n_levels)
+        return Specification(link, structure, encoding.design_width, none, none, offset=offset)
+
+    @property
+    def covariance_(self) -> Array:
+        """The covariance of the fixed estimates, in the order of the rows of `summary`.
+
+        That is: cutpoints, ``coef_``, each nominal feature's effects, ``scale_coef_``, and
+        with ``learn_scale`` the logarithm of ``scale_``.
+        Rows and columns are NaN for what was not estimated. It is built when read.
+        """
+        check_is_fitted(self)
+        return covariance(self._model)
+
+    def summary(self, *, level: float = 0.95, covariance: ArrayLike | None = None) -> Summary:
+        """Return the estimates with their standard errors, tests and intervals.
+
+        For a model inside a Pipeline, :func:`sklearn_ordinal.inference.summary` finds
+        the features' names.
+
+        Parameters
+        ----------
+        level : float in (0, 1), default=0.95
+            The confidence level.
+        covariance : array-like, default=None
+            Replaces ``covariance_``; see
+            :func:`sklearn_ordinal.inference.robust_covariance`.
+
+        Returns
+        -------
+        sklearn_ordinal.inference.Summary
+            A table that prints, renders in a notebook, and has ``to_frame()``.
+        """
+        return summary(self, level=level, covariance=covariance)
+
+
+class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
     """Linear cumulative-link regression for ordered labels.
 
     The model is ``P(y <= order_[k] | x) = F(cutpoints_[k] - x @ coef_)``, so a positive
@@ -153,11 +225,6 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
     scale_features_ = Recorded("scale_features")
     scale_coef_ = Recorded("scale_coef")
     scale_ = Recorded("scale")
-    aliased_ = Recorded("aliased")
-    standard_errors_ = Recorded("standard_errors")
-    log_likelihood_ = Recorded("log_likelihood")
-
-    alpha: float
 
     def __init__(
         self,
@@ -169,7 +236,7 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
         scale_features: Columns | None = None,
         learn_scale: bool = False,
         offset: str | int | None = None,
-        monotonic_cst: Any = None,
+        monotonic_cst: VectorLike | Mapping[str, int] | None = None,
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
         decision: str = "mode",
@@ -208,16 +275,8 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
         self.warm_start = warm_start
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # One direction cannot separate the unordered blobs of scikit-learn's checks.
-        tags.classifier_tags.poor_score = True
-        return tags
-
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_number("alpha", self.alpha, 0)
-        check_option("link", self.link, LINKS)
         check_option("learn_scale", self.learn_scale, (False, True))
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         check_option("solver", self.solver, ("auto", "newton", "lbfgs"))
@@ -227,14 +286,11 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
             columns = getattr(self, name), encoding.row_shape[0], encoding.names
             return encoding.design_columns(find_columns(name, *columns, words=(None, "all")))
 
-        spec = Specification(
-            LINKS[self.link],
-            Structure(self.cutpoints, n_levels),
-            encoding.design_width,
-            design_columns("nominal_features"),
-            design_columns("scale_features"),
-            bool(self.learn_scale),
-            read_offset(self.offset, encoding),
+        spec = super()._specification(encoding, n_levels)
+        spec = spec._replace(
+            nominal=design_columns("nominal_features"),
+            scale=design_columns("scale_features"),
+            learn_scale=bool(self.learn_scale),
         )
         if isinstance(self.nominal_features, str) and self.nominal_features == "all":
             spec = spec._replace(nominal=spec.nominal[spec.nominal != spec.offset])
@@ -280,7 +336,12 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
         return signs if signs.any() else None
 
     def _solve(
-        self, rows: Rows, encoding: Encoding, target: Target, controls: Controls, warm: Any
+        self,
+        rows: Rows,
+        encoding: Encoding,
+        target: Target,
+        controls: Controls,
+        warm: LinearOrdinalModel | None,
     ) -> tuple[LinearOrdinalModel, Array | None]:
         spec = self._specification(encoding, len(target.totals))
         return fit_ordinal(
@@ -295,35 +356,3 @@ class LinearOrdinalLogitClassifier(OrdinalMixin, LinearClassifier[LinearOrdinalM
             controls=controls,
             warm=warm,
         )
-
-    @property
-    def covariance_(self) -> Array:
-        """The covariance of all estimates, in the order of the rows of `summary`.
-
-        That is: cutpoints, ``coef_``, each nominal feature's effects, ``scale_coef_``, and
-        with ``learn_scale`` the logarithm of ``scale_``.
-        Rows and columns are NaN for what was not estimated. It is built when read.
-        """
-        check_is_fitted(self)
-        return covariance(self._model)
-
-    def summary(self, *, level: float = 0.95, covariance: ArrayLike | None = None) -> Summary:
-        """Return the estimates with their standard errors, tests and intervals.
-
-        For a model inside a Pipeline, :func:`sklearn_ordinal.inference.summary` finds
-        the features' names.
-
-        Parameters
-        ----------
-        level : float in (0, 1), default=0.95
-            The confidence level.
-        covariance : array-like, default=None
-            Replaces ``covariance_``; see
-            :func:`sklearn_ordinal.inference.robust_covariance`.
-
-        Returns
-        -------
-        sklearn_ordinal.inference.Summary
-            A table that prints, renders in a notebook, and has ``to_frame()``.
-        """
-        return summary(self, level=level, covariance=covariance)

@@ -5,14 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.dask import is_dask
 from .._data.features import Features
 from .._data.rows import Block
 from .._io.storage import atomic
-from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
 from .._mixed.fit_mixed import fit_mixed
 from .._mixed.groups import (
@@ -23,24 +21,20 @@ from .._mixed.groups import (
     warn_of_groupings,
     warn_of_lost_effects,
 )
-from .._models.effects import Specification
 from .._models.mixed import MixedModel
 from .._optimize.objective import Controls
-from .._utils.checks import check_number, check_option
+from .._utils.checks import check_number
 from .._utils.messages import warn
 from .._utils.progress import progress
 from .._utils.types import Array, Columns, Costs, Order, TableLike, VectorLike
 from ..exceptions import SeparationWarning
-from ..inference import Summary, summary
-from ..inference._fit.covariance import covariance
 from .base import Recorded
-from .linear import LinearClassifier, read_offset
-from .ordinal import OrdinalMixin
+from .linear_ordinal import LinearCumulative
 
 MAX_NODES = 10_000
 
 
-class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
+class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
     """Linear cumulative-link regression with random intercepts and slopes, as R's ``clmm``.
 
     The model is ``P(y <= order_[k] | x, groups) = F(cutpoints_[k] - x @ coef_ - u)``, where
@@ -156,11 +150,6 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
     warm_start = False
 
     random_sd_ = Recorded("sd")
-    aliased_ = Recorded("aliased")
-    standard_errors_ = Recorded("standard_errors")
-    log_likelihood_ = Recorded("log_likelihood")
-
-    alpha: float
 
     def __init__(
         self,
@@ -201,16 +190,8 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
         self.max_iter = max_iter
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # One direction cannot separate the unordered blobs of scikit-learn's checks.
-        tags.classifier_tags.poor_score = True
-        return tags
-
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_number("alpha", self.alpha, 0)
-        check_option("link", self.link, LINKS)
         check_number("n_quadrature", self.n_quadrature, 1, 100, integer=True)
 
     def fit(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
@@ -242,10 +223,8 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
             slopes = read_slopes(self.random_slopes, groupings, encoding)
             self._check_quadrature(slopes)
             levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
-            target, none = self._weigh(levels, totals), np.arange(0)
-            structure = Structure(self.cutpoints, len(target.totals))
-            link, offset = LINKS[self.link], read_offset(self.offset, encoding)
-            spec = Specification(link, structure, encoding.design_width, none, none, offset=offset)
+            target = self._weigh(levels, totals)
+            spec = self._specification(encoding, len(target.totals))
             with progress(self.verbose, "step") as report, np.errstate(all="ignore"):
                 model, separated = fit_mixed(
                     Block(*target.encode(matrix, ranks, weights)),
@@ -334,24 +313,3 @@ class MixedOrdinalClassifier(OrdinalMixin, LinearClassifier[MixedModel]):
     def random_effect_errors_(self) -> dict[Hashable, dict[Hashable, float | Array]]:
         """The conditional standard deviation of each of ``random_effects_``."""
         return self._by_group("effect_errors")
-
-    @property
-    def covariance_(self) -> Array:
-        """The covariance of the cutpoints and ``coef_``; NaN for what was not estimated."""
-        check_is_fitted(self)
-        return covariance(self._model)
-
-    def summary(self, *, level: float = 0.95) -> Summary:
-        """Return the estimates and standard deviations, with errors, tests and intervals.
-
-        Parameters
-        ----------
-        level : float in (0, 1), default=0.95
-            The confidence level.
-
-        Returns
-        -------
-        sklearn_ordinal.inference.Summary
-            A table that prints, renders in a notebook, and has ``to_frame()``.
-        """
-        return summary(self, level=level)

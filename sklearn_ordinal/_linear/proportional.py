@@ -13,7 +13,7 @@ from .._loss.cutpoints import Structure
 from .._loss.links import Link, Terms
 from .._optimize.hessian import Hessian
 from .._optimize.parameters import ParameterLayout
-from .._utils.types import Array
+from .._utils.types import Array, Matrix
 
 # Up to this many cutpoints, a dense Hessian is as quick as a banded one.
 MAX_DENSE_CUTPOINTS = 64
@@ -141,7 +141,7 @@ def _block_sums(
     )
 
 
-def _by_edge(X: Any, y: Array, lower: Array, upper: Array, n_levels: int) -> Array:
+def _by_edge(X: Matrix, y: Array, lower: Array, upper: Array, n_levels: int) -> Array:
     """Add each row of X, with two weights, to the sums of its level's two edges."""
     n_rows = len(y)
     if n_levels <= 16 and not sparse.issparse(X):

@@ -1,7 +1,5 @@
 """Cutpoint structures: which of the gaps between cutpoints are equal, or known."""
 
-from typing import Any
-
 import numpy as np
 
 from .._utils.checks import check_option
@@ -23,7 +21,7 @@ class Structure:
     size : the number of parameters.
     """
 
-    def __init__(self, cutpoints: Any, n_levels: int) -> None:
+    def __init__(self, cutpoints: object, n_levels: int) -> None:
         self.n_cutpoints = n_levels - 1
         self.offset = np.zeros(self.n_cutpoints)
         self.fixed = not isinstance(cutpoints, str)
@@ -86,7 +84,7 @@ class Structure:
         return np.cumsum(gradient[::-1])[::-1] if self.flexible else gradient
 
 
-def _check_fixed(cutpoints: Any, n_levels: int) -> Array:
+def _check_fixed(cutpoints: object, n_levels: int) -> Array:
     try:
         fixed = np.array(cutpoints, dtype=float)
     except (TypeError, ValueError):

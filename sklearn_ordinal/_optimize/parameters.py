@@ -1,7 +1,7 @@
 """A vector of parameters as named blocks, and the bounds on its entries."""
 
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class ParameterLayout:
         """Return a view of one block in its shape. Further axes of x are kept."""
         return x[self._slices[name]].reshape(self.shapes[name] + x.shape[1:])
 
-    def fill(self, default: Any, **blocks: Any) -> Array:
+    def fill(self, default: float | np.generic, **blocks: Array | float) -> Array:
         """Return a vector of the default and its type, with values broadcast to blocks."""
         x = np.full(self.size, default)
         for name, values in blocks.items():

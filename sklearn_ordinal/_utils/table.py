@@ -46,8 +46,8 @@ class Table:
     def __init__(
         self,
         title: str,
-        index: Sequence[Any],
-        columns: Mapping[str, Any],
+        index: Sequence[object],
+        columns: Mapping[str, object],
         notes: Sequence[str] = (),
     ) -> None:
         self.title = title
@@ -133,7 +133,7 @@ class Table:
         )
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if not isinstance(value, np.floating):
         return str(value)
     if np.isnan(value):

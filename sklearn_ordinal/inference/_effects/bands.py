@@ -10,7 +10,7 @@ from ..._models.cumulative import spread_cutpoints
 from ..._utils.blocks import stack_blocks
 from ..._utils.checks import check_option
 from ..._utils.messages import warn
-from ..._utils.types import Array, Estimator, TableLike
+from ..._utils.types import Array, Estimator, Matrix, TableLike
 from .._fit.covariance import uncertainty
 from .._fit.record import without_groups
 from .._fit.refit import read_design
@@ -95,8 +95,8 @@ def probability_bands(
             bands.append(special.expit(np.where(np.isinf(log_odds), log_odds, log_odds + margin)))
         return np.array(bands)
 
-    def block(X: TableLike) -> Array:
-        X = dense(X).astype(float)
+    def block(rows: Matrix) -> Array:
+        X = dense(rows).astype(float)
         bands, unknown = at_cutpoints(X)
         if not cumulative:
             edges = np.pad(unknown, [(1, 1), (0, 0)])

@@ -1,8 +1,7 @@
 """Contrasts between marginal means, adjusted for their number."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations, compress, product
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -118,7 +117,9 @@ def _compared(levels: list[object], coefficients: Array) -> object:
     return " - ".join(", ".join(map(level_name, side)) for side in (added, subtracted) if side)
 
 
-def _families(means: MarginalMeans, given: object) -> tuple[list[str], dict[str, list[Any]], Array]:
+def _families(
+    means: MarginalMeans, given: object
+) -> tuple[list[str], dict[str, Sequence[object]], Array]:
     """Return the names of what is compared, the families' columns, and each family's means."""
     names = means._names or list(means._levels)
     by = [names[j] for j in find_columns("by", given, len(names), names, words=[None])]
@@ -135,7 +136,9 @@ def _families(means: MarginalMeans, given: object) -> tuple[list[str], dict[str,
     members = np.arange(len(means.index)).reshape(shape).transpose(axes).reshape(-1, len(compared))
     cells = product(*([f"{name} = {level}" for level in means._levels[name]] for name in by))
     within = [", ".join(cell) for cell in cells]
-    families = {"by": np.repeat(within, len(members) // len(within)).tolist()} if by else {}
+    families: dict[str, Sequence[object]] = (
+        {"by": np.repeat(within, len(members) // len(within)).tolist()} if by else {}
+    )
     families |= {name: values * len(within) for name, values in means._outcomes.items()}
     return compared, families, members
 

@@ -1,6 +1,6 @@
 """Sandwich, cluster-robust and design-based covariances."""
 
-from typing import Any, cast
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import linalg, sparse
@@ -129,7 +129,7 @@ def robust_covariance(
     return robust_array(fitted, factor * influence.T @ influence, df, undetermined)
 
 
-def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Any:
+def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Iterator[tuple[slice, Array]]:
     """Yield blocks of rows, and their scores in coordinates where the information is 1."""
     spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
     parts = list(row_blocks(len(rows.y), 4 * spec.size))
@@ -150,7 +150,7 @@ def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Any:
 
 
 def _number(
-    name: str, values: Any, y: VectorLike, kept: Array | slice = np.s_[:]
+    name: str, values: VectorLike, y: VectorLike, kept: Array | slice = np.s_[:]
 ) -> tuple[Array, Array]:
     """Return the distinct clusters or strata of some rows, and each row's place among them."""
     if np.shape(values)[1:] not in ((), (1,)):
@@ -210,8 +210,9 @@ def _leave_out(
 ) -> tuple[Array, Array]:
     """Return each chosen cluster's Newton step away from it, and the directions it alone fixes."""
 
-    def information(own: Any) -> Array:
-        part = likelihood(fitted, Block(*(each[own] for each in cast(tuple[Any, ...], rows))))
+    def information(own: Array | slice) -> Array:
+        weights = None if rows.weights is None else rows.weights[own]
+        part = likelihood(fitted, Block(rows.X[own], rows.y[own], weights))
         with np.errstate(all="ignore"):
             hessian = part.curvature(fitted.effects().flat())[2]
         return root.T @ hessian.corner @ root * part.rows.total

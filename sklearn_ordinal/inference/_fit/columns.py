@@ -1,16 +1,15 @@
 """What the steps of a Pipeline have made of each column that a linear model sees."""
 
-from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from sklearn import preprocessing
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from ..._data.cells import read_cells
 from ..._selective.wrapping.nested import final_estimator, transformers
-from ..._utils.types import Estimator
+from ..._utils.types import Array, Estimator
 from .record import linear_ordinal
 
 _DIVIDING = preprocessing.StandardScaler, preprocessing.RobustScaler, preprocessing.MaxAbsScaler
@@ -41,10 +40,8 @@ class TracedColumn(NamedTuple):
 
 def input_columns(model: Estimator) -> list[TracedColumn]:
     """Return the columns that reach the final estimator."""
-    columns = None
-    for steps in transformers(model):
-        columns = _trace(steps, columns)
-    return _inputs(final_estimator(model), columns) or []
+    *steps, final = _chain(model)
+    return _inputs(final, _trace_all(steps, None)) or []
 
 
 def design_columns(model: Estimator) -> list[TracedColumn]:
@@ -69,11 +66,17 @@ def plain_name(name: str) -> str:
     return name.rpartition("__")[2].replace("[T.", "[")
 
 
-def leaves(model: Estimator) -> Iterator[Any]:
+def leaves(model: Estimator) -> Iterator[Estimator]:
     """Yield each fitted transformer of a model in turn, and then its final estimator."""
-    for steps in transformers(model):
-        yield from _leaves(steps)
-    yield final_estimator(model)
+    for step in _chain(model):
+        if _by_column(step):
+            parts = [part for name, part, _ in step.transformers_ if _width(step, name)]
+        elif isinstance(step, FeatureUnion):
+            parts = [part for _, part in step.transformer_list]
+        else:
+            yield step
+            continue
+        yield from (leaf for part in parts for leaf in leaves(part))
 
 
 def learnt_levels(model: Estimator) -> dict[str, list[Hashable]]:
@@ -104,30 +107,20 @@ def rescales(step: Estimator) -> bool:
     return isinstance(step, (*_DIVIDING, *_DISTORTING, preprocessing.MinMaxScaler))
 
 
-def _leaves(step: Estimator) -> Iterator[Any]:
-    if isinstance(step, FrozenEstimator):
-        yield from _leaves(step.estimator)
-    elif isinstance(step, Pipeline | FeatureUnion) or _by_column(step):
-        for part in _parts(step):
-            yield from _leaves(part)
-    else:
-        yield step
+def _chain(model: Estimator) -> Iterator[Estimator]:
+    """Yield the steps that rows pass through in turn, out of their Pipelines and wrappers."""
+    for pipeline in transformers(model):
+        # A sampler changes no column, and has no transform.
+        for step in filter(lambda step: hasattr(step, "transform"), dict(pipeline.steps).values()):
+            yield from _chain(step)
+    if not isinstance(final := final_estimator(model), str | Pipeline):  # as after "passthrough"
+        yield final
 
 
 def _by_column(step: Estimator) -> bool:
     from sklearn.compose import ColumnTransformer  # slow to import, and no fit needs it
 
     return isinstance(step, ColumnTransformer)
-
-
-def _parts(step: Estimator) -> list[Any]:
-    if _by_column(step):
-        parts = [part for name, part, _ in step.transformers_ if _width(step, name)]
-    else:
-        listed = step.steps if isinstance(step, Pipeline) else step.transformer_list
-        parts = [part for _, part in listed]
-    # A sampler changes no column, and has no transform.
-    return [part for part in parts if hasattr(part, "transform")]
 
 
 def _width(step: Estimator, name: str) -> int:
@@ -144,14 +137,16 @@ def _inputs(step: Estimator, columns: list[TracedColumn] | None) -> list[TracedC
     return [column._replace(name=name) for column, name in zip(columns, names, strict=True)]
 
 
+def _trace_all(
+    steps: Iterable[Estimator], columns: list[TracedColumn] | None
+) -> list[TracedColumn] | None:
+    for step in steps:
+        columns = _trace(step, columns)
+    return columns
+
+
 def _trace(step: Estimator, columns: list[TracedColumn] | None) -> list[TracedColumn] | None:
     """Return a step's output columns, or None if it cannot name them."""
-    if isinstance(step, FrozenEstimator):
-        return _trace(step.estimator, columns)
-    if isinstance(step, Pipeline):
-        for part in _parts(step):
-            columns = _trace(part, columns)
-        return columns
     columns = _inputs(step, columns)
     try:
         names = step.get_feature_names_out(None if columns is None else [c.name for c in columns])
@@ -187,12 +182,12 @@ def _side_by_side(step: Estimator, columns: list[TracedColumn], width: int) -> l
             inputs = [columns[j] for j in np.atleast_1d(np.arange(len(columns))[chosen])]
         else:
             inputs = [by_name[each] for each in np.atleast_1d(chosen)]
-        if (outputs := _trace(part, inputs)) is not None:
+        if (outputs := _trace_all(_chain(part), inputs)) is not None:
             found[step.output_indices_[name]] = outputs
     return found
 
 
-def _units(step: Estimator) -> Any:
+def _units(step: Estimator) -> Array | float:
     if isinstance(step, _DIVIDING) and step.scale_ is not None:
         return step.scale_
     if isinstance(step, preprocessing.MinMaxScaler):

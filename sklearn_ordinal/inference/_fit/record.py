@@ -12,11 +12,6 @@ from ..._optimize.parameters import ParameterLayout
 from ..._selective.wrapping.nested import final_estimator
 from ..._utils.types import Array, Estimator
 
-AS_FIXED_GROUPS = (
-    "If the groups are large, test a LinearOrdinalLogitClassifier that has them among its "
-    "categorical_features."
-)
-
 
 def linear_ordinal(model: Estimator) -> LinearOrdinalModel:
     """Return the record of the linear ordinal estimator inside a model."""
@@ -31,10 +26,10 @@ def linear_ordinal(model: Estimator) -> LinearOrdinalModel:
 
 
 def without_groups(model: Estimator, function: str, instead: str) -> LinearOrdinalModel:
-    """Return the record, for a function that would be wrong with random intercepts."""
+    """Return the record, for a function that would be wrong with random effects."""
     if isinstance(fitted := linear_ordinal(model), MixedModel):
         raise TypeError(
-            f"{function} does not allow for random intercepts, so it takes no "
+            f"{function} does not allow for random effects, so it takes no "
             f"MixedOrdinalClassifier. {instead}"
         )
     return fitted

@@ -54,40 +54,22 @@ def training_rows(
     return rows, kept
 
 
-def grouped_training_rows(
-    model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
-) -> tuple[Block, list[Numbered]]:
-    """Return a mixed model's `training_rows`, and their groups in each of `fitted_groupings`."""
-    fitted = linear_ordinal(model)
-    assert isinstance(fitted, MixedModel)
-    encoded, _ = _encoded_rows(model, X, y, sample_weight)
-    slopes = {grouping.columns: grouping.slopes for grouping in fitted_groupings(fitted)}
-    rows, groups = grouped_rows(fitted.encoding, encoded, slopes)
-    with np.errstate(all="ignore"):
-        found = marginal_log_likelihood(fitted, rows, groups)
-    _require_same_rows(np.isclose(found, fitted.log_likelihood, rtol=1e-6))
-    return rows, groups
-
-
 def _encoded_rows(
     model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
 ) -> tuple[Block, Array]:
     """Return the rows that have weight, as ``encoding.transform`` gives them, and their places."""
     fitted = linear_ordinal(model)
-    X, labels, target = (
-        fitted.encoding.transform(unwrap(model, X)[1]),
-        read_labels(y)[0],
-        fitted.target,
-    )
-    _require_same_rows(len(labels) == X.shape[0])
+    matrix = fitted.encoding.transform(unwrap(model, X)[1])
+    labels, target, count = read_labels(y)[0], fitted.target, matrix.shape[0]
+    _require_same_rows(len(labels) == count)
     ranks = positions(labels, target.levels, "order_")
-    weights = check_weights(sample_weight, X.shape[0])
-    kept, codes, weights = target.encode(np.arange(X.shape[0]), ranks, weights)
+    weights = check_weights(sample_weight, count)
+    kept, codes, weights = target.encode(np.arange(count), ranks, weights)
     _require_same_rows(np.allclose(np.bincount(codes, weights, len(target.totals)), target.totals))
-    return Block(X if len(kept) == X.shape[0] else X[kept], codes, weights), kept
+    return Block(matrix if len(kept) == count else matrix[kept], codes, weights), kept
 
 
-def _require_same_rows(same: Any) -> None:
+def _require_same_rows(same: bool | np.bool_) -> None:
     if not same:
         raise ValueError(
             "These are not the rows that the model was fitted on: they do not give its "
@@ -190,11 +172,15 @@ def refitter(
 ) -> tuple[Block, Refit]:
     """Return the rows that a model was fitted on, and `refit` for it and them."""
     fitted = linear_ordinal(model)
-    if not fitted_groupings(fitted):
+    if not (isinstance(fitted, MixedModel) and fitted_groupings(fitted)):
         block, _ = training_rows(model, X, y, sample_weight)
         return block, partial(refit, fitted, ArrayRows(*block))
-    block, groups = grouped_training_rows(model, X, y, sample_weight)
-    assert isinstance(fitted, MixedModel)
+    encoded, _ = _encoded_rows(model, X, y, sample_weight)
+    slopes = {grouping.columns: grouping.slopes for grouping in fitted_groupings(fitted)}
+    block, groups = grouped_rows(fitted.encoding, encoded, slopes)
+    with np.errstate(all="ignore"):
+        found = marginal_log_likelihood(fitted, block, groups)
+    _require_same_rows(np.isclose(found, fitted.log_likelihood, rtol=1e-6))
     return block, partial(_refit_mixed, fitted, block, groups)
 
 

@@ -1,7 +1,7 @@
 """Tests, term by term, of proportional odds and of a constant scale."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import linalg
@@ -15,7 +15,7 @@ from ..._utils.checks import check_size
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.notes import weight_notes
-from .._fit.record import AS_FIXED_GROUPS, linear_ordinal, modelled_labels, without_groups
+from .._fit.record import linear_ordinal, modelled_labels, without_groups
 from .._fit.refit import (
     maximise,
     maximum,
@@ -30,6 +30,7 @@ from .terms import TermsByHand, model_terms, term_notes
 
 OVERALL = "(all tested)"
 NOMINAL_ADVICE = "A small p says that the effect differs between cutpoints: see nominal_features."
+SCALE_ADVICE = "A small p says that the noise's scale changes with the term: see scale_features."
 
 
 def nominal_test(
@@ -74,22 +75,12 @@ def nominal_test(
     >>> nominal_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    fitted = without_groups(model, "nominal_test", AS_FIXED_GROUPS)
-    require_maximum_likelihood(fitted)
-    rows, spec = ArrayRows(*training_rows(model, X, y, sample_weight)[0]), fitted.spec()
-
-    def test(columns: Array) -> Result:
-        larger = spec._replace(nominal=np.union1d(spec.nominal, columns))
-        return ratio_test(maximum(fitted), refit(fitted, rows, larger))
-
-    return by_term(
-        "Likelihood-ratio tests of proportional odds",
-        model,
-        terms,
-        lambda columns: why_not_nominal(fitted, columns),
-        test,
-        NOMINAL_ADVICE,
+    fitted = _testable(model, "nominal_test")
+    test = partial(
+        _free, fitted, ArrayRows(*training_rows(model, X, y, sample_weight)[0]), "nominal"
     )
+    title = "Likelihood-ratio tests of proportional odds"
+    return _by_term(title, model, terms, partial(_why_not_nominal, fitted), test, NOMINAL_ADVICE)
 
 
 def scale_test(
@@ -132,25 +123,29 @@ def scale_test(
     >>> scale_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["p"][:2].round(3)
     array([0.746, 0.601])
     """
-    fitted = without_groups(model, "scale_test", AS_FIXED_GROUPS)
-    require_maximum_likelihood(fitted)
-    rows, spec = ArrayRows(*training_rows(model, X, y, sample_weight)[0]), fitted.spec()
+    fitted = _testable(model, "scale_test")
+    test = partial(_free, fitted, ArrayRows(*training_rows(model, X, y, sample_weight)[0]), "scale")
+    title = "Likelihood-ratio tests of a constant scale"
+    return _by_term(title, model, terms, partial(_why_not_scale, fitted), test, SCALE_ADVICE)
 
-    def test(columns: Array) -> Result:
-        larger = spec._replace(scale=np.union1d(spec.scale, columns))
-        return ratio_test(maximum(fitted), refit(fitted, rows, larger))
 
-    return by_term(
-        "Likelihood-ratio tests of a constant scale",
-        model,
-        terms,
-        lambda columns: _why_not_scale(fitted, columns),
-        test,
-        "A small p says that the noise's scale changes with the term: see scale_features.",
+def _testable(model: Estimator, function: str) -> LinearOrdinalModel:
+    instead = (
+        "If the groups are large, test a LinearOrdinalLogitClassifier that has them among its "
+        "categorical_features."
     )
+    require_maximum_likelihood(fitted := without_groups(model, function, instead))
+    return fitted
 
 
-def by_term(
+def _free(fitted: LinearOrdinalModel, rows: ArrayRows, role: str, columns: Array) -> Result:
+    """Test the model in which some columns have nominal or scale effects too."""
+    spec = fitted.spec()
+    larger = spec._replace(**{role: np.union1d(getattr(spec, role), columns)})  # type: ignore[arg-type]
+    return ratio_test(maximum(fitted), refit(fitted, rows, larger))
+
+
+def _by_term(
     title: str,
     model: Estimator,
     given: TermsByHand | None,
@@ -174,7 +169,7 @@ def by_term(
     return results_table(title, [*names, OVERALL], [*results, overall], *notes)
 
 
-def why_not_nominal(fitted: LinearOrdinalModel, columns: Array) -> str:
+def _why_not_nominal(fitted: LinearOrdinalModel, columns: Array) -> str:
     """Give the reason if the proportional odds of some columns cannot be tested."""
     if len(fitted.target.totals) < 3:
         return "two levels have only one cutpoint"
@@ -242,8 +237,7 @@ def brant_test(
     >>> brant_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    fitted = without_groups(model, "brant_test", AS_FIXED_GROUPS)
-    require_maximum_likelihood(fitted)
+    fitted = _testable(model, "brant_test")
     rows, _ = training_rows(model, X, y, sample_weight)
     offset = [] if fitted.offset is None else [fitted.offset]
     used = np.setdiff1d(np.flatnonzero(~fitted.aliased), offset)
@@ -255,7 +249,7 @@ def brant_test(
     def why_not(columns: Array) -> str:
         if len(fitted.scale_features):
             return "the model has scale effects: use nominal_test"
-        return why_not_nominal(fitted, columns)
+        return _why_not_nominal(fitted, columns)
 
     def test(columns: Array) -> Result:
         estimates, covariance, troubles = binary_fits()
@@ -266,7 +260,7 @@ def brant_test(
         return _wald(estimates, covariance, 1 + own)
 
     title = "Brant's tests of proportional odds"
-    return by_term(title, model, terms, why_not, test, NOMINAL_ADVICE)
+    return _by_term(title, model, terms, why_not, test, NOMINAL_ADVICE)
 
 
 def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array, Array]:
@@ -331,13 +325,10 @@ def _joint_covariance(binary: Specification, estimates: Array, rows: Block, cent
                 )
                 meat[j, :, k] += gram(design[:, :size], weights[part] * shared)
                 meat[k, :, j] = meat[j, :, k]
-    bread = linalg.block_diag(*(_inverse(meat[k, :, k]) for k in range(count)))
+    bread = linalg.block_diag(
+        *(linalg.cho_solve(linalg.cho_factor(meat[k, :, k]), np.eye(size)) for k in range(count))
+    )
     return (bread @ meat.reshape(len(bread), -1) @ bread).reshape(meat.shape)
-
-
-def _inverse(matrix: Array) -> Array:
-    """Invert a positive definite matrix, whatever the units of its columns."""
-    return linalg.cho_solve(linalg.cho_factor(matrix), np.eye(len(matrix)))
 
 
 def _wald(estimates: Array, covariance: Array, columns: Array) -> Result:

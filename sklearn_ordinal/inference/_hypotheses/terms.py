@@ -1,9 +1,9 @@
 """Terms, the groups of coefficients that are tested together, and whether each matters."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,8 @@ from .._fit.significance import Result, join, results_table, wald_test
 
 # For each term's name, its coefficients or terms.
 TermsByHand = Mapping[str, Columns]
+# Tests some columns, given those of the interactions that contain them.
+Tester = Callable[[Array, Array], Result]
 
 _EXPANDING = OneHotEncoder, PolynomialFeatures, SplineTransformer
 
@@ -114,7 +116,7 @@ def _read_terms(
             "terms must be a dict from each term's name to its columns, such as "
             f"{{'age': ['age', 'age_squared']}}; got {given!r}."
         )
-    known: dict[Any, Any] = {j: [j] for j in range(len(columns))}
+    known: dict[object, ArrayLike] = {j: [j] for j in range(len(columns))}
     known |= {column.name: [j] for j, column in enumerate(columns)}
     known |= {term.name: term.columns for term in built}
     terms = []
@@ -229,7 +231,7 @@ def _caveats(fitted: LinearOrdinalModel, term: Term, above: list[Term]) -> list[
     return notes
 
 
-def _ratio_tester(fitted: LinearOrdinalModel, refit: Refit) -> Any:
+def _ratio_tester(fitted: LinearOrdinalModel, refit: Refit) -> Tester:
     @cache
     def without(columns: frozenset[int]) -> Maximum:
         if not columns:
@@ -246,7 +248,7 @@ def _ratio_tester(fitted: LinearOrdinalModel, refit: Refit) -> Any:
     return test
 
 
-def _wald_tester(fitted: LinearOrdinalModel, found: Uncertainty) -> Any:
+def _wald_tester(fitted: LinearOrdinalModel, found: Uncertainty) -> Tester:
     effects, at = fitted.effects().flat(), effect_positions(fitted)
 
     def test(columns: Array, above: Array) -> Result:
