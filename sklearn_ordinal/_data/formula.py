@@ -122,7 +122,7 @@ def parse(formula: str, columns: Sequence[str], others: Sequence[int]) -> tuple[
 
 _GROUPS = (
     "For a random intercept such as (1 | judge), give passthrough=['judge'] here, and "
-    "random_intercepts=['judge'] to MixedOrdinalClassifier."
+    "random_intercepts=['judge'] to MixedOrdinalClassifier, which also takes random_slopes."
 )
 
 
