@@ -1,11 +1,16 @@
 """From a symbolic row to the decision on it, through each layer of a fitted model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
+from .._data.encoding import Encoding
 from .._data.labels import positions, read_labels
 from .._models.linear import LinearGamblerModel, LinearOrdinalModel
 from .._models.net import GamblerNetModel, NetModel, OrdinalNetModel
@@ -13,12 +18,16 @@ from .._models.network import UserBody
 from .._selective.decisions.outputs import DEFAULT_THRESHOLD, falls_short
 from .._selective.decisions.rules import Outputs
 from .._selective.novelty.familiarity import Familiarity
-from .._selective.wrapping.nested import Wrapper, is_ours, layers
-from .._utils.types import Array
-from ._encoding import SymbolicEncoding, find_codes, find_segments
-from ._foreign import convert
-from ._inputs import SymbolicTable
+from .._selective.novelty.guard import Committee, Guard
+from .._selective.wrapping.fitting import Member
+from .._selective.wrapping.nested import Wrapper, is_ours, layers, own_encoding
+from .._selective.wrapping.precomputed import Precomputed
+from .._utils.types import Estimator
+from ._encoding import SymbolicEncoding, find_segments
+from ._foreign import classify
+from ._inputs import SymbolicTable, read_table
 from ._steps import transform
+from ._symbol import Symbol
 
 # By exact type: a subclass may add terms that only numpy can evaluate.
 RECORDS = LinearOrdinalModel, LinearGamblerModel, OrdinalNetModel, GamblerNetModel
@@ -34,21 +43,33 @@ class Decision(NamedTuple):
     unfamiliar: Any = False
 
 
-def check_layers(model: Any) -> None:
-    """Refuse, by name, the parts of this package that have no ONNX form."""
+def _all_layers(model: Estimator) -> Iterator[Estimator]:
+    """As `layers`, but on into each fold's model."""
     for layer in layers(model):
+        yield layer
+    for fold in vars(layer).get("estimators_", ()) if isinstance(layer, Wrapper) else ():
+        yield from _all_layers(fold)
+
+
+def input_encoding(model: Estimator) -> Encoding | None:
+    """As `own_encoding`, but of the first fold's model if there are several."""
+    for layer in _all_layers(model):
+        if isinstance(layer, Pipeline) and len(layer) > 1:
+            break
+        if is_ours(layer) and not isinstance(layer, Wrapper):
+            return own_encoding(layer)
+    return None
+
+
+def check_layers(model: Estimator) -> None:
+    """Refuse, by name, the parts of this package that have no ONNX form."""
+    for layer in _all_layers(model):
         name, record = type(layer).__name__, getattr(layer, "__dict__", {}).get("_model")
         tuned = isinstance(layer, Wrapper) and hasattr(layer, "_guard")
         if isinstance(layer, Wrapper) and not tuned:
             raise ValueError(
                 f"{name} cannot be exported, since the ONNX model has no output for its sets "
                 "of labels. Export its estimator_, or serve it from Python."
-            )
-        if tuned and layer._guard is not None and type(layer._guard.detector) is not Familiarity:
-            raise ValueError(
-                f"novelty={type(layer._guard.detector).__name__}() cannot be exported, and "
-                "without it the thresholds would not keep their promise. Fit with "
-                "novelty='auto', or serve the model from Python."
             )
         if is_ours(layer) and record is not None and type(record) not in RECORDS:
             raise ValueError(f"{name} cannot be exported. Serve it from Python.")
@@ -59,17 +80,22 @@ def check_layers(model: Any) -> None:
             )
 
 
-def decide(model: Any, table: SymbolicTable, rows: dict[str, Array]) -> Decision:
-    """Trace what `predict_outputs` computes. ``rows`` are the graph's inputs for the sample."""
+def decide(model: Estimator, table: SymbolicTable, top_probability: bool = False) -> Decision:
+    """Trace what `predict_outputs` computes."""
     for layer in layers(model):
         if isinstance(layer, Wrapper):
-            return _tuned(layer, table, rows)
+            return _tuned(layer, table)
         for _, step in layer.steps[:-1] if isinstance(layer, Pipeline) else ():
-            table = transform(step, table, rows)
-    return _ours(layer, table) if is_ours(layer) else _foreign(layer, table, rows)
+            table = transform(step, table)
+    if is_ours(layer):
+        return _ours(layer, table)
+    label, proba = _foreign(layer, table)
+    own = proba if top_probability else proba * (label[:, None] == np.arange(proba.shape[1]))
+    confidence = np.minimum(own.max(axis=1), 1.0)
+    return Decision(label, proba, confidence, falls_short(confidence, DEFAULT_THRESHOLD))
 
 
-def _ours(estimator: Any, table: SymbolicTable) -> Decision:
+def _ours(estimator: Estimator, table: SymbolicTable) -> Decision:
     rule = estimator._rule(estimator._model)._replace(costs=estimator._cost_table())
     record = replace(estimator._model, encoding=SymbolicEncoding.of(estimator._model.encoding))
     target = record.target._replace(levels=record.target.levels.argsort().argsort())
@@ -79,41 +105,79 @@ def _ours(estimator: Any, table: SymbolicTable) -> Decision:
     return Decision(outputs.labels(), outputs.proba(), confidence, rejected)
 
 
-def _foreign(estimator: Any, table: SymbolicTable, rows: dict[str, Array]) -> Decision:
-    name = type(estimator).__name__
+def _foreign(estimator: Estimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
+    """Return the label and the probabilities of a classifier that is not ours."""
     own_rule = hasattr(estimator, "predict_with_reject") or hasattr(estimator, "predict_confidence")
     if own_rule or not hasattr(estimator, "predict_proba"):
         raise ValueError(
-            f"{name} cannot be exported. A classifier of another package needs predict_proba, "
-            "and no confidence or rule of rejection of its own."
+            f"{type(estimator).__name__} cannot be exported. A classifier of another package "
+            "needs predict_proba, and no confidence or rule of rejection of its own."
         )
-    wanted = [np.ravel(estimator.predict(table.X)), estimator.predict_proba(table.X)]
-    label, proba = convert(estimator, table, rows, wanted)
-    label = find_codes(label[:, None], estimator.classes_.tolist(), name)[:, 0]
-    confidence = np.minimum(proba.max(axis=1), 1.0)
-    return Decision(label, proba, confidence, falls_short(confidence, DEFAULT_THRESHOLD))
+    if isinstance(estimator, Precomputed):
+        proba = table.numbers[:, estimator._find(read_table(table.X))]
+        sums_to_one = abs(proba.sum(axis=1) - 1) <= 0.0051 * proba.shape[1]  # as it checks itself
+        proba.graph.conditions.append((proba >= 0).all(axis=1) & sums_to_one)
+        return proba.argmax(axis=1), proba
+    cut_off = type(estimator) in (FixedThresholdClassifier, TunedThresholdClassifierCV)
+    if cut_off and estimator.response_method != "decision_function":
+        return _with_cut_off(estimator, table)
+    return classify(estimator, table)
 
 
-def _tuned(wrapper: Any, table: SymbolicTable, rows: dict[str, Array]) -> Decision:
-    inner, n_classes = decide(wrapper.estimator_, table, rows), len(wrapper.classes_)
-    # The wrapper may know a class that only its held-out rows had.
-    places = positions(
-        read_labels(wrapper._members()[0].classes)[0], read_labels(wrapper.classes_)[0]
-    )
-    label = np.asarray(places, like=inner.label)[inner.label]
-    proba = np.zeros((1, n_classes), like=label)
+def _with_cut_off(estimator: Estimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
+    """Call a row positive from a probability on. skl2onnx ignores that threshold."""
+    proba = decide(getattr(estimator, "estimator_", estimator.estimator), table).proba
+    threshold = getattr(estimator, "best_threshold_", getattr(estimator, "threshold", None))
+    threshold = 0.5 if threshold == "auto" else threshold
+    if getattr(estimator, "pos_label", None) == estimator.classes_[0]:
+        return (proba[:, 0] < threshold).astype(int), proba
+    return (proba[:, 1] >= threshold).astype(int), proba
+
+
+def _member(wrapper: Estimator, member: Member, table: SymbolicTable) -> Decision:
+    """Trace `Member.outputs`: the wrapper may know a class that the member's rows lacked."""
+    top = wrapper._top_probability and wrapper._probability_rule is None
+    inner = decide(member.estimator, table, top)
+    places = positions(read_labels(member.classes)[0], read_labels(wrapper.classes_)[0])
+    proba = np.zeros((1, len(wrapper.classes_)), like=inner.label)
     proba[:, places] = inner.proba
-    confidence, unfamiliar = inner.confidence, inner.unfamiliar
+    return inner._replace(label=np.asarray(places, like=inner.label)[inner.label], proba=proba)
+
+
+def _symbolic(detector: Estimator) -> Familiarity | Committee:
+    """Return a guard's detector for symbolic rows."""
+    if isinstance(detector, Committee):
+        return Committee(
+            [Guard(_symbolic(each.detector), each.threshold) for each in detector.guards]
+        )
+    if type(detector) is not Familiarity:
+        raise ValueError(
+            f"novelty={type(detector).__name__}() cannot be exported, and without it the "
+            "thresholds would not keep their promise. Fit with novelty='auto', or serve the "
+            "model from Python."
+        )
+    return detector._replace(encoding=SymbolicEncoding.of(detector.encoding))
+
+
+def _tuned(wrapper: Estimator, table: SymbolicTable) -> Decision:
+    """Trace `TunedRejectClassifier._predict`."""
+    members = [_member(wrapper, member, table) for member in wrapper._members()]
+    labels, probas, confidences, _, unfamiliars = zip(*members, strict=True)
+    label, proba, confidence = labels[0], probas[0], confidences[0]
+    if wrapper._probability_rule is not None:
+        label, proba, confidence = wrapper._probability_rule.pool(labels, probas, confidences)
+    unfamiliar = reduce(or_, unfamiliars)
     if wrapper._guard is not None:
-        detector = wrapper._guard.detector
-        detector = detector._replace(encoding=SymbolicEncoding.of(detector.encoding))
-        unfamiliar = unfamiliar | ~(detector.score_samples(table) >= wrapper._guard.threshold)
+        score = _symbolic(wrapper._guard.detector).score_samples(table)
+        unfamiliar = unfamiliar | ~(score >= wrapper._guard.threshold)
         confidence = np.where(unfamiliar, 0.0, confidence)
-    segment, n_segments = 0, 1
+    segment, n_segments = np.zeros(1, int, like=label), 1
     if wrapper._segments is not None:
-        segment, n_segments = find_segments(table, *wrapper._segments[:2]), len(wrapper.segments_)
+        segment, n_segments = find_segments(table, wrapper._segments), len(wrapper.segments_)
     # The first row is for a new segment.
-    bars = np.full((1 + n_segments, n_classes), np.inf)
-    bars[1:] = np.reshape(wrapper.threshold_, (n_segments, -1))
-    bar = np.asarray(bars, like=label)[segment + np.zeros(1, int, like=label) + 1, label]
-    return Decision(label, proba, confidence, ~(confidence >= bar) | unfamiliar, unfamiliar)
+    thresholds = np.full((1 + n_segments, len(wrapper.classes_)), np.inf)
+    thresholds[1:] = np.reshape(wrapper.threshold_, (n_segments, -1))
+    rejected = ~(confidence >= np.asarray(thresholds, like=label)[segment + 1, label]) | unfamiliar
+    if wrapper._misses:
+        rejected = rejected | wrapper._misses.at_stake(label, proba, segment).any(axis=1)
+    return Decision(label, proba, confidence, rejected, unfamiliar)

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from .._data.encoding import Encoding
 from .._data.matching import MISSING_SPELLINGS, KnownValues
+from .._selective.thresholds.segments import Segments
 from .._utils.messages import listing
 from ._inputs import SymbolicTable, needs_text, read_table
 from ._operations import where
@@ -49,15 +50,12 @@ class SymbolicEncoding(Encoding):
         return design
 
 
-def find_segments(
-    table: SymbolicTable, columns: Sequence[str | int], segments: Sequence[Any]
-) -> Any:
+def find_segments(table: SymbolicTable, segments: Segments) -> Any:
     """Return the row's place among the segments, or -1."""
-    names, fits = read_table(table.X).names or [], np.ones(len(segments), dtype=bool)
-    rows = [segment if len(columns) > 1 else (segment,) for segment in segments]
-    for column, wanted in zip(columns, zip(*rows, strict=True), strict=True):
-        j = names.index(column) if isinstance(column, str) else column % table.numbers.shape[1]
-        kind = read_table(table.X).column(j).kind
+    sample, fits = read_table(table.X), np.ones(len(segments.values), dtype=bool)
+    rows = [value if len(segments.columns) > 1 else (value,) for value in segments.values]
+    for j, wanted in zip(segments.positions(sample), zip(*rows, strict=True), strict=True):
+        column, kind = sample.name(j), sample.column(j).kind
         if kind in ("time", "duration") and j not in table.texts:
             raise ValueError(
                 f"The segments of by={column!r} are {kind} values, which cannot be exported. "
@@ -66,7 +64,7 @@ def find_segments(
         values = {value: code for code, value in enumerate(dict.fromkeys(wanted))}
         codes = find_codes(table.column(j), list(values), column)
         fits = fits & (codes == np.array([values[value] for value in wanted]))
-    return (fits * np.arange(1, len(segments) + 1)).sum(axis=1) - 1
+    return (fits * np.arange(1, len(rows) + 1)).sum(axis=1) - 1
 
 
 def find_codes(

@@ -9,16 +9,17 @@ import warnings
 from collections.abc import Callable
 from functools import reduce
 from operator import and_
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.feature_extraction.text import CountVectorizer
 
-from .._data.labels import positions, read_labels
+from .._data.rows import dense
+from .._selective.decisions.outputs import class_positions
 from .._utils.extras import require
 from .._utils.messages import listing, warn
-from .._utils.types import Array, Matrix, is_sparse
+from .._utils.types import Array, Estimator, Matrix
 from ._encoding import find_codes
 from ._graph import OPSETS, Graph, runner
 from ._inputs import SymbolicTable
@@ -53,7 +54,7 @@ class Converted(NamedTuple):
     ----------
     dtype, width : the type of the numbers that it takes, and how many it gives.
     classes : those of a classifier whose label is to be read as well.
-    spare : a row that it takes, or None. Many converters fail on a batch without any.
+    spare : a row that is added to each batch, or None.
     """
 
     model: "ModelProto"
@@ -76,9 +77,9 @@ class Converted(NamedTuple):
             for name, part in zip(names, parts, strict=True)
         ]
         outputs = graph.include(copy.deepcopy(self.model), names)
-        values = self._read(graph, outputs[-1], float, self.width)
         if self.classes is None:
-            return values
+            return self._read(graph, outputs[-1], float, self.width)
+        values = self._read(graph, outputs[-1], float, self.width - 1)
         held = float if self.classes.dtype.kind in "biuf" else object
         label = self._read(graph, outputs[0], held, 1)
         return side_by_side([find_codes(label, self.classes.tolist(), "label"), values])
@@ -90,110 +91,109 @@ class Converted(NamedTuple):
         return Symbol.of(graph, name, (width,), dtype, (1, width))
 
 
-def transform(step: BaseEstimator, table: SymbolicTable) -> Symbol:
+class Reference(NamedTuple):
+    """What a step does in Python with the probes, of which the first are the ``sample``."""
+
+    sample: Probes
+    probes: Probes
+    values: Array
+    refused: Array
+
+    @classmethod
+    def of(cls, step: Estimator, table: SymbolicTable, method: Callable[[Matrix], Matrix]) -> Self:
+        sample, parts = Probes.of(table), dissect(step)[1]
+        probes = make_probes(sample, [*held_values(parts), *take_splits(parts)[:, 0].tolist()])
+
+        def evaluate(rows: Probes) -> Array:
+            return np.asarray(dense(method(rows.like(table.X))), dtype=float)
+
+        with warnings.catch_warnings(action="ignore"):
+            return cls(sample, probes, *row_by_row(evaluate, probes, method(table.X).shape[1]))
+
+    def passes(self) -> dict[str, Array]:
+        """Tell which probes pass each restriction that leaves the sample's rows their answers."""
+        graph = Graph(self.sample.missing_texts)
+        masks = restrictions(self.probes.declare(graph), self.sample.sizes)
+        found = runner(graph.model(masks))(self.probes.feed())
+        # Signs are too ordinary to be rejected, except by a step that raises for them.
+        return {
+            name: passed
+            for name, passed in zip(masks, found, strict=True)
+            if (passed | self.refused)[: None if name in SIGNS else len(self.sample.numbers)].all()
+        }
+
+
+def transform(step: Estimator, table: SymbolicTable) -> Symbol:
     """Return a transformer's columns."""
-    return _checked(step, table, step.transform, None)[1]
+    return _checked(step, table, Reference.of(step, table, step.transform), STEP_TOLERANCE)
 
 
-def classify(step: BaseEstimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
+def classify(step: Estimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
     """Return the position of a classifier's label among its classes, and its probabilities."""
-    classes = read_labels(step.classes_)[0]
 
     def predict(X: Matrix) -> Array:
-        label = positions(read_labels(np.ravel(step.predict(X)))[0], classes)
+        label = class_positions(np.ravel(step.predict(X)), step.classes_)
         return np.column_stack([label, step.predict_proba(X)])
 
-    converted, values = _checked(step, table, predict, step.classes_)
-    if converted.classes is None:
-        return _likeliest(values), values
-    return values[:, 0].astype(int), values[:, 1:]
+    python, graph = Reference.of(step, table, predict), table.numbers.graph
+    label, proba = python.values[:, 0], python.values[:, 1:]
+    unlikely = (label != proba.argmax(axis=1)) & ~np.isnan(proba).any(axis=1)
+    tied = _likeliest(proba, TIE).sum(axis=1) > 1
+    if (unlikely & ~tied).any() or (unlikely.any() and tied[: len(python.sample.numbers)].any()):
+        values = _checked(step, table, python, TOLERANCE, step.classes_)
+        return values[:, 0].astype(int), values[:, 1:]
+    values = _checked(step, table, python._replace(values=proba), TOLERANCE)
+    if unlikely.any():
+        # A linear model settles by its scores what saturated probabilities leave tied.
+        graph.rejects.append(f"{type(step).__name__}: two equally likely labels")
+        graph.conditions.append(_likeliest(values, 2 * TIE).sum(axis=1) == 1)
+    return _likeliest(values, TIE).astype(int).argmax(axis=1), values
 
 
-def _likeliest(proba: Symbol) -> Symbol:
-    """Return the first of the likeliest classes, as numpy would without the rounding."""
-    return (proba >= proba.max(axis=1, keepdims=True) - TIE).astype(int).argmax(axis=1)
-
-
-def _tied(proba: Array | Symbol, margin: float) -> Array:
-    return (proba >= proba.max(axis=1, keepdims=True) - margin).sum(axis=1) > 1
+def _likeliest(proba: Array | Symbol, margin: float) -> Any:
+    return proba >= proba.max(axis=1, keepdims=True) - margin
 
 
 def _checked(
-    step: BaseEstimator,
+    step: Estimator,
     table: SymbolicTable,
-    method: Callable[[Matrix], Matrix],
-    classes: Array | None,
-) -> tuple[Converted, Symbol]:
-    """Convert a step in the first precision that agrees with its method, and apply it."""
+    python: Reference,
+    tolerance: float,
+    classes: Array | None = None,
+) -> Symbol:
+    """Apply a step in the first precision in which it agrees with Python."""
     require("skl2onnx", "onnx")
-    graph, (renumbered, parts) = table.numbers.graph, dissect(step)
-    held, splits = list(held_values(parts)), take_splits(parts)
-    sample = Probes.of(table)
-    probes = make_probes(sample, held + splits[:, 0].tolist())
-    width = _dense(method(table.X)).shape[1]
-    with warnings.catch_warnings(action="ignore"):
-        wanted, refused = row_by_row(lambda rows: _dense(method(rows.like(table.X))), probes, width)
-    passes = _usable_restrictions(graph, sample, probes, refused)
-    tolerance, rejects_ties, fault, cause = STEP_TOLERANCE, False, "", None
-    if classes is not None:
-        tolerance, width = TOLERANCE, width - 1
-        proba = wanted[:, 1:]
-        other = (wanted[:, 0] != proba.argmax(axis=1)) & ~np.isnan(proba).any(axis=1)
-        # A linear model settles by its scores what saturated probabilities leave tied.
-        tied, n_rows = _tied(proba, TIE), len(sample.numbers)
-        if not other.any() or (tied[other].all() and not tied[:n_rows].any()):
-            wanted, classes, rejects_ties = proba, None, other.any()
+    name, width, passes = type(step).__name__, python.values.shape[1], python.passes()
+    fault, cause = "", None
     for dtype in (np.float64, np.float32):
         try:
-            model = _convert(renumbered, table, dtype, is_classifier(step))
-            put_splits(model, splits, dtype)
-            converted, found, failed = _run(Converted(model, dtype, width, classes), probes, graph)
+            converted = Converted(_convert(step, table, dtype), dtype, width, classes)
+            converted, evaluate = _for_any_batch(converted, python.probes)
         except Exception as error:  # skl2onnx and onnxruntime have no narrower class
             fault, cause = fault or f"fails on it ({error!r:.200})", error
             continue
-        wrong = (
-            refused | failed | ~np.isclose(found, wanted, tolerance, tolerance, True).all(axis=1)
-        )
+        found, failed = row_by_row(evaluate, python.probes, width)
+        close = np.isclose(found, python.values, tolerance, tolerance, equal_nan=True)
+        wrong = python.refused | failed | ~close.all(axis=1)
         if (chosen := fewest_restrictions(passes, wrong)) is not None:
-            answered = ~refused & np.isfinite(wanted).all(axis=1)
-            if MISSING in chosen and (answered & ~passes[MISSING]).any():
-                warn(
-                    f"The ONNX model rejects all rows that reach {type(step).__name__} with a "
-                    "missing value, since skl2onnx changes its results for some. To have them "
-                    "answered, fill them in first with SimpleImputer."
-                )
-            graph.rejects += [f"{type(step).__name__}: {name}" for name in chosen]
-            values = converted.apply(_restrict(table, chosen, sample, ~wrong))
-            if rejects_ties:
-                graph.rejects.append(f"{type(step).__name__}: two equally likely labels")
-                graph.conditions.append(~_tied(values, 2 * TIE))
-            return converted, values
+            break
         first = np.flatnonzero(reduce(and_, passes.values(), wrong))[:1]
-        row = np.ravel(_dense(probes.take(first).like(None), object)).tolist()
-        fault = f"changes its results, as for the row {listing(row)} of its own input"
-    raise ValueError(
-        f"{type(step).__name__} cannot be exported, since skl2onnx {fault}. Use another, or "
-        "apply it before the ONNX model and export only the steps that follow."
-    ) from cause
-
-
-def _dense(values: Matrix, dtype: type = float) -> Array:
-    return np.asarray(values.toarray() if is_sparse(values) else values, dtype=dtype)
-
-
-def _usable_restrictions(
-    graph: Graph, sample: Probes, probes: Probes, refused: Array
-) -> dict[str, Array]:
-    """Tell which probes pass each restriction that leaves the sample's rows their answers."""
-    trial = Graph(graph.missing_texts)
-    masks = restrictions(probes.declare(trial), sample.sizes)
-    found = runner(trial.model(masks))(probes.feed())
-    # Signs are too ordinary to be rejected, except by a step that raises for them.
-    return {
-        name: passed
-        for name, passed in zip(masks, found, strict=True)
-        if (passed | refused)[: None if name in SIGNS else len(sample.numbers)].all()
-    }
+        row = listing(python.probes.take(first).like(None).ravel().tolist())
+        fault = f"changes its results, as for the row {row} of its own input"
+    else:
+        raise ValueError(
+            f"{name} cannot be exported, since skl2onnx {fault}. Use another, or apply it before "
+            "the ONNX model and export only the steps that follow."
+        ) from cause
+    answered = ~python.refused & np.isfinite(python.values).all(axis=1)
+    if MISSING in chosen and (answered & ~passes[MISSING]).any():
+        warn(
+            f"The ONNX model rejects all rows that reach {name} with a missing value, since "
+            "skl2onnx changes its results for some. To have them answered, fill them in first "
+            "with SimpleImputer."
+        )
+    table.numbers.graph.rejects += [f"{name}: {kind}" for kind in chosen]
+    return converted.apply(_restrict(table, chosen, python.sample, ~wrong))
 
 
 def _parts(table: SymbolicTable | Probes) -> list[Any]:
@@ -205,7 +205,7 @@ def _parts(table: SymbolicTable | Probes) -> list[Any]:
     return [np.column_stack(columns)] if len(table.texts) == width else columns
 
 
-def _convert(step: object, table: SymbolicTable, dtype: type, classifier: bool) -> "ModelProto":
+def _convert(step: Estimator, table: SymbolicTable, dtype: type[np.floating]) -> "ModelProto":
     from skl2onnx import convert_sklearn
     from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 
@@ -214,32 +214,44 @@ def _convert(step: object, table: SymbolicTable, dtype: type, classifier: bool) 
         (f"x{j}", (StringTensorType if part.dtype == object else number)([None, part.shape[1]]))
         for j, part in enumerate(_parts(table))
     ]
-    options: dict[str, object] = {"zipmap": False} if classifier else {}
+    options: dict[str, object] = {"zipmap": False} if is_classifier(step) else {}
     if isinstance(step, CountVectorizer) and step.token_pattern == CountVectorizer().token_pattern:
         options["tokenexp"] = (
             r"[\pL\pN_]{2,}"  # skl2onnx's own keeps single letters, and only ASCII
         )
-    return convert_sklearn(
-        step, initial_types=types, options={id(step): options}, target_opset=OPSETS
+    renumbered, parts = dissect(step)
+    splits = take_splits(parts)
+    model = convert_sklearn(
+        renumbered, "step", types, options={id(renumbered): options}, target_opset=OPSETS
     )
+    put_splits(model, splits, dtype)
+    return model
 
 
-def _run(converted: Converted, probes: Probes, graph: Graph) -> tuple[Converted, Array, Array]:
-    """Return a form of the step that takes an empty batch, and `row_by_row` of it."""
-    trial = Graph(graph.missing_texts)
-    values = converted.apply(probes.declare(trial))
-    run = runner(trial.model({"values": values}))
+def _for_any_batch(
+    converted: Converted, probes: Probes
+) -> tuple[Converted, Callable[[Probes], Array]]:
+    """Add a spare row if the step fails on an empty batch, or on one with no missing value."""
 
     def evaluate(rows: Probes) -> Array:
+        if fatal and not (np.fmax.reduce(abs(rows.numbers), axis=1) < 1e15).all():
+            raise ValueError("An empty or a huge row is not tried.")
         return run(rows.feed())[0]
 
-    try:
-        evaluate(probes.take(np.arange(0)))
-    except Exception:
-        if converted.spare is not None:
-            raise
-        return _run(converted._replace(spare=probes.take(np.arange(1))), probes, graph)
-    return converted, *row_by_row(evaluate, probes, values.shape[1])
+    # On a row with no finite distance to any other, this crashes onnxruntime 1.20's process.
+    fatal = any("knn_imputer" in each.name for each in converted.model.functions)
+    incomplete = np.flatnonzero(np.isnan(probes.numbers).any(axis=1))[:1]
+    for spare in (None, probes.take(np.arange(1)), probes.take(incomplete)):
+        converted, graph = converted._replace(spare=spare), Graph(probes.missing_texts)
+        run = runner(graph.model({"values": converted.apply(probes.declare(graph))}))
+        try:
+            evaluate(probes.take(np.arange(0)))
+            evaluate(probes.take(np.arange(1)))
+        except Exception as error:
+            failure = error
+        else:
+            return converted, evaluate
+    raise failure
 
 
 def _restrict(
@@ -251,21 +263,11 @@ def _restrict(
     masks, stand_in = restrictions(table, sample.sizes), sample.take(right[: len(sample.numbers)])
     usable = reduce(and_, map(masks.__getitem__, chosen))
     table.numbers.graph.conditions.append(usable)
-    texts = {
-        j: where(usable[:, None], text, stand_in.texts[j][:1]) for j, text in table.texts.items()
-    }
-    return SymbolicTable(
-        table.X, where(usable[:, None], table.numbers, stand_in.numbers[:1]), texts
-    )
 
+    def choose(cells: Symbol, ordinary: Array) -> Symbol:
+        # In one shape, since onnxruntime 1.20 cannot broadcast an empty batch here.
+        mask = np.broadcast_to(usable[:, None], cells.shape)
+        return where(mask, cells, cells.lift(ordinary[:1].reshape(cells.shape), cells.dtype))
 
-def convert(step: BaseEstimator, table: SymbolicTable, rows: object, wanted: object) -> list[Any]:
-    """Return a classifier's label and its probabilities."""
-    place, proba = classify(step, table)
-    return [
-        np.asarray(
-            step.classes_.astype(float if step.classes_.dtype.kind in "biuf" else object),
-            like=place,
-        )[place],
-        proba,
-    ]
+    texts = {j: choose(text, stand_in.texts[j]) for j, text in table.texts.items()}
+    return SymbolicTable(table.X, choose(table.numbers, stand_in.numbers), texts)

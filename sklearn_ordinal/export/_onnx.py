@@ -12,7 +12,7 @@ from .._data.dask import refuse_dask
 from .._data.features import as_frame
 from .._selective.decisions.outputs import predict_outputs
 from .._selective.decisions.reject import Decisions, check_marker
-from .._selective.wrapping.nested import final_estimator, own_encoding
+from .._selective.wrapping.nested import final_estimator
 from .._selective.wrapping.split import take
 from .._utils.messages import warn
 from .._utils.types import Array, Estimator, TableLike
@@ -76,7 +76,7 @@ def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
     ([1, 2], [False, True])
     """
     # Late, since the transformers of scikit-learn that it knows are slow to import.
-    from ._decisions import check_layers, decide
+    from ._decisions import check_layers, decide, input_encoding
 
     check_is_fitted(model)
     check_layers(model)
@@ -86,9 +86,9 @@ def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
     # First, so that wrong rows get the model's own message.
     wanted = _predict(model, X, marker)
     graph = Graph(_missing_texts(model))
-    table = declare_inputs(graph, X, own_encoding(model))
+    table = declare_inputs(graph, X, input_encoding(model))
     with np.errstate(all="ignore"):
-        decision = decide(model, table, {})
+        decision = decide(model, table)
     labels = _label_table(model.classes_, marker)
     exported = graph.model(_outputs(decision, labels, marker is not None))
     classes = _as_held(np.asarray(model.classes_)).tolist()

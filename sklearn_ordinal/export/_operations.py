@@ -172,6 +172,7 @@ FUNCTIONS[np.max] = partial(_reduce, "ReduceMax")
 FUNCTIONS[np.min] = partial(_reduce, "ReduceMin")
 FUNCTIONS[np.argmax] = partial(_position, "ArgMax")
 FUNCTIONS[np.argmin] = partial(_position, "ArgMin")
+FUNCTIONS[np.cumsum] = partial(_accumulate, np.add)
 FUNCTIONS[np.maximum, "accumulate"] = partial(_accumulate, np.maximum)
 FUNCTIONS[np.minimum, "accumulate"] = partial(_accumulate, np.minimum)
 
@@ -179,6 +180,16 @@ FUNCTIONS[np.minimum, "accumulate"] = partial(_accumulate, np.minimum)
 @implements(np.mean)
 def _mean(x: Symbol, axis: Axes = None, keepdims: bool = False) -> Symbol:
     return _reduce("ReduceMean", x.astype(float), axis, keepdims)
+
+
+@implements(np.median)
+def _median(x: Symbol, axis: int) -> Symbol:
+    """Sort by exchanging neighbours, which suits the few folds of a wrapper."""
+    ordered, n = _move(np.moveaxis, x.copy(), axis, 0), x.shape[axis]
+    for turn in range(n):
+        low, high = ordered[turn % 2 : n - 1 : 2], ordered[turn % 2 + 1 :: 2]
+        low[...], high[...] = np.minimum(low, high), np.maximum(low, high)
+    return (ordered[(n - 1) // 2] + ordered[n // 2]) / 2
 
 
 @implements(np.any)

@@ -26,26 +26,26 @@ SIGNS = "a value that is not positive", "a negative value"
 
 
 class Probes(NamedTuple):
-    """Rows for one step, laid out as in `SymbolicTable`. ``missing`` is the spelling of no text."""
+    """Rows for one step, laid out as in `SymbolicTable`. ``missing_texts`` is the graph's."""
 
     numbers: Array
     texts: dict[int, Array]
-    missing: str
+    missing_texts: Sequence[str]
 
     @classmethod
     def of(cls, table: SymbolicTable) -> "Probes":
         """Return the sample's rows."""
-        read, missing = read_table(table.X), table.numbers.graph.missing_texts[0]
+        read, missing = read_table(table.X), table.numbers.graph.missing_texts
         if read.numbers.all() and not table.texts:
             return cls(dense(read.matrix()), {}, missing)
         numbers = np.zeros(read.shape)
         for j in set(range(read.shape[1])) - set(table.texts):
             numbers[:, j] = read.column(j).numbers()
-        return cls(numbers, {j: read_text(read, j, missing) for j in table.texts}, missing)
+        return cls(numbers, {j: read_text(read, j, missing[0]) for j in table.texts}, missing)
 
     def take(self, rows: Array) -> "Probes":
         texts = {j: text[rows] for j, text in self.texts.items()}
-        return Probes(self.numbers[rows], texts, self.missing)
+        return Probes(self.numbers[rows], texts, self.missing_texts)
 
     def like(self, X: TableLike) -> Matrix:
         """Return the rows for a step that takes X, as an array or a sparse matrix."""
@@ -53,7 +53,7 @@ class Probes(NamedTuple):
             return sparse.csr_matrix(self.numbers) if sparse.issparse(X) else self.numbers
         cells = self.numbers.astype(object)
         for j, text in self.texts.items():
-            cells[:, j] = np.where(text == self.missing, np.nan, text)
+            cells[:, j] = np.where(text == self.missing_texts[0], np.nan, text)
         return cells[:, 0] if is_flat(X) else cells
 
     def declare(self, graph: Graph) -> SymbolicTable:
@@ -137,7 +137,7 @@ def make_probes(sample: Probes, held: Sequence[object]) -> Probes:
             *map(str.upper, some),
             NEW_TEXT,
             " ",
-            sample.missing,
+            sample.missing_texts[0],
         ]
         replace(np.array(texts, object)[:, None], 1)
         replace(np.array(texts[-3:] * width, object)[:, None], 0)
@@ -145,7 +145,7 @@ def make_probes(sample: Probes, held: Sequence[object]) -> Probes:
     return Probes(
         np.vstack([part.numbers for part in parts]),
         {j: np.concatenate([part.texts[j] for part in parts]) for j in sample.texts},
-        sample.missing,
+        sample.missing_texts,
     )
 
 

@@ -35,7 +35,7 @@ from ._symbol import Symbol
 Encoder: TypeAlias = OneHotEncoder | OrdinalEncoder | TargetEncoder
 
 
-def transform(step: Estimator, table: SymbolicTable, rows: object = None) -> SymbolicTable:
+def transform(step: Estimator, table: SymbolicTable) -> SymbolicTable:
     """Apply a fitted transformer."""
     # imbalanced-learn's samplers act only in fitting.
     if step in (None, "passthrough") or hasattr(step, "fit_resample"):

@@ -142,7 +142,7 @@ class Symbol(NDArrayOperatorsMixin):
     argmax, argmin = partialmethod(_apply, np.argmax), partialmethod(_apply, np.argmin)
     max, min = partialmethod(_apply, np.max), partialmethod(_apply, np.min)
     mean, sum = partialmethod(_apply, np.mean), partialmethod(_apply, np.sum)
-    clip = partialmethod(_apply, np.clip)
+    clip, cumsum = partialmethod(_apply, np.clip), partialmethod(_apply, np.cumsum)
 
 
 class Lookup(np.ndarray[Any, Any]):

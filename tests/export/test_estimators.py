@@ -234,6 +234,13 @@ def test_a_users_module_is_refused_by_name(make_net):
         export.to_onnx(model, X)
 
 
+def test_free_text_is_refused_by_name(make_net):
+    frame = pd.DataFrame({"x": X[:, 0], "review": [f"grade{k} of four" for k in Y]})
+    model = make_net(text_features=["review"]).fit(frame, Y)
+    with pytest.raises(ValueError, match=r"\['review'\] are read as words"):
+        export.to_onnx(model, frame)
+
+
 def test_a_service_needs_only_onnxruntime(tmp_path):
     model = LinearOrdinalLogitClassifier().fit(X, Y)
     onnx.save(export.to_onnx(model, X), tmp_path / "model.onnx")

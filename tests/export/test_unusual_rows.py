@@ -159,7 +159,7 @@ def towns(values, container):
 )
 @pytest.mark.parametrize("impute", [[], [SimpleImputer(strategy="constant")]], ids=len)
 def test_text_that_looks_missing(container, known, impute):
-    encode = make_pipeline(*impute, OneHotEncoder(handle_unknown="ignore"))
+    encode = make_pipeline(*impute, OneHotEncoder(handle_unknown="ignore", sparse_output=False))
     model = before_linear(make_column_transformer((encode, ["town"]), remainder="passthrough"))
     model.fit(towns(["Oslo", "Rome", *known], container), Y)
     served = ["Oslo", "Lima", "", *known] + [np.nan] * (None not in known)

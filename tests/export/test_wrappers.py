@@ -1,12 +1,17 @@
 """Tuned thresholds, segments and guards in onnxruntime."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -52,6 +57,67 @@ def test_thresholds_on_a_raw_frame(options):
     model = tuned(LinearOrdinalLogitClassifier(order=LEVELS), **options).fit(frame, y)
     _, rejected = assert_same(model, frame[:1], raw_table(seed=1)[0])
     assert 0 < rejected.mean() < 1
+
+
+COSTS = np.array([[0, 1, 2, 3], [3, 0, 1, 2], [6, 3, 0, 1], [9, 6, 3, 0]])
+RISK = {"coverage": None, "max_risk": 0.45}
+
+
+@pytest.mark.parametrize("estimator", [LINEAR, LogisticRegression()], ids=["ours", "other"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"coverage": None, "max_miss": {0: 0.1, 3: 0.2}},
+        {"coverage": None, "max_miss": 0.2, "tolerance": 1},
+        {"coverage": None, "max_risk": {0: 0.55, 3: 0.55}},
+        {"costs": COSTS},
+        {"tolerance": 1},
+        {"cv": 4},
+        {"cv": 3, "costs": COSTS, "novelty": "auto", "novelty_rate": 0.1},
+        {"cv": 2, "max_miss": {0: 0.2}, **RISK},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_promises_rules_and_folds(estimator, options):
+    _, rejected = assert_same(tuned(estimator, **options).fit(X, Y), X[:5], NEW, 1e-6)
+    assert 0 < rejected.mean() < 1
+
+
+@pytest.mark.parametrize("options", [{}, {"decision": "median", "confidence": "distance"}])
+def test_folds_and_misses_by_segment_on_a_raw_frame(options):
+    frame, y = raw_table(2000)
+    inner = LinearOrdinalLogitClassifier(order=LEVELS, **options)
+    model = tuned(inner, cv=3, by="member", coverage=None, max_miss={"low": 0.05}).fit(frame, y)
+    assert 0 < assert_same(model, frame[:1], raw_table(seed=1)[0])[1].mean() < 1
+
+
+def test_folds_of_nets(make_net):
+    assert_same(tuned(make_net(), cv=2).fit(X[:300], Y[:300]), X[:5], NEW, 1e-6)
+
+
+def test_precomputed_probabilities():
+    proba = LinearOrdinalLogitClassifier().fit(X, Y).predict_proba(X)
+    frame = pd.DataFrame(proba[:, ::-1], columns=list("3210"))
+    for rows in (proba, frame):
+        model = tuned("precomputed", costs=COSTS).fit(rows, Y)
+        exported, rejected = assert_same(model, rows[:2], rows)
+        assert 0 < rejected.mean() < 1
+        assert np.isnan(run(exported, rows * 1.1)[2]).all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        FixedThresholdClassifier(LogisticRegression(), threshold=0.1),
+        FixedThresholdClassifier(
+            make_pipeline(StandardScaler(), LINEAR), threshold=0.2, pos_label=0
+        ),
+        TunedThresholdClassifierCV(LogisticRegression(), cv=2),
+    ],
+)
+def test_a_cut_off_and_the_confidence_in_its_answer(model):
+    exported, _ = assert_same(model.fit(X, 1 * (Y == 3)), X[:1], NEW, 1e-6)
+    assert run(exported, NEW)[2].min() < 0.5
 
 
 def test_a_new_segment_is_rejected():
@@ -105,6 +171,8 @@ def test_classifiers_of_other_packages(other, y):
     ("model", "name"),
     [
         (tuned(novelty=IsolationForest(n_estimators=5)), r"novelty=IsolationForest\(\)"),
+        (tuned(novelty=IsolationForest(n_estimators=5), cv=2), r"novelty=IsolationForest\(\)"),
+        (tuned(MixedOrdinalClassifier(random_intercepts=3), cv=2), "MixedOrdinal"),
         (make_pipeline(StandardScaler(), ConformalOrdinalClassifier(LINEAR)), "ConformalOrdinal"),
         (tuned(MixedOrdinalClassifier(random_intercepts=3)), "MixedOrdinal"),
     ],
