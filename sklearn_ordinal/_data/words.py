@@ -18,6 +18,7 @@ from .._utils.records import stored_as
 from .._utils.types import Array
 from .cells import Column
 from .matching import MISSING_SPELLINGS
+from .text import are_dates
 
 # Scripts without spaces: Thai and Lao, Tibetan and Burmese, Khmer, kana, and Han.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
@@ -38,7 +39,8 @@ def is_prose(counts: Counter[Hashable]) -> bool:
     if len(counts) <= np.clip(counts.total() / 5, MIN_TEXTS, ENOUGH_TEXTS):
         return False
     sample = list(islice(counts, 0, None, 1 + len(counts) // 1000))
-    return sum(len(_WORD.findall(str(text))) for text in sample) >= MIN_WORDS * len(sample)
+    n_words = sum(len(_WORD.findall(str(text))) for text in sample)
+    return n_words >= MIN_WORDS * len(sample) and not are_dates(sample)
 
 
 @stored_as("words")

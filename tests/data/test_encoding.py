@@ -192,6 +192,8 @@ MEASUREMENTS = {
     "12%": ["12%", *(f"{hours}%" for hours in WAIT[1:])],
     "$5.50": ["$5.50", *(f"${hours}.00" for hours in WAIT[1:])],
     "3,5": ["3,5", *(f"-{hours},5" for hours in WAIT[1:])],
+    "<0.5": ["<0.5", *(f"{hours} mg/l" for hours in WAIT[1:])],
+    "EUR 5.50": ["EUR 5.50", *(f"R$ {hours},00" for hours in WAIT[1:])],
     "12 kg": ["12 kg", *(f"{hours} kg" for hours in WAIT[1:])],
     "7": ["7", *map(str, WAIT[1:])],
 }
@@ -210,7 +212,12 @@ def test_measurements_as_text_are_refused(make_linear, cell):
 
 @pytest.mark.parametrize(
     "values",
-    [range(1, 13), [f"{n}-{n + 4}" for n in range(0, 100, 5)], [f"{n} years" for n in range(20)]],
+    [
+        range(1, 13),
+        [f"{n}-{n + 4}" for n in range(0, 100, 5)],
+        [f"{n} years" for n in range(20)],
+        [f"MAT {n}" for n in range(100, 150)],
+    ],
 )
 def test_grades_and_bands_are_categories(values):
     table = pd.DataFrame({"a": list(map(str, values)) * 20})
@@ -222,6 +229,28 @@ def test_dates_as_text_are_pointed_out():
         fit_encoding(pd.DataFrame({"day": ["2024-01-05", "2024-02-11"] * 9}))
     with pytest.raises(ValueError, match=r"'day' had time values.*pandas\.to_datetime"):
         Linear().fit(RAW, y).predict(RAW.assign(day=RAW.day.dt.strftime("%d/%m/%Y")))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%b %d, %Y",
+        "%d %B %Y",
+        "%A, %B %dth, %Y at %H:%M PM",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%a %b %d %H:%M:%S +0000 %Y",
+        "%d%b%Y:%H:%M:%S",
+        "%d. März %Y",
+        "%d de enero de %Y",
+        "%Y %b %d",
+        "%Y年%m月%d日",
+    ],
+)
+def test_dates_that_are_spelt_out_are_pointed_out_and_are_no_prose(form):
+    table = pd.DataFrame({"day": [day.strftime(form) for day in RAW.day]})
+    with pytest.warns(FeatureWarning, match=r"'day' has dates as text.*pandas\.to_datetime"):
+        encoding, _ = fit_encoding(table, text_features="auto", pooling=Pooling(2, 100))
+    assert not encoding.words
 
 
 def test_lookalike_values_warn_as_labels_do(make):
