@@ -2,15 +2,17 @@
 
 import datetime as dt
 from collections import defaultdict
+from collections.abc import Hashable
 from decimal import Decimal
 from itertools import count
 from numbers import Real
+from types import UnionType
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._utils.types import Array
+from .._utils.types import Array, Label
 
 _KINDS = {"b": "boolean", **dict.fromkeys("iuf", "number"), "M": "time", "m": "duration"}
 _MICROSECONDS_A_DAY = 86_400e6
@@ -45,7 +47,7 @@ class Column(NamedTuple):
             cells = cells.astype(np.int64) / _MICROSECONDS_A_DAY
         return np.append(cells.astype(float), np.nan)[self.index]
 
-    def distinct(self) -> tuple[list[Any], Array]:
+    def distinct(self) -> tuple[list[Label], Array]:
         """Return the distinct values as builtins, and each row's place among them."""
         if self.kind in ("text", "empty"):
             return as_builtins(self.cells), self.index
@@ -53,14 +55,14 @@ class Column(NamedTuple):
         return as_builtins(cells), np.append(inverse, -1)[self.index]
 
 
-def as_builtins(cells: Array) -> list[Any]:
+def as_builtins(cells: Array) -> list[Label]:
     """Return values as text, booleans, and numbers that are whole where they can be."""
     if cells.dtype == np.float32:  # so that float32(0.1) is the category 0.1
         cells = cells.astype(str).astype(float)
     return [value if type(value) is str else _builtin(value) for value in cells.tolist()]
 
 
-def _builtin(value: Any) -> Any:
+def _builtin(value: object) -> Label:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, Real | Decimal):
@@ -68,7 +70,7 @@ def _builtin(value: Any) -> Any:
     return str(value)
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Tell whether a value is None, NaN, NaT or pandas.NA, which is neither true nor false."""
     return value is None or str(value != value) != "False"
 
@@ -85,7 +87,7 @@ def declared_categories(series: nw.Series[Any]) -> tuple[Array | None, bool]:
     return series.cat.get_categories().to_numpy(), nw.is_ordered_categorical(series)
 
 
-def read_series(series: nw.Series[Any], name: Any) -> Column:
+def read_series(series: nw.Series[Any], name: Hashable) -> Column:
     """Read a column of a frame."""
     dtype = series.dtype
     try:
@@ -109,14 +111,14 @@ def read_series(series: nw.Series[Any], name: Any) -> Column:
     )
 
 
-def _unreadable(name: Any, what: str) -> TypeError:
+def _unreadable(name: Hashable, what: str) -> TypeError:
     return TypeError(
         "Each cell of the X argument must be a string, a number or a date, but the column "
         f"{name!r} has {what}. Flatten, convert or drop that column."
     )
 
 
-def read_cells(values: Array, name: Any) -> Column:
+def read_cells(values: Array, name: Hashable) -> Column:
     """Read a 1-D array of any dtype."""
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, and the column {name!r} has some.")
@@ -132,9 +134,9 @@ def _places(present: Array) -> Array:
     return np.where(present, np.cumsum(present, dtype=np.int32) - 1, -1)
 
 
-def _read_objects(values: Array, name: Any) -> Column:
+def _read_objects(values: Array, name: Hashable) -> Column:
     """Find the distinct objects in one pass, and only then look at what they are."""
-    places: dict[Any, int] = defaultdict(count().__next__)
+    places: dict[Hashable, int] = defaultdict(count().__next__)
     try:
         index = np.fromiter(map(places.__getitem__, values.tolist()), np.int32, len(values))
     except TypeError as error:
@@ -151,7 +153,7 @@ def _unbox(cells: list[Any]) -> tuple[Array, bool]:
     """Return objects of one kind in that kind's dtype, and whether they had a time zone."""
     types = set(map(type, cells))
 
-    def are(kind: Any) -> bool:
+    def are(kind: type | UnionType) -> bool:
         return all(issubclass(each, kind) for each in types)
 
     if are(dt.timedelta | np.timedelta64):

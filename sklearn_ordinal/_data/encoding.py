@@ -1,5 +1,6 @@
 """The one step from a user's table to numbers. `survey` fits it."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -60,7 +61,7 @@ class Encoding:
         sizes = [len(words.hashes) for words in self.words.values()]
         return np.repeat(np.array(list(self.words), dtype=np.intp), np.array(sizes, dtype=np.intp))
 
-    def name(self, j: int) -> Any:
+    def name(self, j: int) -> str | int:
         """Return what messages call a column."""
         return j if self.names is None else self.names[j]
 
@@ -151,7 +152,7 @@ class Encoding:
                 warn_of_lookalike_values(self.name(j), near)
         return codes.astype(float)
 
-    def _warn_of_unseen(self, j: int, values: list[Any]) -> None:
+    def _warn_of_unseen(self, j: int, values: list[Hashable]) -> None:
         if values:
             first = self.categories[j][0] if j in self.categories else False
             warn(
@@ -207,13 +208,13 @@ class Encoding:
         """Count the design columns."""
         return len(self.design_sources)
 
-    def design_columns(self, columns: Any) -> Array:
+    def design_columns(self, columns: Sequence[int] | Array) -> Array:
         """Return the design columns that come from these positions in X."""
         chosen = np.zeros(self.row_shape[0], dtype=bool)
         chosen[np.asarray(columns, dtype=np.intp)] = True
         return chosen[self.design_sources].nonzero()[0]
 
-    def design_names(self, names: Any = None) -> list[str]:
+    def design_names(self, names: Sequence[str] | Array | None = None) -> list[str]:
         """Name each design column, as in ``age`` or ``town[Oslo]``, given the names in X."""
         if names is None:
             names = self.names or [f"x{j}" for j in range(self.row_shape[0])]

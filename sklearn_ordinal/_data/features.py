@@ -46,7 +46,7 @@ class Features:
             dtypes = X.dtypes.tolist()
             self.names = [str(name) for name in X.columns.tolist()]
             self.booleans = [j for j, dtype in enumerate(dtypes) if dtype.kind == "b"]
-            numbers: Any = [dtype.kind in "biuf" for dtype in dtypes]
+            numbers: list[bool] | Array = [dtype.kind in "biuf" for dtype in dtypes]
         elif not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
             self._frame = nw.from_native(X, eager_only=True)
             self.names, dtypes = self._frame.columns, self._frame.schema.dtypes()
@@ -59,7 +59,7 @@ class Features:
         if not self.shape[0]:
             check_array(np.empty(self.shape))  # raises scikit-learn's usual error
 
-    def name(self, j: int) -> Any:
+    def name(self, j: int) -> str | int:
         """Return what messages call a column."""
         return j if self.names is None else self.names[j]
 

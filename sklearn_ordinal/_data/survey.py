@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._utils.messages import listing, warn
-from .._utils.types import Array, Columns, Matrix, TableLike
+from .._utils.types import Array, Columns, Label, Matrix, TableLike
 from ..exceptions import FeatureWarning
 from .cells import Column, as_builtins
 from .columns import find_columns
@@ -41,7 +41,7 @@ class Survey(NamedTuple):
     zoned: bool
     n_missing: int
     by_dtype: bool
-    declared: list[Hashable] | None
+    declared: list[Label] | None
     counts: Counter[Hashable] | None
 
 
@@ -58,11 +58,11 @@ class Request(NamedTuple):
     def read(
         cls,
         table: Features,
-        categorical_features: Columns | None,
+        categorical_features: object,
         groups: Iterable[int] = (),
         text_features: Columns | None = None,
     ) -> Self:
-        def read(name: str, given: Columns | None, default: str) -> tuple[bool, frozenset[int]]:
+        def read(name: str, given: object, default: str) -> tuple[bool, frozenset[int]]:
             words = default, None, "all"
             found = find_columns(name, given, table.shape[1], table.names, words=words)
             if found and len(table.shape) > 2:

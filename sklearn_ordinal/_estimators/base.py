@@ -42,13 +42,13 @@ class Recorded:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, estimator: Any, owner: Any = None) -> Any:
+    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
         if estimator is None:
             return self
         check_is_fitted(estimator)
         return attrgetter(self.field)(estimator._model)
 
-    def __set__(self, estimator: Any, value: Any) -> None:
+    def __set__(self, estimator: Any, value: object) -> None:
         if self.field not in {each.name for each in fields(estimator._model)}:
             raise AttributeError(
                 f"{self.name} follows from the fit, and cannot be set. Change the parameters "
@@ -87,14 +87,14 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         check_number("verbose", self.verbose, 0, integer=True)
 
     @property
-    def categories_(self) -> dict[Any, Array]:
+    def categories_(self) -> dict[str | int, Array]:
         """The values of each categorical column, by its name or, in an array, its position."""
         check_is_fitted(self)
         encoding = self._model.encoding
         return {encoding.name(j): values for j, values in encoding.categories.items()}
 
     def _fit_encoding(
-        self, X: Any, *, allow_nd: bool = False, **options: Any
+        self, X: TableLike, *, allow_nd: bool = False, **options: Any
     ) -> tuple[Encoding, Matrix]:
         """Return the encoding and the encoded rows, having set scikit-learn's attributes."""
         refuse_dask(f"{type(self).__name__}.fit", X=X)
@@ -102,7 +102,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         validate_data(self, table.source, skip_check_array=True)
         return fit_encoding(table, self.categorical_features, **options)
 
-    def _read_layout(self, X: Any) -> Features:
+    def _read_layout(self, X: TableLike) -> Features:
         """Return new rows, having checked their columns' names and number."""
         encoding = self._model.encoding
         table = Features(X, allow_nd=len(encoding.row_shape) > 1)
@@ -112,13 +112,17 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
             encoding.check_layout(table)
         return table
 
-    def _encode(self, X: Any) -> Matrix:
+    def _encode(self, X: TableLike) -> Matrix:
         """Return new rows as the fitted model takes them."""
         refuse_dask(f"{type(self).__name__}.fit", X=X)
         return self._model.encoding.transform(self._read_layout(X))
 
     def _read_target(
-        self, X: Matrix, y: Any, sample_weight: Any, levels: Array | None = None
+        self,
+        X: Matrix,
+        y: VectorLike,
+        sample_weight: VectorLike | None,
+        levels: Array | None = None,
     ) -> tuple[Array, Array, Array | None, Array]:
         """Return the levels, and the rows' ranks and weights, and each level's weight."""
         refuse_dask("With X in memory, fit", y=y, sample_weight=sample_weight)
@@ -160,7 +164,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
     def _keep(self, model: Record) -> None:
         self._model, self.classes_ = model, np.sort(model.target.levels)
 
-    def _predict(self, X: Any, *names: str, **options: Any) -> Any:
+    def _predict(self, X: TableLike, *names: str, **options: Any) -> Any:
         """Return the named `Outputs` from one evaluation. The options amend the `Rule`."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
@@ -277,6 +281,6 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
 
 
 def _predict_partition(
-    estimator: Classifier, names: tuple[str, ...], options: dict[str, Any], X: Any
+    estimator: Classifier, names: tuple[str, ...], options: dict[str, object], X: TableLike
 ) -> Any:
     return estimator._predict(X, *names, **options)

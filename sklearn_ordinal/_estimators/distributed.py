@@ -12,11 +12,14 @@ from .._data.features import Features
 from .._data.labels import distinct, positions, read_labels
 from .._data.partitioned import PartitionedRows
 from .._data.rows import find_centre
-from .._data.survey import Request, encoding_from, survey_table
+from .._data.survey import Request, Survey, encoding_from, survey_table
 from .._data.target import Target
 from .._data.weights import check_total_weight, check_weights
-from .._utils.types import Array
+from .._utils.types import Array, Matrix, VectorLike
 from .base import Classifier
+
+# One partition's design, labels, declared levels and weights.
+Checked = tuple[Matrix, Array, Array | None, Array | None]
 
 
 class Census(NamedTuple):
@@ -29,7 +32,7 @@ class Census(NamedTuple):
     centre: Array
 
 
-def _survey(X: Any, request: Request) -> dict[int, Any]:
+def _survey(X: Any, request: Request) -> dict[int, Survey]:
     return survey_table(Features(X), request) if X.shape[0] else {}
 
 
@@ -47,7 +50,7 @@ def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any]) -> Encoding:
     return encoding_from(surveys, layout, request, None)
 
 
-def _check(encoding: Encoding, X: Any, y: Any, sample_weight: Any) -> Any:
+def _check(encoding: Encoding, X: Any, y: Any, sample_weight: VectorLike | None) -> Checked | None:
     if X.shape[0] != len(y):
         raise ValueError(
             f"A partition has {X.shape[0]} rows of X and {len(y)} labels. Take both "
@@ -59,7 +62,7 @@ def _check(encoding: Encoding, X: Any, y: Any, sample_weight: Any) -> Any:
     return design, *read_labels(y), check_weights(sample_weight, len(y))
 
 
-def _count(part: Any) -> Census | None:
+def _count(part: Checked | None) -> Census | None:
     if part is None:
         return None
     X, y, declared, weights = part
@@ -69,7 +72,7 @@ def _count(part: Any) -> Census | None:
     return Census(labels, declared, counts, np.bincount(at, weights), find_centre(X))
 
 
-def _encode(part: Any, target: Target) -> Any:
+def _encode(part: Checked, target: Target) -> tuple[Matrix, Array, Array | None]:
     X, y, _, weights = part
     return target.encode(X, positions(y, target.levels), weights)
 

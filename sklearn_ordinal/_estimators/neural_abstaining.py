@@ -1,14 +1,18 @@
 """The net for unordered labels that learns to abstain."""
 
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from .._data.encoding import Encoding
 from .._data.target import Target
 from .._models.net import GamblerNetModel
 from .._models.network import Network, SoftmaxOutputs
-from .._utils.types import Array, Columns
+from .._utils.types import Array, ClassWeight, Columns, Costs, Seed
 from .abstaining import GamblingMixin
 from .neural import NeuralClassifier
+
+if TYPE_CHECKING:
+    import torch
 
 
 class AbstainingClassifier(GamblingMixin, NeuralClassifier):
@@ -18,11 +22,26 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     The loss is ``-log(payoff * b_y + r) - likelihood_weight * log(b_y / (1 - r))``.
     The members' bets are averaged.
 
+    It takes a raw table, and needs no tuning. Most uses need only the first five parameters.
+
     Parameters
     ----------
     payoff : float or "auto", default="auto"
         What a right bet pays: above 1, and at most the number of classes. A lower
         payoff reserves more. "auto" is ``(1 + n_classes) / 2``.
+    threshold : float in [0, 1], default=0.5
+        ``predict_with_reject`` rejects rows less confident than this.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weights of each label's rows.
+    n_members : int, default=5
+        The size of the ensemble. Fewer are quicker, and more predict a little better.
+    max_epochs : int or "auto", default="auto"
+        The most passes over the rows. "auto" is 14 (24 with your own ``module``, ``optimizer``
+        or ``batch_size``), rising to 100 for small tables and falling to 8 for huge ones. It also
+        anneals the learning rate, and stops once progress is slow; see :doc:`/nets`.
+
+    Other Parameters
+    ----------------
     likelihood_weight : float, default=1.0
         The weight of the plain likelihood in the gambler's loss; 0 is the paper's.
     warmup_epochs : int, default=1
@@ -49,12 +68,9 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     dropout : float in [0, 1) or "auto", default="auto"
         On the embeddings, and between hidden layers. "auto" is ``1000 / n_samples``, and
         at most 0.07.
-    n_members : int, default=5
-        The size of the ensemble.
     module : torch.nn.Module or class, default=None
         Maps a batch to features of shape (batch, n_hidden), and replaces the layers
-        that the three parameters above ``n_members`` describe. It is copied, never
-        trained in place.
+        that the three parameters above describe. It is copied, never trained in place.
     module_params : dict, default=None
         Arguments for the module's constructor. ``module__name`` sets one in a search.
     scale_inputs : bool, default=True
@@ -67,12 +83,8 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         The learning rate.
     weight_decay : float, default=0.1
         Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
-    max_epochs : int or "auto", default="auto"
-        The most passes over the rows. "auto" is 24, rising to 100 for small tables and
-        falling to 8 for huge ones.
     batch_size : int or "auto", default="auto"
-        Rows for each member and step. "auto" is a hundredth of the rows, within 128
-        to 1024.
+        Rows for each member and step. "auto" grows with the table from 128 to 1024.
     early_stopping : bool, default=True
         Each member holds out other rows; their error picks the epoch and a calibrating
         temperature. Copies of a row are held out together.
@@ -86,16 +98,12 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         They are copied for each fit; what they record goes to ``history_``.
     device : str, default="cpu"
         Where torch computes. Prediction falls back to the CPU if it is missing.
-    threshold : float in [0, 1], default=0.5
-        ``predict_with_reject`` rejects rows less confident than this.
     categorical_features : "from_dtype", None or columns, default="from_dtype"
         Columns to read as categories, by name, position or mask, besides those of strings.
         "from_dtype" takes the columns of a categorical dtype.
     text_features : "auto", None or columns, default="auto"
         Columns to read as words. "auto" takes the strings that have several words and seldom
         repeat, unless there is a ``module``. See :doc:`/tables`.
-    class_weight : dict or "balanced", default=None
-        Multiplies the weights of each label's rows.
     warm_start : bool, default=False
         Let ``fit`` continue from the current weights.
     random_state : int, RandomState instance or None, default=None
@@ -133,36 +141,36 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     def __init__(
         self,
         *,
-        payoff: Any = "auto",
+        payoff: float | str = "auto",
         likelihood_weight: float = 1.0,
         warmup_epochs: int = 1,
         hard_mining: float = 0.0,
-        decoy_weight: Any = "auto",
+        decoy_weight: float | str = "auto",
         confidence: str = "probability",
-        costs: Any = None,
-        hidden_layer_sizes: Any = (128, 64),
-        embedding_size: Any = "auto",
-        dropout: Any = "auto",
+        costs: Costs | None = None,
+        hidden_layer_sizes: int | Sequence[int] = (128, 64),
+        embedding_size: int | str = "auto",
+        dropout: float | str = "auto",
         n_members: int = 5,
-        module: Any = None,
-        module_params: Any = None,
+        module: "Callable[..., torch.nn.Module] | torch.nn.Module | None" = None,
+        module_params: Mapping[str, object] | None = None,
         scale_inputs: bool = True,
-        optimizer: Any = None,
+        optimizer: "Callable[..., torch.optim.Optimizer] | None" = None,
         lr: float = 0.01,
         weight_decay: float = 0.1,
-        max_epochs: Any = "auto",
-        batch_size: Any = "auto",
+        max_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
         early_stopping: bool = True,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,
-        callbacks: Any = None,
-        device: Any = "cpu",
+        callbacks: Sequence[object] | None = None,
+        device: "str | torch.device" = "cpu",
         threshold: float = 0.5,
-        categorical_features: Any = "from_dtype",
+        categorical_features: Columns | None = "from_dtype",
         text_features: Columns | None = "auto",
-        class_weight: Any = None,
+        class_weight: ClassWeight | None = None,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.payoff = payoff
@@ -201,8 +209,9 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         return SoftmaxOutputs(len(totals)), None
 
     def _record(
-        self, network: Network, encoding: Encoding, target: Target, payoff: Any
+        self, network: Network, encoding: Encoding, target: Target, payoff: float | None
     ) -> GamblerNetModel:
+        assert payoff is not None
         return GamblerNetModel(
             encoding=encoding,
             target=target,

@@ -1,6 +1,7 @@
 """The cumulative-link net."""
 
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
@@ -14,13 +15,16 @@ from .._models.cumulative import spread_cutpoints
 from .._models.net import OrdinalNetModel
 from .._models.network import CumulativeOutputs, Network
 from .._utils.checks import check_number, check_option
-from .._utils.types import Array, Columns, Matrix
+from .._utils.types import Array, ClassWeight, Columns, Costs, Order, Seed, TableLike, VectorLike
 from .base import Recorded
 from .neural import NeuralClassifier
 from .ordinal import OrdinalMixin
 
+if TYPE_CHECKING:
+    import torch
 
-def _gambles(estimator: Any) -> bool:
+
+def _gambles(estimator: "OrdinalLogitClassifier") -> bool:
     if getattr(estimator, "payoff_", estimator.payoff) is None:
         raise AttributeError("predict_bets needs a net that was fitted with a payoff.")
     return True
@@ -33,11 +37,28 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
     fitted by maximum likelihood. Members share their cutpoints and are pooled into one
     latent score and one scale, so the formula holds exactly for the ensemble.
 
+    It takes a raw table, and needs no tuning. Most uses need only the first five parameters.
+
     Parameters
     ----------
     order : array-like, default=None
         The labels from lowest to highest. None takes the order of an ordered
         Categorical or Enum, else numeric order, else the alphabet's with a warning.
+    decision : {"mode", "median"}, default="mode"
+        Predict the likeliest label, or the one with the least absolute rank error.
+    monotonic_cst : array-like of int or dict, default=None
+        1, -1 or 0 for each column, or a dict from column names to those. With 1, no
+        ``P(y <= order_[k])`` rises with the column, for any row; with -1 none falls. It
+        takes neither categorical columns nor a ``module``.
+    n_members : int, default=5
+        The size of the ensemble. Fewer are quicker, and more predict a little better.
+    max_epochs : int or "auto", default="auto"
+        The most passes over the rows. "auto" is 14 (24 with your own ``module``, ``optimizer``
+        or ``batch_size``), rising to 100 for small tables and falling to 8 for huge ones. It also
+        anneals the learning rate, and stops once progress is slow; see :doc:`/nets`.
+
+    Other Parameters
+    ----------------
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default="logit"
         The noise's distribution function F.
     cutpoints : {"flexible", "equidistant", "symmetric"} or array-like, default="flexible"
@@ -46,12 +67,6 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         Start from the labels' frequencies, or evenly spaced over this span.
     learn_scale : bool, default=True
         Give the net a second output for the noise's scale; otherwise that is 1.
-    monotonic_cst : array-like of int or dict, default=None
-        1, -1 or 0 for each column, or a dict from column names to those. With 1, no
-        ``P(y <= order_[k])`` rises with the column, for any row; with -1 none falls. It
-        takes neither categorical columns nor a ``module``.
-    decision : {"mode", "median"}, default="mode"
-        Predict the likeliest label, or the one with the least absolute rank error.
     confidence : str, default="probability"
         "probability" is that of the truth being within ``tolerance`` ranks of the prediction.
         "distance" is one less the expected rank error over ``n_classes - 1``. Given a payoff,
@@ -87,12 +102,9 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
     dropout : float in [0, 1) or "auto", default="auto"
         On the embeddings, and between hidden layers. "auto" is ``1000 / n_samples``, and
         at most 0.07.
-    n_members : int, default=5
-        The size of the ensemble.
     module : torch.nn.Module or class, default=None
         Maps a batch to features of shape (batch, n_hidden), and replaces the layers
-        that the three parameters above ``n_members`` describe. It is copied, never
-        trained in place.
+        that the three parameters above describe. It is copied, never trained in place.
     module_params : dict, default=None
         Arguments for the module's constructor. ``module__name`` sets one in a search.
     scale_inputs : bool, default=True
@@ -105,12 +117,8 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         The learning rate.
     weight_decay : float, default=0.1
         Decoupled decay of the weight matrices, as in AdamW, under any optimizer.
-    max_epochs : int or "auto", default="auto"
-        The most passes over the rows. "auto" is 24, rising to 100 for small tables and
-        falling to 8 for huge ones.
     batch_size : int or "auto", default="auto"
-        Rows for each member and step. "auto" is a hundredth of the rows, within 128
-        to 1024.
+        Rows for each member and step. "auto" grows with the table from 128 to 1024.
     early_stopping : bool, default=True
         Each member holds out other rows; their error picks the epoch and a calibrating
         temperature. Copies of a row are held out together.
@@ -177,44 +185,44 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
     def __init__(
         self,
         *,
-        order: Any = None,
+        order: Order | None = None,
         link: str = "logit",
-        cutpoints: Any = "flexible",
-        cutpoint_init: Any = "prior",
+        cutpoints: str | Sequence[float] | Array = "flexible",
+        cutpoint_init: float | str = "prior",
         learn_scale: bool = True,
-        monotonic_cst: Any = None,
+        monotonic_cst: VectorLike | Mapping[str, int] | None = None,
         decision: str = "mode",
         confidence: str = "probability",
-        costs: Any = None,
+        costs: Costs | None = None,
         tolerance: int = 0,
-        payoff: Any = None,
+        payoff: float | str | None = None,
         likelihood_weight: float = 1.0,
         warmup_epochs: int = 1,
         hard_mining: float = 0.0,
-        decoy_weight: Any = "auto",
-        hidden_layer_sizes: Any = (128, 64),
-        embedding_size: Any = "auto",
-        dropout: Any = "auto",
+        decoy_weight: float | str = "auto",
+        hidden_layer_sizes: int | Sequence[int] = (128, 64),
+        embedding_size: int | str = "auto",
+        dropout: float | str = "auto",
         n_members: int = 5,
-        module: Any = None,
-        module_params: Any = None,
+        module: "Callable[..., torch.nn.Module] | torch.nn.Module | None" = None,
+        module_params: Mapping[str, object] | None = None,
         scale_inputs: bool = True,
-        optimizer: Any = None,
+        optimizer: "Callable[..., torch.optim.Optimizer] | None" = None,
         lr: float = 0.01,
         weight_decay: float = 0.1,
-        max_epochs: Any = "auto",
-        batch_size: Any = "auto",
+        max_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
         early_stopping: bool = True,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,
-        callbacks: Any = None,
-        device: Any = "cpu",
+        callbacks: Sequence[object] | None = None,
+        device: "str | torch.device" = "cpu",
         threshold: float = 0.5,
-        categorical_features: Any = "from_dtype",
+        categorical_features: Columns | None = "from_dtype",
         text_features: Columns | None = "auto",
-        class_weight: Any = None,
+        class_weight: ClassWeight | None = None,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.order = order
@@ -297,7 +305,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         return signs
 
     def _record(
-        self, network: Network, encoding: Encoding, target: Target, payoff: Any
+        self, network: Network, encoding: Encoding, target: Target, payoff: float | None
     ) -> OrdinalNetModel:
         from .._neural.ensemble import stored_cutpoints
 
@@ -307,7 +315,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         )
 
     @available_if(_gambles)
-    def predict_bets(self, X: Matrix) -> Array:
+    def predict_bets(self, X: TableLike) -> Array:
         """Return the bet on each label, and the share held back. This needs a payoff.
 
         Parameters

@@ -20,7 +20,7 @@ LEVELS = ndtr(np.linspace(-2.6, 2.6, 14))
 
 @stored_as("scaler")
 class Scaler(NamedTuple):
-    """A bounded, non-decreasing map of each column. A gap counts as the median.
+    """A bounded, non-decreasing map of each column. A missing value counts as the median.
 
     X with more than two dimensions counts as one column, and has no knots.
 

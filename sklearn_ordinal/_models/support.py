@@ -20,7 +20,7 @@ class Support(NamedTuple):
     centre : the middle of each column's range.
     factor : the inverse of the range's width; 0 for categories and times, which have none.
     categorical : the positions of the columns of categories.
-    most_blank : the largest share of a row's cells that were gaps or rare categories.
+    most_blank : the largest share of a row's cells that were missing or rare categories.
     low, high, n_rows : the extremes and the number of rows, which more training extends.
     far, blank : a row is as likely unfamiliar as not if a value lies so many ranges beyond its
         column's range, or if it lacks this share of the cells that training rows had.
@@ -63,7 +63,7 @@ class Support(NamedTuple):
 
 
 def blank_share(block: Matrix, categorical: Array) -> Array:
-    """Return the share of each row's cells that are gaps, or rare or unseen categories."""
+    """Return the share of each row's cells that are missing, or rare or unseen categories."""
     block = _flat(block)
     count = (block != block).sum(axis=1)
     if len(categorical):

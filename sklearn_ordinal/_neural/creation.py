@@ -1,7 +1,8 @@
 """An untrained net for a table, and fitting its inputs to further rows."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -44,15 +45,15 @@ class Recipe(NamedTuple):
     """What a new net is made of; the names are the estimators' parameters."""
 
     hidden_layer_sizes: tuple[int, ...]
-    embedding_size: Any
+    embedding_size: int | str
     n_members: int
     scale_inputs: bool
 
 
 def create(
     recipe: Recipe,
-    module: Any,
-    module_params: Any,
+    module: Callable[..., torch.nn.Module] | None,
+    module_params: Mapping[str, object] | None,
     head: SoftmaxOutputs | CumulativeOutputs,
     cutpoints: Array | None,
     encoding: Encoding,
