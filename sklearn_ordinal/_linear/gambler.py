@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class GamblerSums(NamedTuple):
     loss: float
     by_intercept: Array
     by_coef: Array
-    hessian: Any = None
+    hessian: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class GamblerLoss:
 
     def curvature(self, x: Array) -> tuple[float, Array, Hessian]:
         sums = self._sums(x, self.columns.mean, self._units)
+        assert sums.hessian is not None
         return sums.loss, self._gradient(sums), Hessian.full(sums.hessian)
 
     def moves(self, x: Array, step: Array, by: float) -> bool:
@@ -121,15 +122,16 @@ def _block_sums(
     if not standard:
         return sums
     mean, units = standard
-    weights, hessian = block.weigh(np.ones(len(block.y))), 0.0
-    for rows in row_blocks(len(weights), len(coef) * (len(mean) + 1)):
+    size = len(coef) * (len(mean) + 1)
+    weights, hessian = block.weigh(np.ones(len(block.y))), np.zeros((size, size))
+    for rows in row_blocks(len(weights), size):
         Z = np.column_stack([np.ones_like(weights[rows]), (dense(block.X[rows]) - mean) * units])
         second = gambler.hessian(GamblerTerms(*(part[..., rows] for part in terms)), block.y[rows])
         hessian += _hessian(Z, (part * weights[rows] for part in second), len(coef))
     return sums._replace(hessian=hessian)
 
 
-def _hessian(Z: Array, second: Iterable[Array], n_outputs: int) -> Any:
+def _hessian(Z: Array, second: Iterable[Array], n_outputs: int) -> Array:
     """Sum, over rows, the Kronecker products of the scores' Hessian with z z'."""
     n_rows, width = Z.shape
     columns = np.ascontiguousarray(Z.T)
