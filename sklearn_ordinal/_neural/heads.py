@@ -30,10 +30,7 @@ class Head(nn.Module):
         raise NotImplementedError
 
     def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
-        """Return log q for every class, and `log_odds`. Above 1, a temperature flattens q.
-
-        The temperature broadcasts against the outputs.
-        """
+        """Return log q for every class, and `log_odds`. Above 1, a temperature flattens q."""
         raise NotImplementedError
 
     def outputs_for(self, totals: Array, temperature: float) -> Array:
@@ -94,8 +91,10 @@ class CumulativeHead(CumulativeLink, Head):
         self._take_gaps(cutpoints, self.ties.numpy())
         return (cutpoints.mean() - self.origin) / self.unit - self.cutpoints().mean().item()
 
-    def _sharpness(self, outputs: Tensor) -> Tensor | float:
-        return super()._sharpness(outputs) if self.learn_scale else self.unit
+    def _sharpness(self, outputs: Tensor, temperature: Tensor | float) -> Tensor | float:
+        # Fixed cutpoints and a scale of 1 leave nothing to temper.
+        sharpness = super()._sharpness(outputs, temperature if self.can_temper else 1.0)
+        return sharpness if self.learn_scale else sharpness * self.unit
 
     def log_share(self, outputs: Tensor, y: Tensor) -> Tensor:
         if outputs.requires_grad and outputs.is_cpu and outputs.dtype.itemsize >= 4:
@@ -107,22 +106,16 @@ class CumulativeHead(CumulativeLink, Head):
 
     def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
         every = torch.arange(self.n_classes, device=outputs.device)
-        if not self.can_temper:
-            # Fixed cutpoints and a scale of 1 leave nothing to temper.
-            temperature = torch.ones_like(temperature)
-        log_shares = self._log_proba(outputs[..., None, :], every, temperature)
-        return log_shares, self.log_odds(outputs)
+        return self._log_proba(outputs[..., None, :], every, temperature), self.log_odds(outputs)
 
     def outputs_for(self, totals: Array, temperature: float) -> Array:
         quantiles = LINKS[self.link].quantile(prior_shares(totals))
         latent = float(self.cutpoints().mean()) - quantiles.mean()
         return np.array([latent, -np.log(temperature)][: 1 + self.learn_scale])
 
-    def ranked_probability_score(self, outputs: Tensor, y: Tensor, temperatures: Tensor) -> Tensor:
-        """Return each row's score at each temperature, without a gradient."""
-        sharpness = self._sharpness(outputs[:, None])
-        divisors = temperatures if self.can_temper else torch.ones_like(temperatures)
-        ends = (self.cutpoints() - outputs[:, :1]) * sharpness / divisors[:, None, None]
+    def ranked_probability_score(self, outputs: Tensor, y: Tensor, temperature: Tensor) -> Tensor:
+        """Return each row's score, without a gradient."""
+        ends = (self.cutpoints() - outputs[:, :1]) * self._sharpness(outputs[:, None], temperature)
         with np.errstate(over="ignore"):
             cdf = torch.from_numpy(LINKS[self.link].cdf(ends.cpu().float().numpy())).to(outputs)
         truth = y[:, None] <= torch.arange(self.n_classes - 1, device=y.device)

@@ -1,6 +1,5 @@
 """The training loss, and the error that early stopping watches."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, softplus
 
@@ -57,28 +56,18 @@ class Criterion(nn.Module):
         on_real = softplus(real) if weights is None else softplus(real) * weights
         return self.decoy_weight * (on_real.mean() + softplus(-decoys).mean())
 
-    def calibration_error(
-        self, head: Head, outputs: Tensor, y: Tensor, temperatures: Tensor
-    ) -> Tensor:
-        """Return what the temperature minimises, shaped (temperatures, rows).
-
-        That is the loss, or without a payoff the ranked probability score.
-        """
-        if self.payoff is None:
-            assert isinstance(head, CumulativeHead)
-            return head.ranked_probability_score(outputs, y, temperatures)
-        log_shares, log_odds = head.tempered(outputs, temperatures[:, None, None])
-        log_share = log_shares[:, torch.arange(len(y), device=y.device), y]
-        return gambler_loss(log_share, log_odds, self.payoff, self.likelihood_weight)
-
     def held_out_error(self, head: Head, outputs: Tensor, y: Tensor, temperature: Tensor) -> Tensor:
         """Return what early stopping watches, for each row.
 
         Where it can, that is a squared error of the probabilities: a few confident misses
         spoil one member's log loss long before the ensemble stops improving.
         """
-        if isinstance(head, CumulativeHead) or not (self.payoff and self.likelihood_weight):
-            return self.calibration_error(head, outputs, y, temperature[None])[0]
-        bets = head.tempered(outputs, temperature)
-        proba = kelly_proba(*bets, self.payoff, self.likelihood_weight)
+        if self.payoff is None:
+            assert isinstance(head, CumulativeHead)
+            return head.ranked_probability_score(outputs, y, temperature)
+        log_shares, log_odds = head.tempered(outputs, temperature)
+        if isinstance(head, CumulativeHead) or not self.likelihood_weight:
+            log_share = log_shares.gather(-1, y[:, None])[:, 0]
+            return gambler_loss(log_share, log_odds, self.payoff, self.likelihood_weight)
+        proba = kelly_proba(log_shares, log_odds, self.payoff, self.likelihood_weight)
         return (proba - one_hot(y, head.n_classes)).square().sum(-1)

@@ -55,17 +55,17 @@ class CumulativeLink(nn.Module):
         """
         return self._cutpoints_and_gaps()[0]
 
-    def _sharpness(self, outputs: Tensor) -> Tensor | float:
+    def _sharpness(self, outputs: Tensor, temperature: Tensor | float) -> Tensor | float:
         """Return the inverse of the noise's scale."""
         if not self.learn_scale:
-            return 1.0
-        return outputs[..., 1].clamp(-MAX_LOG_SCALE, MAX_LOG_SCALE).neg().exp()
+            return 1 / temperature
+        return outputs[..., 1].clamp(-MAX_LOG_SCALE, MAX_LOG_SCALE).neg().exp() / temperature
 
     def _log_proba(self, outputs: Tensor, y: Tensor, temperature: Tensor | float = 1.0) -> Tensor:
-        """Return log P(y). Labels and temperature broadcast against ``outputs[..., 0]``."""
+        """Return log P(y). The labels broadcast against ``outputs[..., 0]``."""
         (cutpoints, gaps), latent = self._cutpoints_and_gaps(), outputs[..., 0]
         far = outputs.new_full((1,), far_end(outputs.dtype))
         edges, widths = torch.cat([-far, cutpoints, far]), torch.cat([far, gaps, far])
         ends = edges[y + 1] - latent, edges[y] - latent, widths[y]
-        sharpness = self._sharpness(outputs) / temperature
+        sharpness = self._sharpness(outputs, temperature)
         return LOG_INTERVAL[self.link](*(end * sharpness for end in ends))
