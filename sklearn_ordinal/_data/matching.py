@@ -123,7 +123,9 @@ class KnownValues:
             # Among text, as in a spreadsheet, the number 2 and "2" are one value.
             values = [value if value in self._codes else str(value) for value in values]
         codes = [self._code(value, column.kind) for value in values]
-        unseen: list[Hashable] = [value for value, code in zip(values, codes, strict=True) if code < 0]
+        unseen: list[Hashable] = [
+            value for value, code in zip(values, codes, strict=True) if code < 0
+        ]
         self._check_type(column, [value for value in unseen if parse(value) is not None])
         if self.missing_code < 0 and index.min() < 0:
             unseen.append(None)

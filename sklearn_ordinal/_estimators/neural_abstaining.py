@@ -1,7 +1,6 @@
 """The net for unordered labels that learns to abstain."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from .._data.encoding import Encoding
 from .._data.target import Target
@@ -10,9 +9,6 @@ from .._models.network import Network, SoftmaxOutputs
 from .._utils.types import Array, ClassWeight, Columns, Costs, Seed
 from .abstaining import GamblingMixin
 from .neural import NeuralClassifier
-
-if TYPE_CHECKING:
-    import torch
 
 
 class AbstainingClassifier(GamblingMixin, NeuralClassifier):
@@ -152,10 +148,10 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         embedding_size: int | str = "auto",
         dropout: float | str = "auto",
         n_members: int = 5,
-        module: "Callable[..., torch.nn.Module] | torch.nn.Module | None" = None,
+        module: Callable[..., object] | None = None,
         module_params: Mapping[str, object] | None = None,
         scale_inputs: bool = True,
-        optimizer: "Callable[..., torch.optim.Optimizer] | None" = None,
+        optimizer: Callable[..., object] | None = None,
         lr: float = 0.01,
         weight_decay: float = 0.1,
         max_epochs: int | str = "auto",
@@ -164,7 +160,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,
         callbacks: Sequence[object] | None = None,
-        device: "str | torch.device" = "cpu",
+        device: object = "cpu",
         threshold: float = 0.5,
         categorical_features: Columns | None = "from_dtype",
         text_features: Columns | None = "auto",

@@ -1,7 +1,6 @@
 """The cumulative-link net."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
@@ -19,9 +18,6 @@ from .._utils.types import Array, ClassWeight, Columns, Costs, Order, Seed, Tabl
 from .base import Recorded
 from .neural import NeuralClassifier
 from .ordinal import OrdinalMixin
-
-if TYPE_CHECKING:
-    import torch
 
 
 def _gambles(estimator: "OrdinalLogitClassifier") -> bool:
@@ -204,10 +200,10 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         embedding_size: int | str = "auto",
         dropout: float | str = "auto",
         n_members: int = 5,
-        module: "Callable[..., torch.nn.Module] | torch.nn.Module | None" = None,
+        module: Callable[..., object] | None = None,
         module_params: Mapping[str, object] | None = None,
         scale_inputs: bool = True,
-        optimizer: "Callable[..., torch.optim.Optimizer] | None" = None,
+        optimizer: Callable[..., object] | None = None,
         lr: float = 0.01,
         weight_decay: float = 0.1,
         max_epochs: int | str = "auto",
@@ -216,7 +212,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 20,
         callbacks: Sequence[object] | None = None,
-        device: "str | torch.device" = "cpu",
+        device: object = "cpu",
         threshold: float = 0.5,
         categorical_features: Columns | None = "from_dtype",
         text_features: Columns | None = "auto",

@@ -76,7 +76,7 @@ class CoefficientDisplay:
         )
         ax.axvline(0, color="grey", linewidth=0.8)
         names = [
-            f"{table.index[row]} (diverges)" if lost else table.index[row]
+            f"{table.index[row]} (diverges)" if lost else str(table.index[row])
             for row, lost in zip(rows, diverges, strict=True)
         ]
         ax.set_yticks(heights, names, parse_math=False)

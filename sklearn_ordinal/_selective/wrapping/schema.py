@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
-from sklearn.compose import ColumnTransformer
 
 from ..._data.columns import find_columns
 from ..._data.features import Features, as_frame
@@ -63,7 +62,7 @@ def fit_schema(X: TableLike, reader: Estimator) -> Schema | None:
     """Describe a frame. ``reader`` is the fitted step that gets it first."""
     if (table := read_frame(X)) is None or table.names is None:
         return None
-    by_name = isinstance(reader, ColumnTransformer) and hasattr(reader, "feature_names_in_")
+    by_name = hasattr(reader, "transformers_") and hasattr(reader, "feature_names_in_")
     used = _selected(reader) if by_name else set(table.names)
     kinds = {}
     for j, name in enumerate(table.names):
@@ -73,8 +72,8 @@ def fit_schema(X: TableLike, reader: Estimator) -> Schema | None:
     return Schema(None if by_name else table.names, kinds)
 
 
-def _selected(transformer: ColumnTransformer) -> set[str]:
-    """Return the names of the columns that it does not drop."""
+def _selected(transformer: Estimator) -> set[str]:
+    """Return the names of the columns that a ColumnTransformer does not drop."""
     names = transformer.feature_names_in_.tolist()
     used = [columns for _, step, columns in transformer.transformers_ if step != "drop"]
     if any(isinstance(columns, slice) for columns in used):

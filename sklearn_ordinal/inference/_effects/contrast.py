@@ -95,7 +95,7 @@ def contrast(
         part["lower"], part["upper"] = values - critical * errors, values + critical * errors
         remarks = np.where((errors == 0), "0 by the model's form", found.troubles)
         parts.append(part | {"note": np.array([join(note, means._note) for note in remarks])})
-    columns = {name: np.repeat(values, len(names)) for name, values in families.items()}
+    columns = {name: np.array(values).repeat(len(names)) for name, values in families.items()}
     columns |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     adjusted = f"p and the intervals are adjusted by {adjust!r}, in families of {len(names)}."
     notes = [*means.notes, "Not adjusted for multiplicity." if adjust == "none" else adjusted]

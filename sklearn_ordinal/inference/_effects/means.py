@@ -44,7 +44,7 @@ class MarginalMeans(Table):
     """
 
     # The means run over the levels of each feature, and last over the outcomes.
-    _levels: dict[str, list[object]]
+    _levels: dict[str, list[str]]
     _outcomes: dict[str, list[object]]
     # The fields of `Estimates` and `Uncertainty`, since a pickle names no private class.
     _estimates: tuple[Any, ...]

@@ -1,6 +1,7 @@
 """Sandwich, cluster-robust and design-based covariances."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 from scipy import linalg, sparse
@@ -153,9 +154,9 @@ def _number(
     name: str, values: VectorLike, y: VectorLike, kept: Array | slice = np.s_[:]
 ) -> tuple[Array, Array]:
     """Return the distinct clusters or strata of some rows, and each row's place among them."""
-    if np.shape(values)[1:] not in ((), (1,)):
+    if (shape := np.shape(cast(Array, values)))[1:] not in ((), (1,)):
         raise ValueError(
-            f"{name} must be one column; got the shape {np.shape(values)}. For nested clusters "
+            f"{name} must be one column; got the shape {shape}. For nested clusters "
             "pass the outermost, and for crossed ones use MixedOrdinalClassifier."
         )
     check_consistent_length(values, y)
@@ -164,7 +165,7 @@ def _number(
 
 
 def _sampling_units(
-    strata: VectorLike | None, groups: VectorLike | None, y: VectorLike
+    strata: VectorLike, groups: VectorLike | None, y: VectorLike
 ) -> tuple[Array, Array]:
     """Return each row's sampling unit, and each unit's stratum, both numbered from 0."""
     names, stratum = _number("strata", strata, y)

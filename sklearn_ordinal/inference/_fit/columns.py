@@ -118,9 +118,8 @@ def _chain(model: Estimator) -> Iterator[Estimator]:
 
 
 def _by_column(step: Estimator) -> bool:
-    from sklearn.compose import ColumnTransformer  # slow to import, and no fit needs it
-
-    return isinstance(step, ColumnTransformer)
+    """Tell a fitted ColumnTransformer, whose class is slow to import."""
+    return hasattr(step, "output_indices_")
 
 
 def _width(step: Estimator, name: str) -> int:
