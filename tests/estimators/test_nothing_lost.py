@@ -40,6 +40,7 @@ def ctrl_c(monkeypatch):
     signal.signal(signal.SIGINT, previous)
 
 
+@pytest.mark.filterwarnings("ignore:warm_start=True, but")
 @pytest.mark.parametrize("warm_start", [False, True])
 def test_ctrl_c_reaches_the_caller_and_changes_nothing(make, ctrl_c, warm_start):
     model, fresh = make(warm_start=warm_start).fit(X, y), make()

@@ -167,11 +167,10 @@ DECAYING = partial(Net, callbacks=[LRScheduler("ExponentialLR", gamma=0.8)])
         (partial(Net, **PURE), COLLAPSE, X, y, "new weights"),
         (Net, {"lr": 5.0}, X, y, "new weights"),
         (Net, {}, X, 3 - y, "clearly worse.*new weights"),
-        (Net, {}, X * [1000, 1, 1], y, r"columns at \[0\].*anew"),
         (Gambler, {}, X + np.array([0, 50, 0]), y, r"columns at \[1\].*anew"),
         (DECAYING, {}, X * [1, -1, 1], y, ""),
     ],
-    ids=["collapsed", "collapsed ordinal", "dead", "reversed", "units", "shift", "decayed"],
+    ids=["collapsed", "collapsed ordinal", "dead", "reversed", "shift", "decayed"],
 )
 def test_a_warm_start_is_not_much_worse_than_a_cold_one(make, first, rows, labels, told):
     cold = make(max_epochs=15).fit(X, y)
@@ -191,12 +190,12 @@ def test_a_warm_start_keeps_what_helps_on_other_rows():
     assert_allclose(model.predict_proba(X), before, atol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:The values of the columns")
-def test_other_units_cost_a_warm_start_none_of_its_weights():
-    model = Net(max_epochs=15, warm_start=True).fit(X, y)
-    before = model.predict_proba(X)
-    model.set_params(lr=1e-9, max_epochs=1).fit(X * [1, 1000, 1], y)
-    assert_allclose(model.predict_proba(X * [1, 1000, 1]), before, atol=1e-4)
+@pytest.mark.parametrize("units", [[1000, 1, 1], [0.001, 1, 1]])
+def test_other_units_cost_a_warm_start_none_of_its_weights(units):
+    same, other = (Net(max_epochs=15, warm_start=True).fit(rows, y) for rows in (X, X * units))
+    with pytest.warns(match=r"columns at \[0\].*anew"):
+        other.fit(X, y)
+    assert_allclose(other.predict_proba(X), same.fit(X, y).predict_proba(X), atol=1e-4)
 
 
 def test_more_of_the_same_fit_never_loses_the_best_epoch():
