@@ -23,6 +23,7 @@ from .._utils.checks import check_size
 from .._utils.types import Array, Matrix
 from .bodies import MLP, Layer, Periodic
 from .custom import instantiate, user_body
+from .dates import fit_timeline
 from .devices import CPU, seeded_globally
 from .ensemble import build, store
 from .heads import CumulativeHead
@@ -52,7 +53,7 @@ class Recipe(NamedTuple):
 
 def create(
     recipe: Recipe,
-    module: Callable[..., torch.nn.Module] | None,
+    module: Callable[..., object] | None,
     module_params: Mapping[str, object] | None,
     head: SoftmaxOutputs | CumulativeOutputs,
     cutpoints: Array | None,
@@ -102,7 +103,7 @@ def create(
             part.draw(rng, len(y))
     with torch.no_grad():
         if isinstance(net.body, MLP) and layout is not None:
-            # A gap has no effect until training has seen one.
+            # A missing value has no effect until training has seen one.
             first = len(layout.numbers)
             [*net.body.layers, net.output][0].weight[:, first : first + len(layout.gaps)] = 0
             assert net.body.log_gates is not None
@@ -170,12 +171,14 @@ def _most_telling(network: Network, columns: Array, data: Rows) -> Array:
 
 
 def extend(network: Network, encoding: Encoding, data: Rows) -> Network:
-    """Return the net with a wider support, and a scaling for columns that were constant."""
+    """Return the net with wider ranges, and a scaling for columns that were constant."""
     (X, _, weights), layout, scaler = data, network.layout, network.scaler
     if scaler is not None and not scaler.factor.all():
         scaler = scaler.completed(_fit_scaler(layout, X, weights))
     if layout is not None and not layout.factors.all():
         found = entry_factors(X, layout.sparse)
         layout = layout._replace(factors=np.where(layout.factors > 0, layout.factors, found))
+    if layout is not None and (timeline := layout.timeline) is not None:
+        layout = layout._replace(timeline=fit_timeline(timeline.columns, layout.dates(X), timeline))
     support = network.support and fit_support(encoding, layout, X, network.support)
     return replace(network, layout=layout, scaler=scaler, support=support)

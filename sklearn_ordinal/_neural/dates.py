@@ -11,6 +11,7 @@ from .._models.net import NetModel
 from .._models.timeline import Timeline
 from .._utils.blocks import row_blocks
 from .._utils.types import Array
+from .devices import send
 from .holdout import Rows
 
 Model = TypeVar("Model", bound=NetModel)
@@ -51,8 +52,8 @@ def hide_dates(layout: Layout | None, inputs: Tensor, rng: np.random.Generator) 
         columns = layout.timeline.columns
         draws = rng.random((len(inputs), 1 + len(columns)))
         rows, dates = np.nonzero((draws[:, :1] < PICKED) & (draws[:, 1:] < HIDDEN))
-        inputs[rows, columns[dates]] = 0
-        inputs[rows, dates - len(columns)] = 1
+        for places, value in ((columns[dates], 0), (dates - len(columns), 1)):
+            inputs[send(rows, inputs.device), send(places, inputs.device)] = value
 
 
 def choose_memory(model: Model, data: Rows) -> Model:

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from .._data.encoding import Encoding
+from .._data.rows import dense as as_array
 from .._models.layout import Layout
 from .._models.support import Support, blank_share
 from .._utils.blocks import row_blocks
 from .._utils.types import Array, Matrix, is_sparse
+from .dates import fit_timeline
 
 # A category in this share of the rows gets an indicator. Rarer ones get vectors, which
 # start at 0 and so stay small where there are few rows to learn them from.
@@ -28,13 +30,13 @@ def fit_layout(
 ) -> Layout:
     """Return the layout. A user's module gets dense inputs alone.
 
-    A column with a monotone sign is dense, and has no calendar cycles.
+    A column with a monotone sign is dense, and a date with one is a plain number.
     With ``online``, X is only the first batch, so there is room for what it lacks.
     """
     n_rows, n_terms = X.shape[0], len(encoding.term_sources)
     kinds, signs = np.append(encoding.kinds, ["term"] * n_terms), np.pad(signs, (0, n_terms))
-    n_entries, n_gaps = _by_column(X, lambda part: part != 0), _by_column(X, lambda p: p != p)
-    thin = (n_entries < SPARSE_SHARE * n_rows) & (n_gaps == 0) & (kinds != "category")
+    n_entries, n_missing = _by_column(X, lambda part: part != 0), _by_column(X, lambda p: p != p)
+    thin = (n_entries < SPARSE_SHARE * n_rows) & (n_missing == 0) & (kinds != "category")
     thin &= (signs == 0) & (kinds != "term")
     thin = built_in & ((thin & (thin.sum() > MIN_SPARSE)) | (kinds == "term"))
     dense = np.flatnonzero(~thin)
@@ -55,6 +57,8 @@ def fit_layout(
     numbers = np.flatnonzero(kinds[dense] != "category")
     indicated, codes = np.array(indicators, dtype=np.intp).reshape(-1, 2).T
     timed, periods = np.array(cycles).reshape(-1, 2).T
+    dates = np.flatnonzero(((kinds == "time") & (signs == 0))[dense[numbers]] & built_in)
+    timeline = fit_timeline(dates, as_array(X[:, dense[numbers[dates]]])) if len(dates) else None
     # A term that a first batch lacks may yet be common.
     of_terms = np.sqrt(n_entries[thin] / TERM_ROWS).clip(float(online), MAX_TERM_FACTOR)
     factors = np.where(kinds[thin] == "term", of_terms, entry_factors(X, np.flatnonzero(thin)))
@@ -62,7 +66,7 @@ def fit_layout(
         dense=dense,
         sparse=np.flatnonzero(thin),
         numbers=numbers,
-        gaps=numbers[(n_gaps[dense[numbers]] > 0) | (online and built_in)],
+        gaps=numbers[(n_missing[dense[numbers]] > 0) | (online and built_in)],
         indicated=indicated,
         codes=codes,
         timed=timed.astype(np.intp),
@@ -71,6 +75,7 @@ def fit_layout(
         starts=np.cumsum(sizes),
         factors=factors,
         term_sources=encoding.term_sources,
+        timeline=timeline,
     )
 
 
@@ -94,7 +99,7 @@ def _periods(days: Array, *, online: bool) -> list[float]:
 
 
 def _column(X: Matrix, j: int) -> Array:
-    return X[:, [j]].toarray()[:, 0] if is_sparse(X) else X[:, j]
+    return as_array(X[:, [j]])[:, 0]
 
 
 def _by_column(X: Matrix, test: Callable[[Matrix], Matrix]) -> Array:
