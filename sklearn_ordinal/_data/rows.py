@@ -202,6 +202,14 @@ def dense(X: Matrix) -> Array:
     return X.toarray() if is_sparse(X) else X
 
 
+def column_ranges(X: Matrix) -> tuple[Array, Array]:
+    """Return each column's least and largest value, or NaN. More dimensions count as flattened."""
+    if is_sparse(X):
+        return X.nanmin(axis=0).toarray().ravel(), X.nanmax(axis=0).toarray().ravel()
+    flat = X.reshape(len(X), -1)
+    return np.fmin.reduce(flat).astype(float), np.fmax.reduce(flat).astype(float)
+
+
 def scale_rows(X: Matrix, factors: Array) -> Matrix:
     """Multiply each row by its factor."""
     if is_sparse(X):

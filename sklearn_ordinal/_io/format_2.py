@@ -22,6 +22,7 @@ RENAMED = {
     "column_ranges": {"gaps": "missing"},
     "conformal_bars": {"bars": "thresholds"},
     "guard": {"bar": "threshold"},
+    "layout": {"gaps": "missing"},
 }
 
 

@@ -43,12 +43,12 @@ def fit_lbfgs(
 
     # The shift is that of the typical cutpoint, which the gaps then leave alone.
     above = (1 - np.cumsum(shares[:-1] + shares[1:]) / (2 - shares[0] - shares[-1]))[:-1]
-    reach = np.bincount(structure.ties, above[: len(structure.ties)])
+    lift = np.bincount(structure.ties, above[: len(structure.ties)])
 
     def point(u: Array) -> Array:
         v = u * unit
         v[1:size] = np.exp(v[1:size])
-        v[0] += columns.mean @ v[size:] - reach @ v[1:size]
+        v[0] += columns.mean @ v[size:] - lift @ v[1:size]
         v[:size] = structure.from_gaps(v[:size])
         return v
 
@@ -58,14 +58,14 @@ def fit_lbfgs(
         gradient = gradient + l2 * x
         gradient[:size] = structure.gap_gradient(gradient[:size])
         gradient[size:] += gradient[0] * columns.mean
-        gradient[1:size] -= gradient[0] * reach
+        gradient[1:size] -= gradient[0] * lift
         gradient[1:size] *= structure.to_gaps(x[:size])[1:]
         return loss + 0.5 * (l2 * x) @ x, gradient * unit
 
     def solve(x: Array, ridge: float, controls: Controls) -> Solution:
         l2 = penalty.l2 + ridge * np.append(np.zeros(size), columns.sd**2)
         v = np.concatenate([structure.to_gaps(x[:size]), x[size:]])
-        v[0] -= columns.mean @ v[size:] - reach @ v[1:size]
+        v[0] -= columns.mean @ v[size:] - lift @ v[1:size]
         v[1:size] = np.log(v[1:size])
         start = np.divide(v, unit, out=np.zeros_like(v), where=unit > 0)
         u, n_iter, converged = lbfgs(partial(function, l2), start, controls, penalty.l1 * unit, box)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._data.rows import dense
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
 from .scaling import Scaler
@@ -23,7 +24,7 @@ class Layout(NamedTuple):
     dense, sparse : the positions in X of the ordinary columns, and of those that are
         mostly 0 if there are many such. The other positions count within ``dense``.
     numbers : the columns that are no categories.
-    gaps : those among them that have an indicator of their missing values.
+    missing : those among them that have an indicator of their missing values.
     indicated, codes : for each category with an indicator, its column and its code.
     timed, periods : for each calendar cycle, its column and its length in days.
     embedded, starts : the columns whose categories have vectors, and the row in the table
@@ -36,7 +37,7 @@ class Layout(NamedTuple):
     dense: Array
     sparse: Array
     numbers: Array
-    gaps: Array
+    missing: Array
     indicated: Array
     codes: Array
     timed: Array
@@ -50,7 +51,7 @@ class Layout(NamedTuple):
     @property
     def n_inputs(self) -> int:
         n_dates = 0 if self.timeline is None else len(self.timeline.columns)
-        n_indicators = len(self.gaps) + len(self.codes) + n_dates
+        n_indicators = len(self.missing) + len(self.codes) + n_dates
         return len(self.numbers) + n_indicators + 2 * len(self.periods)
 
     @property
@@ -59,14 +60,12 @@ class Layout(NamedTuple):
 
     def dense_columns(self, block: Matrix) -> Array:
         """Return the ``dense`` columns as an array."""
-        block = block[:, self.dense] if len(self.sparse) else block
-        return block.toarray() if is_sparse(block) else block
+        return dense(block[:, self.dense] if len(self.sparse) else block)
 
     def dates(self, X: Matrix) -> Array:
         """Return the columns of the ``timeline``."""
         assert self.timeline is not None
-        days = X[:, self.dense[self.numbers[self.timeline.columns]]]
-        return days.toarray() if is_sparse(days) else days
+        return dense(X[:, self.dense[self.numbers[self.timeline.columns]]])
 
     def inputs(self, block: Matrix, scaler: Scaler | None, hide_below: float = 0.5) -> Array:
         """Return the dense inputs, shaped (rows, n_inputs).
@@ -80,8 +79,8 @@ class Layout(NamedTuple):
             hidden, numbers = timeline.weights(days) < hide_below, numbers.copy()
             numbers[:, timeline.columns] = timeline.clamp(days)
         parts = [np.where(np.isnan(numbers), 0, numbers) if scaler is None else scaler(numbers)]
-        if len(self.gaps):
-            parts.append(np.isnan(X[:, self.gaps]))
+        if len(self.missing):
+            parts.append(np.isnan(X[:, self.missing]))
         if len(self.codes):
             parts.append(X[:, self.indicated] == self.codes)
         if len(self.periods):

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._data.rows import dense
 from .._utils.records import stored_as
-from .._utils.types import Array, Matrix, is_sparse
+from .._utils.types import Array, Matrix
 from .layout import Layout
 from .monotone import Monotone
 from .scaling import Scaler
@@ -200,7 +201,7 @@ class Network:
             return self.layout.inputs(block, self.scaler, hide_below)
         if self.scaler is not None:
             return self.scaler(block)
-        return (block.toarray() if is_sparse(block) else block).astype(float)
+        return dense(block).astype(float)
 
     def vector_weights(self, block: Matrix) -> sparse.csr_array | None:
         """Return each row's weights on the table of vectors, if there is one."""

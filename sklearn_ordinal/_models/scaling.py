@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
+from .._data.rows import dense
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
 
@@ -45,7 +46,7 @@ class Scaler(NamedTuple):
     rank_share: float = 0.5
 
     def __call__(self, X: Matrix) -> Array:
-        X = X.toarray() if is_sparse(X) else X
+        X = dense(X)
         with np.errstate(over="ignore"):
             z = np.clip(np.clip(X - self.centre, -1e300, 1e300) * self.factor, -1e100, 1e100)
         z = np.where(np.isnan(z), 0, z)

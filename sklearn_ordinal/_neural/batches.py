@@ -85,7 +85,7 @@ class Part(NamedTuple):
     seed: int
 
 
-class Inputs(TypedDict):
+class BatchInputs(TypedDict):
     """The first of skorch's pair ``(X, y)``. The parts cut each member's rows alike."""
 
     X: Tensor
@@ -94,7 +94,7 @@ class Inputs(TypedDict):
     n_decoys: int
 
 
-Batch = tuple[Inputs, Tensor]
+Batch = tuple[BatchInputs, Tensor]
 
 
 class Batches(Dataset[Batch]):
@@ -147,5 +147,5 @@ class Batches(Dataset[Batch]):
             ]
             at = send(real.ravel(), table.device)
             weights = None if table.weights is None else table.weights.index_select(0, at)
-            inputs = Inputs(X=X, parts=parts, weights=weights, n_decoys=made_up.shape[1])
+            inputs = BatchInputs(X=X, parts=parts, weights=weights, n_decoys=made_up.shape[1])
             yield inputs, table.y.index_select(0, at)

@@ -105,7 +105,7 @@ def create(
         if isinstance(net.body, MLP) and layout is not None:
             # A missing value has no effect until training has seen one.
             first = len(layout.numbers)
-            [*net.body.layers, net.output][0].weight[:, first : first + len(layout.gaps)] = 0
+            [*net.body.layers, net.output][0].weight[:, first : first + len(layout.missing)] = 0
             assert net.body.log_gates is not None
             net.body.log_gates.fill_(
                 -np.log(max(layout.n_inputs / WIDE, 1)) / (2 * net.body.gate_speed)

@@ -53,9 +53,9 @@ def _noise(cells: Array, n_rows: int, categorical: Array, rng: np.random.Generat
     low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
     # A sentinel such as 9999 is no part of the range.
     inner = np.quantile(np.where(np.isnan(cells), low, cells), [0.01, 0.99], axis=0)
-    reach = np.where(inner[1] > inner[0], SENTINEL * (inner[1] - inner[0]), np.inf)
-    low = np.where(inner[0] - low > reach, inner[0], low)
-    high = np.where(high - inner[1] > reach, inner[1], high)
+    absurd = np.where(inner[1] > inner[0], SENTINEL * (inner[1] - inner[0]), np.inf)
+    low = np.where(inner[0] - low > absurd, inner[0], low)
+    high = np.where(high - inner[1] > absurd, inner[1], high)
     shares = rng.random((n_rows, cells.shape[1]))
     stretch = np.maximum(rng.uniform(0, 2, (n_rows, 1)), 1)
     noise = low / 2 + high / 2 + (2 * shares - 1) * stretch * (high / 2 - low / 2)

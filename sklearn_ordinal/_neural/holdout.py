@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._data.rows import dense
 from .._utils.blocks import row_blocks
 from .._utils.types import Array, Matrix, is_sparse
 
@@ -57,8 +58,7 @@ def _hashes(X: Matrix) -> Array:
 def _leading_columns(X: Matrix, n_columns: int = 64) -> Array:
     """Return the first columns that are not all 0, as an array."""
     X = X if X.ndim == 2 else X.reshape(len(X), -1)
-    X = X[:, np.flatnonzero((X != 0).sum(axis=0))[:n_columns]]
-    return X.toarray() if is_sparse(X) else X
+    return dense(X[:, np.flatnonzero((X != 0).sum(axis=0))[:n_columns]])
 
 
 def _twins_by_chance(X: Matrix, rows: Array) -> float:

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from .._data.encoding import Encoding
+from .._data.rows import column_ranges
 from .._data.rows import dense as as_array
 from .._models.layout import Layout
 from .._models.support import Support, blank_share
 from .._utils.blocks import row_blocks
-from .._utils.types import Array, Matrix, is_sparse
+from .._utils.types import Array, Matrix
 from .dates import fit_timeline
 
 # A category in this share of the rows gets an indicator. Rarer ones get vectors, which
@@ -66,7 +67,7 @@ def fit_layout(
         dense=dense,
         sparse=np.flatnonzero(thin),
         numbers=numbers,
-        gaps=numbers[(n_missing[dense[numbers]] > 0) | (online and built_in)],
+        missing=numbers[(n_missing[dense[numbers]] > 0) | (online and built_in)],
         indicated=indicated,
         codes=codes,
         timed=timed.astype(np.intp),
@@ -116,11 +117,7 @@ def fit_support(
 ) -> Support:
     """Return the range of these rows, and of those ``before`` them. Words have none."""
     X = X[:, : len(encoding.kinds)] if encoding.words else X
-    flat = X if X.ndim == 2 else X.reshape(len(X), -1)
-    if is_sparse(X):
-        low, high = (ends(axis=0).toarray().ravel() for ends in (X.nanmin, X.nanmax))
-    else:
-        low, high = (ends.reduce(flat).astype(float) for ends in (np.fmin, np.fmax))
+    low, high = column_ranges(X)
     categorical = np.flatnonzero(encoding.kinds == "category")
     most_blank = max(float(blank_share(X[rows], categorical).max()) for rows in _blocks(X))
     n_rows = X.shape[0]

@@ -17,7 +17,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from .._models.network import Epochs
 from .._utils.blocks import map_in_order
 from .._utils.types import Array
-from .batches import Batch, Batches, Inputs, Part
+from .batches import Batch, Batches, BatchInputs, Part
 from .ensemble import Ensemble
 from .losses import Criterion
 
@@ -83,7 +83,7 @@ class Net(ClassifierMixin, NeuralNet):
         self.optimizer_.step(closure)  # type: ignore[arg-type]
         return step
 
-    def _run(self, inputs: Inputs) -> list[Tensor]:
+    def _run(self, inputs: BatchInputs) -> list[Tensor]:
         """Return each part's raw outputs. Threads share the parts, if there are any."""
         gradients = torch.is_grad_enabled()
 
@@ -102,7 +102,7 @@ class Net(ClassifierMixin, NeuralNet):
         self.decoy_scores = scores.squeeze(1), decoys[..., -1]
         return for_head
 
-    def infer(self, x: Inputs) -> Tensor:
+    def infer(self, x: BatchInputs) -> Tensor:
         """Return the head's outputs for the real rows."""
         return self._for_head(torch.cat(self._run(x), dim=1), x["n_decoys"])
 
@@ -133,7 +133,9 @@ class Net(ClassifierMixin, NeuralNet):
             row.setdefault(name, loss)
         self.history.record(f"{prefix}_batch_count", iterator.count)
 
-    def get_loss(self, y_pred: Tensor, y_true: Tensor, X: Inputs, training: bool = False) -> Tensor:
+    def get_loss(
+        self, y_pred: Tensor, y_true: Tensor, X: BatchInputs, training: bool = False
+    ) -> Tensor:
         epoch = len(self.history)
         return self.criterion_(
             self.module_,

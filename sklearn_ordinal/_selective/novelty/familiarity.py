@@ -17,6 +17,7 @@ from scipy import sparse
 from ..._data.encoding import Encoding
 from ..._data.features import Features
 from ..._data.matching import parse
+from ..._data.rows import column_ranges, dense
 from ..._data.survey import Pooling, fit_encoding
 from ..._utils.blocks import row_blocks
 from ..._utils.records import stored_as
@@ -140,11 +141,7 @@ def _kinds(table: Features) -> Array:
 
 
 def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:
-    if is_sparse(matrix):
-        low, high = (np.ravel(end.toarray()) for end in (matrix.nanmin(0), matrix.nanmax(0)))
-    else:
-        low, high = np.fmin.reduce(matrix, dtype=float), np.fmax.reduce(matrix, dtype=float)
-    low, high = np.nan_to_num(low), np.nan_to_num(high)
+    low, high = map(np.nan_to_num, column_ranges(matrix))
     width = np.where(high > low, high - low, np.maximum(np.abs(low), 1))
     # An unseen category has the code -1, as the rare ones have, and so overshoots by 1.
     rare = np.ravel((matrix < 0).sum(axis=0)) / matrix.shape[0]
@@ -155,4 +152,4 @@ def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:
 
 
 def _dense(block: Matrix) -> Array:
-    return (block.toarray() if is_sparse(block) else block).astype(float, copy=False)
+    return dense(block).astype(float, copy=False)

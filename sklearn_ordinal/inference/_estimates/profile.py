@@ -136,8 +136,8 @@ def _interval(
 
     def end(direction: int) -> float:
         inner = estimate
-        for reach in step * 2.0 ** np.arange(5 if diverges else 12):
-            outer = estimate + direction * reach
+        for distance in step * 2.0 ** np.arange(5 if diverges else 12):
+            outer = estimate + direction * distance
             outer = 0.0 if sign * outer < 0 else outer
             if np.isnan(root(outer)):
                 return np.nan
