@@ -191,3 +191,10 @@ def test_they_set_neither_a_frozen_models_threshold_nor_the_guards():
 def test_a_wrong_mask_is_refused(mask):
     with pytest.raises(ValueError, match="train_only m"):
         Tuned(Linear()).fit(X, y, train_only=mask)
+
+
+def test_what_needs_one_model_names_the_folds_as_the_cause():
+    model = make_pipeline(Tuned(Linear(), cv=3)).fit(X, y)
+    for ask in (so.inference.summary, lambda model: so.predict_latent(model, X)):
+        with pytest.raises(TypeError, match=r"a model for each fold.*estimators_"):
+            ask(model)

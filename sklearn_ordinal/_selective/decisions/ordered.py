@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._utils.checks import check_number
 from ..._utils.types import Array, Estimator, TableLike
-from ..wrapping.nested import final_estimator, unwrap
+from ..wrapping.nested import refuse_folds, final_estimator, unwrap
 from .order import fitted_order, model_order, spread_proba
 from .outputs import predict_outputs
 
@@ -36,6 +36,7 @@ def predict_latent(model: Estimator, X: TableLike) -> Array:
     array([False,  True])
     """
     final, X = unwrap(model, X)
+    refuse_folds(final, "one latent score")
     if not hasattr(final, "predict_latent"):
         raise TypeError(
             f"{type(final).__name__} has no latent score. Use LinearOrdinalLogitClassifier "

@@ -164,7 +164,9 @@ def _certify(
             CertificationWarning,
         )
     for i in failed if len(failed) <= MAX_WARNINGS else ():
-        where = "predicted as" if kind == "predicted classes" else "of the segment"
+        where = {"predicted classes": "predicted as", "segments": "of the segment"}.get(
+            kind or "", "of the segment and predicted class"
+        )
         which = "" if kind is None else f" {where} {names[i]!r}"
         _warn_uncertified(evidence[i], parts[i], risks[i], deltas[i], which, goal.advice)
     return [(t, risk if t < np.inf else np.nan) for t, risk in zip(thresholds, risks, strict=True)]

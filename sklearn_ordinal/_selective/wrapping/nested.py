@@ -54,6 +54,15 @@ def final_estimator(model: Estimator, having: str | None = None) -> Estimator:
     return layer
 
 
+def refuse_folds(final: Estimator, lacking: str) -> None:
+    """Raise if a walk has ended at a cross-fitted wrapper, where one model is needed."""
+    if isinstance(final, Wrapper) and "estimators_" in vars(final):
+        raise TypeError(
+            f"This {type(final).__name__} holds a model for each fold, and so has no {lacking}. "
+            "Use one of its estimators_, or fit the estimator on its own."
+        )
+
+
 def transformers(model: Estimator) -> list[Pipeline]:
     """Return what stands between the model's input and its final estimator."""
     return [layer[:-1] for layer in layers(model) if isinstance(layer, Pipeline) and len(layer) > 1]

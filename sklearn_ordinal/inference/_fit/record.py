@@ -9,7 +9,7 @@ from ..._models.effects import Effects
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel
 from ..._optimize.parameters import ParameterLayout
-from ..._selective.wrapping.nested import final_estimator
+from ..._selective.wrapping.nested import final_estimator, refuse_folds
 from ..._utils.types import Array, Estimator
 
 
@@ -17,6 +17,7 @@ def linear_ordinal(model: Estimator) -> LinearOrdinalModel:
     """Return the record of the linear ordinal estimator inside a model."""
     check_is_fitted(model)
     final = final_estimator(model)
+    refuse_folds(final, "one set of estimates")
     if not isinstance(record := getattr(final, "_model", None), LinearOrdinalModel):
         raise TypeError(
             "Inference needs a fitted LinearOrdinalLogitClassifier or MixedOrdinalClassifier, or "
