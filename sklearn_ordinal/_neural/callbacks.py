@@ -12,16 +12,13 @@ STRIDE = 4
 
 
 class WeightDecay(Callback):
-    """Decoupled weight decay, which means the same for every optimizer.
-
-    Early stopping may raise its ``factor``.
-    """
+    """Decoupled weight decay, which means the same for every optimizer."""
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
 
     def on_train_begin(self, net: Net, **kwargs: object) -> None:
-        named, self._steps, self.factor = net.module_.named_parameters(), 0, 1
+        named, self._steps = net.module_.named_parameters(), 0
         self._weights = [
             p for name, p in named if p.ndim > 1 and "weight" in name.rpartition(".")[2]
         ]
@@ -30,7 +27,7 @@ class WeightDecay(Callback):
         self._steps += 1
         if self._steps % STRIDE != 1:
             return
-        rate = self.factor * self.rate * net.optimizer_.param_groups[0]["lr"]
+        rate = self.rate * net.optimizer_.param_groups[0]["lr"]
         for weight in self._weights:
             if weight.grad is not None:
                 weight.data.mul_(math.exp(-STRIDE * rate))

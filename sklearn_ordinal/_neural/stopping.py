@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._utils.types import Array
 from .batches import Batch
-from .callbacks import Annealing, WeightDecay
+from .callbacks import Annealing
 from .decoys import THRESHOLD
 from .ensemble import Ensemble
 from .net import Net
@@ -25,9 +25,8 @@ HALF_TRUSTED = 30
 AS_GOOD, CLEAR = 0.5, 2.0
 # Errors are few if this share of the rows would carry them all, were they of equal size.
 FEW = 0.1
-# An epoch of overfitting uses up this much patience. It multiplies the weight decay by the
-# second number, up to the third in all.
-OVERFIT_MISSES, DECAY_STEP, MAX_DECAY_FACTOR = 4, 3, 30
+# An epoch of overfitting uses up this much patience.
+OVERFIT_MISSES = 4
 # Progress is slow once the last third of the epochs removes under this share of the error.
 MIN_GAIN = 0.03
 # Short epochs are cheap and show little, so that third spans at least this many rows for each
@@ -199,8 +198,6 @@ class Budget(Stopping):
             return 0 if few else 2
         if self._gain(lowest, CLEAR) >= 0:
             return 1 if few else 2
-        if decay := self._others.get(WeightDecay):
-            decay.factor = min(DECAY_STEP * decay.factor, MAX_DECAY_FACTOR)
         return OVERFIT_MISSES
 
     def _share_left(self) -> float:

@@ -116,7 +116,6 @@ def test_without_a_learnt_scale_the_temperature_still_calibrates():
 class Spy(Callback):
     def on_batch_end(self, net, **kwargs):
         net.history.record("lr", net.optimizer_.param_groups[0]["lr"])
-        net.history.record("decay", dict(net.callbacks_)["WeightDecay"].factor)
         net.history.record("threads", torch.get_num_threads())
 
 
@@ -129,7 +128,7 @@ def test_the_automatic_schedule_anneals_and_leaves_the_rate_as_it_was():
     assert model.partial_fit(X, y).history_[-1]["lr"] == 0.01
 
 
-def test_overfitting_raises_the_decay_and_ends_the_fit_sooner_on_one_thread():
+def test_overfitting_ends_the_fit_sooner_on_one_thread():
     X, y = simulate(2000, 40)
     # Mixed columns, or the gates would shut out the noise and the net would not overfit.
     X = X @ np.linalg.qr(np.random.default_rng(0).normal(size=(40, 40)))[0]
@@ -142,5 +141,4 @@ def test_overfitting_raises_the_decay_and_ends_the_fit_sooner_on_one_thread():
         torch.set_num_threads(before)
     best = np.argmin([row["valid_error"] for row in history])
     assert len(history) < best + 15
-    assert history[0]["decay"] == history[-1]["threads"] == 1
-    assert history[-1]["decay"] >= 9
+    assert history[-1]["threads"] == 1
