@@ -110,7 +110,7 @@ def sized(net: "NeuralClassifier", n_rows: int, online: bool) -> Sizes:
         growth = batch_size / usual
     if isinstance(epochs, str):
         # Small tables need more passes to take enough steps, and huge ones need fewer.
-        fewest = np.clip(4_000_000 // n_rows, 8, 14 if brisk else 24)
+        fewest = np.clip(4_000_000 // n_rows, 8, 18 if brisk else 24)
         epochs = int(np.clip(120_000 // n_rows, fewest, 100))
     dropout = min(0.07, 1000 / n_rows) if isinstance(net.dropout, str) else net.dropout
     return Sizes(batch_size, epochs, dropout, growth)

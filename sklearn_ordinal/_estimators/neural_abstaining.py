@@ -32,7 +32,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     n_members : int, default=5
         The size of the ensemble. Fewer are quicker, and more predict a little better.
     max_epochs : int or "auto", default="auto"
-        The most passes over the rows. "auto" is 14 (24 with your own ``module``, ``optimizer``
+        The most passes over the rows. "auto" is 18 (24 with your own ``module``, ``optimizer``
         or ``batch_size``), rising to 100 for small tables and falling to 8 for huge ones. It also
         anneals the learning rate, and stops once progress is slow; see :doc:`/nets`.
 

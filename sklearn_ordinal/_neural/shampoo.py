@@ -20,7 +20,7 @@ from .._utils.blocks import map_in_order
 # The root mean square of a step, in learning rates.
 STEP_SIZE = 0.2
 # What the sum of G G' keeps at each update, and the damping as a share of its mean diagonal.
-MEMORY, DAMPING = 0.9, 0.01
+MEMORY, DAMPING = 0.85, 0.01
 # A root costs many steps' time. So it is renewed at these steps, and then at an interval that
 # grows with its size.
 FIRST_RENEWALS = (1, 4, 12)
@@ -78,9 +78,9 @@ class Shampoo(torch.optim.Adam):
                 continue
             if step == 1:
                 state[gram] = rows @ rows.mT
-            elif step <= FIRST_RENEWALS[-1] or step % 2 == 0:
+            elif step <= FIRST_RENEWALS[-1] or step % 4 == 0:
                 state[gram].baddbmm_(rows, rows.mT, beta=MEMORY)
-            if step in FIRST_RENEWALS or step % max(size // 5, FIRST_RENEWALS[-1]) == 0:
+            if step in FIRST_RENEWALS or step % max(size // 3, FIRST_RENEWALS[-1]) == 0:
                 state[root] = inverse_root(state[gram])
             direction = state[root] @ direction if side == "left" else direction @ state[root]
             if not self._both_sides:

@@ -33,7 +33,7 @@ from .stopping import Budget, Calibration, Stopping, shrink_to_shares
 PARALLEL_STEP = 5e8
 # From this many, a smaller step is taken in two halves, which two threads can share. That
 # depends on the step alone, so that a seed gives one net on any number of cores.
-HALVED_STEP = 2.5e7
+HALVED_STEP = 5e7
 # From this batch size, a step is long enough to pay for whitening both sides of a layer.
 BOTH_SIDES = 200
 # An annealed learning rate starts this many times higher, so that its mean stays near lr.
@@ -168,7 +168,7 @@ def _make_net(
     if schedule.weight_decay:
         callbacks.append(WeightDecay(schedule.weight_decay * schedule.growth**0.5))
     if not schedule.online:
-        callbacks.append(Averaging(AVERAGING_STEPS / schedule.growth))
+        callbacks.append(Averaging(AVERAGING_STEPS))
     if valid is not None:
         callbacks.append(Calibration(shared=bool((valid.rows == valid.rows[0]).all())))
     callbacks += schedule.callbacks

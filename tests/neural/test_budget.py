@@ -1,5 +1,7 @@
 """How long ``max_epochs="auto"`` trains, and in what steps."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from torch import nn
 
 from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier
 from sklearn_ordinal._estimators.net_parameters import sized
+from sklearn_ordinal._neural.stopping import Budget, Calibration
 
 from ..helpers import simulate
 
@@ -31,7 +34,7 @@ def test_noisy_labels_end_the_fit_early_and_clean_ones_do_not():
         for y in (noisy, clean)
     )
     assert len(short) <= 8
-    assert len(long) == 14
+    assert len(long) == 18
     # Both anneal, from a peak that suits batches of 383 in place of 128.
     for rates in (short, long):
         assert_allclose(rates[:2], 0.015 * np.sqrt(383 / 128))
@@ -51,7 +54,7 @@ def test_more_patience_prolongs_a_fit_whose_progress_is_slow():
     ("options", "n_rows", "expected"),
     [
         ({}, 3000, (128, 40)),
-        ({}, 40_000, (700, 14)),
+        ({}, 40_000, (700, 18)),
         ({}, 1_000_000, (1024, 8)),
         ({"max_epochs": 5}, 40_000, (400, 5)),
         ({"batch_size": 64}, 40_000, (64, 24)),
@@ -61,3 +64,19 @@ def test_more_patience_prolongs_a_fit_whose_progress_is_slow():
 )
 def test_only_the_default_recipe_takes_fewer_and_larger_steps(options, n_rows, expected):
     assert sized(AbstainingClassifier(**options), n_rows, online=False)[:2] == expected
+
+
+@pytest.mark.parametrize(
+    ("levels", "shares"),
+    [([1, 1, 1, 1, 1], [1, 1, 2 / 3, 1 / 3, 0]), ([1, 1, 1, 0.5, 0.2], [1, 1, 2 / 3, 1, 1])],
+    ids=["stays", "picks up"],
+)
+def test_a_plateau_ends_a_fit_unless_it_picks_up(levels, shares):
+    budget, calibration = Budget(patience=4), Calibration(shared=False)
+    calibration.weights_ = np.full(100, 0.01)
+    budget.on_train_begin(SimpleNamespace(callbacks_=[("", calibration)]), X=range(100))
+    found = []
+    for level in levels:
+        budget._errors.append(np.full(100, level))
+        found.append(budget._share_left())
+    assert_allclose(found, shares)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._utils.checks import check_number
 from ..._utils.types import Array, Estimator, TableLike
-from ..wrapping.nested import refuse_folds, final_estimator, unwrap
+from ..wrapping.nested import final_estimator, refuse_folds, unwrap
 from .order import fitted_order, model_order, spread_proba
 from .outputs import predict_outputs
 
