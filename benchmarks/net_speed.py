@@ -1,117 +1,105 @@
-"""The nets' speed: for each epoch, on many rows, and beside a busy core."""
+"""The nets' speed on large tables: beside LightGBM, on two cores, and on a GPU."""
 
 import subprocess
 import sys
 import time
-import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch
-from sklearn.neural_network import MLPClassifier
-from skorch import NeuralNet
+from sklearn.base import clone
+from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
-from torch import nn
 
-from sklearn_ordinal import OrdinalLogitClassifier
+from . import tables
+from .common import race, show
+from .quality import NETS, CatBoostOnFrames, LightGBM, summarise
 
-from .common import log_likelihood, race, show, simulate
-
-EPOCHS = 5
-PLAIN = {"embedding_size": 0, "dropout": 0, "learn_scale": False}
+LOSSES = {"ordinal": "RPS", "nominal": "log loss"}
 
 
-def _spacecutter(X, y):
-    from spacecutter.callbacks import AscensionCallback
-    from spacecutter.losses import CumulativeLinkLoss
-    from spacecutter.models import OrdinalLogisticModel
-
-    body = nn.Sequential(
-        nn.Linear(50, 64), nn.ReLU(), nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 1)
-    )
-    net = NeuralNet(
-        OrdinalLogisticModel(body, num_classes=5),
-        CumulativeLinkLoss,
-        optimizer=torch.optim.Adam,
-        lr=1e-3,
-        max_epochs=EPOCHS,
-        batch_size=256,
-        iterator_train__shuffle=True,
-        train_split=None,
-        callbacks=[AscensionCallback()],
-        verbose=0,
-    )
-    return net.fit(X, y[:, None])
+def large_tables(folder):
+    return {name: entry for name, entry in tables.index(folder).items() if entry["rows"] > 10_000}
 
 
-def run(_):
-    """Time an epoch on 100,000 x 50, with layers (64, 32) and batches of 256."""
-    X, y = simulate(100_000, 50)
-    X = X.astype(np.float32)
-    ours = partial(
-        OrdinalLogitClassifier,
-        hidden_layer_sizes=(64, 32),
-        batch_size=256,
-        max_epochs=EPOCHS,
-        early_stopping=False,
-        random_state=0,
-    )
-    fits = {
-        "spacecutter": _spacecutter,
-        "MLPClassifier": MLPClassifier((64, 32), batch_size=256, max_iter=EPOCHS).fit,
-        "plain, 1 member": ours(n_members=1, **PLAIN).fit,
-        "plain, 5 members": ours(n_members=5, **PLAIN).fit,
-        "embeddings, dropout and scale, 1 member": ours(n_members=1).fit,
-        "embeddings, dropout and scale, 5 members": ours(n_members=5).fit,
-    }
-    with warnings.catch_warnings(action="ignore"):
-        found = race({name: partial(fit, X, y) for name, fit in fits.items()}, np.inf, most=2)
-    rows = []
-    for name, (model, seconds) in found.items():
-        reached = log_likelihood(model.predict_proba(X), y) / len(y)
-        rows.append([name, seconds / EPOCHS, float(reached)])
-    rows = [[name, time, rows[0][1] / time, reached] for name, time, reached in rows]
-    show(
-        f"Whole fit over {EPOCHS} epochs",
-        ["", "seconds an epoch", "times as fast as spacecutter", "mean log-likelihood"],
-        rows,
-    )
+def whole(folder, name, seed=0):
+    """Return a table whole and raw, split 70/30."""
+    frame = tables.read(folder, name)
+    parts = train_test_split(frame, test_size=0.3, stratify=frame.target, random_state=seed)
+    return tables.as_frames(folder, name, *parts)
 
 
-def scale(_):
-    """Fit the default net and LightGBM on one core, to labels with curves and an interaction."""
-    from lightgbm import LGBMClassifier
-
-    X, _ = simulate(520_000, 10)
-    latent = X[:, 0] + 2 * np.sin(2 * X[:, 3]) + X[:, 5] * X[:, 8] + np.abs(X[:, 9])
-    y = np.digitize(latent + np.random.default_rng(1).logistic(size=len(X)), [-1, 0.5, 2, 3.5])
-    rows = []
-    for n_rows in (50_000, 500_000):
-        for model in (OrdinalLogitClassifier(random_state=0), LGBMClassifier(n_jobs=1, verbose=-1)):
-            with threadpool_limits(1):
-                start = time.process_time()
-                model.fit(X[:n_rows], y[:n_rows])
-                seconds = time.process_time() - start
-            loss = -log_likelihood(model.predict_proba(X[-20_000:]), y[-20_000:]) / 20_000
-            rows.append([type(model).__name__, f"{n_rows:,}", seconds, float(loss)])
-    show("A default fit on ten columns", ["", "rows", "CPU seconds", "log loss"], rows)
+def default_net(folder, name, seed=0):
+    return clone(NETS[tables.index(folder)[name]["kind"]]).set_params(random_state=seed)
 
 
-def threads(_):
-    """Fit with one thread and with two, while another process keeps a core busy."""
-    X, y = simulate(5000, 20)
+def measure(folder, name, model, data):
+    """Return the model's loss on a split of a table, and the seconds that its fit took."""
+    kind = tables.index(folder)[name]["kind"]
+    start = time.perf_counter()
+    model.fit(data.X, data.y)
+    seconds = time.perf_counter() - start
+    measures = tables.ordinal_measures if kind == "ordinal" else tables.nominal_measures
+    return measures(model, data.X_test, data.y_test)[LOSSES[kind]], seconds
 
-    def fit(n_threads):
-        torch.set_num_threads(n_threads)
+
+def warm_up(device="cpu"):
+    """Load torch and its device, which only a process's first fit pays for."""
+    net = clone(NETS["nominal"]).set_params(device=device, max_epochs=1, early_stopping=False)
+    net.fit(np.arange(20.0)[:, None], np.arange(20) % 2)
+
+
+def _against(folder, peer, title, **options):
+    found = {}
+    for name in large_tables(folder):
+        net, data = default_net(folder, name).set_params(**options), whole(folder, name)
+        ours, theirs = (np.array(measure(folder, name, model, data)) for model in (net, peer))
+        found[name] = [*(ours / theirs), ours[1], theirs[1]]
+    found = pd.DataFrame(found).T
+    rows = [[name, *row] for name, row in found.iterrows()] + summarise(found)
+    rows += summarise(found[found.index.isin(tables.UNTUNED)], ", untuned")
+    show(title, ["", "loss", "time", "our seconds", "the peer's"], rows)
+
+
+def large(folder):
+    with threadpool_limits(1):
+        warm_up()
+        _against(folder, LightGBM(random_state=0), "The default nets over LightGBM, on one thread")
+
+
+def threads(folder, n_tables=2):
+    """Fit the largest tables on one thread and on two, with both cores idle and with one busy."""
+
+    def fit(name, n_threads):
         with threadpool_limits(n_threads):
-            return OrdinalLogitClassifier(random_state=0).fit(X, y)
+            torch.set_num_threads(n_threads)
+            return default_net(folder, name).fit(*data[name][:2])
 
-    before = torch.get_num_threads()
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
-        try:
-            found = race({n: partial(fit, n) for n in (1, 2)}, np.inf, most=3)
-        finally:
-            busy.kill()
-            torch.set_num_threads(before)
-    rows = [[n, seconds, seconds / found[1][1]] for n, (_, seconds) in found.items()]
-    show("5,000 x 20, with one core busy", ["threads", "seconds", "over one thread"], rows)
+    sizes = {name: entry["rows"] for name, entry in large_tables(folder).items()}
+    data = {name: whole(folder, name) for name in sorted(sizes, key=sizes.get)[-n_tables:]}
+    rows, before = [], torch.get_num_threads()
+    warm_up()
+    for cores, code in (("idle", ""), ("one busy", "while True: pass")):
+        with subprocess.Popen([sys.executable, "-c", code]) as other:
+            try:
+                for name, split in data.items():
+                    found = race({n: partial(fit, name, n) for n in (1, 2)}, np.inf, most=1)
+                    (one, slow), (two, fast) = found.values()
+                    same = np.array_equal(*(net.predict_proba(split.X_test) for net in (one, two)))
+                    rows.append([name, cores, slow, fast, slow / fast, same])
+            finally:
+                other.kill()
+                torch.set_num_threads(before)
+    show("Seconds for a default fit", ["", "cores", "one thread", "two", "gain", "same"], rows)
+
+
+def cuda(folder):
+    """Run the tests that need a GPU, then fit there beside CatBoost."""
+    if not torch.cuda.is_available():
+        print("\n## net-cuda: not run, since torch finds no GPU")
+        return
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "tests", "-k", "cuda"], check=True)
+    warm_up("cuda")
+    peer = CatBoostOnFrames(task_type="GPU")
+    _against(folder, peer, f"Over CatBoost, both on {torch.cuda.get_device_name()}", device="cuda")

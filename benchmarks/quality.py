@@ -1,11 +1,13 @@
-"""The default estimators against CatBoost and logistic regression, on real tables."""
+"""The default estimators against CatBoost, LightGBM and logistic regression, on real tables."""
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import torch  # noqa: F401  (threadpoolctl limits only what is loaded)
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
 
 from sklearn_ordinal import (
     AbstainingClassifier,
@@ -31,29 +33,80 @@ def summarise(ratios, label=""):
     ]
 
 
-def against_catboost(folder, kind):
+class LightGBM(BaseEstimator):
+    """LightGBM on one thread, with a low learning rate, subsampling and early stopping."""
+
+    def __init__(self, random_state=None):
+        self.random_state = random_state
+
+    def fit(self, X, y):
+        import lightgbm
+
+        X, X_held, y, y_held = train_test_split(
+            _dates_as_numbers(X), y, test_size=0.1, random_state=self.random_state
+        )
+        self.classes_ = np.arange(max(y.max(), y_held.max()) + 1)
+        settings = {
+            "objective": "multiclass" if len(self.classes_) > 2 else "binary",
+            "num_class": len(self.classes_) if len(self.classes_) > 2 else 1,
+            "learning_rate": 0.05,
+            "colsample_bytree": 0.7,
+            "subsample": 0.8,
+            "subsample_freq": 1,
+            "reg_lambda": 5,
+            "cat_smooth": 50,
+            "early_stopping_rounds": 30,
+            "n_jobs": 1,
+            "seed": self.random_state,
+            "verbose": -1,
+        }
+        rows = lightgbm.Dataset(X, y)
+        self.model_ = lightgbm.train(settings, rows, 10_000, [rows.create_valid(X_held, y_held)])
+        return self
+
+    def predict_proba(self, X):
+        proba = self.model_.predict(_dates_as_numbers(X))
+        return proba if proba.ndim == 2 else np.column_stack([1 - proba, proba])
+
+    def predict(self, X):
+        return self.predict_proba(X).argmax(axis=1)
+
+
+def _dates_as_numbers(X):
+    return X.assign(**X.select_dtypes("datetime").astype("int64")) if hasattr(X, "assign") else X
+
+
+def against_peers(folder, kind):
+    """CatBoost takes so long that it gets only the first split."""
     names, measures = tables.index(folder, kind), MEASURES[kind]
-    found = tables.evaluate(folder, names, NETS[kind])
-    baseline = tables.evaluate(folder, names, tables.catboost, keep_as="catboost")
-    trees = tables.evaluate(folder, names, tables.TREES, keep_as="trees")
-    ratios = tables.ratios(found[measures], baseline[measures])
-    ratios["trees"] = tables.ratios(trees[measures[0]], baseline[measures[0]])
-    means = found.groupby("table").mean()
-    means["peer"] = baseline.seconds.groupby("table").mean()
-    others = ["rows", measures[0], "seconds", "peer", "warnings"]
+    run = partial(tables.evaluate, folder, names)
+    found = run(NETS[kind])
+    peers = {
+        "CatBoost": run(tables.catboost, splits=[0], keep_as="catboost"),
+        "LightGBM": run(LightGBM(), keep_as="lightgbm"),
+    }
+    columns = {}
+    for name, peer in peers.items():
+        columns |= {f"{c} / {name}": tables.ratios(found[c], peer[c]) for c in measures}
+        columns[f"time / {name}"] = tables.ratios(found.seconds.loc[:, [0]], peer.seconds)
+    ratios, means = pd.DataFrame(columns), found.groupby("table").mean()
+    others = ["rows", "seconds", "warnings"]
     rows = [[name, *ratios.loc[name], *means.loc[name, others]] for name in ratios.index]
     untuned = ratios[ratios.index.isin(tables.untuned(folder, kind))]
-    rows += [row + [""] * 5 for row in summarise(ratios) + summarise(untuned, ", untuned")]
-    header = ["", *measures, f"trees' {measures[0]}", *others[:3], "CatBoost's seconds", "warnings"]
-    show(f"{type(NETS[kind]).__name__}: three ratios to CatBoost, then means", header, rows)
+    rows += [row + [""] * 3 for row in summarise(ratios) + summarise(untuned, ", untuned")]
+    show(type(NETS[kind]).__name__, ["", *columns, *others], rows)
 
 
 class CatBoostOnFrames(BaseEstimator):
-    """CatBoost, told of the categories. It takes a gap in one as text, and a date as a number."""
+    """CatBoost, told of the categories. It takes a missing one as text."""
+
+    def __init__(self, task_type="CPU"):
+        self.task_type = task_type
 
     def fit(self, X, y):
         categories = list(X.select_dtypes("category"))
-        self.model_ = tables.catboost(cat_features=categories).fit(self._prepare(X), y)
+        self.model_ = tables.catboost(cat_features=categories, task_type=self.task_type)
+        self.model_.fit(self._prepare(X), y)
         self.classes_ = self.model_.classes_
         return self
 
@@ -66,7 +119,7 @@ class CatBoostOnFrames(BaseEstimator):
     @staticmethod
     def _prepare(X):
         text = {name: X[name].astype(object).map(str) for name in X.select_dtypes("category")}
-        return X.assign(**text, **X.select_dtypes("datetime").astype("int64"))
+        return _dates_as_numbers(X.assign(**text))
 
 
 def raw_frames(folder):
@@ -86,7 +139,7 @@ def raw_frames(folder):
 
 def run(folder):
     for kind in NETS:
-        against_catboost(folder, kind)
+        against_peers(folder, kind)
     fireman(folder)
 
 

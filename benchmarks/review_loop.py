@@ -65,7 +65,7 @@ def drift(folder, cases=((0.25, 60), (5, 15))):
         for seed in range(n_seeds):
             rng = np.random.default_rng(seed)
             known, rest = np.split(rng.permutation(len(y)), [N_FIRST])
-            options = {"max_risk": 0.15, "novelty": "auto", "cv": cv, "random_state": seed}
+            options = {"coverage": 0.7, "novelty": "auto", "cv": cv, "random_state": seed}
             model = TunedRejectClassifier(LogisticRegression(), **options).fit(X[known], y[known])
             monitor = RiskMonitor(model).update(X[rng.choice(rest, 100_000)])
             false.append(monitor.drift_alarm_)

@@ -157,7 +157,9 @@ def report(found):
         most=found[(found.way == "cv=5") & (found.promise == "risk")].groupby(cases).most.mean(),
     )
     table("Share answered; MAPIE at its best setting for each line", summary)
-    table("Means over tables", summary.groupby(["promise", "learner", "rows"]).mean())
+    kinds = {"all": summary.drop(columns="MAPIE"), "binary": summary.dropna(subset="MAPIE")}
+    for title, lines in kinds.items():
+        table(f"Means over {title} tables", lines.groupby(["promise", "learner", "rows"]).mean())
 
 
 def run(folder):
