@@ -11,6 +11,9 @@ Rows = tuple[Matrix, Array, Array | None]
 # Below this share of distinct rows in some class, copies mislead early stopping. A
 # bootstrap sample has 63%. Real tables with fewer copies have them among new rows too.
 MIN_DISTINCT = 0.75
+# After resampling or a join, counts of copies vary at most as geometric ones, by m (m - 1) for a
+# mean of m. From this many times that, a few rows are common, and will be among new rows too.
+MAX_DISPERSION = 2
 # Up to this many rows are sorted, so that their order does not matter.
 TINY = 64
 
@@ -24,7 +27,10 @@ def merge_copies(X: Matrix, y: Array, weights: Array | None) -> Rows:
         _hashes(X), return_index=True, return_inverse=True, return_counts=True
     )
     totals = np.bincount(y)
-    if (np.bincount(y[first], minlength=len(totals)) < MIN_DISTINCT * totals).any():
+    distinct, squares = (np.bincount(y[first], counts**k, len(totals)) for k in (0, 2))
+    mean, square = np.array([totals, squares]) / np.maximum(distinct, 1)
+    even = square - mean**2 < MAX_DISPERSION * mean * (mean - 1)
+    if (even & (distinct < MIN_DISTINCT * totals)).any():
         disputed = len(np.unique(group[y != y[first][group]]))
         if disputed < 0.2 * np.count_nonzero(counts > 1) and _twins_by_chance(X, first) < 0.1:
             _, first, group = np.unique(

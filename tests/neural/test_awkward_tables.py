@@ -46,6 +46,14 @@ def test_a_bootstrap_and_an_oversampled_class_become_weights(container):
         assert_array_equal(np.bincount(labels, weights), np.bincount(y[rows]))
 
 
+def test_a_join_becomes_weights_and_a_few_common_rows_do_not():
+    X, y = simulate(600, 5)
+    joined = np.repeat(np.arange(600), np.random.default_rng(0).geometric(0.4, 600))
+    common = np.r_[0:600, np.repeat(np.arange(12), 40)]
+    assert len(merge_copies(X[joined], y[joined], None)[1]) == 600
+    assert len(merge_copies(X[common], y[common], None)[1]) == len(common)
+
+
 @pytest.mark.parametrize("noisy", [False, True])
 def test_rows_that_repeat_by_chance_stay_apart(noisy):
     rng = np.random.default_rng(0)
