@@ -43,6 +43,7 @@ WITHOUT = {
     "annealing": (training, "Annealing", lambda peak: Callback()),
     "paired stopping": (training, "Budget", stopping.Stopping),
     "temperature": (stopping, "TEMPERATURES", np.ones(1)),
+    "shrinkage": (stopping, "HALF_TRUSTED", 0),
 }
 
 

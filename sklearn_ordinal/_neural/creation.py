@@ -113,7 +113,7 @@ def create(
         if isinstance(head, SoftmaxOutputs) and not online:
             # From the class shares, which a net that stops at once then keeps.
             totals = np.bincount(y, weights, head.n_classes)
-            net.output.bias[..., : head.n_classes] += torch.tensor(totals / totals.mean()).log()
+            net.output.bias[..., : head.n_classes] += torch.tensor(net.head.outputs_for(totals, 1))
         if isinstance(net.head, CumulativeHead) and cutpoints is not None:
             net.output.bias[..., 0] -= net.head.start_near(cutpoints)
     return store(network, net)

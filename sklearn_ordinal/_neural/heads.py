@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._loss.cutpoints import prior_shares
 from .._loss.links import LINKS
 from .._utils.types import Array
 from ..nn._bets import reservation_log_odds
@@ -32,6 +33,10 @@ class Head(nn.Module):
         """Return log q for every class, and `log_odds`. Above 1, a temperature flattens q."""
         raise NotImplementedError
 
+    def outputs_for(self, totals: Array, temperature: float) -> Array:
+        """Return the leading outputs that give about these shares of the classes."""
+        raise NotImplementedError
+
     def regulariser(self, outputs: Tensor) -> Tensor | None:
         """Return each row's penalty on the outputs, if there is one."""
         return None
@@ -54,6 +59,9 @@ class SoftmaxHead(Head):
     def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
         outputs = outputs / temperature
         return outputs[..., :-1].log_softmax(-1), self.log_odds(outputs)
+
+    def outputs_for(self, totals: Array, temperature: float) -> Array:
+        return temperature * np.log(totals / totals.mean())
 
 
 class CumulativeHead(CumulativeLink, Head):
@@ -99,6 +107,11 @@ class CumulativeHead(CumulativeLink, Head):
     def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
         every = torch.arange(self.n_classes, device=outputs.device)
         return self._log_proba(outputs[..., None, :], every, temperature), self.log_odds(outputs)
+
+    def outputs_for(self, totals: Array, temperature: float) -> Array:
+        quantiles = LINKS[self.link].quantile(prior_shares(totals))
+        latent = float(self.cutpoints().mean()) - quantiles.mean()
+        return np.array([latent, -np.log(temperature)][: 1 + self.learn_scale])
 
     def ranked_probability_score(self, outputs: Tensor, y: Tensor, temperature: Tensor) -> Tensor:
         """Return each row's score, without a gradient."""

@@ -14,11 +14,13 @@ from .._utils.types import Array
 from .batches import Batch
 from .callbacks import Annealing
 from .decoys import THRESHOLD
+from .ensemble import Ensemble
 from .net import Net
 
 TEMPERATURES = 2.0 ** (np.arange(-2, 13) / 4)
 # Fewer held-out rows than this may only make a net less sure.
 MIN_TO_SHARPEN = 100
+HALF_TRUSTED = 15
 # In standard errors: a change within the first is no change, and one beyond the second is clear.
 AS_GOOD, CLEAR = 0.5, 2.0
 # Errors are few if this share of the rows would carry them all, were they of equal size.
@@ -93,6 +95,23 @@ class Calibration(Callback):
             usual = np.quantile(_to_array(self._decoy_scores), 0.95)
             module.decoy_threshold.fill_(max(THRESHOLD, float(usual) + 1))
         net.history.record("valid_error", float(np.average(self.errors_, weights=self.weights_)))
+
+
+@torch.no_grad()
+def shrink_to_shares(module: Ensemble, y: Array, weights: Array | None) -> None:
+    """Move the outputs toward the classes' shares, halfway at `HALF_TRUSTED` rows.
+
+    A handful of held-out rows can flatter any net, so calibration alone is not enough.
+    """
+    trust, head = len(y) ** 2 / (len(y) ** 2 + HALF_TRUSTED**2), module.head
+    if trust < 0.99:
+        totals = np.bincount(y, weights, head.n_classes)
+        totals = totals + 0.5 * totals.sum() / len(y)
+        target = head.outputs_for(totals, float(module.temperature))
+        module.output.weight[..., : len(target)] *= trust
+        module.output.bias[..., : len(target)].lerp_(
+            module.output.bias.new_tensor(target), 1 - trust
+        )
 
 
 def _to_array(parts: list[Tensor]) -> Array:

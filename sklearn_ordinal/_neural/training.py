@@ -26,7 +26,7 @@ from .holdout import Rows, split_rows
 from .losses import Criterion
 from .net import Net
 from .shampoo import Shampoo
-from .stopping import Budget, Calibration, Stopping
+from .stopping import Budget, Calibration, Stopping, shrink_to_shares
 
 # The multiplications in a forward step from which threads pay. In a smaller step they gain
 # little, and wait for each other many times over if one core is busy.
@@ -84,7 +84,7 @@ def train(
     ``given`` are validation rows, which take the place of those that each member holds out.
     ``as_estimator`` turns a net in training into what callbacks score and pickle.
     """
-    X, y, _ = data
+    X, y, weights = data
     dtype = torch.float32
     if isinstance(network.body, UserBody):
         dtype = module_dtype(network.body.members[0])
@@ -136,6 +136,8 @@ def train(
         if stopping and progress.error is not None:
             stopping.start_from(net, progress.error)
         net.train_on(batches)
+    if stopping and schedule.adaptive and not history:
+        shrink_to_shares(module, y, weights)
     return result(module, stopping.best_error(net, progress.error) if stopping else None)
 
 
