@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._models.network import Network
 from .._utils.checks import check_number, check_option
@@ -65,7 +66,8 @@ def check_net_parameters(net: "NeuralClassifier") -> None:
 def refuse_datasets(X: object) -> None:
     """Raise for the inputs that skorch takes and these nets do not."""
     of_torch = any(kind.__module__.startswith("torch.utils.data") for kind in type(X).__mro__)
-    if of_torch or isinstance(X, Mapping):
+    # scipy's dok format is a dict too.
+    if of_torch or (isinstance(X, Mapping) and not sparse.issparse(X)):
         raise ValueError(
             f"X is a {type(X).__name__}, but the nets take one data frame or array, which may "
             "be a numpy.memmap. For a Dataset, a DataLoader or a dict of inputs, train in a loop "
