@@ -116,7 +116,10 @@ def test_a_class_of_one_row_and_lazy_rows():
 def test_the_coverage_holds_for_an_unstable_learner():
     learner = HistGradientBoostingClassifier(max_iter=30, learning_rate=0.5, min_samples_leaf=3)
     new = draw(5000, 99, 8)[0]
-    models = [Tuned(learner, coverage=0.8, cv=5).fit(*draw(500, seed, 8)) for seed in range(8)]
+    models = [
+        Tuned(learner, coverage=0.8, cv=5, random_state=seed).fit(*draw(500, seed, 8))
+        for seed in range(8)
+    ]
     answered = [1 - model.predict_with_reject(new).rejected.mean() for model in models]
     assert np.mean(answered) == pytest.approx(0.8, abs=0.025)
 
