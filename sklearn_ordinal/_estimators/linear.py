@@ -85,7 +85,10 @@ class LinearClassifier(Classifier[Record]):
                 target.same_levels(warm.target) and warm.encoding.design_width == rows.shape[1]
             ):
                 warm = None
-            large = isinstance(rows, ArrayRows) and prod(rows.shape) > BLOCK_SIZE / 2
+            # BLAS starts its threads for a Hessian too, and they stall if a core is busy.
+            n_effects = rows.shape[1] * len(target.totals)
+            size = max(prod(rows.shape), n_effects**3)
+            large = isinstance(rows, ArrayRows) and size > BLOCK_SIZE / 2
             with (
                 block_threads() if large else nullcontext(),
                 progress(self.verbose, "step") as report,

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 
+from ..._utils.blocks import block_threads
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 
@@ -80,7 +81,8 @@ def fit_mixture(block: Array, categorical: Array, rng: np.random.RandomState) ->
             "leave novelty out."
         )
     count = int(np.clip(len(points) // max(3 * points.shape[1], 50), 1, MAX_COMPONENTS))
-    with warnings.catch_warnings():
+    # Its products are small: BLAS's threads gain nothing, and stall if a core is busy.
+    with block_threads(), warnings.catch_warnings():
         # A rough fit serves, since the threshold is set on other rows.
         warnings.simplefilter("ignore", ConvergenceWarning)
         found = GaussianMixture(count, reg_covar=RIDGE, max_iter=15, random_state=rng).fit(points)
