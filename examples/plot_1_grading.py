@@ -55,12 +55,14 @@ pd.DataFrame(search.cv_results_).filter(regex="param_|(mean|std)_test").round(4)
 # %%
 # Weigh the differences against their deviation before reading much into them.
 #
-# On the left is each new job's score, by its true label. On the right, the error falls as the
-# jobs of which the net is least sure are left out.
-_, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-CutpointDisplay.from_estimator(search, X_new, y_new, ax=left)
-RiskCoverageDisplay.from_estimator(linear, X_new, y_new, name="linear", ax=right)
-RiskCoverageDisplay.from_estimator(search, X_new, y_new, name="net", ax=right)
+# The plot shows how the net's score sets each label's probability, and where the new jobs fall.
+CutpointDisplay.from_estimator(search, X_new, y_new)
+plt.show()
+
+# %%
+# The error falls as the jobs of which a model is least sure are left out.
+curve = RiskCoverageDisplay.from_estimator(linear, X_new, y_new, name="linear")
+RiskCoverageDisplay.from_estimator(search, X_new, y_new, name="net", ax=curve.ax_)
 plt.show()
 
 # %%
@@ -82,4 +84,4 @@ print(ranges.predict_interval(X_new[:4], level=0.9))
 # The stored model holds the encoding, the net and the threshold. With a ``reject_label``, a
 # server needs only ``predict``. :doc:`../deploying` covers ONNX and MLflow.
 served = pickle.loads(pickle.dumps(model.set_params(reject_label="ask")))
-print(served.predict(X_new[:8]))
+print(served.predict(X_new[:16]))

@@ -18,7 +18,7 @@ from sklearn.model_selection import train_test_split
 import sklearn_ordinal as so
 from sklearn_ordinal.metrics import coverage_score, miss_rate, reject_report
 
-loans = data("modeldata", "lending_club").drop(columns=["rownames", "addr_state"])
+loans = data("modeldata", "lending_club").drop(columns=["rownames", "addr_state", "sub_grade"])
 X, X_new, y, y_new = train_test_split(loans, loans.pop("Class"), train_size=4000, random_state=0)
 print(y.value_counts())
 
