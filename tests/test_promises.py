@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
 
 import sklearn_ordinal as so
+from sklearn_ordinal import nn
 from sklearn_ordinal._io.storage import FORMAT
 from sklearn_ordinal._utils.records import RECORDS
 
@@ -72,7 +73,7 @@ def signature(function):
 def public_interface():
     """Return every public name with its signature, less what scikit-learn adds."""
     found = {}
-    for module in (so, so.exceptions, so.export, so.inference, so.metrics, so.plots):
+    for module in (so, so.exceptions, so.export, so.inference, so.metrics, nn, so.plots):
         for name in module.__all__:
             member, path = getattr(module, name), f"{module.__name__}.{name}"
             plain = inspect.ismodule(member) or (
@@ -126,7 +127,7 @@ def test_released_names_and_signatures_are_kept():
     assert [name for name in pinned if not extends(pinned[name], found[name])] == []
 
 
-@pytest.mark.parametrize("module", [so, so.export, so.inference, so.metrics, so.plots])
+@pytest.mark.parametrize("module", [so, so.export, so.inference, so.metrics, nn, so.plots])
 def test_the_source_of_public_objects_can_be_read(module):
     for name in module.__all__:
         if not inspect.ismodule(member := getattr(module, name)):
