@@ -83,6 +83,10 @@ def models():
     yield "linear_separated", linear(order=ORDER).fit(np.c_[X, y == "good"], y), np.c_[X, X][:8, :4]
     huge = np.vstack([[1e12, 0, 0], X[1:]])
     yield "linear_abstaining_huge_cell", so.LinearAbstainingClassifier().fit(huge, y), huge[:8]
+    tokens = rng.integers(5, size=(600, 3))
+    table = nn.Sequential(nn.Embedding(5, 2), nn.Flatten())
+    by_token = net(order=ORDER, module=table, scale_inputs=False, **NET)
+    yield "ordinal_net_module_of_tokens", by_token.fit(tokens, y), tokens[:8]
     yield "abstaining_net", so.AbstainingClassifier(**NET).fit(X, y).partial_fit(X, y), X[:8]
     online = net(order=ORDER, **NET).partial_fit(X[:300], y[:300])
     yield "ordinal_net_mid_partial_fit", online.partial_fit(X[300:], y[300:]), X[:8]
@@ -110,7 +114,11 @@ def raw_models(frame, y, rng):
     )
     conformal = so.ConformalOrdinalClassifier(linear, by="town", per_class=True, random_state=0)
     mixed = so.MixedOrdinalClassifier(order=ORDER, random_intercepts=["judge", "town"])
+    sloped = so.MixedOrdinalClassifier(
+        order=ORDER, random_intercepts="judge", random_slopes={"judge": ["dose"]}, offset="age"
+    )
     formula = so.Formula("town * dose + bs(age, df=4) + center(weight)")
+    labelled_costs = pd.DataFrame(costs, ORDER, ORDER)
     for name, model, rows in [
         ("linear_raw", clone(linear).set_params(costs=costs, nominal_features=["town"]), few),
         ("linear_monotone", clone(linear).set_params(monotonic_cst={"dose": 1}), few),
@@ -119,8 +127,11 @@ def raw_models(frame, y, rng):
         ("abstaining_net_sparse", so.AbstainingClassifier(**NET), wide),
         ("ordinal_net_monotone", net.set_params(monotonic_cst={"age": 1, "dose": -1}), holey),
         ("abstaining_net_text", so.AbstainingClassifier(text_features="note", **NET), noted),
+        ("linear_offset", clone(linear).set_params(offset="age", costs=labelled_costs), few),
         ("mixed", mixed, raw),
+        ("mixed_slopes", sloped, raw),
         ("formula", formula, few),
+        ("formula_reusing_a_transform", so.Formula("center(age) + I(center(age) ** 2)"), few),
         ("tuned_reject_guarded", tuned, few),
         ("conformal_by_segment", conformal, few),
     ]:
