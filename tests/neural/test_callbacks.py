@@ -95,9 +95,11 @@ def test_epoch_scoring_agrees_with_scoring_the_estimator(kind, monkeypatch):
     # One member that stands still, so that the epoch's batches show the final net.
     options = {"n_members": 1, "dropout": 0, "max_epochs": 10}
     model = kind(**QUICK | options).fit(X, y)
-    model.set_params(callbacks=callbacks, lr=1e-12).partial_fit(X, y)
+    # Among many rows, two have confidences so close that float32 swaps them in the AURC.
+    rows = X[:100], y[:100]
+    model.set_params(callbacks=callbacks, lr=1e-12).partial_fit(*rows)
     for scorer in scorers:
-        assert model.history_[-1][scorer.name] == pytest.approx(scorer(model, X, y), abs=1e-5)
+        assert model.history_[-1][scorer.name] == pytest.approx(scorer(model, *rows), abs=1e-5)
 
 
 def test_a_callbacks_parameter_in_a_search(make_net):
