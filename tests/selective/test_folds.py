@@ -108,7 +108,7 @@ def test_a_class_of_one_row_and_lazy_rows():
     assert model.order_.tolist() == [0, 1, 2, 3]
     lazy = model.predict_with_reject(da.from_array(X, (200, 3)))
     assert_array_equal(da.compute(*lazy), model.predict_with_reject(X))
-    with pytest.raises(TypeError, match="no latent score"):
+    with pytest.raises(TypeError, match="no one latent score"):
         so.predict_latent(model, X)
 
 
