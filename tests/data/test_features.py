@@ -165,6 +165,7 @@ def test_sparse_features_are_never_densified_whole(make):
     assert peak < 0.2 * 8 * np.prod(wide.shape)
 
 
+@pytest.mark.slow
 def test_a_million_rows_are_predicted_in_bounded_memory(make):
     model = make().fit(*simulate(2000, n_levels=12))
     many = np.tile(X[:500], (2000, 1))

@@ -292,6 +292,7 @@ def test_an_id_column_is_refused_at_once(make):
             make().fit(rows, ids)
 
 
+@pytest.mark.slow
 def test_a_result_too_large_for_memory_is_refused():
     rows, _ = simulate(100_000, 1)
     model = LinearOrdinalLogitClassifier().fit(rows, np.arange(100_000))

@@ -29,6 +29,7 @@ from ..helpers import QUICK, simulate
         ),
     ],
 )
+@pytest.mark.slow
 def test_constant_features_give_kellys_bets(make, atol):
     X, y = np.ones((1000, 1)), np.repeat([0, 1], [900, 100])
     model = make(payoff=1.5, likelihood_weight=0).fit(X, y)
@@ -54,6 +55,7 @@ def test_probabilities_are_the_shares_although_bets_are_not(payoff, weight):
 @pytest.mark.parametrize(
     "kind", [LinearAbstainingClassifier, AbstainingClassifier, OrdinalLogitClassifier]
 )
+@pytest.mark.slow
 def test_a_lower_payoff_reserves_more(kind):
     X, y = simulate(600)
     options = {} if kind is LinearAbstainingClassifier else {**QUICK, "max_epochs": 40}
@@ -78,6 +80,7 @@ def test_an_ordinal_net_bets_only_with_a_payoff():
     assert_allclose(model.predict_bets(X), np.hstack([staked * model.predict_proba(X), 1 - staked]))
 
 
+@pytest.mark.slow
 def test_the_default_net_on_digits():
     X, X_test, y, y_test = train_test_split(
         *load_digits(return_X_y=True), test_size=0.3, random_state=0

@@ -52,6 +52,7 @@ def by_hand(model, X, y, weights=None):
     ]
 
 
+@pytest.mark.slow
 def test_a_parallel_search_over_a_pipeline_of_strings():
     search = GridSearchCV(
         make_pipeline(StandardScaler(), Model(order=WORDS)),

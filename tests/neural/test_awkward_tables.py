@@ -66,6 +66,7 @@ def test_rows_that_repeat_by_chance_stay_apart(noisy):
 
 @pytest.mark.parametrize("n_rows", [32, 64])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_few_rows_beat_the_class_shares_on_average(kind, n_rows):
     ratios = []
     for seed in range(3):

@@ -23,6 +23,7 @@ class Rates(Callback):
         net.history.record("lr", net.optimizer_.param_groups[0]["lr"])
 
 
+@pytest.mark.slow
 def test_noisy_labels_end_the_fit_early_and_clean_ones_do_not():
     X, noisy = simulate(12_000)
     clean = np.digitize(np.sin(3 * X[:, 0]) * X[:, 1], [-0.5, 0, 0.5])
@@ -42,6 +43,7 @@ def test_noisy_labels_end_the_fit_early_and_clean_ones_do_not():
         assert rates[-1] <= rates[0] / 3 + 1e-9
 
 
+@pytest.mark.slow
 def test_more_patience_prolongs_a_fit_whose_progress_is_slow():
     X, y = simulate(12_000)
     usual, patient = (

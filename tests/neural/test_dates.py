@@ -44,6 +44,7 @@ def fitted(effect):
 
 
 @pytest.mark.parametrize(("effect", "most"), [("season", 1.08), ("waves", 1.1), ("trend", 0.7)])
+@pytest.mark.slow
 def test_a_date_helps_later_rows_where_it_can_and_else_does_no_harm(effect, most):
     X, y, later, truth = history(effect)
     without = Net().fit(X[["x"]], y).predict_proba(later[["x"]])

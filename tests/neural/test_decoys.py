@@ -47,6 +47,7 @@ def nonsense(X):
 
 @pytest.mark.parametrize("confidence", ["probability", "kelly", "reservation"])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_every_confidence_falls_on_nonsense(kind, confidence):
     model, X = fitted(kind).set_params(confidence=confidence), draw(500, 1)[0]
     threshold = np.quantile(model.predict_confidence(X), 0.2)

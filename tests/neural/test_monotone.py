@@ -77,6 +77,7 @@ def test_the_constraint_holds_for_any_weights(options):
     assert_monotone(model, odd)
 
 
+@pytest.mark.slow
 def test_it_learns_a_monotone_interaction():
     rng = np.random.default_rng(1)
     Z = rng.uniform(-2, 2, size=(4000, 3))

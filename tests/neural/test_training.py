@@ -197,6 +197,7 @@ def test_wrong_modules(make_net, options, message):
         make_net().set_params(**options).fit(X, y)
 
 
+@pytest.mark.slow
 def test_partial_fit_learns_from_batches_that_lack_classes(make_net):
     model = make_net().partial_fit(X[y < 2], y[y < 2], classes=range(4))
     for i in range(120):
