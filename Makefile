@@ -20,7 +20,8 @@ test-slow: $(VENV)/.dev
 # What sums over rows, as it runs where there was no compiler.
 test-numpy: $(VENV)/.test
 	SKLEARN_ORDINAL_KERNEL=numpy $(PYTEST) -m "not slow" tests/linear tests/inference \
-		tests/estimators/test_dask.py tests/test_promises.py
+		tests/test_promises.py
+	SKLEARN_ORDINAL_KERNEL=numpy $(PYTEST) tests/estimators/test_dask.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -311,6 +311,7 @@ def test_nominal_and_scale_features_take_a_factor_by_name():
     assert_allclose(model.scale_coef_, expected.scale_coef_)
 
 
+@pytest.mark.slow
 def test_dask_partitions_share_one_encoding(make_linear):
     # Sorted, so that each partition lacks some towns.
     frame = RAW.assign(y=y).sort_values("town", ignore_index=True)

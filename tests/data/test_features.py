@@ -54,6 +54,7 @@ SAME_TABLE = {
 
 
 @pytest.mark.parametrize("name", SAME_TABLE)
+@pytest.mark.slow
 def test_units_and_containers_change_nothing(make, name):
     other = SAME_TABLE[name](X)
     assert_allclose(
@@ -93,6 +94,7 @@ def held_out_loss(make, X_train, X_test):
 
 
 @pytest.mark.parametrize("name", REDUNDANT)
+@pytest.mark.slow
 def test_redundant_columns_cost_a_net_no_quality(make_net, name):
     redundant, clean = REDUNDANT[name]
     assert held_out_loss(make_net, redundant, redundant) < 1.03 * held_out_loss(
@@ -156,6 +158,7 @@ def peak_bytes(function):
     return peak
 
 
+@pytest.mark.slow
 def test_sparse_features_are_never_densified_whole(make):
     rng = np.random.default_rng(0)
     wide = sparse.random_array((12_000, 1500), density=0.002, format="csr", random_state=rng)
@@ -173,6 +176,7 @@ def test_a_million_rows_are_predicted_in_bounded_memory(make):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.slow
 def test_a_linear_fit_does_not_copy_its_features(dtype):
     big, labels = simulate(600_000, 50)
     big = big.astype(dtype)

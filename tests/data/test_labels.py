@@ -154,6 +154,7 @@ def test_a_class_with_a_single_row(make):
     assert 0 < model.predict_proba(X)[:, 4].mean() < 0.05
 
 
+@pytest.mark.slow
 def test_two_hundred_levels(make):
     many, _ = simulate(1000)
     labels = (
@@ -282,6 +283,7 @@ def test_bad_orders(make_ordinal, options, message):
         make_ordinal(**options).fit(X, NAMES)
 
 
+@pytest.mark.slow
 def test_an_id_column_is_refused_at_once(make):
     rows, ids = np.zeros((2_000_000, 1)), np.arange(2_000_000)
     if make is LinearOrdinalLogitClassifier:

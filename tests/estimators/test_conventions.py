@@ -64,6 +64,7 @@ def test_only_the_linear_ordinal_model_claims_a_poor_score():
     ]
 
 
+@pytest.mark.slow
 def test_linear_models_import_nothing_heavy():
     code = """
 import sys

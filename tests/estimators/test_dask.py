@@ -18,7 +18,7 @@ from sklearn_ordinal.metrics import get_scorer
 
 from ..helpers import simulate
 
-pytestmark = pytest.mark.xdist_group("dask")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
 
 X, y = simulate(24_000)
 X = X * [1, 1e3, 1] + [0, 1.7e9, 0]

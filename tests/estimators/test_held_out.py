@@ -33,6 +33,7 @@ WORDS = np.array(["poor", "fair", "good", "best"])
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_ordinal.exceptions.CertificationWarning")
+@pytest.mark.slow
 def test_the_promise_holds_and_answers_most_of_what_it_could():
     # At threshold t the true risk is 0.1 (1 - t), so 0.05 allows half the rows.
     rng = np.random.default_rng(0)

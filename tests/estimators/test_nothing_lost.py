@@ -89,6 +89,7 @@ def test_threads_predict_at_once(make):
         )
 
 
+@pytest.mark.slow
 def test_round_trips_in_a_new_process(tmp_path):
     models = [make().fit(X, y) for make in MAKERS.values()]
     stored = X, models, [model.predict_proba(X) for model in models]

@@ -57,6 +57,7 @@ def test_every_confidence_falls_on_nonsense(kind, confidence):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_rare_but_ordinary_rows_stay_answerable(kind):
     X = draw(20_000, 2)[0]
     tail = X[X.x4.abs() > 3]

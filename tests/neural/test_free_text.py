@@ -50,6 +50,7 @@ Net = partial(OrdinalLogitClassifier, **QUICK | {"max_epochs": 10, "batch_size":
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.slow
 def test_words_in_any_script_are_found_and_learnt(language):
     model = Net(max_epochs=6).fit(*reviews(1000, 0, language))
     assert (model.text_features_, model.categories_) == (["review"], {})

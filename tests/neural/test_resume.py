@@ -172,6 +172,7 @@ DECAYING = partial(Net, callbacks=[LRScheduler("ExponentialLR", gamma=0.8)])
     ],
     ids=["collapsed", "collapsed ordinal", "dead", "reversed", "shift", "decayed"],
 )
+@pytest.mark.slow
 def test_a_warm_start_is_not_much_worse_than_a_cold_one(make, first, rows, labels, told):
     cold = make(max_epochs=15).fit(X, y)
     warm = make(max_epochs=15, warm_start=True, **first).fit(rows, labels)

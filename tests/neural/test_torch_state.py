@@ -62,6 +62,7 @@ def test_numpy_and_torch_give_the_same_outputs(kind, options):
     assert_allclose(network.outputs(5 * rows), expected.detach().numpy(), atol=atol)
 
 
+@pytest.mark.slow
 def test_stored_nets_predict_without_torch(tmp_path):
     for kind in (OrdinalLogitClassifier, AbstainingClassifier):
         model = kind(**QUICK).fit(X, y).partial_fit(X, y)

@@ -44,6 +44,7 @@ class Body(nn.Module):
 
 
 @pytest.mark.parametrize("link", LINKS)
+@pytest.mark.slow
 def test_a_net_without_layers_finds_the_linear_fit(link):
     options = {
         "embedding_size": 0,
