@@ -77,12 +77,11 @@ def _dates_as_numbers(X):
 
 
 def against_peers(folder, kind):
-    """CatBoost takes so long that it gets only the first split."""
     names, measures = tables.index(folder, kind), MEASURES[kind]
     run = partial(tables.evaluate, folder, names)
     found = run(NETS[kind])
     peers = {
-        "CatBoost": run(tables.catboost, splits=[0], keep_as="catboost"),
+        "CatBoost": run(tables.catboost, keep_as="catboost"),
         "LightGBM": run(LightGBM(), keep_as="lightgbm"),
     }
     columns = {}
