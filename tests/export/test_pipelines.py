@@ -26,6 +26,8 @@ from sklearn_ordinal import Formula, LinearOrdinalLogitClassifier, TunedRejectCl
 from ..helpers import simulate
 from .helpers import LEVELS, assert_same, raw_table, run
 
+pytestmark = pytest.mark.slow
+
 X, Y = simulate()
 NEW = simulate(seed=1)[0]
 

@@ -35,6 +35,8 @@ from sklearn_ordinal import LinearOrdinalLogitClassifier, export
 from ..helpers import simulate
 from .helpers import assert_same, raw_table, run, session_of
 
+pytestmark = pytest.mark.slow
+
 X, Y = simulate()
 X = X.round(1)
 # A missing value that tells the label gives a tree an infinite threshold.

@@ -27,6 +27,8 @@ from sklearn_ordinal.exceptions import CertificationWarning, FeatureWarning
 from ..helpers import simulate
 from .helpers import LEVELS, assert_same, raw_table, run
 
+pytestmark = pytest.mark.slow
+
 X, Y = simulate(1200)
 NEW = simulate(300, seed=1)[0]
 LINEAR = LinearOrdinalLogitClassifier()
