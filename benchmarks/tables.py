@@ -19,7 +19,6 @@ import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
@@ -40,7 +39,6 @@ UNTUNED = {
     *("scat", "vehicle", "spambase", "lending", "drybean", "letter"),
 }
 DATES = {"hotel": ["arrival_date"]}
-TREES = HistGradientBoostingClassifier(early_stopping=True)
 
 
 class Split(NamedTuple):

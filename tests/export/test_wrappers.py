@@ -80,7 +80,6 @@ RISK = {"coverage": None, "max_risk": 0.45}
     ],
     ids=lambda options: "-".join(options),
 )
-@pytest.mark.slow
 def test_promises_rules_and_folds(estimator, options):
     _, rejected = assert_same(tuned(estimator, **options).fit(X, Y), X[:5], NEW, 1e-6)
     assert 0 < rejected.mean() < 1
