@@ -44,7 +44,7 @@ def left_out_class(folder):
     show("Rows of a class left out of training that are answered", ["", "decoys", "none"], rows)
 
 
-def run(folder, splits=(0,)):
+def run(folder, splits=None):
     # fireman's columns are independent, so its decoys cannot be told from real rows.
     names = [*tables.index(folder, "nominal"), *tables.among(folder, ["fireman"])]
     scores = ["AURC", "log loss"]
