@@ -25,17 +25,28 @@ class Target(NamedTuple):
     modelled : for each level, whether the model has it. Others get probability 0.
     totals : the weight of each modelled level, class weights included.
     factors : the class weight of each level, or None.
+    directed : False if the order was learnt from the rows, which cannot tell which end is high.
     """
 
     levels: Array
     modelled: Array
     totals: Array
     factors: Array | None
+    directed: bool = True
 
     @property
     def ranks(self) -> Array:
         """Return the position of each modelled level among all levels."""
         return self.modelled.nonzero()[0]
+
+    def check_direction(self, what: str) -> None:
+        """Raise unless it is known which end of the order is high, on which ``what`` depends."""
+        if not self.directed:
+            raise ValueError(
+                f"{what} depends on which end of the order is high, and the rows cannot tell "
+                f"that. Fit with order={listing(self.levels)} or its reverse, whichever runs from "
+                "lowest to highest."
+            )
 
     def same_levels(self, other: "Target") -> bool:
         """Tell whether a model of the other target can start a fit of this one."""
