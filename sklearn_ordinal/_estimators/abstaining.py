@@ -8,7 +8,7 @@ from .._data.labels import refuse_continuous, warn_of_lookalikes
 from .._data.target import refuse_many_classes
 from .._models.base import FittedModel
 from .._models.kelly import GAMBLER_CONFIDENCES
-from .._selective.decisions.rules import Rule, check_confidence
+from .._selective.decisions.readout import Rule, check_confidence
 from .._utils.types import Array, Costs, TableLike
 from .base import Recorded
 

@@ -23,8 +23,8 @@ from .._data.weights import check_weights
 from .._io.storage import Stored
 from .._models.base import FittedModel
 from .._selective.decisions.costs import read_costs
+from .._selective.decisions.readout import Rule, evaluate
 from .._selective.decisions.reject import Decisions, decide
-from .._selective.decisions.rules import Rule, evaluate
 from .._utils.checks import check_number
 from .._utils.messages import warn
 from .._utils.types import Array, ClassWeight, Columns, Costs, Matrix, TableLike, VectorLike

@@ -8,7 +8,7 @@ from .._data.dask import gather
 from .._data.labels import positions, read_labels
 from .._selective.decisions.order import spread_proba
 from .._selective.decisions.pooling import fit_probability_rule
-from .._selective.thresholds.conformal import conformity, fit_level_thresholds, hull
+from .._selective.rules.conformal import conformity, fit_level_thresholds, hull
 from .._selective.wrapping.split import CV
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn

@@ -22,7 +22,7 @@ from .._data.labels import (
 )
 from .._io.storage import Stored, atomic
 from .._selective.decisions.order import agreed_order, fitted_order
-from .._selective.thresholds.segments import fit_segments
+from .._selective.rules.segments import fit_segments
 from .._selective.wrapping.changes import FrozenCopies, Snapshot
 from .._selective.wrapping.fitting import fit_member
 from .._selective.wrapping.nested import (

@@ -23,8 +23,8 @@ from .._io.storage import atomic
 from .._models.kelly import resolve_payoff
 from .._models.net import NetModel
 from .._models.network import CumulativeOutputs, Epochs, MLPBody, Network, SoftmaxOutputs
+from .._selective.decisions.readout import Outputs, Rule, evaluate
 from .._selective.decisions.reject import decide
-from .._selective.decisions.rules import Outputs, Rule, evaluate
 from .._utils import forks  # noqa: F401 (it must see forks from before the first fit)
 from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_seed

@@ -6,7 +6,7 @@ from typing import Any
 from .._data.labels import ordered_levels, refuse_continuous
 from .._models.base import FittedModel
 from .._models.kelly import GAMBLER_CONFIDENCES
-from .._selective.decisions.rules import Rule, check_confidence
+from .._selective.decisions.readout import Rule, check_confidence
 from .._utils.checks import check_number, check_option
 from .._utils.types import Array, Matrix
 from .base import Recorded

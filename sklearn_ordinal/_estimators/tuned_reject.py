@@ -11,17 +11,17 @@ from .._selective.decisions.costs import read_costs, row_costs
 from .._selective.decisions.outputs import class_positions, falls_short
 from .._selective.decisions.pooling import fit_probability_rule
 from .._selective.decisions.reject import Decisions, check_marker
-from .._selective.novelty.guard import Committee, Guard, check_novelty, fit_guard
-from .._selective.thresholds.misses import (
+from .._selective.rules.guard import Committee, Guard, check_novelty, fit_guard
+from .._selective.rules.misses import (
     MissRule,
     miss_thresholds,
     missed_by,
     share_for_risk,
     warn_of_missed_classes,
 )
-from .._selective.thresholds.sample import effective_rows, independent_rows
-from .._selective.thresholds.targets import HeldOut
-from .._selective.thresholds.tuning import Goal, Rates, check_rates, read_rates, tune
+from .._selective.rules.sample import effective_rows, independent_rows
+from .._selective.rules.targets import HeldOut
+from .._selective.rules.tuning import Goal, Rates, check_rates, read_rates, tune
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._selective.wrapping.split import CV, take
 from .._utils.checks import check_number

@@ -18,7 +18,7 @@ from .._data.labels import (
 from .._io.storage import Stored
 from .._selective.decisions.pooling import ProbabilityRule
 from .._selective.decisions.reject import Decisions, check_marker
-from .._selective.thresholds.segments import Segments
+from .._selective.rules.segments import Segments
 from .._selective.wrapping.changes import FrozenCopies, Snapshot
 from .._selective.wrapping.fitting import Member, pooled_outputs
 from .._selective.wrapping.nested import (

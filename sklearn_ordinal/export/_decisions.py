@@ -16,9 +16,9 @@ from .._models.linear import LinearGamblerModel, LinearOrdinalModel
 from .._models.net import GamblerNetModel, NetModel, OrdinalNetModel
 from .._models.network import UserBody
 from .._selective.decisions.outputs import DEFAULT_THRESHOLD, falls_short
-from .._selective.decisions.rules import Outputs
+from .._selective.decisions.readout import Outputs
 from .._selective.novelty.familiarity import Familiarity
-from .._selective.novelty.guard import Committee, Guard
+from .._selective.rules.guard import Committee, Guard
 from .._selective.wrapping.fitting import Member
 from .._selective.wrapping.nested import Wrapper, is_ours, layers, own_encoding
 from .._selective.wrapping.precomputed import Precomputed

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from .._data.encoding import Encoding
 from .._data.matching import MISSING_SPELLINGS, KnownValues
-from .._selective.thresholds.segments import Segments
+from .._selective.rules.segments import Segments
 from .._utils.messages import listing
 from ._inputs import SymbolicTable, needs_text, read_table
 from ._operations import where

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sklearn_ordinal._selective.thresholds.cuts import find_cuts
+from sklearn_ordinal._selective.rules.cuts import find_cuts
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from sklearn_ordinal._selective.thresholds.certificate import (
+from sklearn_ordinal._selective.rules.certificate import (
     Evidence,
     boundary,
     crossing_chance,

@@ -12,7 +12,7 @@ from ..._utils.types import Array, Costs, Estimator
 from ..wrapping.nested import Wrapper, final_estimator, is_ours
 from .costs import least_cost, read_costs
 from .outputs import overrides
-from .rules import Rule, rank_confidence
+from .readout import Rule, rank_confidence
 
 
 @stored_as("probability_rule")

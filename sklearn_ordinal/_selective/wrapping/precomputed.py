@@ -12,7 +12,7 @@ from ..._data.matching import convert, parse
 from ..._utils.messages import listing
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Order, TableLike, VectorLike
-from ..thresholds.segments import Segments
+from ..rules.segments import Segments
 
 
 @stored_as("precomputed")

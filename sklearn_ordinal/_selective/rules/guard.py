@@ -15,11 +15,11 @@ from ..._utils.messages import warn
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, TableLike
 from ...exceptions import CertificationWarning
-from ..thresholds.cuts import find_cuts
-from ..thresholds.sample import largest_group, rows_to_keep
+from ..novelty.familiarity import Familiarity, fit_familiarity
 from ..wrapping.nested import own_encoding
 from ..wrapping.split import split_rows, take
-from .familiarity import Familiarity, fit_familiarity
+from .cuts import find_cuts
+from .sample import largest_group, rows_to_keep
 
 
 @stored_as("guard")

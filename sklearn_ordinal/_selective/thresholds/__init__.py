@@ -1,1 +1,0 @@
-"""From held-out scores to thresholds that keep a promise."""
