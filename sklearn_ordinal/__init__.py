@@ -2,7 +2,6 @@
 
 from . import exceptions, export, inference, metrics, plots
 from ._estimators.conformal import ConformalOrdinalClassifier
-from ._estimators.explain import explain_decisions
 from ._estimators.formula import Formula
 from ._estimators.linear_abstaining import LinearAbstainingClassifier
 from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
@@ -14,9 +13,10 @@ from ._estimators.tuned_reject import TunedRejectClassifier
 from ._io.public import publish as _publish
 from ._io.public import restore
 from ._kernel import linear_kernel
+from ._selective.decisions.explain import explain_decisions
 from ._selective.decisions.ordered import predict_cumulative_proba, predict_interval, predict_latent
+from ._selective.decisions.outputs import Decisions
 from ._selective.decisions.reject import (
-    Decisions,
     predict_confidence,
     predict_unfamiliar,
     predict_with_reject,

@@ -18,6 +18,7 @@ from sklearn.base import BaseEstimator, clone
 import sklearn_ordinal as so
 from sklearn_ordinal import nn
 from sklearn_ordinal._io.storage import FORMAT
+from sklearn_ordinal._selective.rules.guard import Guard
 from sklearn_ordinal._utils.records import RECORDS
 
 HERE = Path(__file__).parent
@@ -29,13 +30,18 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+def guard(model):
+    return next(rule for rule in model._rules if isinstance(rule, Guard))
+
+
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_model_predicts_as_it_did(path):
     model, X, results = pickle.loads(path.read_bytes())
     X = pd.DataFrame(X) if isinstance(X, dict) else X
     for each in (model, pickle.loads(pickle.dumps(model))):
         for name, expected in results.items():
-            found = attrgetter(name)(each)
+            # The guard's verdicts alone would hide small changes.
+            found = guard(each).scores if name.startswith("_guard") else attrgetter(name)(each)
             if callable(found):
                 found = found()["std_error"] if name == "summary" else found(X)
             if np.asarray(expected).dtype.kind == "f":

@@ -8,11 +8,7 @@ import numpy as np
 
 from .._utils.blocks import Sums, add
 from .._utils.types import Array
-
-
-def is_dask(data: object) -> bool:
-    """Tell whether this is a Dask array, DataFrame or Series. An xarray has their methods too."""
-    return type(data).__module__.partition(".")[0] == "dask"
+from .features import is_dask
 
 
 def partitions(data: Any) -> list[Any]:
@@ -69,15 +65,6 @@ def _join(pieces: list[Any]) -> Any:
     import pandas as pd
 
     return pd.concat(pieces)  # which keeps the order of categories
-
-
-def refuse_dask(what: str, **arguments: object) -> None:
-    """Raise for lazy arguments, which computed one by one could lose their rows' pairing."""
-    if lazy := [name for name, value in arguments.items() if is_dask(value)]:
-        raise TypeError(
-            f"{what} needs its rows in memory, but got a Dask collection for {' and '.join(lazy)}. "
-            "Compute the frame that holds them all, and take its columns afterwards."
-        )
 
 
 def blank_row(X: Any) -> Any:

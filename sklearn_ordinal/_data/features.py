@@ -1,10 +1,12 @@
 """A user's X, whatever holds it: as a matrix of floats, or column by column."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_array
 
 from .._utils.checks import refuse_masked
@@ -13,6 +15,20 @@ from .cells import Column, read_cells, read_series
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _NOT_IN_NUMPY = nw.Decimal, nw.Int128, nw.UInt128
+
+
+def is_dask(data: object) -> bool:
+    """Tell whether this is a Dask array, DataFrame or Series. An xarray has their methods too."""
+    return type(data).__module__.partition(".")[0] == "dask"
+
+
+def refuse_dask(what: str, **arguments: object) -> None:
+    """Raise for lazy arguments, which computed one by one could lose their rows' pairing."""
+    if lazy := [name for name, value in arguments.items() if is_dask(value)]:
+        raise TypeError(
+            f"{what} needs its rows in memory, but got a Dask collection for {' and '.join(lazy)}. "
+            "Compute the frame that holds them all, and take its columns afterwards."
+        )
 
 
 def as_frame(X: Any) -> Any:
@@ -27,15 +43,26 @@ def as_frame(X: Any) -> Any:
 class Features:
     """A pandas, polars or pyarrow frame, an array of any dtype, or a sparse matrix.
 
+    A public method makes one of these, and hands it on in place of X. Making another from it
+    is free, and each column is parsed once, also for the tables that `take` returns.
+
     Attributes
     ----------
+    given : X as the user passed it, for another package's estimator.
     source : X, as an array unless it is a frame.
     names : a frame's column names as text, or None.
     numbers : for each column, whether its dtype converts to floats as it is.
     booleans : the positions of a frame's boolean columns.
     """
 
+    shape: tuple[int, ...]
+
     def __init__(self, X: Any, *, allow_nd: bool = False) -> None:
+        if isinstance(X, Features) and (allow_nd or len(X.shape) == 2):
+            vars(self).update(vars(X))
+            return
+        self.given = X = as_given(X)
+        self._whole: tuple[Features, Array] | None = None
         self.names: list[str] | None = None
         self.booleans: list[int] = []
         self._frame: Any = None
@@ -58,6 +85,17 @@ class Features:
         self.source, self.shape, self.numbers = X, X.shape, np.asarray(numbers, dtype=bool)
         if not self.shape[0]:
             check_array(np.empty(self.shape))  # raises scikit-learn's usual error
+
+    def take(self, rows: Array) -> Self:
+        """Return the rows at these positions."""
+        part = copy.copy(self)
+        part.given = part.source = take(self.given, rows)
+        if self.source is not self.given:
+            part.source = take(self.source, rows)
+        if self._frame is not None:
+            part._frame = nw.from_native(part.source, eager_only=True)
+        part.shape, part._columns, part._whole = part.source.shape, {}, (self, rows)
+        return part
 
     def name(self, j: int) -> str | int:
         """Return what messages call a column."""
@@ -93,7 +131,9 @@ class Features:
         """Read one column. A fit needs it twice, so it is kept."""
         if j not in self._columns:
             X, name = self.source, self.name(j)
-            if self._frame is not None:
+            if self._whole is not None:
+                found = _take_cells(self._whole[0].column(j), self._whole[1])
+            elif self._frame is not None:
                 found = read_series(self._frame.get_column(name), name)
             elif self.names is not None:
                 found = read_series(nw.from_native(X.iloc[:, j], series_only=True), name)
@@ -103,6 +143,32 @@ class Features:
                 )
             self._columns[j] = found
         return self._columns[j]
+
+
+def read_if_table(X: Any) -> Any:
+    """Read X if it is a frame or a matrix. Documents, images and the like stay as they are."""
+    matrix = (type(X) is np.ndarray or sparse.issparse(X)) and X.ndim == 2 and min(X.shape) > 0
+    return Features(X) if matrix or nw.dependencies.is_into_dataframe(as_frame(X)) else X
+
+
+def as_given(X: Any) -> Any:
+    """Return the user's own object, whether or not it has been read."""
+    return X.given if isinstance(X, Features) else X
+
+
+def take(data: Any, rows: Array) -> Any:
+    """Return some rows of any container, in a container of the same kind."""
+    # scikit-learn indexes neither Arrow's own containers nor pandas' arrays of them.
+    unknown = type(data).__module__.startswith(("pyarrow", "pandas.arrays", "pandas.core.arrays"))
+    return data.take(rows) if unknown or isinstance(data, Features) else _safe_indexing(data, rows)
+
+
+def _take_cells(column: Column, rows: Array) -> Column:
+    """Return some rows of a column, without the values that only other rows have."""
+    index = column.index[rows]
+    used = np.bincount(index + 1, minlength=len(column.cells) + 1)[1:] > 0
+    places = np.append(np.cumsum(used, dtype=index.dtype) - 1, -1)
+    return column._replace(cells=column.cells[used], index=places[index])
 
 
 def _as_array(X: Any, allow_nd: bool) -> Matrix:

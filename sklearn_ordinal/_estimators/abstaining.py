@@ -1,15 +1,15 @@
 """The mixin for unordered labels, on which the estimator gambles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from .._data.labels import refuse_continuous, warn_of_lookalikes
 from .._data.target import refuse_many_classes
-from .._models.base import FittedModel
 from .._models.kelly import GAMBLER_CONFIDENCES
-from .._selective.decisions.readout import Rule, check_confidence
-from .._utils.types import Array, Costs, TableLike
+from .._selective.decisions.readout import Readout, Settings
+from .._utils.checks import check_option
+from .._utils.types import Array, TableLike
 from .base import Recorded
 
 
@@ -17,8 +17,7 @@ class GamblingMixin:
     """Makes a `Classifier` of a model whose distributions are `Bets`."""
 
     confidence: str
-    costs: Costs | None
-    _predict: Callable[..., Sequence[Array]]
+    _predict: Callable[..., Array]
 
     payoff_ = Recorded("payoff")
 
@@ -30,9 +29,9 @@ class GamblingMixin:
         warn_of_lookalikes(levels)
         return levels
 
-    def _rule(self, model: FittedModel | None) -> Rule:
-        check_confidence(self.confidence, ("probability", *GAMBLER_CONFIDENCES), self.costs)
-        return Rule(self.confidence)
+    def _settings(self, payoff: object, costs: Array | None = None) -> Settings:
+        check_option("confidence", self.confidence, ("probability", *GAMBLER_CONFIDENCES, "cost"))
+        return Settings(self.confidence, costs=costs)
 
     def predict_bets(self, X: TableLike) -> Array:
         """Return the gambler's bet on each class, and the share held back.
@@ -50,4 +49,4 @@ class GamblingMixin:
         ndarray of shape (n_samples, n_classes + 1)
             Columns follow ``classes_``, with the reservation last; rows sum to 1.
         """
-        return self._predict(X, "bets")[0]
+        return self._predict(X, Readout.bets)

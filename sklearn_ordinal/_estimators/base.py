@@ -1,6 +1,6 @@
 """The base of the estimators: it reads X and y, keeps one record, and predicts from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from operator import attrgetter
@@ -13,24 +13,28 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from .._data.codes import may_be_codes, other_reading, refuse_unnamed_codes
-from .._data.dask import blank_row, gather, is_dask, map_partitions, refuse_dask
+from .._data.dask import blank_row, gather, map_partitions
 from .._data.encoding import Encoding
-from .._data.features import Features
+from .._data.features import Features, is_dask, refuse_dask
 from .._data.labels import accuracy, check_order, distinct, positions, read_labels
 from .._data.survey import fit_encoding
 from .._data.target import Target, class_factors, weigh_levels
 from .._data.weights import check_weights
 from .._io.storage import Stored
-from .._models.base import FittedModel
+from .._models.base import Distribution, FittedModel
 from .._selective.decisions.costs import read_costs
-from .._selective.decisions.readout import Rule, evaluate
-from .._selective.decisions.reject import Decisions, decide
+from .._selective.decisions.outputs import Decisions, Outputs, Rule, partition_outputs
+from .._selective.decisions.readout import Readout, Settings
+from .._selective.rules.threshold import Threshold
+from .._utils.blocks import stack_blocks
 from .._utils.checks import check_number
 from .._utils.messages import warn
 from .._utils.types import Array, ClassWeight, Columns, Costs, Matrix, TableLike, VectorLike
 from ..exceptions import LabelOrderWarning
 
 Record = TypeVar("Record", bound=FittedModel)
+
+_NEEDS_COSTS = "confidence='cost' needs costs. Set them, or choose another confidence."
 
 
 class Recorded:
@@ -60,7 +64,7 @@ class Recorded:
 class Classifier(ClassifierMixin, Stored, Generic[Record]):
     """A classifier that can say how confident it is. All that it learns is in ``_model``.
 
-    A mixin for the kind of label supplies ``_find_levels`` and ``_rule``.
+    A mixin for the kind of label supplies ``_find_levels`` and ``_settings``.
     """
 
     categorical_features: Columns | None
@@ -71,7 +75,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
 
     _model: Record
     _find_levels: Callable[[Array, Array | None, int], Array]
-    _rule: Callable[[FittedModel | None], Rule]
+    _settings: Callable[..., Settings]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -82,7 +86,9 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         return hasattr(self, "_model")
 
     def _check_parameters(self) -> None:
-        self._rule(None)
+        settings = self._settings(getattr(self, "payoff", None))
+        if settings.confidence == "cost" and self.costs is None:
+            raise ValueError(_NEEDS_COSTS)
         check_number("threshold", self.threshold, 0, 1)
         check_number("verbose", self.verbose, 0, integer=True)
 
@@ -164,22 +170,78 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
     def _keep(self, model: Record) -> None:
         self._model, self.classes_ = model, np.sort(model.target.levels)
 
-    def _predict(self, X: TableLike, *names: str, **options: Any) -> Any:
-        """Return the named `Outputs` from one evaluation. The options amend the `Rule`."""
+    @property
+    def threshold_(self) -> float:
+        """The confidence below which ``predict_with_reject`` rejects a row."""
+        check_is_fitted(self)
+        return self.threshold
+
+    def _fitted_settings(self) -> Settings:
+        """Return the settings as they are now, for the model as it was fitted."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        rule = self._rule(self._model)._replace(costs=self._cost_table(), **options)
+        settings = self._settings(getattr(self._model, "payoff", None), self._cost_table())
+        if settings.confidence == "cost" and settings.costs is None:
+            raise ValueError(_NEEDS_COSTS)
+        return settings
+
+    def _evaluate(
+        self, matrix: Matrix, read: Callable[[Distribution], list[Array]], row_size: int
+    ) -> list[Array]:
+        """Read the model's distributions in blocks, given the numbers that a row takes up."""
+        return stack_blocks(lambda block: read(self._model.distribution(block)), matrix, row_size)
+
+    def _read_out(
+        self,
+        matrix: Matrix,
+        settings: Settings,
+        readers: Sequence[Callable[[Readout], Array]],
+        by_level: bool = True,
+    ) -> list[Array]:
+        """Apply the readers to one evaluation. With ``by_level`` they hold all levels at once."""
+        target = self._model.target
+
+        def read(distribution: Distribution) -> list[Array]:
+            readout = Readout(target, distribution, settings)
+            return [reader(readout) for reader in readers]
+
+        row_size = self._model.row_size + 4 * len(target.levels) * by_level
+        return self._evaluate(matrix, read, row_size)
+
+    def _predict(
+        self, X: TableLike, reader: Callable[[Readout], Array], by_level: bool = True
+    ) -> Array:
+        """Return one result for all rows; on Dask, a lazy one."""
+        settings = self._fitted_settings()
         if not is_dask(X):
-            return tuple(self._evaluate(self._encode(X), rule, names))
+            return self._read_out(self._encode(X), settings, [reader], by_level)[0]
         zeros = self._read_layout(blank_row(X)).matrix()
         if n_terms := len(self._model.encoding.term_sources):
             zeros = sparse.csr_array((1, zeros.shape[1] + n_terms))
-        blank = self._evaluate(zeros, rule, names)
-        lazily = partial(_predict_partition, self, names, options)
-        return tuple(map_partitions(lazily, X, [result[:0] for result in blank]))
+        (blank,) = self._read_out(zeros, settings, [reader])
+        return map_partitions(lambda part: [self._predict(part, reader, by_level)], X, [blank[:0]])[
+            0
+        ]
 
-    def _evaluate(self, matrix: Matrix, rule: Rule, names: tuple[str, ...]) -> list[Array]:
-        return evaluate(self._model, self._model.distribution, matrix, rule, names)
+    def _rules(self, threshold: float | None = None) -> list[Rule]:
+        """Return the rules of rejection, the strongest reason first."""
+        return [Threshold.given(self.threshold_ if threshold is None else threshold)]
+
+    def _outputs(
+        self, X: TableLike, *, proba: bool = False, threshold: float | None = None
+    ) -> Outputs:
+        """Return labels, confidences and rejections from one evaluation."""
+        settings, rules = self._fitted_settings(), self._rules(threshold)
+        if is_dask(X):
+            self._read_layout(blank_row(X))
+            of_partition = partial(self._outputs, proba=proba, threshold=threshold)
+            return partition_outputs(of_partition, X, self.classes_, proba=proba)
+        readers = [Readout.codes, Readout.confidence] + [Readout.proba] * proba
+        matrix = self._encode(X)
+        codes, confidence, *found = self._read_out(matrix, settings, readers)
+        return Outputs(self.classes_, codes, confidence, found[0] if proba else None).judge(
+            rules, matrix
+        )
 
     def predict(self, X: TableLike) -> Array:
         """Predict a label for every row; this method never abstains.
@@ -194,7 +256,9 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         ndarray of shape (n_samples,)
             Entries of ``classes_``.
         """
-        return self._predict(X, "labels")[0]
+        # The median needs no array over all levels, which may be very many.
+        median = getattr(self, "decision", "") == "median" and self.costs is None
+        return self._predict(X, Readout.labels, by_level=not median)
 
     def predict_proba(self, X: TableLike) -> Array:
         """Predict the probability of each class.
@@ -209,7 +273,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``, which is sorted; rows sum to 1.
         """
-        return self._predict(X, "proba")[0]
+        return self._predict(X, Readout.proba)
 
     def predict_log_proba(self, X: TableLike) -> Array:
         """Predict log-probabilities, which stay finite where probabilities underflow.
@@ -224,7 +288,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``.
         """
-        return self._predict(X, "log_proba")[0]
+        return self._predict(X, Readout.log_proba)
 
     def predict_confidence(self, X: TableLike) -> Array:
         """Return the confidence in each prediction, of the kind set by ``confidence``.
@@ -239,7 +303,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         ndarray of shape (n_samples,)
             Values in [0, 1].
         """
-        return self._predict(X, "confidence")[0]
+        return self._outputs(X).confidence
 
     def predict_with_reject(self, X: TableLike, threshold: float | None = None) -> Decisions:
         """Predict labels, and mark the rows whose confidence is below a threshold.
@@ -256,9 +320,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         Decisions
             The named tuple ``(labels, rejected)``.
         """
-        threshold = self.threshold if threshold is None else threshold
-        labels, confidence = self._predict(X, "labels", "confidence")
-        return decide(labels, confidence, threshold)
+        return self._outputs(X, threshold=threshold).decisions
 
     def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
         """Return the accuracy of ``predict``, also for labels such as 3.5.
@@ -278,9 +340,3 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
             The share of rows predicted exactly.
         """
         return accuracy(*gather(y, self.predict(X), sample_weight))
-
-
-def _predict_partition(
-    estimator: Classifier, names: tuple[str, ...], options: dict[str, object], X: TableLike
-) -> Any:
-    return estimator._predict(X, *names, **options)

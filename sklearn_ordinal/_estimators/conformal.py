@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from .._data.dask import gather
 from .._data.labels import positions, read_labels
 from .._selective.decisions.order import spread_proba
+from .._selective.decisions.outputs import Outputs
 from .._selective.decisions.pooling import fit_probability_rule
 from .._selective.rules.conformal import conformity, fit_level_thresholds, hull
 from .._selective.wrapping.split import CV
@@ -101,23 +101,29 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         self.order = order
         self.random_state = random_state
 
-    def _conformity(self, labels: Array, proba: Array) -> Array:
-        predicted = positions(read_labels(labels)[0], self.order_)
-        return conformity(spread_proba(proba, self.classes_, self.order_), predicted)
+    def _conformity(self, outputs: Outputs) -> Array:
+        assert outputs.proba is not None
+        predicted = positions(read_labels(self.classes_)[0], self.order_)[outputs.codes]
+        return conformity(spread_proba(outputs.proba, self.classes_, self.order_), predicted)
+
+    def _judge(self, outputs: Outputs, X: TableLike, threshold: float | None) -> Outputs:
+        if self._segments is not None and outputs.proba is not None:
+            outputs = outputs._replace(
+                segments=self._segments.find(X, "their ranges span all labels")
+            )
+        return super()._judge(outputs, X, threshold)
 
     def _calibrate(self, rows: Sample, rng: np.random.RandomState) -> None:
         self._find_order(rows.y, needed=True)
         estimators = [member.estimator for member in self._members()]
         self._probability_rule = fit_probability_rule(estimators, self.classes_, self.order_)
-        y, segments, groups = rows.held()
+        (y, groups), outputs = rows.held(), self._out_of_fold(rows, proba=True)
         ranks = positions(y, self.order_)
-        scores = self._conformity(*self._out_of_fold(rows, "labels", "proba"))
-        scores = scores[np.arange(len(ranks)), ranks]
+        scores = self._conformity(outputs)[np.arange(len(ranks)), ranks]
         n_labels = len(self.order_) if self.per_class else 1
         shape = len(getattr(self, "segments_", [None])), n_labels
-        self._thresholds = fit_level_thresholds(
-            scores, segments * n_labels + ranks % n_labels, shape, groups
-        )
+        cells = outputs.segments * n_labels + ranks % n_labels
+        self._thresholds = fit_level_thresholds(scores, cells, shape, groups)
         self.conformity_scores_ = np.sort(scores)
 
     def predict_interval(self, X: TableLike, level: float = 0.9) -> Array:
@@ -136,8 +142,8 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
             The lowest and the highest label, both included.
         """
         check_number("level", level, 0, 1, closed="neither")
-        scores = self._conformity(*gather(*self._predict(X, "labels", "proba")))
-        segments = self._find_segments(X, "their ranges span all labels")
+        outputs = self._outputs(X, proba=True).gathered()[0]
+        scores, segments = self._conformity(outputs), outputs.segments
         thresholds = self._thresholds.at(level)
         lacking = np.isinf(thresholds) & np.isin(np.arange(len(thresholds)), segments)[:, None]
         if lacking.any():

@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import is_dask
+from .._data.features import Features, as_given, is_dask, read_if_table, take
 from .._data.labels import (
     check_order,
     distinct,
@@ -22,6 +22,7 @@ from .._data.labels import (
 )
 from .._io.storage import Stored, atomic
 from .._selective.decisions.order import agreed_order, fitted_order
+from .._selective.decisions.outputs import Outputs, join_outputs
 from .._selective.rules.segments import fit_segments
 from .._selective.wrapping.changes import FrozenCopies, Snapshot
 from .._selective.wrapping.fitting import fit_member
@@ -40,7 +41,6 @@ from .._selective.wrapping.split import (
     is_pairwise,
     read_train_only,
     split_rows,
-    take,
 )
 from .._utils.checks import check_number, check_option, check_seed
 from .._utils.messages import listing, warn
@@ -50,20 +50,18 @@ from .wrapper import WrappingClassifier
 
 
 class Sample(NamedTuple):
-    """Rows with their labels, their segments, the codes of their groups, and their folds."""
+    """Rows with their labels, the codes of their groups, and their folds."""
 
     X: TableLike
     y: VectorLike
-    segments: Array
     groups: Array | None
     train_only: Array
     folds: list[Fold]
 
-    def held(self) -> tuple[Array, Array, Array | None]:
-        """Return the labels, segments and groups of each fold's held-out rows in turn."""
+    def held(self) -> tuple[Array, Array | None]:
+        """Return the labels and groups of each fold's held-out rows in turn."""
         rows = np.concatenate([fold.held for fold in self.folds])
-        groups = None if self.groups is None else self.groups[rows]
-        return read_labels(self.y)[0][rows], self.segments[rows], groups
+        return read_labels(self.y)[0][rows], None if self.groups is None else self.groups[rows]
 
 
 class HeldOutClassifier(WrappingClassifier):
@@ -82,6 +80,7 @@ class HeldOutClassifier(WrappingClassifier):
     # What a new fit forgets.
     _LEARNT: tuple[str, ...] = (
         "_probability_rule",
+        "_rules",
         "_schema",
         "_segments",
         "_top_probability",
@@ -164,7 +163,7 @@ class HeldOutClassifier(WrappingClassifier):
                 self._fit_members(rows, self._route(params, groups=groups, train_only=train_only))
             else:
                 self._adopt(rows)
-            self._describe_columns(X)
+            self._describe_columns(rows.X)
             self._calibrate(rows, rng)
             self._watch = Snapshot(self)
         return self
@@ -205,18 +204,19 @@ class HeldOutClassifier(WrappingClassifier):
         labels, declared = read_labels(y)
         if declared is None and not (hasattr(y, "dtype") and len(getattr(y, "shape", "1")) == 1):
             y = labels
-        X, y = indexable(X, y)
+        if not isinstance(X, Features):
+            X = read_if_table(indexable(X)[0])
+        y = indexable(as_given(X), y)[1]
         if self.order is None and declared is None and not is_ours(learner(self.estimator)):
             refuse_continuous(distinct(labels), len(labels), "Use a regressor, or bin y.")
-        segments = np.zeros(len(labels), dtype=np.intp)
         if self.by is not None:
-            self._segments, segments = fit_segments(X, self.by)
+            self._segments = fit_segments(X, self.by)
             self.segments_ = self._segments.values
         codes, mask = group_codes(groups, len(labels)), read_train_only(train_only, len(labels))
         folds = [Fold(np.arange(0), np.flatnonzero(~mask))]
         if self._trains or self._has_guard():
             folds = split_rows(self.cv, X, labels, codes, mask, rng)
-        return Sample(X, y, segments, codes, mask, folds)
+        return Sample(X, y, codes, mask, folds)
 
     def _route(self, params: dict[str, Any], **own: VectorLike | None) -> dict[str, Any]:
         """Return the parameters for the estimator's fit, with ours if it takes them too."""
@@ -284,14 +284,11 @@ class HeldOutClassifier(WrappingClassifier):
     def _levels(self) -> Array:
         return getattr(self, "order_", read_labels(self.classes_)[0])
 
-    def _out_of_fold(self, rows: Sample, *names: str) -> list[Array]:
+    def _out_of_fold(self, rows: Sample, proba: bool) -> Outputs:
         """Return the outputs for `Sample.held`, each from the model that has not seen the row."""
-        whole = len(rows.folds[0].held) == len(rows.segments)
-        found = [
-            self._predict(rows.X if whole else take(rows.X, fold.held), *names, fold=i)
-            for i, fold in enumerate(rows.folds)
-        ]
-        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+        whole = len(rows.folds[0].held) == len(rows.train_only)
+        parts = [rows.X if whole else take(rows.X, fold.held) for fold in rows.folds]
+        return join_outputs([self._outputs(X, proba=proba, fold=i) for i, X in enumerate(parts)])
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe how metadata reaches the estimator.

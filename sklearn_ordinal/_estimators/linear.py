@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import is_dask
 from .._data.encoding import Encoding
+from .._data.features import is_dask
 from .._data.rows import ArrayRows, Rows
 from .._data.target import Target
 from .._io.storage import atomic

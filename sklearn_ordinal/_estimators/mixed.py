@@ -7,8 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import is_dask
-from .._data.features import Features
+from .._data.features import Features, is_dask
 from .._data.rows import Block
 from .._io.storage import atomic
 from .._loss.links import LINKS
@@ -219,7 +218,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
             self._check_parameters()
             groupings = read_groupings(self.random_intercepts, table := Features(X))
             groups = group_columns(groupings, self.categorical_features, table)
-            encoding, matrix = self._fit_encoding(X, groups=groups)
+            encoding, matrix = self._fit_encoding(table, groups=groups)
             slopes = read_slopes(self.random_slopes, groupings, encoding)
             self._check_quadrature(slopes)
             levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)

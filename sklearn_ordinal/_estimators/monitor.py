@@ -9,10 +9,9 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import gather
 from .._data.labels import distinct, read_partial_labels
 from .._io.storage import Stored, atomic
-from .._selective.decisions.outputs import predict_outputs
+from .._selective.decisions.predict import predict_outputs
 from .._selective.monitoring.drift import N_REFERENCE, Drift, start_drift
 from .._selective.monitoring.streams import N_RECENT, History, Tally, start_streams
 from .._selective.wrapping.nested import final_estimator, is_ours, unwrap
@@ -165,21 +164,21 @@ class RiskMonitor(Stored):
         self
             The monitor.
         """
-        decider, names = self._start(), ("labels", "rejected", "unfamiliar")
+        decider = self._start()
         if (X.shape[0] if hasattr(X, "shape") else len(X)) == 0:  # type: ignore[arg-type]
             return self
-        if isinstance(decider, TunedRejectClassifier):
-            X = unwrap(self.model, X, "risk_bound_")[1]
-            outputs = decider._predict(X, *names, "cell", "segment")
-        else:
-            outputs = *predict_outputs(self.model, X, *names), np.array(0), np.array(0)
-        y, labels, rejected, unfamiliar, cells, segments = gather(y, *outputs)
+        tuned = isinstance(decider, TunedRejectClassifier)
+        X = unwrap(self.model, X, "risk_bound_")[1] if tuned else X
+        outputs, (y,) = predict_outputs(decider if tuned else self.model, X).gathered(y)
+        labels, rejected, unfamiliar = outputs.labels, outputs.rejected, outputs.unfamiliar
+        cells = decider._threshold.cells(outputs) if tuned else 0
         shares = rejected, unfamiliar
-        if not seen and isinstance(decider, TunedRejectClassifier) and len(decider._members()) > 1:
+        if not seen and tuned and len(decider._members()) > 1:
             # Calibration measured the folds' models one by one, and their mean rejects others.
-            folds = range(len(decider.estimators_))
-            each = [gather(*decider._predict(X, *names[1:], fold=i)) for i in folds]
-            shares = tuple(np.mean(each, axis=0))
+            each = [
+                decider._outputs(X, fold=i).gathered()[0] for i in range(len(decider.estimators_))
+            ]
+            shares = tuple(np.mean([(own.rejected, own.unfamiliar) for own in each], axis=0))
         with _LOCK, atomic(self):
             if not seen:
                 self._watch_drift(*shares)
@@ -188,7 +187,7 @@ class RiskMonitor(Stored):
             if y is not None:
                 y, known = read_partial_labels(y, len(labels))
                 if known.any():
-                    parts = np.broadcast_arrays(labels, ~rejected, cells, segments)
+                    parts = np.broadcast_arrays(labels, ~rejected, cells, outputs.segments)
                     self._bet(decider, y, *(part[known] for part in parts))
         return self
 

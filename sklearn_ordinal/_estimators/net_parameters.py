@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._data.features import as_given
 from .._models.network import Network
 from .._utils.checks import check_number, check_option
 
@@ -65,6 +66,7 @@ def check_net_parameters(net: "NeuralClassifier") -> None:
 
 def refuse_datasets(X: object) -> None:
     """Raise for the inputs that skorch takes and these nets do not."""
+    X = as_given(X)
     of_torch = any(kind.__module__.startswith("torch.utils.data") for kind in type(X).__mro__)
     # scipy's dok format is a dict too.
     if of_torch or (isinstance(X, Mapping) and not sparse.issparse(X)):

@@ -14,19 +14,20 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import refuse_dask
 from .._data.encoding import Encoding
+from .._data.features import refuse_dask
 from .._data.labels import distinct, positions, read_labels
 from .._data.target import Target, refuse_many_classes
 from .._data.weights import check_total_weight
 from .._io.storage import atomic
+from .._models.base import Distribution
 from .._models.kelly import resolve_payoff
 from .._models.net import NetModel
 from .._models.network import CumulativeOutputs, Epochs, MLPBody, Network, SoftmaxOutputs
-from .._selective.decisions.readout import Outputs, Rule, evaluate
-from .._selective.decisions.reject import decide
+from .._selective.decisions.outputs import Decisions
+from .._selective.decisions.readout import Readout
 from .._utils import forks  # noqa: F401 (it must see forks from before the first fit)
-from .._utils.blocks import BLOCK_SIZE, block_threads
+from .._utils.blocks import BLOCK_SIZE, block_threads, stack_blocks
 from .._utils.checks import check_seed
 from .._utils.messages import warn
 from .._utils.progress import progress
@@ -357,26 +358,31 @@ class NeuralClassifier(NestedParameters[NetModel]):
     def _read_outputs(self, raw: Array) -> dict[str, object]:
         """Read raw outputs for scoring callbacks, whose labels number the modelled levels."""
         target = self._model.target
-        outputs = Outputs(target, self._model.from_outputs(raw), self._rule(self._model))
-        ranks = positions(outputs.labels(), target.levels[target.modelled])
+        readout = Readout(
+            target, self._model.from_outputs(raw), self._fitted_settings()._replace(costs=None)
+        )
+        ranks = positions(readout.labels(), target.levels[target.modelled])
+        confidence = readout.confidence()
         return {
             "ranks": ranks,
-            "proba": np.exp(outputs.distribution.log_proba()),
-            "confidence": outputs.confidence(),
-            "decisions": decide(ranks, outputs.confidence(), self.threshold),
+            "proba": np.exp(readout.distribution.log_proba()),
+            "confidence": confidence,
+            "decisions": Decisions(ranks, ~(confidence >= self.threshold_)),
         }
 
-    def _evaluate(self, matrix: Matrix, rule: Rule, names: tuple[str, ...]) -> list[Array]:
+    def _evaluate(
+        self, matrix: Matrix, read: Callable[[Distribution], list[Array]], row_size: int
+    ) -> list[Array]:
         model = self._model
         if isinstance(model.network.body, MLPBody) and str(self.device) == "cpu":
             # numpy takes its cosines on one thread, so the blocks share out the cores.
             large = matrix.shape[0] * model.row_size > 4 * BLOCK_SIZE
             with block_threads() if large else nullcontext():
-                return super()._evaluate(matrix, rule, names)
+                return super()._evaluate(matrix, read, row_size)
         from .._neural.prediction import forward_pass
 
         run = forward_pass(model.network, self.device)
-        return evaluate(model, lambda block: model.distribution(block, run), matrix, rule, names)
+        return stack_blocks(lambda block: read(model.distribution(block, run)), matrix, row_size)
 
     @property
     def text_features_(self) -> list[str | int]:

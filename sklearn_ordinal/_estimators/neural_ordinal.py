@@ -13,6 +13,7 @@ from .._loss.links import LINKS
 from .._models.cumulative import spread_cutpoints
 from .._models.net import OrdinalNetModel
 from .._models.network import CumulativeOutputs, Network
+from .._selective.decisions.readout import Readout
 from .._utils.checks import check_number, check_option
 from .._utils.types import Array, ClassWeight, Columns, Costs, Order, Seed, TableLike, VectorLike
 from .base import Recorded
@@ -324,4 +325,4 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         ndarray of shape (n_samples, n_classes + 1)
             Columns follow ``classes_``, with the reservation last; rows sum to 1.
         """
-        return self._predict(X, "bets")[0]
+        return self._predict(X, Readout.bets)

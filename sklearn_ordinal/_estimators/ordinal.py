@@ -1,12 +1,12 @@
 """The mixin for ordered labels: their order, and the predictions that depend on it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .._data.labels import ordered_levels, refuse_continuous
-from .._models.base import FittedModel
 from .._models.kelly import GAMBLER_CONFIDENCES
-from .._selective.decisions.readout import Rule, check_confidence
+from .._selective.decisions.readout import Readout, Settings
 from .._utils.checks import check_number, check_option
 from .._utils.types import Array, Matrix
 from .base import Recorded
@@ -16,11 +16,10 @@ class OrdinalMixin:
     """Makes a `Classifier` of a model whose distributions are `Cumulative`."""
 
     confidence: str
-    costs: Any
     decision: str
     order: Any
     tolerance: int
-    _predict: Callable[..., Any]
+    _predict: Callable[..., Array]
 
     order_ = Recorded("target.levels")
     cutpoints_ = Recorded("cutpoints")
@@ -34,14 +33,12 @@ class OrdinalMixin:
             )
         return ordered_levels(seen, declared, self.order)
 
-    def _rule(self, model: FittedModel | None) -> Rule:
-        """Return the decision rule for a fitted model, or for the one about to be fitted."""
-        gambles = getattr(model or self, "payoff", None) is not None
-        kinds = "probability", "distance", *(GAMBLER_CONFIDENCES if gambles else ())
-        check_confidence(self.confidence, kinds, self.costs)
+    def _settings(self, payoff: object, costs: Array | None = None) -> Settings:
+        gambler = () if payoff is None else GAMBLER_CONFIDENCES
+        check_option("confidence", self.confidence, ("probability", "distance", *gambler, "cost"))
         check_option("decision", self.decision, ("mode", "median"))
         check_number("tolerance", self.tolerance, 0, integer=True)
-        return Rule(self.confidence, self.decision, self.tolerance)
+        return Settings(self.confidence, self.decision, self.tolerance, costs)
 
     def predict_latent(self, X: Matrix) -> Array:
         """Return the latent score, which ``cutpoints_`` cut into labels.
@@ -56,7 +53,7 @@ class OrdinalMixin:
         ndarray of shape (n_samples,)
             Higher scores go with higher labels.
         """
-        return self._predict(X, "latent")[0]
+        return self._predict(X, Readout.latent, by_level=False)
 
     def predict_scale(self, X: Matrix) -> Array:
         """Return the scale of the noise around the latent score.
@@ -73,7 +70,7 @@ class OrdinalMixin:
         ndarray of shape (n_samples,)
             Positive numbers; all 1 in a model without scale effects.
         """
-        return self._predict(X, "scale")[0]
+        return self._predict(X, Readout.scale, by_level=False)
 
     def predict_cumulative_proba(self, X: Matrix) -> Array:
         """Return the probability of each label or a lower one.
@@ -88,7 +85,7 @@ class OrdinalMixin:
         ndarray of shape (n_samples, n_classes - 1)
             Column k is ``P(y <= order_[k])``.
         """
-        return self._predict(X, "cumulative_proba")[0]
+        return self._predict(X, Readout.cumulative_proba)
 
     def predict_interval(self, X: Matrix, level: float = 0.9) -> Array:
         """Return the central range of labels that has at least this probability.
@@ -109,4 +106,4 @@ class OrdinalMixin:
             The lowest and the highest label, both included.
         """
         check_number("level", level, 0, 1, closed="neither")
-        return self._predict(X, "interval", level=level)[0]
+        return self._predict(X, partial(Readout.interval, level=level), by_level=False)

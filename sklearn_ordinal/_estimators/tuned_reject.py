@@ -1,29 +1,23 @@
 """The meta-estimator that tunes or certifies the threshold of rejection."""
 
-from itertools import product
-from typing import Any
-
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import gather
+from .._data.features import take
 from .._data.labels import positions, read_labels
 from .._selective.decisions.costs import read_costs, row_costs
-from .._selective.decisions.outputs import class_positions, falls_short
+from .._selective.decisions.outputs import Decisions, Ground, Outputs
 from .._selective.decisions.pooling import fit_probability_rule
-from .._selective.decisions.reject import Decisions, check_marker
+from .._selective.decisions.reject import check_marker
+from .._selective.rules.cost import fit_cost
+from .._selective.rules.coverage import fit_coverage
 from .._selective.rules.guard import Committee, Guard, check_novelty, fit_guard
-from .._selective.rules.misses import (
-    MissRule,
-    miss_thresholds,
-    missed_by,
-    share_for_risk,
-    warn_of_missed_classes,
-)
-from .._selective.rules.sample import effective_rows, independent_rows
-from .._selective.rules.targets import HeldOut
-from .._selective.rules.tuning import Goal, Rates, check_rates, read_rates, tune
+from .._selective.rules.misses import MissRule, fit_misses
+from .._selective.rules.risk import Rates, check_rates, fit_risk, read_rates, warn_of_missed_classes
+from .._selective.rules.sample import Calibration, effective_rows
+from .._selective.rules.threshold import Cells, Threshold
 from .._selective.wrapping.nested import final_estimator, is_ours
-from .._selective.wrapping.split import CV, take
+from .._selective.wrapping.split import CV
 from .._utils.checks import check_number
 from .._utils.types import Array, Columns, Costs, Estimator, Label, Order, Seed, TableLike
 from ..metrics._losses import row_losses
@@ -143,11 +137,8 @@ class TunedRejectClassifier(HeldOutClassifier):
     True
     """
 
-    _guard: Guard | None = None
-    _misses: MissRule | None = None
     # What the held-out rows are worth, as independent ones, for a monitor's test of drift.
     _n_calibration: float | None = None
-    _LEARNT = (*HeldOutClassifier._LEARNT, "_guard", "_misses")
 
     def __init__(
         self,
@@ -214,14 +205,30 @@ class TunedRejectClassifier(HeldOutClassifier):
     def _cost_table(self) -> Array | None:
         return None if self.costs is None else read_costs(self.costs, self._levels)
 
+    @property
+    def _coverage(self) -> float | None:
+        others = self.max_risk, self.max_miss, self.review_cost
+        return self.coverage or (DEFAULT_COVERAGE if all(each is None for each in others) else None)
+
+    @property
+    def _misses(self) -> MissRule | None:
+        return next((rule for rule in self._rules if isinstance(rule, MissRule)), None)
+
+    @property
+    def _threshold(self) -> Threshold:
+        return next(rule for rule in self._rules if isinstance(rule, Threshold))
+
+    @property
+    def threshold_(self) -> Array | float:
+        check_is_fitted(self)
+        return self._threshold.values
+
     def _calibrate(self, rows: Sample, rng: np.random.RandomState) -> None:
+        """Fit the rules in turn, each on the held-out rows that the earlier ones have judged."""
         if self.reject_label is not None:
             check_marker(self.reject_label, self.classes_)
         self._find_order(rows.y, needed=self.tolerance > 0)
         estimators = [member.estimator for member in self._members()]
-        others = self.max_risk, self.max_miss, self.review_cost
-        coverage = DEFAULT_COVERAGE if all(goal is None for goal in others) else None
-        coverage = self.coverage or coverage
         self._probability_rule = fit_probability_rule(
             estimators,
             self.classes_,
@@ -229,33 +236,21 @@ class TunedRejectClassifier(HeldOutClassifier):
             tolerance=self.tolerance,
             costs=self.costs,
             by_cost=self.review_cost is not None,
-            median=coverage is not None,
+            median=self._coverage is not None,
         )
         if self._has_guard():
-            self._guard = self._fit_guard(rows, estimators, rng)
-
-        y, segments, groups = rows.held()
-        names = ["labels", "confidence", "unfamiliar", *["proba"] * (self.max_miss is not None)]
-        labels, confidence, unfamiliar, *proba = self._out_of_fold(rows, *names)
-        errors = row_losses(y, labels, None, "zero_one", self.tolerance, self._levels)[0]
-        costs = self._row_costs(estimators[0], y, labels)
-        held = HeldOut(
-            np.where(unfamiliar, np.nan, confidence),
-            errors,
-            errors if costs is None else costs,
-            groups,
-        )
-        if self.max_miss is not None:
-            self._misses = self._fit_misses(held, y, proba[0], segments, rng)
-            answers = class_positions(labels, self.classes_)
-            held.confidence[self._misses.at_stake(answers, proba[0], segments).any(axis=1)] = np.nan
-
-        answered = self._tune(held, labels, segments, coverage, rng)
-        self.coverage_, self.unfamiliar_share_ = float(answered.mean()), float(unfamiliar.mean())
-        self.risk_ = float(errors[answered].mean()) if answered.any() else np.nan
-        self._n_calibration = effective_rows(groups, len(y))
+            self._rules += (self._fit_guard(rows, estimators, rng),)
+        held = self._score_held_out(rows, estimators[0])
+        for fit_rule in [self._fit_misses] * (self.max_miss is not None) + [self._fit_threshold]:
+            self._rules += (fit_rule(held, rng),)
+            held = held._replace(outputs=held.outputs.judge(self._rules[-1:], None))
+        answered = ~held.outputs.rejected
+        self.coverage_ = float(answered.mean())
+        self.unfamiliar_share_ = float(held.outputs.unfamiliar.mean())
+        self.risk_ = float(held.errors[answered].mean()) if answered.any() else np.nan
+        self._n_calibration = effective_rows(held.groups, len(held.y))
         if np.isscalar(self.max_risk) and self.max_miss is None and hasattr(self, "predict_proba"):
-            warn_of_missed_classes(y, errors * answered)
+            warn_of_missed_classes(held.y, held.errors * answered)
 
     def _fit_guard(
         self, rows: Sample, estimators: list[Estimator], rng: np.random.RandomState
@@ -268,124 +263,69 @@ class TunedRejectClassifier(HeldOutClassifier):
             guards.append(fit_guard(detector, estimator, *own, self.novelty_rate, rng))
         return Guard(Committee(guards), 0.0) if self._cross_fits else guards[0]
 
-    def _row_costs(self, estimator: Estimator, y: Array, labels: Array) -> Array | None:
+    def _score_held_out(self, rows: Sample, estimator: Estimator) -> Calibration:
+        (y, groups), outputs = rows.held(), self._out_of_fold(rows, self.max_miss is not None)
+        errors = row_losses(y, outputs.labels, None, "zero_one", self.tolerance, self._levels)[0]
         owner = final_estimator(estimator) if self.costs is None else self
         has_costs = is_ours(owner) and getattr(owner, "costs", None) is not None
-        return row_costs(owner, y, labels) if has_costs and self.review_cost is not None else None
+        costs = (
+            row_costs(owner, y, outputs.labels)
+            if has_costs and self.review_cost is not None
+            else errors
+        )
+        could_cross_fit = self._trains and not self._cross_fits
+        advice = ", calibrate on all with cv=5 (an approximate promise)" if could_cross_fit else ""
+        segments = getattr(self, "segments_", None)
+        return Calibration(outputs, y, errors, costs, groups, segments, self.delta, advice)
 
-    @property
-    def _advice(self) -> str:
-        usable = self._trains and not self._cross_fits
-        return ", calibrate on all with cv=5 (an approximate promise)" if usable else ""
-
-    def _fit_misses(
-        self, held: HeldOut, y: Array, proba: Array, segments: Array, rng: np.random.RandomState
-    ) -> MissRule:
+    def _fit_misses(self, held: Calibration, rng: np.random.RandomState) -> MissRule:
         assert self.max_miss is not None
-        classes, seen = read_labels(self.classes_)[0], self._segments
-        rates = read_rates("max_miss", self.max_miss, classes)
-        # A frozen model may lack a label, which "every class" then cannot include.
-        others = [] if np.isscalar(self.max_miss) else [np.setdiff1d(y, classes)]
-        codes = positions(y, np.concatenate([classes, *others]), "the estimator's classes_")
-        protected = np.flatnonzero(~np.isnan(rates))
-        missed = (held.errors > 0) & ~np.isnan(held.confidence)
-        cells = []
-        for (i, segment), j in product(enumerate(seen.values if seen else [None]), protected):
-            own = np.flatnonzero((segments == i) & (codes == j))
-            own = own[independent_rows(held.take(own).groups, len(own), rng)]
-            name = repr(classes.tolist()[j]) + (f" in the segment {segment!r}" if seen else "")
-            cells.append((name, rates[j], np.where(missed[own], proba[own, j], 2)))
-        delta = self.delta if self.max_risk is None else self.delta / 2
-        unit = "rows" if held.groups is None else "rows of different groups"
-        thresholds = np.reshape(
-            miss_thresholds(cells, delta, unit, self._advice), (-1, len(protected))
+        classes = read_labels(self.classes_)[0]
+        held = held if self.max_risk is None else held._replace(delta=self.delta / 2)
+        rule = fit_misses(
+            held, self.max_miss, positions(classes, self._levels), self.tolerance, rng
         )
-        labels = classes[protected].tolist()
-        self.miss_bound_ = dict(zip(labels, rates[protected].tolist(), strict=True))
-        by_label = thresholds.T if seen else thresholds[0].tolist()
+        labels, rates = (
+            classes[rule.classes].tolist(),
+            read_rates("max_miss", self.max_miss, classes),
+        )
+        self.miss_bound_ = dict(zip(labels, rates[rule.classes].tolist(), strict=True))
+        by_label = rule.thresholds.T if held.segments else rule.thresholds[0].tolist()
         self.miss_threshold_ = dict(zip(labels, by_label, strict=True))
-        ranks = positions(classes, self._levels)
-        return MissRule(protected, missed_by(ranks, protected, self.tolerance), thresholds)
+        return rule
 
-    def _tune(
-        self,
-        held: HeldOut,
-        labels: Array,
-        segments: Array,
-        coverage: float | None,
-        rng: np.random.RandomState,
-    ) -> Array:
-        """Set the thresholds and their bound, and return which held-out rows they answer."""
+    def _fit_threshold(self, held: Calibration, rng: np.random.RandomState) -> Threshold:
         by_label = hasattr(self.max_risk, "items")
-        per_class, values = self.per_class or by_label, getattr(self, "segments_", None)
-        classes = self.classes_.tolist() if per_class else None
-        shape = len(values or [None]), len(classes or [None])
-        risks, shares = None, np.ones(shape)
+        by_class = self.per_class or by_label
+        shares = 1.0 if self._misses is None else self._misses.share_left(by_class, self.delta)
+        cells = Cells.of(held, by_class, shares)
         if self.max_risk is not None:
-            risks = read_rates("max_risk", self.max_risk, self.classes_)[: shape[1]]
-            risks = np.broadcast_to(risks, shape).ravel()
-        if self._misses is not None:
-            # Answers that cannot miss a class are untouched by its threshold.
-            misses = self._misses.missed_by if per_class else self._misses.missed_by.any(axis=0)
-            shares *= share_for_risk(misses.sum(axis=-1), self._misses.thresholds.size, self.delta)
-        goal = Goal(coverage, risks, self.review_cost, self.delta, shares.ravel(), self._advice)
-        cells = self._cells(segments, labels, per_class)
-        thresholds, bounds = tune(held, cells, values, classes, goal, rng)
-        self.threshold_ = thresholds if thresholds.ndim else float(thresholds)
-        self.risk_bound_: float | dict[Label, float] = float(np.fmax.reduce(bounds, axis=None))
-        if classes and risks is not None and by_label:
-            worst = np.fmax.reduce(bounds.reshape(shape)).tolist()
-            self.risk_bound_ = {c: worst[j] for j, c in enumerate(classes) if risks[j] > 0}
-        return held.confidence >= thresholds.ravel()[cells]
-
-    def _cells(self, segments: Any, labels: Array | None, per_class: bool) -> Any:
-        """Return each row's place in the flattened ``threshold_``; below 0 for a new segment."""
-        if not per_class:
-            return segments
-        assert labels is not None
-        return segments * len(self.classes_) + class_positions(labels, self.classes_)
-
-    def _predict(
-        self, X: TableLike, *names: str, threshold: float | None = None, fold: int | None = None
-    ) -> tuple[Array, ...]:
-        """Return `predict_outputs` under the guard and the thresholds.
-
-        With "rejected" come its grounds: "segment", "cell", "threshold" and "at_stake".
-        """
-        if set(names) <= {"labels", "proba"}:
-            return super()._predict(X, *names, fold=fold)
-        deciding = "rejected" in names
-        per_class = deciding and np.ndim(vars(self).get("threshold_", 0)) > (
-            self._segments is not None
-        )
-        misses = self._misses if deciding else None
-        needed = {"confidence", "unfamiliar", *({"labels", "proba"} & set(names))}
-        needed |= {"labels", "proba"} if misses else {"labels"} if per_class else set()
-        outputs = super()._predict(X, *needed, fold=fold)
-        found: dict[str, Any] = dict(
-            zip(needed, gather(*outputs) if per_class or misses else outputs, strict=True)
-        )
-        if self._guard is not None:
-            self._refuse_dask(X, "novelty")
-            found["unfamiliar"] = found["unfamiliar"] | self._guard.of_fold(fold).turns_away(X)
-            found["confidence"] = np.where(found["unfamiliar"], 0.0, found["confidence"])
-        if not deciding:
-            return tuple(found[name] for name in names)
-        if threshold is None or misses:
-            found["segment"] = self._find_segments(X, "their rows are rejected")
-        if threshold is None:
-            cells = found["cell"] = self._cells(found["segment"], found.get("labels"), per_class)
-            found["threshold"] = np.where(cells < 0, np.inf, np.ravel(self.threshold_)[cells])
-            rejected = ~(found["confidence"] >= found["threshold"])
+            risks = read_rates("max_risk", self.max_risk, self.classes_)
+            rule, bounds = fit_risk(cells, risks, self.delta, held.advice, rng)
+        elif self.review_cost is not None:
+            rule, bounds = fit_cost(cells, self.review_cost, self.delta, rng)
         else:
-            rejected = falls_short(found["confidence"], threshold)
-        found["at_stake"] = None
-        if misses:
-            answers = class_positions(found["labels"], self.classes_)
-            found["at_stake"] = misses.at_stake(answers, found["proba"], found["segment"])
-            rejected = rejected | found["at_stake"].any(axis=1)
-        found["rejected"] = rejected | found["unfamiliar"]
-        return tuple(found[name] for name in names)
+            rule, bounds = fit_coverage(cells, self._coverage, self.delta, rng)
+        self.risk_bound_: float | dict[Label, float] = float(np.fmax.reduce(bounds, axis=None))
+        if by_label:
+            labels, worst = self.classes_.tolist(), np.fmax.reduce(np.atleast_2d(bounds)).tolist()
+            self.risk_bound_ = {label: worst[j] for j, label in enumerate(labels) if risks[j] > 0}
+        return rule
+
+    def _member_outputs(
+        self, X: TableLike, proba: bool, threshold: float | None, fold: int | None
+    ) -> Outputs:
+        # The wrapper's threshold replaces the estimator's.
+        found = super()._member_outputs(X, proba or self._misses is not None, None, fold)
+        return found.only(Ground.UNFAMILIAR)
+
+    def _judge(self, outputs: Outputs, X: TableLike, threshold: float | None) -> Outputs:
+        rules = (
+            self._rules if threshold is None else (*self._rules[:-1], Threshold.given(threshold))
+        )
+        if self._segments is not None and (threshold is None or self._misses):
+            outputs = outputs._replace(segments=self._segments.find(X, "their rows are rejected"))
+        return outputs.judge(rules, X)
 
     def predict_confidence(self, X: TableLike) -> Array:
         """Return the estimator's confidence in each prediction.
@@ -400,7 +340,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         ndarray of shape (n_samples,)
             Values in [0, 1]; 0 for unfamiliar rows.
         """
-        return self._predict(X, "confidence")[0]
+        return self._outputs(X, threshold=0).confidence
 
     def predict_unfamiliar(self, X: TableLike) -> Array:
         """Tell which rows the guard turns away, whatever the confidence in them.
@@ -415,7 +355,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         ndarray of bool of shape (n_samples,)
             All False without ``novelty``.
         """
-        return self._predict(X, "unfamiliar")[0]
+        return self._outputs(X, threshold=0).unfamiliar
 
     def predict_with_reject(self, X: TableLike, threshold: float | None = None) -> Decisions:
         """Predict labels, and mark the rows that are unfamiliar or fail a threshold.
@@ -433,4 +373,4 @@ class TunedRejectClassifier(HeldOutClassifier):
         Decisions
             The named tuple ``(labels, rejected)``.
         """
-        return Decisions(*self._predict(X, "labels", "rejected", threshold=threshold))
+        return self._outputs(X, threshold=threshold).decisions

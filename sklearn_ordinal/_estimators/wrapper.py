@@ -11,20 +11,17 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import gather, is_dask, map_partitions
-from .._data.labels import (
-    accuracy,
-)
+from .._data.dask import gather, map_partitions
+from .._data.features import is_dask, read_if_table
+from .._data.labels import accuracy
 from .._io.storage import Stored
+from .._selective.decisions.outputs import Outputs, Rule, partition_outputs
 from .._selective.decisions.pooling import ProbabilityRule
-from .._selective.decisions.reject import Decisions, check_marker
+from .._selective.decisions.reject import check_marker
 from .._selective.rules.segments import Segments
 from .._selective.wrapping.changes import FrozenCopies, Snapshot
-from .._selective.wrapping.fitting import Member, pooled_outputs
-from .._selective.wrapping.nested import (
-    Wrapper,
-    final_estimator,
-)
+from .._selective.wrapping.fitting import Member, pool_outputs
+from .._selective.wrapping.nested import Wrapper, final_estimator
 from .._selective.wrapping.precomputed import is_precomputed
 from .._selective.wrapping.schema import Schema
 from .._utils.messages import listing, warn
@@ -46,6 +43,8 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     _decoded: list[Array | None] | None = None
     # None where the one estimator's own labels and confidence stand.
     _probability_rule: ProbabilityRule | None = None
+    # The wrapper's own rules of rejection, the strongest reason first.
+    _rules: tuple[Rule, ...] = ()
     _schema: Schema | None = None
     _segments: Segments | None = None
     _top_probability = False
@@ -98,40 +97,58 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
                 CertificationWarning,
             )
 
-    def _refuse_dask(self, X: TableLike, parameter: str) -> None:
-        if is_dask(X):
-            raise TypeError(
-                f"With {parameter}, {type(self).__name__} does not take Dask collections. "
-                "Call it on each partition, with map_partitions or map_blocks."
-            )
-
-    def _find_segments(self, X: TableLike, consequence: str) -> Array | int:
-        """Return each row's segment, -1 for a new one; without ``by``, 0 for all."""
-        if self._segments is None:
-            return 0
-        self._refuse_dask(X, "by")
-        return self._segments.find(X, consequence)
-
-    def _predict(
-        self, X: TableLike, *names: str, threshold: float | None = None, fold: int | None = None
-    ) -> tuple[Array, ...]:
-        """Return `predict_outputs` in terms of ``classes_``, from all folds' models or one's."""
+    def _read(self, X: TableLike) -> TableLike:
+        """Return new rows, read once for the estimator and for all rules."""
         self._check_calibrated()
+        X = read_if_table(X)
         if self._schema is not None:
             self._schema.check(X)
-        members = self._members() if fold is None else [self._members()[fold]]
-        rule, options = self._probability_rule, {"top_probability": self._top_probability}
-        if rule is None:
-            found = members[0].outputs(X, self.classes_, names, threshold=threshold, **options)
-        elif is_dask(X):
-            empty = {"labels": self.classes_[:0], "proba": np.zeros((0, len(self.classes_)))}
-            empty |= {"confidence": np.zeros(0)}
-            lazily = partial(_pool_partition, self, names, threshold)
-            metas = [empty.get(name, np.zeros(0, dtype=bool)) for name in names]
-            return tuple(map_partitions(lazily, X, metas))
-        else:
-            found = pooled_outputs(members, rule, X, self.classes_, names, threshold)
-        return tuple(found[name] for name in names)
+        return X
+
+    def _outputs(
+        self,
+        X: TableLike,
+        *,
+        proba: bool = False,
+        threshold: float | None = None,
+        fold: int | None = None,
+    ) -> Outputs:
+        """Return the outputs in terms of ``classes_``, from all folds' models or from one's."""
+        if is_dask(X):
+            self._check_calibrated()
+            of_partition = partial(self._outputs, proba=proba, threshold=threshold, fold=fold)
+            return partition_outputs(of_partition, X, self.classes_, proba=proba)
+        X = self._read(X)
+        return self._judge(self._member_outputs(X, proba, threshold, fold), X, threshold)
+
+    def _member_outputs(
+        self, X: TableLike, proba: bool, threshold: float | None, fold: int | None
+    ) -> Outputs:
+        members, rule = (
+            self._members() if fold is None else [self._members()[fold]],
+            self._probability_rule,
+        )
+        options = {
+            "proba": proba or rule is not None,
+            "threshold": threshold,
+            "top_probability": self._top_probability and rule is None,
+        }
+        each = [member.outputs(X, self.classes_, **options) for member in members]
+        return (each[0] if rule is None else pool_outputs(each, rule))._replace(fold=fold)
+
+    def _judge(self, outputs: Outputs, X: TableLike, threshold: float | None) -> Outputs:
+        """Apply the wrapper's own rules to the estimator's outputs."""
+        return outputs.judge(self._rules, X)
+
+    def _labels(self, X: TableLike) -> Array:
+        """Return the labels, which need no rules, and without pooling no probabilities."""
+        if is_dask(X):
+            self._check_calibrated()
+            return map_partitions(lambda part: [self._labels(part)], X, [self.classes_[:0]])[0]
+        X = self._read(X)
+        if self._probability_rule is None:
+            return self._members()[0].labels(X)
+        return self._member_outputs(X, True, None, None).labels
 
     def predict(self, X: TableLike) -> Array:
         """Predict a label for every row; this method abstains only under ``reject_label``.
@@ -148,8 +165,8 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         """
         marker = getattr(final_estimator(self, "reject_label"), "reject_label", None)
         if marker is None:
-            return self._predict(X, "labels")[0]
-        decisions = Decisions(*self._predict(X, "labels", "rejected"))
+            return self._labels(X)
+        decisions = self._outputs(X).decisions
         check_marker(marker, self.classes_)
         return decisions.filled(marker)
 
@@ -168,7 +185,13 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             The estimator's probabilities, or the mean of the folds'. It is 0 for a class that
             only held-out rows had.
         """
-        return self._predict(X, "proba")[0]
+        if is_dask(X):
+            self._check_calibrated()
+            empty = np.zeros((0, len(self.classes_)))
+            return map_partitions(lambda part: [self.predict_proba(part)], X, [empty])[0]
+        X = self._read(X)
+        each = [member.proba(X, self.classes_) for member in self._members()]
+        return each[0] if len(each) == 1 else np.mean(each, axis=0, dtype=float)
 
     def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
         """Return the accuracy of the labels on all rows, rejected or not.
@@ -187,10 +210,4 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         float
             The share of rows predicted exactly.
         """
-        return accuracy(*gather(y, self._predict(X, "labels")[0], sample_weight))
-
-
-def _pool_partition(
-    wrapper: WrappingClassifier, names: tuple[str, ...], threshold: float | None, X: TableLike
-) -> tuple[Array, ...]:
-    return WrappingClassifier._predict(wrapper, X, *names, threshold=threshold)
+        return accuracy(*gather(y, self._labels(X), sample_weight))

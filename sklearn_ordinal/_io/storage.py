@@ -6,12 +6,12 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from . import format_1, format_2
+from . import format_1, format_2, format_3
 from .plain import from_plain, to_plain
 
-FORMAT = 3
+FORMAT = 4
 # Each takes the state of its format to that of the next.
-MIGRATIONS = {1: format_1.migrate, 2: format_2.migrate}
+MIGRATIONS = {1: format_1.migrate, 2: format_2.migrate, 3: format_3.migrate}
 
 
 class Stored(BaseEstimator):

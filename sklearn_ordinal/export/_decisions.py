@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
-from operator import or_
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 from .._data.encoding import Encoding
-from .._data.labels import positions, read_labels
 from .._models.linear import LinearGamblerModel, LinearOrdinalModel
 from .._models.net import GamblerNetModel, NetModel, OrdinalNetModel
 from .._models.network import UserBody
-from .._selective.decisions.outputs import DEFAULT_THRESHOLD, falls_short
-from .._selective.decisions.readout import Outputs
+from .._selective.decisions.outputs import Ground, Outputs
+from .._selective.decisions.predict import DEFAULT_THRESHOLD, class_positions
+from .._selective.decisions.readout import Readout
 from .._selective.novelty.familiarity import Familiarity
 from .._selective.rules.guard import Committee, Guard
-from .._selective.wrapping.fitting import Member
+from .._selective.rules.threshold import Threshold
+from .._selective.wrapping.fitting import Member, pool_outputs
 from .._selective.wrapping.nested import Wrapper, is_ours, layers, own_encoding
 from .._selective.wrapping.precomputed import Precomputed
 from .._utils.types import Estimator
@@ -27,20 +26,9 @@ from ._encoding import SymbolicEncoding, find_segments
 from ._foreign import classify
 from ._inputs import SymbolicTable, read_table
 from ._steps import transform
-from ._symbol import Symbol
 
 # By exact type: a subclass may add terms that only numpy can evaluate.
 RECORDS = LinearOrdinalModel, LinearGamblerModel, OrdinalNetModel, GamblerNetModel
-
-
-class Decision(NamedTuple):
-    """Symbols for one row. ``label`` is a position in the model's ``classes_``."""
-
-    label: Any
-    proba: Any
-    confidence: Any
-    rejected: Any
-    unfamiliar: Any = False
 
 
 def _all_layers(model: Estimator) -> Iterator[Estimator]:
@@ -65,7 +53,7 @@ def check_layers(model: Estimator) -> None:
     """Refuse, by name, the parts of this package that have no ONNX form."""
     for layer in _all_layers(model):
         name, record = type(layer).__name__, getattr(layer, "__dict__", {}).get("_model")
-        tuned = isinstance(layer, Wrapper) and hasattr(layer, "_guard")
+        tuned = isinstance(layer, Wrapper) and hasattr(layer, "risk_bound_")
         if isinstance(layer, Wrapper) and not tuned:
             raise ValueError(
                 f"{name} cannot be exported, since the ONNX model has no output for its sets "
@@ -80,7 +68,7 @@ def check_layers(model: Estimator) -> None:
             )
 
 
-def decide(model: Estimator, table: SymbolicTable, top_probability: bool = False) -> Decision:
+def decide(model: Estimator, table: SymbolicTable, top_probability: bool = False) -> Outputs:
     """Trace what `predict_outputs` computes."""
     for layer in layers(model):
         if isinstance(layer, Wrapper):
@@ -92,20 +80,20 @@ def decide(model: Estimator, table: SymbolicTable, top_probability: bool = False
     label, proba = _foreign(layer, table)
     own = proba if top_probability else proba * (label[:, None] == np.arange(proba.shape[1]))
     confidence = np.minimum(own.max(axis=1), 1.0)
-    return Decision(label, proba, confidence, falls_short(confidence, DEFAULT_THRESHOLD))
+    return Outputs(layer.classes_, label, confidence, proba).judge(
+        [Threshold(DEFAULT_THRESHOLD)], table
+    )
 
 
-def _ours(estimator: Estimator, table: SymbolicTable) -> Decision:
-    rule = estimator._rule(estimator._model)._replace(costs=estimator._cost_table())
+def _ours(estimator: Estimator, table: SymbolicTable) -> Outputs:
     record = replace(estimator._model, encoding=SymbolicEncoding.of(estimator._model.encoding))
-    target = record.target._replace(levels=record.target.levels.argsort().argsort())
-    outputs = Outputs(target, record.distribution(record.encoding.transform(table)), rule)
-    confidence = outputs.confidence()
-    rejected = falls_short(confidence, estimator.threshold)
-    return Decision(outputs.labels(), outputs.proba(), confidence, rejected)
+    matrix = record.encoding.transform(table)
+    readout = Readout(record.target, record.distribution(matrix), estimator._fitted_settings())
+    outputs = Outputs(estimator.classes_, readout.codes(), readout.confidence(), readout.proba())
+    return outputs.judge(estimator._rules(), matrix)
 
 
-def _foreign(estimator: Estimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
+def _foreign(estimator: Estimator, table: SymbolicTable) -> tuple[Any, Any]:
     """Return the label and the probabilities of a classifier that is not ours."""
     own_rule = hasattr(estimator, "predict_with_reject") or hasattr(estimator, "predict_confidence")
     if own_rule or not hasattr(estimator, "predict_proba"):
@@ -124,9 +112,9 @@ def _foreign(estimator: Estimator, table: SymbolicTable) -> tuple[Symbol, Symbol
     return classify(estimator, table)
 
 
-def _with_cut_off(estimator: Estimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
+def _with_cut_off(estimator: Estimator, table: SymbolicTable) -> tuple[Any, Any]:
     """Call a row positive from a probability on. skl2onnx ignores that threshold."""
-    proba = decide(getattr(estimator, "estimator_", estimator.estimator), table).proba
+    proba: Any = decide(getattr(estimator, "estimator_", estimator.estimator), table).proba
     threshold = getattr(estimator, "best_threshold_", getattr(estimator, "threshold", None))
     threshold = 0.5 if threshold == "auto" else threshold
     if getattr(estimator, "pos_label", None) == estimator.classes_[0]:
@@ -134,50 +122,44 @@ def _with_cut_off(estimator: Estimator, table: SymbolicTable) -> tuple[Symbol, S
     return (proba[:, 1] >= threshold).astype(int), proba
 
 
-def _member(wrapper: Estimator, member: Member, table: SymbolicTable) -> Decision:
+def _member(wrapper: Estimator, member: Member, table: SymbolicTable) -> Outputs:
     """Trace `Member.outputs`: the wrapper may know a class that the member's rows lacked."""
     top = wrapper._top_probability and wrapper._probability_rule is None
-    inner = decide(member.estimator, table, top)
-    places = positions(read_labels(member.classes)[0], read_labels(wrapper.classes_)[0])
-    proba = np.zeros((1, len(wrapper.classes_)), like=inner.label)
+    inner, places = (
+        decide(member.estimator, table, top),
+        class_positions(member.classes, wrapper.classes_),
+    )
+    proba = np.zeros((1, len(wrapper.classes_)), like=inner.codes)
     proba[:, places] = inner.proba
-    return inner._replace(label=np.asarray(places, like=inner.label)[inner.label], proba=proba)
+    codes = np.asarray(places, like=inner.codes)[inner.codes]
+    return inner._replace(classes=wrapper.classes_, codes=codes, proba=proba, segments=0)
 
 
-def _symbolic(detector: Estimator) -> Familiarity | Committee:
-    """Return a guard's detector for symbolic rows."""
+def _symbolic(rule: Any) -> Any:
+    """Return a rule for symbolic rows. Only those that read X need a change."""
+    if not isinstance(rule, Guard):
+        return rule
+    detector = rule.detector
     if isinstance(detector, Committee):
-        return Committee(
-            [Guard(_symbolic(each.detector), each.threshold) for each in detector.guards]
-        )
+        return rule._replace(detector=Committee(list(map(_symbolic, detector.guards))))
     if type(detector) is not Familiarity:
         raise ValueError(
             f"novelty={type(detector).__name__}() cannot be exported, and without it the "
             "thresholds would not keep their promise. Fit with novelty='auto', or serve the "
             "model from Python."
         )
-    return detector._replace(encoding=SymbolicEncoding.of(detector.encoding))
+    return rule._replace(
+        detector=detector._replace(encoding=SymbolicEncoding.of(detector.encoding))
+    )
 
 
-def _tuned(wrapper: Estimator, table: SymbolicTable) -> Decision:
-    """Trace `TunedRejectClassifier._predict`."""
-    members = [_member(wrapper, member, table) for member in wrapper._members()]
-    labels, probas, confidences, _, unfamiliars = zip(*members, strict=True)
-    label, proba, confidence = labels[0], probas[0], confidences[0]
-    if wrapper._probability_rule is not None:
-        label, proba, confidence = wrapper._probability_rule.pool(labels, probas, confidences)
-    unfamiliar = reduce(or_, unfamiliars)
-    if wrapper._guard is not None:
-        score = _symbolic(wrapper._guard.detector).score_samples(table)
-        unfamiliar = unfamiliar | ~(score >= wrapper._guard.threshold)
-        confidence = np.where(unfamiliar, 0.0, confidence)
-    segment, n_segments = np.zeros(1, int, like=label), 1
+def _tuned(wrapper: Estimator, table: SymbolicTable) -> Outputs:
+    """Trace `TunedRejectClassifier._outputs`."""
+    each, rule = (
+        [_member(wrapper, member, table) for member in wrapper._members()],
+        wrapper._probability_rule,
+    )
+    outputs = (each[0] if rule is None else pool_outputs(each, rule)).only(Ground.UNFAMILIAR)
     if wrapper._segments is not None:
-        segment, n_segments = find_segments(table, wrapper._segments), len(wrapper.segments_)
-    # The first row is for a new segment.
-    thresholds = np.full((1 + n_segments, len(wrapper.classes_)), np.inf)
-    thresholds[1:] = np.reshape(wrapper.threshold_, (n_segments, -1))
-    rejected = ~(confidence >= np.asarray(thresholds, like=label)[segment + 1, label]) | unfamiliar
-    if wrapper._misses:
-        rejected = rejected | wrapper._misses.at_stake(label, proba, segment).any(axis=1)
-    return Decision(label, proba, confidence, rejected, unfamiliar)
+        outputs = outputs._replace(segments=find_segments(table, wrapper._segments))
+    return outputs.judge(map(_symbolic, wrapper._rules), table)

@@ -16,7 +16,7 @@ from sklearn.base import is_classifier
 from sklearn.feature_extraction.text import CountVectorizer
 
 from .._data.rows import dense
-from .._selective.decisions.outputs import class_positions
+from .._selective.decisions.predict import class_positions
 from .._utils.extras import require
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Estimator, Matrix

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import refuse_dask
-from .._data.features import as_frame
-from .._selective.decisions.outputs import predict_outputs
-from .._selective.decisions.reject import Decisions, check_marker
+from .._data.features import as_frame, refuse_dask, take
+from .._selective.decisions.outputs import Decisions, Outputs
+from .._selective.decisions.predict import predict_outputs
+from .._selective.decisions.reject import check_marker
 from .._selective.wrapping.nested import final_estimator
-from .._selective.wrapping.split import take
 from .._utils.messages import warn
 from .._utils.types import Array, Estimator, TableLike
 from . import _operations, _special  # noqa: F401 (they register the symbolic functions)
@@ -23,8 +22,6 @@ from ._probes import dissect
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-    from ._decisions import Decision
 
 # The export must agree with the model so closely, on at most so many rows.
 TOLERANCE, MAX_CHECKED_ROWS = 1e-5, 1000
@@ -151,14 +148,14 @@ def _sample(X: Any) -> TableLike:
 
 def _predict(model: Estimator, X: TableLike, marker: object) -> list[Array]:
     """Return what the graph's outputs should be."""
-    labels, confidence, rejected = predict_outputs(model, X, "labels", "confidence", "rejected")
-    labels = labels if marker is None else Decisions(labels, rejected).filled(marker)
+    outputs = predict_outputs(model, X)
+    labels = outputs.labels if marker is None else outputs.decisions.filled(marker)
     if not np.array_equal(np.ravel(model.predict(X)).astype(str), labels.astype(str)):
         raise ValueError(
             f"This {type(model).__name__} cannot be exported, since it has a predict method of "
             "its own. Serve it from Python."
         )
-    return [labels, model.predict_proba(X), confidence, rejected]
+    return [labels, model.predict_proba(X), outputs.confidence, outputs.rejected]
 
 
 def _label_table(classes: Array, marker: object) -> Array:
@@ -179,12 +176,13 @@ def _as_held(labels: Array) -> Array:
     return np.array([str(value) for value in values], dtype=object)
 
 
-def _outputs(decision: "Decision", labels: Array, marks: bool) -> dict[str, Any]:
-    valid = reduce(and_, decision.proba.graph.conditions, np.isfinite(decision.confidence))
+def _outputs(decision: Outputs, labels: Array, marks: bool) -> dict[str, Any]:
+    proba: Any = decision.proba
+    valid = reduce(and_, proba.graph.conditions, np.isfinite(decision.confidence))
     rejected = decision.rejected | ~valid
-    place = np.where(rejected, -1, decision.label) if marks else decision.label
+    place = np.where(rejected, -1, decision.codes) if marks else decision.codes
     nan_unless_valid = np.where(valid, 0.0, np.nan)
-    proba = decision.proba + nan_unless_valid[:, None]
+    proba = proba + nan_unless_valid[:, None]
     label = np.asarray(labels, like=place)[place]
     parts = label, proba, decision.confidence + nan_unless_valid, rejected
     return dict(zip(OUTPUTS, parts, strict=True))

@@ -1,6 +1,6 @@
 """Scorers for ``scoring=``, which get the order and the confidence from the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -11,10 +11,11 @@ from .._data.dask import gather
 from .._data.labels import distinct, read_labels
 from .._selective.decisions.costs import read_costs
 from .._selective.decisions.order import fitted_order, model_order, spread_proba
-from .._selective.decisions.outputs import predict_outputs
+from .._selective.decisions.predict import predict_labels, predict_outputs, predict_proba
+from .._selective.decisions.reject import predict_with_reject
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._utils.checks import check_number, check_option
-from .._utils.types import Costs, Estimator, Order, TableLike, VectorLike
+from .._utils.types import Array, Costs, Estimator, Order, TableLike, VectorLike
 from ._costs import mean_cost
 from ._decisions import coverage_score, miss_rate, selective_risk
 from ._losses import read_mask, row_losses
@@ -50,27 +51,39 @@ class _Kind(NamedTuple):
     """A metric, what it reads of the model, and its options besides ``order``."""
 
     metric: Callable[..., float]
-    reads: tuple[str, ...]
+    reads: Callable[[Estimator, TableLike], Sequence[Array]]
     required: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
 
 
-_LABELS, _RANKING, _DECISIONS = ("labels",), ("labels", "confidence"), ("labels", "rejected")
+def _labels(model: Estimator, X: TableLike) -> Sequence[Array]:
+    return [predict_labels(model, X)]
+
+
+def _proba(model: Estimator, X: TableLike) -> Sequence[Array]:
+    return [predict_proba(model, X)]
+
+
+def _ranking(model: Estimator, X: TableLike) -> Sequence[Array]:
+    outputs = predict_outputs(model, X, threshold=0)
+    return outputs.labels, outputs.confidence
+
+
 _LOSS = "loss", "tolerance"
 _KINDS = {
-    "neg_mae": _Kind(mean_absolute_rank_error, _LABELS),
-    "neg_macro_mae": _Kind(partial(mean_absolute_rank_error, average="macro"), _LABELS),
-    "qwk": _Kind(quadratic_kappa, _LABELS),
-    "neg_rps": _Kind(ranked_probability_score, ("proba",)),
-    "neg_cost": _Kind(mean_cost, _LABELS, ("costs",)),
-    "neg_aurc": _Kind(aurc, _RANKING, (), _LOSS),
-    "neg_augrc": _Kind(augrc, _RANKING, (), _LOSS),
-    "neg_risk_at_coverage": _Kind(risk_at_coverage, _RANKING, ("coverage",), _LOSS),
-    "coverage_at_risk": _Kind(coverage_at_risk, _RANKING, ("risk",), _LOSS),
-    "neg_reject_cost": _Kind(_reject_cost, _DECISIONS, ("cost",), (*_LOSS, "costs")),
-    "coverage": _Kind(_coverage, _DECISIONS),
-    "neg_selective_risk": _Kind(selective_risk, _DECISIONS, (), (*_LOSS, "label")),
-    "neg_miss_rate": _Kind(miss_rate, _DECISIONS, ("label",), ("tolerance",)),
+    "neg_mae": _Kind(mean_absolute_rank_error, _labels),
+    "neg_macro_mae": _Kind(partial(mean_absolute_rank_error, average="macro"), _labels),
+    "qwk": _Kind(quadratic_kappa, _labels),
+    "neg_rps": _Kind(ranked_probability_score, _proba),
+    "neg_cost": _Kind(mean_cost, _labels, ("costs",)),
+    "neg_aurc": _Kind(aurc, _ranking, (), _LOSS),
+    "neg_augrc": _Kind(augrc, _ranking, (), _LOSS),
+    "neg_risk_at_coverage": _Kind(risk_at_coverage, _ranking, ("coverage",), _LOSS),
+    "coverage_at_risk": _Kind(coverage_at_risk, _ranking, ("risk",), _LOSS),
+    "neg_reject_cost": _Kind(_reject_cost, predict_with_reject, ("cost",), (*_LOSS, "costs")),
+    "coverage": _Kind(_coverage, predict_with_reject),
+    "neg_selective_risk": _Kind(selective_risk, predict_with_reject, (), (*_LOSS, "label")),
+    "neg_miss_rate": _Kind(miss_rate, predict_with_reject, ("label",), ("tolerance",)),
 }
 
 
@@ -103,7 +116,7 @@ class Scorer:
         # A search would turn a bad option into NaN scores, so try it now.
         if "costs" in options:
             _check_costs(options)
-        if len(kind.reads) > 1:
+        if kind.reads not in (_labels, _proba):
             tried = {
                 k: 0 if k == "label" else options[k] for k in options.keys() - {"order", "costs"}
             }
@@ -129,14 +142,17 @@ class Scorer:
     ) -> float:
         """Score a fitted model; higher is better."""
         kind, options = _KINDS[self.name], dict(self.options)
-        outputs = predict_outputs(estimator, X, *kind.reads)
-        y_true, sample_weight, *outputs = gather(y_true, sample_weight, *outputs)  # type: ignore[assignment]
+        y_true, sample_weight, *outputs = gather(y_true, sample_weight, *kind.reads(estimator, X))
         if "costs" in options:
             options["order"] = _cost_axes(estimator, y_true, options)
-        elif len(kind.reads) == 1 or options.get("tolerance") or options.get("loss") == "absolute":
+        elif (
+            kind.reads in (_labels, _proba)
+            or options.get("tolerance")
+            or options.get("loss") == "absolute"
+        ):
             options["order"] = model_order(estimator, y_true, options.get("order"))
-        if kind.reads == ("proba",):
-            outputs = (spread_proba(outputs[0], estimator.classes_, np.sort(options["order"])),)
+        if kind.reads is _proba:
+            outputs = [spread_proba(outputs[0], estimator.classes_, np.sort(options["order"]))]
         value = kind.metric(y_true, *outputs, sample_weight=sample_weight, **options)
         return -value if self.name.startswith("neg_") else value
 

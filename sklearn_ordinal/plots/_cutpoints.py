@@ -226,7 +226,7 @@ class CutpointDisplay:
                 "With nominal_features each row has its own cutpoints, so one axis cannot "
                 "show them. Use CoefficientDisplay."
             )
-        y, latent, scale = gather(y, *final._predict(X, "latent", "scale"))
+        y, latent, scale = gather(y, final.predict_latent(X), final.predict_scale(X))
         return cls.from_predictions(
             y,
             latent,

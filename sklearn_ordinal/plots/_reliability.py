@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 from .._data.dask import gather
 from .._data.weights import row_weights
 from .._selective.decisions.order import model_order, spread_proba
-from .._selective.decisions.outputs import predict_outputs
+from .._selective.decisions.predict import predict_outputs
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._utils.checks import check_number, check_option
 from .._utils.extras import require
@@ -240,13 +240,11 @@ class ReliabilityDisplay:
             The display.
         """
         check_option("kind", kind, ("confidence", "cumulative"))
-        names = ("proba",) if kind == "cumulative" else ("labels", "confidence")
-        y, options["sample_weight"], *outputs = gather(
-            y, options.get("sample_weight"), *predict_outputs(estimator, X, *names)
-        )
-        if kind == "cumulative":
+        outputs = predict_outputs(estimator, X, proba=kind == "cumulative", threshold=0)
+        outputs, (y, options["sample_weight"]) = outputs.gathered(y, options.get("sample_weight"))
+        if outputs.proba is not None and kind == "cumulative":
             order = model_order(estimator, y, order)
-            proba = spread_proba(outputs[0], estimator.classes_, np.sort(order))
+            proba = spread_proba(outputs.proba, estimator.classes_, np.sort(order))
             return cls.from_proba(y, proba, order=order, **options)
         final = final_estimator(estimator)
         if tolerance is None:
@@ -254,7 +252,13 @@ class ReliabilityDisplay:
         order = model_order(estimator, y, order) if tolerance else None
         name = type(final).__name__ if name is None else name
         return cls.from_predictions(
-            y, *outputs, tolerance=tolerance, order=order, name=name, **options
+            y,
+            outputs.labels,
+            outputs.confidence,
+            tolerance=tolerance,
+            order=order,
+            name=name,
+            **options,
         )
 
 

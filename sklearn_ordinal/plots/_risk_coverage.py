@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.dask import gather
 from .._selective.decisions.order import model_order
-from .._selective.decisions.outputs import predict_outputs
+from .._selective.decisions.predict import predict_outputs
 from .._selective.wrapping.nested import final_estimator
 from .._utils.extras import require
 from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
@@ -205,13 +205,12 @@ class RiskCoverageDisplay:
             The display.
         """
         final = final_estimator(estimator, "predict_with_reject")
-        outputs = predict_outputs(estimator, X, "labels", "confidence", "rejected")
-        y, sample_weight, labels, confidence, rejected = gather(y, sample_weight, *outputs)
+        outputs, (y, sample_weight) = predict_outputs(estimator, X).gathered(y, sample_weight)
         return cls.from_predictions(
             y,
-            labels,
-            confidence,
-            rejected=rejected if hasattr(final, "predict_with_reject") else None,
+            outputs.labels,
+            outputs.confidence,
+            rejected=outputs.rejected if hasattr(final, "predict_with_reject") else None,
             loss=loss,
             tolerance=tolerance,
             order=model_order(estimator, y, order) if tolerance or loss == "absolute" else None,

@@ -22,6 +22,8 @@ from sklearn_ordinal import (
     TunedRejectClassifier,
     export,
 )
+from sklearn_ordinal._data.features import as_given
+from sklearn_ordinal._selective.decisions.outputs import Ground, Rejection
 from sklearn_ordinal.exceptions import CertificationWarning, FeatureWarning
 
 from ..helpers import simulate
@@ -188,9 +190,11 @@ def test_refusals_name_the_part(model, name):
 
 def test_a_rule_that_the_graph_lacks_is_never_dropped_in_silence():
     class Wary(TunedRejectClassifier):
-        def _predict(self, X, *names, **options):
-            found = zip(names, super()._predict(X, *names, **options), strict=True)
-            return [v | (X[:, 0] > self.limit) if name == "rejected" else v for name, v in found]
+        def _outputs(self, X, **options):
+            outputs = super()._outputs(X, **options)
+            return outputs.add(Rejection(Ground.PROMISE, as_given(X)[:, 0] > self.limit))
+
+        limit = np.inf
 
     model = Wary(LINEAR, random_state=0).fit(X, Y)
     model.limit = 1

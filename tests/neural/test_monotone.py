@@ -112,7 +112,8 @@ def test_a_column_among_many_sparse_ones():
     rows = wide[[0]].toarray().repeat(len(GRID), axis=0)
     rows[:, 7] = GRID
     change = np.diff(model.predict_latent(rows))
-    assert change.min() >= 0 < change.max()
+    assert change.min() > -1e-12  # the last bit of a matrix product depends on the row's place
+    assert change.max() > 1e-6
 
 
 def test_torch_computes_what_numpy_does():

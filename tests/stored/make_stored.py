@@ -21,6 +21,7 @@ from torch import nn
 
 import sklearn_ordinal as so
 from sklearn_ordinal._io.storage import FORMAT
+from sklearn_ordinal._selective.rules.guard import Guard
 
 METHODS = [
     "predict",
@@ -209,8 +210,9 @@ def main():
         results = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m)}
         if hasattr(model, "summary"):
             results["summary"] = model.summary()["std_error"]
-        if getattr(model, "_guard", None):  # its verdicts alone would hide small changes
-            results["_guard.detector.score_samples"] = model._guard.detector.score_samples(X)
+        if getattr(model, "novelty", None):  # its verdicts alone would hide small changes
+            (guard,) = (rule for rule in model._rules if isinstance(rule, Guard))
+            results["_guard"] = guard.scores(X)
         results = {name: np.asarray(r) if name == "transform" else r for name, r in results.items()}
         fitted = [a for a in dir(model) if a[0] != "_" and a[-1] == "_" and hasattr(model, a)]
         results |= {a: v for a in fitted if isinstance(v := getattr(model, a), np.ndarray | Real)}

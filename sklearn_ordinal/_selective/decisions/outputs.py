@@ -1,89 +1,225 @@
-"""Several outputs of any fitted model, from one pass through its transformers."""
+"""The record of a classifier's outputs, and the interface of the rules that reject rows."""
+
+from collections.abc import Callable, Hashable, Iterable
+from enum import Enum
+from functools import reduce
+from operator import or_
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..._data.labels import positions, read_labels
-from ..._utils.checks import check_number
-from ..._utils.types import Array, Estimator, TableLike
-from ..wrapping.nested import Wrapper, is_ours, unwrap
+from ..._data.dask import gather, map_partitions
+from ..._utils.types import Array, TableLike
 
-DEFAULT_THRESHOLD = 0.5
+LOW_CONFIDENCE = "low confidence"
 
 
-def predict_outputs(
-    model: Estimator,
-    X: TableLike,
-    *names: str,
-    threshold: float | None = None,
-    top_probability: bool = False,
-) -> tuple[Array, ...]:
-    """Return any of "labels", "confidence", "proba", "rejected" and "unfamiliar".
+class Decisions(NamedTuple):
+    """Predicted labels, and which of them should go unanswered.
 
-    The outermost of our wrappers answers, and asks what it wraps in the same way. The
-    labels never hold a ``reject_label``. With ``top_probability``, another package's model
-    is as confident as its likeliest label, whichever it predicts.
+    Attributes
+    ----------
+    labels : ndarray of shape (n_samples,)
+        The labels of ``predict``, for every row.
+    rejected : ndarray of bool of shape (n_samples,)
+        True where the confidence is below the threshold, or the row is unfamiliar.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_ordinal import Decisions
+    >>> decisions = Decisions(np.array(["no", "yes"]), np.array([False, True]))
+    >>> decisions.filled("ask a person").tolist()
+    ['no', 'ask a person']
     """
-    estimator, X = unwrap(model, X, "_predict")
-    if isinstance(estimator, Wrapper):
-        return estimator._predict(X, *names, threshold=threshold)  # type: ignore[attr-defined]
-    # Another package's own rule of rejection may be more than a threshold.
-    ours = is_ours(estimator) and not overrides(type(estimator))
-    own_rule = not ours and hasattr(estimator, "predict_with_reject")
-    sized = "labels" if "labels" in names else "confidence"
-    needs = {"unfamiliar": sized, "rejected": "rejected" if own_rule else "confidence"}
-    needed = list(dict.fromkeys(needs.get(name, name) for name in names))
-    if ours:
-        found = dict(zip(needed, estimator._predict(X, *needed), strict=True))
-        threshold = estimator.threshold if threshold is None else threshold
-    else:
-        found = _foreign_outputs(estimator, X, needed, threshold, top_probability)
-    if "rejected" in names and not own_rule:
-        threshold = DEFAULT_THRESHOLD if threshold is None else threshold
-        found["rejected"] = falls_short(found["confidence"], threshold)
-    if "unfamiliar" in names:
-        found["unfamiliar"] = np.zeros_like(found[sized], dtype=bool)
-    return tuple(found[name] for name in names)
+
+    labels: Array
+    rejected: Array
+
+    def filled(self, value: Any) -> Array:
+        """Return the labels with a marker in the rejected places.
+
+        Parameters
+        ----------
+        value : object
+            The marker, for instance ``None``, ``-1`` or ``"review"``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In a dtype that holds labels and marker unchanged.
+        """
+        labels, rejected, marker = map(np.asarray, [*gather(*self), value])
+        kinds = {labels.dtype.kind, marker.dtype.kind}
+        dtype = np.dtype(object)
+        if len(kinds) == 1 or kinds <= set("iuf"):
+            common = np.result_type(labels, marker)
+            # Large integers do not survive in floats.
+            if all(
+                (a.astype(common).astype(a.dtype) == a).all()
+                for a in (labels, marker)
+                if a.dtype.kind in "iu"
+            ):
+                dtype = common
+        result = labels.astype(dtype)
+        result[rejected] = value
+        return result
 
 
-def overrides(kind: type) -> bool:
-    """Tell whether a user's subclass of one of our estimators predicts in its own way."""
-    methods = "predict", "predict_proba", "predict_confidence", "predict_with_reject"
-    package = __name__.partition(".")[0]
-    return any(getattr(kind, name).__module__.partition(".")[0] != package for name in methods)
+class Ground(Enum):
+    """Why a rule rejects a row."""
+
+    UNFAMILIAR = "the row is unlike the training rows"
+    CONFIDENCE = "the confidence is below a threshold"
+    PROMISE = "the answer would put a promise at risk, however confident it is"
 
 
-def falls_short(confidence: Array, threshold: float) -> Array:
-    """Tell which rows are less confident than a threshold that the user gave."""
-    check_number("threshold", threshold, 0, 1)
-    return ~(confidence >= threshold)  # NaN is no confidence
+_GROUNDS = tuple(Ground)
 
 
-def class_positions(labels: Array, classes: Array) -> Array:
-    """Return the column of probabilities that belongs to each label."""
-    return positions(read_labels(labels)[0], read_labels(classes)[0], "classes_")
+class Rule(Protocol):
+    """A fitted rule of rejection.
+
+    `export` runs `rejects` on a symbolic row, so it does not branch on a row's values, and
+    it creates lookup tables with ``like=``.
+    """
+
+    @property
+    def ground(self) -> Ground:
+        """The kind of reason that it has."""
+
+    def rejects(self, outputs: "Outputs", X: Any) -> Array:
+        """Return the mask of the rows of X that it rejects."""
+
+    def reasons(self, outputs: "Outputs", X: Any, rows: Array) -> Array | list[str] | str:
+        """Say why it rejects the rows at these positions, in a few words for each or for all."""
 
 
-def _foreign_outputs(
-    estimator: Estimator, X: TableLike, names: list[str], threshold: float | None, top: bool
-) -> dict[str, Array]:
-    found = {}
-    if "confidence" in names and hasattr(estimator, "predict_confidence"):
-        found["confidence"] = estimator.predict_confidence(X)
-    from_proba = "confidence" in names and "confidence" not in found
-    if "proba" in names or from_proba:
-        if not hasattr(estimator, "predict_proba"):
-            raise TypeError(
-                f"{type(estimator).__name__} has no predict_proba, so its confidence is "
-                "unknown. Wrap it in sklearn.calibration.CalibratedClassifierCV."
+class Rejection(NamedTuple):
+    """The mask of the rows that are rejected on some ground.
+
+    On Dask, only the mask is kept. Otherwise ``rule`` made it from ``outputs`` and ``X``.
+    """
+
+    ground: Ground
+    rows: Array
+    rule: Rule | None = None
+    outputs: "Outputs | None" = None
+    X: Any = None
+
+    def reasons(self, rows: Array) -> Array | list[str] | str:
+        """Say why the rows at these positions were rejected."""
+        if self.rule is None or self.outputs is None:  # another package's own rule
+            return LOW_CONFIDENCE
+        return self.rule.reasons(self.outputs, self.X, rows)
+
+
+class Outputs(NamedTuple):
+    """What a classifier says of some rows. On Dask, the arrays over rows are lazy.
+
+    Attributes
+    ----------
+    classes : the sorted labels.
+    codes : the position in ``classes`` of each row's label.
+    confidence : in that label; 0 for unfamiliar rows.
+    proba : of shape (n_rows, n_classes), if it was asked for.
+    segments : each row's place among a wrapper's segments, -1 for a new one; or 0 for all.
+    rejections : one for each rule that has judged the rows.
+    fold : for a cross-fitted wrapper, the one fold whose model is speaking, or None.
+    """
+
+    classes: Array
+    codes: Array
+    confidence: Array
+    proba: Array | None = None
+    segments: Array | int = 0
+    rejections: tuple[Rejection, ...] = ()
+    fold: int | None = None
+
+    @property
+    def labels(self) -> Array:
+        return np.take(self.classes, self.codes)
+
+    def rejected_on(self, *grounds: Ground) -> Array:
+        """Return the mask of the rows that are rejected on any of these grounds."""
+        masks = [each.rows for each in self.rejections if each.ground in grounds]
+        return reduce(or_, masks) if masks else self.codes < 0
+
+    @property
+    def rejected(self) -> Array:
+        return self.rejected_on(*_GROUNDS)
+
+    @property
+    def unfamiliar(self) -> Array:
+        return self.rejected_on(Ground.UNFAMILIAR)
+
+    @property
+    def decisions(self) -> Decisions:
+        return Decisions(self.labels, self.rejected)
+
+    def judge(self, rules: Iterable[Rule], X: Any) -> "Outputs":
+        """Add what these rules reject. Each sees what the earlier ones have done."""
+        outputs = self
+        for rule in rules:
+            outputs = outputs.add(
+                Rejection(rule.ground, rule.rejects(outputs, X), rule, outputs, X)
             )
-        found["proba"] = estimator.predict_proba(X)
-    if "rejected" in names:
-        found["labels"], found["rejected"] = estimator.predict_with_reject(X, threshold)
-    elif "labels" in names or (from_proba and not top):
-        # Not the likeliest class, which SVC or a tuned cut-off need not predict.
-        found["labels"] = np.ravel(estimator.predict(X))  # CatBoost gives a column
-    if from_proba:
-        proba = np.asarray(found["proba"])
-        columns = proba.argmax(1) if top else class_positions(found["labels"], estimator.classes_)
-        found["confidence"] = np.minimum(proba[np.arange(len(proba)), columns], 1.0, dtype=float)
-    return found
+        return outputs
+
+    def add(self, rejection: Rejection) -> "Outputs":
+        """Add a rejection. No confidence is left in a row that is unfamiliar."""
+        classes, codes, confidence, proba, segments, rejections, fold = self
+        if rejection.ground is Ground.UNFAMILIAR:
+            confidence = np.where(rejection.rows, 0.0, confidence)
+        return Outputs(classes, codes, confidence, proba, segments, (*rejections, rejection), fold)
+
+    def only(self, ground: Ground) -> "Outputs":
+        """Drop the rejections on other grounds."""
+        return self._replace(rejections=tuple(r for r in self.rejections if r.ground is ground))
+
+    def gathered(self, *columns: Any) -> tuple["Outputs", list[Any]]:
+        """Bring lazy outputs into memory, together with other columns so that the rows match."""
+        masks = [each.rows for each in self.rejections]
+        parts = self.codes, self.confidence, self.proba, self.segments
+        codes, confidence, proba, segments, *others = gather(*parts, *masks, *columns)
+        pairs = zip(self.rejections, others, strict=False)
+        rejections = tuple(each._replace(rows=rows) for each, rows in pairs)
+        outputs = Outputs(self.classes, codes, confidence, proba, segments, rejections, self.fold)
+        return outputs, others[len(masks) :]
+
+
+def name_columns(names: Iterable[Hashable]) -> list[str]:
+    """Return the reasons for rows that are unfamiliar in these columns."""
+    return [f"unfamiliar: {name if isinstance(name, str) else f'column {name}'}" for name in names]
+
+
+def join_outputs(parts: list[Outputs]) -> Outputs:
+    """Stack the outputs of several sets of rows. Of the rejections, only the masks are kept."""
+    arrays = (
+        None if each[0] is None else np.concatenate(each)
+        for each in zip(*map(_as_arrays, parts), strict=True)
+    )
+    return _from_arrays(parts[0].classes, *arrays)
+
+
+def partition_outputs(
+    predict: Callable[[TableLike], Outputs], X: TableLike, classes: Array, *, proba: bool
+) -> Outputs:
+    """Return the outputs of a Dask collection, which are computed partition by partition."""
+    empty = [np.zeros(0, np.intp), np.zeros(0), np.zeros(0, np.intp)]
+    empty += [np.zeros(0, bool)] * len(Ground) + [np.zeros((0, len(classes)))] * proba
+    arrays = map_partitions(lambda part: _as_arrays(predict(part)), X, empty)
+    return _from_arrays(classes, *arrays, *[None] * (not proba))
+
+
+def _as_arrays(outputs: Outputs) -> list[Any]:
+    segments = np.broadcast_to(outputs.segments, outputs.codes.shape)
+    masks = map(outputs.rejected_on, Ground)
+    return [outputs.codes, outputs.confidence, segments, *masks, outputs.proba]
+
+
+def _from_arrays(classes: Array, *arrays: Any) -> Outputs:
+    codes, confidence, segments, *masks, proba = arrays
+    return Outputs(
+        classes, codes, confidence, proba, segments, tuple(map(Rejection, Ground, masks))
+    )

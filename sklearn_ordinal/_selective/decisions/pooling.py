@@ -9,10 +9,9 @@ from ..._data.labels import positions, read_labels
 from ..._models.kelly import GAMBLER_CONFIDENCES
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Costs, Estimator
-from ..wrapping.nested import Wrapper, final_estimator, is_ours
+from ..wrapping.nested import Wrapper, final_estimator, is_native
 from .costs import least_cost, read_costs
-from .outputs import overrides
-from .readout import Rule, rank_confidence
+from .readout import Settings, rank_confidence
 
 
 @stored_as("probability_rule")
@@ -87,8 +86,8 @@ def fit_probability_rule(
     The wrapper's ``costs`` choose the label, and with ``by_cost`` give the confidence.
     """
     final = final_estimator(estimators[0], "predict_confidence")
-    ours = is_ours(final) and not isinstance(final, Wrapper) and not overrides(type(final))
-    own = final._rule(final._model) if ours else Rule("probability")
+    ours = is_native(final) and not isinstance(final, Wrapper)
+    own = final._fitted_settings() if ours else Settings("probability")
     kind = own.confidence if ours or not hasattr(final, "predict_confidence") else "own"
     if costs is not None:
         kind = "cost" if by_cost or kind == "cost" else "probability"

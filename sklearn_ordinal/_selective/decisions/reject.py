@@ -1,65 +1,13 @@
 """From confidence to a decision, also through pipelines and searches."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..._data.dask import gather
 from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator, TableLike
-from .outputs import falls_short, predict_outputs
-
-
-class Decisions(NamedTuple):
-    """Predicted labels, and which of them should go unanswered.
-
-    Attributes
-    ----------
-    labels : ndarray of shape (n_samples,)
-        The labels of ``predict``, for every row.
-    rejected : ndarray of bool of shape (n_samples,)
-        True where the confidence is below the threshold, or the row is unfamiliar.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sklearn_ordinal import Decisions
-    >>> decisions = Decisions(np.array(["no", "yes"]), np.array([False, True]))
-    >>> decisions.filled("ask a person").tolist()
-    ['no', 'ask a person']
-    """
-
-    labels: Array
-    rejected: Array
-
-    def filled(self, value: Any) -> Array:
-        """Return the labels with a marker in the rejected places.
-
-        Parameters
-        ----------
-        value : object
-            The marker, for instance ``None``, ``-1`` or ``"review"``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            In a dtype that holds labels and marker unchanged.
-        """
-        labels, rejected, marker = map(np.asarray, [*gather(*self), value])
-        kinds = {labels.dtype.kind, marker.dtype.kind}
-        dtype = np.dtype(object)
-        if len(kinds) == 1 or kinds <= set("iuf"):
-            common = np.result_type(labels, marker)
-            # Large integers do not survive in floats.
-            if all(
-                (a.astype(common).astype(a.dtype) == a).all()
-                for a in (labels, marker)
-                if a.dtype.kind in "iu"
-            ):
-                dtype = common
-        result = labels.astype(dtype)
-        result[rejected] = value
-        return result
+from .outputs import Decisions
+from .predict import predict_outputs
 
 
 def check_marker(marker: Any, classes: Array) -> None:
@@ -69,11 +17,6 @@ def check_marker(marker: Any, classes: Array) -> None:
             f"reject_label must be None or one value that is not among the labels, "
             f"{listing(classes)}; got {marker!r}."
         )
-
-
-def decide(labels: Array, confidence: Array, threshold: float) -> Decisions:
-    """Reject the rows whose confidence is below the threshold."""
-    return Decisions(labels, falls_short(confidence, threshold))
 
 
 def predict_confidence(model: Estimator, X: TableLike) -> Array:
@@ -101,7 +44,7 @@ def predict_confidence(model: Estimator, X: TableLike) -> Array:
     >>> predict_confidence(model, [[0]])
     array([0.75])
     """
-    return predict_outputs(model, X, "confidence")[0]
+    return predict_outputs(model, X, threshold=0).confidence
 
 
 def predict_with_reject(
@@ -133,7 +76,7 @@ def predict_with_reject(
     >>> predict_with_reject(model, [[0]], threshold=0.9).rejected
     array([ True])
     """
-    return Decisions(*predict_outputs(model, X, "labels", "rejected", threshold=threshold))
+    return predict_outputs(model, X, threshold=threshold).decisions
 
 
 def predict_unfamiliar(model: Estimator, X: TableLike) -> Array:
@@ -162,4 +105,4 @@ def predict_unfamiliar(model: Estimator, X: TableLike) -> Array:
     >>> predict_unfamiliar(model.fit(X, y), [X[0], 100 * X[0]])
     array([False,  True])
     """
-    return predict_outputs(model, X, "unfamiliar")[0]
+    return predict_outputs(model, X, threshold=0).unfamiliar

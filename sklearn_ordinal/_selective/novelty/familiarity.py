@@ -39,7 +39,7 @@ TREE_WEIGHT = 2.0
 
 @stored_as("column_ranges")
 class Ranges(NamedTuple):
-    """For each column: its extremes, what overshooting by 1 costs, and whether it had NaN."""
+    """Each column's training range, the penalty per unit beyond it, and whether it had NaN."""
 
     low: Array
     high: Array
@@ -81,8 +81,8 @@ class Familiarity(NamedTuple):
             scores.append((both / self.spreads).sum(axis=1) - self.ranges.penalties(matrix[rows]))
         return np.concatenate(scores)
 
-    def blame(self, X: TableLike) -> list[Hashable]:
-        """Name the column that takes most from each row's score."""
+    def oddest_columns(self, X: TableLike) -> list[Hashable]:
+        """Name the column that lowers each row's score most."""
         matrix, worst = self.encoding.transform(X), []
         for rows in row_blocks(matrix.shape[0], 32 * MAX_COLUMNS + matrix.shape[1]):
             cells = _dense(matrix[rows])

@@ -93,7 +93,7 @@ class Evidence(NamedTuple):
         return None
 
 
-def flawless_rows(rate: float, delta: float) -> float:
+def min_rows_to_certify(rate: float, delta: float) -> float:
     """Count the rows that certify a rate if none of them errs."""
     return math.log(delta) / math.log1p(-rate)
 

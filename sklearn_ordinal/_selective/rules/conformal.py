@@ -13,8 +13,7 @@ import numpy as np
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 from .cuts import find_cuts
-from .sample import largest_group, rows_to_keep
-from .segments import rows_by_cell
+from .sample import largest_group, rows_by_cell, rows_to_keep
 
 
 def conformity(proba: Array, predicted: Array) -> Array:

@@ -40,7 +40,7 @@ class Cuts(NamedTuple):
         return np.cumsum(np.bincount(self.place, values))
 
     def keeping(self, n_rows: Array | int) -> Array:
-        """Return the first score that is clear, with so many rows down to it."""
+        """Return the highest clear score that has at least ``n_rows`` rows at or above it."""
         clear = np.flatnonzero(self.clear)
         return clear[np.searchsorted(self.total()[clear], n_rows)]
 

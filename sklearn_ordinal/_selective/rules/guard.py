@@ -6,18 +6,19 @@ row takes part, so to the certificate the guard is one more fixed part of the mo
 """
 
 import math
-from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.features import Features, as_given, take
 from ..._utils.messages import warn
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, TableLike
 from ...exceptions import CertificationWarning
+from ..decisions.outputs import Ground, Outputs, name_columns
 from ..novelty.familiarity import Familiarity, fit_familiarity
 from ..wrapping.nested import own_encoding
-from ..wrapping.split import split_rows, take
+from ..wrapping.split import split_rows
 from .cuts import find_cuts
 from .sample import largest_group, rows_to_keep
 
@@ -29,15 +30,26 @@ class Guard(NamedTuple):
     detector: Estimator
     threshold: float
 
-    def turns_away(self, X: TableLike) -> Array:
-        return ~(np.asarray(self.detector.score_samples(X)) >= self.threshold)
+    @property
+    def ground(self) -> Ground:
+        return Ground.UNFAMILIAR
 
-    def blame(self, X: TableLike) -> list[Hashable] | None:
-        """Name each row's most unusual column. Another package's detector cannot."""
-        detector = self.of_fold(0).detector
-        return detector.blame(X) if isinstance(detector, Familiarity) else None
+    def scores(self, X: TableLike) -> Array:
+        """Return the detector's scores. Another package's detector gets the user's own X."""
+        ours = isinstance(self.detector, Familiarity | Committee)
+        return self.detector.score_samples(X if ours else as_given(X))
 
-    def of_fold(self, fold: int | None) -> "Guard":
+    def rejects(self, outputs: Outputs, X: TableLike) -> Array:
+        guard = self._of_fold(outputs.fold)
+        return ~(guard.scores(X) >= guard.threshold)
+
+    def reasons(self, outputs: Outputs, X: TableLike, rows: Array) -> list[str] | str:
+        detector = self._of_fold(0).detector
+        if not isinstance(detector, Familiarity):
+            return "unfamiliar"
+        return name_columns(detector.oddest_columns(Features(X).take(rows)))
+
+    def _of_fold(self, fold: int | None) -> "Guard":
         """Return the guard that was fitted without one fold, or this one for all."""
         several = fold is not None and isinstance(self.detector, Committee)
         return self.detector.guards[fold] if several else self
@@ -50,7 +62,7 @@ class Committee(NamedTuple):
     guards: list[Guard]
 
     def score_samples(self, X: TableLike) -> Array:
-        margins = [guard.detector.score_samples(X) - guard.threshold for guard in self.guards]
+        margins = [guard.scores(X) - guard.threshold for guard in self.guards]
         return np.stack(margins).mean(axis=0)
 
 
@@ -81,8 +93,8 @@ def fit_guard(
     if detector is None:
         detector = fit_familiarity(take(X, fitting), own_encoding(model), rng)
     else:
-        detector.fit(take(X, fitting))
-    scores = np.asarray(detector.score_samples(take(X, others)), dtype=float)
+        detector.fit(as_given(take(X, fitting)))
+    scores = np.asarray(Guard(detector, 0.0).scores(take(X, others)), dtype=float)
     finite = scores[np.isfinite(scores)]
     if not len(finite):
         raise ValueError("The novelty detector gives no ordinary row a finite score. Use another.")

@@ -14,18 +14,22 @@ allows for a threshold that rejects nothing. The classes' factors multiply.
 """
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ..._data.labels import distinct, positions
-from ..._utils.messages import listing, warn
+from ..._data.labels import positions, read_labels
+from ..._utils.messages import warn
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 from ...exceptions import CertificationWarning
-from .certificate import flawless_rows
+from ..decisions.outputs import Ground, Outputs
+from .certificate import min_rows_to_certify
 from .cuts import find_cuts
+from .risk import Rates, read_rates
+from .sample import Calibration, independent_rows
 
 _TINY = 1e-300
 
@@ -45,20 +49,65 @@ class MissRule(NamedTuple):
     missed_by: Array
     thresholds: Array
 
-    def at_stake(self, labels: Array, proba: Array, segments: Array | int) -> Array:
+    @property
+    def ground(self) -> Ground:
+        return Ground.PROMISE
+
+    def _too_likely(self, outputs: Outputs) -> Array:
         """Tell, for each row and protected class, whether the answer risks too likely a miss."""
+        codes, proba = outputs.codes, outputs.proba
+        assert proba is not None
         # The first row is for a new segment.
         thresholds = np.vstack([np.zeros(len(self.classes)), self.thresholds])
-        own = np.asarray(thresholds, like=labels)[0 * labels + segments + 1]
-        return np.asarray(self.missed_by, like=labels)[labels] & ~(proba[:, self.classes] < own)
+        own = np.asarray(thresholds, like=codes)[0 * codes + outputs.segments + 1]
+        return np.asarray(self.missed_by, like=codes)[codes] & ~(proba[:, self.classes] < own)
+
+    def rejects(self, outputs: Outputs, X: object) -> Array:
+        return self._too_likely(outputs).sum(axis=1) > 0
+
+    def reasons(self, outputs: Outputs, X: object, rows: Array) -> Array:
+        labels = outputs.classes[self.classes].tolist()
+        texts = np.array([f"could be {label}, which must not be missed" for label in labels])
+        return texts[self._too_likely(outputs)[rows].argmax(axis=1)]
+
+    def share_left(self, by_class: bool, delta: float) -> Array:
+        """Return the share of delta for a test of risk on the rows that this rule leaves.
+
+        Half goes to this rule's thresholds, evenly, as the chance e of the module's docstring.
+        With ``by_class`` each predicted class has a share, since only some can miss a class.
+        """
+        n_rules = (self.missed_by if by_class else self.missed_by.any(axis=0)).sum(axis=-1)
+        return 0.5 / (1 + math.log(2 * self.thresholds.size / delta)) ** n_rules
 
 
-def missed_by(ranks: Array, protected: Array, tolerance: int) -> Array:
-    """Return `MissRule.missed_by`, given each class's rank."""
-    return np.abs(ranks[:, None] - ranks[protected]) > tolerance
+def fit_misses(
+    held: Calibration,
+    max_miss: Rates,
+    ranks: Array,
+    tolerance: int,
+    rng: np.random.RandomState,
+) -> MissRule:
+    """Fit the rule, given each class's rank in the order of the labels."""
+    classes, rows = read_labels(held.outputs.classes)[0], held.rows()
+    rates = read_rates("max_miss", max_miss, classes)
+    # A frozen model may lack a label, which "every class" then cannot include.
+    others = [] if np.isscalar(max_miss) else [np.setdiff1d(held.y, classes)]
+    codes = positions(held.y, np.concatenate([classes, *others]), "the estimator's classes_")
+    protected = np.flatnonzero(~np.isnan(rates))
+    missed, cells = (rows.errors > 0) & ~np.isnan(rows.confidence), []
+    assert held.outputs.proba is not None
+    for (i, segment), j in product(enumerate(held.segments or [None]), protected):
+        own = np.flatnonzero((held.outputs.segments == i) & (codes == j))
+        own = own[independent_rows(rows.take(own).groups, len(own), rng)]
+        name = repr(classes.tolist()[j]) + (f" in the segment {segment!r}" if held.segments else "")
+        cells.append((name, rates[j], np.where(missed[own], held.outputs.proba[own, j], 2)))
+    unit = "rows" if rows.groups is None else "rows of different groups"
+    thresholds = _thresholds(cells, held.delta, unit, held.advice)
+    missed_by = np.abs(ranks[:, None] - ranks[protected]) > tolerance
+    return MissRule(protected, missed_by, np.reshape(thresholds, (-1, len(protected))))
 
 
-def miss_thresholds(
+def _thresholds(
     cells: list[tuple[str, float, Array]], delta: float, unit: str, advice: str
 ) -> list[float]:
     """Return a threshold for each protected class in each segment, from independent rows.
@@ -66,11 +115,11 @@ def miss_thresholds(
     A cell has a name, a rate, and for each held-out row the probability of its true class if
     that would be missed, or else 2. One with too few rows gets 0, and takes no delta.
     """
-    delta /= max(sum(len(own) >= flawless_rows(rate, delta) for _, rate, own in cells), 1)
+    delta /= max(sum(len(own) >= min_rows_to_certify(rate, delta) for _, rate, own in cells), 1)
     short = [
-        f"{name} needs {math.ceil(flawless_rows(rate, delta)):,} and has {len(own):,}"
+        f"{name} needs {math.ceil(min_rows_to_certify(rate, delta)):,} and has {len(own):,}"
         for name, rate, own in cells
-        if len(own) < flawless_rows(rate, delta)
+        if len(own) < min_rows_to_certify(rate, delta)
     ]
     if short:
         more = f"; and {len(short) - 10:,} more" if short[10:] else ""
@@ -92,27 +141,3 @@ def _threshold(scores: Array, rate: float, delta: float) -> float:
     cuts = find_cuts(np.log(np.maximum(scores, _TINY)), probabilities=False)
     threshold = math.exp(cuts.below[cuts.keeping(n_rows - allowed)])
     return 0.0 if threshold < _TINY else np.inf if threshold > 1.5 else threshold
-
-
-def share_for_risk(n_rules: Array, n_in_all: int, delta: float) -> Array:
-    """Return the share of delta for a test of risk on rows that so many miss rules have thinned.
-
-    Half goes to the ``n_in_all`` rules, evenly, as the chance e of the module's docstring.
-    """
-    return 0.5 / (1 + math.log(2 * n_in_all / delta)) ** n_rules
-
-
-def warn_of_missed_classes(y: Array, missed: Array) -> None:
-    """Warn where a promise about all rows together is kept by giving up a class."""
-    classes = distinct(y)
-    n_rows, n_missed = (np.bincount(positions(y, classes), each) for each in (None, missed))
-    rare = n_rows < n_rows.mean() / 2
-    # A handful of rows may be bad luck.
-    if len(lost := np.flatnonzero(rare & (2 * n_missed > n_rows) & (n_missed >= 5))):
-        labels = classes[lost].tolist()
-        warn(
-            f"max_risk is met, but {n_missed[lost].sum():,.0f} of the {n_rows[lost].sum():,} "
-            f"held-out rows of {listing(labels)} are answered wrongly: they are too rare to "
-            f"count in it. If they matter, pass max_miss={{{labels[0]!r}: 0.05}} or the like.",
-            CertificationWarning,
-        )

@@ -1,14 +1,77 @@
-"""How much held-out rows are worth, when those of one group resemble each other.
+"""The held-out rows on which rules are fitted, and their worth when they come in groups.
 
 Promises are about rows of new groups, and assume that no new group is larger than the
 largest that was held out.
 """
 
 import math
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.types import Array
+from ..decisions.outputs import Ground, Outputs
+
+
+class HeldOut(NamedTuple):
+    """One entry for each held-out row.
+
+    Attributes
+    ----------
+    confidence : NaN where the row is rejected whatever the threshold.
+    errors, costs : whether the prediction is wrong, and what it costs.
+    groups : codes, or None.
+    """
+
+    confidence: Array
+    errors: Array
+    costs: Array
+    groups: Array | None
+
+    def take(self, rows: Array) -> "HeldOut":
+        groups = None if self.groups is None else self.groups[rows]
+        return HeldOut(self.confidence[rows], self.errors[rows], self.costs[rows], groups)
+
+    def answerable(self) -> "HeldOut":
+        return self.take(~np.isnan(self.confidence))
+
+    def independent(self, rng: np.random.RandomState) -> "HeldOut":
+        return self.take(independent_rows(self.groups, len(self.errors), rng))
+
+
+class Calibration(NamedTuple):
+    """All that a rule is fitted on.
+
+    Attributes
+    ----------
+    outputs : of the held-out rows, as the rules before this one have judged them.
+    y, errors, costs : each row's label, whether its prediction is wrong, and what that costs.
+    groups : codes, or None.
+    segments : the values of ``by``, or None.
+    delta : the probability that any promise fails.
+    advice : another way to more held-out rows, for the warnings.
+    """
+
+    outputs: Outputs
+    y: Array
+    errors: Array
+    costs: Array
+    groups: Array | None
+    segments: list[Hashable] | None
+    delta: float
+    advice: str
+
+    def rows(self) -> HeldOut:
+        rejected = self.outputs.rejected_on(Ground.UNFAMILIAR, Ground.PROMISE)
+        confidence = np.where(rejected, np.nan, self.outputs.confidence)
+        return HeldOut(confidence, self.errors, self.costs, self.groups)
+
+
+def rows_by_cell(cells: Array, n_cells: int) -> list[Array]:
+    """Return the positions of each cell's rows."""
+    ends = np.cumsum(np.bincount(cells, minlength=n_cells))
+    return np.split(np.argsort(cells, kind="stable"), ends[:-1])
 
 
 def largest_group(groups: Array | None) -> int:

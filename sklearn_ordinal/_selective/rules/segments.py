@@ -53,22 +53,15 @@ class Segments(NamedTuple):
         return np.array(found)[places]
 
 
-def fit_segments(X: TableLike, by: Columns) -> tuple[Segments, Array]:
-    """Return the segments of the columns ``by``, and each row's."""
+def fit_segments(X: TableLike, by: Columns) -> Segments:
+    """Return the segments of the columns ``by``."""
     table = Features(X)
     positions = _positions(table, by)
     names = table.names and [table.names[j] for j in positions]
     # What was given by position is also found in an array.
     named = any(isinstance(column, str) for column in np.ravel(np.array(by, dtype=object)))
     values = sorted(set(_distinct(table, positions)[0]), key=_sort_key)
-    segments = Segments([table.name(j) if named else j for j in positions], values, names)
-    return segments, segments.find(X, "")
-
-
-def rows_by_cell(cells: Array, n_cells: int) -> list[Array]:
-    """Return the positions of each cell's rows."""
-    ends = np.cumsum(np.bincount(cells, minlength=n_cells))
-    return np.split(np.argsort(cells, kind="stable"), ends[:-1])
+    return Segments([table.name(j) if named else j for j in positions], values, names)
 
 
 def _distinct(table: Features, positions: list[int]) -> tuple[list[Any], Array, Array]:

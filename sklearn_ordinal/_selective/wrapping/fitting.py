@@ -1,19 +1,22 @@
 """Fitting any classifier on some of the rows, and reading it in terms of all the labels."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from ..._data.features import as_given, take
 from ..._data.labels import distinct, ordered_levels, positions, read_labels
 from ..._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ..decisions.order import spread_proba
-from ..decisions.outputs import class_positions, predict_outputs
+from ..decisions.outputs import Outputs
 from ..decisions.pooling import ProbabilityRule
-from .nested import Wrapper, is_ours, learner
-from .split import take, take_parameters
+from ..decisions.predict import class_positions, predict_labels, predict_outputs, predict_proba
+from .nested import Wrapper, is_ours, learner, takes_features
+from .split import take_parameters
 
 
 class Member(NamedTuple):
@@ -26,39 +29,36 @@ class Member(NamedTuple):
     def classes(self) -> Array:
         return self.estimator.classes_ if self.decoded is None else self.decoded
 
-    def outputs(
-        self, X: TableLike, classes: Array, names: Sequence[str], **options: Any
-    ) -> dict[str, Array]:
+    def labels(self, X: TableLike) -> Array:
+        found = predict_labels(self.estimator, X)
+        return found if self.decoded is None else self.decoded[found]
+
+    def proba(self, X: TableLike, classes: Array) -> Array:
+        return self._spread(predict_proba(self.estimator, X), classes)
+
+    def outputs(self, X: TableLike, classes: Array, **options: Any) -> Outputs:
         """Return `predict_outputs` in terms of these classes, which may be more than its own."""
-        found = dict(zip(names, predict_outputs(self.estimator, X, *names, **options), strict=True))
-        if "labels" in found and self.decoded is not None:
-            found["labels"] = self.decoded[found["labels"]]
-        if "proba" in found and found["proba"].shape[1] < len(classes):
-            found["proba"] = spread_proba(np.asarray(found["proba"]), self.classes, classes)
-        return found
+        found = predict_outputs(self.estimator, X, **options)
+        if len(found.classes) < len(classes):
+            proba = None if found.proba is None else self._spread(found.proba, classes)
+            codes = class_positions(self.classes, classes)[found.codes]
+            found = found._replace(codes=codes, proba=proba)
+        return found._replace(classes=classes, segments=0)
+
+    def _spread(self, proba: Array, classes: Array) -> Array:
+        lacking = proba.shape[1] < len(classes)
+        return spread_proba(np.asarray(proba), self.classes, classes) if lacking else proba
 
 
-def pooled_outputs(
-    members: list[Member],
-    rule: ProbabilityRule,
-    X: TableLike,
-    classes: Array,
-    names: Sequence[str],
-    threshold: float | None,
-) -> dict[str, Array]:
+def pool_outputs(each: list[Outputs], rule: ProbabilityRule) -> Outputs:
     """Return the outputs under a wrapper's rule. A row that any member rejects is rejected."""
-    asked = ["labels", "proba", "unfamiliar", *["confidence"] * (rule.confidence == "own")]
-    asked += ["rejected"] * ("rejected" in names)
-    each = [member.outputs(X, classes, asked, threshold=threshold) for member in members]
-    label, proba, confidence = rule.pool(
-        [class_positions(own["labels"], classes) for own in each],
-        [np.asarray(own["proba"], dtype=float) for own in each],
-        [own["confidence"] for own in each if "confidence" in own],
+    codes, proba, confidence = rule.pool(
+        [own.codes for own in each],
+        [own.proba.astype(float) for own in each if own.proba is not None],
+        [own.confidence for own in each],
     )
-    found = {"labels": classes[label], "proba": proba, "confidence": confidence}
-    for name in {"unfamiliar", "rejected"} & set(asked):
-        found[name] = np.any([own[name] for own in each], axis=0)
-    return found
+    rejections = (rejection for own in each for rejection in own.rejections)
+    return reduce(Outputs.add, rejections, Outputs(each[0].classes, codes, confidence, proba))
 
 
 def fit_member(
@@ -100,7 +100,7 @@ def _fit(
 
     One of our estimators that has no ``order`` of its own gets this one.
     """
-    final = learner(estimator)
+    final, X = learner(estimator), X if takes_features(estimator) else as_given(X)
     if is_ours(final) and not isinstance(final, FrozenEstimator):
         if getattr(final, "order", ()) is None:
             final.order = order

@@ -1,6 +1,7 @@
 """The one walk through pipelines, searches, frozen models and our wrappers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -8,9 +9,11 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ..._data.encoding import Encoding
+from ..._data.features import as_given
 from ..._utils.messages import warn
-from ..._utils.types import Estimator, TableLike
+from ..._utils.types import Array, Estimator, TableLike
 from ...exceptions import CertificationWarning
+from ..decisions.outputs import Outputs
 
 
 class Wrapper:
@@ -20,12 +23,31 @@ class Wrapper:
     """
 
     estimator_: Estimator
+    _labels: Callable[[TableLike], Array]
+    _outputs: Callable[..., Outputs]
 
 
 def is_ours(estimator: Estimator) -> bool:
-    """Tell whether an estimator's ``_predict`` gives several outputs of one evaluation."""
-    own = hasattr(estimator, "_predict") and hasattr(estimator, "predict_with_reject")
-    return own or isinstance(estimator, Wrapper)
+    """Tell whether this is one of our classifiers or wrappers, or a subclass of one."""
+    return hasattr(estimator, "_outputs")
+
+
+def is_native(estimator: Estimator) -> bool:
+    """Tell whether this is one of ours, and no subclass that predicts in its own way."""
+    kind: type = type(estimator)
+    return _is_native(kind)
+
+
+def takes_features(estimator: Estimator) -> bool:
+    """Tell whether ``fit`` is this package's, and so takes a table that has been read."""
+    return type(estimator).fit.__module__.startswith("sklearn_ordinal.")
+
+
+@cache
+def _is_native(kind: type) -> bool:
+    methods = "predict", "predict_proba", "predict_confidence", "predict_with_reject"
+    found = [getattr(kind, name).__module__ for name in methods if hasattr(kind, name)]
+    return hasattr(kind, "_outputs") and all(name.startswith("sklearn_ordinal.") for name in found)
 
 
 def _content(model: Estimator) -> Estimator:
@@ -82,7 +104,7 @@ def unwrap(
             if hasattr(step, "fit_resample"):  # imbalanced-learn's act only in fitting
                 sampler = step
             elif step not in (None, "passthrough"):
-                X = step.transform(X)
+                X = step.transform(as_given(X))
     if sampler is not None and isinstance(final, Wrapper):
         warn(
             f"{type(sampler).__name__} resampled the rows on which {type(final).__name__} "

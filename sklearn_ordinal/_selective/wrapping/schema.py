@@ -7,10 +7,8 @@ number 1 for a category that is new beside the text "1". Either would void a pro
 from contextlib import suppress
 from typing import NamedTuple
 
-import narwhals.stable.v2 as nw
-
 from ..._data.columns import find_columns
-from ..._data.features import Features, as_frame
+from ..._data.features import Features
 from ..._utils.messages import listing
 from ..._utils.records import stored_as
 from ..._utils.types import Estimator, TableLike
@@ -29,17 +27,17 @@ class Schema(NamedTuple):
     names: list[str] | None
     kinds: dict[str, str]
 
-    def check(self, X: TableLike) -> None:
+    def check(self, table: TableLike) -> None:
         """Raise if X is a frame whose columns have other names or types."""
-        if (table := read_frame(X)) is None:
+        if not isinstance(table, Features) or table.names is None:
             return
         if self.names not in (None, table.names):
             raise ValueError(
-                f"X has the columns {listing(table.names or [])}, but the feature names in fit "
+                f"X has the columns {listing(table.names)}, but the feature names in fit "
                 f"were {listing(self.names or [])}. Pass the same columns in the same order."
             )
         numeric = {"number", "boolean"}
-        for j, name in enumerate(table.names or []):
+        for j, name in enumerate(table.names):
             fitted = self.kinds.get(name)
             if fitted is None or (table.numbers[j] and fitted in numeric):
                 continue
@@ -53,14 +51,9 @@ class Schema(NamedTuple):
                 )
 
 
-def read_frame(X: TableLike) -> Features | None:
-    """Return X if it is a frame in memory."""
-    return Features(X) if nw.dependencies.is_into_dataframe(as_frame(X)) else None
-
-
-def fit_schema(X: TableLike, reader: Estimator) -> Schema | None:
+def fit_schema(table: TableLike, reader: Estimator) -> Schema | None:
     """Describe a frame. ``reader`` is the fitted step that gets it first."""
-    if (table := read_frame(X)) is None or table.names is None:
+    if not isinstance(table, Features) or table.names is None:
         return None
     by_name = hasattr(reader, "transformers_") and hasattr(reader, "feature_names_in_")
     used = _selected(reader) if by_name else set(table.names)

@@ -15,8 +15,9 @@ from sklearn.model_selection import (
     KFold,
     ShuffleSplit,
 )
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import get_tags
 
+from ..._data.features import as_given, take
 from ..._data.labels import read_labels
 from ..._utils.messages import listing, warn
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
@@ -100,7 +101,7 @@ def _last_split(
             "such as cv=0.25, or a splitter that ignores y.",
             CertificationWarning,
         )
-    *_, (train, held) = cv.split(X, y, groups)
+    *_, (train, held) = cv.split(as_given(X), y, groups)
     held = np.asarray(held, dtype=np.intp)[~train_only[held]]
     if not len(held):
         raise ValueError(
@@ -122,14 +123,6 @@ def is_pairwise(estimator: Estimator, X: TableLike) -> bool:
     named = any(isinstance(v, str) and v == "precomputed" for v in estimator.get_params().values())
     square = len(shape := getattr(X, "shape", [])) == 2 and shape[0] == shape[1]
     return get_tags(estimator).input_tags.pairwise or (named and square)
-
-
-def take(data: Any, rows: Array) -> Any:
-    """Return some rows of any container, in a container of the same kind."""
-    # scikit-learn indexes neither Arrow's own containers nor pandas' arrays of them.
-    if type(data).__module__.startswith(("pyarrow", "pandas.arrays", "pandas.core.arrays")):
-        return data.take(rows)
-    return _safe_indexing(data, rows)
 
 
 def take_parameters(params: dict[str, Any], rows: Array, n_rows: int) -> dict[str, Any]:

@@ -1,0 +1,88 @@
+"""The outputs of any fitted model, from one pass through its transformers."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._data.features import as_given
+from ..._data.labels import positions, read_labels
+from ..._utils.types import Array, Estimator, TableLike
+from ..rules.threshold import Threshold
+from ..wrapping.nested import Wrapper, is_native, unwrap
+from .outputs import Ground, Outputs, Rejection
+
+DEFAULT_THRESHOLD = 0.5
+
+
+def predict_outputs(
+    model: Estimator,
+    X: TableLike,
+    *,
+    proba: bool = False,
+    threshold: float | None = None,
+    top_probability: bool = False,
+) -> Outputs:
+    """Return what a model says of each row, with the probabilities if ``proba``.
+
+    The outermost of our wrappers answers, and asks what it wraps in the same way. With
+    ``top_probability``, another package's model is as confident as its likeliest label,
+    whichever it predicts.
+    """
+    estimator, X = unwrap(model, X, "_outputs")
+    if isinstance(estimator, Wrapper) or is_native(estimator):
+        return estimator._outputs(X, proba=proba, threshold=threshold)
+    return _foreign_outputs(estimator, as_given(X), proba, threshold, top_probability)
+
+
+def predict_labels(model: Estimator, X: TableLike) -> Array:
+    """Return the labels alone, which need no probabilities and never hold a ``reject_label``."""
+    estimator, X = unwrap(model, X, "_outputs")
+    if isinstance(estimator, Wrapper):
+        return estimator._labels(X)
+    if is_native(estimator):
+        return estimator.predict(X)
+    return np.ravel(estimator.predict(as_given(X)))  # CatBoost gives a column
+
+
+def predict_proba(model: Estimator, X: TableLike) -> Array:
+    """Return the probabilities alone."""
+    estimator, X = unwrap(model, X, "_outputs")
+    if not hasattr(estimator, "predict_proba"):
+        raise TypeError(
+            f"{type(estimator).__name__} has no predict_proba, so its confidence is "
+            "unknown. Wrap it in sklearn.calibration.CalibratedClassifierCV."
+        )
+    return estimator.predict_proba(X if is_native(estimator) else as_given(X))
+
+
+def class_positions(labels: Array, classes: Array) -> Array:
+    """Return the column of probabilities that belongs to each label."""
+    return positions(read_labels(labels)[0], read_labels(classes)[0], "classes_")
+
+
+def _foreign_outputs(
+    estimator: Estimator, X: Any, needs_proba: bool, threshold: float | None, top: bool
+) -> Outputs:
+    """Ask another package's classifier, which may have its own confidence or rejection."""
+    classes, own_confidence = (
+        np.asarray(estimator.classes_),
+        hasattr(estimator, "predict_confidence"),
+    )
+    proba = np.asarray(predict_proba(estimator, X)) if needs_proba or not own_confidence else None
+    if hasattr(estimator, "predict_with_reject"):
+        labels, rejected = estimator.predict_with_reject(X, threshold)
+    else:
+        # Not the likeliest class, which SVC or a tuned cut-off need not predict.
+        labels, rejected = np.ravel(estimator.predict(X)), None
+    codes = class_positions(labels, classes)
+    if own_confidence or proba is None:
+        confidence = estimator.predict_confidence(X)
+    else:
+        chosen = proba.max(axis=1) if top else proba[np.arange(len(proba)), codes]
+        confidence = np.minimum(chosen, 1.0, dtype=float)
+    outputs = Outputs(classes, codes, confidence, proba)
+    if rejected is not None:
+        return outputs.add(Rejection(Ground.CONFIDENCE, rejected))
+    return outputs.judge(
+        [Threshold.given(DEFAULT_THRESHOLD if threshold is None else threshold)], X
+    )
