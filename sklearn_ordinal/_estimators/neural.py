@@ -3,20 +3,21 @@
 torch is imported inside the methods, so that only training needs to load it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.encoding import Encoding
-from .._data.features import refuse_dask
-from .._data.labels import distinct, positions, read_labels
+from .._data.features import as_given, refuse_dask
+from .._data.labels import check_order, distinct, positions, read_labels
+from .._data.survey import Pooling
 from .._data.target import Target, refuse_many_classes
 from .._data.weights import check_total_weight
 from .._io.storage import atomic
@@ -28,48 +29,24 @@ from .._selective.decisions.outputs import Decisions
 from .._selective.decisions.readout import Readout
 from .._utils import forks  # noqa: F401 (it must see forks from before the first fit)
 from .._utils.blocks import BLOCK_SIZE, block_threads, stack_blocks
-from .._utils.checks import check_seed
-from .._utils.messages import warn
-from .._utils.progress import progress
-from .._utils.types import Array, Columns, Matrix, Seed, TableLike, VectorLike
-from .net_callbacks import copy_callbacks
-from .net_features import read_features
-from .net_nested import NestedParameters
-from .net_parameters import check_net_parameters, refuse_datasets, resolve_decoy_weight, sized
-from .net_resume import check_same_net, check_same_order, fingerprints
+from .._utils.checks import check_number, check_option
+from .._utils.messages import listing
+from .._utils.types import Array, Matrix, TableLike, VectorLike
+from .torch_parameters import TorchParameters, copy_callbacks
 
 if TYPE_CHECKING:
     from .._neural.ensemble import Ensemble
     from .._neural.holdout import Rows
-    from .._neural.training import Schedule
+
+# A user's module gets an input for each category and term, so it gets fewer.
+BUILT_IN = Pooling(min_rows=2, max_categories=10_000, max_terms=20_000)
+FOR_A_MODULE = Pooling(min_rows=2, max_categories=100, max_terms=1000)
 
 
-class NeuralClassifier(NestedParameters[NetModel]):
+class NeuralClassifier(TorchParameters):
     """A classifier that skorch trains."""
 
     history_: Epochs
-    batch_size: int | str
-    decoy_weight: float | str
-    device: object
-    dropout: float | str
-    early_stopping: bool
-    embedding_size: int | str
-    hard_mining: float
-    hidden_layer_sizes: int | Sequence[int]
-    likelihood_weight: float
-    lr: float
-    max_epochs: int | str
-    n_iter_no_change: int
-    n_members: int
-    optimizer: Callable[..., object] | None
-    payoff: float | str | None
-    random_state: Seed
-    scale_inputs: bool
-    text_features: Columns | None
-    validation_fraction: float
-    warm_start: bool
-    warmup_epochs: int
-    weight_decay: float
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -79,7 +56,35 @@ class NeuralClassifier(NestedParameters[NetModel]):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_net_parameters(self)
+        for name in ("n_members", "n_iter_no_change"):
+            check_number(name, getattr(self, name), 1, integer=True)
+        for name, low in (("max_epochs", 1), ("batch_size", 1), ("embedding_size", 0)):
+            check_number(name, getattr(self, name), low, integer=True, word="auto")
+        for name in ("weight_decay", "likelihood_weight", "hard_mining"):
+            check_number(name, getattr(self, name), 0)
+        for name in ("early_stopping", "scale_inputs", "warm_start"):
+            check_option(name, getattr(self, name), (False, True))
+        check_number("decoy_weight", self.decoy_weight, 0, word="auto")
+        check_number("lr", self.lr, 0, closed="neither")
+        check_number("dropout", self.dropout, 0, 1, closed="left", word="auto")
+        check_number("validation_fraction", self.validation_fraction, 0, 1, closed="neither")
+        check_number("warmup_epochs", self.warmup_epochs, 0, integer=True)
+        sizes = np.atleast_1d(np.array(self.hidden_layer_sizes, dtype=object))
+        widths = all(isinstance(n, Integral) and int(n) > 0 for n in sizes)
+        self._require("hidden_layer_sizes", widths, "a tuple of positive integers")
+        optimizer = self.optimizer is None or callable(self.optimizer)
+        self._require("optimizer", optimizer, "None or a class from torch.optim")
+        callbacks = isinstance(self.callbacks, list | tuple | None)
+        self._require("callbacks", callbacks, "None or a list of skorch callbacks")
+        self._require(
+            "module_params", isinstance(self.module_params, Mapping | None), "None or a dict"
+        )
+        used = self.module is not None or not self.module_params
+        self._require("module_params", used, "None while module is None")
+
+    def _require(self, name: str, valid: bool, allowed: str) -> None:
+        if not valid:
+            raise ValueError(f"{name} must be {allowed}; got {getattr(self, name)!r}.")
 
     def _head(self, totals: Array) -> tuple[SoftmaxOutputs | CumulativeOutputs, Array | None]:
         """Return what the net's outputs mean, and the cutpoints to start from."""
@@ -96,16 +101,30 @@ class NeuralClassifier(NestedParameters[NetModel]):
         raise NotImplementedError
 
     def _encode(self, X: TableLike) -> Matrix:
-        refuse_datasets(X)
+        _refuse_datasets(X)
         return super()._encode(X)
 
     def _read_features(
         self, X: TableLike, *, resume: bool, online: bool
     ) -> tuple[Encoding, Matrix]:
-        refuse_datasets(X)
+        """Return the encoding and the encoded rows. With ``online``, X is only one batch."""
+        _refuse_datasets(X)
         if resume:
             return self._model.encoding, self._encode(X)
-        return read_features(self, X, online=online)
+        built_in, texts = self.module is None, self.text_features
+        if not built_in and isinstance(texts, str) and texts == "auto":
+            texts = None  # a module may expect so many inputs
+        pooling = (BUILT_IN if built_in else FOR_A_MODULE)._replace(online=online)
+        encoding, matrix = self._fit_encoding(
+            X, allow_nd=not built_in, text_features=texts, pooling=pooling
+        )
+        if not matrix.shape[1]:
+            raise ValueError("X has no columns. A net needs at least one.")
+        if matrix.ndim > 2:
+            # An image or a sequence has no column whose missing values the net could mark.
+            encoding = replace(encoding, strict=True)
+            return encoding, encoding.transform(matrix)
+        return encoding, matrix
 
     def fit(
         self,
@@ -176,7 +195,7 @@ class NeuralClassifier(NestedParameters[NetModel]):
             )
         try:
             refuse_dask("fit", X_val=X)
-            refuse_datasets(X)
+            _refuse_datasets(X)
             matrix = encoding.transform(X)
             _, ranks, weights, totals = self._read_target(matrix, y, sample_weight, target.levels)
             weighed = totals if target.factors is None else totals * target.factors
@@ -227,35 +246,51 @@ class NeuralClassifier(NestedParameters[NetModel]):
                 )
             resume = hasattr(self, "_model")
             encoding, matrix = self._read_features(X, resume=resume, online=True)
-            levels = self._model.target.levels if resume else None
-            if resume:
-                check_same_order(self, read_labels(y)[1])
-            if classes is not None:
-                named, declared = (
-                    distinct(read_labels(classes, "classes")[0]),
-                    read_labels(y)[1],
-                )
-                if levels is None:
-                    # Declared, so they count as repeating however few rows there are.
-                    levels = self._find_levels(named, declared, 2 * len(named))
-                positions(named, levels, "the classes of the first call")
+            levels = self._levels_of_batches(classes, read_labels(y)[1])
             levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight, levels)
             target = self._weigh(levels, totals, keep_empty=True)
             if resume:
-                positions(
-                    levels[target.totals > 0],
-                    levels[self._model.target.modelled],
-                    "the fitted classes",
-                )
-                target = target._replace(
-                    modelled=self._model.target.modelled,
-                    totals=target.totals[self._model.target.modelled],
-                )
+                modelled = self._model.target.modelled
+                positions(levels[target.totals > 0], levels[modelled], "the fitted classes")
+                target = target._replace(modelled=modelled, totals=target.totals[modelled])
             # One batch says little about how rare a class is.
             target = target._replace(totals=target.totals + target.totals.mean())
             data = target.encode(matrix, ranks, weights)
             self._train(encoding, target, data, None, resume=resume, online=True)
         return self
+
+    def _levels_of_batches(
+        self, classes: VectorLike | None, declared: Array | None
+    ) -> Array | None:
+        """Return the levels of the first call, or of ``classes``, or None if y must show them."""
+        levels = self._model.target.levels if hasattr(self, "_model") else None
+        if levels is not None and not self._keeps_order(levels, declared):
+            raise ValueError(
+                f"The labels' order changed since the net was built for {listing(levels)}, so its "
+                "training cannot continue. Set it back, or call fit with warm_start=False."
+            )
+        if classes is not None:
+            named = distinct(read_labels(classes, "classes")[0])
+            # Declared, so they count as repeating however few rows there are.
+            levels = (
+                self._find_levels(named, declared, 2 * len(named)) if levels is None else levels
+            )
+            positions(named, levels, "the classes of the first call")
+        return levels
+
+    def _keeps_order(self, levels: Array, declared: Array | None) -> bool:
+        """Tell whether ``order``, or the order that y's dtype declares, is the fitted one."""
+        from .._neural.fit_net import has_changed
+
+        changed = has_changed(self, self._model.network, "order")
+        if (order := vars(self).get("order")) is not None:
+            return not changed or check_order(order).tolist() == levels.tolist()
+        if declared is None or "order" not in vars(self):
+            return not changed or np.array_equal(levels, np.sort(levels))
+        return (
+            levels[np.isin(levels, declared)].tolist()
+            == declared[np.isin(declared, levels)].tolist()
+        )
 
     def _train(
         self,
@@ -267,48 +302,13 @@ class NeuralClassifier(NestedParameters[NetModel]):
         resume: bool,
         online: bool,
     ) -> None:
-        from .._neural import creation, training
         from .._neural.dates import choose_memory
-        from .._neural.devices import default_modes, find_device
-        from .._neural.holdout import merge_copies
-        from .._neural.losses import Criterion
-        from .._neural.warm_start import starting_point
+        from .._neural.fit_net import Task, fit_net
 
         refuse_many_classes(target.levels)
-        if (device := find_device(self.device)) is None:
-            raise ValueError(
-                f"device={self.device!r} is not available on this machine. Use device='cpu'."
-            )
         head, cutpoints = self._head(target.totals)
         gambles = isinstance(head, SoftmaxOutputs) or head.gambles
-        payoff = (
-            resolve_payoff(cast(float | str, self.payoff), len(target.totals)) if gambles else None
-        )
-        recipe = creation.Recipe(
-            tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
-            self.embedding_size,
-            self.n_members,
-            self.scale_inputs,
-        )
-        before = self._model.network if resume else None
-        signs = self._signs(encoding)
-        decoy_weight = resolve_decoy_weight(self, before, bool(signs.any())) if gambles else 0.0
-        if before is not None:
-            check_same_net(self, recipe._asdict() | head._asdict(), decoys=decoy_weight > 0)
-            before = creation.extend(before, encoding, data)
-        if self.early_stopping and not online and valid is None:
-            data = merge_copies(*data)
-        history = self.history_ if resume else []
-        if resume and not isinstance(self.random_state, Integral):
-            seed = self._model.network.seed
-        else:
-            seed = int(check_seed(self.random_state).randint(2**31 - 1))
-        schedule = self._schedule(len(data[1]), seed, online=online)
-
-        def create() -> Network:
-            parts = recipe, self.module, self.module_params, head, cutpoints, encoding, data, seed
-            new = creation.create(*parts, signs=signs, decoys=decoy_weight > 0, online=online)
-            return replace(new, fingerprints=fingerprints(self))
+        payoff = resolve_payoff(self.payoff, len(target.totals)) if gambles else None
 
         def as_estimator(network: Network, epochs: Epochs) -> NeuralClassifier:
             snapshot = object.__new__(type(self))
@@ -317,43 +317,12 @@ class NeuralClassifier(NestedParameters[NetModel]):
             snapshot._keep(self._record(network, encoding, target, payoff))
             return snapshot
 
-        epochs = schedule.max_epochs
-        with (
-            default_modes(device, gradients=True),
-            progress(0 if online else self.verbose, "epoch", epochs) as report,
-        ):
-            loss = payoff, payoff and float(self.likelihood_weight)
-            network, untrained = starting_point(before, create, data, valid, loss, schedule, device)
-            done = len(history) if untrained else 0
-            warmup = done + self.warmup_epochs
-            if not online:
-                warmup = min(warmup, len(history) + epochs - 1)
-            criterion = Criterion(
-                payoff, self.likelihood_weight, self.hard_mining, warmup, decoy_weight
-            )
-            network, self.history_ = training.train(
-                network, history, data, valid, criterion, schedule, device, report, as_estimator
-            )
-            model = self._record(network, encoding, target, payoff)
-            self._keep(model if online else choose_memory(model, data))
-        if not schedule.adaptive:
-            _warn_if_cut_short(self.history_[len(history) :], epochs)
-
-    def _schedule(self, n_rows: int, seed: int, *, online: bool) -> "Schedule":
-        from .._neural.training import Schedule
-
-        return Schedule(
-            optimizer=self.optimizer,
-            lr=self.lr,
-            weight_decay=self.weight_decay,
-            validation_fraction=self.validation_fraction * (self.early_stopping and not online),
-            n_iter_no_change=self.n_iter_no_change,
-            callbacks=list(copy_callbacks(self.callbacks or [])),
-            online=online,
-            seed=seed,
-            adaptive=isinstance(self.max_epochs, str) and not online,
-            **sized(self, n_rows, online)._asdict(),
-        )
+        task = Task(encoding, head, cutpoints, payoff, self._signs(encoding), data, valid, online)
+        before, history = (self._model.network, self.history_) if resume else (None, [])
+        callbacks = list(copy_callbacks(self.callbacks or []))
+        network, self.history_ = fit_net(self, task, callbacks, before, history, as_estimator)
+        model = self._record(network, encoding, target, payoff)
+        self._keep(model if online else choose_memory(model, data))
 
     def _read_outputs(self, raw: Array) -> dict[str, object]:
         """Read raw outputs for scoring callbacks, whose labels number the modelled levels."""
@@ -399,15 +368,14 @@ class NeuralClassifier(NestedParameters[NetModel]):
         return load(self._model.network, self.device)
 
 
-def _warn_if_cut_short(history: Epochs, epochs: int) -> None:
-    """Warn if the last epochs each still removed 0.4% of the first one's error."""
-    errors = [row["valid_error"] for row in history if "valid_error" in row]
-    if len(errors) < epochs:
-        return
-    window = min(5, epochs - 1)
-    if not window or min(errors[:-window]) - errors[-1] > 0.004 * window * abs(errors[0]):
-        warn(
-            f"The held-out error was still falling after {epochs} epochs, where training "
-            "stopped and the last weights were kept. Raise max_epochs or lr.",
-            ConvergenceWarning,
+def _refuse_datasets(X: object) -> None:
+    """Raise for the inputs that skorch takes and these nets do not."""
+    X = as_given(X)
+    of_torch = any(kind.__module__.startswith("torch.utils.data") for kind in type(X).__mro__)
+    # scipy's dok format is a dict too.
+    if of_torch or (isinstance(X, Mapping) and not sparse.issparse(X)):
+        raise ValueError(
+            f"X is a {type(X).__name__}, but the nets take one data frame or array, which may "
+            "be a numpy.memmap. For a Dataset, a DataLoader or a dict of inputs, train in a loop "
+            "of your own with sklearn_ordinal.nn.OrdinalHead or GamblersLoss."
         )

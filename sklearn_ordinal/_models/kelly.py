@@ -1,6 +1,7 @@
 """The gambler's bets, and the probabilities that Kelly's rule reads from them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -13,7 +14,7 @@ from .cumulative import Cumulative
 GAMBLER_CONFIDENCES = ("reservation", "kelly")
 
 
-def resolve_payoff(payoff: float | str, n_classes: int) -> float:
+def resolve_payoff(payoff: Any, n_classes: int) -> float:
     """Return the payoff as a number, for this many classes."""
     # At 1 or below no bet can gain, and the model would abstain on every row.
     check_number("payoff", payoff, 1, closed="neither", word="auto")

@@ -1,7 +1,7 @@
 """The fitted nets: from the members' raw outputs to one distribution."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +9,42 @@ import numpy as np
 from .._loss.cumulative import MAX_LOG_SCALE
 from .._loss.links import LINKS
 from .._utils.records import stored_as
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Columns, Matrix, Seed
 from .base import Distribution, FittedModel
 from .cumulative import Cumulative, model_cutpoints, pool
 from .kelly import Bets, OrdinalBets, mean_bets, softmax_bets
 from .network import CumulativeOutputs, Network
+
+
+class NetParameters:
+    """The parameters that the two nets share, as their fitter reads them from the estimator."""
+
+    batch_size: int | str
+    callbacks: Sequence[object] | None
+    decoy_weight: float | str
+    device: object
+    dropout: float | str
+    early_stopping: bool
+    embedding_size: int | str
+    hard_mining: float
+    hidden_layer_sizes: int | Sequence[int]
+    likelihood_weight: float
+    lr: float
+    max_epochs: int | str
+    module: Callable[..., object] | None
+    module_params: Mapping[str, object] | None
+    n_iter_no_change: int
+    n_members: int
+    optimizer: Callable[..., object] | None
+    payoff: float | str | None
+    random_state: Seed
+    scale_inputs: bool
+    text_features: Columns | None
+    validation_fraction: float
+    verbose: int
+    warm_start: bool
+    warmup_epochs: int
+    weight_decay: float
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,6 +52,7 @@ class NetModel(FittedModel):
     """A model whose distributions come from a `Network`."""
 
     network: Network
+    payoff: float | None
 
     @property
     def row_size(self) -> int:
@@ -86,7 +118,6 @@ class OrdinalNetModel(NetModel):
     """Members that share ``cutpoints``, one between each two declared levels."""
 
     cutpoints: Array
-    payoff: float | None
     max_log_scale: float = MAX_LOG_SCALE
 
     @property

@@ -13,6 +13,7 @@ from .._models.network import CumulativeOutputs, MLPBody, Network, UserBody
 from .._utils.types import Array
 from .bodies import MLP, Copies, Layer
 from .decoys import THRESHOLD
+from .devices import CPU, default_modes
 from .heads import CumulativeHead, Head, SoftmaxHead
 from .monotone import MonotoneTerm
 
@@ -98,6 +99,7 @@ def store(network: Network, net: Ensemble) -> Network:
     return replace(network, weights=weights)
 
 
+@default_modes(CPU, gradients=False)
 def stored_cutpoints(network: Network) -> Array:
     """Return an ordinal net's cutpoints between its modelled levels."""
     head = CumulativeHead(**network.head._asdict())

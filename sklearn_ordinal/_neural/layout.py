@@ -11,7 +11,9 @@ from .._data.rows import dense as as_array
 from .._models.layout import Layout
 from .._models.support import Support, blank_share
 from .._utils.blocks import row_blocks
+from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
+from ..exceptions import FeatureWarning
 from .dates import fit_timeline
 
 # A category in this share of the rows gets an indicator. Rarer ones get vectors, which
@@ -22,6 +24,8 @@ SPARSE_SHARE, MIN_SPARSE = 0.1, 256
 # A term in n rows has the factor sqrt(n / 25), up to the second number. With equal factors, a
 # net learns the rare terms by heart before it has learnt the common ones, or the other columns.
 TERM_ROWS, MAX_TERM_FACTOR = 25, 4
+# A column of categories is unused if this share of its values was pooled.
+MOSTLY_POOLED = 0.95
 # The day, the week and the year.
 PERIODS = (1.0, 7.0, 365.2425)
 
@@ -135,3 +139,40 @@ def fit_support(
     factor[np.flatnonzero(np.isin(encoding.kinds, ("category", "time", "text")))] = 0
     found = Support(np.nan_to_num(centre), factor, categorical, most_blank, low, high, n_rows)
     return found if before is None else found._replace(far=before.far, blank=before.blank)
+
+
+def warn_of_unused(encoding: Encoding, matrix: Matrix, *, online: bool) -> None:
+    """Name the columns of a table from which a net can learn nothing."""
+    # Arrays of pixels or counts have constant columns as a matter of course.
+    named = range(len(encoding.kinds)) if encoding.names else {*encoding.special, *encoding.empty}
+    matrix = as_array(matrix[:, : len(encoding.kinds)]) if encoding.words else matrix
+    unused: dict[str, list[str | int]] = {}
+    for j in sorted(named):
+        if reason := _why_unused(encoding, matrix, j, online=online):
+            unused.setdefault(reason, []).append(encoding.name(j))
+    for reason, names in unused.items():
+        warn(f"The net leaves the columns {listing(names, 50)} unused: {reason}.", FeatureWarning)
+
+
+def _why_unused(encoding: Encoding, matrix: Matrix, j: int, *, online: bool) -> str:
+    cells = _column(matrix, j)
+    if j in encoding.categories:
+        values = encoding.categories[j].tolist()
+        cells = np.where(cells == values.index(None), np.nan, cells) if None in values else cells
+    present = cells[~np.isnan(cells)]
+    if j in encoding.categories and np.sum(present < 0) > MOSTLY_POOLED * len(present):
+        return (
+            "their values hardly ever repeat. Drop them if they are IDs, or list them in "
+            "text_features if they are words"
+        )
+    # Later batches may vary a column, but cannot add to its categories.
+    if online and (j not in encoding.categories or len(encoding.categories[j]) > 1):
+        return ""
+    if not len(present):
+        return "they are empty. Drop them"
+    if j in encoding.words:
+        return (
+            "" if len(encoding.words[j].hashes) else "no word is in two of their texts. Drop them"
+        )
+    constant = len(present) == len(cells) and present.min() == present.max()
+    return "they are constant. Drop them" if constant else ""

@@ -13,6 +13,7 @@ from skorch.callbacks import Callback, LRScheduler
 from skorch.helper import predefined_split
 from torch.optim import Optimizer
 
+from .._models.net import NetParameters
 from .._models.network import Epochs, Network, UserBody
 from .._utils.fingerprints import fingerprint, unchanged
 from . import decoys, resume
@@ -66,6 +67,41 @@ class Schedule(NamedTuple):
     seed: int
     adaptive: bool
     growth: float
+
+
+def plan(
+    params: NetParameters, callbacks: list[NamedCallback], n_rows: int, seed: int, *, online: bool
+) -> Schedule:
+    """Return the schedule for a table of this size, with a number in place of each "auto"."""
+    batch_size, epochs, growth = params.batch_size, 1 if online else params.max_epochs, 1.0
+    # The built-in layers, under Shampoo, get as far in fewer and larger steps.
+    brisk = isinstance(epochs, str) and params.module is None and params.optimizer is None
+    brisk &= isinstance(batch_size, str)
+    if isinstance(batch_size, str):
+        usual = batch_size = int(np.clip(n_rows // 100, 128, 1024))
+        if brisk:
+            batch_size = int(np.clip(min(n_rows / 30, 3.5 * n_rows**0.5), usual, 1024))
+        growth = batch_size / usual
+    if isinstance(epochs, str):
+        # Small tables need more passes to take enough steps, and huge ones need fewer.
+        fewest = np.clip(4_000_000 // n_rows, 8, 18 if brisk else 24)
+        epochs = int(np.clip(120_000 // n_rows, fewest, 100))
+    dropout = min(0.07, 1000 / n_rows) if isinstance(params.dropout, str) else params.dropout
+    return Schedule(
+        params.optimizer,
+        params.lr,
+        params.weight_decay,
+        dropout,
+        epochs,
+        batch_size,
+        params.validation_fraction * (params.early_stopping and not online),
+        params.n_iter_no_change,
+        callbacks,
+        online,
+        seed,
+        isinstance(params.max_epochs, str) and not online,
+        growth,
+    )
 
 
 def train(

@@ -8,7 +8,7 @@ only move ids about, and cost no node until `Graph.tensor` gathers the cells for
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,8 +18,6 @@ from .._utils.types import Array
 
 if TYPE_CHECKING:
     from onnx import FunctionProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
-
-    from ._symbol import Symbol
 
 OPSETS = {"": 20, "ai.onnx.ml": 4}
 IR_VERSION = 9
@@ -56,10 +54,10 @@ class Graph:
         # By cell, the categories that our models and wrappers have looked for.
         self.categories: dict[int, list[Hashable]] = {}
         # By the cell of a text that was filled in, the cell as it was before.
-        self.unfilled: dict[int, Symbol] = {}
+        self.unfilled: dict[int, Any] = {}
         self.inputs: list[ValueInfoProto] = []
         # Masks of one cell each, which hold unless Python would refuse the row.
-        self.conditions: list[Symbol | Array | np.bool_] = []
+        self.conditions: list[Any] = []
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
         self._functions: dict[tuple[str, str], FunctionProto] = {}
@@ -161,7 +159,7 @@ class Graph:
             return source.name
         return self.node("Reshape", source.name, self.constant([0, *shape], np.int64))
 
-    def model(self, outputs: dict[str, "Symbol"]) -> "ModelProto":
+    def model(self, outputs: dict[str, Any]) -> "ModelProto":
         """Return the ONNX model of these symbols, without the nodes that they do not need."""
         helper, declared = self.onnx.helper, []
         ends = [

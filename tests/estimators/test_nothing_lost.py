@@ -14,8 +14,9 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 import sklearn_ordinal
-from sklearn_ordinal._estimators import linear, neural
+from sklearn_ordinal._estimators import linear
 from sklearn_ordinal._io import storage
+from sklearn_ordinal._neural import fit_net
 
 from ..helpers import MAKERS, run_python, simulate
 
@@ -32,7 +33,7 @@ def ctrl_c(monkeypatch):
         yield lambda loss: next(steps) and signal.raise_signal(signal.SIGINT)
 
     def arm():
-        for module in (linear, neural):
+        for module in (linear, fit_net):
             monkeypatch.setattr(module, "progress", progress)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -10,8 +10,8 @@ from skorch.callbacks import Callback
 from torch import nn
 
 from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier
-from sklearn_ordinal._estimators.net_parameters import sized
 from sklearn_ordinal._neural.stopping import Budget, Calibration
+from sklearn_ordinal._neural.training import plan
 
 from ..helpers import simulate
 
@@ -65,7 +65,8 @@ def test_more_patience_prolongs_a_fit_whose_progress_is_slow():
     ],
 )
 def test_only_the_default_recipe_takes_fewer_and_larger_steps(options, n_rows, expected):
-    assert sized(AbstainingClassifier(**options), n_rows, online=False)[:2] == expected
+    schedule = plan(AbstainingClassifier(**options), [], n_rows, 0, online=False)
+    assert (schedule.batch_size, schedule.max_epochs) == expected
 
 
 @pytest.mark.parametrize(
