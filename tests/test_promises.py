@@ -62,10 +62,10 @@ def test_every_estimator_is_stored_in_the_current_format():
     assert stored == {member for member in classes if issubclass(member, BaseEstimator)}
 
 
-def test_every_kind_of_record_is_stored_in_the_current_format():
+def test_every_kind_of_record_is_in_a_stored_model():
     spies = {name: Mock(wraps=kind) for name, kind in RECORDS.items()}
     with patch.dict(RECORDS, spies):
-        for path in HERE.glob(f"stored/format_{FORMAT}/*.pickle"):
+        for path in STORED:
             pickle.loads(path.read_bytes())
     assert [name for name, spy in spies.items() if not spy.called] == []
 
@@ -126,8 +126,8 @@ def test_only_a_new_keyword_extends_a_signature(found, allowed):
     assert extends("(a, b=1, *, c=2)", found) == allowed
 
 
-def test_released_names_and_signatures_are_kept():
-    # Each release adds its new names to interface.json; none is changed or removed.
+def test_documented_names_and_signatures_are_kept():
+    # interface.json has what the manual shows. A change to it needs its step in CHANGELOG.md.
     pinned, found = json.loads((HERE / "interface.json").read_text()), public_interface()
     assert pinned.keys() <= found.keys()
     assert [name for name in pinned if not extends(pinned[name], found[name])] == []

@@ -1,6 +1,6 @@
 """The one step from a user's table to numbers. `survey` fits it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,8 +13,10 @@ from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
 from ..exceptions import FeatureWarning
 from .cells import Column
+from .columns import find_columns
 from .features import Features
 from .matching import KnownValues, convert
+from .rows import dense
 from .text import lookalikes, warn_of_lookalike_values
 from .words import Words
 
@@ -39,6 +41,7 @@ class Encoding:
     strict : whether missing numbers are refused, and unseen categories warned of.
     empty : the positions of the columns of numbers in which fit saw no value.
     words : by position, the terms of each column of free text.
+    exact : whether a category must be spelt as in fit.
     """
 
     names: list[str] | None
@@ -49,6 +52,7 @@ class Encoding:
     strict: bool = True
     empty: tuple[int, ...] = ()
     words: dict[int, Words] = field(default_factory=dict)
+    exact: bool = False
 
     @cached_property
     def kinds(self) -> Array:
@@ -76,13 +80,36 @@ class Encoding:
         table = X if isinstance(X, Features) else Features(X, allow_nd=len(self.row_shape) > 1)
         self.check_layout(table)
         texts = {j: words.transform(table.column(j)) for j, words in self.words.items()}
-        matrix = self._cells(table, {j: lengths for j, (lengths, _) in texts.items()})
+        matrix = self.cells(table, {j: lengths for j, (lengths, _) in texts.items()})
+        with np.errstate(all="ignore"):
+            if not np.isfinite(matrix.sum()):  # one pass, with no mask as large as X
+                self._check_finite(matrix)
         if not texts:
             return matrix
         terms = [weights for _, weights in texts.values()]
         return sparse.hstack([sparse.csr_array(matrix), *terms], format="csr")
 
-    def _cells(self, table: Features, lengths: dict[int, Array]) -> Matrix:
+    def select(self, X: Any, columns: list[int] | None) -> Any:
+        """Return the columns of a wider table that this encodes: by name, or else by position."""
+        table = Features(X)
+        if self.names is not None and table.names not in (None, self.names):
+            columns = find_columns("X", self.names, table.shape[1], table.names)
+        elif table.shape[1] == self.row_shape[0]:
+            return table
+        return table if columns is None else table.select(columns)
+
+    def mark_missing(self, table: Any, matrix: Matrix, columns: list[int]) -> Matrix:
+        """Return encoded rows with NaN for the missing categories of these columns, not -1."""
+        marks = {j: missing for j in columns if (missing := table.column(j).index < 0).any()}
+        if marks:
+            matrix = dense(matrix[:, : len(self.kinds)]).copy()
+        for j, missing in marks.items():
+            matrix[missing, j] = np.nan
+        return matrix
+
+    def cells(self, table: Features, lengths: Mapping[int, Array] = {}) -> Matrix:
+        """Return a number for each cell, given the lengths of any free text. Nothing is refused."""
+
         def read(j: int) -> Array:
             return lengths[j] if j in lengths else self._column(j, table.column(j))
 
@@ -101,9 +128,7 @@ class Encoding:
             matrix[:, plain] = table.matrix(np.flatnonzero(plain))
             for j in np.flatnonzero(~plain).tolist():
                 matrix[:, j] = read(j)
-        with np.errstate(all="ignore"):
-            # One pass, with no mask as large as X.
-            return matrix if np.isfinite(matrix.sum()) else self._check_finite(matrix)
+        return matrix
 
     def _as_they_are(self, table: Features) -> set[int]:
         """Return the columns that were boolean in fit, and still are."""
@@ -138,7 +163,10 @@ class Encoding:
 
     @cached_property
     def _known(self) -> dict[int, KnownValues]:
-        return {j: KnownValues(self.name(j), values) for j, values in self.categories.items()}
+        return {
+            j: KnownValues(self.name(j), values, self.exact)
+            for j, values in self.categories.items()
+        }
 
     def _codes(self, j: int, column: Column) -> Array:
         known = self._known[j]
@@ -146,7 +174,7 @@ class Encoding:
         if unseen and known.values:
             if self.strict and self.special[j] == "category":
                 self._warn_of_unseen(j, unseen)
-            else:
+            elif not self.exact:
                 groups, new = lookalikes([*known.values, *unseen]), set(unseen)
                 near = [group for group in groups if 0 < len(new.intersection(group)) < len(group)]
                 warn_of_lookalike_values(self.name(j), near)
@@ -157,12 +185,13 @@ class Encoding:
             first = self.categories[j][0] if j in self.categories else False
             warn(
                 f"The column {self.name(j)!r} has values that fit did not see: {listing(values)}. "
-                f"They were treated as its reference category, {first!r}. Correct them, or fit "
-                "on rows that have them.",
+                f"predict takes them for its reference category, {first!r}; predict_with_reject "
+                "rejects those rows, unless new values are usual there. Correct them, or fit on "
+                "rows that have them.",
                 FeatureWarning,
             )
 
-    def _check_finite(self, matrix: Matrix) -> Matrix:
+    def _check_finite(self, matrix: Matrix) -> None:
         if infinite := self._count(matrix, np.isinf):
             raise ValueError(
                 f"X contains infinity: {self._describe(infinite)}. Replace it with NaN or a "
@@ -178,7 +207,6 @@ class Encoding:
             )
         for j in missing:
             self._warn_of_unseen(j, [None])
-        return np.nan_to_num(matrix) if missing else matrix
 
     @staticmethod
     def _count(matrix: Matrix, test: np.ufunc) -> dict[int, int]:
@@ -229,6 +257,8 @@ class Encoding:
 
     def design(self, matrix: Matrix) -> Matrix:
         """Map the result of `transform` to (n_rows, design_width), dense or CSR."""
+        if "boolean" in self.special.values() and np.isnan(matrix.sum()):
+            matrix = np.nan_to_num(matrix)
         if not self.categories:
             return matrix
         n_rows, n_features = matrix.shape

@@ -97,6 +97,16 @@ class Features:
         part.shape, part._columns, part._whole = part.source.shape, {}, (self, rows)
         return part
 
+    def select(self, columns: list[int]) -> Self:
+        """Return the columns at these positions."""
+        if columns == list(range(self.shape[1])):
+            return self
+        X = self.source if self._frame is None else self._frame
+        X = X.iloc[:, columns] if hasattr(X, "iloc") else X[:, columns]
+        part = type(self)(X if self._frame is None else X.to_native())
+        part._columns = {i: self._columns[j] for i, j in enumerate(columns) if j in self._columns}
+        return part
+
     def name(self, j: int) -> str | int:
         """Return what messages call a column."""
         return j if self.names is None else self.names[j]

@@ -86,10 +86,11 @@ class KnownValues:
     """The values that fit saw in one column of categories, segments or groups.
 
     ``values`` are builtins, as `Column.distinct` gives them, with None for the missing value.
+    Unless ``exact``, other spellings of a value match it too.
     """
 
-    def __init__(self, name: Hashable, values: Iterable[Hashable]) -> None:
-        self.name, self.values = name, list(values)
+    def __init__(self, name: Hashable, values: Iterable[Hashable], exact: bool = False) -> None:
+        self.name, self.values, self.exact = name, list(values), exact
         self._codes = {value: code for code, value in enumerate(self.values)}
 
     @cached_property
@@ -134,6 +135,8 @@ class KnownValues:
     def _code(self, value: Hashable, kind: str) -> int:
         if value in self._codes:
             return self._codes[value]
+        if self.exact:
+            return -1
         if (meaning := _meaning(value)) is None:
             return self._codes.get(None, -1)
         # As text, "1.10" may be the version after "1.9", and no other spelling of "1.1".

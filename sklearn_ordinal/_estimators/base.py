@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
+from numbers import Real
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -25,6 +26,7 @@ from .._models.base import Distribution, FittedModel
 from .._selective.decisions.costs import read_costs
 from .._selective.decisions.outputs import Decisions, Outputs, Rule, partition_outputs
 from .._selective.decisions.readout import Readout, Settings
+from .._selective.rules.limits import Limits
 from .._selective.rules.threshold import Threshold
 from .._utils.blocks import stack_blocks
 from .._utils.checks import check_number
@@ -62,7 +64,7 @@ class Recorded:
 
 
 class Classifier(ClassifierMixin, Stored, Generic[Record]):
-    """A classifier that can say how confident it is. All that it learns is in ``_model``.
+    """A classifier that can say how confident it is. What it learns is in ``_model``.
 
     A mixin for the kind of label supplies ``_find_levels`` and ``_settings``.
     """
@@ -70,10 +72,12 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
     categorical_features: Columns | None
     class_weight: ClassWeight | None
     costs: Costs | None
-    threshold: float
+    threshold: float | str
     verbose: int
 
     _model: Record
+    # None in a model that was stored before format 4.
+    _limits: Limits | None = None
     _find_levels: Callable[[Array, Array | None, int], Array]
     _settings: Callable[..., Settings]
 
@@ -89,7 +93,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         settings = self._settings(getattr(self, "payoff", None))
         if settings.confidence == "cost" and self.costs is None:
             raise ValueError(_NEEDS_COSTS)
-        check_number("threshold", self.threshold, 0, 1)
+        check_number("threshold", self.threshold, 0, 1, word="auto")
         check_number("verbose", self.verbose, 0, integer=True)
 
     @property
@@ -173,8 +177,20 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
     @property
     def threshold_(self) -> float:
         """The confidence below which ``predict_with_reject`` rejects a row."""
-        check_is_fitted(self)
-        return self.threshold
+        return self._threshold(self._fitted_settings())
+
+    def _threshold(self, settings: Settings) -> float:
+        if not isinstance(self.threshold, str):
+            return self.threshold
+        check_number("threshold", self.threshold, 0, 1, word="auto")
+        if settings.confidence not in ("probability", "kelly"):
+            return 0.5
+        # Kelly's gambler places no bet unless some label is likelier than 1 / payoff.
+        payoff = getattr(self._model, "payoff", None)
+        if payoff is not None and isinstance(getattr(self, "payoff", None), Real):
+            return 1 / payoff
+        # The likelier of two labels is never below 0.5, which would reject nothing.
+        return 2 / 3 if len(self._model.target.totals) == 2 else 0.5
 
     def _fitted_settings(self) -> Settings:
         """Return the settings as they are now, for the model as it was fitted."""
@@ -223,25 +239,36 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
             0
         ]
 
-    def _rules(self, threshold: float | None = None) -> list[Rule]:
-        """Return the rules of rejection, the strongest reason first."""
-        return [Threshold.given(self.threshold_ if threshold is None else threshold)]
+    def _judge(
+        self,
+        outputs: Outputs,
+        encoding: Encoding,
+        table: Any,
+        matrix: Matrix,
+        threshold: float,
+    ) -> Outputs:
+        """Apply the rules of rejection to the outputs for these rows, as read and as encoded."""
+        rules: list[Rule] = [Threshold.given(threshold)]
+        if self._limits is None:
+            return outputs.judge(rules, matrix)
+        marked = encoding.mark_missing(table, matrix, self._limits.required)
+        return outputs.judge([self._limits, *rules], marked)
 
     def _outputs(
         self, X: TableLike, *, proba: bool = False, threshold: float | None = None
     ) -> Outputs:
         """Return labels, confidences and rejections from one evaluation."""
-        settings, rules = self._fitted_settings(), self._rules(threshold)
+        settings, encoding = self._fitted_settings(), self._model.encoding
         if is_dask(X):
             self._read_layout(blank_row(X))
             of_partition = partial(self._outputs, proba=proba, threshold=threshold)
             return partition_outputs(of_partition, X, self.classes_, proba=proba)
         readers = [Readout.codes, Readout.confidence] + [Readout.proba] * proba
-        matrix = self._encode(X)
+        matrix = encoding.transform(table := self._read_layout(X))
         codes, confidence, *found = self._read_out(matrix, settings, readers)
-        return Outputs(self.classes_, codes, confidence, found[0] if proba else None).judge(
-            rules, matrix
-        )
+        outputs = Outputs(self.classes_, codes, confidence, found[0] if proba else None)
+        threshold = self._threshold(settings) if threshold is None else threshold
+        return self._judge(outputs, encoding, table, matrix, threshold)
 
     def predict(self, X: TableLike) -> Array:
         """Predict a label for every row; this method never abstains.
@@ -301,19 +328,19 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Values in [0, 1].
+            Values in [0, 1]; 0 for a row unlike the training rows.
         """
         return self._outputs(X).confidence
 
     def predict_with_reject(self, X: TableLike, threshold: float | None = None) -> Decisions:
-        """Predict labels, and mark the rows whose confidence is below a threshold.
+        """Predict labels, and mark the rows that are unfamiliar or less confident than a threshold.
 
         Parameters
         ----------
         X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
             The rows.
         threshold : float in [0, 1], default=None
-            None takes the constructor's ``threshold``.
+            None takes ``threshold_``.
 
         Returns
         -------

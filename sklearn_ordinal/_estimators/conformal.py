@@ -24,7 +24,7 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
     holds the predicted one. Held-out rows decide what is enough. The rate holds on
     average over rows that are exchangeable with those, however wrong the model is. It
     holds for each true label only with ``per_class``, for each segment only with ``by``,
-    and never for each row.
+    and never for each row. A row unlike the training rows gets the whole range.
 
     Parameters
     ----------
@@ -82,6 +82,9 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
            [5, 5]])
     """
 
+    # False in a model from before format 4, whose ranges stay as they were calibrated.
+    _widens = False
+
     def __init__(
         self,
         estimator: Estimator | str,
@@ -104,7 +107,10 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
     def _conformity(self, outputs: Outputs) -> Array:
         assert outputs.proba is not None
         predicted = positions(read_labels(self.classes_)[0], self.order_)[outputs.codes]
-        return conformity(spread_proba(outputs.proba, self.classes_, self.order_), predicted)
+        scores = conformity(spread_proba(outputs.proba, self.classes_, self.order_), predicted)
+        if self._widens:
+            scores[outputs.unfamiliar] = np.inf
+        return scores
 
     def _judge(self, outputs: Outputs, X: TableLike, threshold: float | None) -> Outputs:
         if self._segments is not None and outputs.proba is not None:
@@ -115,6 +121,7 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
 
     def _calibrate(self, rows: Sample, rng: np.random.RandomState) -> None:
         self._find_order(rows.y, needed=True)
+        self._widens = True
         estimators = [member.estimator for member in self._members()]
         self._probability_rule = fit_probability_rule(estimators, self.classes_, self.order_)
         (y, groups), outputs = rows.held(), self._out_of_fold(rows, proba=True)

@@ -1,6 +1,6 @@
 """Reading Dask collections for a fit: each worker checks and counts its own rows."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,11 @@ from .._data.rows import find_centre
 from .._data.survey import Request, Survey, encoding_from, survey_table
 from .._data.target import Target
 from .._data.weights import check_total_weight, check_weights
+from .._selective.rules.limits import Spread, measure_spread
 from .._utils.types import Array, Matrix, VectorLike
 from .base import Classifier
 
-# One partition's design, labels, declared levels and weights.
+# One partition's encoded rows, labels, declared levels and weights.
 Checked = tuple[Matrix, Array, Array | None, Array | None]
 
 
@@ -30,6 +31,7 @@ class Census(NamedTuple):
     counts: Array
     totals: Array
     centre: Array
+    spread: Spread | None
 
 
 def _survey(X: Any, request: Request) -> dict[int, Survey]:
@@ -58,28 +60,33 @@ def _check(encoding: Encoding, X: Any, y: Any, sample_weight: VectorLike | None)
         )
     if not len(y):
         return None
-    design = encoding.design(encoding.transform(X))
-    return design, *read_labels(y), check_weights(sample_weight, len(y))
+    return encoding.transform(X), *read_labels(y), check_weights(sample_weight, len(y))
 
 
-def _count(part: Checked | None) -> Census | None:
+def _count(encoding: Encoding, part: Checked | None) -> Census | None:
     if part is None:
         return None
     X, y, declared, weights = part
     labels = distinct(y)
     at = positions(y, labels)
     counts = np.bincount(at, None if weights is None else weights > 0)
-    return Census(labels, declared, counts, np.bincount(at, weights), find_centre(X))
+    kept = X if weights is None else X[np.flatnonzero(weights)]
+    spread = measure_spread(encoding, kept) if kept.shape[0] else None
+    return Census(
+        labels, declared, counts, np.bincount(at, weights), find_centre(encoding.design(X)), spread
+    )
 
 
-def _encode(part: Checked, target: Target) -> tuple[Matrix, Array, Array | None]:
+def _encode(
+    encoding: Encoding, part: Checked, target: Target
+) -> tuple[Matrix, Array, Array | None]:
     X, y, _, weights = part
-    return target.encode(X, positions(y, target.levels), weights)
+    return target.encode(encoding.design(X), positions(y, target.levels), weights)
 
 
 def read_partitions(
     estimator: Classifier, X: Any, y: Any, sample_weight: Any
-) -> tuple[PartitionedRows, Encoding, Target]:
+) -> tuple[PartitionedRows, Encoding, Target, Spread]:
     """Check and count the rows, and return them as the solvers take them."""
     from dask import compute, delayed
 
@@ -92,10 +99,10 @@ def read_partitions(
     # Wrapped once, so that Dask neither takes a record apart nor sends it repeatedly.
     check = delayed(partial(_check, encoding))
     parts = [check(*pieces) for pieces in zip(*columns, strict=True)]
-    censuses = compute(*map(delayed(_count), parts))
+    censuses = compute(*map(delayed(partial(_count, encoding)), parts))
     filled = [(part, c) for part, c in zip(parts, censuses, strict=True) if c is not None]
     check_total_weight(len(filled))
-    labels, declared, counts, totals, centres = zip(*(c for _, c in filled), strict=True)
+    labels, declared, counts, totals, centres, spreads = zip(*(c for _, c in filled), strict=True)
     if any(not np.array_equal(levels, declared[0]) for levels in declared):
         raise ValueError(
             "The partitions of y declare different categories. Give y one dtype, with "
@@ -109,12 +116,8 @@ def read_partitions(
     counted = np.ones(len(levels)) if target.factors is None else target.factors > 0
     sizes = [n @ counted[positions(found, levels)] for found, n in zip(labels, counts, strict=True)]
     shared = delayed(target, traverse=False)
-    encoded = [
-        delayed(_encode)(part, shared) for (part, _), n in zip(filled, sizes, strict=True) if n
-    ]
+    encode = delayed(partial(_encode, encoding))
+    encoded = [encode(part, shared) for (part, _), n in zip(filled, sizes, strict=True) if n]
     shape = int(sum(sizes)), encoding.design_width
-    return (
-        PartitionedRows(encoded, shape, target.totals.sum(), np.median(centres, axis=0)),
-        encoding,
-        target,
-    )
+    rows = PartitionedRows(encoded, shape, target.totals.sum(), np.median(centres, axis=0))
+    return rows, encoding, target, reduce(Spread.merge, filter(None, spreads))

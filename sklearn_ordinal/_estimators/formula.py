@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.stable.v2.typing import IntoDataFrame
-from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -138,7 +137,7 @@ class Formula(TransformerMixin, Stored):
         chosen = self.categorical_features
         if not (isinstance(chosen, str) and chosen == "from_dtype"):
             chosen = np.isin(self._used, self._positions("categorical_features", chosen, table))
-        return fit_encoding(_select(table, self._used), chosen)[0] if self._used else None
+        return fit_encoding(table.select(self._used), chosen)[0] if self._used else None
 
     def _rank_comparisons(self, table: Features) -> None:
         ordered = _ordered_levels(table, self._used)
@@ -177,7 +176,7 @@ class Formula(TransformerMixin, Stored):
                 ranks, order, ordered=True
             )
         if self._encoding is not None:
-            matrix = dense(self._encoding.transform(_select(table, positions))).astype(float)
+            matrix = dense(self._encoding.transform(table.select(list(positions)))).astype(float)
             for j, place in enumerate(self._used):
                 values = matrix[:, j]
                 if (levels := self._encoding.categories.get(j)) is not None:
@@ -215,7 +214,7 @@ class Formula(TransformerMixin, Stored):
         used, kept = np.split(self._locate(table, self._used + self._kept), [len(self._used)])
         frame = self._read(table, used.astype(int).tolist())
         matrix = language.evaluate(self._text, frame, self._names, self._state).matrix
-        extra = _select(table, kept.astype(int).tolist())
+        extra: Any = table.select(kept.astype(int).tolist()).source if len(kept) else None
         if table.names is None:
             return np.column_stack([matrix, dense(extra)]) if len(kept) else matrix
         result = pandas.DataFrame(matrix, columns=self._outputs, index=getattr(X, "index", None))
@@ -245,7 +244,7 @@ def _ordered_levels(table: Features, positions: Sequence[int]) -> dict[int, list
     found = {}
     for j in positions:
         if table.names is not None and (levels := table.column(j).declared) is not None:
-            series = nw.from_native(_select(table, [j]), eager_only=True)[:, 0]
+            series = nw.from_native(table.select([j]).source, eager_only=True)[:, 0]
             if declared_categories(series)[1]:
                 found[j] = as_builtins(levels)
     return found
@@ -265,13 +264,3 @@ def _cells(frame: IntoDataFrame, j: int) -> Sequence[object]:
     if nw.dependencies.is_pandas_dataframe(frame):
         return frame.iloc[:, j].array
     return nw.from_native(frame, eager_only=True)[:, j].to_list()
-
-
-def _select(table: Features, positions: Sequence[int]) -> Any:
-    """Return some columns of X, as the same kind of table."""
-    X = table.source
-    if nw.dependencies.is_pandas_dataframe(X):
-        return X.iloc[:, positions]
-    if table.names is not None:
-        return nw.from_native(X, eager_only=True)[:, positions].to_native()
-    return (X.tocsr() if sparse.issparse(X) else X)[:, positions]

@@ -1,5 +1,6 @@
 """What the meta-estimators share: fitting on some rows, and calibrating on the others."""
 
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -24,11 +25,14 @@ from .._io.storage import Stored, atomic
 from .._selective.decisions.order import agreed_order, fitted_order
 from .._selective.decisions.outputs import Outputs, join_outputs
 from .._selective.rules.segments import fit_segments
+from .._selective.rules.table_limits import fit_table_limits
 from .._selective.wrapping.changes import FrozenCopies, Snapshot
 from .._selective.wrapping.fitting import fit_member
 from .._selective.wrapping.nested import (
+    final_estimator,
     first_step,
     fit_parameter,
+    is_native,
     is_ours,
     learner,
 )
@@ -164,6 +168,7 @@ class HeldOutClassifier(WrappingClassifier):
             else:
                 self._adopt(rows)
             self._describe_columns(rows.X)
+            self._fit_limits(rows)
             self._calibrate(rows, rng)
             self._watch = Snapshot(self)
         return self
@@ -270,6 +275,28 @@ class HeldOutClassifier(WrappingClassifier):
             self.n_features_in_ = inner.n_columns
         elif not isinstance(reader := first_step(inner), Stored):  # ours check X themselves
             self._schema = fit_schema(X, reader)
+
+    def _fit_limits(self, rows: Sample) -> None:
+        """Check new rows against the training rows, unless the estimator sees to that itself."""
+        inner = self._members()[0].estimator
+        reader = first_step(inner)
+        if is_precomputed(self.estimator) or is_pairwise(inner, rows.X):
+            return
+        if (
+            isinstance(reader, Stored)
+            and getattr(final_estimator(inner), "_limits", None)
+            and (is_native(reader) or not is_ours(reader))
+        ):
+            return
+        X = rows.X
+        with suppress(ValueError, TypeError):  # documents, images and the like are no table
+            X = Features(X)
+        if isinstance(X, Features):
+            train = rows.folds[0].train
+            limits = fit_table_limits(
+                X.take(train) if len(train) and len(rows.folds) == 1 else X, inner
+            )
+            self._rules = (limits,) if limits else ()
 
     def _find_order(self, y: VectorLike, *, needed: bool) -> None:
         """Set ``order_`` if it is needed or known."""

@@ -15,6 +15,7 @@ from .._data.target import Target
 from .._io.storage import atomic
 from .._linear.separation import warn_of_separation
 from .._optimize.objective import Controls
+from .._selective.rules.limits import fit_limits, measure_spread
 from .._utils.blocks import BLOCK_SIZE, block_threads
 from .._utils.checks import check_number, check_option
 from .._utils.messages import warn
@@ -118,8 +119,12 @@ class LinearClassifier(Classifier[Record]):
         self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
     ) -> tuple[Rows, Encoding, Target]:
         if is_dask(X):
-            return read_partitions(self, X, y, sample_weight)
+            rows, encoding, target, spread = read_partitions(self, X, y, sample_weight)
+            self._limits = fit_limits(encoding, spread)
+            return rows, encoding, target
         encoding, X = self._fit_encoding(X)
         levels, ranks, weights, totals = self._read_target(X, y, sample_weight)
         target = self._weigh(levels, totals)
-        return ArrayRows(*target.encode(encoding.design(X), ranks, weights)), encoding, target
+        X, ranks, weights = target.encode(X, ranks, weights)
+        self._limits = fit_limits(encoding, measure_spread(encoding, X))
+        return ArrayRows(encoding.design(X), ranks, weights), encoding, target

@@ -42,8 +42,9 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         The cost of each prediction (column) for each true label (row), in the order of
         ``classes_`` or by a frame's labels. ``predict`` then takes the label of least expected
         cost. It can be set after fitting.
-    threshold : float in [0, 1], default=0.5
-        ``predict_with_reject`` rejects rows less confident than this.
+    threshold : float in [0, 1] or "auto", default="auto"
+        ``predict_with_reject`` rejects rows less confident than this, and unfamiliar ones.
+        "auto" is ``1 / payoff`` if the payoff is a number; otherwise 0.5, or 2/3 for two classes.
     categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
         Columns to read as categories, by name, position or mask, besides those of text.
         "from_dtype" takes the columns of a categorical dtype.
@@ -77,6 +78,8 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         Whether it met ``tol``.
     coef_names_ : ndarray of str of shape (n_coef,)
         A name for each coefficient: one for a number, and one for each category but the first.
+    threshold_ : float
+        The threshold used.
     categories_ : dict
         The values of each categorical column, by its name or, in an array, its position.
     n_features_in_ : int
@@ -106,7 +109,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         alpha: float | Literal["auto"] = "auto",
         confidence: str = "kelly",
         costs: Costs | None = None,
-        threshold: float = 0.5,
+        threshold: float | str = "auto",
         categorical_features: Columns | None = "from_dtype",
         class_weight: ClassWeight | None = None,
         tol: float = 1e-10,

@@ -148,8 +148,9 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         cost, whatever ``decision`` is. It can be set after fitting.
     tolerance : int, default=0
         The rank error that ``confidence="probability"`` counts as right.
-    threshold : float in [0, 1], default=0.5
-        ``predict_with_reject`` rejects rows less confident than this.
+    threshold : float in [0, 1] or "auto", default="auto"
+        ``predict_with_reject`` rejects rows less confident than this, and unfamiliar ones.
+        "auto" is 0.5, or 2/3 for two classes.
     categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
         Columns to read as categories, by name, position or mask, besides those of text.
         "from_dtype" takes the columns of a categorical dtype.
@@ -203,6 +204,8 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         Whether it met ``tol``.
     coef_names_ : ndarray of str of shape (n_coef,)
         A name for each coefficient: one for a number, and one for each category but the first.
+    threshold_ : float
+        The threshold used.
     categories_ : dict
         The values of each categorical column, by its name or, in an array, its position.
     n_features_in_ : int
@@ -243,7 +246,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         confidence: str = "probability",
         costs: Costs | None = None,
         tolerance: int = 0,
-        threshold: float = 0.5,
+        threshold: float | str = "auto",
         categorical_features: Columns | None = "from_dtype",
         class_weight: ClassWeight | None = None,
         solver: str = "auto",

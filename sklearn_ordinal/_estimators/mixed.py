@@ -22,6 +22,7 @@ from .._mixed.groups import (
 )
 from .._models.mixed import MixedModel
 from .._optimize.objective import Controls
+from .._selective.rules.limits import fit_limits, measure_spread
 from .._utils.checks import check_number
 from .._utils.messages import warn
 from .._utils.progress import progress
@@ -86,8 +87,9 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         least expected cost.
     tolerance : int, default=0
         The rank error that ``confidence="probability"`` counts as right.
-    threshold : float in [0, 1], default=0.5
-        ``predict_with_reject`` rejects rows less confident than this.
+    threshold : float in [0, 1] or "auto", default="auto"
+        ``predict_with_reject`` rejects rows less confident than this, and unfamiliar ones.
+        "auto" is 0.5, or 2/3 for two classes.
     categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
         Columns to read as categories, by name, position or mask, besides those of text.
         "from_dtype" takes the columns of a categorical dtype.
@@ -126,6 +128,8 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         Whether it met ``tol``.
     coef_names_ : ndarray of str of shape (n_coefficients,)
         A name for each coefficient: one for a number, and one for each category but the first.
+    threshold_ : float
+        The threshold used.
     categories_ : dict
         The values of each categorical or grouping column, by its name or position.
     n_features_in_ : int
@@ -165,7 +169,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         confidence: str = "probability",
         costs: Costs | None = None,
         tolerance: int = 0,
-        threshold: float = 0.5,
+        threshold: float | str = "auto",
         categorical_features: Columns | None = "from_dtype",
         tol: float = 1e-4,
         max_iter: int = 500,
@@ -224,9 +228,11 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
             levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
             target = self._weigh(levels, totals)
             spec = self._specification(encoding, len(target.totals))
+            rows = Block(*target.encode(matrix, ranks, weights))
+            self._limits = fit_limits(encoding, measure_spread(encoding, rows.X))
             with progress(self.verbose, "step") as report, np.errstate(all="ignore"):
                 model, separated = fit_mixed(
-                    Block(*target.encode(matrix, ranks, weights)),
+                    rows,
                     encoding,
                     target,
                     spec,

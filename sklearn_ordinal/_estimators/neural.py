@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.encoding import Encoding
-from .._data.features import as_given, refuse_dask
+from .._data.features import Features, as_given, refuse_dask
 from .._data.labels import check_order, distinct, positions, read_labels
 from .._data.survey import Pooling
 from .._data.target import Target, refuse_many_classes
@@ -27,6 +27,7 @@ from .._models.net import NetModel
 from .._models.network import CumulativeOutputs, Epochs, MLPBody, Network, SoftmaxOutputs
 from .._selective.decisions.outputs import Decisions
 from .._selective.decisions.readout import Readout
+from .._selective.rules.limits import Spread, fit_limits, measure_spread
 from .._utils import forks  # noqa: F401 (it must see forks from before the first fit)
 from .._utils.blocks import BLOCK_SIZE, block_threads, stack_blocks
 from .._utils.checks import check_number, check_option
@@ -47,6 +48,8 @@ class NeuralClassifier(TorchParameters):
     """A classifier that skorch trains."""
 
     history_: Epochs
+    # Of all rows so far, so that more training can widen the limits.
+    _spread: Spread | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -100,9 +103,9 @@ class NeuralClassifier(TorchParameters):
         """Return the fitted model of a trained network."""
         raise NotImplementedError
 
-    def _encode(self, X: TableLike) -> Matrix:
+    def _read_layout(self, X: TableLike) -> Features:
         _refuse_datasets(X)
-        return super()._encode(X)
+        return super()._read_layout(X)
 
     def _read_features(
         self, X: TableLike, *, resume: bool, online: bool
@@ -317,6 +320,9 @@ class NeuralClassifier(TorchParameters):
             snapshot._keep(self._record(network, encoding, target, payoff))
             return snapshot
 
+        spread = measure_spread(encoding, data[0])
+        self._spread = spread.merge(self._spread) if resume and self._spread else spread
+        self._limits = fit_limits(encoding, self._spread)
         task = Task(encoding, head, cutpoints, payoff, self._signs(encoding), data, valid, online)
         before, history = (self._model.network, self.history_) if resume else (None, [])
         callbacks = list(copy_callbacks(self.callbacks or []))

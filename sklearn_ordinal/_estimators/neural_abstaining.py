@@ -25,8 +25,9 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     payoff : float or "auto", default="auto"
         What a right bet pays: above 1, and at most the number of classes. A lower
         payoff reserves more. "auto" is ``(1 + n_classes) / 2``.
-    threshold : float in [0, 1], default=0.5
-        ``predict_with_reject`` rejects rows less confident than this.
+    threshold : float in [0, 1] or "auto", default="auto"
+        ``predict_with_reject`` rejects rows less confident than this, and unfamiliar ones.
+        "auto" is ``1 / payoff`` if the payoff is a number; otherwise 0.5, or 2/3 for two classes.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
     n_members : int, default=5
@@ -115,6 +116,8 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         The payoff used.
     history_ : list of dict
         Each epoch's ``train_loss``, ``valid_loss``, ``valid_error`` and duration.
+    threshold_ : float
+        The threshold used.
     categories_ : dict
         The values of each categorical column, by its name or, in an array, its position.
     text_features_ : list
@@ -161,7 +164,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         n_iter_no_change: int = 20,
         callbacks: Sequence[object] | None = None,
         device: object = "cpu",
-        threshold: float = 0.5,
+        threshold: float | str = "auto",
         categorical_features: Columns | None = "from_dtype",
         text_features: Columns | None = "auto",
         class_weight: ClassWeight | None = None,

@@ -129,8 +129,9 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         They are copied for each fit; what they record goes to ``history_``.
     device : str, default="cpu"
         Where torch computes. Prediction falls back to the CPU if it is missing.
-    threshold : float in [0, 1], default=0.5
-        ``predict_with_reject`` rejects rows less confident than this.
+    threshold : float in [0, 1] or "auto", default="auto"
+        ``predict_with_reject`` rejects rows less confident than this, and unfamiliar ones.
+        "auto" is ``1 / payoff`` if the payoff is a number; otherwise 0.5, or 2/3 for two classes.
     categorical_features : "from_dtype", None or columns, default="from_dtype"
         Columns to read as categories, by name, position or mask, besides those of strings.
         "from_dtype" takes the columns of a categorical dtype.
@@ -158,6 +159,8 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         The payoff used.
     history_ : list of dict
         Each epoch's ``train_loss``, ``valid_loss``, ``valid_error`` and duration.
+    threshold_ : float
+        The threshold used.
     categories_ : dict
         The values of each categorical column, by its name or, in an array, its position.
     text_features_ : list
@@ -214,7 +217,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         n_iter_no_change: int = 20,
         callbacks: Sequence[object] | None = None,
         device: object = "cpu",
-        threshold: float = 0.5,
+        threshold: float | str = "auto",
         categorical_features: Columns | None = "from_dtype",
         text_features: Columns | None = "auto",
         class_weight: ClassWeight | None = None,

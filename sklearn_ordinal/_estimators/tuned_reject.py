@@ -73,9 +73,10 @@ class TunedRejectClassifier(HeldOutClassifier):
         the promise holds for all at once. A segment that is too small, or new, is
         rejected with a warning.
     novelty : "auto", detector or None, default=None
-        Also reject rows unlike the training rows. "auto" fits a Gaussian mixture to the
-        raw table; a detector has ``score_samples``, higher for ordinary rows. The promise
-        and ``coverage`` count this guard and the threshold together.
+        A row with a far or new value is always rejected. This guard also rejects unusual
+        combinations of usual values. "auto" fits a Gaussian mixture to the raw table; a
+        detector has ``score_samples``, higher for ordinary rows. The promise and ``coverage``
+        count all rules together.
     novelty_rate : float in (0, 1), default=0.01
         The share of ordinary rows that the guard may turn away, on average.
     reject_label : scalar, default=None
@@ -113,7 +114,7 @@ class TunedRejectClassifier(HeldOutClassifier):
     miss_bound_ : dict
         For each label in ``max_miss``, the bound on its true miss rate.
     unfamiliar_share_ : float
-        The share of held-out rows that the guard turned away.
+        The share of held-out rows that were unfamiliar.
     segments_ : list
         With ``by``, its distinct values: tuples for several columns, None where missing.
     classes_ : ndarray of shape (n_classes,)
@@ -343,7 +344,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         return self._outputs(X, threshold=0).confidence
 
     def predict_unfamiliar(self, X: TableLike) -> Array:
-        """Tell which rows the guard turns away, whatever the confidence in them.
+        """Tell which rows are unlike the training rows, whatever the confidence in them.
 
         Parameters
         ----------
@@ -353,7 +354,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         Returns
         -------
         ndarray of bool of shape (n_samples,)
-            All False without ``novelty``.
+            True where a cell is far or new, or where ``novelty`` turns the row away.
         """
         return self._outputs(X, threshold=0).unfamiliar
 
@@ -365,8 +366,8 @@ class TunedRejectClassifier(HeldOutClassifier):
         X : array-like of shape (n_samples, n_features)
             The rows.
         threshold : float in [0, 1], default=None
-            Another in place of ``threshold_``, for which no risk is promised. The guard and
-            ``max_miss`` stay in force.
+            Another in place of ``threshold_``, for which no risk is promised. Unfamiliar rows are
+            still rejected, and ``max_miss`` stays in force.
 
         Returns
         -------

@@ -8,7 +8,10 @@ from .plain import KIND
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
-    """Gather a tuned wrapper's guard, miss rule and thresholds in one tuple of rules."""
+    """Mark the nets that have decoys, and gather a tuned wrapper's rules in one tuple."""
+    if network := state.get("_model", {}).get("network"):
+        network = network | {"decoys": network.get("support") is not None}
+        return state | {"_model": state["_model"] | {"network": network}}
     if "threshold_" not in state:
         return state
     state = dict(state)

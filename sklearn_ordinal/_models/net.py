@@ -85,7 +85,7 @@ class NetModel(FittedModel):
                 "scale_inputs=True, or look for an overflow in your module."
             )
         unfamiliar = None
-        if block is not None and self.network.support is not None:
+        if block is not None and self.network.decoys:
             outputs, unfamiliar = (
                 outputs[..., :-1],
                 self.network.unfamiliar(outputs[..., -1], block),

@@ -149,7 +149,8 @@ class Network:
     ----------
     layout : None if the inputs are the columns themselves.
     scaler : for the layout's numbers.
-    support : None unless the net has a last output that tells decoys from real rows.
+    decoys : whether the net has a last output that tells decoys from real rows.
+    support : the range check of a net with decoys from before format 4, or None.
     monotone : None unless some inputs have monotone effects.
     weights : by their names in the torch module, less those of a `UserBody`.
     recipe : the estimator's parameters that shaped it.
@@ -169,6 +170,7 @@ class Network:
     seed: int
     recipe: dict[str, Any]
     layout: Layout | None = None
+    decoys: bool = False
     support: Support | None = None
     monotone: Monotone | None = None
     fingerprints: dict[str, str] | None = None
@@ -248,6 +250,7 @@ class Network:
 
     def unfamiliar(self, decoy_scores: Array, block: Matrix) -> Array:
         """Return the log-odds that each row is unlike the training rows."""
-        assert self.support is not None
         learnt = self.decoy_slope * (decoy_scores.mean(axis=0) - self._doubles["decoy_threshold"])
-        return np.logaddexp(learnt, self.support.log_odds(block))
+        return (
+            learnt if self.support is None else np.logaddexp(learnt, self.support.log_odds(block))
+        )

@@ -1,6 +1,6 @@
-"""The range of a net's training rows, and how far beyond it a new row lies.
+"""The range check with which nets before format 4 flatten their probabilities for far rows.
 
-A net's inputs are bounded, so the net itself cannot tell a large value from an absurd one.
+It is kept so that those nets predict as they did. Newer models have `Limits`.
 """
 
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Support(NamedTuple):
     factor : the inverse of the range's width; 0 for categories and times, which have none.
     categorical : the positions of the columns of categories.
     most_blank : the largest share of a row's cells that were missing or rare categories.
-    low, high, n_rows : the extremes and the number of rows, which more training extends.
+    low, high, n_rows : the extremes and the number of rows.
     far, blank : a row is as likely unfamiliar as not if a value lies so many ranges beyond its
         column's range, or if it lacks this share of the cells that training rows had.
     """
@@ -41,7 +41,7 @@ class Support(NamedTuple):
         if is_sparse(block) and block.shape[1] > len(self.centre):
             block = block[:, : len(self.centre)].toarray()  # less the terms of free text
         beyond = np.maximum(self._farthest(block) - 0.5, 0) / self.far
-        blank = blank_share(block, self.categorical) - self.most_blank
+        blank = _blank_share(block, self.categorical) - self.most_blank
         blank = np.maximum(blank, 0) / max(1 - self.most_blank, 1e-9) / self.blank
         with np.errstate(divide="ignore"):
             return np.log(np.minimum(beyond, 1e6) ** 4 + blank**12)
@@ -62,7 +62,7 @@ class Support(NamedTuple):
         return np.where(np.isnan(distances), 0, distances)
 
 
-def blank_share(block: Matrix, categorical: Array) -> Array:
+def _blank_share(block: Matrix, categorical: Array) -> Array:
     """Return the share of each row's cells that are missing, or rare or unseen categories."""
     block = _flat(block)
     count = (block != block).sum(axis=1)

@@ -28,7 +28,7 @@ from .devices import CPU, seeded_globally
 from .ensemble import build, store
 from .heads import CumulativeHead
 from .holdout import Rows
-from .layout import entry_factors, fit_layout, fit_support
+from .layout import entry_factors, fit_layout
 from .monotone import MonotoneTerm
 
 # embedding_size="auto" gives each column this many cosines, but no more in all than
@@ -79,7 +79,7 @@ def create(
         n_members=recipe.n_members,
         layout=layout,
         scaler=scaler if recipe.scale_inputs else None,
-        support=fit_support(encoding, layout, X) if decoys else None,
+        decoys=decoys,
         monotone=monotone,
         body=UserBody([], 0),
         head=head,
@@ -170,8 +170,8 @@ def _most_telling(network: Network, columns: Array, data: Rows) -> Array:
     return np.sort(columns[np.argsort(scores, kind="stable")[-N_CHOSEN:]])
 
 
-def extend(network: Network, encoding: Encoding, data: Rows) -> Network:
-    """Return the net with wider ranges, and a scaling for columns that were constant."""
+def extend(network: Network, data: Rows) -> Network:
+    """Return the net with a longer timeline, and a scaling for columns that were constant."""
     (X, _, weights), layout, scaler = data, network.layout, network.scaler
     if scaler is not None and not scaler.factor.all():
         scaler = scaler.completed(_fit_scaler(layout, X, weights))
@@ -180,5 +180,4 @@ def extend(network: Network, encoding: Encoding, data: Rows) -> Network:
         layout = layout._replace(factors=np.where(layout.factors > 0, layout.factors, found))
     if layout is not None and (timeline := layout.timeline) is not None:
         layout = layout._replace(timeline=fit_timeline(timeline.columns, layout.dates(X), timeline))
-    support = network.support and fit_support(encoding, layout, X, network.support)
-    return replace(network, layout=layout, scaler=scaler, support=support)
+    return replace(network, layout=layout, scaler=scaler, support=None)

@@ -33,9 +33,9 @@ def make_decoys(network: Network, X: Matrix, n_needed: int, rng: np.random.Gener
         return _rotate(sample, np.append(shifts, shifts[sources]))
     cells = sample[:, :width].toarray() if is_sparse(sample) else sample.reshape(n_rows, -1)
     decoys = np.take_along_axis(cells, (np.arange(n_rows)[:, None] + shifts) % n_rows, 0)
-    assert network.support is not None
+    categorical = np.arange(0) if layout is None else np.delete(layout.dense, layout.numbers)
     noisy = int(NOISE_SHARE * n_rows)
-    decoys[:noisy] = _noise(decoys, noisy, network.support.categorical, rng)
+    decoys[:noisy] = _noise(decoys, noisy, categorical, rng)
     if not is_sparse(sample):
         return decoys.reshape(n_rows, *X.shape[1:])
     terms = _rotate(sample[:, width:], -shifts[sources])

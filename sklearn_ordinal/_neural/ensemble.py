@@ -75,7 +75,7 @@ def build(
     kind = CumulativeHead if isinstance(network.head, CumulativeOutputs) else SoftmaxHead
     body = MLP(n_members, *stored) if isinstance(stored, MLPBody) else Copies([], stored.width)
     head = kind(**network.head._asdict())
-    net = Ensemble(n_members, body, head, network.monotone, decoys=network.support is not None)
+    net = Ensemble(n_members, body, head, network.monotone, decoys=network.decoys)
     net = net.to(dtype)
     if network.weights:
         net.load_state_dict({name: torch.tensor(value) for name, value in network.weights.items()})

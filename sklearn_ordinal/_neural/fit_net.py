@@ -77,7 +77,7 @@ def fit_net(
     decoy_weight = _decoy_weight(params, before, bool(signs.any())) if payoff else 0.0
     if before is not None:
         _check_same_net(params, before, recipe._asdict() | head._asdict(), decoy_weight > 0)
-        before = creation.extend(before, encoding, data)
+        before = creation.extend(before, data)
     elif data[0].ndim == 2:
         warn_of_unused(encoding, data[0], online=online)
     if params.early_stopping and not online and valid is None:
@@ -128,9 +128,7 @@ def _decoy_weight(params: NetParameters, trained: Network | None, monotone: bool
         return 0.0
     if not isinstance(params.decoy_weight, str):
         return float(params.decoy_weight)
-    return DECOY_WEIGHT * (
-        params.module is None if trained is None else trained.support is not None
-    )
+    return DECOY_WEIGHT * (params.module is None if trained is None else trained.decoys)
 
 
 def has_changed(params: NetParameters, network: Network, name: str) -> bool:
@@ -153,7 +151,7 @@ def _check_same_net(
     now = {name: value for name, value in now.items() if name not in ("origin", "unit")}
     changed = {shown.get(name, name) for name in now if not np.array_equal(before[name], now[name])}
     changed |= {name for name in SHAPING if has_changed(params, network, name)}
-    if decoys != (network.support is not None) and "payoff" not in changed:
+    if decoys != network.decoys and "payoff" not in changed:
         changed.add("decoy_weight")
     if changed:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Choosing a net's inputs for a table, and measuring the range of its rows."""
+"""Choosing a net's inputs for a table."""
 
 from collections.abc import Callable
 
@@ -6,10 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from .._data.encoding import Encoding
-from .._data.rows import column_ranges
 from .._data.rows import dense as as_array
 from .._models.layout import Layout
-from .._models.support import Support, blank_share
 from .._utils.blocks import row_blocks
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
@@ -114,31 +112,6 @@ def _by_column(X: Matrix, test: Callable[[Matrix], Matrix]) -> Array:
 
 def _blocks(X: Matrix) -> list[slice]:
     return row_blocks(X.shape[0], X.size / X.shape[0])
-
-
-def fit_support(
-    encoding: Encoding, layout: Layout | None, X: Matrix, before: Support | None = None
-) -> Support:
-    """Return the range of these rows, and of those ``before`` them. Words have none."""
-    X = X[:, : len(encoding.kinds)] if encoding.words else X
-    low, high = column_ranges(X)
-    categorical = np.flatnonzero(encoding.kinds == "category")
-    most_blank = max(float(blank_share(X[rows], categorical).max()) for rows in _blocks(X))
-    n_rows = X.shape[0]
-    if before is not None:
-        low, high = np.fmin(low, before.low), np.fmax(high, before.high)
-        most_blank, n_rows = max(most_blank, before.most_blank), n_rows + before.n_rows
-    # Pixels, or words of a text, have too few entries each for a range of their own.
-    alike = np.arange(len(low)) if layout is None else layout.sparse[layout.sparse < len(low)]
-    if len(alike):
-        low[alike], high[alike] = low[alike].min(), high[alike].max()
-    centre, half = low / 2 + high / 2, high / 2 - low / 2
-    # Few rows understate a range, and of a constant column only an absurd value is far.
-    half = np.where(half > 0, half * (1 + 20 / n_rows), 50 * np.maximum(np.abs(centre), 1))
-    factor = np.nan_to_num(0.5 / half)
-    factor[np.flatnonzero(np.isin(encoding.kinds, ("category", "time", "text")))] = 0
-    found = Support(np.nan_to_num(centre), factor, categorical, most_blank, low, high, n_rows)
-    return found if before is None else found._replace(far=before.far, blank=before.blank)
 
 
 def warn_of_unused(encoding: Encoding, matrix: Matrix, *, online: bool) -> None:

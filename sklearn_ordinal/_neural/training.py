@@ -145,7 +145,7 @@ def train(
     else:
         every = np.tile(np.arange(len(y) + len(given[1])), (network.n_members, 1))
         trained, held = np.hsplit(every, [len(y)])
-    made_up = network.support and decoys.make_decoys(network, X, max(4 * len(y), 256), rng)
+    made_up = decoys.make_decoys(network, X, max(4 * len(y), 256), rng) if network.decoys else None
     table = DeviceRows(network, [data, given] if given else [data], made_up, dtype, device)
     # Large batches save time, but with a user's module they may not fit the memory.
     at_once = schedule.batch_size * (4 if isinstance(module.body, MLP) else 1)

@@ -122,7 +122,7 @@ def _log_shares(network: Network, X: Matrix, device: torch.device) -> Array:
 
 def _with_new_reservation(trained: Network, new: Network) -> Network:
     """Return the net with an untrained reservation, since a full one gets no gradient."""
-    weights, at = dict(trained.weights), -1 if trained.support is None else -2
+    weights, at = dict(trained.weights), -1 - trained.decoys
     for name in ("output.weight", "output.bias"):
         weights[name] = weights[name].copy()
         weights[name][..., at] = new.weights[name][..., at]

@@ -17,6 +17,7 @@ from .._selective.decisions.predict import DEFAULT_THRESHOLD, class_positions
 from .._selective.decisions.readout import Readout
 from .._selective.novelty.familiarity import Familiarity
 from .._selective.rules.guard import Committee, Guard
+from .._selective.rules.table_limits import TableLimits
 from .._selective.rules.threshold import Threshold
 from .._selective.wrapping.fitting import Member, pool_outputs
 from .._selective.wrapping.nested import Wrapper, is_ours, layers, own_encoding
@@ -90,7 +91,7 @@ def _ours(estimator: Estimator, table: SymbolicTable) -> Outputs:
     matrix = record.encoding.transform(table)
     readout = Readout(record.target, record.distribution(matrix), estimator._fitted_settings())
     outputs = Outputs(estimator.classes_, readout.codes(), readout.confidence(), readout.proba())
-    return outputs.judge(estimator._rules(), matrix)
+    return estimator._judge(outputs, record.encoding, table, matrix, estimator.threshold_)
 
 
 def _foreign(estimator: Estimator, table: SymbolicTable) -> tuple[Any, Any]:
@@ -137,6 +138,8 @@ def _member(wrapper: Estimator, member: Member, table: SymbolicTable) -> Outputs
 
 def _symbolic(rule: Any) -> Any:
     """Return a rule for symbolic rows. Only those that read X need a change."""
+    if isinstance(rule, TableLimits):
+        return rule._replace(encoding=SymbolicEncoding.of(rule.encoding))
     if not isinstance(rule, Guard):
         return rule
     detector = rule.detector

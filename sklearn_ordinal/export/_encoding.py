@@ -30,21 +30,36 @@ class SymbolicEncoding(Encoding):
                 f"The columns {listing(prose)} are read as words, which cannot be exported. Fit "
                 "with text_features=None, or put a TfidfVectorizer for them in a ColumnTransformer."
             )
-        if unread := [self.name(j) for j in X.texts if j not in self.categories]:
-            raise ValueError(f"The columns {listing(unread)} hold text, but had numbers in fit.")
-        matrix = X.numbers.copy()
-        for j, values in self.categories.items():
-            matrix[:, [j]] = find_codes(X.column(j), values.tolist(), self.name(j))
-        if self.strict:
-            booleans = matrix[:, self.kinds == "boolean"]
-            matrix[:, self.kinds == "boolean"] = where(np.isnan(booleans), 0.0, booleans)
-        usable = np.isfinite(matrix) if self.strict else ~np.isinf(matrix)
+        matrix = self.cells(X)
+        may_lack = (self.kinds == "boolean") | (not self.strict)
+        usable = np.isfinite(matrix) | (np.isnan(matrix) & may_lack)
         matrix.graph.conditions.append(usable.all(axis=1))
+        return matrix
+
+    def cells(self, table: Any, lengths: object = None) -> Any:
+        if unread := [self.name(j) for j in table.texts if j not in self.categories]:
+            raise ValueError(f"The columns {listing(unread)} hold text, but had numbers in fit.")
+        matrix = table.numbers.copy()
+        for j, values in self.categories.items():
+            matrix[:, [j]] = find_codes(table.column(j), values.tolist(), self.name(j), self.exact)
+        return matrix
+
+    def select(self, X: SymbolicTable, columns: list[int] | None) -> SymbolicTable:
+        names = read_table(X.X).names
+        columns = [names.index(name) for name in self.names] if names and self.names else columns
+        return X if columns is None else X.select(None, columns)
+
+    def mark_missing(self, table: SymbolicTable, matrix: Any, columns: list[int]) -> Any:
+        matrix = matrix.copy()
+        for j in columns:
+            missing = find_codes(table.column(j), [None], self.name(j), exact=True) == 0
+            matrix[:, [j]] = where(missing, np.nan, matrix[:, [j]])
         return matrix
 
     def design(self, matrix: Any) -> Symbol:
         sources = self.design_sources
         codes = 1.0 + np.arange(len(sources)) - np.searchsorted(sources, sources)
+        matrix = where(np.isnan(matrix), 0.0, matrix)
         design, indicators = matrix[:, sources], self.kinds[sources] == "category"
         design[:, indicators] = design[:, indicators] == codes[indicators]
         return design

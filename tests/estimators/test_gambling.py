@@ -6,16 +6,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_ordinal import (
     AbstainingClassifier,
     LinearAbstainingClassifier,
     OrdinalLogitClassifier,
 )
-from sklearn_ordinal.metrics import risk_at_coverage
+from sklearn_ordinal.metrics import get_scorer, risk_at_coverage
 
-from ..helpers import QUICK, simulate
+from ..helpers import MAKERS, QUICK, simulate
 
 
 @pytest.mark.parametrize(
@@ -96,3 +98,33 @@ def test_the_default_net_on_digits():
         )
         < 0.005
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "n_levels", "expected"),
+    [
+        ("linear abstaining", {"payoff": 1.25}, 4, 0.8),
+        ("abstaining net", {"payoff": 2.5}, 4, 0.4),
+        ("ordinal net", {"payoff": 2.5}, 4, 0.4),
+        ("linear abstaining", {}, 4, 0.5),
+        ("linear abstaining", {}, 2, 2 / 3),
+        ("linear ordinal", {}, 2, 2 / 3),
+        ("linear abstaining", {"payoff": 1.25, "confidence": "reservation"}, 2, 0.5),
+        ("linear abstaining", {"payoff": 1.25, "threshold": 0.6}, 4, 0.6),
+    ],
+)
+def test_the_threshold_follows_the_payoff(name, options, n_levels, expected):
+    rows, labels = simulate(n_levels=n_levels)
+    model = MAKERS[name](**options).fit(rows, labels)
+    assert model.threshold_ == pytest.approx(expected)
+    rejected = model.predict_with_reject(rows).rejected
+    assert (rejected == (model.predict_confidence(rows) < expected)).all()
+
+
+@pytest.mark.parametrize("cost", [0.1, 0.4])
+def test_a_search_finds_the_payoff_of_chows_rule(cost):
+    pipeline = make_pipeline(StandardScaler(), MAKERS["linear abstaining"]())
+    grid = {"linearabstainingclassifier__payoff": [1 / 0.9, 1 / 0.6, 2.9]}
+    search = GridSearchCV(pipeline, grid, scoring=get_scorer("neg_reject_cost", cost=cost), cv=3)
+    rows, labels = simulate(3000, n_levels=3)
+    assert search.fit(rows, labels).best_estimator_[-1].payoff_ == pytest.approx(1 / (1 - cost))

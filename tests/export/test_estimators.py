@@ -195,8 +195,8 @@ def test_a_row_that_python_refuses_is_rejected_and_spoils_no_other(make):
         except ValueError:
             wanted, refused = np.full(4, np.nan), True
         assert_allclose(proba[i], wanted, atol=1e-6)
-        assert rejected[i] == np.isnan(confidence[i]) == refused
-    assert rejected[[0, 1, 3]].tolist() == [True, True, False]
+        assert np.isnan(confidence[i]) == refused
+    assert rejected.tolist() == [True, True, True, False]
 
 
 def test_bad_calls():

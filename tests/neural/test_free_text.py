@@ -17,7 +17,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from torch import nn
 
-from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier, TunedRejectClassifier
+from sklearn_ordinal import (
+    AbstainingClassifier,
+    OrdinalLogitClassifier,
+    TunedRejectClassifier,
+    predict_unfamiliar,
+)
 from sklearn_ordinal._data.survey import Pooling, fit_encoding
 from sklearn_ordinal._data.words import is_prose
 from sklearn_ordinal._neural.decoys import make_decoys
@@ -137,9 +142,8 @@ def test_decoys_keep_each_text_whole_and_long_text_is_familiar():
     network, rows = model._model.network, model._encode(X)
     decoys = make_decoys(network, rows, 100, np.random.default_rng(0))
     assert_allclose((decoys[:, 2:] @ rows[:, 2:].T).toarray().max(axis=1), 1)
-    log_odds = network.support.log_odds
-    assert log_odds(model._encode(X.assign(review=X.review * 20))).max() < -5
-    assert log_odds(model._encode(X.assign(price=1e3))).min() > 5
+    assert not predict_unfamiliar(model, X.assign(review=X.review * 20)).any()
+    assert predict_unfamiliar(model, X.assign(price=1e3)).all()
 
 
 def test_in_a_pipeline_a_search_and_a_guarded_wrapper():

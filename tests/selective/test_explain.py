@@ -78,7 +78,7 @@ def test_a_new_segment_and_a_detector_that_names_no_column():
     with pytest.warns(so.exceptions.CertificationWarning):
         assert so.explain_decisions(model, [[0, 2]])["reason"].tolist() == ["new segment"]
     model.set_params(by=None, novelty=IsolationForest(n_estimators=20, random_state=0)).fit(rows, y)
-    assert so.explain_decisions(model, [[99, 1]])["reason"].tolist() == ["unfamiliar"]
+    assert so.explain_decisions(model, [[8, 1]])["reason"].tolist() == ["unfamiliar"]
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_nonsense_is_turned_away_and_coverage_counts_the_guard(estimator):
     for rows in NONSENSE.values():
         assert model.predict_unfamiliar(rows).mean() > 0.97
     unguarded = Tuned(estimator, coverage=0.8).fit(X, y)
-    assert unguarded.predict_with_reject(NONSENSE["times 100"]).rejected.mean() < 0.05
+    assert not unguarded.predict_unfamiliar(NONSENSE["shuffled"]).any()
 
 
 @pytest.mark.parametrize(

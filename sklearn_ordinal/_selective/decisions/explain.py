@@ -6,6 +6,7 @@ import numpy as np
 from ..._data.features import refuse_dask
 from ..._utils.table import Table
 from ..._utils.types import Estimator, TableLike
+from ..rules.table_limits import TableLimits
 from ..rules.threshold import Threshold
 from ..wrapping.nested import final_estimator
 from .outputs import LOW_CONFIDENCE, Ground
@@ -18,7 +19,7 @@ def explain_decisions(model: Estimator, X: TableLike) -> Table:
     Where several reasons apply, the first of these is given.
 
     ``unfamiliar: <column>``
-        The guard turned the row away. Only ``novelty="auto"`` can name a column.
+        The row is unlike the training rows. Another package's detector names no column.
     ``new segment``, ``uncertified segment``, ``uncertified``
         No threshold could be set for the row's value of ``by``, or else for its label.
     ``could be <label>, which must not be missed``
@@ -58,8 +59,10 @@ def explain_decisions(model: Estimator, X: TableLike) -> Table:
     )
     n_rows = len(outputs.codes)
     reasons, thresholds, runner_up = np.full(n_rows, "", dtype=object), [], np.full(n_rows, None)
+    # A wrapper's limits name the user's own columns, and an inner model's may be transformed ones.
+    rejections = sorted(outputs.rejections, key=lambda each: not isinstance(each.rule, TableLimits))
     for ground in Ground:
-        for rejection in (each for each in outputs.rejections if each.ground is ground):
+        for rejection in (each for each in rejections if each.ground is ground):
             # Low confidence is the weakest reason, and gives way to any other.
             unexplained = (reasons == "") | (reasons == LOW_CONFIDENCE)
             if len(rows := np.flatnonzero(rejection.rows & unexplained)):

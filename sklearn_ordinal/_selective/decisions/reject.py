@@ -80,7 +80,7 @@ def predict_with_reject(
 
 
 def predict_unfamiliar(model: Estimator, X: TableLike) -> Array:
-    """Tell which rows a model's novelty guard turns away.
+    """Tell which rows a model turns away for being unlike its training rows.
 
     Parameters
     ----------
@@ -93,7 +93,7 @@ def predict_unfamiliar(model: Estimator, X: TableLike) -> Array:
     Returns
     -------
     ndarray of bool of shape (n_samples,)
-        All False unless a :class:`TunedRejectClassifier` in it has ``novelty``.
+        All False for another package's classifier that no wrapper of this one holds.
 
     Examples
     --------
@@ -101,7 +101,7 @@ def predict_unfamiliar(model: Estimator, X: TableLike) -> Array:
     >>> from sklearn.linear_model import LogisticRegression
     >>> from sklearn_ordinal import TunedRejectClassifier, predict_unfamiliar
     >>> X, y = make_classification(2000, random_state=0)
-    >>> model = TunedRejectClassifier(LogisticRegression(), novelty="auto", random_state=0)
+    >>> model = TunedRejectClassifier(LogisticRegression(), random_state=0)
     >>> predict_unfamiliar(model.fit(X, y), [X[0], 100 * X[0]])
     array([False,  True])
     """

@@ -55,21 +55,22 @@ def fit_schema(table: TableLike, reader: Estimator) -> Schema | None:
     """Describe a frame. ``reader`` is the fitted step that gets it first."""
     if not isinstance(table, Features) or table.names is None:
         return None
-    by_name = hasattr(reader, "transformers_") and hasattr(reader, "feature_names_in_")
-    used = _selected(reader) if by_name else set(table.names)
     kinds = {}
-    for j, name in enumerate(table.names):
+    for j in used_columns(table, reader):
         with suppress(TypeError):  # cells such as lists are the estimator's own business
-            if name in used and (kind := table.column(j).kind) != "empty":
-                kinds[name] = kind
+            if (kind := table.column(j).kind) != "empty":
+                kinds[table.names[j]] = kind
+    by_name = hasattr(reader, "transformers_") and hasattr(reader, "feature_names_in_")
     return Schema(None if by_name else table.names, kinds)
 
 
-def _selected(transformer: Estimator) -> set[str]:
-    """Return the names of the columns that a ColumnTransformer does not drop."""
-    names = transformer.feature_names_in_.tolist()
-    used = [columns for _, step, columns in transformer.transformers_ if step != "drop"]
+def used_columns(table: Features, reader: Estimator) -> list[int]:
+    """Return the positions of all columns but those that a ColumnTransformer drops."""
+    steps = getattr(reader, "transformers_", [("", reader, slice(None))])
+    used = [columns for _, step, columns in steps if step != "drop"]
     if any(isinstance(columns, slice) for columns in used):
-        return set(names)
-    found = (find_columns("columns", each, len(names), names, words=[None]) for each in used)
-    return {names[j] for positions in found for j in positions}
+        return list(range(table.shape[1]))
+    found = (
+        find_columns("columns", each, table.shape[1], table.names, words=[None]) for each in used
+    )
+    return sorted({j for positions in found for j in positions})

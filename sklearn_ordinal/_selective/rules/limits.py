@@ -1,0 +1,224 @@
+"""The rule that rejects a row with a cell unlike any in its column's training values.
+
+A number is unfamiliar far beyond its column's range. A new category or a missing value is
+unfamiliar where training shows that an ordinary row would hardly ever have one.
+
+The rows are dealt into four blocks, and only each block's extremes are kept. They tell a heavy
+tail, in which the four maxima lie far apart, and they merge across partitions and batches.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..._data.encoding import Encoding
+from ..._data.rows import column_ranges, dense
+from ..._utils.records import stored_as
+from ..._utils.types import Array, Matrix
+from ..decisions.outputs import Ground, Outputs, name_columns
+
+N_BLOCKS = 4
+# A large table is judged by a random sample of at least so many rows, and so many cells.
+SAMPLE_ROWS, SAMPLE_CELLS = 10_000, 2**19
+# A number may lie so many ranges beyond its column's range; a heavy tail multiplies that.
+ROOM, MAX_TAIL = 2.0, 30.0
+# A range counts as at least this share of its end's size, so that years and timestamps can go on.
+MIN_RANGE = 0.05
+# A running number goes on for so many times as far.
+COUNTER_ROOM = 100.0
+# The share of ordinary rows that may be rejected for far numbers, and again for new values.
+BUDGET = 0.002
+# From so many rows, a column's sign is known, and -99 or less is a code for a missing value.
+MIN_ROWS_FOR_SIGN, SENTINEL = 400, -98.0
+# Values crowd at the lower end if the blocks' minima lie within this share of the range.
+DENSE_END = 0.03
+
+
+@stored_as("spread")
+class Spread(NamedTuple):
+    """What some rows show of each of p encoded columns.
+
+    Attributes
+    ----------
+    extremes : of shape (2, N_BLOCKS, p): each block's largest value, and its negated least.
+    n_missing : of shape (p,), the number of NaN.
+    counters : of shape (p,), whether the column is a running number.
+    counts : by position, how often a column of categories has each code from -1 up.
+    """
+
+    n_rows: int
+    extremes: Array
+    n_missing: Array
+    counters: Array
+    counts: dict[int, Array]
+
+    def merge(self, other: "Spread") -> "Spread":
+        """Return the spread of both sets of rows."""
+        return Spread(
+            self.n_rows + other.n_rows,
+            np.fmax(self.extremes, other.extremes),
+            self.n_missing + other.n_missing,
+            self.counters | other.counters,
+            {j: counts + other.counts[j] for j, counts in self.counts.items()},
+        )
+
+
+@stored_as("limits")
+class Limits(NamedTuple):
+    """The values that are familiar in each encoded column. More dimensions count as one column.
+
+    Attributes
+    ----------
+    low, high : the least and the largest; a category's value is its code. NaN is no limit.
+    complete : whether a missing value is unfamiliar.
+    required : the columns of categories in which a new value is familiar, but no missing one.
+    names : the columns' names, or None for their positions.
+    """
+
+    low: Array
+    high: Array
+    complete: Array
+    required: list[int]
+    names: list[Hashable] | None
+
+    @property
+    def ground(self) -> Ground:
+        return Ground.UNFAMILIAR
+
+    def _odd(self, values: Array, columns: Array | slice = slice(None)) -> Array:
+        far = (values < self.low[columns]) | (values > self.high[columns])
+        return far | (np.isnan(values) & self.complete[columns])
+
+    def _odd_cells(self, X: Matrix) -> Matrix:
+        if not sparse.issparse(X):
+            return self._odd(X if X.ndim == 2 else X.reshape(len(X), -1))
+        cells = sparse.coo_array(X[:, : len(self.low)])  # less the terms of free text
+        # A cell that is not stored is 0, which only some columns exclude.
+        nonzero = np.flatnonzero(self._odd(np.zeros(len(self.low))))
+        rows, at = np.nonzero(dense(X[:, nonzero]) == 0)
+        odd = self._odd(cells.data, cells.col)
+        places = np.append(cells.row[odd], rows), np.append(cells.col[odd], nonzero[at])
+        return sparse.csr_array((np.ones(len(places[0])), places), shape=cells.shape)
+
+    def rejects(self, outputs: Outputs, X: Matrix) -> Array:
+        return self._odd_cells(X).sum(axis=1) > 0
+
+    def reasons(self, outputs: Outputs, X: Matrix, rows: Array) -> list[str] | str:
+        if X.ndim > 2:
+            return "unfamiliar"
+        first = self._odd_cells(X[rows]).argmax(axis=1).tolist()
+        return name_columns(first if self.names is None else [self.names[j] for j in first])
+
+
+def measure_spread(encoding: Encoding, X: Matrix) -> Spread:
+    """Summarise encoded rows."""
+    n_rows, width = X.shape[0], len(encoding.kinds)
+    counts = {
+        j: np.bincount(dense(X[:, [j]])[:, 0].astype(np.intp) + 1, minlength=len(values) + 1)
+        for j, values in encoding.categories.items()
+        if encoding.special[j] == "category"
+    }
+    size = max(SAMPLE_CELLS * n_rows // max(X.size, 1), SAMPLE_ROWS if X.ndim == 2 else 100)
+    if n_rows > size:
+        X = X[np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))]
+    X = X.reshape(-1, 1) if X.ndim > 2 else X[:, :width] if encoding.words else X
+    if sparse.issparse(X) or X.shape[0] < N_BLOCKS or not width:
+        blocks = [column_ranges(X[i % X.shape[0] :: N_BLOCKS]) for i in range(N_BLOCKS)]
+        lows, highs = np.stack(blocks, axis=1)
+    else:
+        # The last four rows, each in its own block, cover those that the deal leaves over.
+        dealt = X[: len(X) // N_BLOCKS * N_BLOCKS].reshape(-1, N_BLOCKS, X.shape[1])
+        last = X[-N_BLOCKS:][np.arange(-len(X), N_BLOCKS - len(X)) % N_BLOCKS]
+        lows, highs = (each(each.reduce(dealt), last, dtype=float) for each in (np.fmin, np.fmax))
+    n_missing = np.zeros(X.shape[1])
+    with np.errstate(all="ignore"):
+        if np.isnan(X.sum()):
+            n_missing = np.ravel((X != X).sum(axis=0)) * (n_rows / X.shape[0])
+        counters = _find_counters(X, lows, highs, n_rows)
+    return Spread(n_rows, np.array([highs, -lows]), n_missing, counters, counts)
+
+
+def _find_counters(X: Matrix, lows: Array, highs: Array, n_rows: int) -> Array:
+    """Mark the columns of whole numbers that rise from row to row, or fill a range once."""
+    span = highs[0] - lows[0]
+    found = (span % 1 == 0) & (span >= 20)
+    for j in found.nonzero()[0]:
+        values = (
+            dense(X[:, [j]])[:, 0] if n_rows < 1e3 * span[j] and lows[0, j] >= 0 else np.zeros(2)
+        )
+        steps = np.diff(values)
+        rising = (steps >= 0).all() and np.count_nonzero(steps) >= 20
+        found[j] = rising or (n_rows / 2 < span[j] < 10 * n_rows and np.diff(np.sort(values)).all())
+    return found
+
+
+def fit_limits(encoding: Encoding, spread: Spread) -> Limits:
+    """Set limits that few ordinary rows pass."""
+    with np.errstate(all="ignore"):
+        low, high = _number_limits(spread, encoding)
+    closed = _closed(spread, encoding)
+    complete, required = closed[: len(low)], []
+    for at, j in enumerate(spread.counts, len(low)):
+        values = encoding.categories[j]
+        low[j] = -0.5 if closed[at] else np.nan
+        if len(values) and values[-1] is None:
+            high[j] = len(values) - 1.5 if complete[j] else np.nan
+        elif len(values) and complete[j] and not closed[at]:
+            required.append(j)
+    return Limits(
+        low, high, complete, required, None if encoding.names is None else [*encoding.names]
+    )
+
+
+def _number_limits(spread: Spread, encoding: Encoding) -> tuple[Array, Array]:
+    """Return each column's limits. Both ends are handled at once, the lower one negated."""
+    # Each end's most extreme value, and that of the other three blocks.
+    outer = -np.sort(-spread.extremes, axis=1)[:, :2]
+    inner = np.fmin.reduce(spread.extremes, axis=1, keepdims=True)
+    width = outer + inner[::-1]
+    tail = np.fmin(np.fmax(width / (inner + inner[::-1]), 1) ** 1.5, MAX_TAIL)
+    size = np.abs(outer)
+    width = np.where(width > 0, np.maximum(width, MIN_RANGE * size), np.maximum(size, 1))
+    room = ROOM * (1 + 40 / spread.n_rows) * tail * width
+    room[0] *= np.where(spread.counters, COUNTER_ROOM, 1)
+    # Times go on, and the codes of categories and the lengths of texts are no measurements.
+    for j, kind in encoding.special.items():
+        room[..., j] *= 1 if kind in ("boolean", "duration") else np.nan
+    # How far each most extreme value lies beyond the limit that the other blocks would set. As
+    # many new rows would, so a table in which that is common needs more room in all columns.
+    beyond = (outer[:, 0] - outer[:, 1]) / room[:, 1]
+    beyond, allowed = beyond[beyond > 1], max(int(BUDGET * min(spread.n_rows, SAMPLE_ROWS)), 2)
+    widening = min(np.sort(beyond)[-1 - allowed], 1e3) if len(beyond) > allowed else 1
+    high, negated = outer[:, 0] + widening * room[:, 0]
+    least, gap = -outer[1, 0], outer[1, 0] - inner[1, 0]
+    if spread.n_rows >= MIN_ROWS_FOR_SIGN:
+        # Where the least values lie far apart, they may yet cross 0.
+        floor = np.where(gap < DENSE_END * width[0, 0], SENTINEL, np.minimum(SENTINEL, -4 * gap))
+        floor = np.where(least > 4 * gap, least / 10, floor)
+        negated = np.where((least >= 0) & (-floor < negated), -floor, negated)
+    return -negated, high
+
+
+def _closed(spread: Spread, encoding: Encoding) -> Array:
+    """Tell where a missing value is unfamiliar, by column, and then a new category.
+
+    Each has an estimated chance in an ordinary row, and the rarest are closed until the budget is
+    spent. Values that occur once estimate the chance of a new one (Good, 1953).
+    """
+    missing, new = spread.n_missing.copy(), []
+    for j, counts in spread.counts.items():
+        if len(values := encoding.categories[j]) and values[-1] is None:
+            missing[j] = counts[-1]
+        new.append(
+            counts[0] + np.count_nonzero(counts[1:] == 1) + np.count_nonzero(counts == 2) / 4
+        )
+    if not (missing.any() or any(new)):
+        return np.ones(len(missing) + len(new), dtype=bool)
+    # Likewise, columns that had one missing value estimate those that will have their first.
+    missing[missing == 0] = (missing == 1).sum() / (missing == 0).sum().clip(1)
+    counts = np.append(missing, new)
+    order, closed = np.argsort(counts, kind="stable"), np.empty(len(counts), dtype=bool)
+    closed[order] = np.cumsum(counts[order]) <= BUDGET * spread.n_rows
+    return closed

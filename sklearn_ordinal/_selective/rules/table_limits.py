@@ -1,0 +1,86 @@
+"""`Limits` on the user's own table, for a model that does not check the rows itself."""
+
+import datetime as dt
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._data.encoding import Encoding
+from ..._data.features import Features
+from ..._data.matching import parse
+from ..._utils.records import stored_as
+from ..._utils.types import Array, Estimator, Matrix, TableLike
+from ..decisions.outputs import Ground, Outputs
+from ..wrapping.nested import first_step
+from ..wrapping.schema import used_columns
+from .limits import Limits, fit_limits, measure_spread
+
+
+@stored_as("table_limits")
+class TableLimits(NamedTuple):
+    """Limits on some columns. Their text must match exactly, as another package's model needs.
+
+    Attributes
+    ----------
+    columns : their positions in fit, or None for all. A frame may move them, and is read by name.
+    encoding, limits : of those columns alone.
+    """
+
+    columns: list[int] | None
+    encoding: Encoding
+    limits: Limits
+
+    @property
+    def ground(self) -> Ground:
+        return Ground.UNFAMILIAR
+
+    def _cells(self, X: TableLike) -> Matrix:
+        table = self.encoding.select(X, self.columns)
+        return self.encoding.mark_missing(table, self.encoding.cells(table), self.limits.required)
+
+    def rejects(self, outputs: Outputs, X: TableLike) -> Array:
+        return self.limits.rejects(outputs, self._cells(X))
+
+    def reasons(self, outputs: Outputs, X: TableLike, rows: Array) -> list[str] | str:
+        return self.limits.reasons(outputs, self._cells(X), rows)
+
+
+def fit_table_limits(table: Features, model: Estimator) -> TableLimits | None:
+    """Return limits on the numbers and categories that the fitted model reads, if there are any."""
+    used, kinds = used_columns(table, first_step(model)), {}
+    for j in used:
+        with suppress(TypeError, ValueError):  # cells such as lists are the model's own business
+            kinds[j] = _kind(table, j)
+    if not (columns := [j for j, kind in kinds.items() if kind]):
+        return None
+    categories = {}
+    for at, j in enumerate(columns):
+        if kinds[j] == "category":
+            values, index = table.column(j).distinct()
+            values = (
+                [*dict.fromkeys(map(str, values))] if table.column(j).kind == "text" else values
+            )
+            categories[at] = np.array(values + [None] * bool(index.min() < 0), dtype=object)
+    names = table.names and [table.names[j] for j in columns]
+    special = dict.fromkeys(categories, "category")
+    encoding = Encoding(names, (len(columns),), special, categories, strict=False, exact=True)
+    chosen = None if len(columns) == table.shape[1] and names is None else columns
+    limits = fit_limits(
+        encoding, measure_spread(encoding, encoding.cells(encoding.select(table, chosen)))
+    )
+    return TableLimits(
+        chosen, encoding, limits._replace(names=[*map(table.name, columns)] if chosen else None)
+    )
+
+
+def _kind(table: Features, j: int) -> str:
+    """Return "number", "category", or "" for a column that goes unchecked, as dates do."""
+    if table.numbers[j]:
+        return "number"
+    column = table.column(j)
+    if column.kind == "text" and isinstance(parse(column.cells[0]), dt.datetime):
+        return ""
+    if column.kind == "text" or (column.categorical and column.kind != "empty"):
+        return "category"
+    return "number" if column.kind in ("number", "boolean") else ""

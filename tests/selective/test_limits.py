@@ -1,0 +1,165 @@
+"""Rows unlike the training rows are rejected by default, and ordinary ones are not."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import sklearn_ordinal as so
+from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
+from sklearn_ordinal import TunedRejectClassifier as Tuned
+
+from ..export.helpers import run
+from ..helpers import MAKERS
+
+pytestmark = pytest.mark.filterwarnings("ignore:The column .* fit did not see")
+
+
+def draw(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": rng.normal(size=n_rows), "income": rng.lognormal(10, 1, n_rows)})
+    X["age"], X["town"] = rng.integers(18, 90, n_rows), rng.choice(["Oslo", "Rome"], n_rows)
+    return X, np.digitize(2 * X.x + rng.logistic(size=n_rows), [-1, 1])
+
+
+(X, y), (NEW, _) = draw(2000, 0), draw(500, 1)
+ODD = pd.concat(
+    [
+        NEW[:1].assign(**{name: value})
+        for name, value in [
+            ("x", 100),
+            ("income", -999),
+            ("age", 0),
+            ("town", "Roma"),
+            ("town", None),
+        ]
+    ]
+    + [NEW[:1]],
+    ignore_index=True,
+)
+REASONS = [f"unfamiliar: {name}" for name in ("x", "income", "age", "town", "town")] + [""]
+
+
+def encoded(model):
+    columns = (
+        (OneHotEncoder(handle_unknown="ignore"), ["town"]),
+        (SimpleImputer(), ["x", "income", "age"]),
+    )
+    return make_pipeline(make_column_transformer(*columns), model)
+
+
+def tuned(model, **options):
+    return Tuned(model, coverage=1.0, random_state=0, **options)
+
+
+FOREIGN = encoded(LogisticRegression(solver="newton-cholesky", C=0.01))
+MODELS = {name: make(threshold=0) for name, make in MAKERS.items()} | {
+    "search": GridSearchCV(Linear(threshold=0), {"alpha": [0]}, cv=2),
+    "wrapped": tuned(Linear()),
+    "folds": tuned(Linear(), cv=2),
+    "wrapped pipeline": tuned(encoded(Linear())),
+    "foreign": tuned(FOREIGN),
+    "foreign folds": tuned(FOREIGN, cv=2),
+    "frozen": tuned(FrozenEstimator(clone(FOREIGN).fit(*draw(500, 2)))),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_odd_cell_is_rejected_and_its_column_named_in_python_onnx_and_dask(name):
+    model = pickle.loads(pickle.dumps(clone(MODELS[name]).fit(X, y)))
+    expected = np.array(REASONS) != ""
+    assert so.explain_decisions(model, ODD)["reason"].tolist() == REASONS
+    assert not so.predict_confidence(model, ODD)[expected].any()
+    assert not so.predict_unfamiliar(model, NEW).any()
+    assert len(model.predict(ODD)) == len(ODD)
+    assert_array_equal(so.predict_unfamiliar(model, dd.from_pandas(ODD, 2)).compute(), expected)
+    if name in ("linear ordinal", "abstaining net", "folds", "foreign"):
+        assert_array_equal(run(so.export.to_onnx(model, NEW), ODD)[3], expected)
+
+
+def test_a_fit_on_dask_and_a_mixed_model_have_limits_too():
+    lazy = dd.from_pandas(X.assign(y=y), 3)
+    on_dask = Linear(threshold=0).fit(lazy[list(X)], lazy.y)
+    assert so.explain_decisions(on_dask, ODD)["reason"].tolist() == REASONS
+    mixed = so.MixedOrdinalClassifier(random_intercepts="judge", threshold=0)
+    mixed.fit(X.assign(judge=X.index % 20), y)
+    assert so.explain_decisions(mixed, ODD.assign(judge=999))["reason"].tolist() == REASONS
+
+
+def test_another_packages_model_needs_its_categories_spelt_as_in_fit():
+    model, shouted = tuned(FOREIGN).fit(X, y), NEW.assign(town=NEW.town.str.upper())
+    assert model.predict_unfamiliar(shouted).all()
+    assert not model.predict_unfamiliar(NEW[NEW.columns[::-1]].assign(unused=-999)).any()
+
+
+@pytest.mark.parametrize(
+    "model", [MAKERS["ordinal net"](), tuned(HistGradientBoostingClassifier(max_iter=2))]
+)
+def test_new_and_missing_values_are_familiar_where_they_are_usual(model):
+    rng = np.random.default_rng(0)
+    shops = np.where(rng.random(2500) < 0.05, np.arange(2500), rng.integers(5, size=2500))
+    rows = pd.concat([X, NEW], ignore_index=True).assign(town=pd.Categorical(shops.astype(str)))
+    rows.loc[::10, "x"], rows.loc[7, "age"] = np.nan, np.nan
+    model, new = clone(model).fit(rows[:2000], y), rows[2000:]
+    assert not so.predict_unfamiliar(model, new).any()
+    assert so.predict_unfamiliar(model, new.assign(age=np.nan)).all()
+    assert so.predict_unfamiliar(model, new.assign(town=new.town.where(new.age < 0))).all()
+
+
+@pytest.mark.parametrize("n_rows", [60, 500, 20_000])
+def test_heavy_tails_rare_indicators_and_ids_pass_in_a_wide_table(n_rows):
+    rng, size = np.random.default_rng(0), (n_rows + 4000, 20)
+    parts = rng.standard_cauchy(size), rng.lognormal(0, 3, size), rng.poisson(0.002, size)
+    rows = np.column_stack([*parts, np.arange(size[0]), 2e9 + 3600 * np.arange(size[0])])
+    model = tuned(HistGradientBoostingClassifier(max_iter=1)).fit(
+        rows[:n_rows], np.arange(n_rows) % 2
+    )
+    assert model.predict_unfamiliar(rows[n_rows:]).mean() < (0.005 if n_rows > 100 else 0.05)
+
+
+def test_no_date_is_too_late():
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(2000) % 30, "D")
+    for model in (Linear(), MAKERS["ordinal net"]()):
+        model.fit(X.assign(day=days), y)
+        assert not so.predict_unfamiliar(model, NEW.assign(day=pd.Timestamp("2090-01-01"))).any()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, pl.DataFrame])
+def test_a_zero_is_far_from_a_column_of_years_in_any_container(container):
+    rows = np.c_[X.x, X.age + 1930]
+    odd = np.array([[0, 2000], [0, 0], [99, 2000.0]])
+    for model in (Linear(), tuned(LogisticRegression())):
+        found = so.predict_unfamiliar(model.fit(container(rows), y), container(odd))
+        assert found.tolist() == [False, True, True]
+
+
+def test_rows_without_weight_set_no_limit_and_a_missing_boolean_is_unfamiliar():
+    rows = X.assign(x=X.x.mask(X.index == 0, 1e6), smokes=X.age % 2 == 0)
+    model = Linear().fit(rows, y, sample_weight=X.index > 0)
+    assert so.predict_unfamiliar(model, rows[:2]).tolist() == [True, False]
+    assert so.predict_unfamiliar(model, rows[1:3].assign(smokes=[None, True])).tolist() == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("inner", [Linear(), FOREIGN])
+def test_a_conformal_range_is_whole_for_an_unfamiliar_row(inner):
+    ranges = (
+        so.ConformalOrdinalClassifier(inner, random_state=0).fit(X, y).predict_interval(ODD, 0.5)
+    )
+    assert (np.ptp(ranges, axis=1) == 2).tolist() == [True] * 5 + [False]
