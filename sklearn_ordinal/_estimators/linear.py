@@ -14,6 +14,7 @@ from .._data.rows import ArrayRows, Rows
 from .._data.target import Target
 from .._io.storage import atomic
 from .._linear.separation import warn_of_separation
+from .._linear.weight_type import WEIGHT_TYPES, read_weights
 from .._optimize.objective import Controls
 from .._selective.rules.limits import fit_limits, measure_spread
 from .._utils.blocks import BLOCK_SIZE, block_threads
@@ -32,9 +33,11 @@ class LinearClassifier(Classifier[Record]):
     max_iter: int
     tol: float
     warm_start: bool
+    weight_type: str
 
     coef_ = Recorded("coef")
     intercept_ = Recorded("intercept")
+    weight_type_ = Recorded("weight_type")
     n_iter_ = Recorded("n_iter")
     converged_ = Recorded("converged")
 
@@ -47,6 +50,7 @@ class LinearClassifier(Classifier[Record]):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_option("warm_start", self.warm_start, (False, True))
+        check_option("weight_type", self.weight_type, WEIGHT_TYPES)
         check_number("tol", self.tol, 0)
         check_number("max_iter", self.max_iter, 1, integer=True)
 
@@ -55,6 +59,7 @@ class LinearClassifier(Classifier[Record]):
         rows: Rows,
         encoding: Encoding,
         target: Target,
+        weight_type: str,
         controls: Controls,
         warm: Record | None,
     ) -> tuple[Record, Array | None]:
@@ -71,7 +76,7 @@ class LinearClassifier(Classifier[Record]):
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            How often each row occurs.
+            Counts of repeated rows, or sampling weights; see ``weight_type``.
 
         Returns
         -------
@@ -81,6 +86,9 @@ class LinearClassifier(Classifier[Record]):
         with atomic(self):
             self._check_parameters()
             rows, encoding, target = self._read_rows(X, y, sample_weight)
+            weight_type = "counts"
+            if sample_weight is not None:
+                weight_type, target = read_weights(rows, target, self.weight_type)
             warm = getattr(self, "_model", None) if self.warm_start else None
             if warm and not (
                 target.same_levels(warm.target) and warm.encoding.design_width == rows.shape[1]
@@ -96,7 +104,7 @@ class LinearClassifier(Classifier[Record]):
                 np.errstate(all="ignore"),
             ):
                 controls = Controls(self.tol, self.max_iter, report)
-                model, separated = self._solve(rows, encoding, target, controls, warm)
+                model, separated = self._solve(rows, encoding, target, weight_type, controls, warm)
             self._keep(model)
             if separated is not None:
                 self._warn_of_separation(separated, rows.shape[0])

@@ -50,6 +50,9 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         "from_dtype" takes the columns of a categorical dtype.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        Whether ``sample_weight`` holds counts of repeated rows, or sampling weights, of which
+        only the ratios matter. "auto" :ref:`tells them apart <weight-type>` by the table.
     tol : float, default=1e-10
         The scaled gradient to reach. L-BFGS resolves 1e-6; on up to 800 parameters,
         Newton's steps then go further.
@@ -72,6 +75,8 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         The payoff used.
     alpha_ : float
         The penalty used.
+    weight_type_ : {"counts", "sampling", "unclear"}
+        How ``sample_weight`` was read; "counts" without it.
     n_iter_ : int
         The solver's iterations.
     converged_ : bool
@@ -112,6 +117,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         threshold: float | str = "auto",
         categorical_features: Columns | None = "from_dtype",
         class_weight: ClassWeight | None = None,
+        weight_type: str = "auto",
         tol: float = 1e-10,
         max_iter: int = 1000,
         warm_start: bool = False,
@@ -125,6 +131,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         self.threshold = threshold
         self.categorical_features = categorical_features
         self.class_weight = class_weight
+        self.weight_type = weight_type
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
@@ -140,6 +147,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         rows: Rows,
         encoding: Encoding,
         target: Target,
+        weight_type: str,
         controls: Controls,
         warm: LinearGamblerModel | None,
     ) -> tuple[LinearGamblerModel, Array | None]:
@@ -149,6 +157,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
             target,
             payoff=resolve_payoff(self.payoff, len(target.totals)),
             likelihood_weight=self.likelihood_weight,
+            weight_type=weight_type,
             alpha=self.alpha,
             controls=controls,
             warm=warm,

@@ -156,6 +156,9 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         "from_dtype" takes the columns of a categorical dtype.
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        Whether ``sample_weight`` holds counts of repeated rows, or sampling weights, of which
+        only the ratios matter. "auto" :ref:`tells them apart <weight-type>` by the table.
     solver : {"auto", "newton", "lbfgs"}, default="auto"
         "auto" is Newton's method up to 1,000 features. L-BFGS gives no standard errors,
         and takes no nominal or scale effects.
@@ -195,9 +198,13 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         Columns that a constant and earlier columns determine. Not sought by L-BFGS.
     standard_errors_ : ndarray of shape (n_coef,)
         Those of ``coef_``; NaN where a coefficient was not estimated, sits on a bound, or
-        diverges under separation.
+        diverges under separation. Design-based with sampling weights, and refused if
+        ``weight_type_`` is "unclear".
     log_likelihood_ : float
-        Weighted, and without the penalty.
+        Weighted, and without the penalty. Sampling weights are first rescaled to sum to their
+        effective sample size.
+    weight_type_ : {"counts", "sampling", "unclear"}
+        How ``sample_weight`` was read; "counts" without it.
     n_iter_ : int
         The solver's iterations.
     converged_ : bool
@@ -249,6 +256,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         threshold: float | str = "auto",
         categorical_features: Columns | None = "from_dtype",
         class_weight: ClassWeight | None = None,
+        weight_type: str = "auto",
         solver: str = "auto",
         tol: float = 1e-4,
         max_iter: int = 500,
@@ -272,6 +280,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         self.threshold = threshold
         self.categorical_features = categorical_features
         self.class_weight = class_weight
+        self.weight_type = weight_type
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -343,6 +352,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         rows: Rows,
         encoding: Encoding,
         target: Target,
+        weight_type: str,
         controls: Controls,
         warm: LinearOrdinalModel | None,
     ) -> tuple[LinearOrdinalModel, Array | None]:
@@ -352,6 +362,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
             encoding,
             target,
             spec,
+            weight_type=weight_type,
             alpha=self.alpha,
             l1_ratio=self.l1_ratio,
             monotonic=self._signs(encoding, spec),

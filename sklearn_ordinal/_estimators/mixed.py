@@ -8,8 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.features import Features, is_dask
-from .._data.rows import Block
+from .._data.rows import ArrayRows, Block
 from .._io.storage import atomic
+from .._linear.weight_type import read_weights
 from .._loss.links import LINKS
 from .._mixed.fit_mixed import fit_mixed
 from .._mixed.groups import (
@@ -20,6 +21,7 @@ from .._mixed.groups import (
     warn_of_groupings,
     warn_of_lost_effects,
 )
+from .._models.linear import UNCLEAR_WEIGHTS
 from .._models.mixed import MixedModel
 from .._optimize.objective import Controls
 from .._selective.rules.limits import fit_limits, measure_spread
@@ -93,6 +95,9 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
     categorical_features : "from_dtype", None or list of str, int or bool, default="from_dtype"
         Columns to read as categories, by name, position or mask, besides those of text.
         "from_dtype" takes the columns of a categorical dtype.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        Whether ``sample_weight`` holds counts of repeated rows, or sampling weights, of which
+        only the ratios matter. "auto" :ref:`tells them apart <weight-type>` by the table.
     tol : float, default=1e-4
         The fit takes one last step of Newton's method once that is shorter than this many
         standard errors.
@@ -122,6 +127,8 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         Those of ``coef_``; NaN where a coefficient was not estimated.
     log_likelihood_ : float
         The marginal one; weighted, and without the penalty.
+    weight_type_ : {"counts", "sampling"}
+        How ``sample_weight`` was read; "counts" without it.
     n_iter_ : int
         The solver's iterations.
     converged_ : bool
@@ -171,6 +178,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         tolerance: int = 0,
         threshold: float | str = "auto",
         categorical_features: Columns | None = "from_dtype",
+        weight_type: str = "auto",
         tol: float = 1e-4,
         max_iter: int = 500,
         verbose: int = 0,
@@ -189,6 +197,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         self.tolerance = tolerance
         self.threshold = threshold
         self.categorical_features = categorical_features
+        self.weight_type = weight_type
         self.tol = tol
         self.max_iter = max_iter
         self.verbose = verbose
@@ -208,8 +217,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            How often each row occurs in its groups. Their scale matters: doubling them
-            doubles what is known of each group.
+            How often each row occurs in its groups, or sampling weights; see ``weight_type``.
 
         Returns
         -------
@@ -227,17 +235,23 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
             self._check_quadrature(slopes)
             levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
             target = self._weigh(levels, totals)
+            block, weight_type = Block(*target.encode(matrix, ranks, weights)), "counts"
+            if block.weights is not None:
+                weight_type, target = read_weights(ArrayRows(*block), target, self.weight_type)
+                block = block._replace(weights=block.weights * target.totals.sum() / totals.sum())
+            if weight_type == "unclear":
+                raise ValueError(UNCLEAR_WEIGHTS)
             spec = self._specification(encoding, len(target.totals))
-            rows = Block(*target.encode(matrix, ranks, weights))
-            self._limits = fit_limits(encoding, measure_spread(encoding, rows.X))
+            self._limits = fit_limits(encoding, measure_spread(encoding, block.X))
             with progress(self.verbose, "step") as report, np.errstate(all="ignore"):
                 model, separated = fit_mixed(
-                    rows,
+                    block,
                     encoding,
                     target,
                     spec,
                     slopes,
                     n_quadrature=self.n_quadrature,
+                    weight_type=weight_type,
                     alpha=self.alpha,
                     controls=Controls(self.tol, self.max_iter, report),
                 )

@@ -55,41 +55,14 @@ def _deviations(mean: Array, block: Block) -> Array:
     return np.array(sums)
 
 
-def _sample_size(rows: Rows) -> float:
-    """Return the number of rows that the weights stand for.
-
-    Whole multiples of the least weight are counts in that unit, and other whole numbers are
-    counts as they are. For any other weights it is Kish's effective size.
-    """
-    squares, weights, counts = rows.mean(_weight_sums)
-    lowest = np.flatnonzero(counts)[0]
-    for unit in (weights[lowest] / counts[lowest], 1.0):
-        size = rows.total / unit
-        # Every weight is a multiple of one that is next to nothing.
-        plausible = unit == 1 or size < 1e3 * rows.shape[0]
-        if plausible and not rows.mean(partial(_count_fractions, unit)):
-            return size
-    return rows.total / squares.sum()
-
-
-def _weight_sums(block: Block) -> Array:
-    """Sum the squared weights, the weights and the rows, for each binary exponent of a weight."""
-    weights = block.weigh(np.ones(len(block.y)))
-    weights = weights[weights > 0]
-    exponents = np.frexp(weights)[1] + 1074
-    return np.array([np.bincount(exponents, weights**power, 2100) for power in (2, 1, 0)])
-
-
-def _count_fractions(unit: float, block: Block) -> int:
-    counts = block.weigh(np.ones(len(block.y))) / unit
-    return int((np.abs(counts - counts.round()) > 1e-6).sum())
-
-
 def choose_alpha(
-    logistic: GamblerLoss, sd: Array, x: Array, solve: Callable[[Array, float, float], Array]
+    logistic: GamblerLoss,
+    sd: Array,
+    n_rows: float,
+    x: Array,
+    solve: Callable[[Array, float, float], Array],
 ) -> tuple[float, Array]:
     """Return the ridge, and a rough fit near it. ``solve`` takes a start, a ridge and a tol."""
-    n_rows = _sample_size(logistic.rows)
     n_free = logistic.n_outputs - 1
     variances = (sd[sd > 0] / logistic.columns.sd[sd > 0]) ** 2
     alpha = max(FIRST_PRECISION / n_rows, MIN_ALPHA)

@@ -244,6 +244,6 @@ def _covariance(
     factor = Factor(solution.hessian, problem.penalty.l2, estimated)
     if factor.damping:
         return None, None
-    total = problem.rows.total
+    total = problem.totals.sum()
     root = coordinates.push(solution.x, factor.inverse_root()) / np.sqrt(total)
     return root, solution.hessian.band * total if factor.n_band else None

@@ -34,6 +34,7 @@ def fit_gambler(
     encoding: Encoding,
     target: Target,
     *,
+    weight_type: str,
     payoff: float,
     likelihood_weight: float,
     alpha: float | Literal["auto"],
@@ -69,6 +70,7 @@ def fit_gambler(
         alpha, x = choose_alpha(
             logistic,
             moments.sd,
+            _sample_size(target, weight_type),
             null.ravel(),
             lambda x, alpha, tol: _solve(logistic, x, alpha, controls._replace(tol=tol)).x,
         )
@@ -96,6 +98,7 @@ def fit_gambler(
         target=target,
         coef=all_coef,
         intercept=all_intercepts,
+        weight_type=weight_type,
         payoff=payoff,
         likelihood_weight=float(likelihood_weight),
         alpha=float(alpha),
@@ -104,6 +107,14 @@ def fit_gambler(
         converged=solution.status == "converged",
     )
     return model, separated
+
+
+def _sample_size(target: Target, weight_type: str) -> float:
+    """Return the number of unweighted rows that would tell as much, by Kish's formula."""
+    total = target.totals.sum()
+    if target.factors is None or weight_type == "sampling":
+        return total
+    return total**2 / (target.totals @ target.factors[target.modelled])
 
 
 def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) -> Array | None:

@@ -27,6 +27,7 @@ def fit_ordinal(
     target: Target,
     spec: Specification,
     *,
+    weight_type: str,
     alpha: float,
     l1_ratio: float,
     monotonic: Array | None,
@@ -54,15 +55,12 @@ def fit_ordinal(
     )
     settings = {"alpha": float(alpha), "l1_ratio": float(l1_ratio), "monotonic": monotonic}
     fields: dict[str, Any] = record_fields(fit, target) | settings
-    fields["n_rows"], fields["crossing_gain"] = (
-        rows.shape[0],
-        crossing_gain(rows, spec, fit.effects),
-    )
-    if class_weighted(target) and fit.root is not None and fit.band is None:
-        fields["sandwich"] = sandwich_root(rows, target, spec, fit.effects, fit.root)
-    elif class_weighted(target) and fit.root is not None:
-        # With this many levels the sandwich would outgrow the fit, so it waits to be asked for.
-        fields["sandwich"] = np.full((len(fit.root), 1), np.nan)
+    fields |= {"n_rows": rows.shape[0], "weight_type": weight_type}
+    if len(spec.nominal):
+        gain = crossing_gain(rows, spec, fit.effects)
+        fields["crossing_gain"] = float(gain * target.totals.sum() / rows.total)
+    if weight_type == "sampling" or (target.factors is not None and class_weighted(target)):
+        fields["sandwich"] = sandwich_root(fit, target, weight_type == "sampling")
     return LinearOrdinalModel(encoding=encoding, target=target, **fields), fit.separated
 
 

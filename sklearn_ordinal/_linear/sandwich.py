@@ -1,8 +1,8 @@
-"""The covariance of a fit with class weights.
+"""The covariance of a fit whose weights are no counts of rows.
 
-A class weight is no count of rows: it multiplies a row's score, and so enters the variance
+A sampling weight or a class weight multiplies a row's score, and so enters the variance
 squared. With H the weighted information and s each row's score, the covariance is
-``H^-1 (sum of count * factor^2 * s s') H^-1``. Weights that were chosen to balance the
+``H^-1 (sum of count * weight^2 * s s') H^-1``. Class weights that were chosen to balance the
 labels at hand also fix each label's total, which takes its mean out of the scores.
 """
 
@@ -10,22 +10,31 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from .._data.rows import Block, Rows, column_sums, dense, gram
+from .._data.rows import Block, column_sums, dense, gram
 from .._data.target import Target
 from .._loss.cumulative import interval
 from .._models.effects import Effects, Specification
+from .._models.linear import LinearOrdinalModel
 from .._utils.blocks import row_blocks, sum_over
 from .._utils.types import Array
+from .fit_cumulative import CumulativeFit
 from .general import row_terms
 
 
 class ScoreSums(NamedTuple):
-    """For P effects and K levels: the scores' products (P, P), and their sums (K, P)."""
+    """Sums of the rows' scores, for P effects and K levels.
+
+    Attributes
+    ----------
+    products : (P, P), under the squared weights.
+    by_level : (2 K, P), under the weights and then under the squared weights.
+    squares : (K,), the squared weights themselves.
+    """
 
     products: Array
     by_level: Array
+    squares: Array
 
 
 def class_weighted(target: Target) -> bool:
@@ -33,58 +42,73 @@ def class_weighted(target: Target) -> bool:
     return target.factors is not None and not np.allclose(target.factors[target.modelled], 1)
 
 
+def reweighted(fitted: LinearOrdinalModel) -> bool:
+    """Tell whether a fit's weights are, or may be, anything but counts of rows."""
+    return fitted.weight_type != "counts" or class_weighted(fitted.target)
+
+
 def balanced(target: Target) -> bool:
     """Tell whether the class weights were chosen to give every label the same total."""
     return class_weighted(target) and np.allclose(target.totals, target.totals[0], atol=0)
 
 
-def sandwich_root(
-    rows: Rows, target: Target, spec: Specification, effects: Effects, root: Array
-) -> Array:
-    """Return a root of the covariance, given one of the inverse information."""
-    assert target.factors is not None
-    spec, factors, centred = spec.free_cutpoints(), target.factors[target.modelled], root.copy()
+def sandwich_root(fit: CumulativeFit, target: Target, sampling: bool) -> Array | None:
+    """Return a root of the covariance, or None if the fit has no inverse information."""
+    rows, spec, effects, root = fit.problem.rows, fit.problem.spec, fit.effects, fit.root
+    if root is None:
+        return None
+    if fit.band is not None:
+        # With this many levels the sandwich would outgrow the fit, so it waits to be asked for.
+        return np.full((len(root), 1), np.nan)
+    spec, centred, total = spec.free_cutpoints(), root.copy(), target.totals.sum()
     if spec.proportional:
         # Stay with the centred columns, which keeps sparse ones sparse and timestamps exact.
         effects = effects._replace(cutpoints=effects.cutpoints - rows.centre @ effects.coef)
         centred[spec.layout["cutpoints"]] -= rows.centre @ root[spec.layout["coef"]]
-    sums = rows.mean(partial(_block_sums, spec, effects, rows.centre, factors))
-    meat = rows.total * sums.products
+    factors = None if sampling or target.factors is None else target.factors[target.modelled]
+    sums = rows.mean(partial(_block_sums, spec, effects, rows.centre, factors, total / rows.total))
+    meat = total * sums.products
     if balanced(target):
-        meat -= gram(rows.total * sums.by_level, factors / target.totals)
+        plain, squared = np.split(total * sums.by_level, 2)
+        means = plain / target.totals[:, None]
+        meat += gram(means, total * sums.squares) - means.T @ squared - squared.T @ means
+    if sampling:
+        meat *= rows.shape[0] / (rows.shape[0] - 1)
     spectrum, axes = np.linalg.eigh(centred.T @ meat @ centred)
     return root @ axes * np.sqrt(np.maximum(spectrum, 0))
 
 
 def _block_sums(
-    spec: Specification, effects: Effects, centre: Array, factors: Array, block: Block
+    spec: Specification,
+    effects: Effects,
+    centre: Array,
+    factors: Array | None,
+    rescaling: float,
+    block: Block,
 ) -> ScoreSums:
-    weights = block.weigh(np.ones(len(block.y)))
-    if spec.proportional:
-        return _proportional_sums(spec, effects, factors, block, weights)
+    """Sum over a block. Its weights are counts times class ``factors``, or else all no counts."""
+    n_levels, y = len(effects.cutpoints) + 1, block.y
+    weights = block.weigh(np.ones(len(y)))
+    squared = weights * (weights * rescaling if factors is None else factors[y])
+    members = np.zeros((2 * n_levels, len(y)))
+    members[[y, y + n_levels], np.arange(len(y))] = weights, squared
 
     def piece(rows: slice) -> ScoreSums:
-        X, y = block.X[rows], block.y[rows]
-        scores = row_terms(spec, effects, dense(X) + centre, y).scores()
-        members = sparse.csr_array((weights[rows], (y, np.arange(len(y)))), (len(factors), len(y)))
-        return ScoreSums(gram(scores, weights[rows] * factors[y]), members @ scores)
+        scores = row_terms(spec, effects, dense(block.X[rows]) + centre, y[rows]).scores()
+        squares = members[n_levels:, rows].sum(axis=1)
+        return ScoreSums(gram(scores, squared[rows]), members[:, rows] @ scores, squares)
 
-    return sum_over(piece, row_blocks(len(block.y), 4 * spec.size))
-
-
-def _proportional_sums(
-    spec: Specification, effects: Effects, factors: Array, block: Block, weights: Array
-) -> ScoreSums:
-    """Sum without forming the coefficients' scores, which are the rows of X times a slope."""
-    X, y, at = block.X, block.y, np.arange(len(block.y))
+    if not spec.proportional:
+        return sum_over(piece, row_blocks(len(y), 4 * spec.size))
+    # The coefficients' scores are the rows of X times a slope, and need not be formed.
+    X, at = block.X, np.arange(len(y))
     _, upper, lower = spec.link.gradient(*interval(effects.cutpoints, y, X @ effects.coef))
-    slope, squared = upper - lower, weights * factors[y]
-    by_edge, members = np.zeros((len(factors) + 1, len(y))), np.zeros((len(factors), len(y)))
-    by_edge[y, at], by_edge[y + 1, at], members[y, at] = lower, -upper, weights
+    slope, by_edge = upper - lower, np.zeros((n_levels + 1, len(y)))
+    by_edge[y, at], by_edge[y + 1, at] = lower, -upper
     by_cutpoint = by_edge[1:-1]
     left = np.vstack([members, by_cutpoint * squared])
     by_level, top = np.split(
-        np.hstack([left @ by_cutpoint.T, column_sums(X, left * slope)]), [len(factors)]
+        np.hstack([left @ by_cutpoint.T, column_sums(X, left * slope)]), [len(members)]
     )
     bottom = np.hstack([top[:, len(top) :].T, gram(X, squared * slope**2)])
-    return ScoreSums(np.vstack([top, bottom]), by_level)
+    return ScoreSums(np.vstack([top, bottom]), by_level, members[n_levels:].sum(axis=1))

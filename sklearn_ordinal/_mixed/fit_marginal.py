@@ -22,6 +22,7 @@ from .._utils.types import Array
 from .design import RandomDesign
 from .groups import Numbered
 from .likelihood import MarginalLikelihood, Mode
+from .sampling import design_root, split_weights
 from .solver import descend, minimise, whiten
 
 START_SD = 0.5
@@ -62,13 +63,15 @@ def fit_marginal(
     n_nodes: int,
     alpha: float,
     controls: Controls,
+    sampling: bool = False,
     held: Mapping[int, float] | None = None,
     held_sd: tuple[int, int, float] | None = None,
 ) -> MarginalFit:
     """Maximise the marginal likelihood, with a ridge of ``alpha`` on the coefficients.
 
     ``held`` is as in `fit_cumulative`. ``held_sd`` fixes one standard deviation: it has the
-    position of a grouping, that of one of its terms, and the value.
+    position of a grouping, that of one of its terms, and the value. ``sampling`` tells whether the
+    weights are sampling weights.
     """
     rows = ArrayRows(*block)
     fixed = fit_cumulative(
@@ -77,7 +80,7 @@ def fit_marginal(
     if not groupings:
         return MarginalFit(fixed, [], fixed.supremum)
     random = RandomDesign(block, groupings, held_sd and held_sd[:2])
-    likelihood = MarginalLikelihood(rows.whole(), random, spec.link, spec.structure, n_nodes)
+    likelihood = _likelihood(rows.whole(), random, spec, n_nodes, sampling)
     start, varied = _start(random, held_sd)
     start, free = np.append(fixed.solution.x, start), np.append(fixed.problem.bounds.free, varied)
     l2 = np.pad(rows.total * fixed.problem.penalty.l2, (0, len(varied)))
@@ -92,14 +95,16 @@ def fit_marginal(
         )
     noiseless = _is_noiseless(likelihood, x, mode)
     root = None if noiseless else root
+    approximation_error = np.nan
+    if root is not None and len(groupings) == 1:
+        approximation_error = _approximation_error(likelihood, x, l2, root)
+    if root is not None and likelihood.clusters is not None:
+        root = design_root(root, likelihood.scores(mode, likelihood.clusters))
     changes = None if root is None else root[spec.size :]
     if changes is not None:
         x[spec.size :][np.abs(x[spec.size :]) < ZERO_SD * np.linalg.norm(changes, axis=1)] = 0
     loss = likelihood.gradient(x)[0]
     fits = _random_fits(random, mode, x[spec.size :], changes)
-    approximation_error = np.nan
-    if root is not None and len(groupings) == 1:
-        approximation_error = _approximation_error(likelihood, x, l2, root)
 
     supremum = -loss
     if np.isnan(fixed.supremum):
@@ -125,8 +130,18 @@ def marginal_log_likelihood(model: MixedModel, block: Block, groupings: list[Num
     spec, effects, random = model.spec(), model.effects(), RandomDesign(block, groupings)
     parameters = random.parameters([grouping.factor for grouping in fitted_groupings(model)])
     x = np.concatenate([spec.structure.nearest(effects.cutpoints), effects.coef, parameters])
-    likelihood = MarginalLikelihood(block, random, spec.link, spec.structure, model.n_quadrature)
+    likelihood = _likelihood(block, random, spec, model.n_quadrature, model.weight_type != "counts")
     return -likelihood.gradient(x)[0]
+
+
+def _likelihood(
+    block: Block, random: RandomDesign, spec: Specification, n_nodes: int, sampling: bool
+) -> MarginalLikelihood:
+    clusters = None
+    if sampling and block.weights is not None:
+        clusters, within = split_weights(random.groups, block.weights)
+        block = block._replace(weights=within)
+    return MarginalLikelihood(block, random, spec.link, spec.structure, n_nodes, clusters)
 
 
 def _start(random: RandomDesign, held_sd: tuple[int, int, float] | None) -> tuple[Array, Array]:
@@ -172,5 +187,5 @@ def _approximation_error(likelihood: MarginalLikelihood, x: Array, l2: Array, ro
     if more is None:
         return np.nan
     parts = likelihood.block, likelihood.random, likelihood.link, likelihood.structure
-    finer = MarginalLikelihood(*parts, n_nodes=likelihood.n_nodes + more)
+    finer = MarginalLikelihood(*parts, likelihood.n_nodes + more, likelihood.clusters)
     return float(np.linalg.norm((finer.gradient(x)[1] + l2 * x) @ root))

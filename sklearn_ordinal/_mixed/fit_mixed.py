@@ -6,6 +6,7 @@ from .._data.encoding import Encoding
 from .._data.rows import Block
 from .._data.target import Target
 from .._linear.fit_ordinal import record_fields
+from .._linear.sandwich import sandwich_root
 from .._models.effects import Specification
 from .._models.mixed import Grouping, MixedModel, spreads
 from .._optimize.objective import Controls
@@ -23,6 +24,7 @@ def fit_mixed(
     groupings: Slopes,
     *,
     n_quadrature: int,
+    weight_type: str,
     alpha: float,
     controls: Controls,
 ) -> tuple[MixedModel, Array | None]:
@@ -36,19 +38,23 @@ def fit_mixed(
         "Check that y is not an ID column, and list columns of many categories in "
         "random_intercepts.",
     )
-    block, found = grouped_rows(encoding, encoded, groupings)
+    # A row with a sampling weight is one row of its group, whatever the weight.
+    sampling = weight_type == "sampling"
+    counted = encoded._replace(weights=None) if sampling else encoded
+    block, found = grouped_rows(encoding, counted, groupings)
     reasons = [why_left_out(groups, block, found[:k]) for k, groups in enumerate(found)]
     kept = [groups for groups, reason in zip(found, reasons, strict=True) if not reason]
     for groups in kept:
         check_slopes(groups, block, encoding.design_names())
     fit = fit_marginal(
-        block,
+        block._replace(weights=encoded.weights) if sampling else block,
         kept,
         spec,
         target.totals,
         n_nodes=n_quadrature,
         alpha=alpha,
         controls=controls,
+        sampling=sampling,
     )
     records, fitted = [], iter(fit.random)
     for k, (columns, (keys, codes, slopes)) in enumerate(zip(groupings, found, strict=True)):
@@ -82,9 +88,11 @@ def fit_mixed(
         encoding=encoding,
         target=target,
         **record_fields(fit.fixed, target),
+        sandwich=sandwich_root(fit.fixed, target, sampling) if sampling and not kept else None,
         n_rows=len(encoded.y),
         alpha=float(alpha),
         l1_ratio=0.0,
+        weight_type=weight_type,
         groupings=records,
         n_quadrature=int(n_quadrature),
         supremum_without_groups=fit.supremum_without_groups,

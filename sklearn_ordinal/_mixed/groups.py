@@ -202,13 +202,6 @@ def warn_of_groupings(model: MixedModel) -> None:
         if grouping.left_out:
             warn(f"The grouping {name!r} was left out: {grouping.left_out}.", FeatureWarning)
             continue
-        if grouping.sizes.mean() < 1:
-            warn(
-                f"The weights of a group in {name!r} sum to {grouping.sizes.mean():.2g} on "
-                "average. They count as numbers of rows, so the groups seem nearly empty and "
-                "their effects shrink to 0. Rescale sample_weight to a mean of 1.",
-                FeatureWarning,
-            )
         if grouping.n_missing:
             warn(
                 f"The grouping {name!r} is missing in {grouping.n_missing:,.10g} rows, and each "

@@ -15,15 +15,16 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, sparse, special
 
-from .._data.rows import Block, column_sums
+from .._data.rows import Block, column_sums, dense
 from .._loss.cumulative import Interval, by_cutpoint, interval
 from .._loss.cutpoints import Structure
 from .._loss.links import Link, Terms
 from .._utils.types import Array
 from .design import RandomDesign
 from .precision import Precision, product, sum_by
+from .sampling import Clusters
 
 # Newton's decrement at which the mode is found. The adjoint absorbs most of what is left.
 MODE_TOL = 1e-8
@@ -31,10 +32,9 @@ MAX_MODE_ITER = 100
 
 
 class Mode(NamedTuple):
-    """The minimum of f: the effects, f, its gradient, the rows' part in it, H and the loadings."""
+    """The minimum of f: the effects, its gradient, the rows' part in it, H and the loadings."""
 
     effects: Array
-    loss: float
     gradient: Array
     ends: Interval
     terms: Terms
@@ -64,15 +64,25 @@ class Integral(NamedTuple):
 class MarginalLikelihood:
     """The negative log-likelihood, summed over rows, with the effects integrated out.
 
-    The parameters are the structure's, then b, then the random design's.
+    The parameters are the structure's, then b, then the random design's. With
+    ``clusters``, each one's part is multiplied by its weight.
     """
 
     def __init__(
-        self, block: Block, random: RandomDesign, link: Link, structure: Structure, n_nodes: int = 1
+        self,
+        block: Block,
+        random: RandomDesign,
+        link: Link,
+        structure: Structure,
+        n_nodes: int = 1,
+        clusters: Clusters | None = None,
     ) -> None:
         self.block, self.random, self.link, self.structure = block, random, link, structure
         self.n_nodes, self.n_fixed = n_nodes, structure.size + block.X.shape[1]
-        self.groups = random.groups
+        self.groups, self.clusters = random.groups, clusters
+        self._by_row, self._by_effect = np.ones(len(block.y)), np.ones(self.groups.n_effects)
+        if clusters is not None:
+            self._by_row, self._by_effect = (clusters.weights[at] for at in clusters[:2])
         # The search for the mode starts from that of the best parameters so far.
         self._start, self._least_loss = np.zeros(self.groups.n_effects), np.inf
 
@@ -80,6 +90,24 @@ class MarginalLikelihood:
         """Return the loss and its gradient. Where x is not allowed, the loss is infinite."""
         if (mode := self.mode(x)) is None:
             return np.inf, x
+        loss, by_upper, by_lower, by_loading = self._row_slopes(mode)
+        if loss < self._least_loss and self.link.log_concave:  # else it would choose among modes
+            self._start, self._least_loss = mode.effects, loss
+        by_factor = self.random.columns @ by_loading.T
+        return loss, np.append(self._chain(by_upper, by_lower), by_factor[self.random.entries])
+
+    def scores(self, mode: Mode, clusters: Clusters) -> Array:
+        """Return each cluster's part of the gradient."""
+        _, by_upper, by_lower, by_loading = self._row_slopes(mode)
+        (X, y, _), (i, j) = self.block, self.random.entries
+        members = sparse.csr_array((np.ones(len(y)), (clusters.of_row, np.arange(len(y)))))
+        edges = np.pad(self.structure.spread(np.eye(self.structure.size)), [(1, 1), (0, 0)])
+        by_cutpoints = members @ (by_upper[:, None] * edges[y + 1] + by_lower[:, None] * edges[y])
+        by_coef = -dense(members * (by_upper + by_lower) @ X)
+        return np.c_[by_cutpoints, by_coef, members @ (self.random.columns[i] * by_loading[j]).T]
+
+    def _row_slopes(self, mode: Mode) -> tuple[float, Array, Array, Array]:
+        """Return the loss, and its derivatives by each row's two ends and its loadings."""
         groups, weigh, terms, loadings = self.groups, self.block.weigh, mode.terms, mode.loadings
         integral = self._laplace(mode) if self.n_nodes == 1 else self._quadrature(mode)
 
@@ -98,12 +126,15 @@ class MarginalLikelihood:
         by_loading -= adjoint[groups.index] * weigh(terms.upper - terms.lower)
         by_loading -= mode.effects[groups.index] * (by_upper + by_lower)
 
-        by_fixed = self._chain(integral.by_upper + by_upper, integral.by_lower + by_lower)
-        by_factor = self.random.columns @ (integral.by_loading + by_loading).T
-        loss = integral.loss + mode.precision.log_det / 2
-        if loss < self._least_loss and self.link.log_concave:  # else it would choose among modes
-            self._start, self._least_loss = mode.effects, loss
-        return loss - adjoint @ mode.gradient, np.append(by_fixed, by_factor[self.random.entries])
+        loss = integral.loss + self._by_effect @ (
+            mode.precision.log_pivots / 2 - adjoint * mode.gradient
+        )
+        return (
+            loss,
+            self._by_row * (integral.by_upper + by_upper),
+            self._by_row * (integral.by_lower + by_lower),
+            self._by_row * (integral.by_loading + by_loading),
+        )
 
     def mode(self, x: Array) -> Mode | None:
         """Minimise f by Newton's method. Returns None if that fails."""
@@ -137,7 +168,7 @@ class MarginalLikelihood:
             previous, decrement = decrement, float(np.sqrt(abs(gradient @ step)))
             # After so short a step, only rounding can have kept the decrement up.
             if exact and (decrement < MODE_TOL or previous < 100 * MODE_TOL):
-                return Mode(effects, loss, gradient, ends, terms, precision, loadings)
+                return Mode(effects, gradient, ends, terms, precision, loadings)
         return None
 
     def information(self, x: Array, mode: Mode) -> Array:
@@ -194,7 +225,9 @@ class MarginalLikelihood:
         upper, lower = self.block.weigh(mode.terms.upper), self.block.weigh(mode.terms.lower)
         by_loading = mode.effects[self.groups.index] * (upper - lower)
         inverse = mode.precision.inverse()
-        return Integral(mode.loss, -upper, lower, by_loading, mode.gradient, inverse)
+        loss = self._by_effect @ mode.effects**2 / 2
+        loss -= self._by_row @ self.block.weigh(mode.terms.log_p)
+        return Integral(loss, -upper, lower, by_loading, mode.gradient, inverse)
 
     def _quadrature(self, mode: Mode) -> Integral:
         (codes,), weigh, q = self.groups.codes, self.block.weigh, len(mode.loadings)
@@ -233,7 +266,7 @@ class MarginalLikelihood:
         pull = product(root.swapaxes(0, 1), moments / mass) * (np.tri(q) - np.eye(q) / 2)[..., None]
         moved = product(product(root, pull + pull.swapaxes(0, 1)), root.swapaxes(0, 1))
         return Integral(
-            (least - np.log(mass)).sum(),
+            self._by_effect[: len(mass)] @ (least - np.log(mass)),
             -sum_upper / mass[codes],
             sum_lower / mass[codes],
             by_loading / mass[codes],

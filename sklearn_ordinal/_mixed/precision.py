@@ -26,9 +26,9 @@ DENSE_SHARE = 0.1
 
 
 class Precision(Protocol):
-    """A factorisation of H."""
+    """A factorisation of H. ``log_pivots`` has one for each effect, and sums to log det(H)."""
 
-    log_det: float
+    log_pivots: Array
 
     def solve(self, right: Array) -> Array:
         """Return the inverse of H times a vector."""
@@ -97,18 +97,17 @@ def product(left: Array, right: Array) -> Array:
     return np.einsum("ijn,j...n->i...n", left, right)
 
 
-def _invert(sums: Array) -> tuple[Array, float]:
-    """Return the inverse of I + each matrix, by sweeping, and the sum of log-determinants."""
-    swept, log_det = sums + np.eye(len(sums))[:, :, None], 0.0
+def _invert(sums: Array) -> tuple[Array, Array]:
+    """Return the inverse of I + each matrix, by sweeping, and the logarithms of the pivots."""
+    swept, pivots = sums + np.eye(len(sums))[:, :, None], np.empty(sums.shape[1:])
     for j in range(len(sums)):
-        pivots = swept[j, j].copy()
-        if not pivots.min() > 0:
+        pivots[j] = swept[j, j]
+        if not pivots[j].min() > 0:
             raise linalg.LinAlgError("A group's precision is not positive.")
-        row = swept[j] / pivots
+        row = swept[j] / pivots[j]
         swept -= swept[:, j, None] * row
-        swept[j], swept[:, j], swept[j, j] = row, row, -1 / pivots
-        log_det += np.log(pivots).sum()
-    return -swept, log_det
+        swept[j], swept[:, j], swept[j, j] = row, row, -1 / pivots[j]
+    return -swept, np.log(pivots)
 
 
 def _split(effects: Array, blocks: Array) -> tuple[Array, Array]:
@@ -121,7 +120,7 @@ def _symmetric(own: Array, border: Array, corner: Array) -> Array:
 
 
 class _Empty:
-    log_det = 0.0
+    log_pivots = np.zeros(0)
 
     def __init__(self, local: Array) -> None:
         self.local = local
@@ -139,11 +138,11 @@ class _Nested:
     def __init__(self, first: Array, parents: Groups, local: Array) -> None:
         self.first, self.parents = first, parents
         sums, q = sum_by(first, local), len(local) - len(parents.index)
-        self.own, log_det = _invert(sums[:q, :q])
+        self.own, log_pivots = _invert(sums[:q, :q])
         # How far a group's effects fall when one of its parents' rises by 1.
         self.lift = product(self.own, sums[:q, q:])
         self.rest = parents.factorise(sums[q:, q:] - product(sums[q:, :q], self.lift))
-        self.log_det = log_det + self.rest.log_det
+        self.log_pivots = np.append(log_pivots, self.rest.log_pivots)
 
     def solve(self, right: Array) -> Array:
         own, others = _split(right, self.own)
@@ -197,7 +196,7 @@ class _Crossed:
 
     def __init__(self, cells: _Cells, local: Array) -> None:
         self.cells, q, size = cells, len(local) - len(cells.of_row), cells.shape[1]
-        self.own, log_det = _invert(sum_by(cells.first, local[:q, :q]))
+        self.own, log_pivots = _invert(sum_by(cells.first, local[:q, :q]))
         border = sum_by(cells.of_row.ravel(), local[:q, q:].reshape(q, -1))
         self.lift_cells = product(self.own.take(cells.rows, axis=2), border)
         self.lifts = [cells.matrix(values) for values in self.lift_cells]  # one for each term
@@ -207,7 +206,7 @@ class _Crossed:
             schur -= dense(lift.T @ cells.matrix(values))
         schur[np.diag_indices(size)] += 1
         self.root = linalg.cholesky(schur.T, lower=True, overwrite_a=True, check_finite=False)
-        self.log_det = float(log_det + 2 * np.log(np.diag(self.root)).sum())
+        self.log_pivots = np.append(log_pivots, 2 * np.log(np.diag(self.root)))
 
     def solve(self, right: Array) -> Array:
         own, others = _split(right, self.own)

@@ -17,6 +17,16 @@ from .cumulative import Cumulative, model_cutpoints, uncross
 from .effects import Effects, Specification
 from .kelly import Bets, softmax_bets
 
+UNCLEAR_WEIGHTS = (
+    "sample_weight holds whole numbers that may be counts of repeated rows or a survey's sampling "
+    "weights, and the standard errors depend on which. Fit with weight_type='counts' or "
+    "weight_type='sampling'."
+)
+
+
+class NoCovarianceError(ValueError, AttributeError):
+    """Also an AttributeError, so that ``hasattr(model, "covariance_")`` works."""
+
 
 @stored_as("linear_ordinal")
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,8 +48,10 @@ class LinearOrdinalModel(FittedModel):
         has no directions.
     root, band : the covariance of ``effects().flat()`` is ``root @ root.T``, plus the
         inverse of the tridiagonal ``band`` among the cutpoints. None if unknown.
-    sandwich : with class weights, the root that takes the place of ``root`` in the covariance.
-        NaN beside a ``band``, and None in format 1.
+    sandwich : with class weights or sampling weights, the root that takes the place of ``root``
+        in the covariance. NaN beside a ``band``, and None in format 1.
+    weight_type : "counts", "sampling" or "unclear". With sampling weights, ``target.totals``,
+        the log-likelihoods and ``root`` refer to weights that sum to their effective size.
     crossing_gain : the part of the log-likelihood that is owed to crossing cutpoints.
     separated : whether a ridge had to make the estimates finite.
     offset : the design column whose coefficient was held at 1, or None.
@@ -76,6 +88,22 @@ class LinearOrdinalModel(FittedModel):
     offset: int | None = None
     n_rows: int | None = None
     few_values: dict[int, Array] | None = None
+    weight_type: str = "counts"
+
+    def require_known_weights(self) -> None:
+        """Raise if the errors would rest on a guess at what the weights mean."""
+        if self.weight_type == "unclear":
+            raise NoCovarianceError(UNCLEAR_WEIGHTS)
+
+    @property
+    def design_effect(self) -> float:
+        """Return the mean ratio of design-based to model-based variances, or 1 if it is unknown."""
+        if self.weight_type != "sampling" or self.sandwich is None or self.band is not None:
+            return 1.0
+        assert self.root is not None
+        return float(
+            np.square(np.linalg.lstsq(self.root, self.sandwich)[0]).sum() / self.root.shape[1]
+        )
 
     @property
     def scale(self) -> float:
@@ -99,6 +127,7 @@ class LinearOrdinalModel(FittedModel):
     @property
     def standard_errors(self) -> Array:
         """Return those of ``coef``, NaN where it was not estimated, or diverges."""
+        self.require_known_weights()
         if self.root is None:
             return np.full(len(self.coef), np.nan)
         root = self.root if self.sandwich is None else self.sandwich
@@ -170,6 +199,7 @@ class LinearGamblerModel(FittedModel):
     coef : (K + 1, p).
     intercept : (K + 1,); minus infinity for a class that is not modelled.
     alpha : the ridge used; None before format 3.
+    weight_type : as in `LinearOrdinalModel`; it decides how many rows "auto" sees.
     limits : (2, p), within which cells are kept; finite where a training cell lay absurdly far.
     """
 
@@ -181,6 +211,7 @@ class LinearGamblerModel(FittedModel):
     converged: bool
     alpha: float | None = None
     limits: Array | None = None
+    weight_type: str = "counts"
 
     def outputs(self) -> tuple[Array, Array]:
         """Return coefficients and intercepts of the modelled classes and the reservation."""

@@ -14,8 +14,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_ordinal import LinearAbstainingClassifier, TunedRejectClassifier, _kernel
-from sklearn_ordinal._data.rows import ArrayRows
-from sklearn_ordinal._linear.evidence import _sample_size
 
 from ..helpers import simulate
 
@@ -59,20 +57,6 @@ def test_auto_does_not_depend_on_how_the_rows_are_given():
     ]:
         assert model.alpha_ == expected.alpha_
         assert_allclose(model.predict_proba(given), expected.predict_proba(X), atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("weights", "size"),
-    [
-        ([1e-3, 1e-3], 300),
-        ([0.5, 1.5], 600),
-        ([2, 3], 750),
-        ([1e3 * np.pi, 1e3], 300 * (np.pi + 1) ** 2 / (np.pi**2 + 1) / 2),
-        ([1e-30, 1], 150),
-    ],
-)
-def test_the_rows_that_weights_stand_for(weights, size):
-    assert _sample_size(ArrayRows(*simulate(), np.tile(weights, 150))) == pytest.approx(size)
 
 
 def test_auto_beside_numbers_in_a_search_inside_a_wrapper():

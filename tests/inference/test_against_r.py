@@ -125,6 +125,7 @@ def test_a_learnt_scale_gives_survregs_errors():
     income = data("ordinal", "income")
     X, y = income[["year"]].astype(str), np.tile(np.arange(7), 2)
     options = {"cutpoints": [3, 5, 7, 10, 12, 15], "categorical_features": ["year"]}
+    options["weight_type"] = "counts"  # as survreg reads these percentages
     model = Model(learn_scale=True, **options).fit(X, y, income.pct)
     result = model.summary()
     assert model.intercept_ == pytest.approx(R["income"]["estimates"][0], abs=1e-5)

@@ -111,10 +111,29 @@ def test_every_table_says_when_weights_look_like_a_surveys():
         model.summary(),
         model.summary(covariance=robust_covariance(model, X, y, **weights)),
     ]
-    assert all("survey weights" in str(table) for table in tables)
+    assert all("read as sampling weights" in str(table) for table in tables)
     by_row = robust_covariance(model, X, y, groups=range(len(y)), **weights)
-    assert "survey" not in str(model.summary(covariance=by_row))
-    assert "survey" not in str(Model(class_weight="balanced").fit(X, y).summary())
+    assert_allclose(model.covariance_, by_row)
+    assert_allclose(model.covariance_, robust_covariance(model, X, y, **weights))
+    assert "sampling" not in str(Model(class_weight="balanced").fit(X, y).summary())
+
+
+@pytest.mark.slow
+def test_tests_keep_their_level_under_sampling_weights():
+    found = []
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(600, 2))
+        y = np.digitize(X[:, 0] + rng.logistic(size=600), [-1, 1])
+        weights = {"sample_weight": rng.lognormal(7, 0.7, 600)}
+        model, smaller = (Model().fit(rows, y, **weights) for rows in (X, X[:, :1]))
+        tables = (
+            model.summary(),
+            likelihood_ratio_test(smaller, model),
+            nominal_test(model, X, y, **weights),
+        )
+        found.append([table["p"][-1] for table in tables])
+    assert_allclose((np.array(found) < 0.1).mean(axis=0), 0.1, atol=0.05)
 
 
 def test_few_clusters_get_a_warning_and_the_jackknife():

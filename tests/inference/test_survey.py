@@ -64,11 +64,12 @@ def test_every_table_says_how_it_read_whole_weights():
         effects = marginal_effects(model, X[:50], features="race", **covariance)
         return map(repr, [summary(model, **covariance), tests, effects, means, contrast(means)])
 
-    assert all(
-        f"read as counts (frequencies): {len(y):,} rows stand for" in text for text in tables()
-    )
+    with pytest.raises(ValueError, match="weight_type='counts' or"):
+        tables()
     design = robust_covariance(model, X, y, sample_weight=weights, **DESIGN)
     assert all("read as sampling weights" in text for text in tables(covariance=design))
+    model.set_params(weight_type="counts").fit(X, y, sample_weight=weights)
+    assert all(f"counts (frequencies): {len(y):,} rows stand for" in text for text in tables())
     assert "weights" not in repr(summary(fit(np.ones(len(y)))))
 
 

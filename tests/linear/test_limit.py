@@ -58,7 +58,7 @@ def test_the_supremum_with_nominal_or_scale_effects_equals_clms():
 def test_separated_rows_have_no_say_in_the_other_estimates(link, n_rows, n_levels):
     X, y = simulate(n_rows, n_levels=n_levels)
     X[:, 1:] = (X[:, [1]] + 5) ** [1, 2]  # nearly collinear, so any ridge would show
-    weights = np.random.default_rng(0).uniform(0.5, 2, n_rows)
+    weights = np.random.default_rng(0).integers(1, 4, n_rows)
     flags = np.arange(n_rows)[:, None] == [y.argmax(), y.argmin()]
     rest = ~flags.any(axis=1)
     expected = Model(link=link).fit(X[rest], y[rest], weights[rest])

@@ -130,12 +130,6 @@ def test_a_group_without_weight_is_unknown():
     assert_allclose(model.predict_proba(X.assign(g0=3)), model.predict_proba(X.assign(g0=-1)))
 
 
-def test_weights_that_are_no_counts_are_pointed_out():
-    with pytest.warns(FeatureWarning, match="sum to 0.05 on average.* mean of 1"):
-        fit(X, y, "g0", np.full(300, 1 / 300))
-    assert "As survey weights they would bias" in repr(fit(X, y, "g0", COUNTS + 0.31).summary())
-
-
 def test_an_empty_level_changes_nothing_else():
     with pytest.warns(LabelWarning, match="never occur"):
         model = fit(X, 2 * y, order=range(8))

@@ -47,7 +47,7 @@ def test_the_factorisation_equals_dense_algebra(design, widths):
     H = np.eye(groups.n_effects) + A.T @ (weights[:, None] * A)
     found, inverse = groups.factorise(loadings[:, None] * loadings * weights), np.linalg.inv(H)
     right = rng.normal(size=len(H))
-    assert_allclose(found.log_det, np.linalg.slogdet(H)[1])
+    assert_allclose(found.log_pivots.sum(), np.linalg.slogdet(H)[1])
     assert_allclose(found.solve(right), inverse @ right)
     assert_allclose(found.inverse(), inverse[groups.index[:, None], groups.index], atol=1e-12)
 

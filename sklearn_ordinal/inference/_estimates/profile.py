@@ -75,7 +75,8 @@ def profile_intervals(
 
     def signed_root(kind: str, j: int, value: float, *, term: int = 0) -> float:
         found = refit(sd=(j, term, value)) if kind == "sd" else refit(**{kind: {j: value}})
-        return np.sqrt(np.maximum(2 * (maximum(fitted).log_likelihood - found.log_likelihood), 0))
+        deviance = 2 * (maximum(fitted).log_likelihood - found.log_likelihood)
+        return np.sqrt(np.maximum(deviance / found.design_effect, 0))
 
     ends = np.full((len(estimates), 2), np.nan)
     reason = why_no_likelihood(fitted)

@@ -43,7 +43,7 @@ def robust_covariance(
     of ``survey::svyolr``. Tests and intervals from clusters or strata use the t distribution.
 
     With groups or strata, ``sample_weight`` holds sampling weights, and only their ratios
-    matter. With neither, it counts rows; class weights never do.
+    matter. With neither, it is read as the model's ``weight_type_`` says.
 
     Parameters
     ----------
@@ -97,8 +97,11 @@ def robust_covariance(
             raise ValueError("jackknife=True is for clusters without strata. Drop one of the two.")
         return _design_based(fitted, rows, root, *_sampling_units(strata, groups, y), kept)
     if groups is None:
+        fitted.require_known_weights()
         factors = fitted.target.factors
         counted = weights if factors is None else weights * factors[fitted.target.modelled][rows.y]
+        if fitted.weight_type == "sampling":
+            counted = weights**2 * len(kept) / (len(kept) - 1)
         meat = sum([gram(scores, counted[part]) for part, scores in _scores(fitted, rows, root)])
         return robust_array(fitted, root @ meat @ root.T, None, None)
 

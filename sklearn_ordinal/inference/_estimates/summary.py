@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._linear.sandwich import class_weighted
+from ..._linear.sandwich import reweighted
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, n_random_parameters
 from ..._utils.table import Table
@@ -46,17 +46,17 @@ class Summary(Table):
     level : float
         The confidence level of the intervals.
     n_samples : float
-        The sum of the weights.
+        The sum of the weights; for sampling weights, their effective sample size.
     n_parameters : int
         The number of estimated parameters.
     log_likelihood, aic, bic : float
         Measures of the fit. Under separation they are of the likelihood's supremum. Class
-        weights leave no AIC or BIC.
+        weights and sampling weights leave no AIC or BIC.
     lr_statistic, lr_df, lr_p : float
         The likelihood-ratio test against the model without features. Its p-value is NaN
         after a penalised fit, and where the Wald test takes its place.
     wald_statistic, wald_df, wald_p : float
-        The Wald test of the same hypothesis, with ``covariance=``, class weights, an offset or
+        The Wald test of the same hypothesis, with ``covariance=``, such weights, an offset or
         random effects; else NaN.
     random_statistic, random_p : float
         The likelihood-ratio test against the model without random effects; else NaN.
@@ -94,7 +94,7 @@ def summary(
 ) -> Summary:
     """Return a model's estimates with their standard errors, tests and intervals.
 
-    Weights count as frequencies. Intervals and p-values are Wald's; where one would not be
+    Intervals and p-values are Wald's; where one would not be
     valid it is NaN, and ``note`` gives the reason.
 
     Parameters
@@ -192,7 +192,7 @@ def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
     result.n_samples = float(fitted.target.totals.sum())
     result.n_parameters = int(fitted.estimated.sum()) + n_random_parameters(fitted)
     result.log_likelihood = fitted.log_likelihood if wholly_penalised(fitted) else fitted.supremum
-    deviance = np.nan if class_weighted(fitted.target) else -2 * result.log_likelihood
+    deviance = np.nan if reweighted(fitted) else -2 * result.log_likelihood
     result.aic = deviance + 2 * result.n_parameters
     result.bic = deviance + np.log(result.n_samples) * result.n_parameters
     criteria = "" if np.isnan(deviance) else f"AIC: {result.aic:.2f}. BIC: {result.bic:.2f}. "
@@ -212,7 +212,7 @@ def _test_all_features(
     unknown = n_random > 0 or fitted.offset is not None
     result.lr_statistic = np.nan if unknown else 2 * (result.log_likelihood - null.log_likelihood)
     result.lr_df = maximum(fitted).n_parameters - n_random - null.n_parameters
-    by_wald = covariance is not None or class_weighted(fitted.target) or unknown
+    by_wald = covariance is not None or reweighted(fitted) or unknown
     ratio, wald = Result(result.lr_statistic, result.lr_df), Result()
     if result.lr_df > 0 and fitted.converged and not (fitted.alpha or wholly_penalised(fitted)):
         if not by_wald:

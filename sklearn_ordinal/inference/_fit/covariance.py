@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..._linear.sandwich import class_weighted
 from ..._models.effects import rests_on
-from ..._models.linear import LinearOrdinalModel
+from ..._models.linear import LinearOrdinalModel, NoCovarianceError
 from ..._optimize.hessian import band_inverse, band_inverse_diagonal
 from ..._utils.checks import check_size
 from ..._utils.types import Array
@@ -18,10 +18,6 @@ ON_BOUND = "on its bound"
 ONE_CLUSTER = "rests on a single cluster"
 NOT_ESTIMABLE = "not estimable: rests on an aliased column"
 UNKNOWN = "the covariance that was passed has none"
-
-
-class NoCovarianceError(ValueError, AttributeError):
-    """Also an AttributeError, so that ``hasattr(model, "covariance_")`` works."""
 
 
 class RobustCovariance(np.ndarray):
@@ -142,9 +138,10 @@ def why_invalid(fitted: LinearOrdinalModel, given: ArrayLike | None) -> str:
     """Give the reason if the errors that there are support no test or interval."""
     if wholly_penalised(fitted):
         return "separated, with a ridge on every column: fit again, on more rows than columns"
-    stored = fitted.root is None or (fitted.sandwich is not None and fitted.band is None)
-    if given is None and class_weighted(fitted.target) and not stored:
-        return "class weights need sandwich errors: pass covariance=robust_covariance(...)"
+    unknown = fitted.sandwich is None and class_weighted(fitted.target)  # as in format 1
+    deferred = fitted.sandwich is not None and fitted.band is not None
+    if given is None and fitted.root is not None and (unknown or deferred):
+        return "these weights need sandwich errors: pass covariance=robust_covariance(...)"
     return ""
 
 
@@ -168,6 +165,7 @@ def information_root(fitted: LinearOrdinalModel) -> Array:
 
 def raw_covariance(fitted: LinearOrdinalModel) -> Array:
     """Return the covariance of the effects, with zeros for those held at zero."""
+    fitted.require_known_weights()
     root = information_root(fitted) if fitted.sandwich is None else fitted.sandwich
     return root @ root.T
 
@@ -218,6 +216,8 @@ def effect_errors(
     """
     known = estimated_effects(fitted)
     df, reasons = np.full(len(known), np.inf), np.full(len(known), "", dtype=object)
+    if given is None:
+        fitted.require_known_weights()
     if given is not None:
         found = uncertainty(fitted, given)
         variances, df = np.diag(found.matrix), found.df

@@ -152,30 +152,26 @@ def bound_notes(fitted: LinearOrdinalModel) -> list[str]:
 
 
 def weight_notes(fitted: LinearOrdinalModel, covariance: ArrayLike | None = None) -> list[str]:
-    """Say how ``sample_weight`` was read, since even whole numbers may be a survey's."""
+    """Say how ``sample_weight`` was read."""
     target = fitted.target
     counts = target.totals / (1 if target.factors is None else target.factors[target.modelled])
-    whole = np.allclose(counts, counts.round(), rtol=1e-12, atol=1e-6)
-    if whole and fitted.n_rows in (None, round(counts.sum())):
+    if fitted.weight_type == "counts" and np.isclose(fitted.n_rows or counts.sum(), counts.sum()):
         return []
     if covariance is not None and not hasattr(covariance, "df"):
         return ["The covariance that was passed decides how the weights count."]
-    # Only clusters or strata stop a sandwich from reading weights as counts.
+    # Clusters and strata make a sandwich read any weights as a survey's.
     if getattr(covariance, "df", None) is not None:
         return ["The weights were read as sampling weights, of which only the ratios matter."]
-    reading = "The weights are not whole numbers, yet count as frequencies."
-    if whole:
-        reading = (
-            f"The weights were read as counts (frequencies): {fitted.n_rows:,} rows stand for "
-            f"{counts.sum():,.0f}."
-        )
-    remedy = (
-        "For survey weights, use Wald tests with covariance=robust_covariance(..., strata=, "
-        "groups=), or with groups=range(len(y))."
-    )
-    if isinstance(fitted, MixedModel):
-        remedy = "As survey weights they would bias the standard deviations and all errors."
-    return [f"{reading} {remedy}"]
+    if fitted.weight_type == "sampling":
+        return [
+            "The weights were read as sampling weights, of which only the ratios matter. Errors "
+            "are design-based. Likelihood ratios and Brant's test are approximate: they count "
+            f"an effective size of {target.totals.sum() / fitted.design_effect:,.0f} rows."
+        ]
+    return [
+        f"The weights were read as counts (frequencies): {fitted.n_rows:,} rows stand for "
+        f"{counts.sum():,.0f}. For a survey's, fit with weight_type='sampling'."
+    ]
 
 
 def with_missing_level(model: Estimator) -> list[str]:

@@ -65,6 +65,8 @@ def _encoded_rows(
     ranks = positions(labels, target.levels, "order_")
     weights = check_weights(sample_weight, count)
     kept, codes, weights = target.encode(np.arange(count), ranks, weights)
+    if weights is not None and fitted.weight_type == "sampling":
+        weights = weights * (target.totals.sum() / weights.sum())
     _require_same_rows(np.allclose(np.bincount(codes, weights, len(target.totals)), target.totals))
     return Block(matrix if len(kept) == count else matrix[kept], codes, weights), kept
 
@@ -93,6 +95,7 @@ class Maximum(NamedTuple):
     n_parameters: int
     separated: bool
     crossing_gain: float = 0.0
+    design_effect: float = 1.0
 
 
 Refit = Callable[..., Maximum]
@@ -100,6 +103,7 @@ Refit = Callable[..., Maximum]
 
 def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
     """Raise unless the fit is one that chi-squared tests apply to."""
+    fitted.require_known_weights()
     if fitted.alpha:
         raise ValueError(
             "This needs a maximum-likelihood fit, and this one is penalised. Fit with alpha=0."
@@ -122,7 +126,9 @@ def maximum(fitted: LinearOrdinalModel) -> Maximum:
     """Return the maximum that a fitted model reached, or the limit that it approaches."""
     # A coefficient that happens to sit on its bound was still free to move.
     count = fitted.estimated.sum() + fitted.on_bound.sum() + n_random_parameters(fitted)
-    return Maximum(fitted.supremum, int(count), fitted.separated, fitted.crossing_gain)
+    return Maximum(
+        fitted.supremum, int(count), fitted.separated, fitted.crossing_gain, fitted.design_effect
+    )
 
 
 def _maximum_of(fit: CumulativeFit) -> Maximum:
@@ -164,7 +170,9 @@ def refit(
     fit = maximise(
         rows, spec, fitted.target.totals, warm=start, held=held, monotonic=fitted.monotonic
     )
-    return _maximum_of(fit)._replace(crossing_gain=crossing_gain(rows, spec, fit.effects))
+    return _maximum_of(fit)._replace(
+        crossing_gain=crossing_gain(rows, spec, fit.effects), design_effect=fitted.design_effect
+    )
 
 
 def refitter(
@@ -177,7 +185,11 @@ def refitter(
         return block, partial(refit, fitted, ArrayRows(*block))
     encoded, _ = _encoded_rows(model, X, y, sample_weight)
     slopes = {grouping.columns: grouping.slopes for grouping in fitted_groupings(fitted)}
-    block, groups = grouped_rows(fitted.encoding, encoded, slopes)
+    sampling = fitted.weight_type == "sampling"
+    block, groups = grouped_rows(
+        fitted.encoding, encoded._replace(weights=None) if sampling else encoded, slopes
+    )
+    block = block._replace(weights=encoded.weights) if sampling else block
     with np.errstate(all="ignore"):
         found = marginal_log_likelihood(fitted, block, groups)
     _require_same_rows(np.isclose(found, fitted.log_likelihood, rtol=1e-6))
@@ -203,6 +215,7 @@ def _refit_mixed(
             n_nodes=fitted.n_quadrature,
             alpha=0,
             controls=Controls(1e-4, 500),
+            sampling=fitted.weight_type == "sampling",
             held={at.coef[j]: value for j, value in (coef or {}).items()},
             held_sd=sd,
         )
@@ -235,8 +248,8 @@ def null_maximum(fitted: LinearOrdinalModel) -> Maximum:
 
 
 def ratio_test(small: Maximum, large: Maximum) -> Result:
-    """Compare two nested models."""
-    statistic = 2 * (large.log_likelihood - small.log_likelihood)
+    """Compare two nested models, with Rao and Scott's (1984) correction for sampling weights."""
+    statistic = 2 * (large.log_likelihood - small.log_likelihood) / large.design_effect
     df = large.n_parameters - small.n_parameters
     if df <= 0:
         return Result(note="aliased with other columns")

@@ -257,7 +257,7 @@ def brant_test(
         if reason := join(*troubles[own]):
             return Result(note=reason)
         # Each binary fit has its cutpoint first.
-        return _wald(estimates, covariance, 1 + own)
+        return _wald(estimates, covariance * fitted.design_effect, 1 + own)
 
     title = "Brant's tests of proportional odds"
     return _by_term(title, model, terms, why_not, test, NOMINAL_ADVICE)

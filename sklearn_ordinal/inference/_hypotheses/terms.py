@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, SplineTransformer
 
-from ..._linear.sandwich import class_weighted
+from ..._linear.sandwich import reweighted
 from ..._models.linear import LinearOrdinalModel
 from ..._utils.checks import check_option
 from ..._utils.messages import listing
@@ -191,11 +191,7 @@ def term_tests(
     check_option("test", test, ("auto", "likelihood_ratio", "wald"))
     require_maximum_likelihood(fitted)
     if test == "auto":
-        test = (
-            "wald"
-            if covariance is not None or class_weighted(fitted.target)
-            else "likelihood_ratio"
-        )
+        test = "wald" if covariance is not None or reweighted(fitted) else "likelihood_ratio"
     if test == "wald":
         title, tester = "Wald", _wald_tester(fitted, uncertainty(fitted, covariance))
     elif covariance is not None:
