@@ -2,9 +2,9 @@
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from decimal import Decimal
-from itertools import count
+from itertools import compress, count
 from numbers import Real
 from types import UnionType
 from typing import Any, NamedTuple
@@ -145,33 +145,44 @@ def _read_objects(values: Array, name: Hashable) -> Column:
     present = np.array(
         [bool(v.strip()) if isinstance(v, str) else not is_missing(v) for v in places], dtype=bool
     )
-    cells, zoned = _unbox([value for value, kept in zip(places, present, strict=True) if kept])
-    return Column(cells, _places(present)[index], zoned=zoned)
+    cells = list(compress(places, present))
+    unboxed = _unbox(cells)
+    zoned = unboxed.dtype.kind == "M" and all_zoned(name, (getattr(t, "tzinfo", 0) for t in cells))
+    return Column(unboxed, _places(present)[index], zoned=zoned)
 
 
-def _unbox(cells: list[Any]) -> tuple[Array, bool]:
-    """Return objects of one kind in that kind's dtype, and whether they had a time zone."""
+def all_zoned(name: Hashable, zones: Iterable[object]) -> bool:
+    """Tell whether a column's times have a time zone. Raise if only some of them do."""
+    found = set(map(bool, zones))
+    if len(found) > 1:
+        raise ValueError(
+            f"The column {name!r} mixes times that have a time zone with times that have none, "
+            "within X or between fit and now. Give the local times their zone, for instance "
+            "with .dt.tz_localize."
+        )
+    return True in found
+
+
+def _unbox(cells: list[Any]) -> Array:
+    """Return objects that are all of one kind in that kind's dtype, with times in UTC."""
     types = set(map(type, cells))
 
-    def are(kind: type | UnionType) -> bool:
+    def all_are(kind: type | UnionType) -> bool:
         return all(issubclass(each, kind) for each in types)
 
-    if are(dt.timedelta | np.timedelta64):
-        return np.array(cells, dtype="m8[us]"), False
-    if are(Real | Decimal | np.bool_):
+    if all_are(dt.timedelta | np.timedelta64):
+        return np.array(cells, dtype="m8[us]")
+    if all_are(Real | Decimal | np.bool_):
         numbers = np.array(cells)
-        return (numbers.astype(float) if numbers.dtype == object else numbers), False
-    if are(dt.time):
-        since_midnight = [
-            dt.datetime.combine(dt.date.min, t, None) - dt.datetime.min for t in cells
-        ]
-        return _unbox(since_midnight)
+        return numbers.astype(float) if numbers.dtype == object else numbers
+    if all_are(dt.time):
+        return _unbox([dt.datetime.combine(dt.date.min, t, None) - dt.datetime.min for t in cells])
     if all(hasattr(each, "start_time") for each in types):  # pandas' periods
         return _unbox([period.start_time for period in cells])
-    if are(dt.date | np.datetime64):
+    if all_are(dt.date | np.datetime64):
         naive = [
             t.astimezone(dt.UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t
             for t in cells
         ]
-        return np.array(naive, dtype="M8[us]"), any(getattr(t, "tzinfo", None) for t in cells)
-    return np.fromiter(cells, dtype=object, count=len(cells)), False
+        return np.array(naive, dtype="M8[us]")
+    return np.fromiter(cells, dtype=object, count=len(cells))

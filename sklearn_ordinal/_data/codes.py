@@ -10,9 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._utils.messages import listing, warn
+from .._utils.messages import listing
 from .._utils.types import Array
-from ..exceptions import LabelOrderWarning
 
 _ENCODERS = "cross_val_predict, voting, stacking, bagging and calibration"
 
@@ -38,13 +37,6 @@ def order_codes(seen: Array, levels: Array) -> Array:
             f"pass on, they stand for some of {listing(np.sort(levels))}, and their order depends "
             "on which. Remove from order the levels that never occur, and use folds that have "
             "every level; or pass ranks as y, and leave order out."
-        )
-    if (np.diff(ordered) < 0).any():
-        warn(
-            f"y holds the codes 0..{codes[-1]}, not the labels of order. They were read as "
-            f"positions in the sorted labels, {listing(np.sort(levels))}, which is right inside "
-            f"{_ENCODERS}. If you encoded y as ranks yourself, leave order out.",
-            LabelOrderWarning,
         )
     return ordered.astype(seen.dtype)
 

@@ -1,7 +1,7 @@
 """The one step from a user's table to numbers. `survey` fits it."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +12,11 @@ from .._utils.messages import listing, warn
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
 from ..exceptions import FeatureWarning
-from .cells import Column
+from .cells import Column, all_zoned
 from .columns import find_columns
 from .features import Features
 from .matching import KnownValues, convert
 from .rows import dense
-from .text import lookalikes, warn_of_lookalike_values
 from .words import Words
 
 # A design is sparse once its indicators outnumber this, and the columns of X fourfold.
@@ -42,6 +41,8 @@ class Encoding:
     empty : the positions of the columns of numbers in which fit saw no value.
     words : by position, the terms of each column of free text.
     exact : whether a category must be spelt as in fit.
+    fills : for a design that takes missing numbers, what stands for one in each column.
+    marked : the columns of numbers whose missing values also have an indicator in the design.
     """
 
     names: list[str] | None
@@ -53,6 +54,8 @@ class Encoding:
     empty: tuple[int, ...] = ()
     words: dict[int, Words] = field(default_factory=dict)
     exact: bool = False
+    fills: Array | None = None
+    marked: tuple[int, ...] = ()
 
     @cached_property
     def kinds(self) -> Array:
@@ -69,13 +72,14 @@ class Encoding:
         """Return what messages call a column."""
         return j if self.names is None else self.names[j]
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: Any, *, quiet: bool = False) -> Matrix:
         """Return floats of shape (n_rows, *row_shape), one column for each of X.
 
         A missing value is NaN, a time is in days since 1970 and a duration in days. A category
         is its position in ``categories``, or -1 if it is not there. Sparse X stays sparse.
 
         Free text is its length. The weights of its terms follow X's columns, all in CSR.
+        ``quiet`` is for a caller that deals with unseen categories itself.
         """
         table = X if isinstance(X, Features) else Features(X, allow_nd=len(self.row_shape) > 1)
         self.check_layout(table)
@@ -84,6 +88,8 @@ class Encoding:
         with np.errstate(all="ignore"):
             if not np.isfinite(matrix.sum()):  # one pass, with no mask as large as X
                 self._check_finite(matrix)
+        if self.strict and self.categories and not quiet:
+            self._warn_of_new_categories(table, matrix)
         if not texts:
             return matrix
         terms = [weights for _, weights in texts.values()]
@@ -149,16 +155,11 @@ class Encoding:
 
     def _column(self, j: int, column: Column) -> Array:
         if j in self.categories:
-            return self._codes(j, column)
+            return self._known[j].find(column)[0].astype(float)
         name, fitted = self.name(j), "empty" if j in self.empty else self.special.get(j, "number")
         column = convert(name, column, fitted)
-        if column.kind == "time" and column.zoned != (j in self.zoned):
-            warn(
-                f"The times of the column {name!r} have a time zone either here or in fit, but "
-                "not in both. Those without one were read as UTC. If they are local times, give "
-                "them their zone with .dt.tz_localize.",
-                FeatureWarning,
-            )
+        if column.kind == "time":
+            all_zoned(name, [column.zoned, j in self.zoned])
         return column.numbers()
 
     @cached_property
@@ -168,17 +169,10 @@ class Encoding:
             for j, values in self.categories.items()
         }
 
-    def _codes(self, j: int, column: Column) -> Array:
-        known = self._known[j]
-        codes, unseen = known.find(column)
-        if unseen and known.values:
-            if self.strict and self.special[j] == "category":
-                self._warn_of_unseen(j, unseen)
-            elif not self.exact:
-                groups, new = lookalikes([*known.values, *unseen]), set(unseen)
-                near = [group for group in groups if 0 < len(new.intersection(group)) < len(group)]
-                warn_of_lookalike_values(self.name(j), near)
-        return codes.astype(float)
+    def _warn_of_new_categories(self, table: Features, matrix: Matrix) -> None:
+        for j, values in self.categories.items():
+            if self.special[j] == "category" and len(values) and matrix[:, [j]].min() < 0:
+                self._warn_of_unseen(j, self._known[j].find(table.column(j))[1])
 
     def _warn_of_unseen(self, j: int, values: list[Hashable]) -> None:
         if values:
@@ -197,13 +191,13 @@ class Encoding:
                 f"X contains infinity: {self._describe(infinite)}. Replace it with NaN or a "
                 "finite number, or drop those rows."
             )
-        missing = self._count(matrix, np.isnan) if self.strict else {}
+        missing = self._count(matrix, np.isnan) if self.strict and self.fills is None else {}
         if numeric := {j: n for j, n in missing.items() if self.special.get(j) != "boolean"}:
             raise ValueError(
                 f"X has missing values (NaN): {self._describe(numeric)}. This model does not "
                 "fill them in, since that would change its statistics. Drop those rows, or "
                 "impute first with sklearn.impute.SimpleImputer(add_indicator=True). The "
-                "built-in nets take missing values as they are."
+                "nets and LinearAbstainingClassifier take missing values as they are."
             )
         for j in missing:
             self._warn_of_unseen(j, [None])
@@ -227,6 +221,7 @@ class Encoding:
     def design_sources(self) -> Array:
         """Return the position in X of each design column."""
         widths = np.ones(self.row_shape[0], dtype=np.intp)
+        widths[list(self.marked)] = 2
         for j, values in self.categories.items():
             widths[j] = max(len(values) - 1, 0) if self.special[j] == "category" else 0
         return np.repeat(np.arange(len(widths)), widths)
@@ -249,17 +244,31 @@ class Encoding:
         found = []
         for j, name in enumerate(names):
             if j not in self.categories:
-                found.append(str(name))
+                found += [str(name)] + [f"{name}[(missing)]"] * (j in self.marked)
             elif self.special[j] == "category":
                 values = self.categories[j][1:]
                 found += [f"{name}[{'(missing)' if v is None else v}]" for v in values]
         return found
 
+    def with_fills(self, parts: Sequence[tuple[Array, Array]]) -> "Encoding":
+        """Return an encoding whose design takes missing numbers, given each part's `find_fills`."""
+        medians, gaps = map(np.array, zip(*parts, strict=True))
+        fills = np.ma.median(np.ma.masked_invalid(medians), axis=0).filled(0)
+        return replace(self, fills=fills, marked=tuple(np.flatnonzero(gaps.any(axis=0)).tolist()))
+
     def design(self, matrix: Matrix) -> Matrix:
         """Map the result of `transform` to (n_rows, design_width), dense or CSR."""
-        if "boolean" in self.special.values() and np.isnan(matrix.sum()):
-            matrix = np.nan_to_num(matrix)
-        if not self.categories:
+        gaps = np.isnan(dense(matrix[:, list(self.marked)])) if self.marked else None
+        if (self.fills is not None or "boolean" in self.special.values()) and np.isnan(
+            matrix.sum()
+        ):
+            fills = 0.0 if self.fills is None else self.fills
+            matrix = (
+                matrix.copy() if is_sparse(matrix) else np.where(np.isnan(matrix), fills, matrix)
+            )
+            if is_sparse(matrix):
+                np.nan_to_num(matrix.data, copy=False)
+        if not (self.categories or self.marked):
             return matrix
         n_rows, n_features = matrix.shape
         starts = np.searchsorted(self.design_sources, np.arange(n_features))
@@ -268,6 +277,12 @@ class Encoding:
         codes = matrix[:, factors].toarray() if is_sparse(matrix) else matrix[:, factors]
         rows, which = np.nonzero(codes > 0)
         columns = starts[factors][which] + codes[rows, which].astype(np.intp) - 1
+        if gaps is not None:
+            more, which = np.nonzero(gaps)
+            rows, columns = (
+                np.append(rows, more),
+                np.append(columns, starts[list(self.marked)][which] + 1),
+            )
         shape = n_rows, self.design_width
         few = shape[1] - len(numbers) <= max(MAX_DENSE_INDICATORS, 4 * n_features)
         if few and not is_sparse(matrix):
@@ -277,3 +292,12 @@ class Encoding:
         part = sparse.coo_array(matrix[:, numbers])
         places = np.append(part.row, rows), np.append(starts[numbers][part.col], columns)
         return sparse.csr_array((np.append(part.data, np.ones(len(rows))), places), shape=shape)
+
+
+def find_fills(matrix: Matrix) -> tuple[Array, Array]:
+    """Return each column's typical value, which is 0 if sparse, and whether it has missing ones."""
+    gaps = np.isnan(np.ravel(matrix.sum(axis=0)))
+    if is_sparse(matrix):
+        return np.zeros(len(gaps)), gaps
+    probe = np.sort(matrix[:: 1 + len(matrix) // 1000], axis=0)  # with NaN last
+    return probe[(probe == probe).sum(axis=0) // 2, np.arange(len(gaps))], gaps

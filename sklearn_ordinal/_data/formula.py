@@ -15,9 +15,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._utils.extras import require
-from .._utils.messages import listing, warn
-from .._utils.types import Array
-from ..exceptions import FeatureWarning
+from .._utils.messages import listing
+from .._utils.types import Array, Unseen
 from .formula_functions import State, functions
 
 if TYPE_CHECKING:
@@ -56,12 +55,14 @@ class Design(NamedTuple):
     names : the columns' names.
     terms : for each term, its factors, each "number" or "category", and its columns' positions.
     state : the knots, centres and levels that were used, as plain data.
+    unseen : the rows for which a call of ``C`` had no level.
     """
 
     matrix: Array
     names: list[str]
     terms: list[tuple[dict[str, str], list[int]]]
     state: State
+    unseen: Unseen
 
 
 def placeholder(position: int, ranked: bool = False) -> str:
@@ -111,10 +112,9 @@ def parse(formula: str, columns: Sequence[str], others: Sequence[int]) -> tuple[
     for power in _POWER.finditer(text):
         # Within a call, the term would change. Outside, x**2 is x * x, and that is x.
         if formulaic.Formula(text[: power.start()] + text[power.end() :]) == parsed:
-            warn(
+            raise ValueError(
                 f"In the formula {formula!r}, {power[0].strip()} has no effect, since it crosses "
-                "terms there. For a power, write I(x**2) or poly(x, 2).",
-                FeatureWarning,
+                "terms there. For a power, write I(x**2) or poly(x, 2)."
             )
     used = {int(j) for term in parsed for j in _PLACEHOLDER.findall(str(term))}
     return text, sorted(used)
@@ -176,7 +176,11 @@ def evaluate(
     """Evaluate a parsed formula on a pandas frame of placeholders; learn the state if None."""
     formulaic = require("formulaic", "formula")
     state = deepcopy(state or {"transforms": {}, "levels": {}})
-    parsed, context = formulaic.Formula(text), functions(partial(_show_names, columns=columns))
+    unseen: Unseen = {}
+    parsed, context = (
+        formulaic.Formula(text),
+        functions(partial(_show_names, columns=columns), unseen),
+    )
     for factor in (factor for term in parsed for factor in term.factors):
         if factor.expr.count("(") > 1:
             factor.expr = _spell_apart(factor.expr)
@@ -215,7 +219,9 @@ def evaluate(
 
     _, *indices = spec.term_indices.items()
     terms = [(kinds(term), [j - 1 for j in own]) for term, own in indices if own]
-    return Design(matrix, names, terms, {"transforms": spec.transform_state, "levels": levels})
+    return Design(
+        matrix, names, terms, {"transforms": spec.transform_state, "levels": levels}, unseen
+    )
 
 
 def check_rowwise(text: str, frame: "DataFrame", columns: Sequence[str], design: Design) -> None:
@@ -229,6 +235,16 @@ def check_rowwise(text: str, frame: "DataFrame", columns: Sequence[str], design:
                 "X, so new rows would be predicted wrongly. Use center(), scale() or poly(), "
                 "which remember the fit, or write the constant out."
             )
+
+
+def refuse_unseen(unseen: Unseen) -> None:
+    """Raise if some rows have a level for which the formula has no column."""
+    for name, rows in unseen.items():
+        raise ValueError(
+            f"{name!r} has a value that is no level of the fit in {rows.sum():,} rows, such as row "
+            f"{rows.argmax()}. Correct them, or list every level with C({name}, levels=[...]). "
+            "predict_with_reject(model, X) and TunedRejectClassifier reject such rows instead."
+        )
 
 
 def levels_of_numbers(state: State) -> dict[int, Array]:

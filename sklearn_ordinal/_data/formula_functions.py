@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 
 from .._utils.extras import require
 from .._utils.messages import listing, warn
-from .._utils.types import Array
+from .._utils.types import Array, Unseen
 from ..exceptions import FeatureWarning
 
 if TYPE_CHECKING:
@@ -21,8 +21,11 @@ MISSING_LEVEL = "(missing)"
 State = dict[str, Any]
 
 
-def functions(show_names: Callable[[str], str]) -> dict[str, Callable[..., object]]:
-    """Return the functions by name. ``show_names`` turns placeholders into columns' names."""
+def functions(show_names: Callable[[str], str], unseen: Unseen) -> dict[str, Callable[..., object]]:
+    """Return the functions by name. ``show_names`` turns placeholders into columns' names.
+
+    ``C`` takes a value that is none of its levels for the first, and reports it in ``unseen``.
+    """
     transforms = require("formulaic.transforms", "formula")
     pandas = require("pandas", "formula")
 
@@ -71,12 +74,7 @@ def functions(show_names: Callable[[str], str]) -> dict[str, Callable[..., objec
                 )
         codes = pandas.Index(_state["levels"]).get_indexer(column)
         if (codes < 0).any():
-            warn(
-                f"{name(values)} has values outside the levels of the fit: "
-                f"{listing(column[codes < 0].unique())}. They were treated as the first level, "
-                f"{_state['levels'][0]!r}. Correct them, or fit on rows that have them.",
-                FeatureWarning,
-            )
+            unseen[name(values)] = codes < 0
         return transforms.C(pandas.Series(as_factor(codes, _state["levels"])), contrasts, **options)
 
     stateful = {each.__name__: transforms.stateful_transform(each) for each in (bs, ns, poly, C)}

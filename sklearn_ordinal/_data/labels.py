@@ -1,7 +1,8 @@
 """From the user's labels to ranks: reading them, and finding their order."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -12,11 +13,11 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from .._utils.checks import refuse_masked
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Order, VectorLike
-from ..exceptions import LabelOrderWarning, LabelWarning
+from ..exceptions import LabelWarning
 from .cells import declared_categories, is_missing, read_cells, read_series
 from .codes import may_be_codes, order_codes
-from .features import as_frame
-from .text import lookalikes
+from .features import as_frame, as_given
+from .matching import KnownValues, merge_spellings
 from .weights import row_weights
 
 # More distinct fractional values than this look like measurements, not grades.
@@ -109,6 +110,67 @@ def distinct(values: Array) -> Array:
     return np.unique(values)
 
 
+def _is_text(values: Array) -> bool:
+    return bool(len(values)) and isinstance(values[0], str)
+
+
+def _respellings(values: Array, levels: Array) -> dict[str, str]:
+    """Map each label that is another spelling of one of the levels to that level."""
+    if not (_is_text(values) and _is_text(levels)):
+        return {}
+    known = KnownValues("y", levels.tolist())
+    codes = {text: known.code(text) for text in set(values.tolist()).difference(known.values)}
+    return {text: str(levels[code]) for text, code in codes.items() if code >= 0}
+
+
+def find_spellings(
+    counts: Counter[Hashable], known: Order | None, declared: bool
+) -> dict[str, str]:
+    """Map each untidy label to its spelling in ``known``, or else to its commonest spelling."""
+    labels = np.array(list(counts), dtype=object)
+    levels = np.array([] if known is None else list(known), dtype=object)
+    changes = _respellings(labels, levels)
+    settled = {*changes, *levels.tolist()}
+    others = Counter({label: n for label, n in counts.items() if label not in settled})
+    merged = np.array(list(merge_spellings("y", others, declared=declared)), dtype=object)
+    return changes | _respellings(np.array(list(others), dtype=object), merged)
+
+
+def tidy_labels(y: VectorLike, known: Order | None = None) -> VectorLike:
+    """Return y with one spelling for each label; y itself, if it has that already.
+
+    The spelling is that in ``known``, such as ``order`` or ``classes_``, or else the commonest.
+    """
+    if getattr(getattr(y, "dtype", None), "kind", "O") in "biuf":
+        return y
+    labels, declared = read_labels(y)
+    if not _is_text(labels):
+        return y
+    categorical = declared is not None or str(getattr(y, "dtype", "")) == "category"
+    changes = find_spellings(Counter(labels.tolist()), known, categorical)
+    if not changes:
+        return y
+    return np.array([changes.get(label, label) for label in labels.tolist()], dtype=object)
+
+
+def warn_if_reordered(X: object, y: object, sample_weight: object = None) -> None:
+    """Warn if pandas objects have the same index in different orders."""
+    if (pandas := nw.dependencies.get_pandas()) is None:
+        return
+    given = {"X": as_given(X), "y": y, "sample_weight": sample_weight}
+    indexes = [
+        (k, v.index) for k, v in given.items() if isinstance(v, pandas.Series | pandas.DataFrame)
+    ]
+    for (first, index), (second, other) in pairwise(indexes):
+        if len(index) == len(other) and not index.equals(other) and index.isin(other).all():
+            warn(
+                f"{first} and {second} have the same index in different orders, and their rows "
+                f"were paired by position. If one was sorted or shuffled alone, pass "
+                f"{second}.loc[{first}.index]. If this is meant, pass {second}.to_numpy().",
+                LabelWarning,
+            )
+
+
 def positions(values: Array, levels: Array, name: str = "order") -> Array:
     """Return where each label stands among the levels, which need not be sorted."""
     if _is_compact(values) and _is_compact(levels):
@@ -124,6 +186,7 @@ def positions(values: Array, levels: Array, name: str = "order") -> Array:
         found[levels[found] != values] = -1
     else:
         index = {level: i for i, level in enumerate(levels.tolist())}
+        index |= {text: index[level] for text, level in _respellings(values, levels).items()}
         found = np.array([index.get(v, -1) for v in values.tolist()], dtype=np.intp)
     if len(found) and found.min() < 0:
         raise ValueError(
@@ -155,29 +218,27 @@ def ordered_levels(seen: Array, declared: Array | None, order: Order | None) -> 
         levels = check_order(order)
         if may_be_codes(seen, levels) and not set(seen.tolist()) <= set(levels.tolist()):
             return order_codes(seen, levels)
-        _refuse_lookalikes({*seen.tolist(), *levels.tolist()}, levels.tolist())
         positions(seen, levels)
         return _like(levels, seen)
-    if declared is not None:
-        _refuse_lookalikes(declared.tolist(), [])
-        return declared
+    found = own_order(seen) if declared is None else declared
+    if found is None and len(seen) > 2:
+        raise ValueError(
+            f"The labels {listing(seen)} have no order of their own. Pass order=[...] with the "
+            "labels from lowest to highest, or make y an ordered Categorical."
+        )
+    return seen if found is None else found
+
+
+def own_order(seen: Array) -> Array | None:
+    """Return sorted distinct labels in the order of their values, or None if they are words."""
     if seen.dtype.kind not in "OUS" or _are_intervals(set(map(type, seen))):
         return seen
-    _refuse_lookalikes(seen.tolist(), [])
     try:
         numbers = seen.astype(float)
     except ValueError:
-        numbers = np.array([np.nan])
-    if np.isfinite(numbers).all() and len(np.unique(numbers)) == len(seen):
-        return seen[np.argsort(numbers)]
-    if len(seen) > 2:
-        warn(
-            f"The labels have no order of their own, so the alphabet's was taken: "
-            f"{listing(seen)}. Pass order=[...] with the labels from lowest to "
-            "highest, or make y an ordered Categorical.",
-            LabelOrderWarning,
-        )
-    return seen
+        return None
+    different = np.isfinite(numbers).all() and len(np.unique(numbers)) == len(seen)
+    return seen[np.argsort(numbers)] if different else None
 
 
 def _like(levels: Array, seen: Array) -> Array:
@@ -186,27 +247,6 @@ def _like(levels: Array, seen: Array) -> Array:
         cast = levels.astype(seen.dtype)
         return cast if seen.dtype.kind == "f" or (cast == levels).all() else levels
     return levels.astype(str if seen.dtype.kind == "U" else seen.dtype)
-
-
-def _refuse_lookalikes(labels: Iterable[Any], named: list[Any]) -> None:
-    groups = [group for group in lookalikes(labels) if not set(group) <= set(named)]
-    if groups:
-        raise ValueError(
-            f"Some labels differ only by case or spaces: "
-            f"{listing(groups)}. Clean them, or name each in order if they are "
-            "different levels."
-        )
-
-
-def warn_of_lookalikes(classes: Array) -> None:
-    """Warn of unordered labels that may be one class typed in two ways."""
-    if groups := lookalikes(classes.tolist()):
-        warn(
-            f"Some labels differ only by case or spaces: "
-            f"{listing(groups)}. They were kept as separate classes. If they are "
-            "one, clean y first, for instance with y.str.strip().str.lower().",
-            LabelWarning,
-        )
 
 
 def refuse_continuous(seen: Array, n_rows: int, remedy: str) -> None:
@@ -238,6 +278,8 @@ def read_pair(
         )
     if y_true.dtype.kind == y_pred.dtype.kind == "f" and y_true.dtype != y_pred.dtype:
         y_true, y_pred = y_true.astype(np.float32), y_pred.astype(np.float32)
+    if _is_text(y_true):
+        y_true = np.asarray(tidy_labels(y_true, distinct(y_pred)))
     return y_true, y_pred, row_weights(sample_weight, len(y_true))
 
 

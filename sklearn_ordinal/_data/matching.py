@@ -1,20 +1,25 @@
-"""Columns whose type has changed since the fit, as a CSV reader's guess does from batch to batch.
+"""Values that are the same, however they are typed or loaded.
 
-Values that plainly spell the same thing match: "TRUE" and True, "01" and 1, an ISO date and
-that date, "NA" and a missing value. Where the type has changed and they do not, it is an error.
+People vary case and spaces: "Oslo", "OSLO ". A CSV reader guesses types batch by batch: "TRUE"
+and True, "01" and 1, an ISO date and that date, "NA" and a missing value. All of these match.
+Where a column's type has changed since the fit and its values do not match, it is an error.
 """
 
 import datetime as dt
 import re
-from collections.abc import Hashable, Iterable
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from .._utils.messages import listing
+from .._utils.messages import listing, warn
 from .._utils.types import Array
+from ..exceptions import LabelWarning
 from .cells import Column, read_cells
-from .text import text_remedy
+
+Key = Callable[[Hashable], Hashable]
 
 # Some readers load these as missing values, and others as text.
 MISSING_SPELLINGS = frozenset(
@@ -23,9 +28,21 @@ MISSING_SPELLINGS = frozenset(
 _BOOLEANS = {"true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
-_DATE = re.compile(r"[0-9]{4}([-/])[0-9]{2}\1[0-9]{2}([T ].+)?")
+_DATE = re.compile(r"([0-9]{4})([-/])([0-9]{1,2})\2([0-9]{1,2})([T ].+)?")
 _DURATION = re.compile(r"(?:(-?\d{1,6}) days?,? \+?)?(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?")
-_CONVERTERS = {"time": "with pandas.to_datetime", "duration": "with pandas.to_timedelta"}
+REMEDIES = {
+    "number": "Convert it with pandas.to_numeric, where errors='coerce' makes NaN of other cells.",
+    "boolean": "Convert it to True and False.",
+    "time": "Convert it with pandas.to_datetime, and give its format.",
+    "duration": "Convert it with pandas.to_timedelta.",
+}
+
+# Genotypes and credit ratings, such as Aa, AaBb and Aaa.
+_REPEATED_LETTERS = re.compile(r"(?:([a-z])\1+(?!\1))+", re.IGNORECASE)
+# In a text's `_shape`: capitals that neither start a word nor fill it, as in mW or aBXq.
+_ODD_CAPITALS = re.compile(r"aA(?!aa)|AAa")
+# Single letters that stand for words.
+_INITIALS = ({"f", "m"}, {"n", "y"}, {"f", "t"})
 
 
 def parse(value: Hashable) -> Hashable:
@@ -42,28 +59,31 @@ def parse(value: Hashable) -> Hashable:
     if found := _DURATION.fullmatch(text):
         days, hours, minutes, seconds = map(float, found.groups("0"))
         return dt.timedelta(days, seconds, minutes=minutes, hours=hours)
-    if _DATE.fullmatch(text):
+    if found := _DATE.fullmatch(text):
+        year, _, month, day, time = found.groups("")
         try:
-            return dt.datetime.fromisoformat(text.replace("/", "-").replace(" UTC", "Z"))
+            padded = f"{year}-{month:0>2}-{day:0>2}{time.replace(' UTC', 'Z')}"
+            return dt.datetime.fromisoformat(padded)
         except ValueError:
             return value
     return _BOOLEANS.get(text.lower(), value)
 
 
+def parse_column(name: Hashable, column: Column) -> Column:
+    """Return a column of text as the numbers, booleans or times that its cells spell."""
+    parsed = read_cells(np.fromiter(map(parse, column.cells), object), name)
+    return parsed._replace(index=np.append(parsed.index, -1)[column.index])
+
+
 def convert(name: Hashable, column: Column, fitted: str) -> Column:
     """Return a column that is no category as the kind that it had in fit, or raise."""
-    found = column
-    if column.kind == "text":
-        parsed = read_cells(np.fromiter(map(parse, column.cells), object), name)
-        found = parsed._replace(index=np.append(parsed.index, -1)[column.index])
+    found = parse_column(name, column) if column.kind == "text" else column
     kinds = fitted, found.kind
     if found.kind in (fitted, "empty") or kinds == ("number", "boolean"):
         return found
     # A share may stand for a boolean, as an imputed mean does.
     if kinds == ("boolean", "number") and found.cells.min() >= 0 and found.cells.max() <= 1:
         return found
-    how = _CONVERTERS.get(fitted, "as for the fit")
-    now = f"it holds {column.kind} values, such as {_oddest(column)!r}. Convert it {how}."
     if fitted == "empty":
         if found.kind in ("number", "boolean"):
             return found
@@ -71,15 +91,93 @@ def convert(name: Hashable, column: Column, fitted: str) -> Column:
             f"The column {name!r} was empty in fit, and now holds {column.kind} values. Drop it "
             "from both tables, or fit on rows that have such values."
         )
-    if (fitted, column.kind) == ("number", "text"):
-        now = text_remedy([cell for cell in column.cells if parse(cell) is not None])
-    raise ValueError(f"The column {name!r} had {fitted} values in fit, but now {now}")
-
-
-def _oddest(column: Column) -> Hashable:
-    """Return text that spells nothing else, or failing that the largest value."""
     values = column.distinct()[0]
-    return next((value for value in values if isinstance(parse(value), str)), values[-1])
+    example = odd_value(values if column.kind == "text" else values[::-1])
+    raise ValueError(
+        f"The column {name!r} had {fitted} values in fit, but now it holds {column.kind} values, "
+        f"such as {example!r}. {REMEDIES[fitted]}"
+    )
+
+
+def odd_value(values: Sequence[Hashable]) -> Hashable:
+    """Return an example for a message: text that `parse` cannot read, or else the first value."""
+    return next((value for value in values if isinstance(parse(value), str)), values[0])
+
+
+def _trim(value: Hashable) -> Hashable:
+    """Return text in one Unicode form, with single spaces and no outer ones."""
+    is_text = isinstance(value, str)
+    return " ".join(unicodedata.normalize("NFKC", str(value)).split()) if is_text else value
+
+
+def _fold(value: Hashable) -> Hashable:
+    # By way of capitals, in which the Turkish dotless i is an ordinary I.
+    return str(_trim(value)).upper().casefold() if isinstance(value, str) else value
+
+
+def _group(values: Iterable[Hashable], key: Key) -> dict[Hashable, list[Hashable]]:
+    groups = defaultdict(list)
+    for value in values:
+        groups[key(value)].append(value)
+    return groups
+
+
+def _shape(text: Hashable) -> str:
+    return "".join("A" if c.isupper() else "a" if c.islower() else " " for c in str(text))
+
+
+def _is_code(text: Hashable) -> bool:
+    return bool(_REPEATED_LETTERS.fullmatch(str(_trim(text))) or _ODD_CAPITALS.search(_shape(text)))
+
+
+def _is_word(text: Hashable) -> bool:
+    return "aaa" in _shape(text).lower() and not _is_code(text)
+
+
+def _share(test: Callable[[Hashable], bool], values: Sequence[Hashable]) -> float:
+    """Return the share that pass the test, among a sample of the values that have a case."""
+    cased = [text for text in values[:1000] if isinstance(text, str) and _shape(text).strip()]
+    return sum(map(test, cased)) / max(len(cased), 1)
+
+
+def _are_words(groups: dict[Hashable, list[Hashable]]) -> bool:
+    """Tell whether case means nothing in a column, given its spellings by their `_fold`."""
+    commonest = [group[0] for group in groups.values()]
+    varied = [
+        text for group in groups.values() if len(set(map(_trim, group))) > 1 for text in group
+    ]
+    if _share(_is_code, commonest) > 0.5 or any(_is_code(_fold(text)) for text in varied):
+        return False
+    return (
+        all(map(_is_word, varied)) or _share(_is_word, commonest) >= 0.5 or {*groups} in _INITIALS
+    )
+
+
+def merge_spellings(what: str, counts: Counter[Hashable], *, declared: bool) -> Counter[Hashable]:
+    """Return the counts with the spellings of each value added up under the commonest one.
+
+    Outer spaces and Unicode forms never tell values apart. Case does, unless the values look
+    like words. The ``declared`` levels of a categorical dtype all stay apart.
+    """
+    if len(set(map(_fold, counts))) == len(counts):
+        return counts
+    # Ties go to the tidier spelling, so that the order of the rows does not matter.
+    spellings = sorted(counts, key=lambda text: (-counts[text], text != _trim(text), str(text)))
+    groups = _group(spellings, _fold)
+    are_words = _are_words(groups)
+    if are_words == declared:
+        remedy = "Make it plain text" if declared else "Clean it with .str.lower()"
+        warn(
+            f"Some values of {what} differ only by case or spaces: "
+            f"{listing([group for group in groups.values() if group[1:]])}. They were kept apart, "
+            f"since {'its dtype lists each' if declared else 'they look like codes'}. {remedy} if "
+            f"they are the same{'' if declared else ', and otherwise make it a Categorical'}.",
+            LabelWarning,
+        )
+    if declared:
+        return counts
+    merged = groups if are_words else _group(spellings, _trim)
+    return Counter({group[0]: sum(counts[text] for text in group) for group in merged.values()})
 
 
 class KnownValues:
@@ -102,11 +200,16 @@ class KnownValues:
         return "boolean" if types == {bool} else "number" if types else "empty"
 
     @cached_property
-    def _by_meaning(self) -> dict[Hashable, list[int]]:
-        codes: dict[Hashable, list[int]] = {}
-        for code, value in enumerate(self.values):
-            codes.setdefault(_meaning(value), []).append(code)
-        return codes
+    def _by_meaning(self) -> dict[Hashable, list[Hashable]]:
+        return _group(self.values, _meaning)
+
+    @cached_property
+    def _by_spelling(self) -> tuple[Key, dict[Hashable, list[Hashable]]]:
+        """Return how text is compared, and the values by that key. Case counts among codes."""
+        folded = _group(self.values, _fold)
+        if len(folded) == len(self.values) and _share(_is_code, self.values) <= 0.5:
+            return _fold, folded
+        return _trim, _group(self.values, _trim)
 
     @cached_property
     def missing_code(self) -> int:
@@ -123,7 +226,7 @@ class KnownValues:
         if column.kind == "text" == self.kind:
             # Among text, as in a spreadsheet, the number 2 and "2" are one value.
             values = [value if value in self._codes else str(value) for value in values]
-        codes = [self._code(value, column.kind) for value in values]
+        codes = [self.code(value, column.kind) for value in values]
         unseen: list[Hashable] = [
             value for value, code in zip(values, codes, strict=True) if code < 0
         ]
@@ -132,18 +235,22 @@ class KnownValues:
             unseen.append(None)
         return np.array([*codes, self.missing_code])[index], unseen
 
-    def _code(self, value: Hashable, kind: str) -> int:
+    def code(self, value: Hashable, kind: str = "text") -> int:
+        """Return the position of a value from a column of that kind, or -1."""
         if value in self._codes:
             return self._codes[value]
         if self.exact:
             return -1
+        key, spellings = self._by_spelling
+        if len(matches := spellings.get(key(value), [])) == 1:
+            return self._codes[matches[0]]
         if (meaning := _meaning(value)) is None:
             return self._codes.get(None, -1)
         # As text, "1.10" may be the version after "1.9", and no other spelling of "1.1".
         if kind == "text" == self.kind and isinstance(meaning, float) and not meaning.is_integer():
             return -1
-        codes = self._by_meaning.get(meaning, [])
-        return codes[0] if len(codes) == 1 else -1
+        matches = self._by_meaning.get(meaning, [])
+        return self._codes[matches[0]] if len(matches) == 1 else -1
 
     def _check_type(self, column: Column, unseen: list[Hashable]) -> None:
         if column.cells.dtype.kind == "f" and self._needs_integers:
@@ -153,7 +260,9 @@ class KnownValues:
             )
         if not unseen or self.kind in (column.kind, "empty"):
             return
-        if column.kind in _CONVERTERS and type(_meaning(unseen[0])) in map(type, self._by_meaning):
+        if column.kind in ("time", "duration") and type(_meaning(unseen[0])) in map(
+            type, self._by_meaning
+        ):
             return  # later dates are to be expected
         known = [value for value in self.values if value is not None]
         raise ValueError(

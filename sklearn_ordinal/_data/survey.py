@@ -1,8 +1,11 @@
 """Fitting the encoding: what each column holds, counted in one table or in many partitions."""
 
+import datetime as dt
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,16 +13,44 @@ import numpy as np
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Columns, Label, Matrix, TableLike
 from ..exceptions import FeatureWarning
-from .cells import Column, as_builtins
+from .cells import Column, all_zoned, as_builtins
 from .columns import find_columns
 from .encoding import Encoding
 from .features import Features
+from .matching import REMEDIES, merge_spellings, odd_value, parse
 from .rows import dense
-from .text import check_text, lookalikes, warn_of_lookalike_values
-from .words import fit_words, is_prose
+from .words import UNSPACED, fit_words
 
 # With more values than this, and under two rows for each, a column is taken for an ID.
 MIN_ID_VALUES = 20
+# Prose has this many words on average, and more distinct values than a fifth of its rows,
+# within these bounds.
+MIN_WORDS, MIN_TEXTS, ENOUGH_TEXTS = 2.5, 20, 1000
+# More distinct values than these are measurements: months and grades stay below.
+MAX_NUMERALS, MAX_WITH_UNITS = 12, 30
+# Values that are enough to judge a column by.
+SAMPLE = 5000
+
+# What counts toward prose: a word without digits between spaces, or two unspaced letters.
+_WORD = re.compile(rf"[{UNSPACED}]{{2}}|(?<!\S)(?=\S{{0,3}}[^\W\d_])[^\s\d]+(?!\S)")
+# As spreadsheets format numbers: 1,200 or (5.50) or $5 or 12%.
+_NUMBER = re.compile(r"[^\w<>]*\d[\d\s.,'\u2019]*(e[-+]?\d+)?\W*", re.IGNORECASE)
+# As laboratories, catalogues and banks write them: <0.5 or 12 kg or 90 km/h or EUR 12.50.
+# Without its decimals, the last would be a code, such as the course MAT 101.
+_PREFIX = r"[<>]|[A-Z]{1,3}(?=\W{1,2}\d+[.,]\d\d)"
+_WITH_UNIT = re.compile(rf"({_PREFIX})?{_NUMBER.pattern}([^\W\d]{{1,8}}[./]?\w{{0,2}})?")
+# What spreadsheets and people write where a number is missing.
+_NO_VALUE = re.compile(r"#.+|\W+|n[/.]?a\.?|nan|null|none|missing|-?inf", re.IGNORECASE)
+_DAY, _YEAR = r"[0-3]?\d", r"(1[89]|2[01])\d\d"
+_MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
+# Dates in any usual spelling. With dots, short numbers are a version, such as 1.2.10.
+_DATE_FORMS = (
+    rf"{_YEAR}[-/.年]{_DAY}[-/.月]{_DAY}日?|{_DAY}[-/.]{_DAY}[-/.]{_YEAR}",
+    rf"{_DAY}/{_DAY}/\d\d|[0-3]\d[-.][0-3]\d[-.]\d\d",
+    rf"([a-z]+\W+)?({_DAY}[a-z]{{0,2}}\W*{_MONTH}|{_MONTH}\W+{_DAY}[a-z]{{0,2}}\b)\W*(\d\d|{_YEAR})",
+    rf"{_YEAR}\W+{_MONTH}\W+{_DAY}|{_DAY} de \w+ de {_YEAR}",
+)
+_DATE = re.compile(rf"(?:{'|'.join(_DATE_FORMS)})([T ,:]+(at )?\d.*)?", re.IGNORECASE)
 
 
 class Pooling(NamedTuple):
@@ -112,7 +143,7 @@ def _merge(name: Hashable, surveys: Sequence[Survey], if_empty: str) -> Survey:
     declared = surveys[0].declared
     return Survey(
         kinds[0],
-        any(survey.zoned for survey in surveys),
+        all_zoned(name, (survey.zoned for survey in surveys if survey.kind == "time")),
         sum(survey.n_missing for survey in surveys),
         any(survey.by_dtype for survey in surveys),
         declared if all(survey.declared == declared for survey in surveys) else None,
@@ -125,8 +156,12 @@ def encoding_from(
     layout: Features,
     request: Request,
     pooling: Pooling | None,
+    fills: bool = False,
 ) -> Encoding:
-    """Decide each column's kind from the partitions' surveys. Without pooling, it is strict."""
+    """Decide each column's kind from the partitions' surveys. Without pooling, it is strict.
+
+    With ``fills`` it takes missing numbers all the same, and `Encoding.with_fills` comes next.
+    """
     special, categories, words, zoned = {}, {}, {}, []
     for j in sorted(set().union(*surveys)):
         name = layout.name(j)
@@ -137,8 +172,12 @@ def encoding_from(
         # A complete boolean column is its own indicator, and keeps its name.
         three_valued = found.kind == "boolean" and found.n_missing
         unnamed_text = found.kind == "text" and not (listed or found.by_dtype)
+        if unnamed_text and j not in request.groups | request.texts:
+            found = _read_dates(name, found)
+            unnamed_text = found.kind == "text"
         if j in request.groups:
-            special[j], categories[j] = "group", np.array(_in_order(found, counts), dtype=object)
+            groups = _in_order(found, _merge_spellings(name, found))
+            special[j], categories[j] = "group", np.array(groups, dtype=object)
         elif pooling and (
             j in request.texts or (request.finds_prose and unnamed_text and is_prose(counts))
         ):
@@ -146,17 +185,75 @@ def encoding_from(
             words[j] = fit_words(counts, pooling.max_terms, online=pooling.online)
         elif listed or found.by_dtype or unnamed_text or three_valued:
             if unnamed_text:
-                check_text(name, list(counts), counts.total())
+                _refuse_measurements(name, counts)
             special[j], categories[j] = "category", _categories(name, found, listed, pooling)
         elif found.kind != "number":
             special[j] = found.kind
             zoned += [j] * found.zoned
     shape, strict = tuple(layout.shape[1:]), pooling is None
-    return Encoding(layout.names, shape, special, categories, tuple(zoned), strict, words=words)
+    found_fills = np.zeros(shape) if fills else None
+    return Encoding(
+        layout.names,
+        shape,
+        special,
+        categories,
+        tuple(zoned),
+        strict,
+        words=words,
+        fills=found_fills,
+    )
+
+
+def is_prose(counts: Counter[Hashable]) -> bool:
+    """Tell free text from categories, which repeat, and from IDs, which have no words."""
+    if len(counts) <= np.clip(counts.total() / 5, MIN_TEXTS, ENOUGH_TEXTS):
+        return False
+    sample = list(islice(counts, 0, None, 1 + len(counts) // 1000))
+    return sum(len(_WORD.findall(str(text))) for text in sample) >= MIN_WORDS * len(sample)
+
+
+def _read_dates(name: Hashable, found: Survey) -> Survey:
+    """Take text that is all ISO dates for a column of times. Raise for any other dates."""
+    texts = list(found.counts or ())
+    sample = [text for text in texts[:SAMPLE] if parse(text) is not None]
+    if 2 * sum(bool(_DATE.fullmatch(str(text).strip())) for text in sample) <= len(sample):
+        return found
+    times = [time for time in map(parse, texts) if time is not None]
+    if not all(isinstance(time, dt.datetime) for time in times):
+        raise ValueError(
+            f"The column {name!r} has dates as text, but {odd_value(texts)!r} is no ISO date such "
+            f"as '2024-01-31'. Other spellings can be ambiguous. {REMEDIES['time']} If its values "
+            "are categories, list it in categorical_features."
+        )
+    zones = (getattr(time, "tzinfo", None) for time in times)
+    return found._replace(kind="time", zoned=all_zoned(name, zones))
+
+
+def _refuse_measurements(name: Hashable, counts: Counter[Hashable]) -> None:
+    """Raise for numbers that were loaded as text, and would each become a category."""
+    texts = [str(value).strip() for value in islice(counts, SAMPLE)]
+    others = [text for text in texts if not _NUMBER.fullmatch(text)]
+    n_numerals = len(texts) - len(others)
+    n_with_units = n_numerals + sum(bool(_WITH_UNIT.fullmatch(text)) for text in others)
+    many = n_numerals > MAX_NUMERALS or n_with_units > MAX_WITH_UNITS
+    seldom_repeat = n_numerals >= 5 and 2 * n_numerals > counts.total()
+    missing_as_text = n_numerals >= 2 and others and all(map(_NO_VALUE.fullmatch, others))
+    if missing_as_text or ((many or seldom_repeat) and 2 * n_with_units > len(texts)):
+        example = odd_value([*filter(_NO_VALUE.fullmatch, others), *counts])
+        raise ValueError(
+            f"The column {name!r} looks like numbers, but it holds text, such as {example!r}. "
+            f"{REMEDIES['number']} If its values are "
+            "categories, as postcodes are, list it in categorical_features."
+        )
+
+
+def _merge_spellings(name: Hashable, found: Survey) -> Counter[Hashable]:
+    counts = found.counts or Counter()
+    return merge_spellings(f"the column {name!r}", counts, declared=found.declared is not None)
 
 
 def _categories(name: Hashable, found: Survey, listed: bool, pooling: Pooling | None) -> Array:
-    counts = found.counts or Counter()
+    counts = _merge_spellings(name, found)
     kept = list(counts)
     if pooling is not None:
         frequent = [value for value in kept if counts[value] >= pooling.min_rows]
@@ -183,7 +280,6 @@ def _categories(name: Hashable, found: Survey, listed: bool, pooling: Pooling | 
             )
         if too_many:
             return np.array([], dtype=object)
-    warn_of_lookalike_values(name, lookalikes(kept))
     return np.array(_in_order(found, kept) + [None] * bool(found.n_missing), dtype=object)
 
 
@@ -200,11 +296,12 @@ def fit_encoding(
     groups: Iterable[int] = (),
     text_features: Columns | None = None,
     pooling: Pooling | None = None,
+    fills: bool = False,
 ) -> tuple[Encoding, Matrix]:
     """Return the encoding of a table, and the table encoded. ``groups`` are positions."""
     table = X if isinstance(X, Features) else Features(X)
     request = Request.read(table, categorical_features, groups, text_features)
-    encoding = encoding_from([survey_table(table, request)], table, request, pooling)
+    encoding = encoding_from([survey_table(table, request)], table, request, pooling, fills)
     matrix = encoding.transform(table)
     if pooling is not None and matrix.ndim == 2:
         blank = np.flatnonzero(np.isnan(dense(matrix[:1])[0])).tolist()

@@ -42,11 +42,7 @@ class Target(NamedTuple):
     def check_direction(self, what: str) -> None:
         """Raise unless it is known which end of the order is high, on which ``what`` depends."""
         if not self.directed:
-            raise ValueError(
-                f"{what} depends on which end of the order is high, and the rows cannot tell "
-                f"that. Fit with order={listing(self.levels)} or its reverse, whichever runs from "
-                "lowest to highest."
-            )
+            raise ValueError(f"{what} {unknown_direction(self.levels)}")
 
     def same_levels(self, other: "Target") -> bool:
         """Tell whether a model of the other target can start a fit of this one."""
@@ -72,6 +68,16 @@ class Target(NamedTuple):
         if not self.modelled.all():
             ranks = (np.cumsum(self.modelled) - 1)[ranks]
         return X, ranks, weights
+
+
+def unknown_direction(levels: Array) -> str:
+    """Return the end of a message about something that needs the order's direction."""
+    remedy = (
+        f"Fit with order={listing(levels)} or its reverse, whichever runs from lowest to highest."
+    )
+    if levels.dtype.kind in "iuf":
+        remedy = "y holds codes that can be read either way: give it as ranks, and leave order out."
+    return f"depends on which end of the order is high, and the rows cannot tell that. {remedy}"
 
 
 def weigh_levels(

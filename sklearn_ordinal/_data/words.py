@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,29 +18,13 @@ from .._utils.records import stored_as
 from .._utils.types import Array
 from .cells import Column
 from .matching import MISSING_SPELLINGS
-from .text import are_dates
 
 # Scripts without spaces: Thai and Lao, Tibetan and Burmese, Khmer, kana, and Han.
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 # Accents and the vowel signs of Hebrew, Arabic and the Indic scripts, which \w lacks.
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 # A run of letters and digits, or any one character but the commonest punctuation.
-TOKEN = rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])+|[^\s.,;:'\"\u2019]"
-# What counts toward prose: a word without digits between spaces, or two unspaced letters.
-_WORD = re.compile(rf"[{_UNSPACED}]{{2}}|(?<!\S)(?=\S{{0,3}}[^\W\d_])[^\s\d]+(?!\S)")
-
-# Prose has this many words on average, and more distinct values than a fifth of its rows,
-# within these bounds.
-MIN_WORDS, MIN_TEXTS, ENOUGH_TEXTS = 2.5, 20, 1000
-
-
-def is_prose(counts: Counter[Hashable]) -> bool:
-    """Tell free text from categories, which repeat, and from IDs, which have no words."""
-    if len(counts) <= np.clip(counts.total() / 5, MIN_TEXTS, ENOUGH_TEXTS):
-        return False
-    sample = list(islice(counts, 0, None, 1 + len(counts) // 1000))
-    n_words = sum(len(_WORD.findall(str(text))) for text in sample)
-    return n_words >= MIN_WORDS * len(sample) and not are_dates(sample)
+TOKEN = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])+|[^\s.,;:'\"\u2019]"
 
 
 @stored_as("words")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._data.labels import refuse_continuous, warn_of_lookalikes
+from .._data.labels import refuse_continuous
 from .._data.target import refuse_many_classes
 from .._models.kelly import GAMBLER_CONFIDENCES
 from .._selective.decisions.readout import Readout, Settings
@@ -21,13 +21,17 @@ class GamblingMixin:
 
     payoff_ = Recorded("payoff")
 
-    def _find_levels(self, seen: Array, declared: Array | None, n_rows: int) -> Array:
+    def _find_levels(
+        self, seen: Array, declared: Array | None, n_rows: int, rows: object
+    ) -> tuple[Array, bool]:
         if declared is None:
             refuse_continuous(seen, n_rows, "Use a regressor, or bin y into classes.")
         levels = seen if declared is None else np.sort(declared)
         refuse_many_classes(levels)
-        warn_of_lookalikes(levels)
-        return levels
+        return levels, True
+
+    def _may_be_misordered(self, y: object, target: object) -> bool:
+        return False
 
     def _settings(self, payoff: object, costs: Array | None = None) -> Settings:
         check_option("confidence", self.confidence, ("probability", *GAMBLER_CONFIDENCES, "cost"))

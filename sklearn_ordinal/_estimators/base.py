@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from functools import partial
 from numbers import Real
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +14,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from .._data.codes import may_be_codes, other_reading, refuse_unnamed_codes
-from .._data.dask import blank_row, gather, map_partitions
+from .._data.dask import blank_row, check_pairing, gather, map_partitions
 from .._data.encoding import Encoding
 from .._data.features import Features, is_dask, refuse_dask
-from .._data.labels import accuracy, check_order, distinct, positions, read_labels
+from .._data.labels import accuracy, check_order, distinct, positions, read_labels, tidy_labels
+from .._data.order import Labelled
 from .._data.survey import fit_encoding
 from .._data.target import Target, class_factors, weigh_levels
 from .._data.weights import check_weights
@@ -37,6 +38,16 @@ from ..exceptions import LabelOrderWarning
 Record = TypeVar("Record", bound=FittedModel)
 
 _NEEDS_COSTS = "confidence='cost' needs costs. Set them, or choose another confidence."
+
+
+class Labels(NamedTuple):
+    """The levels, whether their direction is known and their weights; then each row's."""
+
+    levels: Array
+    directed: bool
+    totals: Array
+    ranks: Array
+    weights: Array | None
 
 
 class Recorded:
@@ -78,7 +89,8 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
     _model: Record
     # None in a model that was stored before format 4.
     _limits: Limits | None = None
-    _find_levels: Callable[[Array, Array | None, int], Array]
+    _find_levels: Callable[[Array, Array | None, int, Labelled | None], tuple[Array, bool]]
+    _may_be_misordered: Callable[[VectorLike, Target], bool]
     _settings: Callable[..., Settings]
 
     def __sklearn_tags__(self) -> Tags:
@@ -129,24 +141,32 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
 
     def _read_target(
         self,
+        encoding: Encoding,
         X: Matrix,
         y: VectorLike,
         sample_weight: VectorLike | None,
-        levels: Array | None = None,
-    ) -> tuple[Array, Array, Array | None, Array]:
-        """Return the levels, and the rows' ranks and weights, and each level's weight."""
+        known: tuple[Array, bool] | None = None,
+    ) -> Labels:
+        """Read the labels and weights of encoded rows. ``known`` is as from ``_find_levels``."""
         refuse_dask("With X in memory, fit", y=y, sample_weight=sample_weight)
-        y, declared = read_labels(y)
-        check_consistent_length(X, y)
+        y, declared = read_labels(tidy_labels(y, known[0] if known else self._given_order()))
+        if X.shape[0] != len(y):
+            check_consistent_length(X, y)  # raises scikit-learn's usual error
         weights = check_weights(sample_weight, len(y))
-        if levels is None:
-            levels = self._find_levels(distinct(y), declared, len(y))
+        rows = Labelled(X, y, weights, tuple(encoding.categories))
+        levels, directed = known or self._find_levels(distinct(y), declared, len(y), rows)
         ranks = positions(y, levels, "classes")
-        return levels, ranks, weights, np.bincount(ranks, weights, len(levels))
+        return Labels(levels, directed, np.bincount(ranks, weights, len(levels)), ranks, weights)
 
-    def _weigh(self, levels: Array, totals: Array, *, keep_empty: bool = False) -> Target:
+    def _given_order(self) -> Array | None:
         order = getattr(self, "order", None)
-        names = levels if order is None else check_order(order)
+        return None if order is None else check_order(order)
+
+    def _weigh(
+        self, levels: Array, directed: bool, totals: Array, *, keep_empty: bool = False
+    ) -> Target:
+        order = self._given_order()
+        names = levels if order is None else order
         # Fixed cutpoints give every level its interval, whether it occurs or not.
         fixed = not isinstance(getattr(self, "cutpoints", ""), str)
         if len(names) != len(levels) and (fixed or isinstance(self.class_weight, Mapping)):
@@ -157,15 +177,15 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
             warn(doubt.strip(), LabelOrderWarning)
         self._cost_table(levels)  # so that a wrong table fails before the fit, not after it
         factors = class_factors(self.class_weight, levels, totals, names)
-        return weigh_levels(levels, totals, factors, keep_empty=keep_empty or fixed, doubt=doubt)
+        target = weigh_levels(levels, totals, factors, keep_empty=keep_empty or fixed, doubt=doubt)
+        return target._replace(directed=directed)
 
     def _cost_table(self, levels: Array | None = None) -> Array | None:
         """Return ``costs`` as a (true, predicted) array over the levels, by default the fitted."""
         if self.costs is None:
             return None
         levels = self._model.target.levels if levels is None else levels
-        order = getattr(self, "order", None)
-        if order is None or not may_be_codes(levels, names := check_order(order)):
+        if (names := self._given_order()) is None or not may_be_codes(levels, names):
             return read_costs(self.costs, levels)
         if len(names) != len(levels):
             refuse_unnamed_codes("costs", levels, names)
@@ -366,4 +386,5 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         float
             The share of rows predicted exactly.
         """
+        check_pairing(X, y, sample_weight)
         return accuracy(*gather(y, self.predict(X), sample_weight))

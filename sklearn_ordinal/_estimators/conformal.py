@@ -8,7 +8,7 @@ from .._data.labels import positions, read_labels
 from .._selective.decisions.order import spread_proba
 from .._selective.decisions.outputs import Outputs
 from .._selective.decisions.pooling import fit_probability_rule
-from .._selective.rules.conformal import conformity, fit_level_thresholds, hull
+from .._selective.rules.conformal import break_ties, conformity, fit_level_thresholds, hull
 from .._selective.wrapping.split import CV
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
@@ -83,7 +83,7 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
     """
 
     # False in a model from before format 4, whose ranges stay as they were calibrated.
-    _widens = False
+    _refined = False
 
     def __init__(
         self,
@@ -108,7 +108,8 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         assert outputs.proba is not None
         predicted = positions(read_labels(self.classes_)[0], self.order_)[outputs.codes]
         scores = conformity(spread_proba(outputs.proba, self.classes_, self.order_), predicted)
-        if self._widens:
+        if self._refined:
+            scores = break_ties(scores, predicted)
             scores[outputs.unfamiliar] = np.inf
         return scores
 
@@ -120,8 +121,8 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         return super()._judge(outputs, X, threshold)
 
     def _calibrate(self, rows: Sample, rng: np.random.RandomState) -> None:
-        self._find_order(rows.y, needed=True)
-        self._widens = True
+        self._find_order(rows, needed=True)
+        self._refined = True
         estimators = [member.estimator for member in self._members()]
         self._probability_rule = fit_probability_rule(estimators, self.classes_, self.order_)
         (y, groups), outputs = rows.held(), self._out_of_fold(rows, proba=True)

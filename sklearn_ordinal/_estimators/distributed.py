@@ -1,22 +1,23 @@
 """Reading Dask collections for a fit: each worker checks and counts its own rows."""
 
+from collections import Counter
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from .._data.dask import aligned, blank_row, partitions
-from .._data.encoding import Encoding
+from .._data.dask import PAIRING, aligned, blank_row, partitions
+from .._data.encoding import Encoding, find_fills
 from .._data.features import Features
-from .._data.labels import distinct, positions, read_labels
+from .._data.labels import distinct, find_spellings, positions, read_labels
 from .._data.partitioned import PartitionedRows
 from .._data.rows import find_centre
 from .._data.survey import Request, Survey, encoding_from, survey_table
 from .._data.target import Target
 from .._data.weights import check_total_weight, check_weights
 from .._selective.rules.limits import Spread, measure_spread
-from .._utils.types import Array, Matrix, VectorLike
+from .._utils.types import Array, Matrix
 from .base import Classifier
 
 # One partition's encoded rows, labels, declared levels and weights.
@@ -38,7 +39,7 @@ def _survey(X: Any, request: Request) -> dict[int, Survey]:
     return survey_table(Features(X), request) if X.shape[0] else {}
 
 
-def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any]) -> Encoding:
+def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any], fills: bool) -> Encoding:
     from dask import compute, delayed
 
     layout = Features(blank_row(X))
@@ -49,14 +50,24 @@ def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any]) -> Encoding:
     if request.listed or any(dtype.kind not in "iuf" for dtype in dtypes):
         shared = delayed(request, traverse=False)
         surveys = compute(*(delayed(_survey)(part, shared) for part in parts))
-    return encoding_from(surveys, layout, request, None)
+    encoding = encoding_from(surveys, layout, request, None, fills)
+    if not fills:
+        return encoding
+    measure = delayed(lambda part: find_fills(encoding.transform(part)) if part.shape[0] else None)
+    found = list(filter(None, compute(*map(measure, parts))))
+    return encoding.with_fills(found) if found else encoding
 
 
-def _check(encoding: Encoding, X: Any, y: Any, sample_weight: VectorLike | None) -> Checked | None:
+def _check(encoding: Encoding, X: Any, y: Any, sample_weight: Any) -> Checked | None:
     if X.shape[0] != len(y):
         raise ValueError(
             f"A partition has {X.shape[0]} rows of X and {len(y)} labels. Take both "
             "from one Dask collection, or repartition them alike."
+        )
+    indexes = [each.index for each in (X, y, sample_weight) if hasattr(each, "iloc")]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise ValueError(
+            f"In a partition, X and y or sample_weight have different indexes. {PAIRING}"
         )
     if not len(y):
         return None
@@ -85,7 +96,7 @@ def _encode(
 
 
 def read_partitions(
-    estimator: Classifier, X: Any, y: Any, sample_weight: Any
+    estimator: Classifier, X: Any, y: Any, sample_weight: Any, fills: bool
 ) -> tuple[PartitionedRows, Encoding, Target, Spread]:
     """Check and count the rows, and return them as the solvers take them."""
     from dask import compute, delayed
@@ -95,7 +106,7 @@ def read_partitions(
         aligned(y, X, "y"),
         aligned(sample_weight, X, "sample_weight"),
     )
-    encoding = _fit_encoding(estimator, X, columns[0])
+    encoding = _fit_encoding(estimator, X, columns[0], fills)
     # Wrapped once, so that Dask neither takes a record apart nor sends it repeatedly.
     check = delayed(partial(_check, encoding))
     parts = [check(*pieces) for pieces in zip(*columns, strict=True)]
@@ -109,10 +120,17 @@ def read_partitions(
             "y.astype(pandas.CategoricalDtype(levels, ordered=True))."
         )
 
-    every = np.concatenate(labels)
-    levels = estimator._find_levels(distinct(every), declared[0], int(sum(map(sum, counts))))
+    every, n_rows = np.concatenate(labels), np.concatenate(counts)
+    seen = distinct(every)
+    if isinstance(seen[0], str):
+        typed = Counter(
+            dict(zip(seen.tolist(), np.bincount(positions(every, seen), n_rows), strict=True))
+        )
+        untidy = find_spellings(typed, estimator._given_order(), declared[0] is not None)
+        seen = distinct(np.array([untidy.get(label, label) for label in typed], dtype=object))
+    levels, directed = estimator._find_levels(seen, declared[0], int(n_rows.sum()), None)
     weight = np.bincount(positions(every, levels), np.concatenate(totals), len(levels))
-    target = estimator._weigh(levels, weight)
+    target = estimator._weigh(levels, directed, weight)
     counted = np.ones(len(levels)) if target.factors is None else target.factors > 0
     sizes = [n @ counted[positions(found, levels)] for found, n in zip(labels, counts, strict=True)]
     shared = delayed(target, traverse=False)

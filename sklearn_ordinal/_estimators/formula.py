@@ -24,7 +24,7 @@ from .._data.survey import fit_encoding
 from .._io.storage import Stored, atomic
 from .._utils.extras import require
 from .._utils.messages import listing
-from .._utils.types import Array, Columns, Label, TableLike
+from .._utils.types import Array, Columns, Label, TableLike, Unseen
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -122,8 +122,9 @@ class Formula(TransformerMixin, Stored):
             self._text, self._used = language.parse(self.formula, self._names, others)
             self._encoding = self._fit_encoding(table)
             self._rank_comparisons(table)
-            frame = self._read(table, self._used)
+            frame = self._read(table, self._used, {})
             design = language.evaluate(self._text, frame, self._names)
+            language.refuse_unseen(design.unseen)
             language.check_rowwise(self._text, frame, self._names, design)
             self._state, self._outputs = design.state, design.names
             self._describe(design)
@@ -167,7 +168,7 @@ class Formula(TransformerMixin, Stored):
         by_column = language.levels_of_numbers(design.state) | by_column
         self.categories_ = {self._names[j]: values for j, values in sorted(by_column.items())}
 
-    def _read(self, table: Features, positions: Sequence[int]) -> "DataFrame":
+    def _read(self, table: Features, positions: Sequence[int], unseen: Unseen) -> "DataFrame":
         """Return the columns that the formula uses, as pandas columns under placeholders."""
         columns = {}
         for place, order in self._ranked.items():
@@ -176,10 +177,14 @@ class Formula(TransformerMixin, Stored):
                 ranks, order, ordered=True
             )
         if self._encoding is not None:
-            matrix = dense(self._encoding.transform(table.select(list(positions)))).astype(float)
+            matrix = dense(
+                self._encoding.transform(table.select(list(positions)), quiet=True)
+            ).astype(float)
             for j, place in enumerate(self._used):
                 values = matrix[:, j]
                 if (levels := self._encoding.categories.get(j)) is not None:
+                    if len(levels) and values.min() < 0:
+                        unseen[self._names[place]] = values < 0
                     named = [MISSING_LEVEL if level is None else level for level in levels]
                     values = as_factor(values.astype(int), named)
                 columns[language.placeholder(place)] = values
@@ -202,22 +207,32 @@ class Formula(TransformerMixin, Stored):
         ----------
         X : frame or array-like of shape (n_samples, n_features)
             The rows. A frame needs only the columns that are used, in any order. A category
-            that fit did not see is warned of, and taken for the first.
+            that fit did not see is refused.
 
         Returns
         -------
         pandas.DataFrame or ndarray of shape (n_samples, n_outputs)
             A frame, if X is one of any library.
         """
+        unseen: Unseen = {}
+        result = self._evaluate_formula(X, unseen)
+        language.refuse_unseen(unseen)
+        return result
+
+    def _evaluate_formula(self, X: TableLike, unseen: Unseen) -> "DataFrame | Array":
+        """Transform X. An unseen level is taken for the first, and reported in ``unseen``."""
         check_is_fitted(self)
         table, pandas = Features(X), require("pandas", "formula")
         used, kept = np.split(self._locate(table, self._used + self._kept), [len(self._used)])
-        frame = self._read(table, used.astype(int).tolist())
-        matrix = language.evaluate(self._text, frame, self._names, self._state).matrix
+        frame = self._read(table, used.astype(int).tolist(), unseen)
+        matrix, *_, found = language.evaluate(self._text, frame, self._names, self._state)
+        unseen |= found
         extra: Any = table.select(kept.astype(int).tolist()).source if len(kept) else None
         if table.names is None:
             return np.column_stack([matrix, dense(extra)]) if len(kept) else matrix
-        result = pandas.DataFrame(matrix, columns=self._outputs, index=getattr(X, "index", None))
+        result = pandas.DataFrame(
+            matrix, columns=self._outputs, index=getattr(table.given, "index", None)
+        )
         for j, place in enumerate(self._kept):
             result[self._names[place]] = _cells(extra, j)
         return result

@@ -14,14 +14,21 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.copies import find_copies
+from .._data.dask import check_pairing
 from .._data.features import Features, as_given, is_dask, read_if_table, take
 from .._data.labels import (
     check_order,
     distinct,
+    own_order,
+    positions,
     read_labels,
     refuse_continuous,
+    tidy_labels,
 )
+from .._data.order import Labelled, find_levels
 from .._io.storage import Stored, atomic
+from .._mixed.groups import determines
 from .._selective.decisions.order import agreed_order, fitted_order
 from .._selective.decisions.outputs import Outputs, join_outputs
 from .._selective.rules.segments import fit_segments
@@ -43,13 +50,14 @@ from .._selective.wrapping.split import (
     Fold,
     group_codes,
     is_pairwise,
+    keep_copies_apart,
+    mark_repeats,
     read_train_only,
     split_rows,
 )
 from .._utils.checks import check_number, check_option, check_seed
-from .._utils.messages import listing, warn
+from .._utils.messages import listing
 from .._utils.types import Array, Columns, Order, Seed, TableLike, VectorLike
-from ..exceptions import LabelWarning
 from .wrapper import WrappingClassifier
 
 
@@ -162,6 +170,7 @@ class HeldOutClassifier(WrappingClassifier):
             self._copies = FrozenCopies()
             rng, groups = check_seed(self.random_state), params.pop("groups", None)
             self._check_input(X, y, params)
+            check_pairing(X, y, params.get("sample_weight"))
             rows = self._read_rows(X, y, groups, train_only, rng)
             if self._trains:
                 self._fit_members(rows, self._route(params, groups=groups, train_only=train_only))
@@ -206,22 +215,40 @@ class HeldOutClassifier(WrappingClassifier):
         train_only: VectorLike | None,
         rng: np.random.RandomState,
     ) -> Sample:
+        inner = learner(self.estimator)
+        known = (
+            self.order,
+            getattr(inner, "order", None),
+            None if self._trains else getattr(inner, "classes_", None),
+        )
+        y = tidy_labels(y, next((each for each in known if each is not None), None))
         labels, declared = read_labels(y)
         if declared is None and not (hasattr(y, "dtype") and len(getattr(y, "shape", "1")) == 1):
             y = labels
         if not isinstance(X, Features):
             X = read_if_table(indexable(X)[0])
         y = indexable(as_given(X), y)[1]
-        if self.order is None and declared is None and not is_ours(learner(self.estimator)):
+        if self.order is None and declared is None and not is_ours(inner):
             refuse_continuous(distinct(labels), len(labels), "Use a regressor, or bin y.")
         if self.by is not None:
             self._segments = fit_segments(X, self.by)
             self.segments_ = self._segments.values
         codes, mask = group_codes(groups, len(labels)), read_train_only(train_only, len(labels))
+        copies = (
+            None
+            if is_precomputed(self.estimator)
+            else find_copies(X, positions(labels, distinct(labels)))
+        )
+        # Groups that hold their copies see to them already.
+        if copies is not None and codes is not None and determines(copies, codes):
+            copies = None
+        mask = mask if copies is None else mark_repeats(copies, mask)
         folds = [Fold(np.arange(0), np.flatnonzero(~mask))]
         if self._trains or self._has_guard():
             folds = split_rows(self.cv, X, labels, codes, mask, rng)
-        return Sample(X, y, codes, mask, folds)
+        return Sample(
+            X, y, codes, mask, folds if copies is None else keep_copies_apart(folds, copies)
+        )
 
     def _route(self, params: dict[str, Any], **own: VectorLike | None) -> dict[str, Any]:
         """Return the parameters for the estimator's fit, with ours if it takes them too."""
@@ -258,12 +285,10 @@ class HeldOutClassifier(WrappingClassifier):
         self.classes_, self._decoded = self.estimator_.classes_, [None]
         seen, classes = distinct(read_labels(rows.y)[0]).tolist(), self.classes_.tolist()
         if not set(seen) <= set(classes) and set(seen) <= set(range(len(classes))):
-            warn(
+            raise ValueError(
                 f"y holds {listing(seen)}, which look like codes for the frozen estimator's "
                 f"labels, {listing(classes)}, as cross_val_predict, voting and stacking pass "
-                "them. They are compared as they stand. Pass the labels themselves, or an "
-                "estimator that is not frozen.",
-                LabelWarning,
+                "them. Pass the labels themselves, or an estimator that is not frozen."
             )
 
     def _describe_columns(self, X: TableLike) -> None:
@@ -298,14 +323,29 @@ class HeldOutClassifier(WrappingClassifier):
             )
             self._rules = (limits,) if limits else ()
 
-    def _find_order(self, y: VectorLike, *, needed: bool) -> None:
-        """Set ``order_`` if it is needed or known."""
+    def _find_order(self, rows: Sample, *, needed: bool) -> None:
+        """Set ``order_`` if it is needed or known. That of words is learnt from the rows."""
         orders = [fitted_order(member.estimator) for member in self._members()]
         learnt = max((each for each in orders if each is not None), key=len, default=None)
-        if needed or self.order is not None or learnt is not None:
-            labels, declared = read_labels(y)
-            seen = distinct(np.concatenate([read_labels(self.classes_)[0], distinct(labels)]))
-            self.order_ = agreed_order(seen, declared, self.order, learnt)
+        labels, declared = read_labels(rows.y)
+        if not (needed or self.order is not None or learnt is not None):
+            return
+        seen = distinct(np.concatenate([read_labels(self.classes_)[0], distinct(labels)]))
+        # Codes beside an order have two readings, and words have none.
+        unsettled = (
+            own_order(seen) is None
+            if self.order is None
+            else not np.isin(seen, check_order(self.order)).all()
+        )
+        if learnt is None and unsettled:
+            held = rows.folds[0].held
+            proba = self._members()[0].proba(take(rows.X, held), self.classes_)
+            self.order_ = find_levels(
+                seen, declared, self.order, Labelled(np.asarray(proba), labels[held])
+            )[0]
+        else:
+            order = None if learnt is not None and unsettled else self.order
+            self.order_ = agreed_order(seen, declared, order, learnt)
 
     @property
     def _levels(self) -> Array:

@@ -1,6 +1,7 @@
 """What the two linear estimators share: rows in memory or on Dask, and ``fit``."""
 
 from contextlib import nullcontext
+from functools import partial
 from math import prod
 from typing import Self
 
@@ -8,9 +9,11 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.encoding import Encoding
+from .._data.dask import check_pairing
+from .._data.encoding import Encoding, find_fills
 from .._data.features import is_dask
-from .._data.rows import ArrayRows, Rows
+from .._data.order import ClassScores, warn_of_misfit
+from .._data.rows import ArrayRows, Block, Rows
 from .._data.target import Target
 from .._io.storage import atomic
 from .._linear.separation import warn_of_separation
@@ -34,6 +37,8 @@ class LinearClassifier(Classifier[Record]):
     tol: float
     warm_start: bool
     weight_type: str
+    # Whether missing numbers are filled in and marked, which would change an ordinal fit's errors.
+    _fills = False
 
     coef_ = Recorded("coef")
     intercept_ = Recorded("intercept")
@@ -72,7 +77,8 @@ class LinearClassifier(Classifier[Record]):
         Parameters
         ----------
         X : {data frame, array-like, sparse matrix, Dask collection}
-            Numbers in any units, with no missing values; text, categories, booleans and dates.
+            Numbers in any units, text, categories, booleans and dates. Only the abstaining
+            estimator takes missing numbers.
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -85,6 +91,7 @@ class LinearClassifier(Classifier[Record]):
         """
         with atomic(self):
             self._check_parameters()
+            check_pairing(X, y, sample_weight)
             rows, encoding, target = self._read_rows(X, y, sample_weight)
             weight_type = "counts"
             if sample_weight is not None:
@@ -106,6 +113,7 @@ class LinearClassifier(Classifier[Record]):
                 controls = Controls(self.tol, self.max_iter, report)
                 model, separated = self._solve(rows, encoding, target, weight_type, controls, warm)
             self._keep(model)
+            self._check_order(y, rows)
             if separated is not None:
                 self._warn_of_separation(separated, rows.shape[0])
             if not self.converged_:
@@ -117,6 +125,15 @@ class LinearClassifier(Classifier[Record]):
                 )
         return self
 
+    def _check_order(self, y: VectorLike, rows: Rows) -> None:
+        """Warn if the latent score shows integer labels to be out of order."""
+        if self._may_be_misordered(y, target := self._model.target):
+            rows = rows.sample(1) or rows
+            sums = rows.shape[0] * rows.mean(partial(_score_sums, self.coef_, len(target.totals)))
+            warn_of_misfit(
+                target.levels[target.modelled], ClassScores.of(sums[0], sums[1], sums[2].sum())
+            )
+
     def _warn_of_separation(self, columns: Array, n_rows: int) -> None:
         encoding = self._model.encoding
         named = encoding.names or encoding.categories
@@ -127,12 +144,20 @@ class LinearClassifier(Classifier[Record]):
         self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
     ) -> tuple[Rows, Encoding, Target]:
         if is_dask(X):
-            rows, encoding, target, spread = read_partitions(self, X, y, sample_weight)
+            rows, encoding, target, spread = read_partitions(self, X, y, sample_weight, self._fills)
             self._limits = fit_limits(encoding, spread)
             return rows, encoding, target
-        encoding, X = self._fit_encoding(X)
-        levels, ranks, weights, totals = self._read_target(X, y, sample_weight)
-        target = self._weigh(levels, totals)
+        encoding, X = self._fit_encoding(X, fills=self._fills)
+        levels, directed, totals, ranks, weights = self._read_target(encoding, X, y, sample_weight)
+        target = self._weigh(levels, directed, totals)
         X, ranks, weights = target.encode(X, ranks, weights)
         self._limits = fit_limits(encoding, measure_spread(encoding, X))
+        encoding = encoding.with_fills([find_fills(X)]) if self._fills else encoding
         return ArrayRows(encoding.design(X), ranks, weights), encoding, target
+
+
+def _score_sums(coef: Array, n_levels: int, block: Block) -> Array:
+    """Sum the weights, the latent scores and their squares for each level."""
+    latent = block.X @ coef
+    terms = block.weights, block.weigh(latent), block.weigh(latent**2)
+    return np.array([np.bincount(block.y, each, n_levels) for each in terms])

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from sklearn.utils import Tags
+
 from .._data.encoding import Encoding
 from .._data.rows import Rows
 from .._data.target import Target
@@ -82,7 +84,8 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
     converged_ : bool
         Whether it met ``tol``.
     coef_names_ : ndarray of str of shape (n_coef,)
-        A name for each coefficient: one for a number, and one for each category but the first.
+        A name for each coefficient: one for a number, one more if it had missing values, and
+        one for each category but the first.
     threshold_ : float
         The threshold used.
     categories_ : dict
@@ -105,6 +108,7 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
 
     alpha: float | Literal["auto"]
     alpha_ = Recorded("alpha")
+    _fills = True
 
     def __init__(
         self,
@@ -136,6 +140,11 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

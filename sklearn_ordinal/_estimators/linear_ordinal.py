@@ -111,7 +111,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
     ----------
     order : array-like, default=None
         The labels from lowest to highest. None takes the order of an ordered
-        Categorical or Enum, else numeric order, else the alphabet's with a warning.
+        Categorical or Enum, or of numbers. That of words is :doc:`learnt from the rows </labels>`.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default="logit"
         The noise's distribution function F.
     cutpoints : {"flexible", "equidistant", "symmetric"} or array-like, default="flexible"

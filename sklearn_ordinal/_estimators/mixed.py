@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.dask import check_pairing
 from .._data.features import Features, is_dask
 from .._data.rows import ArrayRows, Block
 from .._io.storage import atomic
@@ -67,7 +68,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         rows: the fit warns if they would move the estimates by over a standard error.
     order : array-like, default=None
         The labels from lowest to highest. None takes the order of an ordered
-        Categorical or Enum, else numeric order, else the alphabet's with a warning.
+        Categorical or Enum, or of numbers. That of words is :doc:`learnt from the rows </labels>`.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default="logit"
         The noise's distribution function F.
     cutpoints : {"flexible", "equidistant", "symmetric"} or array-like, default="flexible"
@@ -233,8 +234,11 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
             encoding, matrix = self._fit_encoding(table, groups=groups)
             slopes = read_slopes(self.random_slopes, groupings, encoding)
             self._check_quadrature(slopes)
-            levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
-            target = self._weigh(levels, totals)
+            check_pairing(X, y, sample_weight)
+            levels, directed, totals, ranks, weights = self._read_target(
+                encoding, matrix, y, sample_weight
+            )
+            target = self._weigh(levels, directed, totals)
             block, weight_type = Block(*target.encode(matrix, ranks, weights)), "counts"
             if block.weights is not None:
                 weight_type, target = read_weights(ArrayRows(*block), target, self.weight_type)
@@ -256,6 +260,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
                     controls=Controls(self.tol, self.max_iter, report),
                 )
             self._keep(model)
+            self._check_order(y, ArrayRows(encoding.design(block.X), block.y, block.weights))
             if separated is not None:
                 self._warn_of_separation(separated, len(ranks))
             warn_of_groupings(model)

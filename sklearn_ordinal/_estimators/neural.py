@@ -14,9 +14,11 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.dask import check_pairing
 from .._data.encoding import Encoding
 from .._data.features import Features, as_given, refuse_dask
 from .._data.labels import check_order, distinct, positions, read_labels
+from .._data.order import Labelled, class_scores, warn_of_misfit
 from .._data.survey import Pooling
 from .._data.target import Target, refuse_many_classes
 from .._data.weights import check_total_weight
@@ -167,14 +169,21 @@ class NeuralClassifier(TorchParameters):
             self._check_parameters()
             resume = self.warm_start and hasattr(self, "_model")
             encoding, matrix = self._read_features(X, resume=resume, online=False)
-            levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight)
-            target = self._weigh(levels, totals)
+            check_pairing(X, y, sample_weight)
+            levels, directed, totals, ranks, weights = self._read_target(
+                encoding, matrix, y, sample_weight
+            )
+            target = self._weigh(levels, directed, totals)
             if resume and not target.same_levels(self._model.target):
                 raise ValueError(
                     "warm_start=True needs the classes of the last fit, in the same order. Set "
                     "it to False, or use partial_fit."
                 )
             data = target.encode(matrix, ranks, weights)
+            if self._may_be_misordered(y, target):
+                rows = Labelled(*data, tuple(encoding.categories))
+                scores = class_scores(rows, np.arange(len(target.totals)), curved=False)
+                warn_of_misfit(levels[target.modelled], scores)
             valid = self._read_validation(encoding, target, X_val, y_val, sample_weight_val)
             self._train(encoding, target, data, valid, resume=resume, online=False)
         return self
@@ -200,7 +209,10 @@ class NeuralClassifier(TorchParameters):
             refuse_dask("fit", X_val=X)
             _refuse_datasets(X)
             matrix = encoding.transform(X)
-            _, ranks, weights, totals = self._read_target(matrix, y, sample_weight, target.levels)
+            check_pairing(X, y, sample_weight)
+            *_, totals, ranks, weights = self._read_target(
+                encoding, matrix, y, sample_weight, (target.levels, True)
+            )
             weighed = totals if target.factors is None else totals * target.factors
             positions(
                 target.levels[weighed > 0], target.levels[target.modelled], "the classes of y"
@@ -249,9 +261,12 @@ class NeuralClassifier(TorchParameters):
                 )
             resume = hasattr(self, "_model")
             encoding, matrix = self._read_features(X, resume=resume, online=True)
-            levels = self._levels_of_batches(classes, read_labels(y)[1])
-            levels, ranks, weights, totals = self._read_target(matrix, y, sample_weight, levels)
-            target = self._weigh(levels, totals, keep_empty=True)
+            check_pairing(X, y, sample_weight)
+            known = self._levels_of_batches(classes, matrix, y)
+            levels, directed, totals, ranks, weights = self._read_target(
+                encoding, matrix, y, sample_weight, known
+            )
+            target = self._weigh(levels, directed, totals, keep_empty=True)
             if resume:
                 modelled = self._model.target.modelled
                 positions(levels[target.totals > 0], levels[modelled], "the fitted classes")
@@ -263,23 +278,23 @@ class NeuralClassifier(TorchParameters):
         return self
 
     def _levels_of_batches(
-        self, classes: VectorLike | None, declared: Array | None
-    ) -> Array | None:
+        self, classes: VectorLike | None, X: Matrix, y: VectorLike
+    ) -> tuple[Array, bool] | None:
         """Return the levels of the first call, or of ``classes``, or None if y must show them."""
-        levels = self._model.target.levels if hasattr(self, "_model") else None
-        if levels is not None and not self._keeps_order(levels, declared):
+        (labels, declared), known = read_labels(y), None
+        if hasattr(self, "_model"):
+            known = self._model.target.levels, self._model.target.directed
+        if known and not self._keeps_order(known[0], declared):
             raise ValueError(
-                f"The labels' order changed since the net was built for {listing(levels)}, so its "
-                "training cannot continue. Set it back, or call fit with warm_start=False."
+                f"The labels' order changed since the net was built for {listing(known[0])}, so "
+                "its training cannot continue. Set it back, or call fit with warm_start=False."
             )
         if classes is not None:
             named = distinct(read_labels(classes, "classes")[0])
             # Declared, so they count as repeating however few rows there are.
-            levels = (
-                self._find_levels(named, declared, 2 * len(named)) if levels is None else levels
-            )
-            positions(named, levels, "the classes of the first call")
-        return levels
+            known = known or self._find_levels(named, declared, 2 * len(named), Labelled(X, labels))
+            positions(named, known[0], "the classes of the first call")
+        return known
 
     def _keeps_order(self, levels: Array, declared: Array | None) -> bool:
         """Tell whether ``order``, or the order that y's dtype declares, is the fitted one."""

@@ -40,7 +40,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
     ----------
     order : array-like, default=None
         The labels from lowest to highest. None takes the order of an ordered
-        Categorical or Enum, else numeric order, else the alphabet's with a warning.
+        Categorical or Enum, or of numbers. That of words is :doc:`learnt from the rows </labels>`.
     decision : {"mode", "median"}, default="mode"
         Predict the likeliest label, or the one with the least absolute rank error.
     monotonic_cst : array-like of int or dict, default=None

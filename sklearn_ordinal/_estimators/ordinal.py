@@ -1,14 +1,16 @@
 """The mixin for ordered labels: their order, and the predictions that depend on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from .._data.labels import ordered_levels, refuse_continuous
+from .._data.labels import refuse_continuous
+from .._data.order import MAX_LEVELS, Labelled, find_levels
+from .._data.target import Target, unknown_direction
 from .._models.kelly import GAMBLER_CONFIDENCES
 from .._selective.decisions.readout import Readout, Settings
 from .._utils.checks import check_number, check_option
-from .._utils.types import Array, Matrix
+from .._utils.types import Array, Matrix, VectorLike
 from .base import Recorded
 
 
@@ -16,7 +18,11 @@ class OrdinalMixin:
     """Makes a `Classifier` of a model whose distributions are `Cumulative`."""
 
     confidence: str
+    class_weight: Any
+    costs: Any
+    cutpoints: Any
     decision: str
+    link: str
     order: Any
     tolerance: int
     _predict: Callable[..., Array]
@@ -24,14 +30,41 @@ class OrdinalMixin:
     order_ = Recorded("target.levels")
     cutpoints_ = Recorded("cutpoints")
 
-    def _find_levels(self, seen: Array, declared: Array | None, n_rows: int) -> Array:
+    def _find_levels(
+        self, seen: Array, declared: Array | None, n_rows: int, rows: Labelled | None
+    ) -> tuple[Array, bool]:
         if self.order is None and declared is None:
             refuse_continuous(
                 seen,
                 n_rows,
                 "Use a regressor or bin y; to make each value a level, pass order=np.unique(y).",
             )
-        return ordered_levels(seen, declared, self.order)
+        levels, directed = find_levels(seen, declared, self.order, rows)
+        if not directed and (signed := self._signed_parameters()):
+            raise ValueError(f"{signed[0]} {unknown_direction(levels)}")
+        return levels, directed
+
+    def _signed_parameters(self) -> list[str]:
+        """Return the parameters whose meaning would change if the order were reversed."""
+        coded = self.order is not None  # so a label's name may belong to either end
+        signed = {
+            f"link={self.link!r}": self.link in ("cloglog", "loglog"),
+            "An array of cutpoints": not isinstance(self.cutpoints, str),
+            "monotonic_cst": getattr(self, "monotonic_cst", None) is not None,
+            "offset": getattr(self, "offset", None) is not None,
+            "costs": self.costs is not None and (coded or not hasattr(self.costs, "loc")),
+            "class_weight": coded and isinstance(self.class_weight, Mapping),
+        }
+        return [name for name, is_signed in signed.items() if is_signed]
+
+    def _may_be_misordered(self, y: VectorLike, target: Target) -> bool:
+        """Tell whether the order rests on integers alone, which may be mere codes."""
+        integers = self.order is None and target.levels.dtype.kind in "iuf"
+        return (
+            integers
+            and 2 < len(target.totals) <= MAX_LEVELS
+            and not getattr(getattr(y, "dtype", None), "ordered", False)
+        )
 
     def _settings(self, payoff: object, costs: Array | None = None) -> Settings:
         gambler = () if payoff is None else GAMBLER_CONFIDENCES

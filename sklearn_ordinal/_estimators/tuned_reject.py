@@ -228,7 +228,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         """Fit the rules in turn, each on the held-out rows that the earlier ones have judged."""
         if self.reject_label is not None:
             check_marker(self.reject_label, self.classes_)
-        self._find_order(rows.y, needed=self.tolerance > 0)
+        self._find_order(rows, needed=self.tolerance > 0)
         estimators = [member.estimator for member in self._members()]
         self._probability_rule = fit_probability_rule(
             estimators,

@@ -1,6 +1,7 @@
 """What the meta-estimators share once they are fitted: predicting, and being stored."""
 
 import copy
+import re
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import gather, map_partitions
+from .._data.dask import check_pairing, gather, map_partitions
 from .._data.features import is_dask, read_if_table
 from .._data.labels import accuracy
 from .._io.storage import Stored
@@ -90,10 +91,16 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         if "classes_" not in vars(self):
             check_is_fitted(self, "classes_")
         if self._watch is not None and (changed := self._watch.changed(self)):
+            if inner := [
+                path for path in changed if re.match("estimators?_($|[.[])|the fit", path)
+            ]:
+                raise ValueError(
+                    f"{listing(inner)} changed after this {type(self).__name__} was calibrated, "
+                    "so its promise is void. Undo that, or call fit again."
+                )
             warn(
                 f"{listing(changed)} changed after this {type(self).__name__} was calibrated. "
-                "The old calibration is still in force, and may no longer keep its promise. "
-                "Call fit again.",
+                "It still decides as it was calibrated to. Call fit again.",
                 CertificationWarning,
             )
 
@@ -210,4 +217,5 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         float
             The share of rows predicted exactly.
         """
+        check_pairing(X, y, sample_weight)
         return accuracy(*gather(y, self._labels(X), sample_weight))

@@ -1,8 +1,7 @@
-"""Limits for cells so far out that no fit could weigh them against the other rows.
+"""Limits for wild cells, such as 999999 for a missing value.
 
-One such cell dominates the Hessian, so that a solver stalls or seems to have converged.
-Beyond about 1e15, it also rounds away the other columns' share of its row's scores. At the
-limit it already decides its row, so the fit of the other rows hardly changes.
+The loss of a row grows in proportion to its score. So one such cell, in a row of the wrong class,
+would take its column's effect away. At the limit it still decides its own row.
 """
 
 from collections.abc import Callable
@@ -15,8 +14,8 @@ from .._utils.blocks import Sums
 from .._utils.types import Array, Matrix, is_sparse
 from .columns import Moments
 
-# In standard deviations of the column's other rows.
-LIMIT = 1e4
+# In standard deviations of the column's other rows: the root of the number of rows, within these.
+LIMITS = 10, 30
 
 
 def find_limits(rows: Rows, columns: Moments, trimmed: Array) -> Array | None:
@@ -26,7 +25,11 @@ def find_limits(rows: Rows, columns: Moments, trimmed: Array) -> Array | None:
     """
     if not trimmed.any():
         return None
-    spans = np.array([[-LIMIT], [LIMIT]]) * np.where(trimmed, columns.sd, np.inf)
+    spans = (
+        np.array([[-1], [1]])
+        * np.clip(rows.shape[0] ** 0.5, *LIMITS)
+        * np.where(trimmed, columns.sd, np.inf)
+    )
     needed = rows.mean(partial(_count_clipped, columns.mean + spans)) > 0
     return columns.mean + spans * np.where(needed, 1, np.inf) if needed.any() else None
 

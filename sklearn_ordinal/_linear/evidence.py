@@ -16,6 +16,7 @@ from .._optimize.lbfgs import RESOLUTION
 from .._utils.types import Array, is_sparse
 from .columns import Moments, moments
 from .gambler import GamblerLoss
+from .weight_type import SMALL_COUNT
 
 FIRST_PRECISION, MAX_UPDATES = 2.0, 8
 # Correlated columns determine fewer coefficients than the Hessian's diagonal suggests.
@@ -53,6 +54,35 @@ def _deviations(mean: Array, block: Block) -> Array:
         else:
             sums.append(column_sums(function(X - mean), weights))
     return np.array(sums)
+
+
+def sample_size(rows: Rows, counts: bool) -> float:
+    """Return the number of rows that the weights stand for. ``counts`` says if they are those.
+
+    Small multiples of the least weight count rows in that unit, so that scaling a table of counts
+    changes nothing. For any other weights that are no counts, it is Kish's effective size.
+    """
+    squares, weights, n_rows = rows.mean(_weight_sums)
+    lowest = np.flatnonzero(n_rows)[0]
+    least = weights[lowest] / n_rows[lowest]
+    small = rows.total / least < (1e3 if counts else SMALL_COUNT) * rows.shape[0]
+    for unit in [least] * bool(small) + [1.0] * counts:
+        if not rows.mean(partial(_count_fractions, unit)):
+            return rows.total / unit
+    return rows.total / squares.sum()
+
+
+def _weight_sums(block: Block) -> Array:
+    """Sum the squared weights, the weights and the rows, for each binary exponent of a weight."""
+    weights = block.weigh(np.ones(len(block.y)))
+    weights = weights[weights > 0]
+    exponents = np.frexp(weights)[1] + 1074
+    return np.array([np.bincount(exponents, weights**power, 2100) for power in (2, 1, 0)])
+
+
+def _count_fractions(unit: float, block: Block) -> int:
+    counts = block.weigh(np.ones(len(block.y))) / unit
+    return int((np.abs(counts - counts.round()) > 1e-6).sum())
 
 
 def choose_alpha(

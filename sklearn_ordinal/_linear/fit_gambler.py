@@ -19,7 +19,7 @@ from .._utils.checks import check_size
 from .._utils.types import Array
 from .clipping import ClippedRows, find_limits
 from .columns import find_aliased, trimmed_moments
-from .evidence import choose_alpha, prior_units
+from .evidence import choose_alpha, prior_units, sample_size
 from .gambler import GamblerLoss
 from .separation import RESCUE_ALPHA, culprits, probe_divergence
 
@@ -70,7 +70,7 @@ def fit_gambler(
         alpha, x = choose_alpha(
             logistic,
             moments.sd,
-            _sample_size(target, weight_type),
+            sample_size(rows, weight_type == "counts"),
             null.ravel(),
             lambda x, alpha, tol: _solve(logistic, x, alpha, controls._replace(tol=tol)).x,
         )
@@ -107,14 +107,6 @@ def fit_gambler(
         converged=solution.status == "converged",
     )
     return model, separated
-
-
-def _sample_size(target: Target, weight_type: str) -> float:
-    """Return the number of unweighted rows that would tell as much, by Kish's formula."""
-    total = target.totals.sum()
-    if target.factors is None or weight_type == "sampling":
-        return total
-    return total**2 / (target.totals @ target.factors[target.modelled])
 
 
 def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) -> Array | None:

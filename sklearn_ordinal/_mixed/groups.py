@@ -10,7 +10,6 @@ from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.rows import Block, dense
 from .._data.survey import Request
-from .._data.text import lookalikes, warn_of_lookalike_values
 from .._linear.columns import null_space
 from .._models.mixed import MixedModel, group_keys
 from .._utils.checks import check_size
@@ -195,8 +194,6 @@ def warn_of_lost_effects(model: MixedModel, matrix: Matrix) -> None:
 def warn_of_groupings(model: MixedModel) -> None:
     """Say where the groups may not have been taken as the user meant."""
     encoding = model.encoding
-    for j in np.flatnonzero(encoding.kinds == "group").tolist():
-        warn_of_lookalike_values(encoding.name(j), lookalikes(encoding.categories[j]))
     for grouping in model.groupings:
         name = grouping.name(encoding)
         if grouping.left_out:

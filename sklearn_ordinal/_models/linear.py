@@ -200,7 +200,7 @@ class LinearGamblerModel(FittedModel):
     intercept : (K + 1,); minus infinity for a class that is not modelled.
     alpha : the ridge used; None before format 3.
     weight_type : as in `LinearOrdinalModel`; it decides how many rows "auto" sees.
-    limits : (2, p), within which cells are kept; finite where a training cell lay absurdly far.
+    limits : (2, p), within which cells are kept; finite where a training cell was wild.
     """
 
     coef: Array

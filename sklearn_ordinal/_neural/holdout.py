@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from .._data.rows import dense
-from .._utils.blocks import row_blocks
-from .._utils.types import Array, Matrix, is_sparse
+from .._data.copies import MAX_CHANCE, leading_columns, row_hashes, twins_by_chance
+from .._utils.types import Array, Matrix
 
 Rows = tuple[Matrix, Array, Array | None]
 
@@ -24,7 +23,7 @@ def merge_copies(X: Matrix, y: Array, weights: Array | None) -> Rows:
     Rows that repeat by chance are separate observations, and new rows will repeat them too.
     """
     _, first, group, counts = np.unique(
-        _hashes(X), return_index=True, return_inverse=True, return_counts=True
+        row_hashes(X), return_index=True, return_inverse=True, return_counts=True
     )
     totals = np.bincount(y)
     distinct, squares = (np.bincount(y[first], counts**k, len(totals)) for k in (0, 2))
@@ -32,7 +31,7 @@ def merge_copies(X: Matrix, y: Array, weights: Array | None) -> Rows:
     even = square - mean**2 < MAX_DISPERSION * mean * (mean - 1)
     if (even & (distinct < MIN_DISTINCT * totals)).any():
         disputed = len(np.unique(group[y != y[first][group]]))
-        if disputed < 0.2 * np.count_nonzero(counts > 1) and _twins_by_chance(X, first) < 0.1:
+        if disputed < 0.2 * np.count_nonzero(counts > 1) and twins_by_chance(X, first) < MAX_CHANCE:
             _, first, group = np.unique(
                 group * len(totals) + y, return_index=True, return_inverse=True
             )
@@ -40,43 +39,8 @@ def merge_copies(X: Matrix, y: Array, weights: Array | None) -> Rows:
             X, y, weights = X[first[order]], y[first[order]], np.bincount(group, weights)[order]
     if len(y) > TINY:
         return X, y, weights
-    order = np.lexsort([*_leading_columns(X).T[::-1], y])
+    order = np.lexsort([*leading_columns(X).T[::-1], y])
     return X[order], y[order], np.ones(len(y)) if weights is None else weights[order]
-
-
-def _hashes(X: Matrix) -> Array:
-    """Return an integer for each row, the same whether X is sparse or dense."""
-    width = int(np.prod(X.shape[1:]))
-    keys = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) * 2 + 1
-
-    def mixed(values: Array) -> Array:
-        bits = (np.nan_to_num(values.astype(float), nan=-np.pi) + 0.0).view(np.uint64)
-        bits = (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15
-        return bits ^ (bits >> 29)
-
-    if is_sparse(X):
-        sums = np.append(np.uint64(0), np.cumsum(mixed(X.data) * keys[X.indices]))
-        return np.diff(sums[X.indptr])
-    blocks = row_blocks(len(X), 4 * width)
-    return np.concatenate([mixed(X[rows].reshape(-1, width)) @ keys for rows in blocks])
-
-
-def _leading_columns(X: Matrix, n_columns: int = 64) -> Array:
-    """Return the first columns that are not all 0, as an array."""
-    X = X if X.ndim == 2 else X.reshape(len(X), -1)
-    return dense(X[:, np.flatnonzero((X != 0).sum(axis=0))[:n_columns]])
-
-
-def _twins_by_chance(X: Matrix, rows: Array) -> float:
-    """Return how many of these distinct rows would equal one, if columns were independent."""
-    sample = X[rows[:: max(len(rows) // 2000, 1)]]
-    if is_sparse(X) and X.shape[1] > 2000:
-        return 0.0
-    n_rows, twins = sample.shape[0], float(len(rows))
-    for column in _leading_columns(sample, 2000).T:
-        counts = np.unique(column, return_counts=True)[1]
-        twins *= float(counts @ (counts - 1.0)) / max(n_rows * (n_rows - 1), 1)
-    return twins
 
 
 def split_rows(

@@ -21,6 +21,8 @@ Label: TypeAlias = str | int | float | bool
 Order: TypeAlias = Sequence[Label] | Array
 ClassWeight: TypeAlias = str | Mapping[Any, float]
 Costs: TypeAlias = ArrayLike | IntoDataFrame
+# By column, the mask of the rows that have a level which a formula has not seen.
+Unseen: TypeAlias = dict[str, Array]
 Seed: TypeAlias = int | RandomState | None
 # A name, a position, several of those, or one boolean for each column.
 Columns: TypeAlias = str | int | Iterable[str | int | bool]

@@ -1,5 +1,6 @@
 """`Encoding` and `Segments` in a graph. They read Python objects, and so cannot be traced."""
 
+import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
@@ -23,7 +24,7 @@ class SymbolicEncoding(Encoding):
     def of(cls, encoding: Encoding) -> "SymbolicEncoding":
         return cls(**{field.name: getattr(encoding, field.name) for field in fields(encoding)})
 
-    def transform(self, X: SymbolicTable) -> Symbol:
+    def transform(self, X: SymbolicTable, *, quiet: bool = True) -> Symbol:
         """Encode a symbolic row. Where Python would raise, the graph rejects it."""
         if prose := [self.name(j) for j in self.words]:
             raise ValueError(
@@ -31,7 +32,7 @@ class SymbolicEncoding(Encoding):
                 "with text_features=None, or put a TfidfVectorizer for them in a ColumnTransformer."
             )
         matrix = self.cells(X)
-        may_lack = (self.kinds == "boolean") | (not self.strict)
+        may_lack = (self.kinds == "boolean") | (not self.strict or self.fills is not None)
         usable = np.isfinite(matrix) | (np.isnan(matrix) & may_lack)
         matrix.graph.conditions.append(usable.all(axis=1))
         return matrix
@@ -59,9 +60,11 @@ class SymbolicEncoding(Encoding):
     def design(self, matrix: Any) -> Symbol:
         sources = self.design_sources
         codes = 1.0 + np.arange(len(sources)) - np.searchsorted(sources, sources)
-        matrix = where(np.isnan(matrix), 0.0, matrix)
-        design, indicators = matrix[:, sources], self.kinds[sources] == "category"
+        filled = where(np.isnan(matrix), 0.0 if self.fills is None else self.fills, matrix)
+        design, indicators = filled[:, sources], self.kinds[sources] == "category"
         design[:, indicators] = design[:, indicators] == codes[indicators]
+        marks = ~indicators & (codes == 2)
+        design[:, marks] = np.isnan(matrix[:, sources[marks]])
         return design
 
 
@@ -95,7 +98,8 @@ def find_codes(
     known = {value: code for code, value in enumerate(values) if value is not None}
     if column.dtype == object:
         codes = dict.fromkeys(sorted(MISSING_SPELLINGS), missing)
-        found = look_up(column, codes | {str(value): code for value, code in known.items()})
+        spelt = {str(value): code for value, code in known.items()}
+        found = look_up(column, codes | ({} if exact else _respellings(name, values)) | spelt)
         blank = matches(column, r"[\s\p{Z}\v]*")
         return where(blank, KnownValues(name, values).missing_code, found)
     if inexact := [value for value in known if needs_text(value)]:
@@ -107,6 +111,15 @@ def find_codes(
     if not exact:
         numbers = {float(np.float32(v)): c for v, c in numbers.items() if v % 1} | numbers
     return where(np.isnan(column), missing, look_up(column, {np.inf: -1} | numbers))
+
+
+def _respellings(name: Hashable, values: Sequence[Any]) -> dict[str, int]:
+    """Return the usual other ways of typing these categories that Python would match."""
+    known, texts = KnownValues(name, values), [value for value in values if isinstance(value, str)]
+    forms = (unicodedata.normalize(form, text) for text in texts for form in ("NFC", "NFD"))
+    cases = (case(text) for text in forms for case in (str, str.lower, str.upper, str.title))
+    typed = {padded for text in cases for padded in (text, f" {text}", f"{text} ")}
+    return {text: code for text in sorted(typed) if (code := known.code(text)) >= 0}
 
 
 def look_up(column: Symbol, codes: Mapping[str, int] | Mapping[float, int]) -> Symbol:

@@ -13,7 +13,6 @@ from .._selective.decisions.outputs import Decisions, Outputs
 from .._selective.decisions.predict import predict_outputs
 from .._selective.decisions.reject import check_marker
 from .._selective.wrapping.nested import final_estimator
-from .._utils.messages import warn
 from .._utils.types import Array, Estimator, TableLike
 from . import _operations, _special  # noqa: F401 (they register the symbolic functions)
 from ._graph import MISSING_TEXTS, Graph, held_as, runner
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
 
 # The export must agree with the model so closely, on at most so many rows.
 TOLERANCE, MAX_CHECKED_ROWS = 1e-5, 1000
-# Up to this share of the decisions may differ by ties, with a warning.
-MAX_TIED_SHARE = 0.01
 
 
 def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
@@ -58,8 +55,8 @@ def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
     ------
     ValueError
         If a part of the model cannot be exported, which is then named, or if the
-        probabilities or confidences differ from the model's by more than 1e-5, or over 1%
-        of the decisions do. Fewer differing decisions give a warning.
+        probabilities or confidences differ from the model's by more than 1e-5, or any
+        decision does.
 
     Examples
     --------
@@ -189,7 +186,7 @@ def _outputs(decision: Outputs, labels: Array, marks: bool) -> dict[str, Any]:
 
 
 def _compare(name: str, found: list[Array], wanted: list[Array]) -> None:
-    """Raise unless the export agrees with the model, and warn of rows on a boundary."""
+    """Raise unless the export agrees with the model."""
     error = np.max([np.abs(found[i] - wanted[i]).max() for i in (1, 2)])
     if not error <= TOLERANCE:
         raise ValueError(
@@ -200,15 +197,11 @@ def _compare(name: str, found: list[Array], wanted: list[Array]) -> None:
         )
     labels = wanted[0].astype(found[0].dtype)
     differing = (found[0].astype(str) != labels.astype(str)) | (found[3] != wanted[3])
-    message = (
-        f"it decides {differing.sum():,} of {len(differing):,} rows of X otherwise in ONNX, "
-        f"though their probabilities agree within {TOLERANCE:g}. Rounding may settle a tie "
-        "between two labels, or between a confidence and the threshold"
-    )
-    if differing.mean() > MAX_TIED_SHARE:
-        raise ValueError(
-            f"This {name} cannot be exported: {message}, or a subclass may decide in its own "
-            "way. Serve the model from Python."
-        )
     if differing.any():
-        warn(f"This {name} was exported, but {message}. Compare those rows before you deploy it.")
+        raise ValueError(
+            f"This {name} cannot be exported: it decides {differing.sum():,} of {len(differing):,} "
+            f"rows of X otherwise in ONNX, though their probabilities agree within {TOLERANCE:g}. "
+            "Rounding may settle a tie between two labels, or between a confidence and the "
+            "threshold, or a subclass may decide in its own way. Move the threshold a little, or "
+            "serve the model from Python."
+        )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._data.dask import gather
+from .._data.dask import check_pairing, gather
 from .._data.labels import distinct, read_labels
 from .._selective.decisions.costs import read_costs
 from .._selective.decisions.order import fitted_order, model_order, spread_proba
@@ -142,6 +142,7 @@ class Scorer:
     ) -> float:
         """Score a fitted model; higher is better."""
         kind, options = _KINDS[self.name], dict(self.options)
+        check_pairing(X, y_true, sample_weight)
         y_true, sample_weight, *outputs = gather(y_true, sample_weight, *kind.reads(estimator, X))
         if "costs" in options:
             options["order"] = _cost_axes(estimator, y_true, options)

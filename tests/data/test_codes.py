@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.ensemble import VotingClassifier
 from sklearn.model_selection import KFold, cross_val_predict
 
-from sklearn_ordinal import LabelOrderWarning, LinearOrdinalLogitClassifier
+from sklearn_ordinal import LinearOrdinalLogitClassifier
 from sklearn_ordinal._data.codes import order_codes
 from sklearn_ordinal.exceptions import LabelWarning
 
@@ -67,9 +67,10 @@ def test_labels_that_could_be_codes_are_kept_and_the_doubt_is_named(cutpoints):
 
 
 def test_descending_codes_without_the_top_one():
-    with pytest.warns(LabelOrderWarning, match="sorted labels"):
-        model = LinearOrdinalLogitClassifier(order=STARS[::-1]).fit(X, y)
+    model = LinearOrdinalLogitClassifier(order=STARS[::-1]).fit(X, y)
     assert model.order_.tolist() == [3, 2, 1, 0]
+    with pytest.raises(ValueError, match="codes that can be read either way"):
+        model.summary()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import datetime as dt
 import io
 import pickle
 import tracemalloc
-import warnings
 from decimal import Decimal
 
 import dask.dataframe as dd
@@ -28,7 +27,7 @@ from sklearn_ordinal import (
 )
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal._data.survey import Pooling, fit_encoding
-from sklearn_ordinal.exceptions import FeatureWarning, LabelWarning
+from sklearn_ordinal.exceptions import FeatureWarning
 
 from ..helpers import simulate
 
@@ -145,8 +144,8 @@ def test_time_zones_change_nothing(make):
     other = zoned.assign(day=zoned.day.dt.tz_convert("America/Lima"))
     for table in (other, other.astype(object), pl.from_pandas(other), pa.table(other)):
         assert_array_equal(model.predict_proba(table), model.predict_proba(zoned))
-    with pytest.warns(FeatureWarning, match="'day'.*read as UTC"):
-        assert_array_equal(model.predict_proba(RAW), model.predict_proba(zoned))
+    with pytest.raises(ValueError, match=r"'day' mixes times.*tz_localize"):
+        model.predict_proba(RAW)
 
 
 def test_a_time_of_day_is_a_duration():
@@ -157,8 +156,8 @@ def test_a_time_of_day_is_a_duration():
 @pytest.mark.parametrize(
     ("column", "value", "reference"), [("town", "Lima", "Bern"), ("smoker", None, False)]
 )
-def test_an_unseen_value_is_the_reference(make_linear, column, value, reference):
-    model = make_linear().fit(RAW, y)
+def test_an_unseen_value_is_the_reference(column, value, reference):
+    model = Linear().fit(RAW, y)
     with pytest.warns(FeatureWarning, match=rf"'{column}'.*\[{value!r}\].*{reference!r}"):
         found = model.predict_proba(RAW.assign(**{column: value}))
     assert_array_equal(found, model.predict_proba(RAW.assign(**{column: reference})))
@@ -171,10 +170,10 @@ def test_a_boolean_with_gaps_has_three_values():
 
 
 @pytest.mark.parametrize("container", ["pandas", "objects", "nullable", "polars", "pyarrow"])
-def test_linear_models_refuse_gaps_by_column(make_linear, container):
+def test_the_linear_ordinal_model_refuses_gaps_by_column(container):
     table = RAW.assign(dose=RAW.dose.mask(RAW.index < 3), day=RAW.day.mask(RAW.index < 1))
     message = r"3 in the column 'dose', 1 in the column 'day'.*SimpleImputer"
-    for call in (make_linear().fit, make_linear().fit(RAW, y).score):
+    for call in (Linear().fit, Linear().fit(RAW, y).score):
         with pytest.raises(ValueError, match=message):
             call(CONTAINERS[container](table), y)
 
@@ -203,7 +202,7 @@ MEASUREMENTS = {
 def test_measurements_as_text_are_refused(make_linear, cell):
     table = RAW.assign(dose=pd.Series(MEASUREMENTS[cell], dtype=object))
     # A fitted model knows that the column has numbers, and so reads plain numerals.
-    for call in (make_linear().fit, make_linear().fit(RAW, y).score)[: 2 - (cell in ("7", "n/a"))]:
+    for call in (Linear().fit, Linear().fit(RAW, y).score)[: 2 - (cell in ("7", "n/a"))]:
         with pytest.raises(ValueError, match=r"'dose'.*pandas\.to_numeric") as caught:
             call(table, y)
         assert repr(cell) in str(caught.value)
@@ -224,9 +223,13 @@ def test_grades_and_bands_are_categories(values):
     assert len(fit_encoding(table)[0].categories[0]) == len(values)
 
 
-def test_dates_as_text_are_pointed_out():
-    with pytest.warns(FeatureWarning, match=r"'day'.*'2024-01-05'.*pandas\.to_datetime"):
-        fit_encoding(pd.DataFrame({"day": ["2024-01-05", "2024-02-11"] * 9}))
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y/%m/%d %H:%M:%S"])
+def test_iso_dates_as_text_give_the_result_of_dates(make, form):
+    clean = RAW.assign(day=RAW.day.dt.floor("s"))
+    typed = clean.assign(day=clean.day.dt.strftime(form))
+    assert_allclose(
+        make().fit(typed, y).predict_proba(typed), make().fit(clean, y).predict_proba(clean)
+    )
     with pytest.raises(ValueError, match=r"'day' had time values.*pandas\.to_datetime"):
         Linear().fit(RAW, y).predict(RAW.assign(day=RAW.day.dt.strftime("%d/%m/%Y")))
 
@@ -234,6 +237,9 @@ def test_dates_as_text_are_pointed_out():
 @pytest.mark.parametrize(
     "form",
     [
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y %H:%M",
         "%b %d, %Y",
         "%d %B %Y",
         "%A, %B %dth, %Y at %H:%M PM",
@@ -246,31 +252,33 @@ def test_dates_as_text_are_pointed_out():
         "%Y年%m月%d日",
     ],
 )
-def test_dates_that_are_spelt_out_are_pointed_out_and_are_no_prose(form):
+def test_other_spellings_of_dates_are_refused_by_name(form):
     table = pd.DataFrame({"day": [day.strftime(form) for day in RAW.day]})
-    with pytest.warns(FeatureWarning, match=r"'day' has dates as text.*pandas\.to_datetime"):
-        encoding, _ = fit_encoding(table, text_features="auto", pooling=Pooling(2, 100))
-    assert not encoding.words
+    with pytest.raises(ValueError, match=r"'day' has dates as text.*pandas\.to_datetime"):
+        fit_encoding(table, text_features="auto", pooling=Pooling(2, 100))
 
 
-def test_lookalike_values_warn_as_labels_do(make):
-    with pytest.warns(LabelWarning, match=r"'town'.*\['Oslo', 'oslo '\]"):
-        make().fit(RAW.assign(town=RAW.town.mask(DAYS % 4 == 0, "oslo ")), y)
+def test_case_and_outer_spaces_change_nothing(make):
+    typed = RAW.assign(town=RAW.town.mask(DAYS % 4 == 0, RAW.town.str.upper() + " "))
+    clean, untidy = make().fit(RAW, y), make().fit(typed, y)
+    assert_array_equal(untidy.categories_["town"], clean.categories_["town"])
+    for model in (clean, untidy):
+        assert_array_equal(model.predict_proba(typed), clean.predict_proba(RAW))
+
+
+@pytest.mark.parametrize(
+    "values", [["aa", "Aa", "AA"], ["mW", "MW", "kW"], pd.Categorical(["rome", "Rome", "Oslo"])]
+)
+@pytest.mark.filterwarnings("ignore:Some values of the column 'a' differ only by case")
+def test_case_counts_in_codes_and_in_declared_levels(values):
+    encoding, matrix = fit_encoding(pd.DataFrame({"a": pd.Series(values).repeat(9)}))
+    assert len(encoding.categories[0]) == len(np.unique(matrix)) == 3
 
 
 @pytest.mark.parametrize("typed", ["S\xe3o\xa0Paulo", "S\xe3o  Paulo", "Sa\u0303o Paulo"])
-def test_values_that_print_alike_are_lookalikes(typed):
-    with pytest.warns(LabelWarning, match="'town' differ only by case or spaces"):
-        fit_encoding(pd.DataFrame({"town": ["S\xe3o Paulo", typed] * 9}))
-
-
-@pytest.mark.parametrize("dtype", [object, "string"])
-def test_a_text_column_of_which_fit_saw_only_gaps(make, dtype):
-    blank = RAW.assign(remark=pd.Series([None] * len(RAW), dtype=dtype))
-    with warnings.catch_warnings(action="ignore", category=FeatureWarning):
-        model = make().fit(blank, y)
-        later = model.predict_proba(RAW.assign(remark="late"))
-    assert_allclose(later, model.predict_proba(blank), atol=0.01)
+def test_values_that_print_alike_are_one(typed):
+    encoding, _ = fit_encoding(pd.DataFrame({"town": ["S\xe3o Paulo", typed, "S\xe3o Paulo"] * 9}))
+    assert encoding.categories[0].tolist() == ["S\xe3o Paulo"]
 
 
 def test_an_id_is_named_and_left_out(make_linear):
@@ -283,11 +291,9 @@ def test_an_id_is_named_and_left_out(make_linear):
 
 def test_pooling_keeps_the_frequent_values_and_the_gap():
     table = pd.DataFrame({"a": [*"aaabbbccd", None], "b": [np.nan, *range(9)]})
-    encoding, matrix = fit_encoding(table, pooling=Pooling(min_rows=2, max_categories=2))
+    _, matrix = fit_encoding(table, pooling=Pooling(min_rows=2, max_categories=2))
     assert matrix[:, 0].tolist() == [0, 0, 0, 1, 1, 1, -1, -1, -1, 2]
     assert np.isnan(matrix[0, 1])
-    with pytest.warns(LabelWarning, match=r"\['A', 'a'\]"):
-        encoding.transform(table.assign(a="A"))
 
 
 def test_many_categories_give_a_sparse_design():

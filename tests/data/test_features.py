@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier
 
-from ..helpers import LINKS, simulate
+from ..helpers import LINKS, MAKERS, simulate
 
 X, y = simulate(900)
 GROUP = np.eye(3)[np.arange(900) % 3]
@@ -196,8 +196,8 @@ def test_infinite_features(make):
     check_refused(make, np.inf, "infinity")
 
 
-def test_linear_models_refuse_missing_features(make_linear):
-    check_refused(make_linear, np.nan, "NaN")
+def test_the_linear_ordinal_model_refuses_missing_features():
+    check_refused(MAKERS["linear ordinal"], np.nan, "NaN")
 
 
 @pytest.mark.parametrize("frame", [SAME_TABLE["pandas"], SAME_TABLE["polars"]])

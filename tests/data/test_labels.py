@@ -170,9 +170,11 @@ def test_two_hundred_levels(make):
     "container",
     [np.array, pd.Categorical, lambda v: pl.Series(v, dtype=pl.Categorical)],
 )
-def test_strings_with_no_order_warn(make_ordinal, container):
-    with pytest.warns(LabelOrderWarning, match=r"alphabet.*order=\["):
-        assert make_ordinal().fit(X, container(NAMES)).order_.tolist() == sorted(WORDS)
+def test_the_order_of_words_is_learnt_and_told(make_ordinal, container):
+    with pytest.warns(
+        LabelOrderWarning, match=r"\['best', 'good', 'fair', 'poor'\] or its reverse"
+    ):
+        assert make_ordinal().fit(X, container(NAMES)).order_.tolist() == WORDS[::-1]
 
 
 def test_two_strings_need_no_order(make_ordinal):
@@ -182,14 +184,18 @@ def test_two_strings_need_no_order(make_ordinal):
     ]
 
 
-def test_lookalikes(make_ordinal, make_abstaining):
+def test_labels_that_are_typed_in_two_ways_are_one(make):
+    typed = np.where(np.arange(300) % 4, NAMES, np.char.add(np.char.title(NAMES), " "))
+    options = {"order": WORDS} if "order" in make().get_params() else {}
+    clean, untidy = make(**options).fit(X, NAMES), make(**options).fit(X, typed)
+    assert untidy.classes_.tolist() == sorted(WORDS)
+    assert_allclose(untidy.predict_proba(X), clean.predict_proba(X))
+    assert clean.score(X, typed) == clean.score(X, NAMES)
+
+
+def test_labels_that_order_names_stay_apart(make_ordinal):
     levels = ["a", "A ", "b", "c"]
     labels = np.array(levels)[y]
-    with pytest.warns(LabelWarning, match=r"\['A ', 'a'\].*separate classes"):
-        assert len(make_abstaining().fit(X, labels).classes_) == 4
-    for order in (None, ["a", "b", "c"]):
-        with pytest.raises(ValueError, match=r"case or spaces: \[\['A ', 'a'\]\]"):
-            make_ordinal(order=order).fit(X, labels)
     assert make_ordinal(order=levels).fit(X, labels).order_.tolist() == levels
 
 

@@ -1,7 +1,5 @@
 """scikit-learn's checks, meta-estimators, parameters and the shared methods."""
 
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,7 +15,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn_ordinal import (
     AbstainingClassifier,
     ConformalOrdinalClassifier,
-    LabelOrderWarning,
     LinearAbstainingClassifier,
     LinearOrdinalLogitClassifier,
     OrdinalLogitClassifier,
@@ -116,26 +113,8 @@ RECODING = {
 @pytest.mark.parametrize("name", RECODING)
 def test_meta_estimators_treat_strings_as_ranks(make_ordinal, name):
     expected = RECODING[name](make_ordinal(class_weight={0: 2}), y)[:, SORTED]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "y holds the codes", LabelOrderWarning)
-        found = RECODING[name](make_ordinal(order=WORDS, class_weight={"poor": 2}), NAMES)
+    found = RECODING[name](make_ordinal(order=WORDS, class_weight={"poor": 2}), NAMES)
     assert_allclose(found, expected, atol=1e-5)
-
-
-def test_codes_warn_only_where_they_are_not_the_ranks():
-    assert LinearOrdinalLogitClassifier(order=[1, 2, 3, 4]).fit(X, y).order_.tolist() == [
-        0,
-        1,
-        2,
-        3,
-    ]
-    with pytest.warns(LabelOrderWarning, match="encoded y as ranks yourself"):
-        assert LinearOrdinalLogitClassifier(order=WORDS).fit(X, y).order_.tolist() == [
-            3,
-            1,
-            2,
-            0,
-        ]
 
 
 def test_partial_dependence(make_ordinal):

@@ -105,9 +105,9 @@ def test_labels_that_the_estimator_would_refuse(estimator, levels, wrapper):
         )
 
 
-def test_resampling_outside_the_wrapper_voids_the_promise_aloud():
+def test_resampling_outside_the_wrapper_is_refused():
     model = make_sampling_pipeline(RandomOverSampler(), Tuned(Linear())).fit(X, y)
-    with pytest.warns(CertificationWarning, match="RandomOverSampler resampled"):
+    with pytest.raises(ValueError, match="RandomOverSampler resampled"):
         predict_with_reject(model, X)
 
 
@@ -130,14 +130,16 @@ def test_groups_reach_an_inner_search(wrapper, routing, piped):
     assert seen[0].sum() == 300
 
 
-@pytest.mark.parametrize(
-    ("cv", "message"), [(StratifiedKFold(), "by their labels"), (KFold(), "both sides")]
-)
+def test_a_stratified_splitter_gives_way_to_a_random_one():
+    with pytest.warns(CertificationWarning, match="by their labels"):
+        model = Tuned(Linear(), cv=StratifiedKFold(4), random_state=0).fit(X, y)
+    assert model.threshold_ == Tuned(Linear(), cv=0.25, random_state=0).fit(X, y).threshold_
+
+
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
-def test_a_splitter_that_breaks_the_promise_is_named(cv, message):
-    groups = np.arange(400) % 50 if message == "both sides" else None
-    with pytest.warns(CertificationWarning, match=message):
-        Tuned(Linear(), cv=cv).fit(X, y, groups=groups)
+def test_a_splitter_that_divides_a_group_is_refused():
+    with pytest.raises(ValueError, match="both sides"):
+        Tuned(Linear(), cv=KFold()).fit(X, y, groups=np.arange(400) % 50)
 
 
 @both_wrappers

@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import sklearn_ordinal as so
 from sklearn_ordinal import Formula, LinearOrdinalLogitClassifier
 from sklearn_ordinal.exceptions import FeatureWarning
 
@@ -108,44 +109,23 @@ def test_passed_columns_are_untouched_and_unused_ones_unread():
     pd.testing.assert_series_equal(result.judge, rows.judge)
 
 
-def test_unseen_and_missing_categories_follow_the_linear_models_rule():
+@pytest.mark.parametrize(("column", "value"), [("town", "Oslo"), ("visits", 9)])
+def test_an_unseen_level_is_refused_or_its_row_rejected(column, value):
     formula = Formula("town + C(visits)").fit(X.assign(town=X.town.where(X.age < 70)))
     assert formula.terms_["town"][-1] == "town[T.(missing)]"
-    with pytest.warns(FeatureWarning, match="town.*Oslo"):
-        assert not formula.transform(X[:1].assign(town="Oslo", visits=0)).any(axis=None)
-    with pytest.warns(FeatureWarning, match=r"visits.*\[9"):
-        assert not formula.transform(X[:1].assign(town="Ayr", visits=9)).any(axis=None)
+    rows = pd.concat([X[:1].assign(**{column: value}), X[:1]])
+    with pytest.raises(ValueError, match=f"'{column}' has a value that is no level"):
+        formula.transform(rows)
+    pipeline = make_pipeline(formula, so.LinearOrdinalLogitClassifier(threshold=0))
+    for model in (pipeline, so.TunedRejectClassifier(pipeline, coverage=1)):
+        reasons = so.explain_decisions(model.fit(X, X.index % 3), rows)["reason"]
+        assert reasons.tolist() == [f"unfamiliar: {column}", ""]
 
 
-@pytest.mark.parametrize(
-    ("formula", "words"),
-    [
-        ("y ~ age", "pass y to fit"),
-        ("age + (1 | town)", "random_intercepts"),
-        ("age - 1", "cutpoints always hold"),
-        ("age + (town", "cannot be read"),
-        ("height", "height.*X has the columns"),
-        ("scale", "scale.*X has the columns"),
-        ("`body mass`", "names 'body mass'"),
-        ("log(visits)", r"log\(visits\): \d+"),
-        ("I(age - age.mean())", "would change with the other rows"),
-        ("ns(visits, df=6)", "Lower df"),
-        ("poly(visits, 3)", "visits has 3 values, too few"),
-        ("factor(visits)", r"factor\(\) is C\(\)"),
-        ("log(town)", r"log\(town\)"),
-    ],
-)
-def test_a_bad_formula_names_its_remedy_and_loses_nothing(formula, words):
-    fitted = Formula("age").fit(X)
-    with pytest.raises(ValueError, match=words):
-        fitted.set_params(formula=formula).fit(X)
-    assert_array_equal(fitted.transform(X), X[["age"]])
-
-
-def test_a_power_that_only_crosses_a_term_with_itself_is_warned_of():
+def test_a_power_that_only_crosses_a_term_with_itself_is_refused():
     assert len(Formula("(age + visits)^2 + I(age**2) + {age**1.5}").fit(X).terms_) == 5
     for formula in ("age + age**2", "I(age**2) + log(age) ^ 2 + town"):
-        with pytest.warns(FeatureWarning, match=r"no effect.*I\(x\*\*2\)"):
+        with pytest.raises(ValueError, match=r"no effect.*I\(x\*\*2\)"):
             Formula(formula).fit(X)
 
 

@@ -94,4 +94,36 @@ def test_a_zero_among_timestamps_is_limited_in_any_container_and_after_storing()
         model = LinearAbstainingClassifier().fit(given, y)
         found.append(pickle.loads(pickle.dumps(model)).predict_proba(given))
     assert_allclose(*found, atol=1e-4)
-    assert found[0][np.argmax(y == 1), 1] > 0.9
+    assert (
+        model.score(X, y)
+        > LinearAbstainingClassifier().fit(*simulate(n_levels=3)).score(*simulate(n_levels=3))
+        - 0.02
+    )
+
+
+@pytest.mark.parametrize(
+    "container", [np.asarray, sparse.csr_array, lambda X: da.from_array(X, 500)]
+)
+def test_missing_numbers_are_filled_and_marked(container):
+    rows, labels = simulate(2000)
+    rows[:, 0] += 3
+    holey = rows.copy()
+    holey[(labels == 3) & (np.arange(2000) % 2 == 0), 0] = np.nan
+    given = container(holey)
+    model = LinearAbstainingClassifier().fit(
+        given, da.from_array(labels, 500) if hasattr(given, "dask") else labels
+    )
+    assert model.coef_names_.tolist() == ["x0", "x0[(missing)]", "x1", "x2"]
+    assert (np.asarray(model.predict(given))[np.isnan(holey[:, 0])] == 3).mean() > 0.95
+    assert model.predict_with_reject([[3, np.nan, 0], [np.nan, 0, 0]], 0).rejected.tolist() == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(("n_rows", "wild"), [(200, 999), (200, -1e6), (5000, 999), (5000, 1e120)])
+def test_one_wild_cell_in_a_row_of_the_wrong_class_costs_little(n_rows, wild):
+    (rows, labels), new = simulate(n_rows), simulate(3000, seed=1)
+    clean = LinearAbstainingClassifier().fit(rows, labels).score(*new)
+    rows[labels.argmin() if wild > 0 else labels.argmax(), 0] = wild
+    assert LinearAbstainingClassifier().fit(rows, labels).score(*new) > clean - 0.03

@@ -36,6 +36,7 @@ def test_arrays(make):
     assert [len(part) for part in session.run(None, {"X": X[:0]})] == [0] * 4
 
 
+@pytest.mark.filterwarnings("ignore:The column .town. has values that fit did not see")
 def test_raw_frames(make):
     frame, y = raw_table()
     new = raw_table(seed=1)[0]

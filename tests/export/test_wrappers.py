@@ -201,7 +201,7 @@ def test_a_rule_that_the_graph_lacks_is_never_dropped_in_silence():
     with pytest.raises(ValueError, match=r"Wary cannot be exported: it decides \d+ of 300 rows"):
         export.to_onnx(model, NEW)
     model.limit = np.sort(NEW[:, 0])[-2]
-    with pytest.warns(UserWarning, match="decides 1 of 300 rows"):
+    with pytest.raises(ValueError, match="decides 1 of 300 rows"):
         export.to_onnx(model, NEW)
 
 

@@ -68,7 +68,7 @@ def test_every_table_says_how_it_read_whole_weights():
         tables()
     design = robust_covariance(model, X, y, sample_weight=weights, **DESIGN)
     assert all("read as sampling weights" in text for text in tables(covariance=design))
-    model.set_params(weight_type="counts").fit(X, y, sample_weight=weights)
+    model[-1].set_params(weight_type="counts").fit(model[0].transform(X), y, weights)
     assert all(f"counts (frequencies): {len(y):,} rows stand for" in text for text in tables())
     assert "weights" not in repr(summary(fit(np.ones(len(y)))))
 

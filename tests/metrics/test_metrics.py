@@ -48,8 +48,8 @@ def test_ordinal_metrics_follow_the_order(by_dtype):
     )
 
 
-def test_a_guessed_order_warns():
-    with pytest.warns(LabelOrderWarning, match="alphabet"):
+def test_words_need_an_order_and_gaps_between_numbers_are_pointed_out():
+    with pytest.raises(ValueError, match="no order of their own"):
         metrics.mean_absolute_rank_error(WORDS[TRUE], WORDS[PRED])
     with pytest.warns(LabelOrderWarning, match="may be missing"):
         assert metrics.mean_absolute_rank_error([1, 2], [5, 2]) == 1

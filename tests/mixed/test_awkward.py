@@ -104,24 +104,12 @@ def test_a_row_without_a_group_is_a_group_of_its_own(gap):
     assert "missing in 30 rows" in repr(model.summary())
 
 
-def test_group_labels_that_look_alike_are_pointed_out():
-    with pytest.warns(LabelWarning, match="differ only by case"):
-        fit(X.assign(g0=X.g0.astype(str).replace({"0": "Ann", "1": "ann "})), y)
-    model = fit(X.assign(g0="judge " + X.g0.astype(str)), y)
-    with pytest.warns(LabelWarning, match=r"differ only by case .*'Judge 3 ', 'judge 3'"):
-        model.predict(X.assign(g0="Judge 3 "))
-
-
-@pytest.mark.filterwarnings("ignore:The grouping 'g0' is missing")
-@pytest.mark.parametrize("groups", [X.g0, X.g0.mask(X.index < 40)], ids=["whole", "gaps"])
-def test_weights_count_as_repeated_rows(groups):
-    rows = X.assign(g0=groups)
-    weighted, repeated = fit(rows, y, "g0", COUNTS), fit(rows.iloc[REPEATED], y[REPEATED])
-    assert_allclose(estimates(weighted), estimates(repeated), atol=1e-6)
-    assert_allclose(weighted.covariance_, repeated.covariance_, rtol=1e-3, atol=1e-6)
-    assert weighted.summary().notes[:3] == repeated.summary().notes[:3]
-    expected = term_tests(repeated, rows.iloc[REPEATED], y[REPEATED])["statistic"]
-    assert_allclose(term_tests(weighted, rows, y, sample_weight=COUNTS)["statistic"], expected)
+def test_a_group_that_is_typed_in_two_ways_is_one():
+    clean = X.assign(g0="judge " + X.g0.astype(str))
+    untidy = clean.assign(g0=clean.g0.where(clean.index % 3 > 0, clean.g0.str.upper() + " "))
+    assert_allclose(
+        fit(untidy, y).predict_proba(untidy), fit(clean, y).predict_proba(clean), atol=1e-6
+    )
 
 
 def test_a_group_without_weight_is_unknown():

@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_ordinal import LabelOrderWarning
 from sklearn_ordinal._selective.decisions.costs import least_cost, read_costs
 
 LEVELS = np.array(["low", "mid", "high"])
@@ -34,8 +33,8 @@ def test_numbers_as_the_text_of_a_header():
     assert_array_equal(read_costs(costs, np.arange(1, 4)), TABLE)
 
 
-def test_an_array_in_the_order_of_classes_is_noticed():
-    with pytest.warns(LabelOrderWarning, match="If it follows classes_"):
+def test_an_array_in_the_order_of_classes_is_refused():
+    with pytest.raises(ValueError, match="If it follows classes_"):
         read_costs(FRAME.sort_index().sort_index(axis=1).to_numpy(), LEVELS)
 
 

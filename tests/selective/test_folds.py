@@ -135,7 +135,7 @@ def test_a_split_that_certifies_nothing_suggests_it_and_a_change_is_noticed():
         Tuned(Linear(), max_risk=0.03, random_state=0).fit(X, y)
     model = Tuned(Linear(), max_risk=0.1, cv=5, random_state=0).fit(X, y)
     model.estimators_[3].set_params(decision="median")
-    with pytest.warns(CertificationWarning, match=r"estimators_\[3\].decision"):
+    with pytest.raises(ValueError, match=r"estimators_\[3\].decision"):
         model.predict(X)
     assert not hasattr(model.set_params(cv=0.5, max_risk=0.3).fit(X, y), "estimators_")
 

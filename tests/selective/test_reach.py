@@ -149,7 +149,9 @@ def test_a_change_after_calibration_is_named(name, change, keep):
     model = Tuned(Linear(), coverage=0.9, random_state=0).fit(X, y)
     change(model)
     model = keep(model)
-    with pytest.warns(CertificationWarning, match=f"{name}.* changed after"):
+    # A changed parameter of the wrapper is not in force, but a changed model would be.
+    told = pytest.warns(CertificationWarning, match=f"{name}.* changed after")
+    with pytest.raises(ValueError, match=name) if name in ("confidence", "the fit of") else told:
         model.predict_with_reject(X)
     assert not model.fit(X, y).predict_with_reject(X).rejected.all()
 
@@ -161,7 +163,6 @@ def test_a_wrappers_order_and_its_estimators_never_silently_disagree():
         Conformal(Linear(order=WORDS), order=WORDS[::-1]).fit(X, NAMES)
 
 
-@pytest.mark.filterwarnings("ignore:y holds the codes")
 @pytest.mark.parametrize("wrapper", [Tuned, Conformal])
 def test_codes_from_cross_val_predict_pass_through(wrapper):
     found, expected = (

@@ -48,7 +48,7 @@ def read_costs(costs: Any, levels: Array) -> Array:
             "pass a pandas frame with labelled axes, which may also have other labels."
         )
     else:
-        _warn_if_sorted(table, levels)
+        _refuse_if_sorted(table, levels)
     return table
 
 
@@ -82,20 +82,26 @@ def _is_transposed(frame: Any) -> bool:
     return transposed
 
 
-def _warn_if_sorted(table: Array, levels: Array) -> None:
-    """Warn of a bare array that may follow ``classes_``, where that is not the order."""
+def _refuse_if_sorted(table: Array, levels: Array) -> None:
+    """Raise for a bare array that seems to follow ``classes_``, where that is not the order."""
+
+    def grows(costs: Array) -> bool:
+        # In the right order, costs never fall with the distance from the truth.
+        steps = np.diff(costs, axis=1)
+        return not ((np.triu(steps) < 0).any() or (np.tril(steps, -1) > 0).any())
+
     places = np.argsort(np.argsort(levels))
-    if np.array_equal(table[np.ix_(places, places)], table):
-        return
-    # In the right order, costs never fall with the distance from the truth.
-    steps = np.diff(table, axis=1)
-    if (np.triu(steps) < 0).any() or (np.tril(steps, -1) > 0).any():
-        warn(
-            f"costs was read in the order {listing(levels)}, in which some far errors cost "
-            f"less than near ones. If it follows classes_, {listing(np.sort(levels))}, that "
-            "reading is wrong. Pass a pandas frame with labelled axes to leave no doubt.",
-            LabelOrderWarning,
+    if not np.array_equal(sorted_reading := table[np.ix_(places, places)], table) and not grows(
+        table
+    ):
+        message = (
+            f"costs is read in the order {listing(levels)}, in which some far errors cost less "
+            f"than near ones. If it follows classes_, {listing(np.sort(levels))}, that reading is "
+            "wrong. Pass a pandas frame with labelled axes to leave no doubt."
         )
+        if grows(sorted_reading):
+            raise ValueError(message)
+        warn(message, LabelOrderWarning)
 
 
 def least_cost(proba: Array, table: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.labels import distinct, ordered_levels, positions, read_labels
+from ..._data.labels import distinct, ordered_levels, positions, read_labels, tidy_labels
 from ..._utils.messages import listing, warn
 from ..._utils.types import Array, Estimator, Order, VectorLike
 from ...exceptions import LabelOrderWarning
@@ -19,7 +19,7 @@ def fitted_order(model: Estimator) -> Array | None:
 
 def model_order(model: Estimator, y: VectorLike, order: Order | None = None) -> Array:
     """Return the order of a fitted model's labels together with those of y."""
-    labels, declared = read_labels(y)
+    labels, declared = read_labels(tidy_labels(y, model.classes_))
     seen = distinct(np.concatenate([read_labels(model.classes_)[0], distinct(labels)]))
     return agreed_order(seen, declared, order, fitted_order(model))
 

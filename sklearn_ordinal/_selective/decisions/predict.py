@@ -1,17 +1,34 @@
 """The outputs of any fitted model, from one pass through its transformers."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._data.features import as_given
 from ..._data.labels import positions, read_labels
-from ..._utils.types import Array, Estimator, TableLike
+from ..._utils.types import Array, Estimator, TableLike, Unseen
 from ..rules.threshold import Threshold
 from ..wrapping.nested import Wrapper, is_native, unwrap
-from .outputs import Ground, Outputs, Rejection
+from .outputs import Ground, Outputs, Rejection, name_columns
 
 DEFAULT_THRESHOLD = 0.5
+
+
+class UnseenLevel(NamedTuple):
+    """The rule that rejects the rows for which a formula had no level of some column."""
+
+    column: str
+    rows: Array
+
+    @property
+    def ground(self) -> Ground:
+        return Ground.UNFAMILIAR
+
+    def rejects(self, outputs: Outputs, X: object) -> Array:
+        return self.rows
+
+    def reasons(self, outputs: Outputs, X: object, rows: Array) -> str:
+        return name_columns([self.column])[0]
 
 
 def predict_outputs(
@@ -28,15 +45,18 @@ def predict_outputs(
     ``top_probability``, another package's model is as confident as its likeliest label,
     whichever it predicts.
     """
-    estimator, X = unwrap(model, X, "_outputs")
+    unseen: Unseen = {}
+    estimator, X = unwrap(model, X, "_outputs", unseen)
     if isinstance(estimator, Wrapper) or is_native(estimator):
-        return estimator._outputs(X, proba=proba, threshold=threshold)
-    return _foreign_outputs(estimator, as_given(X), proba, threshold, top_probability)
+        outputs = estimator._outputs(X, proba=proba, threshold=threshold)
+    else:
+        outputs = _foreign_outputs(estimator, as_given(X), proba, threshold, top_probability)
+    return outputs.judge(map(UnseenLevel._make, unseen.items()), X) if unseen else outputs
 
 
-def predict_labels(model: Estimator, X: TableLike) -> Array:
+def predict_labels(model: Estimator, X: TableLike, unseen: Unseen | None = None) -> Array:
     """Return the labels alone, which need no probabilities and never hold a ``reject_label``."""
-    estimator, X = unwrap(model, X, "_outputs")
+    estimator, X = unwrap(model, X, "_outputs", unseen)
     if isinstance(estimator, Wrapper):
         return estimator._labels(X)
     if is_native(estimator):
@@ -44,9 +64,9 @@ def predict_labels(model: Estimator, X: TableLike) -> Array:
     return np.ravel(estimator.predict(as_given(X)))  # CatBoost gives a column
 
 
-def predict_proba(model: Estimator, X: TableLike) -> Array:
+def predict_proba(model: Estimator, X: TableLike, unseen: Unseen | None = None) -> Array:
     """Return the probabilities alone."""
-    estimator, X = unwrap(model, X, "_outputs")
+    estimator, X = unwrap(model, X, "_outputs", unseen)
     if not hasattr(estimator, "predict_proba"):
         raise TypeError(
             f"{type(estimator).__name__} has no predict_proba, so its confidence is "

@@ -28,6 +28,15 @@ def conformity(proba: Array, predicted: Array) -> Array:
     return np.minimum(from_below, from_above)
 
 
+def break_ties(scores: Array, predicted: Array) -> Array:
+    """Among levels that conform equally, as many do under a tree, prefer the nearer ones.
+
+    The steps are just larger than what `find_cuts` takes for rounding.
+    """
+    distance = np.abs(np.arange(scores.shape[1]) - predicted[:, None])
+    return scores * np.exp(-2.5e-4 * distance) - 1e-12 * distance
+
+
 @stored_as("conformal_bars")
 class LevelThresholds(NamedTuple):
     """The thresholds that conformity must reach, for any level of coverage.

@@ -30,11 +30,11 @@ class Member(NamedTuple):
         return self.estimator.classes_ if self.decoded is None else self.decoded
 
     def labels(self, X: TableLike) -> Array:
-        found = predict_labels(self.estimator, X)
+        found = predict_labels(self.estimator, X, unseen={})
         return found if self.decoded is None else self.decoded[found]
 
     def proba(self, X: TableLike, classes: Array) -> Array:
-        return self._spread(predict_proba(self.estimator, X), classes)
+        return self._spread(predict_proba(self.estimator, X, unseen={}), classes)
 
     def outputs(self, X: TableLike, classes: Array, **options: Any) -> Outputs:
         """Return `predict_outputs` in terms of these classes, which may be more than its own."""

@@ -10,9 +10,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ..._data.encoding import Encoding
 from ..._data.features import as_given
-from ..._utils.messages import warn
-from ..._utils.types import Array, Estimator, TableLike
-from ...exceptions import CertificationWarning
+from ..._utils.types import Array, Estimator, TableLike, Unseen
 from ..decisions.outputs import Outputs
 
 
@@ -91,9 +89,12 @@ def transformers(model: Estimator) -> list[Pipeline]:
 
 
 def unwrap(
-    model: Estimator, X: TableLike, having: str | None = None
+    model: Estimator, X: TableLike, having: str | None = None, unseen: Unseen | None = None
 ) -> tuple[Estimator, TableLike]:
-    """Return `final_estimator` of a fitted model, and X as it arrives there."""
+    """Return `final_estimator` of a fitted model, and X as it arrives there.
+
+    A formula refuses a level that it has not seen, unless it can report it in ``unseen``.
+    """
     check_is_fitted(model)
     final, sampler = final_estimator(model, having), None
     for layer in layers(model):
@@ -103,14 +104,15 @@ def unwrap(
         for _, step in layer.steps[:-1] if isinstance(layer, Pipeline) else ():
             if hasattr(step, "fit_resample"):  # imbalanced-learn's act only in fitting
                 sampler = step
+            elif unseen is not None and hasattr(step, "_evaluate_formula"):
+                X = step._evaluate_formula(X, unseen)
             elif step not in (None, "passthrough"):
                 X = step.transform(as_given(X))
     if sampler is not None and isinstance(final, Wrapper):
-        warn(
+        raise ValueError(
             f"{type(sampler).__name__} resampled the rows on which {type(final).__name__} "
             "was calibrated, so its promise does not hold for new rows. Put the whole "
-            f"Pipeline inside {type(final).__name__}.",
-            CertificationWarning,
+            f"Pipeline inside {type(final).__name__}."
         )
     return final, X
 

@@ -79,7 +79,7 @@ def split_rows(
         splits = splitter.split(free, groups=None if groups is None else groups[free])
         folds = [Fold(np.sort(free[train]), np.sort(free[held])) for train, held in splits]
     else:
-        folds = [_last_split(cv, X, y, groups, train_only)]
+        folds = [_last_split(cv, X, y, groups, train_only, rng)]
     if not len(extra):
         return folds
     # A held-out group stays unseen. Moving it to training would take the groups that have had
@@ -91,17 +91,34 @@ def split_rows(
     ]
 
 
+def keep_copies_apart(folds: list[Fold], copies: Array) -> list[Fold]:
+    """Take the copies of each fold's held-out rows out of its training rows."""
+    return [Fold(train[~np.isin(copies[train], copies[held])], held) for train, held in folds]
+
+
+def mark_repeats(copies: Array, train_only: Array) -> Array:
+    """Return ``train_only`` with all but one of each row's copies added, so that it counts once."""
+    free, marked = np.flatnonzero(~train_only), np.ones(len(copies), dtype=bool)
+    marked[free[np.unique(copies[free], return_index=True)[1]]] = False
+    return marked
+
+
 def _last_split(
-    cv: BaseCrossValidator, X: TableLike, y: Array | None, groups: Array | None, train_only: Array
+    cv: BaseCrossValidator,
+    X: TableLike,
+    y: Array | None,
+    groups: Array | None,
+    train_only: Array,
+    rng: np.random.RandomState,
 ) -> Fold:
+    *_, (train, held) = cv.split(as_given(X), y, groups)
     if "Stratified" in type(cv).__name__:
         warn(
-            f"{type(cv).__name__} chooses the held-out rows by their labels, so they are no "
-            "random sample, and the promise may fail where classes are rare. Pass a share "
-            "such as cv=0.25, or a splitter that ignores y.",
+            f"{type(cv).__name__} chooses the held-out rows by their labels, and a promise needs a "
+            "random sample, so as many rows were drawn at random. Pass a share such as cv=0.25.",
             CertificationWarning,
         )
-    *_, (train, held) = cv.split(as_given(X), y, groups)
+        return split_rows(len(held) / len(train_only), X, y, groups, train_only, rng)[0]
     held = np.asarray(held, dtype=np.intp)[~train_only[held]]
     if not len(held):
         raise ValueError(
@@ -110,10 +127,9 @@ def _last_split(
     if np.intersect1d(train, held).size:
         raise ValueError("cv holds out rows that it also trains on. Use another splitter.")
     if groups is not None and np.intersect1d(*(take(groups, rows) for rows in (train, held))).size:
-        warn(
+        raise ValueError(
             f"{type(cv).__name__} puts some groups on both sides of the split, so the promise "
-            "does not hold for new groups. Pass a share such as cv=0.25, or a group splitter.",
-            CertificationWarning,
+            "would not hold for new groups. Pass a share such as cv=0.25, or a group splitter."
         )
     return Fold(np.asarray(train), held)
 

@@ -10,9 +10,7 @@ from ..._loss.links import Link
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import Grouping, fitted_groupings, normal_rules
 from ..._utils.blocks import row_blocks
-from ..._utils.messages import warn
 from ..._utils.types import Array, Matrix
-from ...exceptions import CrossingWarning
 from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty, information_root, uncertainty
 from .._fit.record import effect_layout, effect_positions, estimated_effects
 from .._fit.significance import join
@@ -133,16 +131,15 @@ class Averager(NamedTuple):
         return found[0], found[1], found[2, :, None] * np.hstack(by_roots)
 
 
-def warn_of_crossing(fitted: LinearOrdinalModel, design: Matrix) -> None:
-    """Say so if the model gives some rows no proper distribution."""
+def refuse_crossing(fitted: LinearOrdinalModel, design: Matrix) -> None:
+    """Raise if the model gives some rows no proper distribution."""
     if len(fitted.nominal_features):
         crossed = (np.diff(fitted.spec().row_cutpoints(fitted.effects(), design)) < 0).any(axis=1)
         if crossed.any():
-            warn(
+            raise ValueError(
                 f"On {crossed.sum():,} of {crossed.size:,} rows the nominal effects make the "
-                "cumulative curves cross, and these averages include their negative "
+                "cumulative curves cross, and these averages would include their negative "
                 "probabilities. Use fewer nominal_features, or leave those rows out.",
-                CrossingWarning,
             )
 
 

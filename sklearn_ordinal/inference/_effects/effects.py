@@ -19,7 +19,7 @@ from .._fit.notes import common_note, missing_level_notes, probability_notes, we
 from .._fit.record import column_effects, linear_ordinal, modelled_labels
 from .._fit.refit import read_design
 from .._fit.significance import join, wald_columns
-from .averages import Averager, Estimates, aliased_directions, stack, warn_of_crossing
+from .averages import Averager, Estimates, aliased_directions, refuse_crossing, stack
 from .features import Feature, Inputs, describe, level_name, used_columns
 
 _FREE_COLUMN = "as a free number; for categories, interactions or splines pass features="
@@ -83,11 +83,12 @@ def marginal_effects(
     ('warm - cold', array([-0.12, -0.35,  0.09,  0.22,  0.16]))
     """
     fitted = linear_ordinal(model)
+    fitted.target.check_direction("A table of effects")
     check_option("population", population, (False, True))
     averager, design = Averager.of(fitted, covariance, population), read_design(model, X)
     weights = row_weights(sample_weight, design.shape[0])
     weights = weights / weights.sum()
-    warn_of_crossing(fitted, design)
+    refuse_crossing(fitted, design)
     labels = modelled_labels(fitted)
     columns: dict[str, Any] = {}
     missing = []

@@ -19,7 +19,7 @@ from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty
 from .._fit.notes import bound_notes, common_note, probability_notes, weight_notes
 from .._fit.record import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
 from .._fit.significance import critical_value, join
-from .averages import Averager, Estimates, aliased_directions, stack, warn_of_crossing
+from .averages import Averager, Estimates, aliased_directions, refuse_crossing, stack
 from .features import Inputs, level_name, used_columns
 from .grid import Grid, read_at
 
@@ -118,6 +118,7 @@ def marginal_means(
     (['cold', 'warm'], array([2.36, 3.48]))
     """
     fitted = linear_ordinal(model)
+    fitted.target.check_direction("A table of means")
     check_option("scale", scale, SCALES)
     check_option("weights", weights, ("equal", "proportional", "observed"))
     check_option("population", population, (False, True))
@@ -167,7 +168,7 @@ def _refuse_groupings(model: Estimator, unused: list[str]) -> None:
 def _cell(averager: Averager, design: Matrix, shares: Array, scale: str) -> Estimates:
     """Return one combination's means, on any scale but the latent."""
     design, shares = design[np.flatnonzero(shares)], shares[shares > 0]
-    warn_of_crossing(averager.fitted, design)
+    refuse_crossing(averager.fitted, design)
     cumulative = averager.cumulative(design, shares)
     if scale == "cumulative":
         return cumulative

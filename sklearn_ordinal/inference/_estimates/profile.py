@@ -65,6 +65,7 @@ def profile_intervals(
     (array([1.51, 0.62]), array([3.6 , 2.49]))
     """
     fitted = linear_ordinal(model)
+    fitted.target.check_direction("The sign of each estimate")
     require_maximum_likelihood(fitted)
     critical = float(critical_value(level))
     block, refit = refitter(model, X, y, sample_weight)

@@ -124,6 +124,7 @@ def summary(
     ['0|1', '1|2', 'dose']
     """
     fitted = linear_ordinal(model)
+    fitted.target.check_direction("The sign of each estimate")
     names, kinds = effect_names(fitted, feature_names(model))
     errors, df, troubles = effect_errors(fitted, covariance)
     usable = np.full_like(errors, np.nan) if why_invalid(fitted, covariance) else errors

@@ -103,7 +103,6 @@ Refit = Callable[..., Maximum]
 
 def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
     """Raise unless the fit is one that chi-squared tests apply to."""
-    fitted.require_known_weights()
     if fitted.alpha:
         raise ValueError(
             "This needs a maximum-likelihood fit, and this one is penalised. Fit with alpha=0."
@@ -119,6 +118,8 @@ def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
 
 def why_no_likelihood(*records: LinearOrdinalModel) -> str:
     """Give the reason if differences of log-likelihoods are not chi-squared."""
+    for each in records:
+        each.require_known_weights()
     return NO_LIKELIHOOD if any(class_weighted(each.target) for each in records) else ""
 
 

@@ -1,0 +1,192 @@
+"""What the rows say about the order of the labels.
+
+When labels are ordered, the classes' mean features lie along a line. That gives the order, and
+never its direction. Optimal scoring finds the line (Hastie, Buja and Tibshirani, 1995).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, stats
+
+from .._utils.messages import listing, warn
+from .._utils.types import Array, Matrix, Order
+from ..exceptions import LabelOrderWarning
+from .labels import check_order, ordered_levels, own_order, positions
+from .rows import dense
+
+# So many rows and columns are enough to see the order by, and it is sought for so many labels.
+MAX_ROWS, MAX_COLUMNS, MAX_LEVELS = 10_000, 100, 50
+# In standard errors: neighbouring classes must differ by the first, and a reversal that rules
+# an order out is beyond the second.
+APART, REVERSED = 2.0, 4.0
+NARROW_LEAD = 0.5
+# A reversal is bad if it spans this share of the distance between the outermost classes.
+BAD_REVERSAL = 0.25
+
+
+class Labelled(NamedTuple):
+    """Rows as numbers, with their labels and weights. ``categorical`` columns hold codes."""
+
+    X: Matrix
+    y: Array
+    weights: Array | None = None
+    categorical: tuple[int, ...] = ()
+
+
+class ClassScores(NamedTuple):
+    """The mean of a score in each class, and the variance of that mean."""
+
+    means: Array
+    variances: Array
+
+    @classmethod
+    def of(cls, counts: Array, sums: Array, squares: float) -> "ClassScores":
+        """Pool the variance within classes, from each one's rows and sum, and all squares."""
+        counts = np.maximum(counts, 1e-9)
+        within = (squares - sums @ (sums / counts)) / max(counts.sum() - len(counts), 1)
+        return cls(sums / counts, (abs(within) + 1e-12 * squares + 1e-300) / counts)
+
+    def reversal(self, order: Array | slice = np.s_[:]) -> tuple[float, float]:
+        """Return how far the means fall back in this order, whichever way it is read.
+
+        That is in standard errors, and as a share of the distance between the outermost classes.
+        """
+        means, variances = self.means[order], self.variances[order]
+        steps = means[1:] - means[:-1]
+        if steps.min() >= 0 or steps.max() <= 0:
+            return 0.0, 0.0
+        falls = np.triu(means[:, None] - means)
+        z = falls / np.sqrt(variances[:, None] + variances)
+        worst = min(z.argmax(), z.argmin(), key=lambda at: abs(z.flat[at]))
+        return abs(z.flat[worst]), abs(falls.flat[worst]) / np.ptp(means)
+
+
+def find_levels(
+    seen: Array, declared: Array | None, order: Order | None, rows: Labelled | None
+) -> tuple[Array, bool]:
+    """Return the levels in order, and whether it is known which end is the high one."""
+    if order is None and declared is None and own_order(seen) is None:
+        return seen if len(seen) < 3 else _learn_order(seen, rows), False
+    levels = ordered_levels(seen, declared, order)
+    if order is None or set(seen.tolist()) <= set(check_order(order).tolist()):
+        return levels, True
+    # y holds codes: scikit-learn's, into the sorted labels, or the user's own ranks.
+    as_codes = np.searchsorted(seen, levels[np.isin(levels, seen)])
+    steps = np.diff(as_codes)
+    if (steps > 0).all() or (steps < 0).all():
+        return levels, bool((steps > 0).all())
+    if rows is not None:
+        scores = class_scores(rows, seen)
+        lead = scores.reversal()[0] - scores.reversal(as_codes)[0]
+        # The classes in doubt are alike, so a narrow lead will do to predict, but not for signs.
+        if abs(lead) > NARROW_LEAD and np.ptp(scores.means) > REVERSED * np.sqrt(
+            2 * scores.variances.mean()
+        ):
+            ranks = np.arange(len(check_order(order)), dtype=seen.dtype)
+            return levels if lead > 0 else ranks, bool(abs(lead) > APART)
+    raise ValueError(
+        f"y holds {listing(seen)}, and not the labels of order. They may be your own ranks, or "
+        "the positions among the sorted labels that cross_val_predict, voting, stacking, bagging "
+        "and calibration pass on, and the rows do not tell which. Give y as ranks, and leave "
+        "order out."
+    )
+
+
+def _learn_order(seen: Array, rows: Labelled | None) -> Array:
+    remedy = (
+        "Pass order=[...] with the labels from lowest to highest, or make y an ordered Categorical."
+    )
+    if rows is None or len(seen) > MAX_LEVELS:
+        return ordered_levels(seen, None, None)  # which raises
+    means, variances = class_scores(rows, seen)
+    order = np.argsort(means)
+    order = order[::-1] if order[0] > order[-1] else order  # so that chance picks no direction
+    z = np.abs(np.diff(means[order])) / np.sqrt(variances[order][1:] + variances[order][:-1])
+    if not z.min() > APART:
+        raise ValueError(
+            f"The labels {listing(seen)} have no order of their own, and the rows do not tell "
+            f"which of {listing(seen[order][z.argmin() :][:2])} comes first. {remedy}"
+        )
+    warn(
+        f"The labels have no order of their own. The rows put them in the order "
+        f"{listing(seen[order], MAX_LEVELS)} or its reverse, and that was used. {remedy}",
+        LabelOrderWarning,
+    )
+    return seen[order]
+
+
+def class_scores(rows: Labelled, seen: Array, *, curved: bool = True) -> ClassScores:
+    """Score the rows along the line that best separates the classes, each without its own label.
+
+    All scores are 0 if no one line stands out. With ``curved``, effects need not be monotone.
+    """
+    X, columns, codes = _sample(rows, seen)
+    counts = np.bincount(codes, minlength=len(seen))
+    targets = (np.eye(len(seen))[codes] - counts / len(codes)) / np.sqrt(np.maximum(counts, 1))
+    best, scores = 1e-9, np.zeros(len(codes))
+    for degree in (1, 4) if curved else (1,):
+        predicted = _leave_one_out(
+            _features(X, np.isin(columns, rows.categorical), degree), targets
+        )
+        gains, axes = np.linalg.eigh(targets.T @ predicted + predicted.T @ targets)
+        if gains[-1] > max(best, gains[-2] * (1.02 if curved else 2)):
+            best, scores = gains[-1], predicted @ axes[:, -1]
+    return ClassScores.of(counts, np.bincount(codes, scores, len(seen)), float(scores @ scores))
+
+
+def _leave_one_out(Z: Array, targets: Array) -> Array:
+    """Return each row's prediction by a ridge regression on the other rows."""
+    root = linalg.cholesky(Z.T @ Z + np.eye(Z.shape[1]) * Z.shape[1] / 4, lower=True)
+    whitened = linalg.solve_triangular(root, Z.T, lower=True).T
+    leverage = (whitened**2).sum(axis=1, keepdims=True)
+    return (whitened @ (whitened.T @ targets) - leverage * targets) / (1 - leverage)
+
+
+def _sample(rows: Labelled, seen: Array) -> tuple[Array, Array, Array]:
+    """Return some rows and columns, the columns' positions, and the codes of the rows' labels."""
+    X, y, weights, _ = rows
+    rng = np.random.default_rng(0)
+    chosen = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+    chosen = rng.permutation(chosen)[: MAX_ROWS if X.ndim == 2 else MAX_ROWS // 10]
+    X = X[chosen] if X.ndim == 2 else X[chosen].reshape(len(chosen), -1)
+    columns = np.argsort(-np.ravel((X != 0).sum(axis=0)), kind="stable")[:MAX_COLUMNS]
+    X, codes = dense(X[:, columns]).astype(float), positions(y[chosen], seen)
+    if weights is not None and not (weights % 1).any() and 2 * len(np.unique(X, axis=0)) <= len(X):
+        # A table of counts lists each row of X with each label, and only the weights differ.
+        size = int(min(weights[chosen].sum(), MAX_ROWS))
+        drawn = np.searchsorted(
+            np.cumsum(weights[chosen]), (np.arange(size) + 0.5) * weights[chosen].sum() / size
+        )
+        X, codes = X[drawn], codes[drawn]
+    return X, columns, codes
+
+
+def _features(X: Array, categorical: Array, degree: int) -> Array:
+    """Return centred indicators of the commonest categories, and powers of the numbers' ranks."""
+    ranks = stats.rankdata(np.nan_to_num(X[:, ~categorical], nan=-np.inf), axis=0) / len(X) - 0.5
+    parts = [np.polynomial.legendre.legvander(2 * ranks, degree)[..., 1:].reshape(len(X), -1)]
+    for column in X.T[categorical]:
+        values, counts = np.unique(column, return_counts=True)
+        parts.append(column[:, None] == values[np.argsort(-counts)[:10]])
+    return np.hstack(parts) - np.hstack(parts).mean(axis=0)
+
+
+def warn_of_misfit(levels: Array, scores: ClassScores) -> None:
+    """Warn if integer labels are far from the order of their classes' scores."""
+    z, share = scores.reversal()
+    if z < 1.5 * REVERSED or share < BAD_REVERSAL:
+        return
+    cause = (
+        "They may be codes in the alphabet's order, as cross_val_predict, voting and stacking "
+        "pass on: give the labels as order=[...]."
+    )
+    for end, others in ((0, np.s_[1:]), (-1, np.s_[:-1])) if len(levels) > 2 else ():
+        if scores.reversal(others)[0] < REVERSED:
+            cause = f"If {levels[end]} is a code for 'no answer', drop those rows. {cause}"
+    warn(
+        f"The labels {listing(levels)} fit the order of their values very badly: the rows put them "
+        f"in the order {listing(levels[np.argsort(scores.means)])}. {cause} If the order is right, "
+        "pass it as order.",
+        LabelOrderWarning,
+    )
