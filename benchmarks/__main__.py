@@ -27,6 +27,8 @@ BENCHMARKS = {
     "screening": ("screening", "run", True),
     "review-loop": ("review_loop", "rounds", True),
     "drift": ("review_loop", "drift", True),
+    "controller": ("controller", "run", False),
+    "controller-cost": ("controller", "cost", False),
     "heads": ("heads", "quality", True),
     "heads-speed": ("heads", "speed", False),
     "inference": ("inference", "run", False),

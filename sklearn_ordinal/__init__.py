@@ -1,7 +1,9 @@
 """Ordinal regression, and classifiers that know when not to answer."""
 
 from . import exceptions, export, inference, metrics, plots
+from ._estimators.backtest import BacktestResult, backtest
 from ._estimators.conformal import ConformalOrdinalClassifier
+from ._estimators.controller import Batch, RiskController
 from ._estimators.formula import Formula
 from ._estimators.linear_abstaining import LinearAbstainingClassifier
 from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
@@ -27,6 +29,8 @@ __version__ = "0.3.0"
 
 __all__ = [
     "AbstainingClassifier",
+    "BacktestResult",
+    "Batch",
     "ConformalOrdinalClassifier",
     "Decisions",
     "Formula",
@@ -35,9 +39,11 @@ __all__ = [
     "LinearOrdinalLogitClassifier",
     "MixedOrdinalClassifier",
     "OrdinalLogitClassifier",
+    "RiskController",
     "RiskMonitor",
     "SeparationWarning",
     "TunedRejectClassifier",
+    "backtest",
     "exceptions",
     "explain_decisions",
     "export",

@@ -39,7 +39,8 @@ def test_a_stored_model_predicts_as_it_did(path):
     model, X, results = pickle.loads(path.read_bytes())
     X = pd.DataFrame(X) if isinstance(X, dict) else X
     for each in (model, pickle.loads(pickle.dumps(model))):
-        for name, expected in results.items():
+        # A controller's decisions change it, so they come last.
+        for name, expected in sorted(results.items(), key=lambda pair: pair[0] == "decide"):
             # The guard's verdicts alone would hide small changes.
             found = guard(each).scores if name.startswith("_guard") else attrgetter(name)(each)
             if callable(found):

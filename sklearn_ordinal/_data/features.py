@@ -166,6 +166,11 @@ def as_given(X: Any) -> Any:
     return X.given if isinstance(X, Features) else X
 
 
+def count_rows(X: Any) -> int:
+    """Return the number of rows of any container, without reading it."""
+    return X.shape[0] if sparse.issparse(X) else len(X)
+
+
 def take(data: Any, rows: Array) -> Any:
     """Return some rows of any container, in a container of the same kind."""
     # scikit-learn indexes neither Arrow's own containers nor pandas' arrays of them.

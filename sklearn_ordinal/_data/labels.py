@@ -171,7 +171,7 @@ def warn_if_reordered(X: object, y: object, sample_weight: object = None) -> Non
             )
 
 
-def positions(values: Array, levels: Array, name: str = "order") -> Array:
+def positions(values: Array, levels: Array, name: str = "order", remedy: str = "") -> Array:
     """Return where each label stands among the levels, which need not be sorted."""
     if _is_compact(values) and _is_compact(levels):
         table = np.full(int(max(values.max(), levels.max())) + 1, -1, dtype=np.int32)
@@ -191,7 +191,7 @@ def positions(values: Array, levels: Array, name: str = "order") -> Array:
     if len(found) and found.min() < 0:
         raise ValueError(
             f"The labels {listing(distinct(values[found < 0]))} are not in {name}, "
-            f"which has {listing(levels)}. Correct them, or add them to {name}."
+            f"which has {listing(levels)}. {remedy or f'Correct them, or add them to {name}.'}"
         )
     return found
 

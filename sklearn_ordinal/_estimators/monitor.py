@@ -9,19 +9,19 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.features import count_rows
 from .._data.labels import distinct, read_partial_labels
 from .._io.storage import Stored, atomic
 from .._selective.decisions.predict import predict_outputs
 from .._selective.monitoring.drift import N_REFERENCE, Drift, start_drift
 from .._selective.monitoring.streams import N_RECENT, History, Tally, start_streams
-from .._selective.wrapping.nested import final_estimator, is_ours, unwrap
+from .._selective.wrapping.nested import final_estimator, unwrap
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.table import Table
 from .._utils.types import Array, Estimator, TableLike, VectorLike
 from ..exceptions import LabelWarning
-from ..metrics._losses import row_losses
-from .tuned_reject import TunedRejectClassifier
+from .tuned_reject import TunedRejectClassifier, error_rule, wrong_answers
 
 # One for all monitors, since a lock cannot be stored. Predictions are made outside it.
 _LOCK = threading.RLock()
@@ -165,7 +165,7 @@ class RiskMonitor(Stored):
             The monitor.
         """
         decider = self._start()
-        if (X.shape[0] if hasattr(X, "shape") else len(X)) == 0:  # type: ignore[arg-type]
+        if not count_rows(X):
             return self
         tuned = isinstance(decider, TunedRejectClassifier)
         X = unwrap(self.model, X, "risk_bound_")[1] if tuned else X
@@ -213,11 +213,8 @@ class RiskMonitor(Stored):
     ) -> None:
         """Settle the bets on some labelled rows. The streams are in the order of `_promises`."""
         errors, before = np.zeros(len(y)), self._errors.n_rows
-        if answered.any():
-            tolerance = getattr(decider, "tolerance", 0) if is_ours(decider) else 0
-            how = "zero_one", tolerance, decider.order_ if tolerance else None
-            errors[answered] = row_losses(y[answered], labels[answered], None, *how)[0]
-            _warn_of_new_labels(y[answered], self.model.classes_)
+        errors[answered] = wrong_answers(y[answered], labels[answered], *error_rule(decider))
+        _warn_of_new_labels(y[answered], self.model.classes_)
         self._labelled = self._labelled.add(answered)
         _, by_cell, misses = _promises(decider, self.max_risk)
         streams = np.full((len(y), 3), -1)

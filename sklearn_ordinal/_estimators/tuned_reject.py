@@ -375,3 +375,15 @@ class TunedRejectClassifier(HeldOutClassifier):
             The named tuple ``(labels, rejected)``.
         """
         return self._outputs(X, threshold=threshold).decisions
+
+
+def error_rule(model: Estimator) -> tuple[int, Array | None]:
+    """Return by how many ranks a fitted model's answers may be off, and the order of the ranks."""
+    decider = final_estimator(model, "risk_bound_")
+    tolerance = getattr(decider, "tolerance", 0) if is_ours(decider) else 0
+    return tolerance, decider.order_ if tolerance else None
+
+
+def wrong_answers(y: Array, labels: Array, tolerance: int, order: Array | None) -> Array:
+    """Return 1 for each answer that is an error under `error_rule`, and 0 for the others."""
+    return row_losses(y, labels, None, "zero_one", tolerance, order)[0] if len(y) else np.zeros(0)

@@ -3,6 +3,7 @@
 Run it for each new format. It adds the files that are missing, and rewrites none.
 """
 
+import copy
 import pickle
 import warnings
 from numbers import Real
@@ -138,6 +139,8 @@ def raw_models(frame, y, rng):
     ]:
         yield name, model.fit(rows, y), rows[:8]
     yield "monitor", so.RiskMonitor(tuned, max_risk=0.1).update(few, y[::-1]), few[:8]
+    controller = so.RiskController(tuned, max_risk=0.3, audit_rate=0.5, random_state=0)
+    yield "controller", controller.update(controller.decide(few).ids[:400], y[:400]), few[:60]
     yield from unusual_models(raw, y)
     yield from foreign_models(few, y)
     yield from screening_models(few, y)
@@ -208,7 +211,9 @@ def main():
     folder.mkdir(exist_ok=True)
     for name, model, X in models():
         results = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m)}
-        if hasattr(model, "summary"):
+        if hasattr(model, "decide"):  # on a copy, since deciding changes it
+            results["decide"] = copy.deepcopy(model).decide(X)
+        elif hasattr(model, "summary"):
             results["summary"] = model.summary()["std_error"]
         if getattr(model, "novelty", None):  # its verdicts alone would hide small changes
             (guard,) = (rule for rule in model._rules if isinstance(rule, Guard))

@@ -1,0 +1,110 @@
+"""Replaying a history."""
+
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import sklearn_ordinal as so
+
+OPTIONS = {"max_risk": 0.1, "random_state": 0, "verbose": 0, "batch_size": 250}
+
+
+@pytest.fixture(scope="module")
+def history():
+    """Return rows whose boundary turns after the first 30%."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(20_000, 2)), columns=["a", "b"])
+    angle = np.where(np.arange(20_000) < 6000, 0, 0.7)
+    latent = 4 * (X.a * np.cos(angle) + X.b * np.sin(angle)) + rng.logistic(size=20_000)
+    return X, np.where(latent > 0, "yes", "no")
+
+
+def test_it_agrees_with_a_loop_by_hand(history):
+    X, y = history
+    result = so.backtest(LogisticRegression(), X, y, delay=250, **OPTIONS)
+    model = so.TunedRejectClassifier(LogisticRegression(), max_risk=0.1, random_state=0)
+    labels, rejected = model.fit(X[:6000], y[:6000]).predict_with_reject(X[6000:])
+    controller, batches = so.RiskController(model, random_state=0), []
+    for start in range(6000, 20_000, 250):
+        batches.append(controller.decide(X[start : start + 250]))
+        for batch in batches[-2:-1]:
+            asked = batch.ids[batch.rejected | batch.audited]
+            controller.update(asked, y[6000:][asked])
+    answered = ~np.array([rejected, np.concatenate([batch.rejected for batch in batches])])
+    assert_array_equal(result.answered, answered)
+    assert result["risk"] == pytest.approx([(labels != y[6000:])[own].mean() for own in answered])
+    assert result["risk"][0] > 0.18 > 0.125 > result["risk"][1]
+    assert_array_equal(result["reviews"], (~answered).sum(axis=1))
+    assert result["audits"] == pytest.approx([0, 0.1 * answered[1].sum()], rel=0.1)
+    assert str(pickle.loads(pickle.dumps(result))) == str(result)
+
+
+def test_retraining_answers_more_and_sees_no_label_early(history):
+    X, y = history
+    model = make_pipeline(
+        StandardScaler(), so.TunedRejectClassifier(LogisticRegression(), random_state=0)
+    )
+    options = {"retrain_every": 2000, "delay": 1000} | OPTIONS
+    plain, retrained = so.backtest(model, X, y, **OPTIONS), so.backtest(model, X, y, **options)
+    assert retrained["automated"][1] > 1.1 * plain["automated"][1]
+    assert retrained["risk"][1] < 0.11
+    hidden = np.r_[[False] * 6000, retrained.answered[1] & ~retrained.audited[1]]
+    hidden[-1250:] = True
+    other = so.backtest(model, X, np.where(hidden, "no", y), **options)
+    assert_array_equal(other.answered, retrained.answered)
+    assert model[-1].max_risk is None
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_times_sort_the_rows(history, frame):
+    X, y = history
+    shuffled, days = np.random.default_rng(0).permutation(len(y)), np.arange(len(y)).astype("M8[D]")
+    expected = so.backtest(LogisticRegression(), X, y, **OPTIONS)
+    rows = frame({name: X[name].to_numpy()[shuffled] for name in X})
+    found = so.backtest(LogisticRegression(), rows, y[shuffled], times=days[shuffled], **OPTIONS)
+    assert_array_equal(found.answered, expected.answered)
+    by_name, by_values = (
+        so.backtest(LogisticRegression(), rows, y[shuffled], times=times, **OPTIONS)
+        for times in ("b", rows["b"])
+    )
+    assert str(by_name) == str(by_values) != str(found)
+
+
+def test_a_class_that_appears_later_is_an_error(history):
+    X, y = history
+    result = so.backtest(LogisticRegression(), X, np.r_[y[:-3000], ["new"] * 3000], **OPTIONS)
+    assert_array_equal(result.wrong[:, -3000:], result.answered[:, -3000:])
+    assert not result.answered[1, -1000:].any()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_risk": None}, "Pass max_risk"),
+        ({"times": "day"}, "no column 'day'"),
+        ({"times": ["1/2/2020"] * 20_000}, "to_datetime"),
+        ({"times": [np.nan] * 20_000}, "no time"),
+        ({"delay": -1}, "delay"),
+        ({"train_size": 1}, "train_size"),
+    ],
+)
+def test_refusals(history, options, message):
+    with pytest.raises(ValueError, match=message):
+        so.backtest(LogisticRegression(), *history, **OPTIONS | options)
+
+
+def test_the_plot_and_the_progress_bar(history, capsys):
+    result = so.backtest(LogisticRegression(), *history, **OPTIONS | {"verbose": 1})
+    assert "56/56" in capsys.readouterr().err
+    top, bottom = (figure := result.plot()).axes
+    assert [line.get_ydata()[-1] for line in top.lines] == pytest.approx([*result["risk"], 0.1])
+    assert np.mean(bottom.lines[1].get_ydata()) == pytest.approx(result["automated"][1], abs=0.001)
+    plt.close(figure)
