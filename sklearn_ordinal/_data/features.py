@@ -67,14 +67,15 @@ class Features:
         self.booleans: list[int] = []
         self._frame: Any = None
         self._columns: dict[int, Column] = {}
-        X = as_frame(X)
-        if nw.dependencies.is_pandas_dataframe(X):
+        is_array = isinstance(X, np.ndarray)
+        X = X if is_array else as_frame(X)
+        if not is_array and nw.dependencies.is_pandas_dataframe(X):
             # Without narwhals, which is slower than a small fit and refuses repeated names.
             dtypes = X.dtypes.tolist()
             self.names = [str(name) for name in X.columns.tolist()]
             self.booleans = [j for j, dtype in enumerate(dtypes) if dtype.kind == "b"]
             numbers: list[bool] | Array = [dtype.kind in "biuf" for dtype in dtypes]
-        elif not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
+        elif not is_array and nw.dependencies.is_into_dataframe(X):
             self._frame = nw.from_native(X, eager_only=True)
             self.names, dtypes = self._frame.columns, self._frame.schema.dtypes()
             self.booleans = [j for j, dtype in enumerate(dtypes) if dtype == nw.Boolean]

@@ -216,7 +216,7 @@ def ordered_levels(seen: Array, declared: Array | None, order: Order | None) -> 
     """
     if order is not None:
         levels = check_order(order)
-        if may_be_codes(seen, levels) and not set(seen.tolist()) <= set(levels.tolist()):
+        if not set(seen.tolist()) <= set(levels.tolist()) and may_be_codes(seen, levels):
             return order_codes(seen, levels)
         positions(seen, levels)
         return _like(levels, seen)

@@ -19,8 +19,6 @@ def read_monotonic(
     ``names`` are those of the columns, or None; ``categorical`` marks columns.
     """
     signs = np.zeros(n_features, dtype=np.int8)
-    if monotonic_cst is None:
-        return signs
     if hasattr(monotonic_cst, "items"):
         # A pandas Series is read by its labels, unless they are only positions.
         given = dict(monotonic_cst.items())

@@ -128,20 +128,15 @@ class ArrayRows(Rows):
         return ArrayRows(*block, centre=self.centre)
 
     def few_values(self) -> dict[int, Array]:
-        X, columns = self._all.X, np.arange(self.shape[1])
         # The first rows rule out most columns. A large table is then judged by a sample.
-        for size in 16, None:
-            rows = np.arange(min(size or self.shape[0], self.shape[0]))
-            if len(rows) > (most := max(EXAMINED_CELLS // max(len(columns), 1), 1000)):
-                rows = np.random.default_rng(0).choice(len(rows), most, replace=False)
-            values = np.sort(dense(X[np.ix_(rows, columns)]).T)
-            new = np.diff(values, prepend=-np.inf) > 0
-            few = new.sum(axis=1) <= 3
-            if not len(columns := columns[few]):
-                break
-        return {
-            int(j): own[first] for j, own, first in zip(columns, values[few], new[few], strict=True)
-        }
+        X, rows = self._all.X, np.arange(self.shape[0])
+        first = np.sort(dense(X[:16]), axis=0)
+        if not len(columns := ((first[1:] != first[:-1]).sum(axis=0) < 3).nonzero()[0]):
+            return {}
+        if len(rows) > (most := max(EXAMINED_CELLS // len(columns), 1000)):
+            rows = np.random.default_rng(0).choice(len(rows), most, replace=False)
+        values = map(np.unique, dense(X[np.ix_(rows, columns)]).T)
+        return {int(j): own for j, own in zip(columns, values, strict=True) if len(own) <= 3}
 
 
 class Reweighted(Rows):

@@ -94,11 +94,14 @@ class Request(NamedTuple):
         text_features: Columns | None = None,
     ) -> Self:
         def read(name: str, given: object, default: str) -> tuple[bool, frozenset[int]]:
+            is_default = isinstance(given, str) and given == default
+            if is_default or given is None:
+                return is_default, frozenset()
             words = default, None, "all"
             found = find_columns(name, given, table.shape[1], table.names, words=words)
             if found and len(table.shape) > 2:
                 raise ValueError(f"{name} needs a 2-D X. Leave it at {default!r}.")
-            return isinstance(given, str) and given == default, frozenset(found)
+            return False, frozenset(found)
 
         from_dtype, listed = read("categorical_features", categorical_features, "from_dtype")
         finds_prose, texts = read("text_features", text_features, "auto")

@@ -121,7 +121,9 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         """Return the encoding and the encoded rows, having set scikit-learn's attributes."""
         refuse_dask(f"{type(self).__name__}.fit", X=X)
         table = Features(X, allow_nd=allow_nd)
-        validate_data(self, table.source, skip_check_array=True)
+        self.n_features_in_ = table.shape[1]
+        if table.names is not None or "feature_names_in_" in vars(self):
+            validate_data(self, table.source, skip_check_array=True)
         return fit_encoding(table, self.categorical_features, **options)
 
     def _read_layout(self, X: TableLike) -> Features:
@@ -172,7 +174,8 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         if len(names) != len(levels) and (fixed or isinstance(self.class_weight, Mapping)):
             refuse_unnamed_codes("Fixed cutpoints" if fixed else "class_weight", levels, names)
         as_given = order is not None and np.array_equal(names, levels)
-        doubt = other_reading(np.sort(levels[totals > 0]), levels) if as_given else ""
+        has_gaps = as_given and not totals.all()
+        doubt = other_reading(np.sort(levels[totals > 0]), levels) if has_gaps else ""
         if doubt and fixed and levels.min() > 0:
             warn(doubt.strip(), LabelOrderWarning)
         self._cost_table(levels)  # so that a wrong table fails before the fit, not after it

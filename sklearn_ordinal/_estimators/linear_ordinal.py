@@ -55,16 +55,20 @@ class LinearCumulative(OrdinalMixin, LinearClassifier[Record]):
         check_option("link", self.link, LINKS)
 
     def _specification(self, encoding: Encoding, n_levels: int) -> Specification:
-        table, none = (encoding.row_shape[0], encoding.names), np.arange(0)
-        found = find_columns("offset", self.offset, *table, words=[None])
+        link, structure, none = LINKS[self.link], Structure(self.cutpoints, n_levels), np.arange(0)
+        offset = None if self.offset is None else self._offset_column(encoding)
+        return Specification(link, structure, encoding.design_width, none, none, offset=offset)
+
+    def _offset_column(self, encoding: Encoding) -> int | None:
+        found = find_columns(
+            "offset", self.offset, encoding.row_shape[0], encoding.names, words=[None]
+        )
         if len(found) > 1 or any(encoding.special.get(j, "boolean") != "boolean" for j in found):
             raise ValueError(
                 f"offset must be one column of numbers, which names no groups; got "
                 f"{self.offset!r}. Add several offsets up, or convert the column to numbers."
             )
-        offset = int(encoding.design_columns(found)[0]) if found else None
-        link, structure = LINKS[self.link], Structure(self.cutpoints, n_levels)
-        return Specification(link, structure, encoding.design_width, none, none, offset=offset)
+        return int(encoding.design_columns(found)[0]) if found else None
 
     @property
     def covariance_(self) -> Array:
@@ -295,6 +299,8 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
 
     def _specification(self, encoding: Encoding, n_levels: int) -> Specification:
         def design_columns(name: str) -> Array:
+            if getattr(self, name) is None:
+                return np.arange(0)
             columns = getattr(self, name), encoding.row_shape[0], encoding.names
             return encoding.design_columns(find_columns(name, *columns, words=(None, "all")))
 
@@ -306,7 +312,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         )
         if isinstance(self.nominal_features, str) and self.nominal_features == "all":
             spec = spec._replace(nominal=spec.nominal[spec.nominal != spec.offset])
-        if spec.offset in spec.nominal:
+        if spec.offset is not None and spec.offset in spec.nominal:
             raise ValueError(
                 f"The offset {self.offset!r} has a coefficient of 1 at every cutpoint. Drop it "
                 "from nominal_features."
@@ -365,7 +371,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
             weight_type=weight_type,
             alpha=self.alpha,
             l1_ratio=self.l1_ratio,
-            monotonic=self._signs(encoding, spec),
+            monotonic=None if self.monotonic_cst is None else self._signs(encoding, spec),
             solver=self.solver,
             controls=controls,
             warm=warm,

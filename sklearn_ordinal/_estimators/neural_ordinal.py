@@ -295,6 +295,8 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         return head, structure.cutpoints(structure.nearest(origin + unit * start))
 
     def _signs(self, encoding: Encoding) -> Array:
+        if self.monotonic_cst is None:
+            return super()._signs(encoding)
         factors = np.isin(encoding.kinds, ("category", "text"))
         signs = read_monotonic(self.monotonic_cst, len(factors), encoding.names, factors)
         if signs.any() and self.module is not None:

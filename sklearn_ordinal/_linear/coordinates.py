@@ -28,6 +28,8 @@ class Coordinates(NamedTuple):
 
     def unit(self, x: Array) -> float:
         """Return the factor from the solver's latent scale to the user's."""
+        if not len(self.origin):
+            return 1.0
         log_unit = self._log_unit(self.spec.split(x).scale)
         if abs(log_unit) > 200:
             raise ValueError(
@@ -62,8 +64,8 @@ class Coordinates(NamedTuple):
         cutpoints, coef, nominal, scale = self.spec.split(changes)
         nominal = self.spec.structure.spread(nominal)
         cutpoints = self.spec.structure.spread(cutpoints) + self._shift(coef, nominal)
-        pushed = np.vstack([cutpoints, coef, *nominal.swapaxes(0, 1)])
+        pushed = np.concatenate([cutpoints, coef, *nominal.swapaxes(0, 1)])
         if len(scale):
             linear = self.to_effects(x).flat()[: len(pushed)]
             pushed = self.unit(x) * pushed + np.outer(linear, self._log_unit(scale))
-        return np.vstack([pushed, scale])
+        return np.concatenate([pushed, scale])

@@ -16,7 +16,7 @@ from .columns import find_aliased, moments, trimmed_moments
 from .coordinates import Coordinates
 from .limit import Limit, generic, penalise_all, penalise_diverging, without_rounding
 from .problem import Problem
-from .separation import culprits
+from .separation import diverging_columns
 
 # A fit that has not converged is running away once a standard deviation of some column
 # changes the logarithm of the noise's scale by this much.
@@ -33,7 +33,7 @@ class CumulativeFit(NamedTuple):
     separated : the columns that made a rescue necessary, or None if there was none.
     root, band : the covariance of ``effects.flat()`` is ``root @ root.T``, plus the
         inverse of the tridiagonal ``band`` among the cutpoints. None if unknown.
-    diverging : the directions of ``effects.flat()`` in which a separated fit runs off, as
+    diverging : the directions of ``effects.flat()`` in which a separated fit diverges, as
         columns; None without separation. See `rests_on`.
     supremum : the log-likelihood, or under separation its limit. NaN if there are as many
         columns as rows.
@@ -98,7 +98,7 @@ def fit_cumulative(
             "The likelihood overflows at the starting point. Rescale the columns of X "
             "that hold huge values, and bring fixed cutpoints closer together."
         )
-    effects, on_bound = coordinates.to_effects(solution.x), problem.bounds.reached(solution.x)
+    effects, on_bound = coordinates.to_effects(solution.x), problem.bounds.are_active(solution.x)
     estimated = problem.bounds.free & ~on_bound & ((solution.x != 0) | (penalty.l1 == 0))
     root, band = _covariance(problem, coordinates, solution, estimated)
     return CumulativeFit(
@@ -149,8 +149,8 @@ def _aliasing(
     has_scale = has_scale[: len(spec.scale)]
     # Nominal columns go first: a common effect cannot stand in for theirs. Nor can a
     # constrained column stand in for another, so those go last, and stay in the fit.
-    order = np.append(spec.nominal[has_nominal.any(axis=0)], np.flatnonzero(has_coef))
-    order = order[np.argsort(constrained[order], kind="stable")]
+    order = np.concatenate([spec.nominal[has_nominal.any(axis=0)], has_coef.nonzero()[0]])
+    order = order[constrained[order].argsort(kind="stable")]
     aliased[order], in_scale[has_scale] = find_aliased(rows, [order, spec.scale[has_scale]])
     redundant = aliased & ~constrained
     return aliased, spec.for_columns(redundant, redundant[spec.nominal], in_scale)
@@ -176,8 +176,8 @@ def _runs_away(problem: Problem, solution: Solution) -> bool:
     if solution.status != "unfinished" or problem.penalty.coercive or spec.proportional:
         return solution.status == "diverged"
     units = np.append(moments(problem.rows).sd[spec.scale], np.ones(int(spec.learn_scale)))
-    moved = spec.split(solution.x - problem.null).scale * units
-    return bool((np.abs(moved) > RUNAWAY_LOG_SCALE).any())
+    log_scale_change = spec.split(solution.x - problem.null).scale * units
+    return bool((np.abs(log_scale_change) > RUNAWAY_LOG_SCALE).any())
 
 
 def _units(problem: Problem, spec: Specification, sd: Array) -> Array:
@@ -203,7 +203,7 @@ def _rescue(problem: Problem, diverged: Solution | None, bounds: Bounds, sd: Arr
 def _separating_columns(
     spec: Specification, diverged: Solution | None, limit: Limit, sd: Array
 ) -> Array:
-    """Return the columns that run off, the fastest first."""
+    """Return the columns whose coefficients diverge under separation, fastest first."""
     if diverged is None:
         return np.arange(0)
     units = _units(limit.problem, spec, sd)
@@ -214,7 +214,7 @@ def _separating_columns(
     owners = _per_parameter(spec, 1 + np.arange(spec.n_features))
     by_column = np.zeros(1 + spec.n_features)
     np.maximum.at(by_column, owners, drift)
-    return culprits(by_column[1:])
+    return diverging_columns(by_column[1:])
 
 
 def _diverging(

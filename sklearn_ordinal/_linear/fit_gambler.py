@@ -21,7 +21,7 @@ from .clipping import ClippedRows, find_limits
 from .columns import find_aliased, trimmed_moments
 from .evidence import choose_alpha, prior_units, sample_size
 from .gambler import GamblerLoss
-from .separation import RESCUE_ALPHA, culprits, probe_divergence
+from .separation import RESCUE_ALPHA, diverging_columns, probe_divergence
 
 # With more parameters, a Hessian costs more than the iterations that it saves.
 MAX_PRECONDITIONED = 800
@@ -110,7 +110,7 @@ def fit_gambler(
 
 
 def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) -> Array | None:
-    """Return the columns along which the unpenalised logistic fit runs off, if any."""
+    """Return the columns whose coefficients diverge in the unpenalised logistic fit, if any."""
     n_rows, n_features = logistic.rows.shape
     if n_features >= n_rows:
         return np.arange(0)
@@ -125,7 +125,7 @@ def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) 
         found = newton(logistic, null.ravel(), none, bounds, Controls(1e-5, 100))
     if found.status != "diverged" or found.drift is None:
         return None
-    return culprits(np.ptp(found.drift.reshape(null.shape)[:, 1:], axis=0))
+    return diverging_columns(np.ptp(found.drift.reshape(null.shape)[:, 1:], axis=0))
 
 
 def _ridge(loss: GamblerLoss, alpha: float) -> Array:

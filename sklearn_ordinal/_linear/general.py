@@ -85,10 +85,10 @@ def _in_pieces(function: Callable[[Block], Sums], width: int, block: Block) -> S
     """Split a block further, since the derivatives are dense and wider than X."""
     weights = block.weigh(np.ones(len(block.y)))
 
-    def piece(rows: slice) -> Sums:
+    def sum_block(rows: slice) -> Sums:
         return function(Block(dense(block.X[rows]), block.y[rows], weights[rows]))
 
-    return sum_over(piece, row_blocks(len(block.y), width))
+    return sum_over(sum_block, row_blocks(len(block.y), width))
 
 
 def _count_moved(

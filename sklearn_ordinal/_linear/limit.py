@@ -21,7 +21,7 @@ from .._optimize.objective import Solution
 from .._utils.types import Array
 from .columns import null_space
 from .problem import Problem
-from .separation import RESCUE_ALPHA, culprits
+from .separation import RESCUE_ALPHA, diverging_columns
 
 # An end counts as infinite where the loss's slope by it is below this.
 NEGLIGIBLE_SLOPE = 1e-5
@@ -69,7 +69,7 @@ def penalise_diverging(problem: Problem, diverged: Solution, units: Array) -> Li
     directions = None
     if problem.lbfgs:
         assert diverged.drift is not None
-        pivots = np.isin(np.arange(len(units)), culprits(np.abs(diverged.drift) * units))
+        pivots = np.isin(np.arange(len(units)), diverging_columns(np.abs(diverged.drift) * units))
     else:
         pivots, directions = _flat_directions(problem, diverged.x, units)
     if not (pivots & (units > 0)).any() or pivots[problem.bounds.free].all():
@@ -110,7 +110,7 @@ def _flat_directions(problem: Problem, x: Array, units: Array) -> tuple[Array, A
     # Newton's method stops by the mean loss, in which a row counts for less among many.
     link = FiniteEnds(problem.spec.link, max(NEGLIGIBLE_SLOPE, 1e-11 * problem.rows.shape[0]))
     gram = replace(problem, spec=problem.spec._replace(link=link)).objective.curvature(x)[2]
-    n_band, free = gram.band.shape[1], problem.bounds.free & ~problem.bounds.reached(x)
+    n_band, free = gram.band.shape[1], problem.bounds.free & ~problem.bounds.are_active(x)
     index = np.flatnonzero(free[n_band:])
     # No end has two cutpoints, so their block is diagonal and easily eliminated.
     unused = gram.band[0] == 0

@@ -88,11 +88,11 @@ class Problem:
         if self._convex and found.status == "converged":
             return found
         cold = self._solve_cold()
-        gain = self._reached(cold) - self._reached(found)
+        gain = self._penalised_loss(cold) - self._penalised_loss(found)
         better = gain > SAME_LOSS or (gain > -SAME_LOSS and found.status == "converged")
         return found if better and cold.status != "diverged" else cold
 
-    def _reached(self, found: Solution) -> float:
+    def _penalised_loss(self, found: Solution) -> float:
         return found.loss + self.penalty(found.x)
 
     def _solve_cold(self) -> Solution:
@@ -108,7 +108,7 @@ class Problem:
         if not self.spec.link.log_concave and (inliers := without_outliers(self.rows)):
             # Heavy tails have one optimum that obeys an outlier and one that ignores it.
             solutions.append(self.descend(self._pilot(inliers).x))
-        return min(solutions, key=self._reached)
+        return min(solutions, key=self._penalised_loss)
 
     def _pilot(self, rows: Rows) -> Solution:
         """Solve a convex model, as a start for this one."""

@@ -93,13 +93,13 @@ def _block_sums(
     members = np.zeros((2 * n_levels, len(y)))
     members[[y, y + n_levels], np.arange(len(y))] = weights, squared
 
-    def piece(rows: slice) -> ScoreSums:
+    def sum_block(rows: slice) -> ScoreSums:
         scores = row_terms(spec, effects, dense(block.X[rows]) + centre, y[rows]).scores()
         squares = members[n_levels:, rows].sum(axis=1)
         return ScoreSums(gram(scores, squared[rows]), members[:, rows] @ scores, squares)
 
     if not spec.proportional:
-        return sum_over(piece, row_blocks(len(y), 4 * spec.size))
+        return sum_over(sum_block, row_blocks(len(y), 4 * spec.size))
     # The coefficients' scores are the rows of X times a slope, and need not be formed.
     X, at = block.X, np.arange(len(y))
     _, upper, lower = spec.link.gradient(*interval(effects.cutpoints, y, X @ effects.coef))

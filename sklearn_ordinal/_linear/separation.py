@@ -78,8 +78,8 @@ def _count_harmed(top: int, block: Block) -> Harmed:
     )
 
 
-def culprits(drift: Array) -> Array:
-    """Return the columns that ran off, given each one's standardised drift."""
+def diverging_columns(drift: Array) -> Array:
+    """Return the columns whose coefficients diverge, fastest first, from their standardised drift."""
     order = np.argsort(-drift, kind="stable")
     return order[drift[order] > 0.05 * drift.max(initial=0)]
 

@@ -127,6 +127,6 @@ def _measure(values: Array, weights: Array) -> tuple[float, float, bool, Array, 
 
 
 def _quantiles(ascending: Array, weights: Array, shares: Array | list[float]) -> Array:
-    reached = np.cumsum(weights)
+    cumulative = np.cumsum(weights)
     # The margin settles exact ties the same way however the weights are scaled.
-    return ascending[np.searchsorted(reached, np.multiply(shares, reached[-1] * (1 - 1e-9)))]
+    return ascending[np.searchsorted(cumulative, np.multiply(shares, cumulative[-1] * (1 - 1e-9)))]

@@ -21,7 +21,7 @@ def quadratic_minimum(
     """
     z = x.copy()
     signs = np.sign(z)
-    moving = ((z != 0) | (l1 == 0)) & ~bounds.reached(z)
+    moving = ((z != 0) | (l1 == 0)) & ~bounds.are_active(z)
     for _ in range(20 * len(x) + 100):  # a guard against cycling on rounding errors
         slope = gradient + hessian @ (z - x)
         move = np.zeros_like(z)

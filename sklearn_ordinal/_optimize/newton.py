@@ -57,10 +57,10 @@ def newton(
                 return Solution(x, loss, n_iter, "diverged", hessian, x - anchor)
         if not n_flat:
             anchor = x
-        moved = _halve(objective, penalty, x, step, loss, gain)
-        if moved is None:
+        accepted = _halve(objective, penalty, x, step, loss, gain)
+        if accepted is None:
             break
-        x, (loss, gradient, hessian) = moved
+        x, (loss, gradient, hessian) = accepted
     return Solution(x, loss, n_iter, "unfinished", hessian)
 
 

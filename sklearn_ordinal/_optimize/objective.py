@@ -57,9 +57,9 @@ class Solution(NamedTuple):
     Attributes
     ----------
     loss : the mean loss at x, without the penalty.
-    status : "diverged" if the loss stopped falling while the parameters ran on.
+    status : "diverged" if the loss stopped falling while the parameters kept growing.
     hessian : that of the unpenalised loss, if the solver used one.
-    drift : the direction in which a diverging fit ran.
+    drift : the direction in which the parameters of a diverging fit grew.
     """
 
     x: Array

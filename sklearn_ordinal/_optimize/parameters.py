@@ -60,6 +60,6 @@ class Bounds(NamedTuple):
     def clip(self, x: Array) -> Array:
         return np.minimum(np.maximum(x, self.lower), self.upper)
 
-    def reached(self, x: Array) -> Array:
+    def are_active(self, x: Array) -> Array:
         """Mark the free parameters that sit on a bound."""
         return self.free & ((x == self.lower) | (x == self.upper))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, reduce
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -94,7 +95,7 @@ def add(first: Any, second: Any) -> Any:
 def divide(sums: Any, divisor: float) -> Any:
     """Divide `Sums` by a number."""
     if isinstance(sums, tuple):
-        return type(sums)(*[divide(part, divisor) for part in sums])
+        return type(sums)(*map(divide, sums, repeat(divisor)))
     return None if sums is None else sums / divisor
 
 

@@ -1,6 +1,6 @@
 """Type aliases."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeGuard
 
 from narwhals.stable.v2.typing import IntoDataFrame, IntoSeries
@@ -27,7 +27,5 @@ Seed: TypeAlias = int | RandomState | None
 # A name, a position, several of those, or one boolean for each column.
 Columns: TypeAlias = str | int | Iterable[str | int | bool]
 
-
-def is_sparse(X: object) -> TypeGuard[csr_array]:
-    """Tell a sparse `Matrix` from a dense one, in a way that mypy follows."""
-    return issparse(X)
+# scipy's test, with a type that mypy follows.
+is_sparse: Callable[[object], TypeGuard[csr_array]] = issparse

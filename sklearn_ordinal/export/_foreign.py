@@ -114,7 +114,7 @@ class Reference(NamedTuple):
         """Tell which probes pass each restriction that leaves the sample's rows their answers."""
         graph = Graph(self.sample.missing_texts)
         masks = restrictions(self.probes.declare(graph), self.sample.sizes)
-        found = runner(graph.model(masks))(self.probes.feed())
+        found = runner(graph.model(masks))(self.probes.input_arrays())
         # Signs are too ordinary to be rejected, except by a step that raises for them.
         return {
             name: passed
@@ -236,7 +236,7 @@ def _for_any_batch(
     def evaluate(rows: Probes) -> Array:
         if fatal and not (np.fmax.reduce(abs(rows.numbers), axis=1) < 1e15).all():
             raise ValueError("An empty or a huge row is not tried.")
-        return run(rows.feed())[0]
+        return run(rows.input_arrays())[0]
 
     # On a row with no finite distance to any other, this crashes onnxruntime 1.20's process.
     fatal = any("knn_imputer" in each.name for each in converted.model.functions)

@@ -128,7 +128,7 @@ def _number_input(graph: Graph, name: str, dtype: DTypeLike, width: int, kind: s
     return Symbol.input(graph, name, np.float32 if dtype == np.float32 else float, width, meaning)
 
 
-def feed(exported: "ModelProto", X: TableLike) -> dict[str, Array]:
+def input_arrays(exported: "ModelProto", X: TableLike) -> dict[str, Array]:
     """Return the rows of X as the values of a graph's inputs."""
     table, inputs = read_table(X), exported.graph.input
     names, types = [each.name for each in inputs], [each.type.tensor_type for each in inputs]

@@ -16,7 +16,7 @@ from .._selective.wrapping.nested import final_estimator
 from .._utils.types import Array, Estimator, TableLike
 from . import _operations, _special  # noqa: F401 (they register the symbolic functions)
 from ._graph import MISSING_TEXTS, Graph, held_as, runner
-from ._inputs import OUTPUTS, declare_inputs, feed
+from ._inputs import OUTPUTS, declare_inputs, input_arrays
 from ._probes import dissect
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
         if cell in graph.categories
     }
     graph.onnx.helper.set_model_props(exported, {k: json.dumps(v) for k, v in notes.items()})
-    _compare(type(model).__name__, runner(exported)(feed(exported, X)), wanted)
+    _compare(type(model).__name__, runner(exported)(input_arrays(exported, X)), wanted)
     return exported
 
 
@@ -123,7 +123,7 @@ def onnx_inputs(exported: "ModelProto", X: TableLike) -> dict[str, Array]:
     >>> export.onnx_inputs(export.to_onnx(model, X), X[:2])["town"].tolist()
     [['Oslo'], ['']]
     """
-    return feed(exported, as_frame(X))
+    return input_arrays(exported, as_frame(X))
 
 
 def _missing_texts(model: Estimator) -> list[str]:

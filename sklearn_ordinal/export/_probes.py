@@ -57,13 +57,13 @@ class Probes(NamedTuple):
         return cells[:, 0] if is_flat(X) else cells
 
     def declare(self, graph: Graph) -> SymbolicTable:
-        """Give a graph the inputs that `feed` fills."""
+        """Give a graph the inputs that `input_arrays` fills."""
         numbers = Symbol.input(graph, "numbers", float, self.numbers.shape[1])
         return SymbolicTable(
             None, numbers, {j: Symbol.input(graph, str(j), object, 1) for j in self.texts}
         )
 
-    def feed(self) -> dict[str, Array]:
+    def input_arrays(self) -> dict[str, Array]:
         texts = {str(j): text[:, None] for j, text in self.texts.items()}
         return {"numbers": self.numbers.astype(float), **texts}
 

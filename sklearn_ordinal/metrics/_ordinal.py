@@ -166,8 +166,8 @@ def ranked_probability_score(
     0.125
     """
     y_true, y_proba, sample_weight = gather(y_true, y_proba, sample_weight)
-    cdf, reached, _ = cumulative_events(y_true, y_proba, order)
-    errors = ((cdf - reached) ** 2).mean(axis=1)
+    cdf, at_or_below, _ = cumulative_events(y_true, y_proba, order)
+    errors = ((cdf - at_or_below) ** 2).mean(axis=1)
     return float(np.average(errors, weights=row_weights(sample_weight, len(errors))))
 
 

@@ -195,10 +195,12 @@ class ReliabilityDisplay:
             The display.
         """
         y_true, y_proba, sample_weight = gather(y_true, y_proba, sample_weight)
-        cdf, reached, levels = cumulative_events(y_true, y_proba, order)
+        cdf, at_or_below, levels = cumulative_events(y_true, y_proba, order)
         names = [f"up to {level}" for level in levels[:-1]]
         weights = row_weights(sample_weight, len(cdf))
-        display = cls._from_events(cdf, reached, weights, n_bins, names=names, kind="cumulative")
+        display = cls._from_events(
+            cdf, at_or_below, weights, n_bins, names=names, kind="cumulative"
+        )
         return display.plot(**plot_kw)
 
     @classmethod

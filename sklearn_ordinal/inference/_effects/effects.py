@@ -145,12 +145,12 @@ def _feature_effects(
     if not feature.levels:
         j = feature.position
         numbers = inputs.column(j).numbers()
-        moved = [inputs.with_numbers(j, each) for each in _nudges(numbers)]
+        nudged = [inputs.with_numbers(j, each) for each in _nudges(numbers)]
         # Read back, since a time is rounded to the microsecond. A missing number has no slope.
-        width = np.nan_to_num(moved[1].column(j).numbers() - moved[0].column(j).numbers())
+        width = np.nan_to_num(nudged[1].column(j).numbers() - nudged[0].column(j).numbers())
         share = np.where(width > 0, weights, 0)
         per_unit = np.divide(share, width * share.sum(), out=share.copy(), where=share > 0)
-        below, above = (each.design() for each in moved)
+        below, above = (each.design() for each in nudged)
         result = effect(above, below, per_unit)
         steps = _crosses_a_step(inputs, feature, numbers, above - below)
         yield "slope", _unknown(result, "the model takes it in steps") if steps else result

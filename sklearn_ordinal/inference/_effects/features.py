@@ -232,9 +232,9 @@ def _jumps(inputs: Inputs, j: int, numbers: Array) -> bool:
 def used_columns(inputs: Inputs, design: Matrix) -> dict[int, Array]:
     """Return the columns of X whose values make a difference, and the design columns they move."""
 
-    def moved(j: int) -> Array:
+    def affected_columns(j: int) -> Array:
         flat = inputs.with_cells(j, inputs.repeat_first(design.shape[0]).table[:, j])
         return np.flatnonzero(abs(flat.design() - design).sum(axis=0))
 
     with warnings.catch_warnings(action="ignore"):
-        return {j: own for j in range(len(inputs.names)) if len(own := moved(j))}
+        return {j: own for j in range(len(inputs.names)) if len(own := affected_columns(j))}

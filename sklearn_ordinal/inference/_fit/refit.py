@@ -133,10 +133,10 @@ def maximum(fitted: LinearOrdinalModel) -> Maximum:
 
 
 def _maximum_of(fit: CumulativeFit) -> Maximum:
-    count = fit.estimated.sum() + fit.problem.bounds.reached(fit.solution.x).sum()
+    count = fit.estimated.sum() + fit.problem.bounds.are_active(fit.solution.x).sum()
     # A singular Hessian means that some parameter counts for no degree of freedom.
-    reached = fit.solution.status == "converged" and fit.root is not None
-    return Maximum(fit.supremum if reached else np.nan, int(count), fit.separated is not None)
+    converged = fit.solution.status == "converged" and fit.root is not None
+    return Maximum(fit.supremum if converged else np.nan, int(count), fit.separated is not None)
 
 
 def maximise(rows: Rows, spec: Specification, totals: Array, **options: Any) -> CumulativeFit:
