@@ -293,7 +293,7 @@ class RiskController(Stored):
                 )
             self._admit(np.asarray(model.classes_))
             self.model = model
-            state.restart()
+            state.first_id = state.n_rows
         return self
 
     def summary(self, confidence_level: float = 0.95) -> Table:
@@ -322,7 +322,7 @@ class RiskController(Stored):
         )
         estimate = account.n_wrong / n_back * account.n_answers if n_back else np.nan
         errors = np.array([np.clip(estimate, *bounds), *bounds])
-        rows = {"rows": n_rows, "answered": account.n_answers, "errors": errors}
+        rows: dict[str, Any] = {"rows": n_rows, "answered": account.n_answers, "errors": errors}
         rows |= {"risk": errors / (account.n_answers or np.nan), "audits": n_back}
         rows |= {"waiting": account.n_waiting, "overdue": account.n_overdue}
         values = np.array([np.append(row, [np.nan] * 2)[:3] for row in rows.values()])

@@ -15,7 +15,9 @@ from .ledger import OVERDUE, WAITING, Ledger
 N_KEPT, N_RECENT = 50_000, 1000
 # The forecast forgets over the rows that hold so many audits, within these numbers of rows.
 MEMORY_AUDITS, MEMORY_ROWS = 100, (1000, 10_000)
-# With fewer labels than this, nothing is known of a model, or of the rows since answers stopped.
+# A retrained model is presumed to err as the last one did, whose labels keep this much weight.
+EARLIER_MODEL = 0.2
+# With fewer labels than this, nothing is known of the model, or of the rows since a stop.
 MIN_LABELS = 30
 # An audit is overdue after so many rows, or after twice the longest recent delay if that is more.
 PATIENCE = 2000
@@ -36,7 +38,7 @@ class Steering:
     audits, reviews : the audited answers, and the rejected rows.
     recent : the latest rows' scores, by id modulo its length; NaN if another rule rejected them.
     coef, cut : the forecast, and the highest score that is answered.
-    first_id, n_labels : the present model's first row, and the labels of its rows so far.
+    first_id, n_labels : the present model's first row, and the number of labels so far.
     delay : the longest recent wait for an audit, in rows.
     checked : the id below which all audits that still wait are marked as overdue.
     fitted_at, set_at : the labels at the last fit of the forecast, and the rows at the last cut.
@@ -139,7 +141,7 @@ class Steering:
             found.append((ledger, at, are_wrong(rows, ledger["code"][at]).astype(np.int8)))
         self._settle(*found[0][1:])
         for ledger, at, errors in found:
-            changed = (ledger["error"][at] != errors) & (ledger["id"][at] >= self.first_id)
+            changed = ledger["error"][at] != errors
             ledger["error"][at] = errors
             self.n_labels += int(changed.sum())
         if self.n_labels - self.fitted_at >= INTERVAL:
@@ -169,11 +171,12 @@ class Steering:
     def _fit_forecast(self) -> None:
         rate = self.account.audit_rate
         memory = np.clip(MEMORY_AUDITS / rate, *MEMORY_ROWS)
-        since = max(int(self.n_rows - self.delay - 4 * memory), self.first_id)
+        since = int(self.n_rows - self.delay - 4 * memory)
         parts = self._labelled(self.audits, since), self._labelled(self.reviews, since)
         ids, scores, errors = map(np.concatenate, zip(*parts, strict=True))
         # Reviews are many, and weighted equally they would hide a change among the answers.
         weights = np.repeat([1.0, rate**0.5], [len(part[0]) for part in parts])
+        weights[ids < self.first_id] *= EARLIER_MODEL
         if len(ids):
             self.coef = fit_forecast(scores, errors, weights * np.exp((ids - ids.max()) / memory))
         self.fitted_at, self.set_at = self.n_labels, -INTERVAL
@@ -197,11 +200,6 @@ class Steering:
         )
         self.is_hopeless = bool(len(scores)) and not some
         account.brakes(self.n_rows, has_recovered=some and fresh)
-
-    def restart(self) -> None:
-        """Forget what was learnt of the model, and keep the account."""
-        self.first_id, self.n_labels, self.fitted_at, self.set_at = self.n_rows, 0, 0, -INTERVAL
-        self.coef, self.recent = TRUSTING.copy(), np.full_like(self.recent, np.nan)
 
 
 def _draw(seed: int, ids: Array) -> Array:
