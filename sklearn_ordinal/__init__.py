@@ -25,7 +25,7 @@ from ._selective.decisions.reject import (
 )
 from .exceptions import LabelOrderWarning, SeparationWarning
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AbstainingClassifier",

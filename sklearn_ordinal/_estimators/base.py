@@ -62,7 +62,8 @@ class Recorded:
     def __get__(self, estimator: Any, owner: type | None = None) -> Any:
         if estimator is None:
             return self
-        check_is_fitted(estimator)
+        if "_model" not in vars(estimator):
+            check_is_fitted(estimator)
         return attrgetter(self.field)(estimator._model)
 
     def __set__(self, estimator: Any, value: object) -> None:

@@ -116,7 +116,7 @@ class LinearClassifier(Classifier[Record]):
             self._check_order(y, rows)
             if separated is not None:
                 self._warn_of_separation(separated, rows.shape[0])
-            if not model.converged:
+            if not self.converged_:
                 warn(
                     f"The fit did not converge in {self.n_iter_} iterations, and the "
                     f"last estimates were kept. Raise max_iter (now {self.max_iter}) or "
@@ -129,9 +129,7 @@ class LinearClassifier(Classifier[Record]):
         """Warn if the latent score shows integer labels to be out of order."""
         if self._may_be_misordered(y, target := self._model.target):
             rows = rows.sample(1) or rows
-            sums = rows.shape[0] * rows.mean(
-                partial(_score_sums, self._model.coef, len(target.totals))
-            )
+            sums = rows.shape[0] * rows.mean(partial(_score_sums, self.coef_, len(target.totals)))
             warn_of_misfit(
                 target.levels[target.modelled], ClassScores.of(sums[0], sums[1], sums[2].sum())
             )

@@ -76,7 +76,8 @@ class NeuralClassifier(TorchParameters):
         check_number("warmup_epochs", self.warmup_epochs, 0, integer=True)
         sizes = np.atleast_1d(np.array(self.hidden_layer_sizes, dtype=object))
         widths = all(isinstance(n, Integral) and int(n) > 0 for n in sizes)
-        self._require("hidden_layer_sizes", widths, "a tuple of positive integers")
+        widths |= sizes.tolist() == ["auto"] and isinstance(self.hidden_layer_sizes, str)
+        self._require("hidden_layer_sizes", widths, "'auto' or a tuple of positive integers")
         optimizer = self.optimizer is None or callable(self.optimizer)
         self._require("optimizer", optimizer, "None or a class from torch.optim")
         callbacks = isinstance(self.callbacks, list | tuple | None)
@@ -343,7 +344,8 @@ class NeuralClassifier(TorchParameters):
         callbacks = list(copy_callbacks(self.callbacks or []))
         network, self.history_ = fit_net(self, task, callbacks, before, history, as_estimator)
         model = self._record(network, encoding, target, payoff)
-        self._keep(model if online else choose_memory(model, data))
+        has_dates = network.layout is not None and network.layout.timeline is not None
+        self._keep(choose_memory(model, data) if has_dates and not online else model)
 
     def _read_outputs(self, raw: Array) -> dict[str, object]:
         """Read raw outputs for scoring callbacks, whose labels number the modelled levels."""

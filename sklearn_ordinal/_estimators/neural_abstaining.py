@@ -56,8 +56,8 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         The cost of each prediction (column) for each true label (row), in the order of
         ``classes_`` or by a frame's labels. ``predict`` then takes the label of least expected
         cost. It can be set after fitting.
-    hidden_layer_sizes : tuple of int, default=(128, 64)
-        The widths of the ReLU layers.
+    hidden_layer_sizes : tuple of int or "auto", default="auto"
+        The widths of the ReLU layers. "auto" is (128, 64), or (64, 32) for two classes.
     embedding_size : int or "auto", default="auto"
         Learnt cosines for each column that has more than two values. "auto" is 8, or
         fewer so as to stay within 192 in all. Of over 96 such columns, it takes the 48 that
@@ -147,7 +147,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         decoy_weight: float | str = "auto",
         confidence: str = "probability",
         costs: Costs | None = None,
-        hidden_layer_sizes: int | Sequence[int] = (128, 64),
+        hidden_layer_sizes: int | Sequence[int] | str = "auto",
         embedding_size: int | str = "auto",
         dropout: float | str = "auto",
         n_members: int = 5,

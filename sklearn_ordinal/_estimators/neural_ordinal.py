@@ -90,8 +90,8 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         The weight of a loss that tells made-up rows from real ones, so that the net holds
         its stake back on unfamiliar rows. 0 is off. "auto" is 0.3, or 0 with a ``module``
         or ``monotonic_cst``.
-    hidden_layer_sizes : tuple of int, default=(128, 64)
-        The widths of the ReLU layers.
+    hidden_layer_sizes : tuple of int or "auto", default="auto"
+        The widths of the ReLU layers. "auto" is (128, 64), or (64, 32) for two classes.
     embedding_size : int or "auto", default="auto"
         Learnt cosines for each column that has more than two values. "auto" is 8, or
         fewer so as to stay within 192 in all. Of over 96 such columns, it takes the 48 that
@@ -200,7 +200,7 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         warmup_epochs: int = 1,
         hard_mining: float = 0.0,
         decoy_weight: float | str = "auto",
-        hidden_layer_sizes: int | Sequence[int] = (128, 64),
+        hidden_layer_sizes: int | Sequence[int] | str = "auto",
         embedding_size: int | str = "auto",
         dropout: float | str = "auto",
         n_members: int = 5,

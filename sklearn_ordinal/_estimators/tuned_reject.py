@@ -197,7 +197,8 @@ class TunedRejectClassifier(HeldOutClassifier):
             check_number("review_cost", self.review_cost, 0)
         check_number("delta", self.delta, 0, 1, closed="neither")
         check_number("tolerance", self.tolerance, 0, integer=True)
-        check_novelty(self.novelty)
+        if self._has_guard():
+            check_novelty(self.novelty)
         check_number("novelty_rate", self.novelty_rate, 0, 1, closed="neither")
 
     def _has_guard(self) -> bool:

@@ -79,7 +79,7 @@ def _count_harmed(top: int, block: Block) -> Harmed:
 
 
 def diverging_columns(drift: Array) -> Array:
-    """Return the columns whose coefficients diverge, fastest first, from their standardised drift."""
+    """Return the columns whose coefficients diverge, by their standardised drift."""
     order = np.argsort(-drift, kind="stable")
     return order[drift[order] > 0.05 * drift.max(initial=0)]
 

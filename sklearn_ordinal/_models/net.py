@@ -27,7 +27,7 @@ class NetParameters:
     early_stopping: bool
     embedding_size: int | str
     hard_mining: float
-    hidden_layer_sizes: int | Sequence[int]
+    hidden_layer_sizes: int | Sequence[int] | str
     likelihood_weight: float
     lr: float
     max_epochs: int | str

@@ -15,7 +15,6 @@ from .._models.network import Network
 from .._utils.blocks import row_blocks
 from .._utils.types import Array, Matrix, is_sparse
 from . import decoys
-from .custom import input_dtype
 from .dates import hide_dates
 from .devices import CPU, send
 from .holdout import Rows
@@ -40,8 +39,9 @@ class DeviceRows:
         dtype: torch.dtype,
         device: torch.device,
     ) -> None:
-        self._network, self._dtype, self.device = network, input_dtype(network, dtype), device
-        self.layout = network.layout
+        self._network, self.device = network, device
+        self._dtype = torch.long if network.takes_integers else dtype
+        self.timeline = network.layout and network.layout.timeline
         sources = self._sources = [X for X, _, _ in labelled] + [made_up] * (made_up is not None)
         self._starts = np.cumsum([0, *(X.shape[0] for X in sources)])
         self.n_rows, self.row_shape = self._starts[-1], network.inputs(sources[0][:1]).shape[1:]
@@ -133,8 +133,8 @@ class Batches(Dataset[Batch]):
         for real, made_up in zip(np.array_split(rows, self.count, 1), self._decoys(), strict=True):
             whole = np.hstack([real, made_up])
             X, size = table.inputs(whole.ravel()), -(-whole.shape[1] // self.n_parts)
-            if rng is not None:
-                hide_dates(table.layout, X, rng)
+            if rng is not None and table.timeline is not None:
+                hide_dates(table.timeline, X, rng)
             parts = [
                 Part(
                     X.unflatten(0, whole.shape)[:, own],

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._models.network import Network, UserBody
+from .._models.network import UserBody
 from .._utils.types import Array
 
 
@@ -43,11 +43,6 @@ def _other_arguments(module: nn.Module, given: Mapping[str, object]) -> dict[str
 def module_dtype(module: nn.Module) -> torch.dtype:
     """Return the floating-point type that the module computes in."""
     return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
-
-
-def input_dtype(network: Network, computes_in: torch.dtype) -> torch.dtype:
-    """Return the type in which the net's body takes its inputs."""
-    return torch.long if network.takes_integers else computes_in
 
 
 def user_body(members: list[nn.Module], row: Array, *, scaled: bool) -> UserBody:

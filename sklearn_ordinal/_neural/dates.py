@@ -6,7 +6,6 @@ from typing import TypeVar
 import numpy as np
 from torch import Tensor
 
-from .._models.layout import Layout
 from .._models.net import NetModel
 from .._models.timeline import Timeline
 from .._utils.blocks import row_blocks
@@ -46,21 +45,21 @@ def _range(days: Array) -> Array:
     )
 
 
-def hide_dates(layout: Layout | None, inputs: Tensor, rng: np.random.Generator) -> None:
+def hide_dates(timeline: Timeline, inputs: Tensor, rng: np.random.Generator) -> None:
     """Hide the dates' positions in some rows of a batch, in place, as `Layout.inputs` would."""
-    if layout is not None and layout.timeline is not None:
-        columns = layout.timeline.columns
-        draws = rng.random((len(inputs), 1 + len(columns)))
-        rows, dates = np.nonzero((draws[:, :1] < PICKED) & (draws[:, 1:] < HIDDEN))
-        for places, value in ((columns[dates], 0), (dates - len(columns), 1)):
-            inputs[send(rows, inputs.device), send(places, inputs.device)] = value
+    columns = timeline.columns
+    draws = rng.random((len(inputs), 1 + len(columns)))
+    rows, dates = np.nonzero((draws[:, :1] < PICKED) & (draws[:, 1:] < HIDDEN))
+    for places, value in ((columns[dates], 0), (dates - len(columns), 1)):
+        inputs[send(rows, inputs.device), send(places, inputs.device)] = value
 
 
 def choose_memory(model: Model, data: Rows) -> Model:
     """Return the model with the memories that do best in a backtest on the training rows."""
     layout = model.network.layout
-    if layout is None or (timeline := layout.timeline) is None:
-        return model
+    assert layout is not None
+    timeline = layout.timeline
+    assert timeline is not None
     memory, spans = timeline.memory.copy(), timeline.last - timeline.first
     for i in np.flatnonzero(spans > 0).tolist():
         memories = spans[i] * (MEMORIES if spans[i] >= YEAR else MEMORIES[MEMORIES <= SHORT_MEMORY])

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._data.encoding import Encoding
 from .._models.net import NetParameters
-from .._models.network import CumulativeOutputs, Epochs, Network, SoftmaxOutputs
+from .._models.network import CumulativeOutputs, Epochs, Network, Progress, SoftmaxOutputs
 from .._utils.checks import check_seed
 from .._utils.fingerprints import fingerprint, unchanged
 from .._utils.messages import warn
@@ -22,9 +22,11 @@ from .devices import default_modes, find_device
 from .holdout import Rows, merge_copies
 from .layout import warn_of_unused
 from .losses import Criterion
-from .warm_start import starting_point
+from .warm_start import warm_start
 
 DECOY_WEIGHT = 0.3
+# hidden_layer_sizes="auto". Two classes gain nothing from the wider layers.
+LAYERS, TWO_CLASS_LAYERS = (128, 64), (64, 32)
 # The parameters that shape a net, besides the fields of its recipe and of its head.
 SHAPING = [
     "module",
@@ -72,7 +74,11 @@ def fit_net(
             f"device={params.device!r} is not available on this machine. Use device='cpu'."
         )
     encoding, head, cutpoints, payoff, signs, data, valid, online = task
-    sizes = tuple(np.atleast_1d(params.hidden_layer_sizes).tolist())
+    sizes = params.hidden_layer_sizes
+    if isinstance(sizes, str):
+        n_classes = head.n_classes if isinstance(head, SoftmaxOutputs) else len(head.offset) + 1
+        sizes = TWO_CLASS_LAYERS if n_classes == 2 else LAYERS
+    sizes = tuple(np.atleast_1d(sizes).tolist())
     recipe = creation.Recipe(sizes, params.embedding_size, params.n_members, params.scale_inputs)
     decoy_weight = _decoy_weight(params, before, bool(signs.any())) if payoff else 0.0
     if before is not None:
@@ -102,7 +108,14 @@ def fit_net(
         progress(0 if online else params.verbose, "epoch", epochs) as report,
     ):
         loss = payoff, payoff and float(params.likelihood_weight)
-        network, untrained = starting_point(before, create, data, valid, loss, schedule, device)
+        settings = params.optimizer, params.lr, params.weight_decay, schedule.validation_fraction
+        same_task = None if online else fingerprint([data, loss, settings, *(valid or ())])
+        begun = Progress(task=same_task, loss=fingerprint(loss))
+        if before is None:
+            network, untrained = replace(create(), progress=begun), True
+        else:
+            gambles = payoff is not None
+            network, untrained = warm_start(before, begun, create, data, device, gambles=gambles)
         warmup = len(history) * untrained + params.warmup_epochs
         warmup = warmup if online else min(warmup, len(history) + epochs - 1)
         criterion = Criterion(

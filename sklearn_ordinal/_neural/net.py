@@ -60,18 +60,21 @@ class Net(ClassifierMixin, NeuralNet):
             for _, parameter in self._named:
                 parameter.grad = None
             parts = self._run(X)
-            # The graph is cut here, so that each part goes back through the body on its own.
-            outputs = torch.cat([part.detach() for part in parts], dim=1).requires_grad_()
+            outputs = parts[0]
+            if len(parts) > 1:
+                # The graph is cut here, so that each part goes back through the body on its own.
+                outputs = torch.cat([part.detach() for part in parts], dim=1).requires_grad_()
             step["y_pred"] = self._for_head(outputs, X["n_decoys"])
             total = step["loss"] = self.get_loss(step["y_pred"], y, X, training=True)
             if X["n_decoys"]:
                 total = total + self.criterion_.on_decoys(*self.decoy_scores, X["weights"])
             total.backward()
-            assert outputs.grad is not None
-            gradients = outputs.grad.split([part.shape[1] for part in parts], dim=1)
-            # There are two at most, and a sum of two is the same in either order.
-            pairs = [pair for pair in zip(parts, gradients, strict=True) if pair[0].requires_grad]
-            list(map_in_order(lambda pair: Tensor.backward(*pair), pairs))
+            if len(parts) > 1 and parts[0].requires_grad:
+                assert outputs.grad is not None
+                gradients = outputs.grad.split([part.shape[1] for part in parts], dim=1)
+                # There are two, and a sum of two is the same in either order.
+                pairs = list(zip(parts, gradients, strict=True))
+                list(map_in_order(lambda pair: Tensor.backward(*pair), pairs))
             self.notify(
                 "on_grad_computed",
                 named_parameters=self._named,

@@ -8,7 +8,7 @@ import torch
 
 from .._models.network import Network, UserBody
 from .._utils.types import Array, Matrix
-from .custom import input_dtype, module_dtype
+from .custom import module_dtype
 from .devices import CPU, default_modes, find_device, send, widest_dtype
 from .ensemble import Ensemble, build
 
@@ -30,7 +30,8 @@ def by_member(
 ) -> torch.Tensor:
     """Return the raw outputs of the record's torch net, shaped (members, rows, outputs)."""
     like = net.output.weight
-    inputs = send(network.inputs(block, hide_below), like.device, input_dtype(network, like.dtype))
+    dtype = torch.long if network.takes_integers else like.dtype
+    inputs = send(network.inputs(block, hide_below), like.device, dtype)
     return net.by_member(inputs, network.vector_weights(block))
 
 

@@ -18,7 +18,7 @@ from torch.optim.optimizer import ParamsT
 from .._utils.blocks import map_in_order
 
 # The root mean square of a step, in learning rates.
-STEP_SIZE = 0.2
+STEP_SIZE = 0.3
 # What the sum of G G' keeps at each update, and the damping as a share of its mean diagonal.
 MEMORY, DAMPING = 0.85, 0.01
 # A root costs many steps' time. So it is renewed at these steps, and then at an interval that

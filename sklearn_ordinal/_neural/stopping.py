@@ -25,13 +25,13 @@ HALF_TRUSTED = 15
 AS_GOOD, CLEAR = 0.5, 2.0
 # Errors are few if this share of the rows would carry them all, were they of equal size.
 FEW = 0.1
-# An epoch of overfitting uses up this much patience.
-OVERFIT_MISSES = 4
+# The patience that an epoch uses up if errors are many and do not fall, and if it overfits.
+STALL_MISSES, OVERFIT_MISSES = 4, 8
 # Progress is slow once the last third of the epochs removes under this share of the error.
 MIN_GAIN = 0.03
 # Short epochs are cheap and show little, so that third spans at least this many rows for each
 # epoch of patience.
-PATIENCE_ROWS = 1200
+PATIENCE_ROWS = 600
 
 
 class Calibration(Callback):
@@ -146,11 +146,11 @@ class Budget(Stopping):
 
     An ensemble goes on gaining after its members have stopped, so the latest epoch that is as
     good as the best is kept. Where errors are many, progress shows clearly, and an epoch without
-    it counts double. Where they are few, the lowest is mostly luck: the margin is then twice as
+    it counts fourfold. Where they are few, the lowest is mostly luck: the margin is then twice as
     wide, and an epoch within it uses up no patience.
 
     Once progress is clearly slow, half as many epochs again are left for annealing, unless it
-    clearly picks up.
+    clearly picks up. The rate also falls as patience is used up.
     """
 
     misses_: int
@@ -160,7 +160,7 @@ class Budget(Stopping):
         self._errors: list[Array] = []
         self._lowest: Array | None = None
         self._slow_since = 0
-        self._least_window = self.patience * min(0.5, PATIENCE_ROWS / len(X))
+        self._least_window = self.patience * min(0.25, PATIENCE_ROWS / len(X))
         self._others = {type(callback): callback for _, callback in net.callbacks_}
 
     def _mean(self, values: Array) -> float:
@@ -182,9 +182,9 @@ class Budget(Stopping):
             # skorch adds the last miss, and stops at exactly its patience.
             self.misses_ = min(self.misses_ + self._misses(net, self._lowest), self.patience) - 1
         share = self._share_left()
-        if Annealing in self._others:
-            self._others[Annealing].limit = share
         super().judge(net)
+        if Annealing in self._others:
+            self._others[Annealing].limit = min(share, 1 - self.misses_ / self.patience)
         if not share:
             self.misses_ = self.patience
             raise KeyboardInterrupt  # as skorch's own does
@@ -195,9 +195,9 @@ class Budget(Stopping):
         if self._gain(lowest, (1 + few) * AS_GOOD) >= 0:
             self.best_epoch_ = len(net.history)
             self.best_model_weights_ = copy.deepcopy(net.module_.state_dict())
-            return 0 if few else 2
+            return 0 if few else STALL_MISSES
         if self._gain(lowest, CLEAR) >= 0:
-            return 1 if few else 2
+            return 1 if few else STALL_MISSES
         return OVERFIT_MISSES
 
     def _share_left(self) -> float:

@@ -37,10 +37,11 @@ PARALLEL_STEP = 5e8
 HALVED_STEP = 5e7
 # From this batch size, a step is long enough to pay for whitening both sides of a layer.
 BOTH_SIDES = 200
-# An annealed learning rate starts this many times higher, so that its mean stays near lr.
-PEAK = 1.5
-# The moving average of the weights spans about this many steps.
-AVERAGING_STEPS = 100
+# An annealed learning rate starts this many times higher, so that its mean stays near lr. The
+# default net takes few steps on a small table, and so starts higher there.
+PEAK, SMALL_PEAK, SMALL_TABLE = 1.5, 2.0, 5000
+# The moving average of the weights spans two epochs, within these numbers of steps.
+AVERAGING_STEPS = 30, 100
 
 
 NamedCallback: TypeAlias = Callback | tuple[str, Callback]
@@ -67,6 +68,8 @@ class Schedule(NamedTuple):
     seed: int
     adaptive: bool
     growth: float
+    peak: float
+    averaging: float
 
 
 def plan(
@@ -80,12 +83,12 @@ def plan(
     if isinstance(batch_size, str):
         usual = batch_size = int(np.clip(n_rows // 100, 128, 1024))
         if brisk:
-            batch_size = int(np.clip(min(n_rows / 30, 3.5 * n_rows**0.5), usual, 1024))
+            batch_size = int(np.clip(min(n_rows / 14, 4.3 * n_rows**0.5), usual, 1024))
         growth = batch_size / usual
     if isinstance(epochs, str):
         # Small tables need more passes to take enough steps, and huge ones need fewer.
         fewest = np.clip(4_000_000 // n_rows, 8, 18 if brisk else 24)
-        epochs = int(np.clip(120_000 // n_rows, fewest, 100))
+        epochs = int(np.clip((100_000 if brisk else 120_000) // n_rows, fewest, 100))
     dropout = min(0.07, 1000 / n_rows) if isinstance(params.dropout, str) else params.dropout
     return Schedule(
         params.optimizer,
@@ -101,6 +104,8 @@ def plan(
         seed,
         isinstance(params.max_epochs, str) and not online,
         growth,
+        SMALL_PEAK if brisk and n_rows <= SMALL_TABLE else PEAK,
+        float(np.clip(2 * n_rows / batch_size, *AVERAGING_STEPS)),
     )
 
 
@@ -200,11 +205,11 @@ def _make_net(
     own = [each[1] if isinstance(each, list | tuple) else each for each in schedule.callbacks]
     scheduled = any(each is LRScheduler or isinstance(each, LRScheduler) for each in own)
     if schedule.adaptive and not scheduled:
-        callbacks.append(Annealing(PEAK * schedule.growth**0.5))
+        callbacks.append(Annealing(schedule.peak * schedule.growth**0.5))
     if schedule.weight_decay:
         callbacks.append(WeightDecay(schedule.weight_decay * schedule.growth**0.5))
     if not schedule.online:
-        callbacks.append(Averaging(AVERAGING_STEPS))
+        callbacks.append(Averaging(schedule.averaging))
     if valid is not None:
         callbacks.append(Calibration(shared=bool((valid.rows == valid.rows[0]).all())))
     callbacks += schedule.callbacks

@@ -1,4 +1,4 @@
-"""The net that training starts from: a new one, the last one, or what is of use in it."""
+"""The net that a warm start begins from: the last one, or what is of use in it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,13 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._models.network import Network, Progress
 from .._utils.blocks import row_blocks
-from .._utils.fingerprints import fingerprint, unchanged
+from .._utils.fingerprints import unchanged
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
 from ..exceptions import FeatureWarning
 from .holdout import Rows
 from .prediction import by_member, load
-from .training import Schedule
 
 # Rows that are enough to judge a net by.
 SAMPLE = 500
@@ -23,29 +22,24 @@ SAMPLE = 500
 MIN_CORRELATION, MIN_SPREAD = 0.93, 0.2
 
 
-def starting_point(
-    trained: Network | None,
+def warm_start(
+    network: Network,
+    begun: Progress,
     create: Callable[[], Network],
     data: Rows,
-    valid: Rows | None,
-    loss: tuple[float | None, float | None],
-    schedule: Schedule,
     device: torch.device,
+    *,
+    gambles: bool,
 ) -> tuple[Network, bool]:
     """Return the net to train, and whether its reservation is untrained.
 
-    ``loss`` is the payoff and the likelihood's weight. A warm start on the same task
-    continues the last fit. On another task it begins a new schedule, and warns of
-    whatever it cannot keep.
+    ``begun`` is the progress of a new net on this task. ``partial_fit``, which has no task, and
+    a warm start on the same task continue the last fit. On another task it begins a new
+    schedule, and warns of whatever it cannot keep.
     """
-    settings = schedule.optimizer, schedule.lr, schedule.weight_decay, schedule.validation_fraction
-    task = None if schedule.online else fingerprint([data, loss, settings, *(valid or ())])
-    begun = Progress(task=task, loss=fingerprint(loss))
-    if trained is None:
-        return replace(create(), progress=begun), True
-    network, before = trained, trained.progress
-    if schedule.online or unchanged(before.task, task):
-        return replace(network, progress=before._replace(task=task)), False
+    before = network.progress
+    if begun.task is None or unchanged(before.task, begun.task):
+        return replace(network, progress=before._replace(task=begun.task)), False
     new, begun = create(), begun._replace(frozen=before.frozen)
     X, y, weights = data
     rows = np.random.default_rng(0).permutation(len(y))[:SAMPLE]
@@ -59,7 +53,7 @@ def starting_point(
             ConvergenceWarning,
         )
         return replace(new, progress=begun), True
-    if untrained := loss[0] is not None and not same_loss:
+    if untrained := gambles and not same_loss:
         network = _with_new_reservation(network, new)
     return replace(network, progress=begun), untrained
 

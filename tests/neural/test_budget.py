@@ -55,8 +55,8 @@ def test_more_patience_prolongs_a_fit_whose_progress_is_slow():
 @pytest.mark.parametrize(
     ("options", "n_rows", "expected"),
     [
-        ({}, 3000, (128, 40)),
-        ({}, 40_000, (700, 18)),
+        ({}, 3000, (214, 33)),
+        ({}, 40_000, (860, 18)),
         ({}, 1_000_000, (1024, 8)),
         ({"max_epochs": 5}, 40_000, (400, 5)),
         ({"batch_size": 64}, 40_000, (64, 24)),
@@ -75,7 +75,7 @@ def test_only_the_default_recipe_takes_fewer_and_larger_steps(options, n_rows, e
     ids=["stays", "picks up"],
 )
 def test_a_plateau_ends_a_fit_unless_it_picks_up(levels, shares):
-    budget, calibration = Budget(patience=4), Calibration(shared=False)
+    budget, calibration = Budget(patience=8), Calibration(shared=False)
     calibration.weights_ = np.full(100, 0.01)
     budget.on_train_begin(SimpleNamespace(callbacks_=[("", calibration)]), X=range(100))
     found = []
@@ -83,3 +83,11 @@ def test_a_plateau_ends_a_fit_unless_it_picks_up(levels, shares):
         budget._errors.append(np.full(100, level))
         found.append(budget._share_left())
     assert_allclose(found, shares)
+
+
+@pytest.mark.parametrize("kind", [AbstainingClassifier, OrdinalLogitClassifier])
+@pytest.mark.parametrize(("n_classes", "width"), [(2, 32), (3, 64)])
+def test_two_classes_get_narrower_layers(kind, n_classes, width):
+    X, y = np.arange(30.0)[:, None], np.arange(30) % n_classes
+    net = kind(random_state=0).partial_fit(X, y).partial_fit(X, y)
+    assert net.module_.body.width == width

@@ -66,7 +66,7 @@ def test_training_hides_a_date_as_prediction_does(monkeypatch):
     monkeypatch.setattr(dates, "PICKED", 1)
     monkeypatch.setattr(dates, "HIDDEN", 1)
     inputs = torch.tensor(network.inputs(model._encode(X)))
-    dates.hide_dates(network.layout, inputs, np.random.default_rng(0))
+    dates.hide_dates(network.layout.timeline, inputs, np.random.default_rng(0))
     later = X.assign(day=X.day + pd.Timedelta(weeks=1000))
     assert_allclose(inputs, network.inputs(model._encode(later)), atol=1e-9)
 

@@ -67,9 +67,9 @@ class Committee(NamedTuple):
 
 
 def check_novelty(novelty: object) -> None:
-    """Raise unless the parameter is None, "auto" or a detector."""
+    """Raise unless the parameter is "auto" or a detector."""
     auto = isinstance(novelty, str) and novelty == "auto"
-    if not (auto or novelty is None or hasattr(novelty, "score_samples")):
+    if not (auto or hasattr(novelty, "score_samples")):
         raise ValueError(
             "novelty must be None, 'auto', or a detector with score_samples, such as "
             f"IsolationForest() or LocalOutlierFactor(novelty=True); got {novelty!r}."
