@@ -22,7 +22,7 @@ SMALL = ["lev", "auto", "eucalyptus", "help", "attrition", "parkinson", "wine_wh
 LARGE = ["california", "pendigits", "insteval"]
 
 
-def _adam(parameters, layers, both_sides, **options):
+def _adam(parameters, layers, both_sides, step_size, **options):
     return torch.optim.Adam(parameters, **options)
 
 

@@ -8,7 +8,7 @@ from . import tables
 from .common import geometric_mean, show
 
 COVERAGE = 0.8
-# Decoys imitate noise and shuffled columns. The range check sees the first two kinds.
+# Decoys imitate noise and shuffled columns. The check of each column sees the first two kinds.
 KINDS = ["times 100", "one 999999", "noise", "shuffled", "columns swapped", "negated"]
 
 

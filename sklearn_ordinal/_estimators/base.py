@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from numbers import Real
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -206,12 +205,13 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
     def _threshold(self, settings: Settings) -> float:
         if not isinstance(self.threshold, str):
             return self.threshold
-        check_number("threshold", self.threshold, 0, 1, word="auto")
+        if self.threshold != "auto":
+            check_number("threshold", self.threshold, 0, 1, word="auto")  # raises
         if settings.confidence not in ("probability", "kelly"):
             return 0.5
         # Kelly's gambler places no bet unless some label is likelier than 1 / payoff.
         payoff = getattr(self._model, "payoff", None)
-        if payoff is not None and isinstance(getattr(self, "payoff", None), Real):
+        if payoff is not None and not isinstance(getattr(self, "payoff", None), str | None):
             return 1 / payoff
         # The likelier of two labels is never below 0.5, which would reject nothing.
         return 2 / 3 if len(self._model.target.totals) == 2 else 0.5

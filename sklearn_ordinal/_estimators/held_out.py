@@ -41,9 +41,10 @@ from .._selective.wrapping.nested import (
     fit_parameter,
     is_native,
     is_ours,
+    is_precomputed,
     learner,
 )
-from .._selective.wrapping.precomputed import fit_precomputed, is_precomputed
+from .._selective.wrapping.precomputed import fit_precomputed
 from .._selective.wrapping.schema import fit_schema
 from .._selective.wrapping.split import (
     CV,

@@ -22,8 +22,7 @@ from .._selective.decisions.reject import check_marker
 from .._selective.rules.segments import Segments
 from .._selective.wrapping.changes import FrozenCopies, Snapshot
 from .._selective.wrapping.fitting import Member, pool_outputs
-from .._selective.wrapping.nested import Wrapper, final_estimator
-from .._selective.wrapping.precomputed import is_precomputed
+from .._selective.wrapping.nested import Wrapper, final_estimator, is_precomputed
 from .._selective.wrapping.schema import Schema
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Estimator, TableLike, VectorLike

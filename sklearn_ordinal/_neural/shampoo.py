@@ -17,8 +17,6 @@ from torch.optim.optimizer import ParamsT
 
 from .._utils.blocks import map_in_order
 
-# The root mean square of a step, in learning rates.
-STEP_SIZE = 0.3
 # What the sum of G G' keeps at each update, and the damping as a share of its mean diagonal.
 MEMORY, DAMPING = 0.85, 0.01
 # A root costs many steps' time. So it is renewed at these steps, and then at an interval that
@@ -37,13 +35,20 @@ class Shampoo(torch.optim.Adam):
     """Adam, but for the ``layers``: weights among ``params``, shaped (members, n_in, n_out).
 
     Without ``both_sides``, the outputs are whitened only where the inputs are too many.
+    ``step_size`` is the root mean square of a step, in learning rates.
     """
 
     def __init__(
-        self, params: ParamsT, layers: Iterable[Tensor], *, both_sides: bool = False, **options: Any
+        self,
+        params: ParamsT,
+        layers: Iterable[Tensor],
+        *,
+        both_sides: bool = False,
+        step_size: float = 0.2,
+        **options: Any,
     ) -> None:
         super().__init__(params, **options)
-        self._both_sides = both_sides
+        self._both_sides, self._step_size = both_sides, step_size
         self._layers = [w for w in layers if 0 < min(w.shape[1:]) <= MAX_SIDE]
         self._steps = 0
 
@@ -86,7 +91,7 @@ class Shampoo(torch.optim.Adam):
             if not self._both_sides:
                 break
         norms = torch.linalg.vector_norm(direction, dim=(1, 2), keepdim=True).clamp_min(1e-12)
-        length = STEP_SIZE * group["lr"] * weight[0].numel() ** 0.5
+        length = self._step_size * group["lr"] * weight[0].numel() ** 0.5
         weight.addcmul_(direction, length / norms, value=-1)
 
 

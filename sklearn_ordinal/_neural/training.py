@@ -40,8 +40,10 @@ BOTH_SIDES = 200
 # An annealed learning rate starts this many times higher, so that its mean stays near lr. The
 # default net takes few steps on a small table, and so starts higher there.
 PEAK, SMALL_PEAK, SMALL_TABLE = 1.5, 2.0, 5000
-# The moving average of the weights spans two epochs, within these numbers of steps.
-AVERAGING_STEPS = 30, 100
+# The moving average of the weights spans so many steps, or for the default net about two epochs.
+FEWEST_AVERAGED, AVERAGING_STEPS = 30, 100
+# The size of Shampoo's steps, in learning rates; the second is for the default net.
+STEP_SIZE, BRISK_STEP_SIZE = 0.2, 0.3
 
 
 NamedCallback: TypeAlias = Callback | tuple[str, Callback]
@@ -52,7 +54,8 @@ class Schedule(NamedTuple):
 
     ``callbacks`` are copies, which training may change. ``seed`` orders the batches.
     ``adaptive`` is for ``max_epochs="auto"``, which anneals the rate and has a `Budget`.
-    Batches that are ``growth`` times the usual size get larger steps to match.
+    Batches that are ``growth`` times the usual size get larger steps to match. ``peak``,
+    ``averaging`` and ``step_size`` are for `Annealing`, `Averaging` and `Shampoo`.
     """
 
     optimizer: Callable[..., object] | None
@@ -70,6 +73,7 @@ class Schedule(NamedTuple):
     growth: float
     peak: float
     averaging: float
+    step_size: float
 
 
 def plan(
@@ -105,7 +109,10 @@ def plan(
         isinstance(params.max_epochs, str) and not online,
         growth,
         SMALL_PEAK if brisk and n_rows <= SMALL_TABLE else PEAK,
-        float(np.clip(2 * n_rows / batch_size, *AVERAGING_STEPS)),
+        min(max(2 * n_rows / batch_size, FEWEST_AVERAGED), AVERAGING_STEPS)
+        if brisk
+        else AVERAGING_STEPS,
+        BRISK_STEP_SIZE if brisk else STEP_SIZE,
     )
 
 
@@ -189,7 +196,12 @@ def _default_optimizer(
     # partial_fit would have to store Shampoo's matrices, and to continue a stored Adam.
     if isinstance(module.body, MLP) and not schedule.online:
         matrices = [p for name, p in module.body.layers.named_parameters() if "weight" in name]
-        kind = partial(Shampoo, layers=matrices, both_sides=schedule.batch_size >= BOTH_SIDES)
+        kind = partial(
+            Shampoo,
+            layers=matrices,
+            both_sides=schedule.batch_size >= BOTH_SIDES,
+            step_size=schedule.step_size,
+        )
     return partial(kind, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))
 
 

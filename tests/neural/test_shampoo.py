@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import fractional_matrix_power
 
 from sklearn_ordinal._neural import shampoo
-from sklearn_ordinal._neural.shampoo import DAMPING, MAX_SIDE, STEP_SIZE, Shampoo, inverse_root
+from sklearn_ordinal._neural.shampoo import DAMPING, MAX_SIDE, Shampoo, inverse_root
 
 
 def descend(optimizer, loss, n_steps=1):
@@ -34,7 +34,7 @@ def test_the_first_step_is_the_whitened_gradient(shape, monkeypatch):
         gram = gradient @ gradient.T
         damped = gram + DAMPING * gram.diagonal().mean() * np.eye(len(gram))
         step = fractional_matrix_power(damped, -0.5) @ gradient
-        assert_allclose(found, -0.5 * STEP_SIZE * step / np.sqrt(np.mean(step**2)), atol=1e-10)
+        assert_allclose(found, -0.5 * 0.2 * step / np.sqrt(np.mean(step**2)), atol=1e-10)
 
 
 def test_both_sides_are_whitened_on_request(monkeypatch):
@@ -47,7 +47,7 @@ def test_both_sides_are_whitened_on_request(monkeypatch):
         for gram in (gradient @ gradient.T, gradient.T @ gradient)
     )
     step = left @ gradient @ right
-    assert_allclose(weight.detach()[0], -STEP_SIZE * step / np.sqrt(np.mean(step**2)), atol=1e-9)
+    assert_allclose(weight.detach()[0], -0.2 * step / np.sqrt(np.mean(step**2)), atol=1e-9)
 
 
 @pytest.mark.parametrize(("side", "rank"), [(1, 1), (9, 3), (MAX_SIDE, 1), (MAX_SIDE, 400)])

@@ -74,9 +74,6 @@ class Ground(Enum):
     PROMISE = "the answer would put a promise at risk, however confident it is"
 
 
-_GROUNDS = tuple(Ground)
-
-
 class Rule(Protocol):
     """A fitted rule of rejection.
 
@@ -147,7 +144,7 @@ class Outputs(NamedTuple):
 
     @property
     def rejected(self) -> Array:
-        return self.rejected_on(*_GROUNDS)
+        return reduce(or_, [each.rows for each in self.rejections] or [self.codes < 0])
 
     @property
     def unfamiliar(self) -> Array:

@@ -25,6 +25,11 @@ class Wrapper:
     _outputs: Callable[..., Outputs]
 
 
+def is_precomputed(estimator: object) -> bool:
+    """Tell whether a wrapper reads probabilities from X, and so has no estimator."""
+    return isinstance(estimator, str) and estimator == "precomputed"
+
+
 def is_ours(estimator: Estimator) -> bool:
     """Tell whether this is one of our classifiers or wrappers, or a subclass of one."""
     return hasattr(estimator, "_outputs")

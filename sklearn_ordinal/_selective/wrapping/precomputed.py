@@ -59,10 +59,6 @@ class Precomputed(ClassifierMixin, BaseEstimator):
         return self.columns
 
 
-def is_precomputed(estimator: object) -> bool:
-    return isinstance(estimator, str) and estimator == "precomputed"
-
-
 def fit_precomputed(
     X: TableLike, y: VectorLike, order: Order | None, segments: Segments | None
 ) -> Precomputed:
