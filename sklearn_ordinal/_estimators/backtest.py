@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils.validation import check_consistent_length
 
@@ -190,7 +191,9 @@ def backtest(
                 rows, trained_at = np.append(first, later[asked]), start
                 # Rejected rows are no random sample, so they may train but not calibrate.
                 train_only = np.pad(~audited[1, asked], (len(first), 0))
-                options = {str(fit_parameter(recipe, "train_only")): train_only}
+                routed = get_config()["enable_metadata_routing"]
+                name = "train_only" if routed else fit_parameter(recipe, "train_only")
+                options = {str(name): train_only}
                 controller.set_model(clone(recipe).fit(take(X, rows), take(y, rows), **options))
             now = slice(start, start + batch_size)
             batch = controller.decide(take(X, later[now]))

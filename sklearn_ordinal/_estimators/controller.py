@@ -100,7 +100,7 @@ class RiskController(Stored):
     max_risk_ : float
         The rate that it keeps.
     threshold_ : float
-        The confidence that the last batch needed for an answer; infinite if none was enough.
+        The confidence that it asks of an answer once labels have come; infinite while stopped.
     stopped_ : str or None
         Why it has stopped answering, if it has.
     pending_ : ndarray of int

@@ -23,6 +23,7 @@ from .callbacks import Annealing, Averaging, Watch, WeightDecay
 from .custom import module_dtype
 from .devices import own_threads, seeded_globally
 from .ensemble import Ensemble, build, store
+from .heads import CumulativeHead
 from .holdout import Rows, split_rows
 from .losses import Criterion
 from .net import Net
@@ -35,8 +36,9 @@ PARALLEL_STEP = 5e8
 # From this many, a smaller step is taken in two halves, which two threads can share. That
 # depends on the step alone, so that a seed gives one net on any number of cores.
 HALVED_STEP = 5e7
-# From this batch size, a step is long enough to pay for whitening both sides of a layer.
-BOTH_SIDES = 200
+# From this batch size, a step is long enough to pay for whitening both sides of a layer. Under
+# one latent score the outputs' gradients span few directions, and it takes more rows.
+BOTH_SIDES, ORDINAL_BOTH_SIDES = 200, 330
 # An annealed learning rate starts this many times higher, so that its mean stays near lr. The
 # default net takes few steps on a small table, and so starts higher there.
 PEAK, SMALL_PEAK, SMALL_TABLE = 1.5, 2.0, 5000
@@ -196,10 +198,11 @@ def _default_optimizer(
     # partial_fit would have to store Shampoo's matrices, and to continue a stored Adam.
     if isinstance(module.body, MLP) and not schedule.online:
         matrices = [p for name, p in module.body.layers.named_parameters() if "weight" in name]
+        least = ORDINAL_BOTH_SIDES if isinstance(module.head, CumulativeHead) else BOTH_SIDES
         kind = partial(
             Shampoo,
             layers=matrices,
-            both_sides=schedule.batch_size >= BOTH_SIDES,
+            both_sides=schedule.batch_size >= least,
             step_size=schedule.step_size,
         )
     return partial(kind, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -61,6 +62,8 @@ def test_retraining_answers_more_and_sees_no_label_early(history):
     other = so.backtest(model, X, np.where(hidden, "no", y), **options)
     assert_array_equal(other.answered, retrained.answered)
     assert model[-1].max_risk is None
+    with config_context(enable_metadata_routing=True):
+        assert_array_equal(so.backtest(model, X, y, **options).answered, retrained.answered)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

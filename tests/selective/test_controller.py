@@ -175,6 +175,14 @@ def test_it_learns_a_long_delay():
     assert serve(control(), X, y, delay=5000)[20_000:].mean() > 0.6
 
 
+def test_one_very_late_label_does_not_make_it_patient():
+    controller, (X, y) = control(), stream(40_000)
+    serve(controller, X, y, returned=np.arange(40_000) >= 60, size=500)
+    (late, *_) = controller.pending_
+    controller.update([late], [y[late]])
+    assert not serve(controller, X, y, returned=np.zeros(40_000, bool), size=500)[5000:].any()
+
+
 def test_the_interval_covers_the_true_errors_and_is_exact_with_every_label():
     X, y = stream(4000, 1.5)
     covered = []

@@ -19,7 +19,7 @@ MEMORY_AUDITS, MEMORY_ROWS = 100, (1000, 10_000)
 EARLIER_MODEL = 0.2
 # With fewer labels than this, nothing is known of the model, or of the rows since a stop.
 MIN_LABELS = 30
-# An audit is overdue after so many rows, or after twice the longest recent delay if that is more.
+# An audit is overdue after so many rows, or after three times the usual delay if that is more.
 PATIENCE = 2000
 # Once so many audits in a row are overdue, only about as many more are asked for at a time.
 N_PROBES = 5
@@ -39,7 +39,7 @@ class Steering:
     recent : the latest rows' scores, by id modulo its length; NaN if another rule rejected them.
     coef, cut : the forecast, and the highest score that is answered.
     first_id, n_labels : the present model's first row, and the number of labels so far.
-    delay : the longest recent wait for an audit, in rows.
+    delay : the mean wait for the last few dozen audits, in rows.
     checked : the id below which all audits that still wait are marked as overdue.
     fitted_at, set_at : the labels at the last fit of the forecast, and the rows at the last cut.
     n_silent : the audits that have become overdue since one last came back.
@@ -158,7 +158,7 @@ class Steering:
         account.n_waiting -= int((before < 0).sum())
         account.n_overdue -= int((before == OVERDUE).sum())
         if len(new := self.audits["id"][at][before < 0]):
-            self.delay = max(self.delay * 0.999 ** len(new), float(self.n_rows - new.min()))
+            self.delay += (1 - 0.98 ** len(new)) * (float(self.n_rows - new.mean()) - self.delay)
             self.n_silent = 0
 
     def _labelled(self, ledger: Ledger, since: int) -> tuple[Array, Array, Array]:
@@ -184,7 +184,7 @@ class Steering:
     def _set_threshold(self, last_id: int, scores: Array) -> None:
         account = self.account
         self._mark_overdue(
-            int(np.searchsorted(self.audits["id"], self.n_rows - max(PATIENCE, 2 * self.delay)))
+            int(np.searchsorted(self.audits["id"], self.n_rows - max(PATIENCE, 3 * self.delay)))
         )
         if self.n_labels - self.fitted_at >= INTERVAL:
             self._fit_forecast()
