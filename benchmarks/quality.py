@@ -82,7 +82,7 @@ def against_peers(folder, kind):
     found = run(NETS[kind])
     peers = {
         "CatBoost": run(tables.catboost, keep_as="catboost"),
-        "LightGBM": run(LightGBM(), keep_as="lightgbm"),
+        "LightGBM": run(LightGBM()),
     }
     columns = {}
     for name, peer in peers.items():
