@@ -12,7 +12,14 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_ordinal import LinearOrdinalLogitClassifier, SeparationWarning
+from sklearn_ordinal import (
+    LinearAbstainingClassifier,
+    LinearOrdinalLogitClassifier,
+    SeparationWarning,
+    TunedRejectClassifier,
+    predict_confidence,
+    predict_unfamiliar,
+)
 from sklearn_ordinal._data.partitioned import PartitionedRows
 from sklearn_ordinal.metrics import get_scorer
 
@@ -136,3 +143,24 @@ def test_rows_keep_their_labels_when_each_computation_orders_them_anew():
             assert score(model, *given) == pytest.approx(score(model, *in_memory))
         found, wanted = (model.predict_with_reject(d[0]).filled(-1) for d in (given, in_memory))
     assert_array_equal(np.sort(found), np.sort(wanted))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LinearOrdinalLogitClassifier(order=WORDS),
+        LinearAbstainingClassifier(),
+        TunedRejectClassifier(LinearAbstainingClassifier(), coverage=0.8, cv=3, random_state=0),
+    ],
+)
+def test_no_output_is_computed_apart_from_the_others(model):
+    def outputs(X):
+        own = model.predict(X), model.predict_proba(X), *model.predict_with_reject(X)
+        return *own, predict_confidence(model, X), predict_unfamiliar(model, X)
+
+    model.fit(X[::10], np.take(WORDS, y[::10]))
+    lazy = outputs(da.from_array(X, chunks=(CHUNKS, -1)))
+    assert all(isinstance(each, da.Array) for each in lazy)
+    for found, expected in zip(dask.compute(*lazy, scheduler="sync"), outputs(X), strict=True):
+        assert found.dtype == expected.dtype
+        assert (np.allclose if found.dtype.kind == "f" else np.array_equal)(found, expected)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable, Iterable
 from enum import Enum
 from functools import reduce
 from operator import or_
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
 from ..._data.dask import gather, map_partitions
+from ..._data.features import is_dask
 from ..._utils.types import Array, TableLike
 
 LOW_CONFIDENCE = "low confidence"
@@ -135,7 +136,9 @@ class Outputs(NamedTuple):
 
     @property
     def labels(self) -> Array:
-        return np.take(self.classes, self.codes)
+        if is_dask(self.codes):  # computed here, they could come in another order than y
+            return cast(Any, self.codes).map_blocks(self.classes.take, meta=self.classes[:0])
+        return self.classes[self.codes]
 
     def rejected_on(self, *grounds: Ground) -> Array:
         """Return the mask of the rows that are rejected on any of these grounds."""
