@@ -139,7 +139,7 @@ def _leave_one_out(Z: Array, targets: Array) -> Array:
     """Return each row's prediction by a ridge regression on the other rows."""
     root = linalg.cholesky(Z.T @ Z + np.eye(Z.shape[1]) * Z.shape[1] / 4, lower=True)
     whitened = linalg.solve_triangular(root, Z.T, lower=True).T
-    leverage = (whitened**2).sum(axis=1, keepdims=True)
+    leverage = np.einsum("ij,ij->i", whitened, whitened)[:, None]
     return (whitened @ (whitened.T @ targets) - leverage * targets) / (1 - leverage)
 
 
@@ -151,7 +151,7 @@ def _sample(rows: Labelled, seen: Array) -> tuple[Array, Array, Array]:
     chosen = rng.permutation(chosen)[: MAX_ROWS if X.ndim == 2 else MAX_ROWS // 10]
     X = X[chosen] if X.ndim == 2 else X[chosen].reshape(len(chosen), -1)
     columns = np.argsort(-np.ravel((X != 0).sum(axis=0)), kind="stable")[:MAX_COLUMNS]
-    X, codes = dense(X[:, columns]).astype(float), positions(y[chosen], seen)
+    X, codes = dense(X[:, columns].astype(float)), positions(y[chosen], seen)
     if weights is not None and not (weights % 1).any() and 2 * len(np.unique(X, axis=0)) <= len(X):
         # A table of counts lists each row of X with each label, and only the weights differ.
         size = int(min(weights[chosen].sum(), MAX_ROWS))
@@ -164,12 +164,16 @@ def _sample(rows: Labelled, seen: Array) -> tuple[Array, Array, Array]:
 
 def _features(X: Array, categorical: Array, degree: int) -> Array:
     """Return centred indicators of the commonest categories, and powers of the numbers' ranks."""
-    ranks = stats.rankdata(np.nan_to_num(X[:, ~categorical], nan=-np.inf), axis=0) / len(X) - 0.5
-    parts = [np.polynomial.legendre.legvander(2 * ranks, degree)[..., 1:].reshape(len(X), -1)]
-    for column in X.T[categorical]:
-        values, counts = np.unique(column, return_counts=True)
-        parts.append(column[:, None] == values[np.argsort(-counts)[:10]])
-    return np.hstack(parts) - np.hstack(parts).mean(axis=0)
+    parts = []
+    for column, is_categorical in zip(X.T, categorical, strict=True):
+        if is_categorical:
+            values, counts = np.unique(column, return_counts=True)
+            part = column[:, None] == values[np.argsort(-counts)[:10]]
+        else:
+            ranks = stats.rankdata(np.nan_to_num(column, nan=-np.inf)) / len(X)
+            part = np.polynomial.legendre.legvander(2 * ranks - 1, degree)[:, 1:]
+        parts.append(part - part.mean(axis=0))
+    return np.hstack(parts)
 
 
 def warn_of_misfit(levels: Array, scores: ClassScores) -> None:
