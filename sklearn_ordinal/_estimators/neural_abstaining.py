@@ -89,8 +89,8 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         The share of rows that each member holds out.
     n_iter_no_change : int, default=20
         Stop after this many epochs without a lower held-out error. With
-        ``max_epochs="auto"``, an epoch counts for less if its error is within chance of the
-        lowest, and for more if it is clearly higher.
+        ``max_epochs="auto"``, an epoch without progress counts fourfold, and one that clearly
+        overfits eightfold. Where few rows err, it counts once at most unless it overfits.
     callbacks : list of skorch callbacks, default=None
         They are copied for each fit; what they record goes to ``history_``.
     device : str, default="cpu"

@@ -36,9 +36,9 @@ def test_noisy_labels_end_the_fit_early_and_clean_ones_do_not():
     )
     assert len(short) <= 8
     assert len(long) == 18
-    # Both anneal, from a peak that suits batches of 383 in place of 128.
+    # Both anneal, from a peak that suits batches of 471 in place of 128.
     for rates in (short, long):
-        assert_allclose(rates[:2], 0.015 * np.sqrt(383 / 128))
+        assert_allclose(rates[:2], 0.015 * np.sqrt(471 / 128))
         assert (np.diff(rates) <= 0).all()
         assert rates[-1] <= rates[0] / 3 + 1e-9
 
@@ -46,10 +46,9 @@ def test_noisy_labels_end_the_fit_early_and_clean_ones_do_not():
 @pytest.mark.slow
 def test_more_patience_prolongs_a_fit_whose_progress_is_slow():
     X, y = simulate(12_000)
-    usual, patient = (
-        len(AbstainingClassifier(**SMALL, n_iter_no_change=n).fit(X, y).history_) for n in (20, 80)
-    )
-    assert usual < patient - 4
+    nets = (AbstainingClassifier(**SMALL, n_iter_no_change=n) for n in (20, 80, 160))
+    usual, more, most = (len(net.fit(X, y).history_) for net in nets)
+    assert usual < more < most - 4
 
 
 @pytest.mark.parametrize(
