@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from .._data.dask import PAIRING, aligned, blank_row, partitions
+from .._data.dask import PAIRING, aligned, blank_row, check_pairing, partitions
 from .._data.encoding import Encoding, find_fills
 from .._data.features import Features
 from .._data.labels import distinct, find_spellings, positions, read_labels
@@ -101,6 +101,7 @@ def read_partitions(
     """Check and count the rows, and return them as the solvers take them."""
     from dask import compute, delayed
 
+    check_pairing(X, y, sample_weight)
     columns = (
         partitions(X),
         aligned(y, X, "y"),

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import check_pairing
 from .._data.encoding import Encoding, find_fills
 from .._data.features import is_dask
+from .._data.labels import warn_if_reordered
 from .._data.order import ClassScores, warn_of_misfit
 from .._data.rows import ArrayRows, Block, Rows
 from .._data.target import Target
@@ -91,7 +91,6 @@ class LinearClassifier(Classifier[Record]):
         """
         with atomic(self):
             self._check_parameters()
-            check_pairing(X, y, sample_weight)
             rows, encoding, target = self._read_rows(X, y, sample_weight)
             weight_type = "counts"
             if sample_weight is not None:
@@ -147,6 +146,7 @@ class LinearClassifier(Classifier[Record]):
             rows, encoding, target, spread = read_partitions(self, X, y, sample_weight, self._fills)
             self._limits = fit_limits(encoding, spread)
             return rows, encoding, target
+        warn_if_reordered(X, y, sample_weight)
         encoding, X = self._fit_encoding(X, fills=self._fills)
         levels, directed, totals, ranks, weights = self._read_target(encoding, X, y, sample_weight)
         target = self._weigh(levels, directed, totals)
