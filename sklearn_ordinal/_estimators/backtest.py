@@ -8,9 +8,10 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils.validation import check_consistent_length
 
-from .._data.cells import is_missing
+from .._data.cells import read_cells
 from .._data.features import refuse_dask, take
 from .._data.labels import distinct, read_labels, tidy_labels, warn_if_reordered
+from .._data.matching import parse_column
 from .._selective.decisions.reject import predict_with_reject
 from .._selective.wrapping.nested import fit_parameter, learner
 from .._utils.checks import check_number
@@ -224,12 +225,12 @@ def _time_order(X: TableLike, times: VectorLike | str) -> Array:
         if not nw.dependencies.is_into_dataframe(X) or times not in nw.from_native(X).columns:
             raise ValueError(f"X has no column {times!r}. Pass a column's name, or the times.")
         times = nw.from_native(X, eager_only=True)[times].to_numpy()
-    values = np.asarray(times)
-    check_consistent_length(X, values)
-    cells = values.tolist()
-    if values.ndim != 1 or any(isinstance(cell, str) or is_missing(cell) for cell in cells):
+    column = read_cells(np.ravel(np.asarray(times)), "times")
+    check_consistent_length(X, column.index)
+    column = parse_column("times", column) if column.kind == "text" else column
+    if column.kind == "text" or (column.index < 0).any():
         raise ValueError(
-            "times must hold a date or a number for every row. Convert text with "
-            "pandas.to_datetime, and drop the rows that have no time."
+            "times must hold a date or a number for every row. Convert text that is no ISO date "
+            "with pandas.to_datetime, and drop the rows that have no time."
         )
-    return np.argsort(values, kind="stable")
+    return np.argsort(column.cells[column.index], kind="stable")

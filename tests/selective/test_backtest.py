@@ -72,8 +72,9 @@ def test_times_sort_the_rows(history, frame):
     shuffled, days = np.random.default_rng(0).permutation(len(y)), np.arange(len(y)).astype("M8[D]")
     expected = so.backtest(LogisticRegression(), X, y, **OPTIONS)
     rows = frame({name: X[name].to_numpy()[shuffled] for name in X})
-    found = so.backtest(LogisticRegression(), rows, y[shuffled], times=days[shuffled], **OPTIONS)
-    assert_array_equal(found.answered, expected.answered)
+    for times in days[shuffled], days[shuffled].astype(str).tolist():
+        found = so.backtest(LogisticRegression(), rows, y[shuffled], times=times, **OPTIONS)
+        assert_array_equal(found.answered, expected.answered)
     by_name, by_values = (
         so.backtest(LogisticRegression(), rows, y[shuffled], times=times, **OPTIONS)
         for times in ("b", rows["b"])
@@ -94,6 +95,7 @@ def test_a_class_that_appears_later_is_an_error(history):
         ({"max_risk": None}, "Pass max_risk"),
         ({"times": "day"}, "no column 'day'"),
         ({"times": ["1/2/2020"] * 20_000}, "to_datetime"),
+        ({"times": ["May", "June"] * 10_000}, "to_datetime"),
         ({"times": [np.nan] * 20_000}, "no time"),
         ({"delay": -1}, "delay"),
         ({"train_size": 1}, "train_size"),
