@@ -39,13 +39,13 @@ HALVED_STEP = 5e7
 # From this batch size, a step is long enough to pay for whitening both sides of a layer. Under
 # one latent score the outputs' gradients span few directions, and it takes more rows.
 BOTH_SIDES, ORDINAL_BOTH_SIDES = 200, 330
-# An annealed learning rate starts this many times higher, so that its mean stays near lr. The
-# default net takes few steps on a small table, and so starts higher there.
+# An annealed learning rate starts this many times higher, so that its mean stays near lr. Grown
+# batches leave few steps on a small table, so it starts higher there.
 PEAK, SMALL_PEAK, SMALL_TABLE = 1.5, 2.0, 5000
-# The moving average of the weights spans so many steps, or for the default net about two epochs.
+# The moving average of the weights spans so many steps, or with grown batches about two epochs.
 FEWEST_AVERAGED, AVERAGING_STEPS = 30, 100
-# The size of Shampoo's steps, in learning rates; the second is for the default net.
-STEP_SIZE, BRISK_STEP_SIZE = 0.2, 0.3
+# The size of Shampoo's steps, in learning rates; the second is for grown batches.
+STEP_SIZE, GROWN_STEP_SIZE = 0.2, 0.3
 
 
 NamedCallback: TypeAlias = Callback | tuple[str, Callback]
@@ -110,11 +110,11 @@ def plan(
         seed,
         isinstance(params.max_epochs, str) and not online,
         growth,
-        SMALL_PEAK if brisk and n_rows <= SMALL_TABLE else PEAK,
+        SMALL_PEAK if growth > 1 and n_rows <= SMALL_TABLE else PEAK,
         min(max(2 * n_rows / batch_size, FEWEST_AVERAGED), AVERAGING_STEPS)
-        if brisk
+        if growth > 1
         else AVERAGING_STEPS,
-        BRISK_STEP_SIZE if brisk else STEP_SIZE,
+        GROWN_STEP_SIZE if growth > 1 else STEP_SIZE,
     )
 
 
