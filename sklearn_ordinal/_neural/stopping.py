@@ -27,6 +27,8 @@ AS_GOOD, CLEAR = 0.5, 2.0
 FEW = 0.1
 # The patience that an epoch uses up if errors are many and do not fall, and if it overfits.
 STALL_MISSES, OVERFIT_MISSES = 4, 8
+# An epoch of up to so many rows is a single step. It counts half, and does not lower the rate.
+ONE_STEP = 128
 # Progress is slow once the last third of the epochs removes under this share of the error.
 MIN_GAIN = 0.03
 # Short epochs are cheap and show little, so that third spans at least this many rows for each
@@ -159,7 +161,7 @@ class Budget(Stopping):
         super().on_train_begin(net, **kwargs)
         self._errors: list[Array] = []
         self._lowest: Array | None = None
-        self._slow_since = 0
+        self._slow_since, self._one_step = 0, len(X) <= ONE_STEP
         self._least_window = self.patience * min(0.25, PATIENCE_ROWS / len(X))
         self._others = {type(callback): callback for _, callback in net.callbacks_}
 
@@ -179,12 +181,14 @@ class Budget(Stopping):
         if net.history[-1, self.monitor] < self.dynamic_threshold_:
             self._lowest = self._errors[-1]
         elif self._lowest is not None:
+            misses = math.ceil(self._misses(net, self._lowest) / (1 + self._one_step))
             # skorch adds the last miss, and stops at exactly its patience.
-            self.misses_ = min(self.misses_ + self._misses(net, self._lowest), self.patience) - 1
+            self.misses_ = min(self.misses_ + misses, self.patience) - 1
         share = self._share_left()
         super().judge(net)
         if Annealing in self._others:
-            self._others[Annealing].limit = min(share, 1 - self.misses_ / self.patience)
+            left = 1.0 if self._one_step else 1 - self.misses_ / self.patience
+            self._others[Annealing].limit = min(share, left)
         if not share:
             self.misses_ = self.patience
             raise KeyboardInterrupt  # as skorch's own does
