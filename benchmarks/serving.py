@@ -13,7 +13,7 @@ from sklearn.preprocessing import OrdinalEncoder
 from threadpoolctl import threadpool_limits
 
 import sklearn_ordinal as so
-from sklearn_ordinal._data.survey import fit_encoding
+from sklearn_ordinal._data.profile import fit_encoding
 
 from .common import race, show, simulate
 

@@ -1,4 +1,4 @@
-"""The one step from a user's table to numbers. `survey` fits it."""
+"""The one step from a user's table to numbers. `profile` fits it."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -18,7 +18,7 @@ from .._data.encoding import Encoding
 from .._data.features import Features, is_dask, refuse_dask
 from .._data.labels import accuracy, check_order, distinct, positions, read_labels, tidy_labels
 from .._data.order import Labelled
-from .._data.survey import fit_encoding
+from .._data.profile import fit_encoding
 from .._data.target import Target, class_factors, weigh_levels
 from .._data.weights import check_weights
 from .._io.storage import Stored

@@ -13,7 +13,7 @@ from .._data.features import Features
 from .._data.labels import distinct, find_spellings, positions, read_labels
 from .._data.partitioned import PartitionedRows
 from .._data.rows import find_centre
-from .._data.survey import Request, Survey, encoding_from, survey_table
+from .._data.profile import Request, Profile, encoding_from, profile_table
 from .._data.target import Target
 from .._data.weights import check_total_weight, check_weights
 from .._selective.rules.limits import Spread, measure_spread
@@ -35,8 +35,8 @@ class Census(NamedTuple):
     spread: Spread | None
 
 
-def _survey(X: Any, request: Request) -> dict[int, Survey]:
-    return survey_table(Features(X), request) if X.shape[0] else {}
+def _profile(X: Any, request: Request) -> dict[int, Profile]:
+    return profile_table(Features(X), request) if X.shape[0] else {}
 
 
 def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any], fills: bool) -> Encoding:
@@ -46,11 +46,11 @@ def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any], fills: bool) 
     validate_data(estimator, layout.source, skip_check_array=True)
     request = Request.read(layout, estimator.categorical_features)
     dtypes = [X.dtype] if layout.names is None else X.dtypes
-    surveys = ()
+    profiles = ()
     if request.listed or any(dtype.kind not in "iuf" for dtype in dtypes):
         shared = delayed(request, traverse=False)
-        surveys = compute(*(delayed(_survey)(part, shared) for part in parts))
-    encoding = encoding_from(surveys, layout, request, None, fills)
+        profiles = compute(*(delayed(_profile)(part, shared) for part in parts))
+    encoding = encoding_from(profiles, layout, request, None, fills)
     if not fills:
         return encoding
     measure = delayed(lambda part: find_fills(encoding.transform(part)) if part.shape[0] else None)

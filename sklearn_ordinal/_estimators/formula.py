@@ -20,7 +20,7 @@ from .._data.features import Features
 from .._data.formula_functions import MISSING_LEVEL, as_factor
 from .._data.matching import KnownValues
 from .._data.rows import dense
-from .._data.survey import fit_encoding
+from .._data.profile import fit_encoding
 from .._io.storage import Stored, atomic
 from .._utils.extras import require
 from .._utils.messages import listing

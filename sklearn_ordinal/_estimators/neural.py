@@ -19,7 +19,7 @@ from .._data.encoding import Encoding
 from .._data.features import Features, as_given, refuse_dask
 from .._data.labels import check_order, distinct, positions, read_labels
 from .._data.order import Labelled, class_scores, warn_of_misfit
-from .._data.survey import Pooling
+from .._data.profile import Pooling
 from .._data.target import Target, refuse_many_classes
 from .._data.weights import check_total_weight
 from .._io.storage import atomic

@@ -26,7 +26,7 @@ from sklearn_ordinal import (
     predict_with_reject,
 )
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
-from sklearn_ordinal._data.survey import Pooling, fit_encoding
+from sklearn_ordinal._data.profile import Pooling, fit_encoding
 from sklearn_ordinal.exceptions import FeatureWarning
 
 from ..helpers import simulate

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import MixedOrdinalClassifier
-from sklearn_ordinal._data.survey import Pooling, fit_encoding
+from sklearn_ordinal._data.profile import Pooling, fit_encoding
 
 DAYS = [dt.datetime(2024, 1, 5), dt.datetime(2024, 2, 11)]
 READERS = {

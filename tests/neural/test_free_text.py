@@ -23,7 +23,7 @@ from sklearn_ordinal import (
     TunedRejectClassifier,
     predict_unfamiliar,
 )
-from sklearn_ordinal._data.survey import Pooling, fit_encoding, is_prose
+from sklearn_ordinal._data.profile import Pooling, fit_encoding, is_prose
 from sklearn_ordinal._neural.decoys import make_decoys
 from sklearn_ordinal.exceptions import FeatureWarning
 

@@ -18,7 +18,7 @@ from ..._data.encoding import Encoding
 from ..._data.features import Features
 from ..._data.matching import parse
 from ..._data.rows import column_ranges, dense
-from ..._data.survey import Pooling, fit_encoding
+from ..._data.profile import Pooling, fit_encoding
 from ..._utils.blocks import row_blocks
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Matrix, TableLike, is_sparse

@@ -65,7 +65,7 @@ class Pooling(NamedTuple):
     max_terms: int = 0
 
 
-class Survey(NamedTuple):
+class Profile(NamedTuple):
     """What some rows show of one column. ``counts`` is None unless it may be a category."""
 
     kind: str
@@ -113,14 +113,14 @@ class Request(NamedTuple):
         return cls(from_dtype, listed, frozenset(map(int, groups)), finds_prose, texts)
 
 
-def survey_table(table: Features, request: Request) -> dict[int, Survey]:
-    """Survey each column that may be other than a plain number."""
+def profile_table(table: Features, request: Request) -> dict[int, Profile]:
+    """Profile each column that may be other than a plain number."""
     named = request.listed | request.groups | request.texts
     chosen = named.union(table.booleans, np.flatnonzero(~table.numbers).tolist())
-    return {j: _survey(table.column(j), j in named, request.from_dtype) for j in chosen}
+    return {j: _profile(table.column(j), j in named, request.from_dtype) for j in chosen}
 
 
-def _survey(column: Column, named: bool, from_dtype: bool) -> Survey:
+def _profile(column: Column, named: bool, from_dtype: bool) -> Profile:
     by_dtype, counts = from_dtype and column.categorical, None
     if named or by_dtype or column.kind in ("text", "boolean", "empty"):
         values, index = column.distinct()
@@ -130,47 +130,47 @@ def _survey(column: Column, named: bool, from_dtype: bool) -> Survey:
             counts[str(value) if column.kind == "text" else value] += n
     declared = None if column.declared is None else as_builtins(column.declared)
     n_missing = int(np.count_nonzero(column.index < 0))
-    return Survey(column.kind, column.zoned, n_missing, by_dtype, declared, counts)
+    return Profile(column.kind, column.zoned, n_missing, by_dtype, declared, counts)
 
 
-def _merge(name: Hashable, surveys: Sequence[Survey], if_empty: str) -> Survey:
-    kinds = sorted({survey.kind for survey in surveys} - {"empty"}) or [if_empty]
+def _merge(name: Hashable, profiles: Sequence[Profile], if_empty: str) -> Profile:
+    kinds = sorted({profile.kind for profile in profiles} - {"empty"}) or [if_empty]
     if len(kinds) > 1:
         raise ValueError(
             f"The column {name!r} holds {' and '.join(kinds)} values in different partitions. "
             "Give it one dtype, with astype or pandas.to_numeric."
         )
     counts: Counter[Hashable] = Counter()
-    for survey in surveys:
-        counts.update(survey.counts or {})
-    declared = surveys[0].declared
-    return Survey(
+    for profile in profiles:
+        counts.update(profile.counts or {})
+    declared = profiles[0].declared
+    return Profile(
         kinds[0],
-        all_zoned(name, (survey.zoned for survey in surveys if survey.kind == "time")),
-        sum(survey.n_missing for survey in surveys),
-        any(survey.by_dtype for survey in surveys),
-        declared if all(survey.declared == declared for survey in surveys) else None,
+        all_zoned(name, (profile.zoned for profile in profiles if profile.kind == "time")),
+        sum(profile.n_missing for profile in profiles),
+        any(profile.by_dtype for profile in profiles),
+        declared if all(profile.declared == declared for profile in profiles) else None,
         counts,
     )
 
 
 def encoding_from(
-    surveys: Sequence[dict[int, Survey]],
+    profiles: Sequence[dict[int, Profile]],
     layout: Features,
     request: Request,
     pooling: Pooling | None,
     fills: bool = False,
 ) -> Encoding:
-    """Decide each column's kind from the partitions' surveys. Without pooling, it is strict.
+    """Decide each column's kind from the partitions' profiles. Without pooling, it is strict.
 
     With ``fills`` it takes missing numbers all the same, and `Encoding.with_fills` comes next.
     """
     special, categories, words, zoned = {}, {}, {}, []
-    for j in sorted(set().union(*surveys)):
+    for j in sorted(set().union(*profiles)):
         name = layout.name(j)
-        parts = [survey[j] for survey in surveys if j in survey]
-        # A fold may get only the missing values of a text column. Plain numbers have no survey.
-        found = _merge(name, parts, "text" if len(parts) == len(surveys) else "number")
+        parts = [profile[j] for profile in profiles if j in profile]
+        # A fold may get only the missing values of a text column. Plain numbers have no profile.
+        found = _merge(name, parts, "text" if len(parts) == len(profiles) else "number")
         counts, listed = found.counts or Counter(), j in request.listed
         # A complete boolean column is its own indicator, and keeps its name.
         three_valued = found.kind == "boolean" and found.n_missing
@@ -215,7 +215,7 @@ def is_prose(counts: Counter[Hashable]) -> bool:
     return sum(len(_WORD.findall(str(text))) for text in sample) >= MIN_WORDS * len(sample)
 
 
-def _read_dates(name: Hashable, found: Survey) -> Survey:
+def _read_dates(name: Hashable, found: Profile) -> Profile:
     """Take text that is all ISO dates for a column of times. Raise for any other dates."""
     texts = list(found.counts or ())
     sample = [text for text in texts[:SAMPLE] if parse(text) is not None]
@@ -250,12 +250,12 @@ def _refuse_measurements(name: Hashable, counts: Counter[Hashable]) -> None:
         )
 
 
-def _merge_spellings(name: Hashable, found: Survey) -> Counter[Hashable]:
+def _merge_spellings(name: Hashable, found: Profile) -> Counter[Hashable]:
     counts = found.counts or Counter()
     return merge_spellings(f"the column {name!r}", counts, declared=found.declared is not None)
 
 
-def _categories(name: Hashable, found: Survey, listed: bool, pooling: Pooling | None) -> Array:
+def _categories(name: Hashable, found: Profile, listed: bool, pooling: Pooling | None) -> Array:
     counts = _merge_spellings(name, found)
     kept = list(counts)
     if pooling is not None:
@@ -286,7 +286,7 @@ def _categories(name: Hashable, found: Survey, listed: bool, pooling: Pooling | 
     return np.array(_in_order(found, kept) + [None] * bool(found.n_missing), dtype=object)
 
 
-def _in_order(found: Survey, values: Iterable[Hashable]) -> list[Hashable]:
+def _in_order(found: Profile, values: Iterable[Hashable]) -> list[Hashable]:
     """Return the values in the order of the dtype's categories, or else sorted."""
     places = {str(value): i for i, value in enumerate(found.declared or [])}
     return sorted(values, key=lambda value: (places.get(str(value), 0), value))
@@ -304,7 +304,7 @@ def fit_encoding(
     """Return the encoding of a table, and the table encoded. ``groups`` are positions."""
     table = X if isinstance(X, Features) else Features(X)
     request = Request.read(table, categorical_features, groups, text_features)
-    encoding = encoding_from([survey_table(table, request)], table, request, pooling, fills)
+    encoding = encoding_from([profile_table(table, request)], table, request, pooling, fills)
     matrix = encoding.transform(table)
     if pooling is not None and matrix.ndim == 2:
         blank = np.flatnonzero(np.isnan(dense(matrix[:1])[0])).tolist()
