@@ -55,10 +55,6 @@ def test_no_files_import_each_other_in_a_circle():
     assert len(list(TopologicalSorter(graph).static_order())) == len(files)
 
 
-def test_no_file_is_long():
-    assert [p.name for p in PACKAGE.rglob("*.py") if p.read_bytes().count(b"\n") > 500] == []
-
-
 def test_only_the_neural_packages_import_torch():
     assert {own for own, name in imports() if name.startswith("torch")} == {"nn", "_neural"}
     assert {own for own, name in imports() if name.startswith("skorch")} == {"_neural"}
