@@ -6,12 +6,12 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from . import format_1, format_2, format_3
+from . import format_1, format_2, format_3, format_4
 from .plain import from_plain, to_plain
 
-FORMAT = 4
+FORMAT = 5
 # Each takes the state of its format to that of the next.
-MIGRATIONS = {1: format_1.migrate, 2: format_2.migrate, 3: format_3.migrate}
+MIGRATIONS = {1: format_1.migrate, 2: format_2.migrate, 3: format_3.migrate, 4: format_4.migrate}
 
 
 class Stored(BaseEstimator):

@@ -1,0 +1,7 @@
+"""What is remembered of the training table's columns, from format 4 to format 5."""
+
+from typing import Any
+
+
+def migrate(state: dict[str, Any]) -> dict[str, Any]:
+    return state

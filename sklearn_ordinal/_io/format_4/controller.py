@@ -1,0 +1,7 @@
+"""A controller's or a monitor's record, from format 4 to format 5."""
+
+from typing import Any
+
+
+def migrate(state: dict[str, Any]) -> dict[str, Any]:
+    return state

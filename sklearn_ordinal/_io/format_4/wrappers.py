@@ -1,0 +1,7 @@
+"""A wrapper's source of outputs and its rules, from format 4 to format 5."""
+
+from typing import Any
+
+
+def migrate(state: dict[str, Any]) -> dict[str, Any]:
+    return state
