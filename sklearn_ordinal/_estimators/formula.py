@@ -19,8 +19,8 @@ from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.formula_functions import MISSING_LEVEL, as_factor
 from .._data.matching import KnownValues
-from .._data.rows import dense
 from .._data.profile import fit_encoding
+from .._data.rows import dense
 from .._io.storage import Stored, atomic
 from .._utils.extras import require
 from .._utils.messages import listing
@@ -79,6 +79,8 @@ class Formula(TransformerMixin, Stored):
 
     # By position, all levels of each ordered column that is compared with < or >.
     _ranked: Mapping[int, list[Label]] = MappingProxyType({})
+    # The columns in which a wrapper accepts new levels, as its ``unchecked_features``.
+    _unchecked: Sequence[str] = ()
 
     def __init__(
         self,
@@ -227,6 +229,8 @@ class Formula(TransformerMixin, Stored):
         frame = self._read(table, used.astype(int).tolist(), unseen)
         matrix, *_, found = language.evaluate(self._text, frame, self._names, self._state)
         unseen |= found
+        for name in self._unchecked:
+            unseen.pop(name, None)
         extra: Any = table.select(kept.astype(int).tolist()).source if len(kept) else None
         if table.names is None:
             return np.column_stack([matrix, dense(extra)]) if len(kept) else matrix

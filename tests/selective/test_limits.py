@@ -163,3 +163,12 @@ def test_a_conformal_range_is_whole_for_an_unfamiliar_row(inner):
         so.ConformalOrdinalClassifier(inner, random_state=0).fit(X, y).predict_interval(ODD, 0.5)
     )
     assert (np.ptp(ranges, axis=1) == 2).tolist() == [True] * 5 + [False]
+
+
+@pytest.mark.parametrize("model", [Linear(), tuned(FOREIGN)])
+def test_a_rule_gives_every_column_in_which_a_row_is_unfamiliar(model):
+    rows = ODD.assign(x=[100, 100, 0, 0, 0, 0])
+    found = clone(model).fit(X, y)._outputs(rows).rejections[0]
+    names, mask = found.rule.columns(found.outputs, found.X, np.array([1, 3, 5]))
+    assert names == ["x", "income", "town"]
+    assert mask.tolist() == [[True, True, False], [False, False, True], [False] * 3]

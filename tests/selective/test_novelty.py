@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import MixedOrdinalClassifier, predict_unfamiliar
 from sklearn_ordinal import TunedRejectClassifier as Tuned
+from sklearn_ordinal._selective.rules.guard import Guard
 from sklearn_ordinal.exceptions import CertificationWarning
 
 
@@ -152,6 +153,10 @@ def test_a_mixed_models_new_groups_are_not_unfamiliar():
     assert model.fit(frame, y + later["clinic"] % 2).predict_unfamiliar(later).mean() < 0.03
 
 
+def _by_the_guard(model, X):
+    return next(each.rows for each in model._outputs(X).rejections if isinstance(each.rule, Guard))
+
+
 def _with_column(values, n_rows=4000):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=n_rows), "place": rng.choice(values, n_rows)})
@@ -162,9 +167,8 @@ def _with_column(values, n_rows=4000):
 def test_a_new_category_is_unfamiliar_among_any_number_and_beside_a_typo(count):
     X, y = _with_column([f"s{i}" for i in range(count)], 6000)
     X.loc[:1, "place"] = ["typo", "typpo"]
-    inner = make_pipeline(make_column_transformer(("passthrough", ["x"])), LogisticRegression())
-    model = Tuned(inner, novelty="auto", random_state=0).fit(X, y)
-    assert model.predict_unfamiliar(X[:300].assign(place="new")).mean() > 0.9
+    model = Tuned(DummyClassifier(), novelty="auto", random_state=0).fit(X, y)
+    assert _by_the_guard(model, X[:300].assign(place="new")).mean() > 0.9
     assert model.unfamiliar_share_ < 0.025
 
 
@@ -177,8 +181,16 @@ def test_a_new_category_is_unfamiliar_among_any_number_and_beside_a_typo(count):
 )
 def test_text_is_left_to_the_models_own_steps(values, new, unfamiliar):
     X, y = _with_column(values)
-    inner = make_pipeline(make_column_transformer(("passthrough", ["x"])), LogisticRegression())
-    model = Tuned(inner, novelty="auto", random_state=0).fit(X, y)
-    assert model.predict_unfamiliar(X[:300].assign(place=new)).mean() == pytest.approx(
+    model = Tuned(DummyClassifier(), novelty="auto", random_state=0).fit(X, y)
+    assert _by_the_guard(model, X[:300].assign(place=new)).mean() == pytest.approx(
         unfamiliar, abs=0.05
     )
+
+
+def test_the_guard_reads_no_column_that_the_model_drops():
+    X, y = _with_column(["Oslo", "Rome"])
+    inner = make_pipeline(make_column_transformer(("passthrough", ["x"])), LogisticRegression())
+    model = Tuned(inner, novelty="auto", random_state=0).fit(X.assign(salary=1e5 + X.x), y)
+    expected = model.predict_unfamiliar(X.assign(salary=-1, place="new"))
+    assert 0 < expected.mean() < 0.03
+    assert_array_equal(model.predict_unfamiliar(X[["x"]]), expected)

@@ -8,7 +8,7 @@ A row's score adds three things, each of which catches what the others miss:
 """
 
 import datetime as dt
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,13 @@ from scipy import sparse
 from ..._data.encoding import Encoding
 from ..._data.features import Features
 from ..._data.matching import parse
-from ..._data.rows import column_ranges, dense
 from ..._data.profile import Pooling, fit_encoding
+from ..._data.rows import column_ranges, dense
 from ..._utils.blocks import row_blocks
 from ..._utils.records import stored_as
-from ..._utils.types import Array, Matrix, TableLike, is_sparse
+from ..._utils.types import Array, Estimator, Matrix, TableLike, is_sparse
+from ..wrapping.nested import first_step, own_encoding
+from ..wrapping.schema import used_columns
 from .dependence import Tree, fit_tree
 from .mixture import Mixture, fit_mixture
 
@@ -63,7 +65,15 @@ class Ranges(NamedTuple):
 
 @stored_as("familiarity")
 class Familiarity(NamedTuple):
-    """A fitted detector. ``spreads`` scale the mixture's and the tree's score."""
+    """A fitted detector.
+
+    Attributes
+    ----------
+    encoding, ranges : of the columns that are read.
+    columns : the positions, among those, of the ones that the mixture and the tree model.
+    spreads : the divisors of the mixture's and the tree's score.
+    positions : those in X of the columns that are read, or None for all.
+    """
 
     encoding: Encoding
     ranges: Ranges
@@ -71,9 +81,14 @@ class Familiarity(NamedTuple):
     mixture: Mixture
     tree: Tree
     spreads: Array
+    positions: list[int] | None = None
+
+    def _encode(self, X: TableLike) -> Matrix:
+        table = X if self.positions is None else self.encoding.select(X, self.positions)
+        return self.encoding.transform(table)
 
     def score_samples(self, X: TableLike) -> Array:
-        matrix, scores = self.encoding.transform(X), []
+        matrix, scores = self._encode(X), []
         width = 4 * MAX_COLUMNS + (0 if is_sparse(matrix) else matrix.shape[1])
         for rows in row_blocks(matrix.shape[0], width):
             block = _dense(matrix[rows][:, self.columns])
@@ -83,7 +98,7 @@ class Familiarity(NamedTuple):
 
     def oddest_columns(self, X: TableLike) -> list[Hashable]:
         """Name the column that lowers each row's score most."""
-        matrix, worst = self.encoding.transform(X), []
+        matrix, worst = self._encode(X), []
         for rows in row_blocks(matrix.shape[0], 32 * MAX_COLUMNS + matrix.shape[1]):
             cells = _dense(matrix[rows])
             regrets = self.ranges.of_cells(cells, slice(None))
@@ -91,17 +106,24 @@ class Familiarity(NamedTuple):
             both = np.stack([self.mixture.regrets(block), self.tree.regrets(block)], axis=-1)
             regrets[:, self.columns] += (both / self.spreads).sum(axis=-1)
             worst += regrets.argmax(axis=1).tolist()
-        return [self.encoding.name(j) for j in worst]
+        names = self.encoding.names or self.positions
+        return [names[j] if names else j for j in worst]
 
 
-def fit_familiarity(X: TableLike, like: Encoding | None, rng: np.random.RandomState) -> Familiarity:
-    """Learn what the rows of a table look like, with the kinds of column that a model found.
+def fit_familiarity(
+    X: TableLike, model: Estimator, unchecked: Sequence[int], rng: np.random.RandomState
+) -> Familiarity:
+    """Learn what rows look like in the columns that the model reads, less the ``unchecked``.
 
     Dates and a mixed model's groups are left out, since new ones are to be expected.
     """
     try:
-        table = Features(X)
-        kinds = _kinds(table) if like is None else like.kinds
+        table, like = Features(X), own_encoding(model)
+        read = [j for j in used_columns(table, first_step(model)) if j not in unchecked]
+        if not read:
+            raise ValueError("No column is left for the novelty guard. Leave novelty out.")
+        positions, table = read if len(read) < table.shape[1] else None, table.select(read)
+        kinds = _kinds(table) if like is None else like.kinds[read]
         listed = np.flatnonzero(np.isin(kinds, ("category", "text")))
         groups = np.flatnonzero(kinds == "group")
         encoding, matrix = fit_encoding(table, listed, groups=groups, pooling=POOLING)
@@ -125,7 +147,7 @@ def fit_familiarity(X: TableLike, like: Encoding | None, rng: np.random.RandomSt
     tree = fit_tree(block, categorical[columns])
     middle, low = np.quantile([mixture.score(block), tree.score(block)], [0.5, 0.05], axis=1)
     spreads = np.maximum(middle - low, 1) / [1, TREE_WEIGHT]
-    return Familiarity(encoding, ranges, columns, mixture, tree, spreads)
+    return Familiarity(encoding, ranges, columns, mixture, tree, spreads, positions)
 
 
 def _kinds(table: Features) -> Array:

@@ -6,10 +6,12 @@ row takes part, so to the certificate the guard is one more fixed part of the mo
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.columns import find_columns
 from ..._data.features import Features, as_given, take
 from ..._utils.messages import warn
 from ..._utils.records import stored_as
@@ -17,7 +19,6 @@ from ..._utils.types import Array, Estimator, TableLike
 from ...exceptions import CertificationWarning
 from ..decisions.outputs import Ground, Outputs, name_columns
 from ..novelty.familiarity import Familiarity, fit_familiarity
-from ..wrapping.nested import own_encoding
 from ..wrapping.split import split_rows
 from .cuts import find_cuts
 from .sample import largest_group, rows_to_keep
@@ -25,10 +26,14 @@ from .sample import largest_group, rows_to_keep
 
 @stored_as("guard")
 class Guard(NamedTuple):
-    """A fitted detector, and the least score of a familiar row."""
+    """A fitted detector, and the least score of a familiar row.
+
+    ``shown`` are the columns that another package's detector gets, or None for all of X.
+    """
 
     detector: Estimator
     threshold: float
+    shown: list[str | int] | None = None
 
     @property
     def ground(self) -> Ground:
@@ -37,7 +42,7 @@ class Guard(NamedTuple):
     def scores(self, X: TableLike) -> Array:
         """Return the detector's scores. Another package's detector gets the user's own X."""
         ours = isinstance(self.detector, Familiarity | Committee)
-        return self.detector.score_samples(X if ours else as_given(X))
+        return self.detector.score_samples(X if ours else _show(X, self.shown))
 
     def rejects(self, outputs: Outputs, X: TableLike) -> Array:
         guard = self._of_fold(outputs.fold)
@@ -66,6 +71,14 @@ class Committee(NamedTuple):
         return np.stack(margins).mean(axis=0)
 
 
+def _show(X: TableLike, columns: list[str | int] | None) -> TableLike:
+    """Return the user's own X, or some of its columns in a container of the same kind."""
+    if columns is None:
+        return as_given(X)
+    table = Features(X)
+    return table.select(find_columns("X", columns, table.shape[1], table.names)).given
+
+
 def check_novelty(novelty: object) -> None:
     """Raise unless the parameter is "auto" or a detector."""
     auto = isinstance(novelty, str) and novelty == "auto"
@@ -84,17 +97,25 @@ def fit_guard(
     train_only: Array,
     rate: float,
     rng: np.random.RandomState,
+    unchecked: Sequence[int] = (),
 ) -> Guard:
-    """Fit the detector, or the built-in one if it is None, and set its threshold."""
+    """Fit the detector, or the built-in one if it is None, and set its threshold.
+
+    No detector sees the columns at the positions ``unchecked``.
+    """
     count = (~train_only).sum() if groups is None else len(np.unique(groups[~train_only]))
     # A quarter of the rows set the threshold, or up to half where so few cannot resolve the rate.
     share = float(np.clip(2 / rate / count, 0.25, 0.5))
     [(fitting, others)] = split_rows(share, X, None, groups, train_only, rng)
+    shown = None
     if detector is None:
-        detector = fit_familiarity(take(X, fitting), own_encoding(model), rng)
+        detector = fit_familiarity(take(X, fitting), model, unchecked, rng)
     else:
-        detector.fit(as_given(take(X, fitting)))
-    scores = np.asarray(Guard(detector, 0.0).scores(take(X, others)), dtype=float)
+        if unchecked:
+            table = Features(X)
+            shown = [table.name(j) for j in range(table.shape[1]) if j not in unchecked]
+        detector.fit(_show(take(X, fitting), shown))
+    scores = np.asarray(Guard(detector, 0.0, shown).scores(take(X, others)), dtype=float)
     finite = scores[np.isfinite(scores)]
     if not len(finite):
         raise ValueError("The novelty detector gives no ordinary row a finite score. Use another.")
@@ -109,4 +130,4 @@ def fit_guard(
             CertificationWarning,
         )
     cuts = find_cuts(finite, probabilities=False)
-    return Guard(detector, float(cuts.below[cuts.keeping(min(needed, len(finite)))]))
+    return Guard(detector, float(cuts.below[cuts.keeping(min(needed, len(finite)))]), shown)

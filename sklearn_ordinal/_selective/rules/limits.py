@@ -7,7 +7,7 @@ The rows are dealt into four blocks, and only each block's extremes are kept. Th
 tail, in which the four maxima lie far apart, and they merge across partitions and batches.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -105,11 +105,27 @@ class Limits(NamedTuple):
     def rejects(self, outputs: Outputs, X: Matrix) -> Array:
         return self._odd_cells(X).sum(axis=1) > 0
 
-    def reasons(self, outputs: Outputs, X: Matrix, rows: Array) -> list[str] | str:
+    def columns(self, outputs: Outputs, X: Matrix, rows: Array) -> tuple[list[Hashable], Array]:
+        """Return the columns in which any of these rows is unfamiliar, and a (rows, columns) mask.
+
+        A column is given by its name, or in an array by its position. Images have no columns.
+        """
         if X.ndim > 2:
-            return "unfamiliar"
-        first = self._odd_cells(X[rows]).argmax(axis=1).tolist()
-        return name_columns(first if self.names is None else [self.names[j] for j in first])
+            return [], np.zeros((len(rows), 0), dtype=bool)
+        cells = self._odd_cells(X[rows])
+        odd = np.flatnonzero(cells.sum(axis=0)).tolist()
+        return [j if self.names is None else self.names[j] for j in odd], dense(cells[:, odd]) > 0
+
+    def reasons(self, outputs: Outputs, X: Matrix, rows: Array) -> list[str] | str:
+        names, mask = self.columns(outputs, X, rows)
+        return name_columns(names[j] for j in mask.argmax(axis=1)) if names else "unfamiliar"
+
+    def without(self, columns: Sequence[int]) -> "Limits":
+        """Return limits under which any value in these columns is familiar."""
+        kept = ~np.isin(np.arange(len(self.low)), columns)
+        low, high = np.where(kept, [self.low, self.high], np.nan)
+        required = [j for j in self.required if kept[j]]
+        return Limits(low, high, self.complete & kept, required, self.names)
 
 
 def measure_spread(encoding: Encoding, X: Matrix) -> Spread:

@@ -1,6 +1,7 @@
 """`Limits` on the user's own table, for a model that does not check the rows itself."""
 
 import datetime as dt
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from ..._data.matching import parse
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Matrix, TableLike
 from ..decisions.outputs import Ground, Outputs
-from ..wrapping.nested import first_step
+from ..wrapping.nested import Wrapper, final_estimator, first_step, is_ours, own_encoding
 from ..wrapping.schema import used_columns
 from .limits import Limits, fit_limits, measure_spread
 
@@ -23,11 +24,11 @@ class TableLimits(NamedTuple):
 
     Attributes
     ----------
-    columns : their positions in fit, or None for all. A frame may move them, and is read by name.
+    positions : those of the columns in fit, or None for all. A frame is read by name.
     encoding, limits : of those columns alone.
     """
 
-    columns: list[int] | None
+    positions: list[int] | None
     encoding: Encoding
     limits: Limits
 
@@ -36,19 +37,40 @@ class TableLimits(NamedTuple):
         return Ground.UNFAMILIAR
 
     def _cells(self, X: TableLike) -> Matrix:
-        table = self.encoding.select(X, self.columns)
+        table = self.encoding.select(X, self.positions)
         return self.encoding.mark_missing(table, self.encoding.cells(table), self.limits.required)
 
     def rejects(self, outputs: Outputs, X: TableLike) -> Array:
         return self.limits.rejects(outputs, self._cells(X))
 
+    def columns(self, outputs: Outputs, X: TableLike, rows: Array) -> tuple[list[Hashable], Array]:
+        """As `Limits.columns`, in the user's own table."""
+        return self.limits.columns(outputs, self._cells(X), rows)
+
     def reasons(self, outputs: Outputs, X: TableLike, rows: Array) -> list[str] | str:
         return self.limits.reasons(outputs, self._cells(X), rows)
 
 
-def fit_table_limits(table: Features, model: Estimator) -> TableLimits | None:
+def stop_checking(model: Estimator, table: Features, columns: Sequence[int]) -> None:
+    """Make a fitted model accept any value in these columns of its X. This changes the model.
+
+    Behind a transformer, an estimator's columns cannot be traced to those of X. It then loses all
+    its limits, and the caller checks X with `fit_table_limits`. An inner wrapper keeps its own.
+    """
+    final = final_estimator(model, "_outputs")
+    if not columns or isinstance(final, Wrapper):
+        return
+    if hasattr(reader := first_step(model), "_evaluate_formula"):
+        reader._unchecked = [reader._names[j] for j in columns]
+    if is_ours(final) and final._limits is not None:
+        final._limits = None if own_encoding(model) is None else final._limits.without(columns)
+
+
+def fit_table_limits(
+    table: Features, model: Estimator, unchecked: Sequence[int] = ()
+) -> TableLimits | None:
     """Return limits on the numbers and categories that the fitted model reads, if there are any."""
-    used, kinds = used_columns(table, first_step(model)), {}
+    used, kinds = [j for j in used_columns(table, first_step(model)) if j not in unchecked], {}
     for j in used:
         with suppress(TypeError, ValueError):  # cells such as lists are the model's own business
             kinds[j] = _kind(table, j)
