@@ -5,6 +5,7 @@ from ._costs import mean_cost
 from ._decisions import coverage_score, miss_rate, selective_risk
 from ._ordinal import (
     accuracy_within,
+    concordance_index,
     mean_absolute_rank_error,
     quadratic_kappa,
     ranked_probability_score,
@@ -24,6 +25,7 @@ __all__ = [
     "accuracy_within",
     "augrc",
     "aurc",
+    "concordance_index",
     "coverage_at_risk",
     "coverage_score",
     "get_scorer",

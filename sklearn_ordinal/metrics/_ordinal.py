@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import mean_absolute_error
-from sklearn.utils.validation import check_array, check_consistent_length
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from .._data.dask import gather
-from .._data.labels import distinct, positions, read_labels
+from .._data.labels import check_order, distinct, own_order, positions, read_labels
 from .._data.weights import row_weights
 from .._utils.checks import check_option
 from .._utils.types import Array, Order, VectorLike
@@ -131,6 +131,69 @@ def quadratic_kappa(
     variances = np.average((ranks - means[:, None]) ** 2, axis=1, weights=weights)
     by_chance = variances.sum() + (means[0] - means[1]) ** 2
     return float(1 - np.average((ranks[0] - ranks[1]) ** 2, weights=weights) / by_chance)
+
+
+def concordance_index(
+    y_true: VectorLike,
+    y_score: VectorLike,
+    *,
+    order: Order | None = None,
+    sample_weight: VectorLike | None = None,
+) -> float:
+    """Return the C-index: how often the higher of two labels has the higher score.
+
+    Pairs with equal labels are left out, and equal scores count as half. For two classes this
+    is the area under the ROC curve. Somers' D is ``2 * C - 1``.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        True labels.
+    y_score : array-like of shape (n_samples,)
+        Numbers that should rise with the label, as from ``predict_latent``.
+    order : array-like, default=None
+        All levels from lowest to highest. None takes the order of an ordered dtype, or of numbers.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights. A pair weighs the product of its rows'.
+
+    Returns
+    -------
+    float
+        1 is best, and 0.5 is chance, as it is where all labels are equal.
+
+    Examples
+    --------
+    >>> from sklearn_ordinal.metrics import concordance_index
+    >>> concordance_index([1, 2, 2, 3], [0.1, 0.4, 0.9, 0.8])
+    0.8
+    """
+    y_true, y_score, sample_weight = gather(y_true, y_score, sample_weight)
+    labels, declared = read_labels(y_true)
+    scores = column_or_1d(check_array(y_score, ensure_2d=False, input_name="y_score"))
+    check_consistent_length(labels, scores)
+    levels = declared if order is None else check_order(order)
+    if levels is None and (levels := own_order(distinct(labels))) is None:
+        raise ValueError("Words have no order. Pass order=[...], from lowest to highest.")
+    ranks, weights = positions(labels, levels), row_weights(sample_weight, len(labels))
+    totals = np.bincount(ranks, weights)
+    pairs = totals[1:] @ totals.cumsum()[:-1]
+    return float(_concordant(ranks, scores, weights) / pairs) if pairs else 0.5
+
+
+def _concordant(ranks: Array, scores: Array, weights: Array) -> float:
+    """Return the weight of the concordant pairs, in O(n log n) for each bit of the ranks.
+
+    A pair is counted at the highest bit in which its ranks differ. Among rows that share all
+    higher bits, that is the count behind a ROC curve.
+    """
+    n, places, total = len(ranks), np.unique(scores, return_inverse=True)[1], 0.0
+    for bit in range(int(ranks.max()).bit_length()):
+        group, is_high = np.divmod(ranks.astype(np.int64) >> bit, 2)
+        keys, at = np.unique(group * n + places, return_inverse=True)
+        low, high = np.bincount(at, weights * (1 - is_high)), np.bincount(at, weights * is_high)
+        below = low.cumsum() - low
+        total += high @ (below - below[np.searchsorted(keys, keys // n * n)] + low / 2)
+    return total
 
 
 def ranked_probability_score(

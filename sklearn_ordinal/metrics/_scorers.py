@@ -19,7 +19,12 @@ from .._utils.types import Array, Costs, Estimator, Order, TableLike, VectorLike
 from ._costs import mean_cost
 from ._decisions import coverage_score, miss_rate, selective_risk
 from ._losses import read_mask, row_losses
-from ._ordinal import mean_absolute_rank_error, quadratic_kappa, ranked_probability_score
+from ._ordinal import (
+    concordance_index,
+    mean_absolute_rank_error,
+    quadratic_kappa,
+    ranked_probability_score,
+)
 from ._selective import augrc, aurc, coverage_at_risk, risk_at_coverage
 
 
@@ -45,6 +50,11 @@ def _reject_cost(
 
 def _coverage(_: VectorLike, __: VectorLike, rejected: VectorLike, **options: Any) -> float:
     return coverage_score(rejected, sample_weight=options.get("sample_weight"))
+
+
+def _c_index(y_true: VectorLike, proba: Array, *, order: Array, **options: Any) -> float:
+    # Summed row by row, so that equal rows stay tied; a matrix product need not keep them so.
+    return concordance_index(y_true, (proba * order.argsort()).sum(axis=1), order=order, **options)
 
 
 class _Kind(NamedTuple):
@@ -75,6 +85,7 @@ _KINDS = {
     "neg_macro_mae": _Kind(partial(mean_absolute_rank_error, average="macro"), _labels),
     "qwk": _Kind(quadratic_kappa, _labels),
     "neg_rps": _Kind(ranked_probability_score, _proba),
+    "c_index": _Kind(_c_index, _proba),
     "neg_cost": _Kind(mean_cost, _labels, ("costs",)),
     "neg_aurc": _Kind(aurc, _ranking, (), _LOSS),
     "neg_augrc": _Kind(augrc, _ranking, (), _LOSS),
@@ -216,6 +227,7 @@ def get_scorer(name: str, **options: Any) -> Scorer:
     ``"neg_macro_mae"``        the same, with ``average="macro"``
     ``"qwk"``                  :func:`quadratic_kappa`
     ``"neg_rps"``              :func:`ranked_probability_score`
+    ``"c_index"``              :func:`concordance_index` of the expected rank
     ``"neg_cost"``             :func:`mean_cost`; needs ``costs=``
     ``"neg_aurc"``             :func:`aurc`
     ``"neg_augrc"``            :func:`augrc`
