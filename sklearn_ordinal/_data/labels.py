@@ -233,12 +233,24 @@ def own_order(seen: Array) -> Array | None:
     """Return sorted distinct labels in the order of their values, or None if they are words."""
     if seen.dtype.kind not in "OUS" or _are_intervals(set(map(type, seen))):
         return seen
+    numbers = as_numbers(seen)
+    return None if numbers is None else seen[np.argsort(numbers)]
+
+
+def as_numbers(levels: Array) -> Array | None:
+    """Return distinct labels as floats, or None unless each is, or spells, a number of its own."""
     try:
-        numbers = seen.astype(float)
-    except ValueError:
+        numbers = levels.astype(float)
+    except (TypeError, ValueError):
         return None
-    different = np.isfinite(numbers).all() and len(np.unique(numbers)) == len(seen)
-    return seen[np.argsort(numbers)] if different else None
+    different = np.isfinite(numbers).all() and len(np.unique(numbers)) == len(levels)
+    return numbers if different else None
+
+
+def level_values(levels: Array) -> Array:
+    """Return what each level counts for in a mean: its number, or else its rank from 0."""
+    numbers = as_numbers(levels)
+    return np.arange(len(levels), dtype=float) if numbers is None else numbers
 
 
 def _like(levels: Array, seen: Array) -> Array:

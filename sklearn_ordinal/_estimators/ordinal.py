@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from .._data.labels import refuse_continuous
+from .._data.labels import level_values, refuse_continuous
 from .._data.order import MAX_LEVELS, Labelled, find_levels
 from .._data.target import Target, unknown_direction
 from .._models.kelly import GAMBLER_CONFIDENCES
@@ -25,6 +25,7 @@ class OrdinalMixin:
     link: str
     order: Any
     tolerance: int
+    _model: Any
     _predict: Callable[..., Array]
 
     order_ = Recorded("target.levels")
@@ -87,6 +88,23 @@ class OrdinalMixin:
             Higher scores go with higher labels.
         """
         return self._predict(X, Readout.latent, by_level=False)
+
+    def predict_mean(self, X: Matrix) -> Array:
+        """Return the expected label, or the expected rank if the labels are not numbers.
+
+        Parameters
+        ----------
+        X : {data frame, array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In the labels' units. Ranks are positions in ``order_``, from 0.
+        """
+        values = level_values(self.order_)
+        self._model.target.check_direction("The mean")
+        return self._predict(X, partial(Readout.mean, values=values))
 
     def predict_scale(self, X: Matrix) -> Array:
         """Return the scale of the noise around the latent score.

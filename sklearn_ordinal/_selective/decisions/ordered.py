@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._data.labels import level_values
 from ..._utils.checks import check_number
 from ..._utils.types import Array, Estimator, TableLike
 from ..wrapping.nested import final_estimator, refuse_folds, unwrap
@@ -43,6 +44,37 @@ def predict_latent(model: Estimator, X: TableLike) -> Array:
             "or OrdinalLogitClassifier."
         )
     return final.predict_latent(X)
+
+
+def predict_mean(model: Estimator, X: TableLike) -> Array:
+    """Return a model's expected label, or its expected rank if the labels are not numbers.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted classifier, in any nesting of ``Pipeline``, ``*SearchCV``,
+        ``FrozenEstimator`` and this package's wrappers.
+    X : array-like of shape (n_samples, n_features)
+        The rows, as the outermost model takes them.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        In the labels' units. Ranks are positions in the outermost ``order_``, from 0.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn_ordinal import predict_mean
+    >>> predict_mean(DummyClassifier().fit([[0]] * 4, [1, 2, 2, 10]), [[0]])
+    array([3.75])
+    """
+    if _speaks_for(final_estimator(model), model, "predict_mean"):
+        final, X = unwrap(model, X)
+        return final.predict_mean(X)
+    order, cdf = _accumulate(model, X)
+    values = level_values(order)
+    return values[-1] - cdf @ np.diff(values)
 
 
 def predict_cumulative_proba(model: Estimator, X: TableLike) -> Array:

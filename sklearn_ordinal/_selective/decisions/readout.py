@@ -110,6 +110,11 @@ class Readout:
     def latent(self) -> Array:
         return self._cumulative.latent
 
+    def mean(self, values: Array) -> Array:
+        """Return the expectation of ``values``, which has an entry for each level."""
+        values = values[self.target.modelled]
+        return values[-1] - self._cumulative.cdf() @ np.diff(values)
+
     def scale(self) -> Array:
         return self._cumulative.scale
 
