@@ -1,6 +1,5 @@
 """Dask collections as lists of delayed partitions. Dask is imported only if given one."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -10,13 +9,7 @@ import numpy as np
 from .._utils.blocks import Sums, add
 from .._utils.types import Array
 from .features import is_dask
-from .labels import warn_if_reordered
-
-# Dask's names for those steps. Its helper tasks, "shuffle-...", are named anew each time.
-_REORDERING = re.compile("[a-z]shuffle-|blockwisemerge|(hash|broadcast)join|sort_(index|values)")
-PAIRING = (
-    "So their rows cannot be paired for certain. Take all from one frame, after any such step."
-)
+from .pairing import check_pairing
 
 
 def partitions(data: Any) -> list[Any]:
@@ -29,22 +22,6 @@ def partitions(data: Any) -> list[Any]:
     # shuffled, differently.
     pieces = data.to_delayed(optimize_graph=False)
     return list(np.ravel(pieces)) if isinstance(data, da.Array) else pieces
-
-
-def check_pairing(X: Any, y: Any, sample_weight: Any = None) -> None:
-    """Raise for Dask collections whose rows may be in different orders, and warn for pandas."""
-    if not is_dask(X):
-        warn_if_reordered(X, y, sample_weight)
-    elif any(_reorderings(X) != _reorderings(each) for each in (y, sample_weight) if is_dask(each)):
-        raise ValueError(
-            f"X and y or sample_weight were shuffled, sorted or merged apart. {PAIRING}"
-        )
-
-
-def _reorderings(data: Any) -> set[str]:
-    """Return the names of the steps that have moved a collection's rows."""
-    names = {str(key[0] if isinstance(key, tuple) else key) for key in data.__dask_graph__()}
-    return set(filter(_REORDERING.search, names))
 
 
 def aligned(column: Any, X: Any, name: str) -> list[Any]:
@@ -73,6 +50,7 @@ def aligned(column: Any, X: Any, name: str) -> list[Any]:
 
 def gather(*columns: Any) -> list[Any]:
     """Bring those columns that are lazy to the client, at once so that their rows match."""
+    check_pairing(**{f"argument {i}": column for i, column in enumerate(columns, 1)})
     if not any(map(is_dask, columns)):
         return list(columns)
     from dask import compute

@@ -13,11 +13,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from .._data.codes import may_be_codes, other_reading, refuse_unnamed_codes
-from .._data.dask import blank_row, check_pairing, gather, map_partitions
+from .._data.dask import blank_row, gather, map_partitions
 from .._data.encoding import Encoding
 from .._data.features import Features, is_dask, refuse_dask
 from .._data.labels import accuracy, check_order, distinct, positions, read_labels, tidy_labels
 from .._data.order import Labelled
+from .._data.pairing import check_pairing
 from .._data.profile import fit_encoding
 from .._data.target import Target, class_factors, weigh_levels
 from .._data.weights import check_weights

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from .._data.dask import PAIRING, aligned, blank_row, check_pairing, partitions
+from .._data.dask import aligned, blank_row, partitions
 from .._data.encoding import Encoding, find_fills
 from .._data.features import Features
 from .._data.labels import distinct, find_spellings, positions, read_labels
+from .._data.pairing import PAIRING
 from .._data.partitioned import PartitionedRows
+from .._data.profile import Profile, Request, encoding_from, profile_table
 from .._data.rows import find_centre
-from .._data.profile import Request, Profile, encoding_from, profile_table
 from .._data.target import Target
 from .._data.weights import check_total_weight, check_weights
 from .._selective.rules.limits import Spread, measure_spread
@@ -101,7 +102,6 @@ def read_partitions(
     """Check and count the rows, and return them as the solvers take them."""
     from dask import compute, delayed
 
-    check_pairing(X, y, sample_weight)
     columns = (
         partitions(X),
         aligned(y, X, "y"),

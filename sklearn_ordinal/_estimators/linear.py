@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.encoding import Encoding, find_fills
 from .._data.features import is_dask
-from .._data.labels import warn_if_reordered
 from .._data.order import ClassScores, warn_of_misfit
+from .._data.pairing import check_pairing
 from .._data.rows import ArrayRows, Block, Rows
 from .._data.target import Target
 from .._io.storage import atomic
@@ -142,11 +142,11 @@ class LinearClassifier(Classifier[Record]):
     def _read_rows(
         self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
     ) -> tuple[Rows, Encoding, Target]:
+        check_pairing(X, y, sample_weight)
         if is_dask(X):
             rows, encoding, target, spread = read_partitions(self, X, y, sample_weight, self._fills)
             self._limits = fit_limits(encoding, spread)
             return rows, encoding, target
-        warn_if_reordered(X, y, sample_weight)
         encoding, X = self._fit_encoding(X, fills=self._fills)
         levels, directed, totals, ranks, weights = self._read_target(encoding, X, y, sample_weight)
         target = self._weigh(levels, directed, totals)

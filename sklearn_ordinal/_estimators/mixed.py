@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import check_pairing
 from .._data.features import Features, is_dask
+from .._data.pairing import check_pairing
 from .._data.rows import ArrayRows, Block
 from .._io.storage import atomic
 from .._linear.weight_type import read_weights

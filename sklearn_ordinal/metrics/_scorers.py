@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._data.dask import check_pairing, gather
+from .._data.dask import gather
 from .._data.labels import distinct, read_labels
+from .._data.pairing import check_pairing
 from .._selective.decisions.costs import read_costs
 from .._selective.decisions.order import fitted_order, model_order, spread_proba
 from .._selective.decisions.predict import predict_labels, predict_outputs, predict_proba

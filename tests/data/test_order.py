@@ -100,12 +100,18 @@ def test_ranges_prefer_near_labels_among_equally_likely_ones():
     assert ((low <= fine[1000:]) & (fine[1000:] <= high)).mean() > 0.88
 
 
-def test_pandas_rows_in_another_order_are_pointed_out(make):
-    frame, labels = pd.DataFrame(X), pd.Series(y)
-    with pytest.warns(so.exceptions.LabelWarning, match="X and y have the same index in diff"):
-        make().fit(frame.sort_values(2), labels)
-    with pytest.warns(so.exceptions.LabelWarning, match="y and sample_weight have the same index"):
-        make().fit(frame, labels, pd.Series(1.0, labels.index[::-1]))
+def test_pandas_rows_in_another_order_are_refused(make):
+    frame, labels = pd.DataFrame(X[:300]), pd.Series(y[:300])
+    backwards, moved = pd.Series(1.0, labels.index[::-1]), frame.sort_values(2)
+    with pytest.raises(ValueError, match="X and y have the same index in diff"):
+        make().fit(moved, labels)
+    with pytest.raises(ValueError, match="X and sample_weight have the same index"):
+        make().fit(frame, labels.set_axis(range(1, 301)), backwards)
+    model = make().fit(moved, labels.loc[moved.index])
+    with pytest.raises(ValueError, match="X and y have the same index in diff"):
+        model.score(moved, labels)
+    with pytest.raises(ValueError, match="same index in different orders"):
+        so.metrics.quadratic_kappa(labels, labels.loc[moved.index])
 
 
 def test_dask_rows_that_cannot_be_paired_for_certain_are_refused():
