@@ -51,7 +51,7 @@ class TableLimits(NamedTuple):
         return self.limits.reasons(outputs, self._cells(X), rows)
 
 
-def stop_checking(model: Estimator, table: Features, columns: Sequence[int]) -> None:
+def stop_checking(model: Estimator, columns: Sequence[int]) -> None:
     """Make a fitted model accept any value in these columns of its X. This changes the model.
 
     Behind a transformer, an estimator's columns cannot be traced to those of X. It then loses all
