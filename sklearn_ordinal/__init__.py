@@ -16,7 +16,12 @@ from ._io.public import publish as _publish
 from ._io.public import restore
 from ._kernel import linear_kernel
 from ._selective.decisions.explain import explain_decisions
-from ._selective.decisions.ordered import predict_cumulative_proba, predict_interval, predict_latent
+from ._selective.decisions.ordered import (
+    predict_cumulative_proba,
+    predict_interval,
+    predict_latent,
+    predict_mean,
+)
 from ._selective.decisions.outputs import Decisions
 from ._selective.decisions.reject import (
     predict_confidence,
@@ -55,6 +60,7 @@ __all__ = [
     "predict_cumulative_proba",
     "predict_interval",
     "predict_latent",
+    "predict_mean",
     "predict_unfamiliar",
     "predict_with_reject",
     "restore",
