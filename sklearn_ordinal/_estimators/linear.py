@@ -78,7 +78,7 @@ class LinearClassifier(Classifier[Record]):
         ----------
         X : {data frame, array-like, sparse matrix, Dask collection}
             Numbers in any units, text, categories, booleans and dates. Only the abstaining
-            estimator takes missing numbers.
+            estimator takes missing numbers; see :class:`MultipleImputationClassifier`.
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None

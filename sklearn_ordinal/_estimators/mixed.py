@@ -11,7 +11,7 @@ from .._data.features import Features, is_dask
 from .._data.pairing import check_pairing
 from .._data.rows import ArrayRows, Block
 from .._io.storage import atomic
-from .._linear.weight_type import read_weights
+from .._linear.weight_type import SMALL_COUNT, read_weights
 from .._loss.links import LINKS
 from .._mixed.fit_mixed import fit_mixed
 from .._mixed.groups import (
@@ -128,7 +128,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         Those of ``coef_``; NaN where a coefficient was not estimated.
     log_likelihood_ : float
         The marginal one; weighted, and without the penalty.
-    weight_type_ : {"counts", "sampling"}
+    weight_type_ : {"counts", "sampling", "unclear"}
         How ``sample_weight`` was read; "counts" without it.
     n_iter_ : int
         The solver's iterations.
@@ -243,7 +243,8 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
             if block.weights is not None:
                 weight_type, target = read_weights(ArrayRows(*block), target, self.weight_type)
                 block = block._replace(weights=block.weights * target.totals.sum() / totals.sum())
-            if weight_type == "unclear":
+            # scikit-learn defines small whole weights as repeats; only their errors are refused.
+            if weight_type == "unclear" and np.max(block.weigh(np.ones(1))) > SMALL_COUNT:
                 raise ValueError(UNCLEAR_WEIGHTS)
             spec = self._specification(encoding, len(target.totals))
             self._limits = fit_limits(encoding, measure_spread(encoding, block.X))
