@@ -5,6 +5,7 @@ from ._coefficients import CoefficientDisplay
 from ._cutpoints import CutpointDisplay
 from ._monitor import MonitorDisplay
 from ._reliability import ReliabilityDisplay
+from ._residuals import ResidualDisplay
 from ._risk_coverage import RiskCoverageDisplay
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "CutpointDisplay",
     "MonitorDisplay",
     "ReliabilityDisplay",
+    "ResidualDisplay",
     "RiskCoverageDisplay",
 ]
 

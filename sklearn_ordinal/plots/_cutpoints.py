@@ -14,6 +14,7 @@ from .._selective.wrapping.nested import unwrap
 from .._utils.checks import check_option
 from .._utils.extras import require
 from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
+from ._panels import two_panels
 from ._text import literal
 
 if TYPE_CHECKING:
@@ -95,11 +96,7 @@ class CutpointDisplay:
             The display.
         """
         plt = require("matplotlib.pyplot", "plot")
-        if ax is None:
-            _, ax = plt.subplots(2, sharex=True, layout="constrained", figsize=(7, 5.5))
-        if np.shape(np.array(ax, dtype=object)) != (2,):
-            raise ValueError(f"ax must be a pair of Axes, as from plt.subplots(2); got {ax!r}.")
-        top, bottom = ax
+        self.ax_ = top, bottom = two_panels(ax, nrows=2, sharex=True, figsize=(7, 5.5))
         finite = self.cutpoints[np.isfinite(self.cutpoints)]
         # A wild row would squeeze all the others into a line.
         span = np.concatenate([np.quantile(self.latent, [0.002, 0.998], method="nearest"), finite])
@@ -124,7 +121,7 @@ class CutpointDisplay:
             self.lines_ += bottom.plot(grid, proba, color=color, label=literal(self.order[rank]))
         self.cutpoint_lines_ = [
             panel.axvline(cutpoint, color="grey", linestyle="--", linewidth=0.8)
-            for panel in ax
+            for panel in self.ax_
             for cutpoint in finite
         ]
         ticks = np.arange(0, len(self.order), -(-len(self.order) // 12))
@@ -143,7 +140,7 @@ class CutpointDisplay:
             bbox_to_anchor=(1.0, 0.5),
             fontsize="small",
         )
-        self.ax_, self.figure_ = np.array([top, bottom]), top.figure
+        self.figure_ = top.figure
         return self
 
     @classmethod
