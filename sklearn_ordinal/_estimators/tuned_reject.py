@@ -14,7 +14,7 @@ from .._selective.rules.coverage import fit_coverage
 from .._selective.rules.guard import Committee, Guard, check_novelty, fit_guard
 from .._selective.rules.misses import MissRule, fit_misses
 from .._selective.rules.risk import Rates, check_rates, fit_risk, read_rates, warn_of_missed_classes
-from .._selective.rules.sample import Calibration, effective_rows
+from .._selective.rules.sample import Scored, effective_rows
 from .._selective.rules.threshold import Cells, Threshold
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._selective.wrapping.split import CV
@@ -265,7 +265,7 @@ class TunedRejectClassifier(HeldOutClassifier):
             guards.append(fit_guard(detector, estimator, *own, self.novelty_rate, rng))
         return Guard(Committee(guards), 0.0) if self._cross_fits else guards[0]
 
-    def _score_held_out(self, rows: Sample, estimator: Estimator) -> Calibration:
+    def _score_held_out(self, rows: Sample, estimator: Estimator) -> Scored:
         (y, groups), outputs = rows.held(), self._out_of_fold(rows, self.max_miss is not None)
         errors = row_losses(y, outputs.labels, None, "zero_one", self.tolerance, self._levels)[0]
         owner = final_estimator(estimator) if self.costs is None else self
@@ -278,9 +278,9 @@ class TunedRejectClassifier(HeldOutClassifier):
         could_cross_fit = self._trains and not self._cross_fits
         advice = ", calibrate on all with cv=5 (an approximate promise)" if could_cross_fit else ""
         segments = getattr(self, "segments_", None)
-        return Calibration(outputs, y, errors, costs, groups, segments, self.delta, advice)
+        return Scored(outputs, y, errors, costs, groups, segments, self.delta, advice)
 
-    def _fit_misses(self, held: Calibration, rng: np.random.RandomState) -> MissRule:
+    def _fit_misses(self, held: Scored, rng: np.random.RandomState) -> MissRule:
         assert self.max_miss is not None
         classes = read_labels(self.classes_)[0]
         held = held if self.max_risk is None else held._replace(delta=self.delta / 2)
@@ -296,7 +296,7 @@ class TunedRejectClassifier(HeldOutClassifier):
         self.miss_threshold_ = dict(zip(labels, by_label, strict=True))
         return rule
 
-    def _fit_threshold(self, held: Calibration, rng: np.random.RandomState) -> Threshold:
+    def _fit_threshold(self, held: Scored, rng: np.random.RandomState) -> Threshold:
         by_label = hasattr(self.max_risk, "items")
         by_class = self.per_class or by_label
         shares = 1.0 if self._misses is None else self._misses.share_left(by_class, self.delta)

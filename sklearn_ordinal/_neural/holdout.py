@@ -43,7 +43,7 @@ def merge_copies(X: Matrix, y: Array, weights: Array | None) -> Rows:
     return X[order], y[order], np.ones(len(y)) if weights is None else weights[order]
 
 
-def split_rows(
+def hold_out(
     y: Array, n_members: int, fraction: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Return each member's training and held-out rows, as two matrices.

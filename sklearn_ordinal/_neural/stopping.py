@@ -36,7 +36,7 @@ MIN_GAIN = 0.03
 PATIENCE_ROWS = 600
 
 
-class Calibration(Callback):
+class Tempering(Callback):
     """Picks the temperature on the held-out rows, and records ``valid_error`` at it.
 
     It also keeps the decoy threshold above most of those rows' scores: a net that has learnt
@@ -167,17 +167,17 @@ class Budget(Stopping):
 
     def _mean(self, values: Array) -> float:
         # Not by BLAS, whose sum would vary with its threads.
-        return float((self._others[Calibration].weights_ * values).sum())
+        return float((self._others[Tempering].weights_ * values).sum())
 
     def _gain(self, before: Array, standard_errors: float) -> float:
         """Return how far the error has fallen, plus so many standard errors."""
         gains = before - self._errors[-1]
         mean = self._mean(gains)
-        variance = self._mean(self._others[Calibration].weights_ * (gains - mean) ** 2)
+        variance = self._mean(self._others[Tempering].weights_ * (gains - mean) ** 2)
         return mean + standard_errors * math.sqrt(variance)
 
     def judge(self, net: Net) -> None:
-        self._errors.append(self._others[Calibration].errors_)
+        self._errors.append(self._others[Tempering].errors_)
         if net.history[-1, self.monitor] < self.dynamic_threshold_:
             self._lowest = self._errors[-1]
         elif self._lowest is not None:

@@ -24,11 +24,11 @@ from .custom import module_dtype
 from .devices import own_threads, seeded_globally
 from .ensemble import Ensemble, build, store
 from .heads import CumulativeHead
-from .holdout import Rows, split_rows
+from .holdout import Rows, hold_out
 from .losses import Criterion
 from .net import Net
 from .shampoo import Shampoo
-from .stopping import Budget, Calibration, Stopping, shrink_to_shares
+from .stopping import Budget, Stopping, Tempering, shrink_to_shares
 
 # The multiplications in a forward step from which threads pay. In a smaller step they gain
 # little, and wait for each other many times over if one core is busy.
@@ -155,7 +155,7 @@ def train(
     if given is None:
         # Seeded alike each time, so that a warm start holds out the same rows again.
         splitter = np.random.default_rng([network.seed, 1])
-        trained, held = split_rows(y, network.n_members, schedule.validation_fraction, splitter)
+        trained, held = hold_out(y, network.n_members, schedule.validation_fraction, splitter)
     else:
         every = np.tile(np.arange(len(y) + len(given[1])), (network.n_members, 1))
         trained, held = np.hsplit(every, [len(y)])
@@ -226,7 +226,7 @@ def _make_net(
     if not schedule.online:
         callbacks.append(Averaging(schedule.averaging))
     if valid is not None:
-        callbacks.append(Calibration(shared=bool((valid.rows == valid.rows[0]).all())))
+        callbacks.append(Tempering(shared=bool((valid.rows == valid.rows[0]).all())))
     callbacks += schedule.callbacks
     if valid is not None:
         # A callback that restores an epoch of its own choice has the last word.

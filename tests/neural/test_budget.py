@@ -10,7 +10,7 @@ from skorch.callbacks import Callback
 from torch import nn
 
 from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier
-from sklearn_ordinal._neural.stopping import Budget, Calibration
+from sklearn_ordinal._neural.stopping import Budget, Tempering
 from sklearn_ordinal._neural.training import plan
 
 from ..helpers import simulate
@@ -74,9 +74,9 @@ def test_only_the_default_recipe_takes_fewer_and_larger_steps(options, n_rows, e
     ids=["stays", "picks up"],
 )
 def test_a_plateau_ends_a_fit_unless_it_picks_up(levels, shares):
-    budget, calibration = Budget(patience=8), Calibration(shared=False)
-    calibration.weights_ = np.full(100, 0.01)
-    budget.on_train_begin(SimpleNamespace(callbacks_=[("", calibration)]), X=range(100))
+    budget, tempering = Budget(patience=8), Tempering(shared=False)
+    tempering.weights_ = np.full(100, 0.01)
+    budget.on_train_begin(SimpleNamespace(callbacks_=[("", tempering)]), X=range(100))
     found = []
     for level in levels:
         budget._errors.append(np.full(100, level))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn_ordinal._loss.cutpoints import STRUCTURES, Structure
 from sklearn_ordinal._loss.gambler import Gambler
 from sklearn_ordinal._neural.heads import CumulativeHead, SoftmaxHead
-from sklearn_ordinal._neural.holdout import split_rows
+from sklearn_ordinal._neural.holdout import hold_out
 from sklearn_ordinal._neural.losses import Criterion
 from sklearn_ordinal.nn._bets import mining_weights
 
@@ -120,7 +120,7 @@ def test_warm_up_is_the_plain_likelihood_and_mining_follows_it():
 @pytest.mark.parametrize(("n_members", "fraction"), [(5, 0.1), (5, 0.2), (8, 0.3), (1, 0.9)])
 def test_each_member_holds_out_a_stratified_share(n_members, fraction):
     y = np.repeat([0, 1, 2], [700, 299, 1])
-    trained, held = split_rows(y, n_members, fraction, np.random.default_rng(0))
+    trained, held = hold_out(y, n_members, fraction, np.random.default_rng(0))
     for own, other in zip(trained, held, strict=True):
         assert sorted([*own, *other]) == list(range(1000))
         assert 999 in own

@@ -29,7 +29,7 @@ from ..decisions.outputs import Ground, Outputs
 from .certificate import min_rows_to_certify
 from .cuts import find_cuts
 from .risk import Rates, read_rates
-from .sample import Calibration, independent_rows
+from .sample import Scored, independent_rows
 
 _TINY = 1e-300
 
@@ -81,7 +81,7 @@ class MissRule(NamedTuple):
 
 
 def fit_misses(
-    held: Calibration,
+    held: Scored,
     max_miss: Rates,
     ranks: Array,
     tolerance: int,

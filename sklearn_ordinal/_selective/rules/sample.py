@@ -40,7 +40,7 @@ class HeldOut(NamedTuple):
         return self.take(independent_rows(self.groups, len(self.errors), rng))
 
 
-class Calibration(NamedTuple):
+class Scored(NamedTuple):
     """All that a rule is fitted on.
 
     Attributes

@@ -15,7 +15,7 @@ from ..._utils.checks import check_number
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 from ..decisions.outputs import LOW_CONFIDENCE, Ground, Outputs
-from .sample import Calibration, HeldOut, rows_by_cell
+from .sample import HeldOut, Scored, rows_by_cell
 
 
 @stored_as("threshold")
@@ -81,7 +81,7 @@ class Cells(NamedTuple):
     classes: list[Hashable] | None
 
     @classmethod
-    def of(cls, held: Calibration, by_class: bool, shares: Array | float) -> "Cells":
+    def of(cls, held: Scored, by_class: bool, shares: Array | float) -> "Cells":
         """Divide the rows. ``shares`` has one entry for each class, or one for all."""
         classes = held.outputs.classes.tolist() if by_class else None
         shape, rows = (len(held.segments or [0]), len(classes or [0])), held.rows()
