@@ -53,6 +53,8 @@ class Graph:
         self.columns: dict[int, str] = {}
         # By cell, the categories that our models and wrappers have looked for.
         self.categories: dict[int, list[Hashable]] = {}
+        # The texts that the graph looks up, from which the hashes in a wrapper's checks are read.
+        self.texts: set[str] = set()
         # By the cell of a text that was filled in, the cell as it was before.
         self.unfilled: dict[int, Any] = {}
         self.inputs: list[ValueInfoProto] = []
