@@ -8,6 +8,8 @@ that ends in one. Those that would be wrong for a
 
 from .._io.public import publish as _publish
 from .._utils.table import Table
+from ._diagnostics.hosmer_lemeshow import hosmer_lemeshow_test
+from ._diagnostics.residuals import surrogate_residuals
 from ._effects.bands import probability_bands
 from ._effects.contrast import contrast
 from ._effects.effects import marginal_effects
@@ -27,6 +29,7 @@ __all__ = [
     "Table",
     "brant_test",
     "contrast",
+    "hosmer_lemeshow_test",
     "likelihood_ratio_test",
     "marginal_effects",
     "marginal_means",
@@ -36,6 +39,7 @@ __all__ = [
     "robust_covariance",
     "scale_test",
     "summary",
+    "surrogate_residuals",
     "term_tests",
 ]
 
