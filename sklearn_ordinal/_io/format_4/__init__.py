@@ -6,6 +6,6 @@ from . import columns, controller, estimators, wrappers
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
-    for step in (estimators, wrappers, columns, controller):
+    for step in (estimators, columns, wrappers, controller):
         state = step.migrate(state)
     return state
