@@ -1,23 +1,23 @@
 """Split-conformal intervals over ordered labels."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from .._data.labels import positions, read_labels
-from .._selective.decisions.order import spread_proba
-from .._selective.decisions.outputs import Outputs
+from .._data.labels import positions
 from .._selective.decisions.pooling import fit_probability_rule
-from .._selective.rules.conformal import break_ties, conformity, fit_level_thresholds, hull
-from .._selective.wrapping.split import CV
+from .._selective.rules.conformal import conformity, fit_level_thresholds, hull
+from .._selective.wrapping.source import Source
+from .._selective.wrapping.split import CV, Sample
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Columns, Estimator, Order, Seed, TableLike
 from ..exceptions import CertificationWarning
-from .held_out import HeldOutClassifier, Sample
+from .wrapper import WrappingClassifier
 
 
-class ConformalOrdinalClassifier(HeldOutClassifier):
+class ConformalOrdinalClassifier(WrappingClassifier):
     """Predicts ranges of ordered labels that cover the truth at a guaranteed rate.
 
     A range runs from the lowest to the highest label that is likely enough, and always
@@ -38,7 +38,7 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         range.
     by : str, int or list of those, default=None
         Columns of X, by name or position; the rate then holds within each of their values.
-        A segment that is too small, or new, gets the full range and a warning.
+        A segment that is too small, or new, gets the full range.
     cv : float, int or splitter, default=0.25
         The share of rows to hold out, or a splitter whose last split is used. An integer
         cross-fits: every row trains and calibrates, and the rate is approximate.
@@ -82,9 +82,6 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
            [5, 5]])
     """
 
-    # False in a model from before format 4, whose ranges stay as they were calibrated.
-    _refined = False
-
     def __init__(
         self,
         estimator: Estimator | str,
@@ -104,35 +101,18 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         self.order = order
         self.random_state = random_state
 
-    def _conformity(self, outputs: Outputs) -> Array:
-        assert outputs.proba is not None
-        predicted = positions(read_labels(self.classes_)[0], self.order_)[outputs.codes]
-        scores = conformity(spread_proba(outputs.proba, self.classes_, self.order_), predicted)
-        if self._refined:
-            scores = break_ties(scores, predicted)
-            scores[outputs.unfamiliar] = np.inf
-        return scores
-
-    def _judge(self, outputs: Outputs, X: TableLike, threshold: float | None) -> Outputs:
-        if self._segments is not None and outputs.proba is not None:
-            outputs = outputs._replace(
-                segments=self._segments.find(X, "their ranges span all labels")
-            )
-        return super()._judge(outputs, X, threshold)
-
-    def _calibrate(self, rows: Sample, rng: np.random.RandomState) -> None:
-        self._find_order(rows, needed=True)
-        self._refined = True
-        estimators = [member.estimator for member in self._members()]
-        self._probability_rule = fit_probability_rule(estimators, self.classes_, self.order_)
-        (y, groups), outputs = rows.held(), self._out_of_fold(rows, proba=True)
-        ranks = positions(y, self.order_)
-        scores = self._conformity(outputs)[np.arange(len(ranks)), ranks]
+    def _calibrate(self, source: Source, rows: Sample, rng: np.random.RandomState) -> Source:
+        pooling = fit_probability_rule(source.estimators, source.classes, self.order_)
+        source = replace(source, pooling=pooling)
+        outputs, ranks = source.held_out(rows, True), positions(rows.labels[rows.held], self.order_)
+        scores = conformity(outputs, self.order_)[np.arange(len(ranks)), ranks]
         n_labels = len(self.order_) if self.per_class else 1
         shape = len(getattr(self, "segments_", [None])), n_labels
         cells = outputs.segments * n_labels + ranks % n_labels
+        groups = None if rows.groups is None else rows.groups[rows.held]
         self._thresholds = fit_level_thresholds(scores, cells, shape, groups)
         self.conformity_scores_ = np.sort(scores)
+        return source
 
     def predict_interval(self, X: TableLike, level: float = 0.9) -> Array:
         """Return a range of labels for each row.
@@ -151,7 +131,10 @@ class ConformalOrdinalClassifier(HeldOutClassifier):
         """
         check_number("level", level, 0, 1, closed="neither")
         outputs = self._outputs(X, proba=True).gathered()[0]
-        scores, segments = self._conformity(outputs), outputs.segments
+        scores, segments = (
+            conformity(outputs, self.order_, self._thresholds.refined),
+            outputs.segments,
+        )
         thresholds = self._thresholds.at(level)
         lacking = np.isinf(thresholds) & np.isin(np.arange(len(thresholds)), segments)[:, None]
         if lacking.any():

@@ -1,32 +1,34 @@
 """The meta-estimator that tunes or certifies the threshold of rejection."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.features import take
 from .._data.labels import positions, read_labels
 from .._selective.decisions.costs import read_costs, row_costs
-from .._selective.decisions.outputs import Decisions, Ground, Outputs
+from .._selective.decisions.outputs import Decisions, Ground, Outputs, Rule
 from .._selective.decisions.pooling import fit_probability_rule
 from .._selective.decisions.reject import check_marker
-from .._selective.rules.cost import fit_cost
-from .._selective.rules.coverage import fit_coverage
+from .._selective.rules.calibrate import Calibration, Goals, calibrate
 from .._selective.rules.guard import Committee, Guard, check_novelty, fit_guard
-from .._selective.rules.misses import MissRule, fit_misses
-from .._selective.rules.risk import Rates, check_rates, fit_risk, read_rates, warn_of_missed_classes
-from .._selective.rules.sample import Scored, effective_rows
-from .._selective.rules.threshold import Cells, Threshold
+from .._selective.rules.misses import MissRule
+from .._selective.rules.risk import Rates, check_rates, warn_of_missed_classes
+from .._selective.rules.sample import Scored
+from .._selective.rules.threshold import Threshold
 from .._selective.wrapping.nested import final_estimator, is_ours
-from .._selective.wrapping.split import CV
+from .._selective.wrapping.source import Source
+from .._selective.wrapping.split import CV, Sample
 from .._utils.checks import check_number
 from .._utils.types import Array, Columns, Costs, Estimator, Label, Order, Seed, TableLike
 from ..metrics._losses import row_losses
-from .held_out import HeldOutClassifier, Sample
+from .wrapper import WrappingClassifier
 
 DEFAULT_COVERAGE = 0.9
 
 
-class TunedRejectClassifier(HeldOutClassifier):
+class TunedRejectClassifier(WrappingClassifier):
     """Rejects rows so as to keep a promised error rate, miss rate or coverage, or to cost least.
 
     ``max_risk`` and ``max_miss`` hold together in the population, with probability
@@ -71,7 +73,7 @@ class TunedRejectClassifier(HeldOutClassifier):
     by : str, int or list of those, default=None
         Columns of X, by name or position. Each of their values gets a threshold, so that
         the promise holds for all at once. A segment that is too small, or new, is
-        rejected with a warning.
+        rejected.
     novelty : "auto", detector or None, default=None
         A row with a far or new value is always rejected. This guard also rejects unusual
         combinations of usual values. "auto" fits a Gaussian mixture to the raw table; a
@@ -138,8 +140,7 @@ class TunedRejectClassifier(HeldOutClassifier):
     True
     """
 
-    # What the held-out rows are worth, as independent ones, for a monitor's test of drift.
-    _n_calibration: float | None = None
+    _calibration: Calibration
 
     def __init__(
         self,
@@ -197,137 +198,110 @@ class TunedRejectClassifier(HeldOutClassifier):
             check_number("review_cost", self.review_cost, 0)
         check_number("delta", self.delta, 0, 1, closed="neither")
         check_number("tolerance", self.tolerance, 0, integer=True)
-        if self._has_guard():
+        if self.novelty is not None:
             check_novelty(self.novelty)
         check_number("novelty_rate", self.novelty_rate, 0, 1, closed="neither")
-
-    def _has_guard(self) -> bool:
-        return self.novelty is not None
 
     def _cost_table(self) -> Array | None:
         return None if self.costs is None else read_costs(self.costs, self._levels)
 
-    @property
-    def _coverage(self) -> float | None:
-        others = self.max_risk, self.max_miss, self.review_cost
-        return self.coverage or (DEFAULT_COVERAGE if all(each is None for each in others) else None)
+    def _goals(self) -> Goals:
+        """Return the parameters as a record. Dicts are copied, since they can change in place."""
+        given = self.max_risk, self.max_miss, self.review_cost
+        coverage = self.coverage or (DEFAULT_COVERAGE if all(v is None for v in given) else None)
+        risk, miss, cost = (dict(v.items()) if hasattr(v, "items") else v for v in given)
+        return Goals(coverage, risk, miss, cost, self.delta, self.tolerance, self.per_class)
+
+    def _calibrate(self, source: Source, rows: Sample, rng: np.random.RandomState) -> Source:
+        if self.reject_label is not None:
+            check_marker(self.reject_label, source.classes)
+        goals, levels = self._goals(), self._levels
+        pooling = fit_probability_rule(
+            source.estimators,
+            source.classes,
+            levels,
+            tolerance=goals.tolerance,
+            costs=self.costs,
+            by_cost=goals.review_cost is not None,
+            median=goals.coverage is not None,
+        )
+        guards = () if self.novelty is None else (self._fit_guard(source, rows, rng),)
+        source = replace(source, pooling=pooling, checks=source.checks + guards)
+        ranks = positions(read_labels(source.classes)[0], levels)
+        held = self._score(source, rows)
+        self._calibration = found = calibrate(held, goals, ranks, rng)
+        # The advice is max_miss, which needs probabilities.
+        if (
+            np.isscalar(goals.max_risk)
+            and not goals.max_miss
+            and hasattr(source.estimators[0], "predict_proba")
+        ):
+            warn_of_missed_classes(held, found.threshold)
+        self.coverage_, self.unfamiliar_share_ = found.coverage, found.unfamiliar_share
+        self.risk_, self.risk_bound_ = found.risk, found.risk_bound
+        if found.misses is not None:
+            self.miss_bound_ = found.miss_bound
+            values = found.misses.thresholds
+            by_label = values[0].tolist() if source.segments is None else values.T
+            self.miss_threshold_ = dict(zip(found.miss_bound, by_label, strict=True))
+        return source
+
+    def _fit_guard(self, source: Source, rows: Sample, rng: np.random.RandomState) -> Guard:
+        guards = []
+        for estimator, (train, _) in zip(source.estimators, rows.folds, strict=True):
+            detector = None if isinstance(self.novelty, str) else self._copies.clone(self.novelty)
+            groups = None if rows.groups is None else rows.groups[train]
+            own = take(rows.X, train), groups, rows.train_only[train]
+            guards.append(fit_guard(detector, estimator, *own, self.novelty_rate, rng))
+        return Guard(Committee(guards), 0.0) if len(guards) > 1 else guards[0]
+
+    def _score(self, source: Source, rows: Sample) -> Scored:
+        """Return the held-out rows with their outputs, errors and costs."""
+        outputs = source.held_out(rows, proba=self.max_miss is not None).only(Ground.UNFAMILIAR)
+        y, groups = (
+            each if each is None else each[rows.held] for each in (rows.labels, rows.groups)
+        )
+        errors = costs = wrong_answers(y, outputs.labels, self.tolerance, self._levels)
+        owner = final_estimator(source.estimators[0]) if self.costs is None else self
+        if (
+            self.review_cost is not None
+            and is_ours(owner)
+            and getattr(owner, "costs", None) is not None
+        ):
+            costs = row_costs(owner, y, outputs.labels)
+        one_split = len(rows.folds) == 1 and len(rows.folds[0].train) > 0
+        advice = ", calibrate on all with cv=5 (an approximate promise)" if one_split else ""
+        segments = source.segments and source.segments.values
+        return Scored(outputs, y, errors, costs, groups, segments, self.delta, advice)
 
     @property
     def _misses(self) -> MissRule | None:
-        return next((rule for rule in self._rules if isinstance(rule, MissRule)), None)
+        return self._calibration.misses
 
     @property
     def _threshold(self) -> Threshold:
-        return next(rule for rule in self._rules if isinstance(rule, Threshold))
+        return self._calibration.threshold
+
+    @property
+    def _n_calibration(self) -> float | None:
+        return self._calibration.n_rows
+
+    @property
+    def _rules(self) -> tuple[Rule, ...]:
+        """Return all of the wrapper's own rules of rejection, the strongest reason first."""
+        return self._source.checks + self._calibration.rules()
 
     @property
     def threshold_(self) -> Array | float:
         check_is_fitted(self)
         return self._threshold.values
 
-    def _calibrate(self, rows: Sample, rng: np.random.RandomState) -> None:
-        """Fit the rules in turn, each on the held-out rows that the earlier ones have judged."""
-        if self.reject_label is not None:
-            check_marker(self.reject_label, self.classes_)
-        self._find_order(rows, needed=self.tolerance > 0)
-        estimators = [member.estimator for member in self._members()]
-        self._probability_rule = fit_probability_rule(
-            estimators,
-            self.classes_,
-            self._levels,
-            tolerance=self.tolerance,
-            costs=self.costs,
-            by_cost=self.review_cost is not None,
-            median=self._coverage is not None,
-        )
-        if self._has_guard():
-            self._rules += (self._fit_guard(rows, estimators, rng),)
-        held = self._score_held_out(rows, estimators[0])
-        for fit_rule in [self._fit_misses] * (self.max_miss is not None) + [self._fit_threshold]:
-            self._rules += (fit_rule(held, rng),)
-            held = held._replace(outputs=held.outputs.judge(self._rules[-1:], None))
-        answered = ~held.outputs.rejected
-        self.coverage_ = float(answered.mean())
-        self.unfamiliar_share_ = float(held.outputs.unfamiliar.mean())
-        self.risk_ = float(held.errors[answered].mean()) if answered.any() else np.nan
-        self._n_calibration = effective_rows(held.groups, len(held.y))
-        if np.isscalar(self.max_risk) and self.max_miss is None and hasattr(self, "predict_proba"):
-            warn_of_missed_classes(held.y, held.errors * answered)
-
-    def _fit_guard(
-        self, rows: Sample, estimators: list[Estimator], rng: np.random.RandomState
-    ) -> Guard:
-        guards = []
-        for estimator, (train, _) in zip(estimators, rows.folds, strict=True):
-            detector = None if isinstance(self.novelty, str) else self._copies.clone(self.novelty)
-            groups = None if rows.groups is None else rows.groups[train]
-            own = take(rows.X, train), groups, rows.train_only[train]
-            guards.append(fit_guard(detector, estimator, *own, self.novelty_rate, rng))
-        return Guard(Committee(guards), 0.0) if self._cross_fits else guards[0]
-
-    def _score_held_out(self, rows: Sample, estimator: Estimator) -> Scored:
-        (y, groups), outputs = rows.held(), self._out_of_fold(rows, self.max_miss is not None)
-        errors = row_losses(y, outputs.labels, None, "zero_one", self.tolerance, self._levels)[0]
-        owner = final_estimator(estimator) if self.costs is None else self
-        has_costs = is_ours(owner) and getattr(owner, "costs", None) is not None
-        costs = (
-            row_costs(owner, y, outputs.labels)
-            if has_costs and self.review_cost is not None
-            else errors
-        )
-        could_cross_fit = self._trains and not self._cross_fits
-        advice = ", calibrate on all with cv=5 (an approximate promise)" if could_cross_fit else ""
-        segments = getattr(self, "segments_", None)
-        return Scored(outputs, y, errors, costs, groups, segments, self.delta, advice)
-
-    def _fit_misses(self, held: Scored, rng: np.random.RandomState) -> MissRule:
-        assert self.max_miss is not None
-        classes = read_labels(self.classes_)[0]
-        held = held if self.max_risk is None else held._replace(delta=self.delta / 2)
-        rule = fit_misses(
-            held, self.max_miss, positions(classes, self._levels), self.tolerance, rng
-        )
-        labels, rates = (
-            classes[rule.classes].tolist(),
-            read_rates("max_miss", self.max_miss, classes),
-        )
-        self.miss_bound_ = dict(zip(labels, rates[rule.classes].tolist(), strict=True))
-        by_label = rule.thresholds.T if held.segments else rule.thresholds[0].tolist()
-        self.miss_threshold_ = dict(zip(labels, by_label, strict=True))
-        return rule
-
-    def _fit_threshold(self, held: Scored, rng: np.random.RandomState) -> Threshold:
-        by_label = hasattr(self.max_risk, "items")
-        by_class = self.per_class or by_label
-        shares = 1.0 if self._misses is None else self._misses.share_left(by_class, self.delta)
-        cells = Cells.of(held, by_class, shares)
-        if self.max_risk is not None:
-            risks = read_rates("max_risk", self.max_risk, self.classes_)
-            rule, bounds = fit_risk(cells, risks, self.delta, held.advice, rng)
-        elif self.review_cost is not None:
-            rule, bounds = fit_cost(cells, self.review_cost, self.delta, rng)
-        else:
-            rule, bounds = fit_coverage(cells, self._coverage, self.delta, rng)
-        self.risk_bound_: float | dict[Label, float] = float(np.fmax.reduce(bounds, axis=None))
-        if by_label:
-            labels, worst = self.classes_.tolist(), np.fmax.reduce(np.atleast_2d(bounds)).tolist()
-            self.risk_bound_ = {label: worst[j] for j, label in enumerate(labels) if risks[j] > 0}
-        return rule
-
-    def _member_outputs(
+    def _decide(
         self, X: TableLike, proba: bool, threshold: float | None, fold: int | None
     ) -> Outputs:
         # The wrapper's threshold replaces the estimator's.
-        found = super()._member_outputs(X, proba or self._misses is not None, None, fold)
-        return found.only(Ground.UNFAMILIAR)
-
-    def _judge(self, outputs: Outputs, X: TableLike, threshold: float | None) -> Outputs:
-        rules = (
-            self._rules if threshold is None else (*self._rules[:-1], Threshold.given(threshold))
-        )
-        if self._segments is not None and (threshold is None or self._misses):
-            outputs = outputs._replace(segments=self._segments.find(X, "their rows are rejected"))
-        return outputs.judge(rules, X)
+        outputs = self._source.outputs(X, proba or self._misses is not None, None, fold)
+        return outputs.only(Ground.UNFAMILIAR).judge(self._calibration.rules(threshold), X)
 
     def predict_confidence(self, X: TableLike) -> Array:
         """Return the estimator's confidence in each prediction.
@@ -382,6 +356,8 @@ def error_rule(model: Estimator) -> tuple[int, Array | None]:
     """Return by how many ranks a fitted model's answers may be off, and the order of the ranks."""
     decider = final_estimator(model, "risk_bound_")
     tolerance = getattr(decider, "tolerance", 0) if is_ours(decider) else 0
+    if isinstance(decider, TunedRejectClassifier):
+        tolerance = decider._calibration.goals.tolerance
     return tolerance, decider.order_ if tolerance else None
 
 

@@ -1,54 +1,83 @@
-"""What the meta-estimators share once they are fitted: predicting, and being stored."""
+"""What the meta-estimators share: fitting on some rows, calibrating on others, and predicting."""
 
 import copy
-import re
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn import get_config
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.model_selection import GroupShuffleSplit
+from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import check_pairing, gather, map_partitions
-from .._data.features import is_dask, read_if_table
-from .._data.labels import accuracy
-from .._io.storage import Stored
-from .._selective.decisions.outputs import Outputs, Rule, partition_outputs
-from .._selective.decisions.pooling import ProbabilityRule
+from .._data.copies import find_copies
+from .._data.dask import gather, map_partitions
+from .._data.features import Features, as_given, is_dask, read_if_table
+from .._data.labels import (
+    accuracy,
+    check_order,
+    distinct,
+    positions,
+    read_labels,
+    refuse_continuous,
+    tidy_labels,
+)
+from .._data.pairing import check_pairing
+from .._io.storage import Stored, atomic
+from .._mixed.groups import determines
+from .._selective.decisions.outputs import Outputs, partition_outputs
 from .._selective.decisions.reject import check_marker
-from .._selective.rules.segments import Segments
-from .._selective.wrapping.changes import FrozenCopies, Snapshot
-from .._selective.wrapping.fitting import Member, pool_outputs
-from .._selective.wrapping.nested import Wrapper, final_estimator, is_precomputed
-from .._selective.wrapping.schema import Schema
+from .._selective.rules.segments import Segments, fit_segments
+from .._selective.wrapping.changes import FrozenCopies, take_snapshots
+from .._selective.wrapping.fitting import adopt, find_order, train, with_checks
+from .._selective.wrapping.nested import Wrapper, final_estimator, fit_parameter, is_ours, learner
+from .._selective.wrapping.precomputed import fit_precomputed
+from .._selective.wrapping.source import Member, Source
+from .._selective.wrapping.split import (
+    CV,
+    Fold,
+    Sample,
+    group_codes,
+    keep_copies_apart,
+    mark_repeats,
+    read_train_only,
+    split_rows,
+)
+from .._utils.checks import check_number, check_option, check_seed
 from .._utils.messages import listing, warn
-from .._utils.types import Array, Estimator, TableLike, VectorLike
+from .._utils.types import Array, Columns, Estimator, Order, Seed, TableLike, VectorLike
 from ..exceptions import CertificationWarning
 
 
 def _has_probabilities(wrapper: "WrappingClassifier") -> bool:
-    inner = wrapper._members()[0].estimator if wrapper._decoded else wrapper.estimator
-    return is_precomputed(inner) or hasattr(inner, "predict_proba")
+    inner = wrapper._members()[0].estimator if "_source" in vars(wrapper) else wrapper.estimator
+    return isinstance(inner, str) or hasattr(inner, "predict_proba")
 
 
 class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
-    """A classifier that predicts through the one that it holds, or through several folds'."""
+    """A classifier that is calibrated on rows which it has not been fitted on.
 
+    ``fit`` chooses a `Source` of outputs once. A subclass calibrates on its held-out outputs.
+    """
+
+    # Nothing else could be meant by it, so it needs no set_fit_request.
+    __metadata_request__fit: ClassVar = {"train_only": True}
+
+    by: Columns | None
+    cv: CV
     estimator: Estimator | str
+    n_jobs: int | None
+    order: Order | None
+    per_class: bool
+    random_state: Seed
 
-    # For each fitted estimator, `Member.decoded`.
-    _decoded: list[Array | None] | None = None
-    # None where the one estimator's own labels and confidence stand.
-    _probability_rule: ProbabilityRule | None = None
-    # The wrapper's own rules of rejection, the strongest reason first.
-    _rules: tuple[Rule, ...] = ()
-    _schema: Schema | None = None
-    _segments: Segments | None = None
-    _top_probability = False
-    _watch: Snapshot | None = None
+    _source: Source
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -64,52 +93,216 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        if self._watch is None:
+        if "_source" not in state:
             return state
         copies = state.pop("_copies")
-        state["_changed"] = state.pop("_watch").changed(self)
+        state["_changed"] = [each.changed(self) for each in state.pop("_snapshots")]
         return state | {name: copies.to_store(state[name]) for name in self._get_param_names()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if self._decoded is None:
-            return
-        self._copies = FrozenCopies()
-        if "_changed" in state:
+        if "_source" in vars(self):
+            self._copies = FrozenCopies()
             for name in self._get_param_names():
                 setattr(self, name, self._copies.from_store(getattr(self, name)))
-        elif isinstance(self.estimator, FrozenEstimator):  # format 1 held both
-            self._copies.pairs.append((self.estimator.estimator, self.estimator_))
-        self._watch = Snapshot(self, self.__dict__.pop("_changed", ()))
+            self._snapshots = take_snapshots(self, *vars(self).pop("_changed"))
+
+    def _check_parameters(self) -> None:
+        if not (hasattr(self.estimator, "fit") or str(self.estimator) == "precomputed"):
+            raise ValueError(
+                f"estimator must be a classifier or 'precomputed'; got {self.estimator!r}."
+            )
+        if hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator):
+            raise TypeError(
+                f"{type(self).__name__} needs a classifier, but "
+                f"{type(learner(self.estimator)).__name__} is a regressor. For ordered labels, "
+                "use OrdinalLogitClassifier."
+            )
+        share = isinstance(self.cv, Real) and 0 < float(self.cv) < 1
+        folds = isinstance(self.cv, Integral) and int(self.cv) >= 2
+        if not (share or folds or hasattr(self.cv, "get_n_splits")):
+            raise ValueError(
+                "cv must be a share of the rows in (0, 1), a number of folds from 2, or a "
+                f"splitter; got {self.cv!r}. For a fitted model, wrap it in FrozenEstimator."
+            )
+        if self.n_jobs is not None:
+            check_number("n_jobs", self.n_jobs, -np.inf, integer=True)
+        check_option("per_class", self.per_class, (False, True))
+        if self.order is not None:
+            check_order(self.order)
+
+    def _calibrate(self, source: Source, rows: Sample, rng: np.random.RandomState) -> Source:
+        """Set what the subclass learns, and return the source as it is to serve."""
+        raise NotImplementedError
+
+    def fit(
+        self, X: TableLike, y: VectorLike, *, train_only: VectorLike | None = None, **params: Any
+    ) -> Self:
+        """Fit the estimator on some rows, unless it is frozen, and calibrate on the rest.
+
+        It is not refitted on all rows afterwards, as that would void the calibration.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Whatever the estimator takes.
+        y : array-like of shape (n_samples,)
+            The labels.
+        train_only : array-like of bool of shape (n_samples,), default=None
+            Rows that train and never calibrate, because they are no random sample: those
+            that came back from review, for instance. A model does not train on one whose
+            group it is calibrated on.
+        **params : dict
+            ``groups`` names rows that resemble each other. Each group stays on one side of
+            the split, the promise is made for rows of new groups, and an inner search
+            with a group splitter gets them too. The others go to the estimator's ``fit``.
+            Every held-out row counts once, whatever its weight.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with atomic(self):
+            self._check_parameters()
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+            self._copies, rng = FrozenCopies(), check_seed(self.random_state)
+            source, rows = self._fit_source(X, y, train_only, params, rng)
+            self._describe(source, rows)
+            self._source = self._calibrate(source, rows, rng)
+            self._snapshots = take_snapshots(self)
+        return self
+
+    def _fit_source(
+        self,
+        X: TableLike,
+        y: VectorLike,
+        train_only: VectorLike | None,
+        params: dict[str, Any],
+        rng: np.random.RandomState,
+    ) -> tuple[Source, Sample]:
+        """Read and split the rows, and fit the estimator or take it as it is."""
+        precomputed, groups = isinstance(self.estimator, str), params.pop("groups", None)
+        trains = not (precomputed or isinstance(self.estimator, FrozenEstimator))
+        if not trains and (params or isinstance(self.cv, Integral)):
+            what = (
+                f"{sorted(params)} would have no effect" if params else f"cv={self.cv} cross-fits"
+            )
+            raise ValueError(
+                f"{what}, but a frozen or precomputed model is not fitted, and all rows "
+                "calibrate it. Leave that out."
+            )
+        check_pairing(X, y, params.get("sample_weight"), groups=groups, train_only=train_only)
+        X, y, labels = self._read_rows(X, y)
+        segments = None if self.by is None else fit_segments(X, self.by)
+        codes, mask = group_codes(groups, len(labels)), read_train_only(train_only, len(labels))
+        copies = None if precomputed else find_copies(X, positions(labels, distinct(labels)))
+        # Groups that hold their copies see to them already.
+        if copies is not None and codes is not None and determines(copies, codes):
+            copies = None
+        mask = mask if copies is None else mark_repeats(copies, mask)
+        folds = [Fold(np.arange(0), np.flatnonzero(~mask))]
+        if trains or getattr(self, "novelty", None) is not None:
+            folds = split_rows(self.cv, X, labels, codes, mask, rng)
+        folds = folds if copies is None else keep_copies_apart(folds, copies)
+        rows = Sample(X, y, labels, codes, mask, folds)
+        if precomputed:
+            source = adopt(fit_precomputed(X, y, self.order, segments), rows)
+        elif trains:
+            params = self._route(params, groups=groups, train_only=train_only)
+            source = train(
+                self._copies.clone(self.estimator), rows, self.order, params, self.n_jobs
+            )
+        else:
+            source = adopt(self._copies.clone(self.estimator).estimator, rows)
+        source = source if precomputed else with_checks(source, rows)
+        return replace(source, segments=segments), rows
+
+    def _read_rows(self, X: TableLike, y: VectorLike) -> tuple[TableLike, VectorLike, Array]:
+        """Return X and y in containers that can be indexed, and the labels as an array."""
+        if is_dask(X) or is_dask(y):
+            raise TypeError(
+                f"{type(self).__name__}.fit does not take Dask collections. Fit the estimator on "
+                "most of the rows, wrap it in FrozenEstimator, and pass the others in memory: "
+                "X, y = dask.compute(X, y)."
+            )
+        inner = learner(self.estimator)
+        fitted = getattr(inner, "classes_", None) if isinstance(inner, FrozenEstimator) else None
+        known = self.order, getattr(inner, "order", None), fitted
+        y = tidy_labels(y, next((each for each in known if each is not None), None))
+        labels, declared = read_labels(y)
+        if declared is None and not (hasattr(y, "dtype") and len(getattr(y, "shape", "1")) == 1):
+            y = labels
+        if self.order is None and declared is None and not is_ours(inner):
+            refuse_continuous(distinct(labels), len(labels), "Use a regressor, or bin y.")
+        X = X if isinstance(X, Features) else read_if_table(indexable(X)[0])
+        return X, indexable(as_given(X), y)[1], labels
+
+    def _route(self, params: dict[str, Any], **own: VectorLike | None) -> dict[str, Any]:
+        """Return the parameters for the estimator's fit, with ours if it takes them too."""
+        own = {name: value for name, value in own.items() if value is not None}
+        if get_config()["enable_metadata_routing"]:
+            return process_routing(self, "fit", **params, **own).estimator.fit
+        names = {name: fit_parameter(self.estimator, name) for name in own}
+        return {inner: own[name] for name, inner in names.items() if inner} | params
+
+    def _describe(self, source: Source, rows: Sample) -> None:
+        """Set the public attributes that do not depend on the calibration."""
+        self.classes_, estimators = source.classes, source.estimators
+        if len(estimators) > 1:
+            self.estimators_ = estimators
+        else:
+            (self.estimator_,) = estimators
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(estimators[0], name):
+                setattr(self, name, getattr(estimators[0], name))
+        if source.segments is not None:
+            self.segments_ = source.segments.values
+        # Ranges need an order, and so does a tolerance above 0.
+        needed = getattr(self, "tolerance", 1) > 0
+        if (order := find_order(source, rows, self.order, needed=needed)) is not None:
+            self.order_ = order
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Describe how metadata reaches the estimator.
+
+        Returns
+        -------
+        MetadataRouter
+            The routing; ``groups`` is always accepted.
+        """
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        fit, split = (MethodMapping().add(caller="fit", callee=name) for name in ("fit", "split"))
+        router.add(estimator=self.estimator, method_mapping=fit)
+        return router.add(splitter=GroupShuffleSplit(), method_mapping=split)
+
+    @property
+    def _levels(self) -> Array:
+        return getattr(self, "order_", read_labels(self.classes_)[0])
+
+    @property
+    def _segments(self) -> Segments | None:
+        return self._source.segments
 
     def _members(self) -> list[Member]:
-        estimators = vars(self).get("estimators_") or [self.estimator_]
-        return [Member(*pair) for pair in zip(estimators, self._decoded or (), strict=True)]
+        return self._source.members
 
     def _check_calibrated(self) -> None:
-        if "classes_" not in vars(self):
-            check_is_fitted(self, "classes_")
-        if self._watch is not None and (changed := self._watch.changed(self)):
-            if inner := [
-                path for path in changed if re.match("estimators?_($|[.[])|the fit", path)
-            ]:
-                raise ValueError(
-                    f"{listing(inner)} changed after this {type(self).__name__} was calibrated, "
-                    "so its promise is void. Undo that, or call fit again."
-                )
+        if "_source" not in vars(self):
+            check_is_fitted(self, "_source")
+        refitted, reset = (each.changed(self) for each in self._snapshots)
+        if refitted:
+            raise ValueError(
+                f"{listing(refitted)} changed after this {type(self).__name__} was calibrated, "
+                "so its promise is void. Undo that, or call fit again."
+            )
+        if reset:
             warn(
-                f"{listing(changed)} changed after this {type(self).__name__} was calibrated. "
+                f"{listing(reset)} changed after this {type(self).__name__} was calibrated. "
                 "It still decides as it was calibrated to. Call fit again.",
                 CertificationWarning,
             )
-
-    def _read(self, X: TableLike) -> TableLike:
-        """Return new rows, read once for the estimator and for all rules."""
-        self._check_calibrated()
-        X = read_if_table(X)
-        if self._schema is not None:
-            self._schema.check(X)
-        return X
 
     def _outputs(
         self,
@@ -120,41 +313,23 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         fold: int | None = None,
     ) -> Outputs:
         """Return the outputs in terms of ``classes_``, from all folds' models or from one's."""
+        self._check_calibrated()
         if is_dask(X):
-            self._check_calibrated()
             of_partition = partial(self._outputs, proba=proba, threshold=threshold, fold=fold)
             return partition_outputs(of_partition, X, self.classes_, proba=proba)
-        X = self._read(X)
-        return self._judge(self._member_outputs(X, proba, threshold, fold), X, threshold)
+        return self._decide(X, proba, threshold, fold)
 
-    def _member_outputs(
+    def _decide(
         self, X: TableLike, proba: bool, threshold: float | None, fold: int | None
     ) -> Outputs:
-        members, rule = (
-            self._members() if fold is None else [self._members()[fold]],
-            self._probability_rule,
-        )
-        options = {
-            "proba": proba or rule is not None,
-            "threshold": threshold,
-            "top_probability": self._top_probability and rule is None,
-        }
-        each = [member.outputs(X, self.classes_, **options) for member in members]
-        return (each[0] if rule is None else pool_outputs(each, rule))._replace(fold=fold)
-
-    def _judge(self, outputs: Outputs, X: TableLike, threshold: float | None) -> Outputs:
-        """Apply the wrapper's own rules to the estimator's outputs."""
-        return outputs.judge(self._rules, X)
+        return self._source.outputs(X, proba, threshold, fold)
 
     def _labels(self, X: TableLike) -> Array:
-        """Return the labels, which need no rules, and without pooling no probabilities."""
+        """Return the labels, which need no rules."""
+        self._check_calibrated()
         if is_dask(X):
-            self._check_calibrated()
             return map_partitions(lambda part: [self._labels(part)], X, [self.classes_[:0]])[0]
-        X = self._read(X)
-        if self._probability_rule is None:
-            return self._members()[0].labels(X)
-        return self._member_outputs(X, True, None, None).labels
+        return self._source.labels(X)
 
     def predict(self, X: TableLike) -> Array:
         """Predict a label for every row; this method abstains only under ``reject_label``.
@@ -191,13 +366,11 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             The estimator's probabilities, or the mean of the folds'. It is 0 for a class that
             only held-out rows had.
         """
+        self._check_calibrated()
         if is_dask(X):
-            self._check_calibrated()
             empty = np.zeros((0, len(self.classes_)))
             return map_partitions(lambda part: [self.predict_proba(part)], X, [empty])[0]
-        X = self._read(X)
-        each = [member.proba(X, self.classes_) for member in self._members()]
-        return each[0] if len(each) == 1 else np.mean(each, axis=0, dtype=float)
+        return self._source.proba(X)
 
     def score(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> float:
         """Return the accuracy of the labels on all rows, rejected or not.

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from .._utils.fingerprints import fingerprint
 from .plain import KIND
@@ -12,10 +13,14 @@ State = dict[str, Any]
 
 def migrate(state: State) -> State:
     """Gather the attributes into one record. Wrappers and unfitted estimators have none."""
+    if "estimator_" in state and isinstance(state["estimator"], FrozenEstimator):
+        # It held the original beside the copy. Later formats hold the copy in both places.
+        state = state | {"estimator": FrozenEstimator(state["estimator_"])}
     if "conformity_scores_" in state:
-        # Its bars stood on the scores themselves.
+        # Its thresholds stood on the scores themselves, and it rejected rows by their largest
+        # probability, whatever rule its estimator had.
         bars = {"bars": [state["conformity_scores_"][::-1]], "largest": [1], "n_labels": 1}
-        return {**state, "_bars": {KIND: "conformal_bars", **bars}}
+        return {**state, "_bars": {KIND: "conformal_bars", **bars}, "_by_probability": True}
     if "_levels" not in state:
         return state
     state = dict(state)

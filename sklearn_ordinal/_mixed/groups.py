@@ -8,8 +8,8 @@ import numpy as np
 from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.features import Features
-from .._data.rows import Block, dense
 from .._data.profile import Request
+from .._data.rows import Block, dense
 from .._linear.columns import null_space
 from .._models.mixed import MixedModel, group_keys
 from .._utils.checks import check_size

@@ -19,10 +19,10 @@ from .._selective.novelty.familiarity import Familiarity
 from .._selective.rules.guard import Committee, Guard
 from .._selective.rules.table_limits import TableLimits
 from .._selective.rules.threshold import Threshold
-from .._selective.wrapping.fitting import Member, pool_outputs
-from .._selective.wrapping.nested import Wrapper, is_ours, layers, own_encoding
+from .._selective.wrapping.nested import Wrapper, folds_of, is_ours, layers, own_encoding
 from .._selective.wrapping.precomputed import Precomputed
-from .._utils.types import Estimator
+from .._selective.wrapping.source import Member
+from .._utils.types import Array, Estimator
 from ._encoding import SymbolicEncoding, find_segments
 from ._foreign import classify
 from ._inputs import SymbolicTable, read_table
@@ -36,7 +36,7 @@ def _all_layers(model: Estimator) -> Iterator[Estimator]:
     """As `layers`, but on into each fold's model."""
     for layer in layers(model):
         yield layer
-    for fold in vars(layer).get("estimators_", ()) if isinstance(layer, Wrapper) else ():
+    for fold in folds_of(layer):
         yield from _all_layers(fold)
 
 
@@ -69,7 +69,7 @@ def check_layers(model: Estimator) -> None:
             )
 
 
-def decide(model: Estimator, table: SymbolicTable, top_probability: bool = False) -> Outputs:
+def decide(model: Estimator, table: SymbolicTable) -> Outputs:
     """Trace what `predict_outputs` computes."""
     for layer in layers(model):
         if isinstance(layer, Wrapper):
@@ -79,7 +79,7 @@ def decide(model: Estimator, table: SymbolicTable, top_probability: bool = False
     if is_ours(layer):
         return _ours(layer, table)
     label, proba = _foreign(layer, table)
-    own = proba if top_probability else proba * (label[:, None] == np.arange(proba.shape[1]))
+    own = proba * (label[:, None] == np.arange(proba.shape[1]))
     confidence = np.minimum(own.max(axis=1), 1.0)
     return Outputs(layer.classes_, label, confidence, proba).judge(
         [Threshold(DEFAULT_THRESHOLD)], table
@@ -123,17 +123,13 @@ def _with_cut_off(estimator: Estimator, table: SymbolicTable) -> tuple[Any, Any]
     return (proba[:, 1] >= threshold).astype(int), proba
 
 
-def _member(wrapper: Estimator, member: Member, table: SymbolicTable) -> Outputs:
+def _member(member: Member, classes: Array, table: SymbolicTable) -> Outputs:
     """Trace `Member.outputs`: the wrapper may know a class that the member's rows lacked."""
-    top = wrapper._top_probability and wrapper._probability_rule is None
-    inner, places = (
-        decide(member.estimator, table, top),
-        class_positions(member.classes, wrapper.classes_),
-    )
-    proba = np.zeros((1, len(wrapper.classes_)), like=inner.codes)
+    inner, places = decide(member.estimator, table), class_positions(member.classes, classes)
+    proba = np.zeros((1, len(classes)), like=inner.codes)
     proba[:, places] = inner.proba
     codes = np.asarray(places, like=inner.codes)[inner.codes]
-    return inner._replace(classes=wrapper.classes_, codes=codes, proba=proba, segments=0)
+    return inner._replace(classes=classes, codes=codes, proba=proba, segments=0)
 
 
 def _symbolic(rule: Any) -> Any:
@@ -158,11 +154,9 @@ def _symbolic(rule: Any) -> Any:
 
 def _tuned(wrapper: Estimator, table: SymbolicTable) -> Outputs:
     """Trace `TunedRejectClassifier._outputs`."""
-    each, rule = (
-        [_member(wrapper, member, table) for member in wrapper._members()],
-        wrapper._probability_rule,
-    )
-    outputs = (each[0] if rule is None else pool_outputs(each, rule)).only(Ground.UNFAMILIAR)
-    if wrapper._segments is not None:
-        outputs = outputs._replace(segments=find_segments(table, wrapper._segments))
+    source = wrapper._source
+    each = [_member(member, source.classes, table) for member in source.members]
+    outputs = source.pool(each, None).only(Ground.UNFAMILIAR)
+    if source.segments is not None:
+        outputs = outputs._replace(segments=find_segments(table, source.segments))
     return outputs.judge(map(_symbolic, wrapper._rules), table)

@@ -75,8 +75,7 @@ def test_the_column_that_was_spoilt_is_blamed(model, column, change):
 def test_a_new_segment_and_a_detector_that_names_no_column():
     rows = np.c_[X.x, X.town == "Oslo"]
     model = Tuned(Linear(order=ORDER), by=1, random_state=0).fit(rows, y)
-    with pytest.warns(so.exceptions.CertificationWarning):
-        assert so.explain_decisions(model, [[0, 2]])["reason"].tolist() == ["new segment"]
+    assert so.explain_decisions(model, [[0, 2]])["reason"].tolist() == ["new segment"]
     model.set_params(by=None, novelty=IsolationForest(n_estimators=20, random_state=0)).fit(rows, y)
     assert so.explain_decisions(model, [[8, 1]])["reason"].tolist() == ["unfamiliar"]
 

@@ -152,7 +152,7 @@ def test_it_holds_in_each_segment_beside_the_guard(cv):
     oslo, rome = (-scorer(model, X[X.town == t], y[X.town == t]) for t in ("Oslo", "Rome"))
     assert oslo < 0.05
     assert 0.01 < rome < 0.05 + 2 * np.sqrt(0.05 / (y[X.town == "Rome"] == "severe").sum())
-    with pytest.warns(FeatureWarning), pytest.warns(CertificationWarning, match="Bath"):
+    with pytest.warns(FeatureWarning):
         assert model.predict_with_reject(X[:50].assign(town="Bath")).rejected.all()
     loose = model.predict_with_reject(X, threshold=0)
     assert_array_equal(loose, model.predict_with_reject(X))

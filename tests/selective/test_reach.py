@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -154,6 +154,20 @@ def test_a_change_after_calibration_is_named(name, change, keep):
     with pytest.raises(ValueError, match=name) if name in ("confidence", "the fit of") else told:
         model.predict_with_reject(X)
     assert not model.fit(X, y).predict_with_reject(X).rejected.all()
+
+
+@pytest.mark.parametrize("cv", [0.25, 2])
+@pytest.mark.parametrize(
+    "change",
+    [lambda cut: cut.set_params(threshold=0.01), lambda cut: cut.estimator_.fit(-X, y > 1)],
+)
+def test_a_changed_cut_off_or_a_refit_of_another_packages_model_is_refused(change, cv):
+    cut = FixedThresholdClassifier(LogisticRegression(), threshold=0.5)
+    model = Tuned(make_pipeline(StandardScaler(), cut), cv=cv).fit(X, y > 1)
+    change(model._members()[-1].estimator[-1])
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        with pytest.raises(ValueError, match="changed after"):
+            each.predict_with_reject(X)
 
 
 def test_a_wrappers_order_and_its_estimators_never_silently_disagree():

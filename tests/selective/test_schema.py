@@ -15,7 +15,6 @@ from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_ordinal import ConformalOrdinalClassifier as Conformal
 from sklearn_ordinal import TunedRejectClassifier as Tuned
-from sklearn_ordinal.exceptions import CertificationWarning
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"vip": rng.integers(2, size=2000), "web": rng.integers(2, size=2000)})
@@ -57,5 +56,4 @@ def test_segments_match_by_what_they_spell():
     assert_array_equal(model.predict_with_reject(served), model.predict_with_reject(X))
     with pytest.raises(ValueError, match=r"'branch' had text values .* \[7\] match no"):
         model.predict_with_reject(served.assign(branch=7))
-    with pytest.warns(CertificationWarning, match=r"\('07', 0\)"):
-        assert model.predict_with_reject(X.assign(branch="07")).rejected.all()
+    assert model.predict_with_reject(X.assign(branch="07")).rejected.all()

@@ -62,8 +62,7 @@ def test_a_small_or_new_segment_is_rejected_by_name(goal):
         model = Tuned(frozen, by="town", **goal).fit(frame, y)
     assert model.segments_ == ["Bern", "Oslo", "Rome"]
     frame.loc[3, "town"] = "Lima"
-    with pytest.warns(CertificationWarning, match="Lima.* were not seen"):
-        rejected = model.predict_with_reject(frame).rejected
+    rejected = model.predict_with_reject(frame).rejected
     assert rejected[:4].all()
     assert rejected[4:].mean() < 0.2
 
@@ -75,8 +74,7 @@ def test_a_small_or_new_segment_gets_the_full_range():
     assert np.diff(model.predict_interval(frame[3:])).mean() < 2.5
     with pytest.warns(CertificationWarning, match="Bern"):
         assert (model.predict_interval(frame[:3]) == [0, 3]).all()
-    with pytest.warns(CertificationWarning, match="Lima"):
-        assert (model.predict_interval(frame.assign(town="Lima")) == [0, 3]).all()
+    assert (model.predict_interval(frame.assign(town="Lima")) == [0, 3]).all()
 
 
 def test_segments_match_by_value_in_any_batch():
@@ -88,6 +86,9 @@ def test_segments_match_by_value_in_any_batch():
     rejected = model.predict_with_reject(frame).rejected
     reloaded = frame[doors != "5more"].astype({"doors": int})
     assert_array_equal(model.predict_with_reject(reloaded).rejected, rejected[doors != "5more"])
+    values, places = model._segments.read(reloaded[:2].assign(new=True))
+    assert [values[i] for i in places] == [("2", True), ("3", True)]
+    assert model._segments.read(frame[:2].assign(doors="9", new=True))[0] == [("9", True)]
     with pytest.raises(ValueError, match="by must be a name or position"):
         model.set_params(by="town").fit(frame, y)
 

@@ -10,31 +10,33 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.labels import positions, read_labels
 from ..._utils.records import stored_as
 from ..._utils.types import Array
+from ..decisions.order import spread_proba
+from ..decisions.outputs import Outputs
 from .cuts import find_cuts
 from .sample import largest_group, rows_by_cell, rows_to_keep
 
 
-def conformity(proba: Array, predicted: Array) -> Array:
+def conformity(outputs: Outputs, levels: Array, refined: bool = True) -> Array:
     """Return each level's conformity, which falls away on both sides of the prediction.
 
-    ``proba`` is (n_rows, n_levels) from the lowest level up; ``predicted`` holds ranks.
+    With ``refined``, every level conforms in an unfamiliar row. And of levels that conform equally,
+    as many do under a tree, the nearer ones come first, by steps that are just larger than what
+    `find_cuts` takes for rounding.
     """
-    proba = proba.astype(float)
+    assert outputs.proba is not None
+    predicted = positions(read_labels(outputs.classes)[0], levels)[outputs.codes]
+    proba = spread_proba(outputs.proba, outputs.classes, levels).astype(float)
     proba[np.arange(len(proba)), predicted] = np.inf
     from_below = np.maximum.accumulate(proba, axis=1)
-    from_above = np.maximum.accumulate(proba[:, ::-1], axis=1)[:, ::-1]
-    return np.minimum(from_below, from_above)
-
-
-def break_ties(scores: Array, predicted: Array) -> Array:
-    """Among levels that conform equally, as many do under a tree, prefer the nearer ones.
-
-    The steps are just larger than what `find_cuts` takes for rounding.
-    """
-    distance = np.abs(np.arange(scores.shape[1]) - predicted[:, None])
-    return scores * np.exp(-2.5e-4 * distance) - 1e-12 * distance
+    scores = np.minimum(from_below, np.maximum.accumulate(proba[:, ::-1], axis=1)[:, ::-1])
+    if refined:
+        distance = np.abs(np.arange(len(levels)) - predicted[:, None])
+        scores = scores * np.exp(-2.5e-4 * distance) - 1e-12 * distance
+        scores[outputs.unfamiliar] = np.inf
+    return scores
 
 
 @stored_as("conformal_bars")
@@ -46,11 +48,13 @@ class LevelThresholds(NamedTuple):
     thresholds : for each cell, entry k - 1 is the highest threshold that k of its rows reach.
     largest : for each cell, the rows of its largest group.
     n_labels : the cells in each segment: 1, or one for each level.
+    refined : the argument of `conformity` with which they were calibrated.
     """
 
     thresholds: list[Array]
     largest: list[int]
     n_labels: int
+    refined: bool = True
 
     def at(self, level: float) -> Array:
         """Return thresholds of shape (n_segments, n_labels); -inf where rows are too few."""

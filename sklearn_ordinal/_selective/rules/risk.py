@@ -11,7 +11,7 @@ from ..._utils.messages import listing, warn
 from ..._utils.types import Array
 from ...exceptions import CertificationWarning
 from .certificate import Evidence, gather_evidence, min_rows_to_certify
-from .sample import HeldOut
+from .sample import HeldOut, Scored
 from .threshold import Cells, Threshold
 
 # Beyond so many failed cells, one warning lists them all.
@@ -110,8 +110,9 @@ def _warn_uncertified(
     )
 
 
-def warn_of_missed_classes(y: Array, missed: Array) -> None:
+def warn_of_missed_classes(held: Scored, threshold: Threshold) -> None:
     """Warn where a promise about all rows together is kept by giving up a class."""
+    y, missed = held.y, held.errors * ~held.outputs.judge([threshold], None).rejected
     classes = distinct(y)
     n_rows, n_missed = (np.bincount(positions(y, classes), each) for each in (None, missed))
     rare = n_rows < n_rows.mean() / 2

@@ -7,10 +7,8 @@ import numpy as np
 from ..._data.columns import find_columns
 from ..._data.features import Features
 from ..._data.matching import KnownValues
-from ..._utils.messages import listing, warn
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Columns, TableLike
-from ...exceptions import CertificationWarning
 
 
 @stored_as("segments")
@@ -31,26 +29,35 @@ class Segments(NamedTuple):
     def positions(self, table: Features) -> list[int]:
         return _positions(table, (table.names and self.names) or self.columns)
 
-    def find(self, X: TableLike, consequence: str) -> Array:
-        """Return each row's segment. New ones are -1, with a warning of the consequence."""
+    def read(self, X: TableLike) -> tuple[list[Any], Array]:
+        """Return the segments that occur in X, and each row's position among them.
+
+        A value that was seen in fitting is spelt as it was then. New ones are included.
+        """
         table = Features(X)
         positions = self.positions(table)
-        values, first, places = _distinct(table, positions)
-        fitted = [value if len(positions) > 1 else (value,) for value in self.values]
-        matched = []
-        for j, own in zip(positions, zip(*fitted, strict=True), strict=True):
-            known = KnownValues(table.name(j), dict.fromkeys(own))
-            codes = known.find(table.column(j))[0][first].tolist()
-            matched.append([known.values[code] if code >= 0 else ... for code in codes])
-        index = {value: i for i, value in enumerate(fitted)}
-        found = [index.get(value, -1) for value in zip(*matched, strict=True)]
-        if new := [value for value, place in zip(values, found, strict=True) if place < 0]:
-            warn(
-                f"The segments {listing(new)} of {listing(self.columns)} were not seen in "
-                f"fitting, so {consequence}. Fit again with rows from them.",
-                CertificationWarning,
+        found, first, places = _distinct(table, positions)
+        several = len(positions) > 1
+        parts = []
+        for at, j in enumerate(positions):
+            fitted, raw = (
+                [v[at] for v in each] if several else each for each in (self.values, found)
             )
-        return np.array(found)[places]
+            known = KnownValues(table.name(j), dict.fromkeys(fitted))
+            codes = known.find(table.column(j))[0][first].tolist()
+            parts.append(
+                [known.values[c] if c >= 0 else v for c, v in zip(codes, raw, strict=True)]
+            )
+        index: dict[Any, int] = {}
+        spelt = zip(*parts, strict=True) if several else parts[0]
+        merged = np.array([index.setdefault(value, len(index)) for value in spelt])
+        return list(index), merged[places]
+
+    def find(self, X: TableLike) -> Array:
+        """Return each row's position in ``values``, or -1 for a new segment."""
+        values, places = self.read(X)
+        index = {value: i for i, value in enumerate(self.values)}
+        return np.array([index.get(value, -1) for value in values])[places]
 
 
 def fit_segments(X: TableLike, by: Columns) -> Segments:

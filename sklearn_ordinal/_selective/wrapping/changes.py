@@ -9,66 +9,91 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 
 from ..._utils.types import Estimator
-from .nested import Wrapper
+from .nested import Wrapper, folds_of, is_ours
 
 # Parameters of fitted estimators that take effect at once, and bear on no promise.
-_FREE = {"device", "n_jobs", "reject_label", "threshold", "verbose"}
-# Where a fit leaves its result.
-_RESULTS = ("estimator_", "best_estimator_", "_model")
+_FREE = {"device", "n_jobs", "verbose"}
+# Ours have two more. Another package's ``threshold`` is a cut-off, which changes the labels.
+_FREE_IN_OURS = _FREE | {"reject_label", "threshold"}
+# Where a fit leaves an estimator, whose parameters are in force.
+_INNER = {"estimator_", "best_estimator_"}
+# What else a refit, or a change by hand, replaces. Nearly every ``fit`` makes a new ``classes_``.
+_RESULTS = {"_model", "classes_", "coef_", "intercept_", "best_threshold_", "_Booster"}
 
 
 class Snapshot:
-    """The values of a wrapper's parameters, and of those inside it, at calibration.
+    """The values of some attributes at calibration.
 
     It holds references, so a check costs one comparison of identity for each.
     """
 
-    def __init__(self, wrapper: Estimator, changed: Iterable[str] = ()) -> None:
-        # None stands for the wrapper, which holds this watch and must not be in a cycle.
+    def __init__(
+        self,
+        wrapper: Estimator,
+        watched: Iterable[tuple[str, Estimator, str]],
+        earlier: Iterable[str] = (),
+    ) -> None:
+        # None stands for the wrapper, which holds this snapshot and must not be in a cycle.
         self.entries = [
             (path, None if owner is wrapper else owner, name, vars(owner)[name])
-            for path, owner, name in _attributes(wrapper, "", fitted=True)
+            for path, owner, name in watched
         ]
-        self.earlier = list(changed)
+        self.earlier = list(earlier)
 
     def changed(self, wrapper: Estimator) -> list[str]:
-        """Return the names of what has changed."""
-        return self.earlier + [
+        """Return the names of what has changed, also before the wrapper was stored."""
+        found = [
             path
-            for path, owner, name, value in self.entries
-            if not _is_same(vars(wrapper if owner is None else owner).get(name), value)
-            and path not in self.earlier
+            for path, owner, name, old in self.entries
+            if (new := vars(wrapper if owner is None else owner).get(name)) is not old
+            and (name in _RESULTS or not _is_equal(new, old))
         ]
+        return list(dict.fromkeys(self.earlier + found))
 
 
-def _attributes(
-    owner: Estimator, prefix: str, fitted: bool
+def take_snapshots(
+    wrapper: Estimator, refitted: Iterable[str] = (), reset: Iterable[str] = ()
+) -> tuple[Snapshot, Snapshot]:
+    """Watch what a wrapper has fitted, which is in force, and its parameters, which are not."""
+    return (
+        Snapshot(wrapper, _results(wrapper, ""), refitted),
+        Snapshot(wrapper, _parameters(wrapper, "", fitted=False), reset),
+    )
+
+
+def _parameters(
+    owner: Estimator, prefix: str, *, fitted: bool
 ) -> Iterator[tuple[str, Estimator, str]]:
-    """Yield the path, the owner and the name of each attribute to watch."""
+    """Yield the path, the owner and the name of each parameter, and of each result if fitted."""
     if not hasattr(owner, "get_params") or isinstance(owner, type):
         return
     if isinstance(owner, FrozenEstimator) and not fitted:
         return  # the user's original, of which the wrapper has a copy
     # A wrapper's or a search's parameters are recipes for clones.
     recipes = isinstance(owner, Wrapper) or "best_estimator_" in vars(owner)
+    free = _FREE_IN_OURS if is_ours(owner) else _FREE
     for name, value in owner.get_params().items():
-        if "__" not in name and not (fitted and name in _FREE):
+        if "__" not in name and name not in free:
             if name in vars(owner):
                 yield prefix + name, owner, name
-            yield from _attributes(value, f"{prefix}{name}__", fitted and not recipes)
-    for name in vars(owner).keys() & _RESULTS if fitted else ():
-        yield f"the fit of {prefix[:-1]}" if name == "_model" else prefix + name, owner, name
-        yield from _attributes(vars(owner)[name], f"{prefix}{name}.", fitted)
-    for i, fold in enumerate(vars(owner).get("estimators_", ()) if recipes and fitted else ()):
-        yield from _attributes(fold, f"{prefix}estimators_[{i}].", fitted)
+            yield from _parameters(value, f"{prefix}{name}__", fitted=fitted and not recipes)
+    if fitted:
+        yield from _results(owner, prefix)
+        yield from ((f"the fit of {prefix[:-1]}", owner, n) for n in vars(owner).keys() & _RESULTS)
 
 
-def _is_same(new: object, old: object) -> bool:
+def _results(owner: Estimator, prefix: str) -> Iterator[tuple[str, Estimator, str]]:
+    """Yield the same for the fitted estimators that this one holds."""
+    for name in vars(owner).keys() & _INNER:
+        yield prefix + name, owner, name
+        yield from _parameters(vars(owner)[name], f"{prefix}{name}.", fitted=True)
+    for i, fold in enumerate(folds_of(owner)):
+        yield from _parameters(fold, f"{prefix}estimators_[{i}].", fitted=True)
+
+
+def _is_equal(new: object, old: object) -> bool:
     plain = str | int | float | list | tuple | dict | np.ndarray | np.generic
-    return new is old or (
-        isinstance(new, plain)
-        and np.array_equal(np.array(new, dtype=object), np.array(old, dtype=object))
-    )
+    return isinstance(new, plain) and np.array_equal(*(np.array(v, object) for v in (new, old)))
 
 
 class FrozenCopies:

@@ -1,67 +1,104 @@
-"""Fitting any classifier on some of the rows, and reading it in terms of all the labels."""
+"""Making a wrapper's `Source`: by fitting any classifier on some rows, or from a fitted one."""
 
 from collections.abc import Callable, Mapping
-from functools import reduce
-from typing import Any, NamedTuple
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
 
-from ..._data.features import as_given, take
-from ..._data.labels import distinct, ordered_levels, positions, read_labels
+from ..._data.features import Features, as_given, take
+from ..._data.labels import check_order, distinct, ordered_levels, own_order, positions, read_labels
+from ..._data.order import Labelled, find_levels
+from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator, Order, TableLike, VectorLike
-from ..decisions.order import spread_proba
-from ..decisions.outputs import Outputs
-from ..decisions.pooling import ProbabilityRule
-from ..decisions.predict import class_positions, predict_labels, predict_outputs, predict_proba
-from .nested import Wrapper, is_ours, learner, takes_features
-from .split import take_parameters
+from ..decisions.order import agreed_order, fitted_order
+from ..rules.table_limits import fit_table_limits
+from .nested import Wrapper, final_estimator, first_step, inherits, is_native, is_ours, learner
+from .schema import fit_schema
+from .source import Member, Source
+from .split import Sample, is_pairwise, take_parameters
 
 
-class Member(NamedTuple):
-    """A fitted classifier, and the labels behind its own if it had to be fitted on codes."""
-
-    estimator: Estimator
-    decoded: Array | None
-
-    @property
-    def classes(self) -> Array:
-        return self.estimator.classes_ if self.decoded is None else self.decoded
-
-    def labels(self, X: TableLike) -> Array:
-        found = predict_labels(self.estimator, X, unseen={})
-        return found if self.decoded is None else self.decoded[found]
-
-    def proba(self, X: TableLike, classes: Array) -> Array:
-        return self._spread(predict_proba(self.estimator, X, unseen={}), classes)
-
-    def outputs(self, X: TableLike, classes: Array, **options: Any) -> Outputs:
-        """Return `predict_outputs` in terms of these classes, which may be more than its own."""
-        found = predict_outputs(self.estimator, X, **options)
-        if len(found.classes) < len(classes):
-            proba = None if found.proba is None else self._spread(found.proba, classes)
-            codes = class_positions(self.classes, classes)[found.codes]
-            found = found._replace(codes=codes, proba=proba)
-        return found._replace(classes=classes, segments=0)
-
-    def _spread(self, proba: Array, classes: Array) -> Array:
-        lacking = proba.shape[1] < len(classes)
-        return spread_proba(np.asarray(proba), self.classes, classes) if lacking else proba
-
-
-def pool_outputs(each: list[Outputs], rule: ProbabilityRule) -> Outputs:
-    """Return the outputs under a wrapper's rule. A row that any member rejects is rejected."""
-    codes, proba, confidence = rule.pool(
-        [own.codes for own in each],
-        [own.proba.astype(float) for own in each if own.proba is not None],
-        [own.confidence for own in each],
+def train(
+    estimator: Estimator,
+    rows: Sample,
+    order: Order | None,
+    params: dict[str, Any],
+    n_jobs: int | None,
+) -> Source:
+    """Fit a clone on the training rows of each fold."""
+    if is_pairwise(estimator, rows.X):
+        raise ValueError(
+            "A wrapper cannot split a precomputed kernel or distance matrix. Fit the estimator "
+            "on some rows, wrap it in FrozenEstimator, and pass the matrix between the other "
+            "rows and those."
+        )
+    members = Parallel(n_jobs if len(rows.folds) > 1 else 1)(
+        delayed(_fit_member)(estimator, rows.X, rows.y, fold.train, order, params)
+        for fold in rows.folds
     )
-    rejections = (rejection for own in each for rejection in own.rejections)
-    return reduce(Outputs.add, rejections, Outputs(each[0].classes, codes, confidence, proba))
+    # A class may have fallen wholly among the held-out rows.
+    classes = members[0].classes
+    every = distinct(np.concatenate([read_labels(classes)[0], distinct(rows.labels)]))
+    return Source(members, every if len(every) > len(classes) else classes)
 
 
-def fit_member(
+def adopt(estimator: Estimator, rows: Sample) -> Source:
+    """Take an estimator that is fitted already."""
+    check_is_fitted(estimator)
+    seen, classes = distinct(rows.labels).tolist(), estimator.classes_.tolist()
+    if not set(seen) <= set(classes) and set(seen) <= set(range(len(classes))):
+        raise ValueError(
+            f"y holds {listing(seen)}, which look like codes for the frozen estimator's "
+            f"labels, {listing(classes)}, as cross_val_predict, voting and stacking pass "
+            "them. Pass the labels themselves, or an estimator that is not frozen."
+        )
+    return Source([Member(estimator, None)], estimator.classes_)
+
+
+def with_checks(source: Source, rows: Sample) -> Source:
+    """Check new rows against the training rows, unless the estimator sees to that itself."""
+    inner, X = source.estimators[0], rows.X
+    reader = first_step(inner)
+    ours = is_ours(reader) or hasattr(reader, "_evaluate_formula")
+    source = source if ours else replace(source, schema=fit_schema(X, reader))
+    limited = getattr(final_estimator(inner), "_limits", None)
+    if is_pairwise(inner, X) or (ours and limited and is_native(reader) == is_ours(reader)):
+        return source
+    with suppress(ValueError, TypeError):  # documents, images and the like are no table
+        X = Features(X)
+    if not isinstance(X, Features):
+        return source
+    (seen, _), *others = rows.folds
+    limits = fit_table_limits(X if others or not len(seen) else X.take(seen), inner)
+    return replace(source, checks=(limits,) if limits else ())
+
+
+def find_order(source: Source, rows: Sample, order: Order | None, *, needed: bool) -> Array | None:
+    """Return the labels' order if it is needed or known. That of words is learnt from the rows."""
+    orders = map(fitted_order, source.estimators)
+    learnt = max((each for each in orders if each is not None), key=len, default=None)
+    if not (needed or order is not None or learnt is not None):
+        return None
+    declared = read_labels(rows.y)[1]
+    seen = distinct(np.concatenate([read_labels(source.classes)[0], distinct(rows.labels)]))
+    # Integers beside an order may be ranks or an encoder's codes. Strings have no order.
+    unsettled = (
+        own_order(seen) is None if order is None else not np.isin(seen, check_order(order)).all()
+    )
+    if learnt is not None or not unsettled:
+        return agreed_order(seen, declared, None if unsettled else order, learnt)
+    held = rows.folds[0].held
+    proba = source.members[0].proba(take(rows.X, held), source.classes)
+    return find_levels(seen, declared, order, Labelled(np.asarray(proba), rows.labels[held]))[0]
+
+
+def _fit_member(
     estimator: Estimator,
     X: TableLike,
     y: VectorLike,
@@ -100,7 +137,7 @@ def _fit(
 
     One of our estimators that has no ``order`` of its own gets this one.
     """
-    final, X = learner(estimator), X if takes_features(estimator) else as_given(X)
+    final, X = learner(estimator), X if inherits(type(estimator), "fit") else as_given(X)
     if is_ours(final) and not isinstance(final, FrozenEstimator):
         if getattr(final, "order", ()) is None:
             final.order = order

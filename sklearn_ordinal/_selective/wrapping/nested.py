@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -17,17 +18,13 @@ from ..decisions.outputs import Outputs
 class Wrapper:
     """A meta-estimator of this package, which hands its X unchanged to ``estimator_``.
 
-    A cross-fitted one has ``estimators_`` instead. None of them speaks for it, so walks end there.
+    A cross-fitted one has ``estimators_`` instead. Unwrapping stops there, since it has no single
+    estimator.
     """
 
     estimator_: Estimator
     _labels: Callable[[TableLike], Array]
     _outputs: Callable[..., Outputs]
-
-
-def is_precomputed(estimator: object) -> bool:
-    """Tell whether a wrapper reads probabilities from X, and so has no estimator."""
-    return isinstance(estimator, str) and estimator == "precomputed"
 
 
 def is_ours(estimator: Estimator) -> bool:
@@ -37,20 +34,20 @@ def is_ours(estimator: Estimator) -> bool:
 
 def is_native(estimator: Estimator) -> bool:
     """Tell whether this is one of ours, and no subclass that predicts in its own way."""
-    kind: type = type(estimator)
-    return _is_native(kind)
-
-
-def takes_features(estimator: Estimator) -> bool:
-    """Tell whether ``fit`` is this package's, and so takes a table that has been read."""
-    return type(estimator).fit.__module__.startswith("sklearn_ordinal.")
+    methods = "predict", "predict_proba", "predict_confidence", "predict_with_reject"
+    return inherits(type(estimator), *methods)
 
 
 @cache
-def _is_native(kind: type) -> bool:
-    methods = "predict", "predict_proba", "predict_confidence", "predict_with_reject"
+def inherits(kind: Any, *methods: str) -> bool:
+    """Tell whether a class is ours and overrides none of these methods outside the package."""
     found = [getattr(kind, name).__module__ for name in methods if hasattr(kind, name)]
-    return hasattr(kind, "_outputs") and all(name.startswith("sklearn_ordinal.") for name in found)
+    return is_ours(kind) and all(name.startswith("sklearn_ordinal.") for name in found)
+
+
+def folds_of(estimator: Estimator) -> list[Estimator]:
+    """Return the models of a cross-fitted wrapper. Any other estimator has none."""
+    return vars(estimator).get("estimators_", []) if isinstance(estimator, Wrapper) else []
 
 
 def _content(model: Estimator) -> Estimator:
@@ -81,7 +78,7 @@ def final_estimator(model: Estimator, having: str | None = None) -> Estimator:
 
 def refuse_folds(final: Estimator, lacking: str) -> None:
     """Raise if a walk has ended at a cross-fitted wrapper, where one model is needed."""
-    if isinstance(final, Wrapper) and "estimators_" in vars(final):
+    if folds_of(final):
         raise TypeError(
             f"This {type(final).__name__} holds a model for each fold, and so has no {lacking}. "
             "Use one of its estimators_, or fit the estimator on its own."

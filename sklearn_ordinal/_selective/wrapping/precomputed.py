@@ -25,6 +25,10 @@ class Precomputed(ClassifierMixin, BaseEstimator):
     n_columns: int
     names: list[str] | None
 
+    @property
+    def n_features_in_(self) -> int:
+        return self.n_columns
+
     def fit(self, X: TableLike, y: VectorLike) -> Self:
         return self
 

@@ -44,6 +44,31 @@ class Fold(NamedTuple):
     held: Array
 
 
+class Sample(NamedTuple):
+    """The rows that were given to ``fit``.
+
+    Attributes
+    ----------
+    X, y : as the estimator will get them.
+    labels : y as an array.
+    groups : codes from 0, or None.
+    train_only : the mask of the rows that never calibrate.
+    folds : one for each model. A model that is fitted already may have no training rows.
+    """
+
+    X: TableLike
+    y: VectorLike
+    labels: Array
+    groups: Array | None
+    train_only: Array
+    folds: list[Fold]
+
+    @property
+    def held(self) -> Array:
+        """Return the held-out rows of each fold in turn."""
+        return np.concatenate([fold.held for fold in self.folds])
+
+
 def read_train_only(train_only: VectorLike | None, n_rows: int) -> Array:
     """Return the mask of the rows that never calibrate."""
     mask = np.zeros(n_rows, dtype=bool) if train_only is None else np.asarray(train_only)
