@@ -22,6 +22,9 @@ from .weights import row_weights
 
 # More distinct fractional values than this look like measurements, not grades.
 MAX_FRACTIONAL_LEVELS = 25
+# Floats this close, relative to the largest, are one label: subtracting numbers a thousand times
+# larger leaves such an error. Up to the second, as in float32, it may be rounding or may not.
+SAME_FLOAT, NEAR_FLOAT = 1e-12, 1e-3
 
 
 def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
@@ -136,16 +139,44 @@ def find_spellings(
     return changes | _respellings(np.array(list(others), dtype=object), merged)
 
 
+def merge_floats(values: Array, known: Order | None = None) -> Array:
+    """Give floats that differ only by rounding one value; return them as they are if none do.
+
+    That is the value in ``known``, whose own entries stay apart, or else a short decimal if near.
+    """
+    if values.dtype.kind != "f" or (values == np.rint(values)).all():
+        return values
+    listed = np.array([v for v in ([] if known is None else known) if isinstance(v, Real)])
+    every = np.unique(np.append(values, listed := listed.astype(values.dtype)))
+    gaps, is_listed = np.diff(every), np.isin(every, listed)
+    free = ~(is_listed[1:] & is_listed[:-1])
+    same = free & (gaps <= (error := SAME_FLOAT * np.abs(every).max()))
+    near = free & (gaps <= NEAR_FLOAT * np.minimum(np.abs(every[1:]), np.ptp(every)))
+    if (near & ~same).any() and np.count_nonzero(~(same | near)) < MAX_FRACTIONAL_LEVELS:
+        raise ValueError(
+            f"The labels {listing(every[(near & ~same).argmax() :][:2])} may differ only by "
+            "rounding. If they are one level, round the labels; otherwise pass them as text."
+        )
+    if not same.any():
+        return values
+    group = np.append(0, np.cumsum(~same))
+    decimal = every.round(6) + 0.0  # the sum has no negative zero
+    tidy = np.where(~is_listed & (np.abs(decimal - every) <= error), decimal, every)
+    chosen = tidy[np.lexsort((~is_listed, group))[np.searchsorted(group, group)]]
+    return np.where(is_listed, every, chosen)[np.searchsorted(every, values)]
+
+
 def tidy_labels(y: VectorLike, known: Order | None = None) -> VectorLike:
     """Return y with one spelling for each label; y itself, if it has that already.
 
     The spelling is that in ``known``, such as ``order`` or ``classes_``, or else the commonest.
     """
-    if getattr(getattr(y, "dtype", None), "kind", "O") in "biuf":
+    if getattr(getattr(y, "dtype", None), "kind", "O") in "biu":
         return y
     labels, declared = read_labels(y)
     if not _is_text(labels):
-        return y
+        merged = labels if declared is not None else merge_floats(labels, known)
+        return y if merged is labels else merged
     categorical = declared is not None or str(getattr(y, "dtype", "")) == "category"
     changes = find_spellings(Counter(labels.tolist()), known, categorical)
     if not changes:
@@ -184,6 +215,8 @@ def positions(values: Array, levels: Array, name: str = "order", remedy: str = "
         at = np.searchsorted(levels, values, sorter=sorter)
         found = sorter[np.minimum(at, len(levels) - 1)]
         found[levels[found] != values] = -1
+        if (found < 0).any() and (merged := merge_floats(values, levels)) is not values:
+            return positions(merged, levels, name, remedy)
     else:
         index = {level: i for i, level in enumerate(levels.tolist())}
         index |= {text: index[level] for text, level in _respellings(values, levels).items()}
@@ -206,6 +239,11 @@ def check_order(order: Order) -> Array:
     repeated = [level for level, n in Counter(levels.tolist()).items() if n > 1]
     if repeated:
         raise ValueError(f"order has duplicates: {listing(repeated)}. List each label once.")
+    if levels.dtype.kind == "f":
+        # Among a million measurements a few are this close by chance, but never a tenth.
+        close = np.diff(rising := np.sort(levels)) <= SAME_FLOAT * np.abs(rising[1:])
+        if 10 * close.sum() > len(levels):
+            raise ValueError("order lists labels that differ only by rounding. Round them, and y.")
     return levels
 
 
@@ -292,6 +330,8 @@ def read_pair(
         y_true, y_pred = y_true.astype(np.float32), y_pred.astype(np.float32)
     if _is_text(y_true):
         y_true = np.asarray(tidy_labels(y_true, distinct(y_pred)))
+    elif "f" in (y_true.dtype.kind, y_pred.dtype.kind):
+        y_true, y_pred = np.split(merge_floats(np.append(y_true, y_pred)), 2)
     return y_true, y_pred, row_weights(sample_weight, len(y_true))
 
 

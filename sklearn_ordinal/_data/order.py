@@ -15,14 +15,15 @@ from ..exceptions import LabelOrderWarning
 from .labels import check_order, ordered_levels, own_order, positions
 from .rows import dense
 
-# So many rows and columns are enough to see the order by, and it is sought for so many labels.
+# A sample of this size shows the order in a fraction of a second. With more levels than this,
+# neighbouring classes are too alike to be told apart.
 MAX_ROWS, MAX_COLUMNS, MAX_LEVELS = 10_000, 100, 50
-# In standard errors: neighbouring classes must differ by the first, and a reversal that rules
-# an order out is beyond the second.
-APART, REVERSED = 2.0, 4.0
-NARROW_LEAD = 0.5
-# A reversal is bad if it spans this share of the distance between the outermost classes.
-BAD_REVERSAL = 0.25
+# Classes whose mean scores differ by this many standard errors count as different.
+APART = 2.0
+# A reversal of two classes, in standard errors and as a share of the distance between the
+# outermost ones. The share keeps a large table from making much of classes that are nearly tied.
+# The first rules out one of two readings. The second rules out the only one, and so is stricter.
+CLEAR_REVERSAL, GROSS_REVERSAL = (3.0, 0.1), (6.0, 0.25)
 
 
 class Labelled(NamedTuple):
@@ -71,26 +72,25 @@ def find_levels(
     levels = ordered_levels(seen, declared, order)
     if order is None or set(seen.tolist()) <= set(check_order(order).tolist()):
         return levels, True
-    # y holds codes: scikit-learn's, into the sorted labels, or the user's own ranks.
+    # y holds codes. They are always read as scikit-learn's, which are positions among the sorted
+    # labels. A user's own ranks look the same, so the direction is known only if both agree.
     as_codes = np.searchsorted(seen, levels[np.isin(levels, seen)])
     steps = np.diff(as_codes)
-    if (steps > 0).all() or (steps < 0).all():
-        return levels, bool((steps > 0).all())
-    if rows is not None:
-        scores = class_scores(rows, seen)
-        lead = scores.reversal()[0] - scores.reversal(as_codes)[0]
-        # The classes in doubt are alike, so a narrow lead will do to predict, but not for signs.
-        if abs(lead) > NARROW_LEAD and np.ptp(scores.means) > REVERSED * np.sqrt(
-            2 * scores.variances.mean()
-        ):
-            ranks = np.arange(len(check_order(order)), dtype=seen.dtype)
-            return levels if lead > 0 else ranks, bool(abs(lead) > APART)
-    raise ValueError(
-        f"y holds {listing(seen)}, and not the labels of order. They may be your own ranks, or "
-        "the positions among the sorted labels that cross_val_predict, voting, stacking, bagging "
-        "and calibration pass on, and the rows do not tell which. Give y as ranks, and leave "
-        "order out."
-    )
+    if (steps < 0).any() and (steps > 0).any() and _may_be_ranks(rows, seen, as_codes):
+        raise ValueError(
+            f"y holds {listing(seen)}, and not the labels of order. Such codes are read as "
+            "positions among the sorted labels, which scikit-learn's meta-estimators pass on, but "
+            "these look like your own ranks. Pass the labels themselves, or leave order out."
+        )
+    return levels, bool((steps > 0).all())
+
+
+def _may_be_ranks(rows: Labelled | None, seen: Array, as_codes: Array) -> bool:
+    """Tell whether the classes clearly follow the integers' order, and not ``as_codes``."""
+    if rows is None:  # on Dask, which scikit-learn's meta-estimators never pass on
+        return True
+    scores = class_scores(rows, seen)
+    return bool((np.subtract(scores.reversal(as_codes), scores.reversal()) > CLEAR_REVERSAL).all())
 
 
 def _learn_order(seen: Array, rows: Labelled | None) -> Array:
@@ -176,21 +176,22 @@ def _features(X: Array, categorical: Array, degree: int) -> Array:
     return np.hstack(parts)
 
 
-def warn_of_misfit(levels: Array, scores: ClassScores) -> None:
-    """Warn if integer labels are far from the order of their classes' scores."""
-    z, share = scores.reversal()
-    if z < 1.5 * REVERSED or share < BAD_REVERSAL:
+def refuse_misfit(levels: Array, scores: ClassScores) -> None:
+    """Raise if integer labels are far from the order of their classes' scores."""
+    if not np.greater(scores.reversal(), GROSS_REVERSAL).all():
         return
     cause = (
         "They may be codes in the alphabet's order, as cross_val_predict, voting and stacking "
         "pass on: give the labels as order=[...]."
     )
     for end, others in ((0, np.s_[1:]), (-1, np.s_[:-1])) if len(levels) > 2 else ():
-        if scores.reversal(others)[0] < REVERSED:
+        if scores.reversal(others)[0] < CLEAR_REVERSAL[0]:
             cause = f"If {levels[end]} is a code for 'no answer', drop those rows. {cause}"
-    warn(
+    raise ValueError(
         f"The labels {listing(levels)} fit the order of their values very badly: the rows put them "
         f"in the order {listing(levels[np.argsort(scores.means)])}. {cause} If the order is right, "
-        "pass it as order.",
-        LabelOrderWarning,
+        "pass it as order."
     )
+
+
+warn_of_misfit = refuse_misfit

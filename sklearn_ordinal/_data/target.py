@@ -15,6 +15,10 @@ from .weights import check_total_weight
 MAX_CLASSES = 2000
 
 
+class DirectionError(ValueError, AttributeError):
+    """Also an AttributeError, so that ``hasattr(model, "coef_")`` works."""
+
+
 @stored_as("target")
 class Target(NamedTuple):
     """What is known of the labels once every row has been counted.
@@ -25,7 +29,9 @@ class Target(NamedTuple):
     modelled : for each level, whether the model has it. Others get probability 0.
     totals : the weight of each modelled level, class weights included.
     factors : the class weight of each level, or None.
-    directed : False if the order was learnt from the rows, which cannot tell which end is high.
+    directed : whether it is certain which end is high. It is not for words without an order,
+        or for codes in their place. Inference on signs needs it.
+    signs_withheld : whether attributes and predictions that have a sign are refused too.
     """
 
     levels: Array
@@ -33,6 +39,7 @@ class Target(NamedTuple):
     totals: Array
     factors: Array | None
     directed: bool = True
+    signs_withheld: bool = False
 
     @property
     def ranks(self) -> Array:
@@ -42,7 +49,12 @@ class Target(NamedTuple):
     def check_direction(self, what: str) -> None:
         """Raise unless it is known which end of the order is high, on which ``what`` depends."""
         if not self.directed:
-            raise ValueError(f"{what} {unknown_direction(self.levels)}")
+            raise DirectionError(f"{what} {unknown_direction(self.levels)}")
+
+    def check_signs(self, what: str) -> None:
+        """As `check_direction`, for an attribute or a prediction."""
+        if self.signs_withheld:
+            self.check_direction(what)
 
     def same_levels(self, other: "Target") -> bool:
         """Tell whether a model of the other target can start a fit of this one."""
@@ -76,7 +88,7 @@ def unknown_direction(levels: Array) -> str:
         f"Fit with order={listing(levels)} or its reverse, whichever runs from lowest to highest."
     )
     if levels.dtype.kind in "iuf":
-        remedy = "y holds codes that can be read either way: give it as ranks, and leave order out."
+        remedy = "y holds codes: fit on the labels themselves, or on ranks with order left out."
     return f"depends on which end of the order is high, and the rows cannot tell that. {remedy}"
 
 

@@ -51,10 +51,13 @@ class Labels(NamedTuple):
 
 
 class Recorded:
-    """A public fitted attribute, which reads a field of the estimator's record."""
+    """A public fitted attribute, which reads a field of the estimator's record.
 
-    def __init__(self, field: str) -> None:
-        self.field, self.__doc__ = field, None
+    A ``signed`` one would change if the order of the labels were reversed.
+    """
+
+    def __init__(self, field: str, *, signed: bool = False) -> None:
+        self.field, self.signed, self.__doc__ = field, signed, None
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -64,6 +67,8 @@ class Recorded:
             return self
         if "_model" not in vars(estimator):
             check_is_fitted(estimator)
+        if self.signed:
+            estimator._model.target.check_signs(self.name)
         return attrgetter(self.field)(estimator._model)
 
     def __set__(self, estimator: Any, value: object) -> None:
@@ -182,7 +187,9 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         self._cost_table(levels)  # so that a wrong table fails before the fit, not after it
         factors = class_factors(self.class_weight, levels, totals, names)
         target = weigh_levels(levels, totals, factors, keep_empty=keep_empty or fixed, doubt=doubt)
-        return target._replace(directed=directed)
+        # Two words follow classes_, as in any binary classifier of scikit-learn's.
+        withheld = not directed and (len(levels) > 2 or order is not None)
+        return target._replace(directed=directed, signs_withheld=withheld)
 
     def _cost_table(self, levels: Array | None = None) -> Array | None:
         """Return ``costs`` as a (true, predicted) array over the levels, by default the fitted."""

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.encoding import Encoding, find_fills
 from .._data.features import is_dask
-from .._data.order import ClassScores, warn_of_misfit
+from .._data.order import ClassScores, refuse_misfit
 from .._data.pairing import check_pairing
 from .._data.rows import ArrayRows, Block, Rows
 from .._data.target import Target
@@ -40,8 +40,8 @@ class LinearClassifier(Classifier[Record]):
     # Whether missing numbers are filled in and marked, which would change an ordinal fit's errors.
     _fills = False
 
-    coef_ = Recorded("coef")
-    intercept_ = Recorded("intercept")
+    coef_ = Recorded("coef", signed=True)
+    intercept_ = Recorded("intercept", signed=True)
     weight_type_ = Recorded("weight_type")
     n_iter_ = Recorded("n_iter")
     converged_ = Recorded("converged")
@@ -125,11 +125,11 @@ class LinearClassifier(Classifier[Record]):
         return self
 
     def _check_order(self, y: VectorLike, rows: Rows) -> None:
-        """Warn if the latent score shows integer labels to be out of order."""
+        """Raise if the latent score shows integer labels to be out of order."""
         if self._may_be_misordered(y, target := self._model.target):
             rows = rows.sample(1) or rows
             sums = rows.shape[0] * rows.mean(partial(_score_sums, self.coef_, len(target.totals)))
-            warn_of_misfit(
+            refuse_misfit(
                 target.levels[target.modelled], ClassScores.of(sums[0], sums[1], sums[2].sum())
             )
 

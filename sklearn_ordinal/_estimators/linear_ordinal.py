@@ -115,7 +115,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
     ----------
     order : array-like, default=None
         The labels from lowest to highest. None takes the order of an ordered
-        Categorical or Enum, or of numbers. That of words is :doc:`learnt from the rows </labels>`.
+        Categorical or Enum, or of numbers. Pass it for words: see :doc:`/labels`.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default="logit"
         The noise's distribution function F.
     cutpoints : {"flexible", "equidistant", "symmetric"} or array-like, default="flexible"
@@ -235,7 +235,7 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
     """
 
     nominal_features_ = Recorded("nominal_features")
-    nominal_coef_ = Recorded("nominal_coef")
+    nominal_coef_ = Recorded("nominal_coef", signed=True)
     scale_features_ = Recorded("scale_features")
     scale_coef_ = Recorded("scale_coef")
     scale_ = Recorded("scale")

@@ -332,7 +332,9 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         or, in an array, its position; that of several columns, and its groups, by tuples.
         With slopes, a group has an array in the order of ``random_covariance_``.
         """
-        return self._by_group("effects")
+        found = self._by_group("effects")
+        self._model.target.check_signs("random_effects_")
+        return found
 
     @property
     def random_effect_errors_(self) -> dict[Hashable, dict[Hashable, float | Array]]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._data.labels import level_values, refuse_continuous
 from .._data.order import MAX_LEVELS, Labelled, find_levels
 from .._data.target import Target, unknown_direction
@@ -25,11 +27,11 @@ class OrdinalMixin:
     link: str
     order: Any
     tolerance: int
-    _model: Any
     _predict: Callable[..., Array]
 
+    _target = Recorded("target")
     order_ = Recorded("target.levels")
-    cutpoints_ = Recorded("cutpoints")
+    cutpoints_ = Recorded("cutpoints", signed=True)
 
     def _find_levels(
         self, seen: Array, declared: Array | None, n_rows: int, rows: Labelled | None
@@ -41,7 +43,14 @@ class OrdinalMixin:
                 "Use a regressor or bin y; to make each value a level, pass order=np.unique(y).",
             )
         levels, directed = find_levels(seen, declared, self.order, rows)
-        if not directed and (signed := self._signed_parameters()):
+        # Rows can contradict any wrong reading of codes but the one that reverses the order.
+        if (
+            not directed
+            and (signed := self._signed_parameters())
+            and (
+                self.order is None or (np.diff(levels[np.isin(levels, seen)].astype(int)) < 0).all()
+            )
+        ):
             raise ValueError(f"{signed[0]} {unknown_direction(levels)}")
         return levels, directed
 
@@ -87,6 +96,7 @@ class OrdinalMixin:
         ndarray of shape (n_samples,)
             Higher scores go with higher labels.
         """
+        self._target.check_signs("The latent score")
         return self._predict(X, Readout.latent, by_level=False)
 
     def predict_mean(self, X: Matrix) -> Array:
@@ -102,9 +112,8 @@ class OrdinalMixin:
         ndarray of shape (n_samples,)
             In the labels' units. Ranks are positions in ``order_``, from 0.
         """
-        values = level_values(self.order_)
-        self._model.target.check_direction("The mean")
-        return self._predict(X, partial(Readout.mean, values=values))
+        self._target.check_direction("The mean")
+        return self._predict(X, partial(Readout.mean, values=level_values(self.order_)))
 
     def predict_scale(self, X: Matrix) -> Array:
         """Return the scale of the noise around the latent score.
@@ -136,6 +145,7 @@ class OrdinalMixin:
         ndarray of shape (n_samples, n_classes - 1)
             Column k is ``P(y <= order_[k])``.
         """
+        self._target.check_signs("A cumulative probability")
         return self._predict(X, Readout.cumulative_proba)
 
     def predict_interval(self, X: Matrix, level: float = 0.9) -> Array:
@@ -157,4 +167,6 @@ class OrdinalMixin:
             The lowest and the highest label, both included.
         """
         check_number("level", level, 0, 1, closed="neither")
+        if self.order is not None:  # a range of words names its own ends
+            self._target.check_signs("A range of codes")
         return self._predict(X, partial(Readout.interval, level=level), by_level=False)

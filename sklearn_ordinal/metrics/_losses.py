@@ -3,35 +3,36 @@
 import numpy as np
 
 from .._data.dask import gather
-from .._data.labels import check_order, distinct, ordered_levels, positions, read_labels, read_pair
+from .._data.labels import (
+    as_numbers,
+    check_order,
+    distinct,
+    ordered_levels,
+    positions,
+    read_labels,
+    read_pair,
+)
 from .._utils.checks import check_number, check_option
-from .._utils.messages import listing, warn
+from .._utils.messages import listing
 from .._utils.types import Array, Order, VectorLike
-from ..exceptions import LabelOrderWarning
 
 
 def metric_order(y_true: VectorLike, seen: Array, order: Order | None) -> Array:
     """Return the order for a metric, which sees only the labels of its own rows."""
     if order is not None:
         return check_order(order)
-    declared = read_labels(y_true)[1]
-    levels = ordered_levels(seen, declared, None)
-    if declared is None and _skips_levels(levels):
-        warn(
-            f"The labels {listing(levels)} were taken as consecutive ranks, but levels "
-            "may be missing between them. Pass order=[...] with every level.",
-            LabelOrderWarning,
+    return ordered_levels(seen, read_labels(y_true)[1], None)
+
+
+def _refuse_gaps(levels: Array) -> None:
+    """Raise for numbers that are unevenly spaced or over 1 apart, so that ranks are unknown."""
+    numbers = as_numbers(levels)
+    steps = np.diff([] if numbers is None else numbers)
+    if len(steps) and not np.allclose(steps, min(steps.min(), 1), rtol=1e-4):
+        raise ValueError(
+            f"Levels may be missing between the labels {listing(levels)}, so their distances in "
+            "ranks are unknown. Pass order=[...] with every level, such as the model's order_."
         )
-    return levels
-
-
-def _skips_levels(levels: Array) -> bool:
-    """Tell whether numbers, also those written as text, are unevenly or widely spaced."""
-    try:
-        steps = np.diff(levels.astype(float))
-    except (TypeError, ValueError):
-        return False
-    return bool(len(steps) and steps.min() > 0 and not np.allclose(steps, min(steps.min(), 1)))
 
 
 def read_ranks(
@@ -41,6 +42,8 @@ def read_ranks(
     y_true, y_pred, sample_weight = gather(y_true, y_pred, sample_weight)
     truth, guess, weights = read_pair(y_true, y_pred, sample_weight)
     levels = metric_order(y_true, distinct(np.concatenate([truth, guess])), order)
+    if order is None and read_labels(y_true)[1] is None:
+        _refuse_gaps(levels)
     return positions(truth, levels), positions(guess, levels), weights, len(levels)
 
 

@@ -7,7 +7,7 @@ from sklearn.metrics import mean_absolute_error
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from .._data.dask import gather
-from .._data.labels import check_order, distinct, own_order, positions, read_labels
+from .._data.labels import check_order, distinct, own_order, positions, read_labels, tidy_labels
 from .._data.weights import row_weights
 from .._utils.checks import check_option
 from .._utils.types import Array, Order, VectorLike
@@ -30,7 +30,7 @@ def mean_absolute_rank_error(
         True and predicted labels.
     order : array-like, default=None
         All levels from lowest to highest, for instance a model's ``order_``. None takes
-        the order of an ordered dtype, or else sorts the labels that occur.
+        the order of an ordered dtype, or of numbers with no level missing between them.
     average : {"micro", "macro"}, default="micro"
         Average over rows, or give each true label that occurs an equal say.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -73,7 +73,7 @@ def accuracy_within(
         The ranks of error that count as right.
     order : array-like, default=None
         All levels from lowest to highest, for instance a model's ``order_``. None takes
-        the order of an ordered dtype, or else sorts the labels that occur.
+        the order of an ordered dtype, or of numbers with no level missing between them.
     sample_weight : array-like of shape (n_samples,), default=None
         The rows' weights.
 
@@ -107,7 +107,7 @@ def quadratic_kappa(
         True and predicted labels.
     order : array-like, default=None
         All levels from lowest to highest, for instance a model's ``order_``. None takes
-        the order of an ordered dtype, or else sorts the labels that occur.
+        the order of an ordered dtype, or of numbers with no level missing between them.
     sample_weight : array-like of shape (n_samples,), default=None
         The rows' weights.
 
@@ -168,7 +168,7 @@ def concordance_index(
     0.8
     """
     y_true, y_score, sample_weight = gather(y_true, y_score, sample_weight)
-    labels, declared = read_labels(y_true)
+    labels, declared = read_labels(tidy_labels(y_true, order))
     scores = column_or_1d(check_array(y_score, ensure_2d=False, input_name="y_score"))
     check_consistent_length(labels, scores)
     levels = declared if order is None else check_order(order)
@@ -213,7 +213,7 @@ def ranked_probability_score(
         As ``predict_proba`` gives it: the columns follow the sorted labels.
     order : array-like, default=None
         All levels from lowest to highest, for instance a model's ``order_``. None takes
-        the order of an ordered dtype, or else sorts the labels that occur.
+        the order of an ordered dtype, or of numbers with no level missing between them.
     sample_weight : array-like of shape (n_samples,), default=None
         The rows' weights.
 
@@ -238,7 +238,7 @@ def cumulative_events(
     y_true: VectorLike, y_proba: Any, order: Order | None
 ) -> tuple[Array, Array, Array]:
     """Return P(y <= level) and whether it was so, both (n_rows, n_levels - 1), and the levels."""
-    truth, _ = read_labels(y_true)
+    truth, _ = read_labels(tidy_labels(y_true, order))
     proba = check_array(y_proba, input_name="y_proba", ensure_min_features=2)
     check_consistent_length(truth, proba)
     levels = metric_order(y_true, distinct(truth), order)

@@ -4,14 +4,19 @@ import warnings
 from itertools import combinations, permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.ensemble import VotingClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier
 from sklearn_ordinal._data.codes import order_codes
 from sklearn_ordinal.exceptions import LabelWarning
+from sklearn_ordinal.metrics import get_scorer, ranked_probability_score
 
 from ..helpers import simulate
 
@@ -69,7 +74,7 @@ def test_labels_that_could_be_codes_are_kept_and_the_doubt_is_named(cutpoints):
 def test_descending_codes_without_the_top_one():
     model = LinearOrdinalLogitClassifier(order=STARS[::-1]).fit(X, y)
     assert model.order_.tolist() == [3, 2, 1, 0]
-    with pytest.raises(ValueError, match="codes that can be read either way"):
+    with pytest.raises(ValueError, match="y holds codes"):
         model.summary()
 
 
@@ -84,3 +89,56 @@ def test_descending_codes_without_the_top_one():
 def test_readings_that_differ_are_refused(make_ordinal, options, message):
     with pytest.raises(ValueError, match=message):
         make_ordinal(**options).fit(X, y)
+
+
+METAS = {
+    "voting": lambda model: VotingClassifier([("a", make_pipeline(model))], voting="soft"),
+    "stacking": lambda model: StackingClassifier([("a", model)], cv=2),
+    "bagging": lambda model: BaggingClassifier(model, 2, random_state=0),
+    "calibration": lambda model: CalibratedClassifierCV(model, cv=2, ensemble=False),
+}
+ORDERS = [list(each) for each in permutations("abc")]
+THREE = y.clip(max=2)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("signal", [0, 1])
+def test_codes_are_scikit_learns_whatever_the_rows_say(order, signal):
+    rows = X if signal else np.random.default_rng(1).normal(size=X.shape)
+    model, words = LinearOrdinalLogitClassifier(order=order), np.take(order, THREE)
+    found = cross_val_predict(model, rows, words, cv=KFold(2), method="predict_proba")
+    assert_allclose(found[:150], model.fit(rows[150:], words[150:]).predict_proba(rows[:150]))
+
+
+@pytest.mark.parametrize("meta", METAS)
+@pytest.mark.parametrize("order", [["small", "medium", "large"], ["low", "mid", "high"]])
+def test_scorers_find_the_order_inside_meta_estimators(meta, order):
+    words = np.take(order, THREE)
+    model = METAS[meta](LinearOrdinalLogitClassifier(order=order)).fit(X, words)
+    expected = ranked_probability_score(words, model.predict_proba(X), order=order)
+    assert get_scorer("neg_rps")(model, X, words) == -expected
+    assert expected < 0.16
+
+
+def test_scorers_find_the_order_of_a_frozen_member_and_refuse_two():
+    words = np.take(order := ["low", "mid", "high"], THREE)
+    ours = LinearOrdinalLogitClassifier().fit(X, pd.Categorical(words, order, ordered=True))
+    calibrated = CalibratedClassifierCV(FrozenEstimator(ours)).fit(X, words)
+    assert get_scorer("c_index")(calibrated, X, words) > 0.75
+    with pytest.raises(ValueError, match="dtype of y gives the order"):
+        get_scorer("qwk")(ours, X, pd.Categorical(words, sorted(order), ordered=True))
+    members = [(each[0], LinearOrdinalLogitClassifier(order=each)) for each in (order, order[::-1])]
+    with pytest.raises(ValueError, match="but another has"):
+        get_scorer("qwk")(VotingClassifier(members).fit(X, words), X, words)
+
+
+def test_ranks_beside_words_give_no_reversed_sign(make_ordinal):
+    model = make_ordinal(order=["small", "medium", "large"]).fit(X, THREE)
+    assert not hasattr(model, "coef_")
+    assert not hasattr(model, "cutpoints_")
+    for name in ("latent", "mean", "cumulative_proba", "interval"):
+        with pytest.raises(ValueError, match="which end of the order is high"):
+            getattr(model, f"predict_{name}")(X)
+    with pytest.raises(ValueError, match="which end of the order is high"):
+        model.set_params(link="cloglog").fit(X, THREE)
+    assert make_ordinal(order=list("abc")).fit(X, THREE).predict_latent(X).shape == (300,)

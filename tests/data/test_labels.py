@@ -1,7 +1,5 @@
 """Labels and weights as users bring them."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -108,9 +106,7 @@ def test_wrappers_and_metrics_keep_the_order_too(name):
         [levels[low], levels[high]] for low, high in clean.predict_interval(X)
     ]
     assert get_scorer("neg_rps")(found, X, labels) == get_scorer("neg_rps")(clean, X, y)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*taken as consecutive ranks")
-        error = mean_absolute_rank_error(labels, found.predict(X))
+    error = mean_absolute_rank_error(labels, found.predict(X), order=found.order_)
     assert error == np.abs(clean.predict(X) - y).mean()
 
 
@@ -191,6 +187,38 @@ def test_labels_that_are_typed_in_two_ways_are_one(make):
     assert untidy.classes_.tolist() == sorted(WORDS)
     assert_allclose(untidy.predict_proba(X), clean.predict_proba(X))
     assert clean.score(X, typed) == clean.score(X, NAMES)
+
+
+BEFORE = np.random.default_rng(1).integers(0, 300, len(y))
+CHANGE = (BEFORE + y - 1) / 10 - BEFORE / 10
+TENTHS = [-0.1, 0, 0.1, 0.2]
+
+
+@pytest.mark.parametrize("container", [np.array, list, pd.Series, pl.Series])
+def test_labels_that_differ_by_rounding_are_one(make_linear, container):
+    model, clean = make_linear().fit(X, container(CHANGE)), make_linear().fit(X, y)
+    assert len(set(CHANGE)) > 12
+    assert model.classes_.tolist() == TENTHS
+    assert_allclose(model.predict_proba(X), clean.predict_proba(X))
+    for score in (type(model).score, *map(get_scorer, ["neg_mae", "neg_rps", "neg_aurc"])):
+        assert score(model, X, container(CHANGE)) == pytest.approx(score(clean, X, y))
+
+
+def test_rounded_labels_match_an_order_also_in_a_wrapper():
+    for model in (
+        LinearOrdinalLogitClassifier(order=TENTHS),
+        ConformalOrdinalClassifier(LinearOrdinalLogitClassifier()),
+    ):
+        assert model.fit(X, CHANGE).order_.tolist() == TENTHS
+
+
+def test_labels_that_may_differ_by_rounding_are_refused():
+    single = np.float32((BEFORE + y) / 10) - np.float32(BEFORE / 10)
+    for labels, order in ((single, None), (single.astype(float), None), (CHANGE, set(CHANGE))):
+        with pytest.raises(ValueError, match="only by rounding"):
+            LinearOrdinalLogitClassifier(order=order and sorted(order)).fit(X, labels)
+    doses = [0, 1e-6, 1e-3, 1000]
+    assert LinearOrdinalLogitClassifier().fit(X, np.take(doses, y)).order_.tolist() == doses
 
 
 def test_labels_that_order_names_stay_apart(make_ordinal):

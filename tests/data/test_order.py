@@ -52,8 +52,7 @@ def test_rows_that_tell_nothing_are_refused(seed):
     noise = np.random.default_rng(seed + 1).normal(size=X.shape)
     with pytest.raises(ValueError, match=r"do not tell which.*order=\["):
         Linear().fit(noise, NAMES)
-    with pytest.raises(ValueError, match="your own ranks"):
-        Linear(order=WORDS).fit(noise, y)
+    assert Linear(order=WORDS).fit(noise, y).order_.tolist() == [3, 1, 2, 0]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_ordinal.LabelOrderWarning")
@@ -73,16 +72,33 @@ def test_signs_wait_for_the_direction(labels):
             signed()
 
 
-def test_codes_beside_an_order_are_read_as_the_rows_support():
-    expected = Linear().fit(X, y).coef_
-    for codes in (y, np.unique(NAMES, return_inverse=True)[1]):
-        assert_allclose(Linear(order=WORDS).fit(X, codes).summary()["estimate"][3:], expected)
+@pytest.mark.filterwarnings("ignore::sklearn_ordinal.LabelOrderWarning")
+def test_a_learnt_order_gives_no_signs_and_two_words_follow_classes():
+    assert not hasattr(Linear().fit(X, NAMES), "coef_")
+    assert Linear().fit(X, np.where(y > 1, "yes", "no")).coef_[0] > 0
 
 
-def test_integers_that_are_no_ranks_are_pointed_out(make_ordinal):
-    with pytest.warns(LabelOrderWarning, match="If 9 is a code for 'no answer'"):
-        make_ordinal().fit(X, np.where(np.arange(1500) % 10, y, 9))
-    with pytest.warns(LabelOrderWarning, match="alphabet's order"):
+def test_codes_that_are_clearly_ranks_are_refused():
+    with pytest.raises(ValueError, match="your own ranks"):
+        Linear(order=WORDS).fit(X, y)
+
+
+@pytest.mark.parametrize("columns", [["religion", "country"], ["country", "age"], ["degree"]])
+def test_rows_that_lean_to_another_reading_do_not_overrule_the_order(columns):
+    rows, order = data("carData", "WVS"), ["Too Little", "About Right", "Too Much"]
+    on_codes, on_words = (
+        Linear(order=order).fit(rows[columns], labels).predict_proba(rows[columns])
+        for labels in (np.unique(rows.poverty, return_inverse=True)[1], rows.poverty)
+    )
+    assert_allclose(on_codes, on_words)
+
+
+def test_integers_that_are_no_ranks_are_refused(make_ordinal):
+    with_gaps = np.where(np.arange(1500) % 10, y, 9)
+    with pytest.raises(ValueError, match="If 9 is a code for 'no answer'"):
+        make_ordinal().fit(X, with_gaps)
+    assert make_ordinal(order=[0, 1, 2, 3, 9]).fit(X, with_gaps).order_[-1] == 9
+    with pytest.raises(ValueError, match="alphabet's order"):
         cross_val_predict(
             make_ordinal(),
             X,

@@ -1,7 +1,5 @@
 """Decisions of least expected cost."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_ordinal import (
-    LabelOrderWarning,
     LinearOrdinalLogitClassifier,
     TunedRejectClassifier,
     predict_with_reject,
@@ -57,9 +54,7 @@ def test_arrays_follow_the_order_and_frames_their_labels(make_ordinal, costs):
     expected = np.array(WORDS)[make_ordinal(costs=COSTS).fit(X, y).predict(X)]
     model = make_ordinal(order=WORDS, costs=costs)
     assert_array_equal(model.fit(X, NAMES).predict(X), expected)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "y holds the codes", LabelOrderWarning)
-        assert_array_equal(VotingClassifier([("a", model)]).fit(X, NAMES).predict(X), expected)
+    assert_array_equal(VotingClassifier([("a", model)]).fit(X, NAMES).predict(X), expected)
 
 
 def test_unordered_labels_follow_classes(make_abstaining):

@@ -15,7 +15,7 @@ from sklearn.metrics import (
     roc_auc_score,
 )
 
-from sklearn_ordinal import LabelOrderWarning, metrics
+from sklearn_ordinal import metrics
 
 RNG = np.random.default_rng(0)
 TRUE = RNG.integers(4, size=200)
@@ -48,11 +48,12 @@ def test_ordinal_metrics_follow_the_order(by_dtype):
     )
 
 
-def test_words_need_an_order_and_gaps_between_numbers_are_pointed_out():
+def test_words_and_numbers_with_gaps_need_an_order():
     with pytest.raises(ValueError, match="no order of their own"):
         metrics.mean_absolute_rank_error(WORDS[TRUE], WORDS[PRED])
-    with pytest.warns(LabelOrderWarning, match="may be missing"):
-        assert metrics.mean_absolute_rank_error([1, 2], [5, 2]) == 1
+    for truth, guess in (([1, 2], [5, 2]), (["1", "5"], ["5", "1"]), ([0.5, 1], [2, 1])):
+        with pytest.raises(ValueError, match="may be missing"):
+            metrics.mean_absolute_rank_error(truth, guess)
     assert metrics.mean_absolute_rank_error([1, 2], [5, 2], order=range(1, 6)) == 2
     assert metrics.mean_absolute_rank_error([0.5, 1.0], [1.5, 1.0]) == 1
 
@@ -161,11 +162,6 @@ def test_kappa_needs_no_table_over_pairs_of_levels():
     tracemalloc.stop()
     assert kappa == pytest.approx(-1)
     assert peak < 2e6
-
-
-def test_numbers_written_as_text_warn_of_gaps_too():
-    with pytest.warns(LabelOrderWarning, match="levels may be missing"):
-        metrics.mean_absolute_rank_error(["1", "5"], ["5", "1"])
 
 
 @pytest.mark.parametrize(

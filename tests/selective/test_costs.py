@@ -62,3 +62,10 @@ def test_the_least_cost_of_a_linear_table_is_at_a_quantile():
     chosen, confidence = least_cost(proba, TABLE)
     assert_array_equal(chosen, (proba.cumsum(axis=1) < 0.75).sum(axis=1))
     assert_allclose(6 * (1 - confidence), (proba * TABLE.T[chosen]).sum(axis=1))
+
+
+def test_an_array_that_fits_neither_order_is_refused_unless_labelled():
+    odd = [[0, 5, 1], [1, 0, 2], [1, 7, 0]]
+    with pytest.raises(ValueError, match="labelled axes"):
+        read_costs(odd, LEVELS)
+    assert read_costs(pd.DataFrame(odd, LEVELS, LEVELS), LEVELS).tolist() == odd

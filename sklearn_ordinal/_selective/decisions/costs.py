@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..._data.labels import distinct, positions, read_pair
-from ..._utils.messages import listing, warn
+from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator, VectorLike
-from ...exceptions import LabelOrderWarning
 
 # The words by which the name of a frame's axis says what it holds.
 _TRUE_WORDS = ("true", "truth", "actual", "observed")
@@ -83,7 +82,7 @@ def _is_transposed(frame: Any) -> bool:
 
 
 def _refuse_if_sorted(table: Array, levels: Array) -> None:
-    """Raise for a bare array that seems to follow ``classes_``, where that is not the order."""
+    """Raise for a bare array that may follow ``classes_``, where that is not the order."""
 
     def grows(costs: Array) -> bool:
         # In the right order, costs never fall with the distance from the truth.
@@ -91,17 +90,12 @@ def _refuse_if_sorted(table: Array, levels: Array) -> None:
         return not ((np.triu(steps) < 0).any() or (np.tril(steps, -1) > 0).any())
 
     places = np.argsort(np.argsort(levels))
-    if not np.array_equal(sorted_reading := table[np.ix_(places, places)], table) and not grows(
-        table
-    ):
-        message = (
-            f"costs is read in the order {listing(levels)}, in which some far errors cost less "
-            f"than near ones. If it follows classes_, {listing(np.sort(levels))}, that reading is "
+    if not np.array_equal(table[np.ix_(places, places)], table) and not grows(table):
+        raise ValueError(
+            f"costs would be read in the order {listing(levels)}, in which some far errors cost "
+            f"less than near ones. If it follows classes_, {listing(np.sort(levels))}, that is "
             "wrong. Pass a pandas frame with labelled axes to leave no doubt."
         )
-        if grows(sorted_reading):
-            raise ValueError(message)
-        warn(message, LabelOrderWarning)
 
 
 def least_cost(proba: Array, table: Array) -> tuple[Array, Array]:

@@ -1,26 +1,50 @@
 """The order of a fitted model's labels, whatever it is nested in."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from ..._data.labels import distinct, ordered_levels, positions, read_labels, tidy_labels
-from ..._utils.messages import listing, warn
+from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator, Order, VectorLike
-from ...exceptions import LabelOrderWarning
-from ..wrapping.nested import final_estimator
+from ..wrapping.nested import final_estimator, is_ours
 
 
 def fitted_order(model: Estimator) -> Array | None:
-    """Return the label order that a fitted model has learnt, if any."""
-    return getattr(final_estimator(model, "order_"), "order_", None)
+    """Return the order of a fitted model's labels, if it or an estimator inside it knows one."""
+    final = final_estimator(model, "order_")
+    if hasattr(final, "order_") or is_ours(final):
+        return getattr(final, "order_", None)
+    # Voting, stacking, bagging and calibration fit their members on codes. The words are only
+    # in the members' parameters.
+    orders = sorted(_inner_orders(final), key=len, reverse=True)
+    if not orders:
+        return None
+    for other in orders[1:]:
+        _refuse_disagreement(orders[0], other, "One member", "another")
+    return ordered_levels(distinct(read_labels(final.classes_)[0]), None, orders[0])
+
+
+def _inner_orders(model: Estimator) -> Iterator[Any]:
+    """Yield the order of each of our estimators among a meta-estimator's parameters."""
+    for part in model.get_params().values() if hasattr(model, "get_params") else ():
+        if isinstance(part, FrozenEstimator):
+            order = fitted_order(part)
+        else:
+            order = getattr(part, "order", None) if is_ours(part) else None
+        if order is not None:
+            yield order
 
 
 def model_order(model: Estimator, y: VectorLike, order: Order | None = None) -> Array:
     """Return the order of a fitted model's labels together with those of y."""
     labels, declared = read_labels(tidy_labels(y, model.classes_))
     seen = distinct(np.concatenate([read_labels(model.classes_)[0], distinct(labels)]))
+    if getattr(final_estimator(model, "order_"), "order", None) is not None:
+        declared = None  # the parameter outranks the dtype, as it did in fit
     return agreed_order(seen, declared, order, fitted_order(model))
 
 
@@ -31,21 +55,28 @@ def agreed_order(
     if learnt is None:
         return ordered_levels(seen, declared, order)
     if order is None and set(seen.tolist()) <= set(learnt.tolist()):
-        found, other, source = learnt, declared, "the dtype of y"
-    else:
-        # Without ``order``, the model's rows lacked a label.
-        found, other, source = ordered_levels(seen, declared, order), learnt, "the estimator"
-    ranks = {level: rank for rank, level in enumerate(found.tolist())}
-    shared = [] if other is None else [ranks[level] for level in other.tolist() if level in ranks]
-    if other is not None and any(low > high for low, high in pairwise(shared)):
-        if order is None and other is learnt:
-            positions(seen, learnt)  # raises, naming the labels that have no rank
-        warn(
-            f"The order {listing(found)} is used, but {source} has {listing(other)}. "
-            "Fit the estimator with the order that is meant, and pass no other.",
-            LabelOrderWarning,
-        )
+        if declared is not None:
+            _refuse_disagreement(declared, learnt, "The dtype of y", "the estimator")
+        return learnt
+    # Without ``order``, the model's rows lacked a label, and y must say where it belongs.
+    found = ordered_levels(seen, declared, order)
+    if order is None and _disagree(found, learnt):
+        positions(seen, learnt)  # raises, naming the labels that have no rank
+    _refuse_disagreement(found, learnt, "The argument", "the estimator")
     return found
+
+
+def _disagree(first: Any, second: Any) -> bool:
+    ranks = {level: rank for rank, level in enumerate(first)}
+    return any(a > b for a, b in pairwise(ranks[level] for level in second if level in ranks))
+
+
+def _refuse_disagreement(first: Any, second: Any, one: str, other: str) -> None:
+    if _disagree(first, second):
+        raise ValueError(
+            f"{one} gives the order {listing(first)}, but {other} has {listing(second)}. "
+            "Fit each estimator with the order that is meant, and pass no other."
+        )
 
 
 def spread_proba(proba: Array, classes: Any, levels: Array) -> Array:
