@@ -173,8 +173,12 @@ def _unbox(cells: list[Any]) -> Array:
     if all_are(dt.timedelta | np.timedelta64):
         return np.array(cells, dtype="m8[us]")
     if all_are(Real | Decimal | np.bool_):
-        numbers = np.array(cells)
-        return numbers.astype(float) if numbers.dtype == object else numbers
+        # A database gives long codes as Decimal, and integers keep them apart.
+        numbers = np.array([_builtin(cell) for cell in cells] if Decimal in types else cells)
+        numbers = numbers.astype(float) if numbers.dtype == object else numbers
+        if numbers.dtype.kind != "f" or len(np.unique(numbers)) == len(cells) or float in types:
+            return numbers
+        return np.array([str(cell) for cell in cells], object)  # too long for 64 bits
     if all_are(dt.time):
         return _unbox([dt.datetime.combine(dt.date.min, t, None) - dt.datetime.min for t in cells])
     if all(hasattr(each, "start_time") for each in types):  # pandas' periods

@@ -1,6 +1,6 @@
 """The one step from a user's table to numbers. `profile` fits it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from ..exceptions import FeatureWarning
 from .cells import Column, all_zoned
 from .columns import find_columns
 from .features import Features
+from .hashed import HashedValues, Hashes, hash_values
 from .matching import KnownValues, convert
 from .rows import dense
 from .words import Words
@@ -43,6 +44,7 @@ class Encoding:
     exact : whether a category must be spelt as in fit.
     fills : for a design that takes missing numbers, what stands for one in each column.
     marked : the columns of numbers whose missing values also have an indicator in the design.
+    hashes : by position, for the columns whose ``categories`` are hashes, how to match them.
     """
 
     names: list[str] | None
@@ -56,6 +58,7 @@ class Encoding:
     exact: bool = False
     fills: Array | None = None
     marked: tuple[int, ...] = ()
+    hashes: dict[int, Hashes] = field(default_factory=dict)
 
     @cached_property
     def kinds(self) -> Array:
@@ -71,6 +74,14 @@ class Encoding:
     def name(self, j: int) -> str | int:
         """Return what messages call a column."""
         return j if self.names is None else self.names[j]
+
+    def hashed(self, columns: Iterable[int]) -> "Encoding":
+        """Return an encoding that gives the same codes, and has no text of these columns."""
+        categories, hashes = dict(self.categories), dict(self.hashes)
+        for j in columns:
+            if self.known[j].kind == "text":
+                categories[j], hashes[j] = hash_values(categories[j])
+        return replace(self, categories=categories, hashes=hashes) if hashes else self
 
     def transform(self, X: Any, *, quiet: bool = False) -> Matrix:
         """Return floats of shape (n_rows, *row_shape), one column for each of X.
@@ -155,7 +166,7 @@ class Encoding:
 
     def _column(self, j: int, column: Column) -> Array:
         if j in self.categories:
-            return self._known[j].find(column)[0].astype(float)
+            return self.known[j].find(column)[0].astype(float)
         name, fitted = self.name(j), "empty" if j in self.empty else self.special.get(j, "number")
         column = convert(name, column, fitted)
         if column.kind == "time":
@@ -163,16 +174,19 @@ class Encoding:
         return column.numbers()
 
     @cached_property
-    def _known(self) -> dict[int, KnownValues]:
+    def known(self) -> dict[int, KnownValues]:
+        """Return what matches the values of each column of categories."""
         return {
-            j: KnownValues(self.name(j), values, self.exact)
+            j: HashedValues(self.name(j), values, self.exact, self.hashes[j])
+            if j in self.hashes
+            else KnownValues(self.name(j), values, self.exact)
             for j, values in self.categories.items()
         }
 
     def _warn_of_new_categories(self, table: Features, matrix: Matrix) -> None:
         for j, values in self.categories.items():
             if self.special[j] == "category" and len(values) and matrix[:, [j]].min() < 0:
-                self._warn_of_unseen(j, self._known[j].find(table.column(j))[1])
+                self._warn_of_unseen(j, self.known[j].find(table.column(j))[1])
 
     def _warn_of_unseen(self, j: int, values: list[Hashable]) -> None:
         if values:
@@ -195,9 +209,10 @@ class Encoding:
         if numeric := {j: n for j, n in missing.items() if self.special.get(j) != "boolean"}:
             raise ValueError(
                 f"X has missing values (NaN): {self._describe(numeric)}. This model does not "
-                "fill them in, since that would change its statistics. Drop those rows, or "
-                "impute first with sklearn.impute.SimpleImputer(add_indicator=True). The "
-                "nets and LinearAbstainingClassifier take missing values as they are."
+                "fill them in, since that would change its statistics. Wrap it, with its Formula "
+                "if it has one, in MultipleImputationClassifier, or drop those rows. A single "
+                "imputation, as by SimpleImputer, makes tests and intervals invalid. The nets and "
+                "LinearAbstainingClassifier take missing values as they are."
             )
         for j in missing:
             self._warn_of_unseen(j, [None])

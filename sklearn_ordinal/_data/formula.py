@@ -43,6 +43,8 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _POWER = re.compile(r"(\*\*|\^)\s*\d+(?=\s*($|[-+*/:)]))")
+# A factor that reads numbers as codes: as levels, by equality or by their digits.
+_AS_CODES = re.compile(r"\bC\(|[=!]=|isin\(|%|//")
 _MODULES = ("np", "contr")
 
 
@@ -118,6 +120,18 @@ def parse(formula: str, columns: Sequence[str], others: Sequence[int]) -> tuple[
             )
     used = {int(j) for term in parsed for j in _PLACEHOLDER.findall(str(term))}
     return text, sorted(used)
+
+
+def written_columns(formula: str, columns: Sequence[str]) -> set[int]:
+    """Return the positions of the columns that a formula names, and no dot stands for."""
+    return set(map(int, _PLACEHOLDER.findall(_hide_names(formula, columns, ()))))
+
+
+def coded_columns(text: str) -> set[int]:
+    """Return the positions of the columns that a parsed formula reads as codes in some factor."""
+    parsed = require("formulaic", "formula").Formula(text)
+    factors = (f.expr for term in parsed for f in term.factors if _AS_CODES.search(f.expr))
+    return {int(j) for factor in factors for j in _PLACEHOLDER.findall(factor)}
 
 
 _GROUPS = (

@@ -19,7 +19,8 @@ from .._utils.types import Array
 from ..exceptions import LabelWarning
 from .cells import Column, read_cells
 
-Key = Callable[[Hashable], Hashable]
+# The position of each value by some key, or -1 where several values share the key.
+Lookup = dict[Hashable, int]
 
 # Some readers load these as missing values, and others as text.
 MISSING_SPELLINGS = frozenset(
@@ -115,7 +116,22 @@ def _fold(value: Hashable) -> Hashable:
     return str(_trim(value)).upper().casefold() if isinstance(value, str) else value
 
 
-def _group(values: Iterable[Hashable], key: Key) -> dict[Hashable, list[Hashable]]:
+def spelling(value: Hashable, ignores_case: bool) -> Hashable:
+    """Return the form in which text is compared."""
+    return _fold(value) if ignores_case else _trim(value)
+
+
+def lookup(keys: Iterable[Hashable]) -> Lookup:
+    """Return each key's position, or -1 for a key that repeats."""
+    codes: Lookup = {}
+    for code, key in enumerate(keys):
+        codes[key] = -1 if key in codes else code
+    return codes
+
+
+def _group(
+    values: Iterable[Hashable], key: Callable[[Hashable], Hashable]
+) -> dict[Hashable, list[Hashable]]:
     groups = defaultdict(list)
     for value in values:
         groups[key(value)].append(value)
@@ -189,7 +205,7 @@ class KnownValues:
 
     def __init__(self, name: Hashable, values: Iterable[Hashable], exact: bool = False) -> None:
         self.name, self.values, self.exact = name, list(values), exact
-        self._codes = {value: code for code, value in enumerate(self.values)}
+        self._codes: Lookup = {value: code for code, value in enumerate(self.values)}
 
     @cached_property
     def kind(self) -> str:
@@ -200,16 +216,18 @@ class KnownValues:
         return "boolean" if types == {bool} else "number" if types else "empty"
 
     @cached_property
-    def _by_meaning(self) -> dict[Hashable, list[Hashable]]:
-        return _group(self.values, _meaning)
+    def ignores_case(self) -> bool:
+        """Tell whether case is ignored: not among codes, nor where it tells two values apart."""
+        distinct = len(set(map(_fold, self.values))) == len(self.values)
+        return distinct and _share(_is_code, self.values) <= 0.5
 
     @cached_property
-    def _by_spelling(self) -> tuple[Key, dict[Hashable, list[Hashable]]]:
-        """Return how text is compared, and the values by that key. Case counts among codes."""
-        folded = _group(self.values, _fold)
-        if len(folded) == len(self.values) and _share(_is_code, self.values) <= 0.5:
-            return _fold, folded
-        return _trim, _group(self.values, _trim)
+    def _lookups(self) -> tuple[Lookup, Lookup]:
+        spellings = (spelling(value, self.ignores_case) for value in self.values)
+        return lookup(spellings), lookup(map(meaning, self.values))
+
+    def _get(self, codes: Lookup, key: Hashable) -> int:
+        return codes.get(key, -1)
 
     @cached_property
     def missing_code(self) -> int:
@@ -237,20 +255,21 @@ class KnownValues:
 
     def code(self, value: Hashable, kind: str = "text") -> int:
         """Return the position of a value from a column of that kind, or -1."""
-        if value in self._codes:
-            return self._codes[value]
-        if self.exact:
-            return -1
-        key, spellings = self._by_spelling
-        if len(matches := spellings.get(key(value), [])) == 1:
-            return self._codes[matches[0]]
-        if (meaning := _meaning(value)) is None:
+        if (code := self._get(self._codes, value)) >= 0 or self.exact:
+            return code
+        by_spelling, by_meaning = self._lookups
+        if (code := self._get(by_spelling, spelling(value, self.ignores_case))) >= 0:
+            return code
+        if (parsed := meaning(value)) is None:
             return self._codes.get(None, -1)
         # As text, "1.10" may be the version after "1.9", and no other spelling of "1.1".
-        if kind == "text" == self.kind and isinstance(meaning, float) and not meaning.is_integer():
+        if kind == "text" == self.kind and isinstance(parsed, float) and not parsed.is_integer():
             return -1
-        matches = self._by_meaning.get(meaning, [])
-        return self._codes[matches[0]] if len(matches) == 1 else -1
+        return self._get(by_meaning, parsed)
+
+    def _is_later_time(self, value: Hashable) -> bool:
+        """Tell whether a new time or duration is of the known values' type, and so expected."""
+        return type(meaning(value)) in map(type, self._lookups[1])
 
     def _check_type(self, column: Column, unseen: list[Hashable]) -> None:
         if column.cells.dtype.kind == "f" and self._needs_integers:
@@ -260,10 +279,8 @@ class KnownValues:
             )
         if not unseen or self.kind in (column.kind, "empty"):
             return
-        if column.kind in ("time", "duration") and type(_meaning(unseen[0])) in map(
-            type, self._by_meaning
-        ):
-            return  # later dates are to be expected
+        if column.kind in ("time", "duration") and self._is_later_time(unseen[0]):
+            return
         known = [value for value in self.values if value is not None]
         raise ValueError(
             f"The column {self.name!r} had {self.kind} values in fit, {listing(known, 5)}, but "
@@ -277,7 +294,8 @@ class KnownValues:
         return any(type(value) is int and float(value) != value for value in self.values)
 
 
-def _meaning(value: Hashable) -> Hashable:
+def meaning(value: Hashable) -> Hashable:
+    """Return what a value stands for, whatever its type: as `parse`, with times in UTC."""
     if isinstance(value, str) and value.startswith("b'") and value.endswith("'"):
         value = value[2:-1]  # bytes, as the readers of SAS and ARFF files give
     found = parse(value)

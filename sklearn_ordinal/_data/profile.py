@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, Self
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._utils.messages import listing, warn
-from .._utils.types import Array, Columns, Label, Matrix, TableLike
+from .._utils.types import Columns, Label, Matrix, TableLike
 from ..exceptions import FeatureWarning
 from .cells import Column, all_zoned, as_builtins
 from .columns import find_columns
@@ -21,14 +21,22 @@ from .matching import REMEDIES, merge_spellings, odd_value, parse
 from .rows import dense
 from .words import UNSPACED, fit_words
 
-# With more values than this, and under two rows for each, a column is taken for an ID.
-MIN_ID_VALUES = 20
-# Prose has this many words on average, and more distinct values than a fifth of its rows,
-# within these bounds.
-MIN_WORDS, MIN_TEXTS, ENOUGH_TEXTS = 2.5, 20, 1000
-# More distinct values than these are measurements: months and grades stay below.
+# Up to this many distinct values, a column is neither an ID nor free text.
+FEW_VALUES = 20
+# Free text has at least 2.5 words a value, which names of towns and countries stay below, and 250
+# words in all its distinct values, which a list of 50 occupations stays below.
+MIN_WORDS, MIN_TOTAL_WORDS = 2.5, 250
+# A value of this many words is a sentence, and no name.
+SENTENCE_WORDS = 8
+# A value in under 10 rows can single a person out; statistical offices suppress such cells too.
+RARE_ROWS = 10
+# With digits, more rare values than this are IDs. Fewer are shops or wards, whose names are wanted.
+MANY_CODES = 100
+# A net learns nothing from a column in which this share of the rows has pooled values.
+MOSTLY_POOLED = 0.95
+# Text with more distinct numerals than these holds measurements. Months and grades stay below.
 MAX_NUMERALS, MAX_WITH_UNITS = 12, 30
-# Values that are enough to judge a column by.
+# A column's form is judged by at most this many distinct values, to bound the time.
 SAMPLE = 5000
 
 # What counts toward prose: a word without digits between spaces, or two unspaced letters.
@@ -77,13 +85,22 @@ class Profile(NamedTuple):
 
 
 class Request(NamedTuple):
-    """What the user has said of the columns, by position."""
+    """What the user has said of the columns, by position.
+
+    Attributes
+    ----------
+    from_dtype : whether a categorical dtype makes a column categorical.
+    listed, groups, texts : ``categorical_features``, a mixed model's groups, ``text_features``.
+    finds_prose : whether free text is also detected.
+    named : other columns that the user has named, whose values are therefore not hashed.
+    """
 
     from_dtype: bool
     listed: frozenset[int]
     groups: frozenset[int]
     finds_prose: bool
     texts: frozenset[int]
+    named: frozenset[int] = frozenset()
 
     @classmethod
     def read(
@@ -165,7 +182,7 @@ def encoding_from(
 
     With ``fills`` it takes missing numbers all the same, and `Encoding.with_fills` comes next.
     """
-    special, categories, words, zoned = {}, {}, {}, []
+    special, categories, words, zoned, private = {}, {}, {}, [], []
     for j in sorted(set().union(*profiles)):
         name = layout.name(j)
         parts = [profile[j] for profile in profiles if j in profile]
@@ -189,30 +206,63 @@ def encoding_from(
         elif listed or found.by_dtype or unnamed_text or three_valued:
             if unnamed_text:
                 _refuse_measurements(name, counts)
-            special[j], categories[j] = "category", _categories(name, found, listed, pooling)
+            counts = _merge_spellings(name, found)
+            is_secret = found.kind == "text" and not listed and is_private(counts, counts.values())
+            if pooling:
+                kept = _frequent(counts, found.declared or [], pooling)
+            else:
+                kept = None if not listed and _leave_out(name, found, counts, is_secret) else counts
+            values = [] if kept is None else _in_order(found, kept) + [None] * bool(found.n_missing)
+            special[j], categories[j] = "category", np.array(values, dtype=object)
+            private += [j] * (is_secret and j not in request.named)
         elif found.kind != "number":
             special[j] = found.kind
             zoned += [j] * found.zoned
     shape, strict = tuple(layout.shape[1:]), pooling is None
     found_fills = np.zeros(shape) if fills else None
-    return Encoding(
-        layout.names,
-        shape,
-        special,
-        categories,
-        tuple(zoned),
-        strict,
-        words=words,
-        fills=found_fills,
+    options = tuple(zoned), strict
+    encoding = Encoding(
+        layout.names, shape, special, categories, *options, words=words, fills=found_fills
     )
+    return encoding.hashed(private)
 
 
-def is_prose(counts: Counter[Hashable]) -> bool:
-    """Tell free text from categories, which repeat, and from IDs, which have no words."""
-    if len(counts) <= np.clip(counts.total() / 5, MIN_TEXTS, ENOUGH_TEXTS):
+def _sample(values: Collection[Hashable]) -> list[str]:
+    return list(map(str, islice(values, 0, None, 1 + len(values) // 1000)))
+
+
+def _mean_words(texts: list[str]) -> float:
+    return sum(len(_WORD.findall(text)) for text in texts) / max(len(texts), 1)
+
+
+def is_prose(values: Collection[Hashable], n_values: int | None = None) -> bool:
+    """Tell free text from categories and IDs by its distinct values, however often they occur.
+
+    ``n_values`` counts those, if only some are given.
+    """
+    n_values = n_values or len(values)
+    needed = max(MIN_WORDS, MIN_TOTAL_WORDS / max(n_values, 1))
+    return n_values > FEW_VALUES and _mean_words(_sample(values)) >= needed
+
+
+def is_private(values: Collection[Hashable], counts: Collection[float]) -> bool:
+    """Tell whether a column's texts look like IDs or free text, which a model must not store.
+
+    ``counts`` has the number of rows of every distinct value; ``values`` may be some of those.
+    """
+    if len(counts) <= FEW_VALUES:
         return False
-    sample = list(islice(counts, 0, None, 1 + len(counts) // 1000))
-    return sum(len(_WORD.findall(str(text))) for text in sample) >= MIN_WORDS * len(sample)
+    texts, rare = _sample(values), np.median(list(counts)) < RARE_ROWS
+
+    def most_have(pattern: str) -> bool:
+        return 2 * sum(bool(re.search(pattern, text)) for text in texts) > len(texts)
+
+    return bool(
+        sum(counts) < 1.5 * len(counts)  # most rows have a value of their own, as with names
+        or most_have(r"\S@\S")
+        or (rare and len(counts) > MANY_CODES and most_have(r"\d"))
+        or (is_prose(values, len(counts)) and (rare or _mean_words(texts) >= SENTENCE_WORDS))
+    )
 
 
 def _read_dates(name: Hashable, found: Profile) -> Profile:
@@ -255,35 +305,33 @@ def _merge_spellings(name: Hashable, found: Profile) -> Counter[Hashable]:
     return merge_spellings(f"the column {name!r}", counts, declared=found.declared is not None)
 
 
-def _categories(name: Hashable, found: Profile, listed: bool, pooling: Pooling | None) -> Array:
-    counts = _merge_spellings(name, found)
-    kept = list(counts)
-    if pooling is not None:
-        frequent = [value for value in kept if counts[value] >= pooling.min_rows]
-        extra = (found.declared or []) if pooling.online else []
-        # Ties go by value, so that the order of the rows does not matter.
-        kept = sorted({*frequent, *extra}, key=lambda value: (-counts[value], str(value)))
-        kept = kept[: pooling.max_categories]
-    elif not listed:
-        too_many = len(kept) > max(MIN_ID_VALUES, counts.total() / 2)
-        if not found.by_dtype and is_prose(counts):
-            warn(
-                f"The column {name!r} holds free text, which this model cannot read as words, so "
-                f"{'it was left out' if too_many else 'each text was taken for a category'}. Put "
-                "TfidfVectorizer before the model in a ColumnTransformer, or use a net; or list "
-                "the column in categorical_features to give each text a coefficient.",
-                FeatureWarning,
-            )
-        elif too_many:
-            warn(
-                f"The column {name!r} has {len(kept):,} values in {counts.total():,} rows, so it "
-                "looks like an ID and was left out of the model. Drop it, or list it in "
-                "categorical_features to give each value a coefficient.",
-                FeatureWarning,
-            )
-        if too_many:
-            return np.array([], dtype=object)
-    return np.array(_in_order(found, kept) + [None] * bool(found.n_missing), dtype=object)
+def _frequent(counts: Counter[Hashable], declared: list[Label], pooling: Pooling) -> list[Hashable]:
+    """Return the categories that a net keeps."""
+    kept = {value for value, count in counts.items() if count >= pooling.min_rows}
+    if pooling.online:
+        kept.update(declared)
+    elif sum(counts[value] for value in kept) < (1 - MOSTLY_POOLED) * counts.total():
+        return []
+    # Ties go by value, so that the order of the rows does not matter.
+    return sorted(kept, key=lambda value: (-counts[value], str(value)))[: pooling.max_categories]
+
+
+def _leave_out(name: Hashable, found: Profile, counts: Counter[Hashable], private: bool) -> bool:
+    """Tell, with a warning, whether a linear model does without a column of text or IDs."""
+    if private and not found.by_dtype and is_prose(counts):
+        cause = "holds free text, which this model cannot read as words, so it was left out"
+        remedy = "Put TfidfVectorizer before the model in a ColumnTransformer, or use a net;"
+    elif len(counts) > max(FEW_VALUES, counts.total() / 2):  # too few rows for a coefficient each
+        cause = f"has {len(counts):,} values in {counts.total():,} rows, so it looks like an ID"
+        cause, remedy = f"{cause} and was left out of the model", "Drop it,"
+    else:
+        return False
+    warn(
+        f"The column {name!r} {cause}. {remedy} or list it in categorical_features to give each "
+        "value a coefficient.",
+        FeatureWarning,
+    )
+    return True
 
 
 def _in_order(found: Profile, values: Iterable[Hashable]) -> list[Hashable]:
@@ -300,10 +348,12 @@ def fit_encoding(
     text_features: Columns | None = None,
     pooling: Pooling | None = None,
     fills: bool = False,
+    named: Iterable[int] = (),
 ) -> tuple[Encoding, Matrix]:
-    """Return the encoding of a table, and the table encoded. ``groups`` are positions."""
+    """Return the encoding of a table, and the table encoded. See `Request` for the columns."""
     table = X if isinstance(X, Features) else Features(X)
     request = Request.read(table, categorical_features, groups, text_features)
+    request = request._replace(named=frozenset(named))
     encoding = encoding_from([profile_table(table, request)], table, request, pooling, fills)
     matrix = encoding.transform(table)
     if pooling is not None and matrix.ndim == 2:

@@ -18,7 +18,7 @@ from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.formula_functions import MISSING_LEVEL, as_factor
-from .._data.matching import KnownValues
+from .._data.matching import KnownValues, convert
 from .._data.profile import fit_encoding
 from .._data.rows import dense
 from .._io.storage import Stored, atomic
@@ -81,6 +81,8 @@ class Formula(TransformerMixin, Stored):
     _ranked: Mapping[int, list[Label]] = MappingProxyType({})
     # The columns in which a wrapper accepts new levels, as its ``unchecked_features``.
     _unchecked: Sequence[str] = ()
+    # The positions of the codes that stay integers, since floats would merge them.
+    _long_codes: Sequence[int] = ()
 
     def __init__(
         self,
@@ -124,6 +126,8 @@ class Formula(TransformerMixin, Stored):
             self._text, self._used = language.parse(self.formula, self._names, others)
             self._encoding = self._fit_encoding(table)
             self._rank_comparisons(table)
+            coded = sorted(language.coded_columns(self._text))
+            self._long_codes = [j for j in coded if _has_long_integers(table.column(j).cells)]
             frame = self._read(table, self._used, {})
             design = language.evaluate(self._text, frame, self._names)
             language.refuse_unseen(design.unseen)
@@ -140,7 +144,18 @@ class Formula(TransformerMixin, Stored):
         chosen = self.categorical_features
         if not (isinstance(chosen, str) and chosen == "from_dtype"):
             chosen = np.isin(self._used, self._positions("categorical_features", chosen, table))
-        return fit_encoding(table.select(self._used), chosen)[0] if self._used else None
+        if not self._used:
+            return None
+        # An expression may compare a column with one of its values, which a hash would not equal.
+        written = language.written_columns(self.formula, self._names)
+        named = [at for at, j in enumerate(self._used) if j in written]
+        encoding = fit_encoding(table.select(self._used), chosen, named=named)[0]
+        if lost := [encoding.name(j) for j in named if not len(encoding.categories.get(j, [0]))]:
+            raise ValueError(
+                f"The formula names {listing(lost)}, which look like IDs or free text. Take them "
+                "out, or list them in categorical_features to give each value a column."
+            )
+        return encoding
 
     def _rank_comparisons(self, table: Features) -> None:
         ordered = _ordered_levels(table, self._used)
@@ -188,7 +203,9 @@ class Formula(TransformerMixin, Stored):
                     if len(levels) and values.min() < 0:
                         unseen[self._names[place]] = values < 0
                     named = [MISSING_LEVEL if level is None else level for level in levels]
-                    values = as_factor(values.astype(int), named)
+                    values = as_factor(values.astype(int), named or ["(left out)"])
+                elif place in self._long_codes:
+                    values = _integers(table, positions[j])
                 columns[language.placeholder(place)] = values
         return require("pandas", "formula").DataFrame(columns, index=range(table.shape[0]))
 
@@ -233,7 +250,10 @@ class Formula(TransformerMixin, Stored):
             unseen.pop(name, None)
         extra: Any = table.select(kept.astype(int).tolist()).source if len(kept) else None
         if table.names is None:
-            return np.column_stack([matrix, dense(extra)]) if len(kept) else matrix
+            extra = dense(extra) if len(kept) else matrix[:, :0]
+            return np.column_stack(
+                [matrix, extra.astype(object) if _has_long_integers(extra) else extra]
+            )
         result = pandas.DataFrame(
             matrix, columns=self._outputs, index=getattr(table.given, "index", None)
         )
@@ -267,6 +287,21 @@ def _ordered_levels(table: Features, positions: Sequence[int]) -> dict[int, list
             if declared_categories(series)[1]:
                 found[j] = as_builtins(levels)
     return found
+
+
+def _has_long_integers(cells: Array) -> bool:
+    """Tell whether there are integers beyond 2**53, which floats cannot all hold."""
+    return cells.dtype.kind in "iu" and bool(((cells > 2**53) | (cells < -(2**53))).any())
+
+
+def _integers(table: Features, j: int) -> Array:
+    column = convert(table.name(j), table.column(j), "number")
+    if column.cells.dtype.kind not in "iu":
+        raise ValueError(
+            f"The column {table.name(j)!r} had integers in fit that floats cannot tell apart, "
+            "but now holds floats. Load it as text or as the dtype 'Int64'."
+        )
+    return column.cells[column.index]
 
 
 def _ranks(table: Features, j: int, levels: list[Label]) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.encoding import Encoding
+from .._data.profile import MOSTLY_POOLED
 from .._data.rows import dense as as_array
 from .._models.layout import Layout
 from .._utils.blocks import row_blocks
@@ -22,8 +23,6 @@ SPARSE_SHARE, MIN_SPARSE = 0.1, 256
 # A term in n rows has the factor sqrt(n / 25), up to the second number. With equal factors, a
 # net learns the rare terms by heart before it has learnt the common ones, or the other columns.
 TERM_ROWS, MAX_TERM_FACTOR = 25, 4
-# A column of categories is unused if this share of its values was pooled.
-MOSTLY_POOLED = 0.95
 # The day, the week and the year.
 PERIODS = (1.0, 7.0, 365.2425)
 

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._data.encoding import Encoding
+from .._data.hashed import HashedValues
 from .._data.matching import MISSING_SPELLINGS, KnownValues
+from .._data.profile import is_private
 from .._selective.rules.segments import Segments
 from .._utils.messages import listing
 from ._inputs import SymbolicTable, needs_text, read_table
@@ -41,14 +43,15 @@ class SymbolicEncoding(Encoding):
         if unread := [self.name(j) for j in table.texts if j not in self.categories]:
             raise ValueError(f"The columns {listing(unread)} hold text, but had numbers in fit.")
         matrix = table.numbers.copy()
-        for j, values in self.categories.items():
-            matrix[:, [j]] = find_codes(table.column(j), values.tolist(), self.name(j), self.exact)
+        for j, known in self.known.items():
+            values = _reveal(known, table, j) if isinstance(known, HashedValues) else known.values
+            matrix[:, [j]] = find_codes(table.column(j), values, self.name(j), self.exact)
         return matrix
 
     def select(self, X: SymbolicTable, columns: list[int] | None) -> SymbolicTable:
-        names = read_table(X.X).names
+        names = (sample := read_table(X.X)).names
         columns = [names.index(name) for name in self.names] if names and self.names else columns
-        return X if columns is None else X.select(None, columns)
+        return X if columns is None else X.select(sample.select(columns).given, columns)
 
     def mark_missing(self, table: SymbolicTable, matrix: Any, columns: list[int]) -> Any:
         matrix = matrix.copy()
@@ -66,6 +69,24 @@ class SymbolicEncoding(Encoding):
         marks = ~indicators & (codes == 2)
         design[:, marks] = np.isnan(matrix[:, sources[marks]])
         return design
+
+
+def _reveal(known: HashedValues, table: SymbolicTable, j: int) -> list[Hashable]:
+    """Return hashed categories as text, since ONNX cannot hash.
+
+    The text is what the model's own steps look up, or else that of the sample rows if it is no ID.
+    """
+    texts, index = read_table(table.X).column(j).distinct()
+    public = [] if is_private(texts, np.bincount(index + 1)[1:]) else map(str, texts)
+    values = known.reveal({*table.numbers.graph.texts, *public})
+    if hidden := set(values) & set(known.values) - {None}:
+        raise ValueError(
+            f"{len(hidden):,} values of the column {known.name!r} are known only by their hashes, "
+            "and ONNX would need their text. If they are IDs or free text, fit without the column, "
+            "or list it in categorical_features to store them. If a wrapper checks a column that "
+            "its model does not encode, give to_onnx a few rows that have all its values."
+        )
+    return values
 
 
 def find_segments(table: SymbolicTable, segments: Segments) -> Any:
@@ -97,7 +118,9 @@ def find_codes(
         column.graph.categories.setdefault(column.cells.item(), []).extend(values)
     known = {value: code for code, value in enumerate(values) if value is not None}
     if column.dtype == object:
-        codes = dict.fromkeys(sorted(MISSING_SPELLINGS), missing)
+        codes = dict.fromkeys(
+            column.graph.missing_texts if exact else sorted(MISSING_SPELLINGS), missing
+        )
         spelt = {str(value): code for value, code in known.items()}
         found = look_up(column, codes | ({} if exact else _respellings(name, values)) | spelt)
         blank = matches(column, r"[\s\p{Z}\v]*")
@@ -124,6 +147,7 @@ def _respellings(name: Hashable, values: Sequence[Any]) -> dict[str, int]:
 
 def look_up(column: Symbol, codes: Mapping[str, int] | Mapping[float, int]) -> Symbol:
     """Return the code of a (1, 1) symbol's value, or -1."""
+    column.graph.texts.update(key for key in codes if isinstance(key, str))
     as_tensor = column.graph.onnx.numpy_helper.from_array
     return _apply(
         "LabelEncoder",

@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -200,3 +201,43 @@ def test_a_transform_used_twice_remembers_the_fit_both_times():
 @parametrize_with_checks([Formula()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+CODES = [1234567890123456789 + i for i in range(3)]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.array(CODES, "int64"),
+        pd.array(CODES, "UInt64"),
+        np.array(CODES, dtype=object),
+        [Decimal(code) for code in CODES],
+    ],
+)
+def test_codes_of_19_digits_stay_apart(column):
+    rows = pd.DataFrame({"code": column})
+    formula = Formula(f"C(code) + I(code == {CODES[0]}) + C(code % 2)").fit(rows)
+    expected = [[0, 0, 1, 1], [1, 0, 0, 0], [0, 1, 0, 1]]
+    assert_array_equal(pickle.loads(pickle.dumps(formula)).transform(rows), expected)
+    assert_array_equal(formula.transform(pl.DataFrame({"code": [str(CODES[2])]})), expected[2:])
+    assert formula.categories_["code"].tolist() == CODES
+    with pytest.raises(ValueError, match="no level of the fit"):
+        formula.transform(pd.DataFrame({"code": [CODES[2] + 2]}))
+    with pytest.raises(ValueError, match="floats cannot tell apart"):
+        formula.transform(rows.astype(float))
+
+
+def test_long_codes_stay_apart_when_passed_through_or_beyond_64_bits():
+    rows = np.array([[1, 2, 3], CODES]).T
+    assert Formula("x0", passthrough=[1]).fit_transform(rows)[:, 1].tolist() == CODES
+    longer = pd.DataFrame({"code": [10**25 + i for i in range(3)]})
+    assert Formula("C(code)").fit_transform(longer).shape == (3, 2)
+
+
+@pytest.mark.filterwarnings("ignore:The column 'id'")
+def test_an_id_is_left_out_of_a_dot_and_refused_by_name():
+    rows = X[["age"]].assign(id=[f"case {i}" for i in range(len(X))])
+    assert Formula(".").fit_transform(rows).columns.tolist() == ["age"]
+    with pytest.raises(ValueError, match=r"names \['id'\], which look like IDs"):
+        Formula("age + id").fit(rows)

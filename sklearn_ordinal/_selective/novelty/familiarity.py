@@ -17,7 +17,7 @@ from scipy import sparse
 from ..._data.encoding import Encoding
 from ..._data.features import Features
 from ..._data.matching import parse
-from ..._data.profile import Pooling, fit_encoding
+from ..._data.profile import Pooling, fit_encoding, is_private, is_prose
 from ..._data.rows import column_ranges, dense
 from ..._utils.blocks import row_blocks
 from ..._utils.records import stored_as
@@ -115,25 +115,24 @@ def fit_familiarity(
 ) -> Familiarity:
     """Learn what rows look like in the columns that the model reads, less the ``unchecked``.
 
-    Dates and a mixed model's groups are left out, since new ones are to be expected.
+    Dates, IDs, free text and a mixed model's groups are left out: new ones are to be expected.
     """
     try:
         table, like = Features(X), own_encoding(model)
-        read = [j for j in used_columns(table, first_step(model)) if j not in unchecked]
-        if not read:
+        used = [j for j in used_columns(table, first_step(model)) if j not in unchecked]
+        kinds = {j: _kind(table, j, like) for j in used}
+        if not (read := [j for j in used if kinds[j] != "ignored"]):
             raise ValueError("No column is left for the novelty guard. Leave novelty out.")
-        positions, table = read if len(read) < table.shape[1] else None, table.select(read)
-        kinds = _kinds(table) if like is None else like.kinds[read]
-        listed = np.flatnonzero(np.isin(kinds, ("category", "text")))
-        groups = np.flatnonzero(kinds == "group")
-        encoding, matrix = fit_encoding(table, listed, groups=groups, pooling=POOLING)
+        positions = read if len(read) < table.shape[1] else None
+        listed = [at for at, j in enumerate(read) if kinds[j] == "category"]
+        encoding, matrix = fit_encoding(table.select(read), listed, pooling=POOLING)
     except ValueError as error:
         error.add_note(
             "novelty='auto' reads X as a table. For other input, pass a detector, such as a "
             "Pipeline that encodes X and ends in IsolationForest()."
         )
         raise
-    categorical, watched = encoding.kinds == "category", ~np.isin(encoding.kinds, ("time", "group"))
+    categorical, watched = encoding.kinds == "category", encoding.kinds != "time"
     ranges = _fit_ranges(matrix, categorical, watched)
     matrix = matrix[np.sort(rng.permutation(matrix.shape[0])[:MAX_ROWS])]
     # Of too many columns, take those with the fewest zeros.
@@ -147,19 +146,26 @@ def fit_familiarity(
     tree = fit_tree(block, categorical[columns])
     middle, low = np.quantile([mixture.score(block), tree.score(block)], [0.5, 0.05], axis=1)
     spreads = np.maximum(middle - low, 1) / [1, TREE_WEIGHT]
-    return Familiarity(encoding, ranges, columns, mixture, tree, spreads, positions)
+    return Familiarity(
+        encoding.hashed(encoding.categories), ranges, columns, mixture, tree, spreads, positions
+    )
 
 
-def _kinds(table: Features) -> Array:
-    """Take any text for categories, as the model's own steps may, but leave dates out."""
-    kinds = np.full(table.shape[1], "", dtype=object)
-    for j in np.flatnonzero(~table.numbers).tolist():
-        column = table.column(j)
-        if column.kind == "text" and isinstance(parse(column.cells[0]), dt.datetime):
-            kinds[j] = "group"
-        elif column.kind == "text" or column.categorical:
-            kinds[j] = "category"
-    return kinds
+def _kind(table: Features, j: int, like: Encoding | None) -> str:
+    """Return "category", "ignored", or another kind for a column that is read by its dtype."""
+    kind = "" if like is None else like.kinds[j]
+    if kind in ("text", "group"):
+        return "ignored"
+    if table.numbers[j] or kind not in ("", "category"):
+        return kind
+    column = table.column(j)
+    if column.kind == "text":
+        counts = np.bincount(column.index + 1)[1:]
+        dates = like is None and isinstance(parse(column.cells[0]), dt.datetime)
+        if dates or is_private(column.cells, counts) or (like is None and is_prose(column.cells)):
+            return "ignored"
+    # Any other text is taken for categories, as the model's own steps may take it.
+    return "category" if column.kind == "text" or column.categorical else kind
 
 
 def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ..._data.encoding import Encoding
 from ..._data.features import Features
 from ..._data.matching import parse
+from ..._data.profile import is_prose
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Matrix, TableLike
 from ..decisions.outputs import Ground, Outputs
@@ -25,7 +27,7 @@ class TableLimits(NamedTuple):
     Attributes
     ----------
     positions : those of the columns in fit, or None for all. A frame is read by name.
-    encoding, limits : of those columns alone.
+    encoding, limits : of those columns alone. Their text is hashed, or not kept at all.
     """
 
     positions: list[int] | None
@@ -37,8 +39,7 @@ class TableLimits(NamedTuple):
         return Ground.UNFAMILIAR
 
     def _cells(self, X: TableLike) -> Matrix:
-        table = self.encoding.select(X, self.positions)
-        return self.encoding.mark_missing(table, self.encoding.cells(table), self.limits.required)
+        return self.encoding.cells(self.encoding.select(X, self.positions))
 
     def rejects(self, outputs: Outputs, X: TableLike) -> Array:
         return self.limits.rejects(outputs, self._cells(X))
@@ -46,6 +47,18 @@ class TableLimits(NamedTuple):
     def columns(self, outputs: Outputs, X: TableLike, rows: Array) -> tuple[list[Hashable], Array]:
         """As `Limits.columns`, in the user's own table."""
         return self.limits.columns(outputs, self._cells(X), rows)
+
+    def forgetting(self) -> "TableLimits":
+        """Return a rule that decides alike, and holds no text.
+
+        A column that accepts new values needs none of its own: only a missing value matters.
+        """
+        encoding, limits, high = self.encoding, self.limits, self.limits.high.copy()
+        free = [j for j in encoding.categories if np.isnan(limits.low[j])]
+        high[free] = np.where(limits.complete[free], -0.5, np.nan)
+        categories = encoding.categories | {j: np.array([None]) for j in free}
+        encoding = replace(encoding, categories=categories).hashed(categories)
+        return self._replace(encoding=encoding, limits=limits._replace(high=high, required=[]))
 
     def reasons(self, outputs: Outputs, X: TableLike, rows: Array) -> list[str] | str:
         return self.limits.reasons(outputs, self._cells(X), rows)
@@ -76,13 +89,13 @@ def fit_table_limits(
             kinds[j] = _kind(table, j)
     if not (columns := [j for j, kind in kinds.items() if kind]):
         return None
-    categories = {}
+    categories, prose = {}, []
     for at, j in enumerate(columns):
         if kinds[j] == "category":
             values, index = table.column(j).distinct()
-            values = (
-                [*dict.fromkeys(map(str, values))] if table.column(j).kind == "text" else values
-            )
+            if table.column(j).kind == "text":
+                values = [*dict.fromkeys(map(str, values))]
+                prose += [at] * is_prose(values)
             categories[at] = np.array(values + [None] * bool(index.min() < 0), dtype=object)
     names = table.names and [table.names[j] for j in columns]
     special = dict.fromkeys(categories, "category")
@@ -91,9 +104,9 @@ def fit_table_limits(
     limits = fit_limits(
         encoding, measure_spread(encoding, encoding.cells(encoding.select(table, chosen)))
     )
-    return TableLimits(
-        chosen, encoding, limits._replace(names=[*map(table.name, columns)] if chosen else None)
-    )
+    limits.low[prose] = np.nan  # new texts are usual, even if raters repeat them all
+    limits = limits._replace(names=[*map(table.name, columns)] if chosen else None)
+    return TableLimits(chosen, encoding, limits).forgetting()
 
 
 def _kind(table: Features, j: int) -> str:
