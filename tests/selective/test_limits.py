@@ -11,13 +11,15 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 import sklearn_ordinal as so
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
@@ -172,3 +174,51 @@ def test_a_rule_gives_every_column_in_which_a_row_is_unfamiliar(model):
     names, mask = found.rule.columns(found.outputs, found.X, np.array([1, 3, 5]))
     assert names == ["x", "income", "town"]
     assert mask.tolist() == [[True, True, False], [False, False, True], [False] * 3]
+
+
+@pytest.mark.parametrize("model", [Linear(), tuned(FOREIGN)])
+@pytest.mark.parametrize("column", ["age", "income"])
+def test_sorting_by_a_column_leaves_its_limit(model, column):
+    rows = X.round({"income": -2}).sort_values(column)
+    model = clone(model).fit(rows, y[rows.index])
+    assert so.predict_unfamiliar(model, NEW[:5].assign(**{column: 40 * X[column].max()})).all()
+
+
+def test_few_numbers_that_happen_not_to_repeat_are_no_row_numbers():
+    rows = np.random.default_rng(0).choice(200, (30, 1), replace=False)
+    assert so.predict_unfamiliar(Linear().fit(rows, y[:30]), [[9999]]).all()
+
+
+@pytest.mark.filterwarnings("ignore:coverage=1.0 is out of reach")  # held-out rows have typos too
+@pytest.mark.parametrize("model", [Linear(alpha=0.1), MAKERS["ordinal net"](), tuned(FOREIGN)])
+@pytest.mark.parametrize(("n_rows", "n_typos"), [(2000, 6), (2000, 25), (300, 8)])
+def test_typos_do_not_let_a_renamed_level_through(model, n_rows, n_typos):
+    rows = X[:n_rows].copy()
+    rows.loc[: n_typos - 1, "town"] = [f"R{chr(97 + i)}me." for i in range(n_typos)]
+    found = so.predict_unfamiliar(clone(model).fit(rows, y[:n_rows]), NEW.replace("Rome", "Roma"))
+    assert found[NEW.town == "Rome"].all()
+    assert found[NEW.town == "Oslo"].mean() < 0.02
+
+
+@pytest.mark.parametrize("scaler", [MaxAbsScaler(), StandardScaler(with_mean=False)])
+def test_rare_words_are_familiar_after_scaling(scaler):
+    rng = np.random.default_rng(0)
+    lengths = rng.lognormal(3, 1, 1500).astype(int) + 1
+    notes = [" ".join(f"w{word}" for word in rng.zipf(1.3, n)) for n in lengths]
+    model = make_pipeline(TfidfVectorizer(), scaler, tuned(DummyClassifier()))
+    assert so.predict_unfamiliar(model.fit(notes[:1000], y[:1000]), notes[1000:]).mean() < 0.01
+
+
+@pytest.mark.filterwarnings("ignore:The column 'note' holds free text")
+@pytest.mark.parametrize("n_words", [4, 12])
+def test_text_is_no_category_however_many_raters_repeat_it(n_words):
+    rng, words = np.random.default_rng(0), [f"{a}{b}o" for a in "bcdfg" for b in "aeiou"]
+    notes = [" ".join(row) for row in rng.choice(words, (200, n_words))]
+    rows, new = X[:100].assign(note=notes[:100]), NEW[:100].assign(note=notes[100:])
+    rows = rows[["x", "note"]].loc[rows.index.repeat(5)]
+    words_model = make_pipeline(
+        make_column_transformer((TfidfVectorizer(), "note")), Linear(alpha=1)
+    )
+    for model in (Linear(), MAKERS["ordinal net"](), tuned(words_model)):
+        model.fit(rows, y[rows.index])
+        assert so.predict_unfamiliar(model, new[["x", "note"]]).mean() < 0.05

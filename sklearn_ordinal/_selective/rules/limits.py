@@ -3,8 +3,8 @@
 A number is unfamiliar far beyond its column's range. A new category or a missing value is
 unfamiliar where training shows that an ordinary row would hardly ever have one.
 
-The rows are dealt into four blocks, and only each block's extremes are kept. They tell a heavy
-tail, in which the four maxima lie far apart, and they merge across partitions and batches.
+The rows are dealt into four blocks, and only each block's extremes are kept. They show
+a heavy tail, in which the four maxima lie far apart, and they merge across partitions and batches.
 """
 
 from collections.abc import Hashable, Sequence
@@ -20,17 +20,22 @@ from ..._utils.types import Array, Matrix
 from ..decisions.outputs import Ground, Outputs, name_columns
 
 N_BLOCKS = 4
-# A large table is judged by a random sample of at least so many rows, and so many cells.
+# To bound the time, a large table is judged by a random sample of its rows: 10,000 of them, or
+# as many as hold 2**19 cells if that is more.
 SAMPLE_ROWS, SAMPLE_CELLS = 10_000, 2**19
-# A number may lie so many ranges beyond its column's range; a heavy tail multiplies that.
+# A number may lie 2 ranges beyond its column's range, and up to 30 times as far under a heavy tail.
+# With these, 40 Cauchy and lognormal columns of 3,000 rows reject 0.1% of new rows.
 ROOM, MAX_TAIL = 2.0, 30.0
 # A range counts as at least this share of its end's size, so that years and timestamps can go on.
 MIN_RANGE = 0.05
-# A running number goes on for so many times as far.
+# A row number has this factor on its room, so that a model can serve 200 times its training rows.
 COUNTER_ROOM = 100.0
-# The share of ordinary rows that may be rejected for far numbers, and again for new values.
-BUDGET = 0.002
-# From so many rows, a column's sign is known, and -99 or less is a code for a missing value.
+# The shares of ordinary rows that may be rejected for far numbers, for missing values and for new
+# categories. The last is the largest because a few typos in training must not switch a check off.
+FAR_BUDGET, MISSING_BUDGET, NEW_BUDGET = 0.002, 0.005, 0.02
+# In a small table, this many typos do not switch it off either, if they are at most 5% of the rows.
+FEW_TYPOS = 20
+# If none of 400 rows is negative, the column hardly ever is, and -99 or less is a missing code.
 MIN_ROWS_FOR_SIGN, SENTINEL = 400, -98.0
 # Values crowd at the lower end if the blocks' minima lie within this share of the range.
 DENSE_END = 0.03
@@ -44,7 +49,7 @@ class Spread(NamedTuple):
     ----------
     extremes : of shape (2, N_BLOCKS, p): each block's largest value, and its negated least.
     n_missing : of shape (p,), the number of NaN.
-    counters : of shape (p,), whether the column is a running number.
+    counters : of shape (p,), whether the column is a row number.
     counts : by position, how often a column of categories has each code from -1 up.
     """
 
@@ -152,21 +157,21 @@ def measure_spread(encoding: Encoding, X: Matrix) -> Spread:
     with np.errstate(all="ignore"):
         if np.isnan(X.sum()):
             n_missing = np.ravel((X != X).sum(axis=0)) * (n_rows / X.shape[0])
-        counters = _find_counters(X, lows, highs, n_rows)
+        counters = _find_counters(X, np.fmax.reduce(highs) - np.fmin.reduce(lows))
     return Spread(n_rows, np.array([highs, -lows]), n_missing, counters, counts)
 
 
-def _find_counters(X: Matrix, lows: Array, highs: Array, n_rows: int) -> Array:
-    """Mark the columns of whole numbers that rise from row to row, or fill a range once."""
-    span = highs[0] - lows[0]
-    found = (span % 1 == 0) & (span >= 20)
+def _find_counters(X: Matrix, span: Array) -> Array:
+    """Mark the columns of whole numbers that never repeat, where measurements would.
+
+    Among n independent draws from a span, at least n**2 / (2 * span) pairs are expected to be
+    equal. If that is 10 or more, the chance of none is below 1 in 20,000.
+    """
+    n_rows = X.shape[0]
+    found = (span % 1 == 0) & (span >= n_rows - 1) & (20 * span <= n_rows**2)
     for j in found.nonzero()[0]:
-        values = (
-            dense(X[:, [j]])[:, 0] if n_rows < 1e3 * span[j] and lows[0, j] >= 0 else np.zeros(2)
-        )
-        steps = np.diff(values)
-        rising = (steps >= 0).all() and np.count_nonzero(steps) >= 20
-        found[j] = rising or (n_rows / 2 < span[j] < 10 * n_rows and np.diff(np.sort(values)).all())
+        steps = np.diff(np.sort(dense(X[:, [j]])[:, 0]))
+        found[j] = ((steps > 0) & (steps % 1 == 0)).all()
     return found
 
 
@@ -174,9 +179,8 @@ def fit_limits(encoding: Encoding, spread: Spread) -> Limits:
     """Set limits that few ordinary rows pass."""
     with np.errstate(all="ignore"):
         low, high = _number_limits(spread, encoding)
-    closed = _closed(spread, encoding)
-    complete, required = closed[: len(low)], []
-    for at, j in enumerate(spread.counts, len(low)):
+    (complete, closed), required = _closed(spread, encoding), []
+    for at, j in enumerate(spread.counts):
         values = encoding.categories[j]
         low[j] = -0.5 if closed[at] else np.nan
         if len(values) and values[-1] is None:
@@ -202,10 +206,17 @@ def _number_limits(spread: Spread, encoding: Encoding) -> tuple[Array, Array]:
     # Times go on, and the codes of categories and the lengths of texts are no measurements.
     for j, kind in encoding.special.items():
         room[..., j] *= 1 if kind in ("boolean", "duration") else np.nan
+    allowed = max(int(FAR_BUDGET * min(spread.n_rows, SAMPLE_ROWS)), 2)
+    # Where many columns vary in only one block, as the counts of rare words do, those that have
+    # not varied yet are likely to be of their kind.
+    constant, constant_elsewhere = outer[0] == -outer[1]
+    if (rare := constant_elsewhere & ~constant & (room[0, 0] > 0)).sum() > allowed:
+        usual = np.median(room[:, 0, rare].max(axis=0))
+        room[..., constant] = np.maximum(room[..., constant], usual)
     # How far each most extreme value lies beyond the limit that the other blocks would set. As
     # many new rows would, so a table in which that is common needs more room in all columns.
     beyond = (outer[:, 0] - outer[:, 1]) / room[:, 1]
-    beyond, allowed = beyond[beyond > 1], max(int(BUDGET * min(spread.n_rows, SAMPLE_ROWS)), 2)
+    beyond = beyond[beyond > 1]
     widening = min(np.sort(beyond)[-1 - allowed], 1e3) if len(beyond) > allowed else 1
     high, negated = outer[:, 0] + widening * room[:, 0]
     least, gap = -outer[1, 0], outer[1, 0] - inner[1, 0]
@@ -217,13 +228,13 @@ def _number_limits(spread: Spread, encoding: Encoding) -> tuple[Array, Array]:
     return -negated, high
 
 
-def _closed(spread: Spread, encoding: Encoding) -> Array:
-    """Tell where a missing value is unfamiliar, by column, and then a new category.
+def _closed(spread: Spread, encoding: Encoding) -> tuple[Array, Array]:
+    """Mark the columns in which a missing value is unfamiliar, and then those for a new category.
 
-    Each has an estimated chance in an ordinary row, and the rarest are closed until the budget is
+    Each has an estimated chance in an ordinary row, and the rarest are marked until the budget is
     spent. Values that occur once estimate the chance of a new one (Good, 1953).
     """
-    missing, new = spread.n_missing.copy(), []
+    missing, new, n_rows = spread.n_missing.copy(), [], spread.n_rows
     for j, counts in spread.counts.items():
         if len(values := encoding.categories[j]) and values[-1] is None:
             missing[j] = counts[-1]
@@ -231,10 +242,15 @@ def _closed(spread: Spread, encoding: Encoding) -> Array:
             counts[0] + np.count_nonzero(counts[1:] == 1) + np.count_nonzero(counts == 2) / 4
         )
     if not (missing.any() or any(new)):
-        return np.ones(len(missing) + len(new), dtype=bool)
+        return np.ones(len(missing), dtype=bool), np.ones(len(new), dtype=bool)
     # Likewise, columns that had one missing value estimate those that will have their first.
     missing[missing == 0] = (missing == 1).sum() / (missing == 0).sum().clip(1)
-    counts = np.append(missing, new)
-    order, closed = np.argsort(counts, kind="stable"), np.empty(len(counts), dtype=bool)
-    closed[order] = np.cumsum(counts[order]) <= BUDGET * spread.n_rows
-    return closed
+    budget = max(NEW_BUDGET * n_rows, min(FEW_TYPOS, 0.05 * n_rows))
+    return _cheapest(missing, MISSING_BUDGET * n_rows), _cheapest(np.array(new), budget)
+
+
+def _cheapest(costs: Array, budget: float) -> Array:
+    """Mark as many entries as the budget pays for."""
+    order, marked = np.argsort(costs, kind="stable"), np.empty(len(costs), dtype=bool)
+    marked[order] = np.cumsum(costs[order]) <= budget
+    return marked
