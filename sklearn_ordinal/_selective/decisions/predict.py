@@ -37,20 +37,17 @@ def predict_outputs(
     *,
     proba: bool = False,
     threshold: float | None = None,
-    top_probability: bool = False,
 ) -> Outputs:
     """Return what a model says of each row, with the probabilities if ``proba``.
 
-    The outermost of our wrappers answers, and asks what it wraps in the same way. With
-    ``top_probability``, another package's model is as confident as its likeliest label,
-    whichever it predicts.
+    The outermost of our wrappers answers, and asks what it wraps in the same way.
     """
     unseen: Unseen = {}
     estimator, X = unwrap(model, X, "_outputs", unseen)
     if isinstance(estimator, Wrapper) or is_native(estimator):
         outputs = estimator._outputs(X, proba=proba, threshold=threshold)
     else:
-        outputs = _foreign_outputs(estimator, as_given(X), proba, threshold, top_probability)
+        outputs = _foreign_outputs(estimator, as_given(X), proba, threshold)
     return outputs.judge(map(UnseenLevel._make, unseen.items()), X) if unseen else outputs
 
 
@@ -81,7 +78,7 @@ def class_positions(labels: Array, classes: Array) -> Array:
 
 
 def _foreign_outputs(
-    estimator: Estimator, X: Any, needs_proba: bool, threshold: float | None, top: bool
+    estimator: Estimator, X: Any, needs_proba: bool, threshold: float | None
 ) -> Outputs:
     """Ask another package's classifier, which may have its own confidence or rejection."""
     classes, own_confidence = (
@@ -98,8 +95,7 @@ def _foreign_outputs(
     if own_confidence or proba is None:
         confidence = estimator.predict_confidence(X)
     else:
-        chosen = proba.max(axis=1) if top else proba[np.arange(len(proba)), codes]
-        confidence = np.minimum(chosen, 1.0, dtype=float)
+        confidence = np.minimum(proba[np.arange(len(proba)), codes], 1.0, dtype=float)
     outputs = Outputs(classes, codes, confidence, proba)
     if rejected is not None:
         return outputs.add(Rejection(Ground.CONFIDENCE, rejected))
