@@ -1,7 +1,8 @@
 """Dask collections as lists of delayed partitions. Dask is imported only if given one."""
 
+import pickle
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -50,15 +51,19 @@ def aligned(column: Any, X: Any, name: str) -> list[Any]:
 
 def gather(*columns: Any) -> list[Any]:
     """Bring those columns that are lazy to the client, at once so that their rows match."""
-    check_pairing(**{f"argument {i}": column for i, column in enumerate(columns, 1)})
+    _check_columns(columns)
     if not any(map(is_dask, columns)):
         return list(columns)
     from dask import compute
 
     found = compute(*(partitions(column) if is_dask(column) else [] for column in columns))
-    return [
-        _join(pieces) if pieces else column for pieces, column in zip(found, columns, strict=True)
-    ]
+    joined = [_join(own) if own else column for own, column in zip(found, columns, strict=True)]
+    _check_columns(joined)  # their indexes are known only now
+    return [_unwrap(new) if is_dask(old) else old for new, old in zip(joined, columns, strict=True)]
+
+
+def _check_columns(columns: Sequence[Any]) -> None:
+    check_pairing(**{f"argument {i}": column for i, column in enumerate(columns, 1)})
 
 
 def _join(pieces: list[Any]) -> Any:
@@ -66,7 +71,12 @@ def _join(pieces: list[Any]) -> Any:
         return np.concatenate(pieces)
     import pandas as pd
 
-    return pd.concat(pieces)  # which keeps the order of categories
+    return pd.concat(pieces)
+
+
+def _unwrap(column: Any) -> Any:
+    """Return an array, unless that would lose the order of categories."""
+    return column if str(getattr(column, "dtype", "")) == "category" else np.asarray(column)
 
 
 def blank_row(X: Any) -> Any:
@@ -95,19 +105,48 @@ def _total(*sums: Sums) -> Sums:
 def map_partitions(
     function: Callable[[Any], Sequence[Array]], X: Any, empty: Sequence[Array]
 ) -> list[Any]:
-    """Return each of the function's results as a lazy array; ``empty`` has them for no rows."""
+    """Return each of the function's results lazily; ``empty`` has them for no rows.
+
+    For a frame they are Series or frames with its index, since an array would lose step with its
+    rows after a shuffle. The function is copied now, with the estimator that it refers to.
+    """
+    import cloudpickle
     import dask.array as da
     from dask import delayed
 
-    task = delayed(lambda part: function(part) if part.shape[0] else empty)
+    frozen = cloudpickle.dumps((function, empty))
+    if not isinstance(X, da.Array):
+        whole = X.map_partitions(_as_frame, frozen, meta=_as_frame(X._meta, frozen))
+        parts = (partial(_take_result, i, each.ndim) for i, each in enumerate(empty))
+        return [whole.map_partitions(part, meta=part(whole._meta)) for part in parts]
+    task = delayed(partial(_apply, frozen=frozen))
     results = [task(part) for part in partitions(X)]
-    lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(results)
     return [
         da.concatenate(
             [
                 da.from_delayed(result[i], (length, *meta.shape[1:]), meta=meta)
-                for result, length in zip(results, lengths, strict=True)
+                for result, length in zip(results, X.chunks[0], strict=True)
             ]
         )
         for i, meta in enumerate(empty)
     ]
+
+
+def _apply(part: Any, frozen: bytes) -> Sequence[Array]:
+    function, empty = pickle.loads(frozen)
+    return function(part) if part.shape[0] else empty
+
+
+def _as_frame(part: Any, frozen: bytes) -> Any:
+    """Return the results for a partition side by side, each under its position."""
+    import pandas as pd
+
+    results = [
+        pd.DataFrame(each, dtype=each.dtype if each.dtype.kind in "biuf" else object)
+        for each in _apply(part, frozen)
+    ]
+    return pd.concat(dict(enumerate(results)), axis=1).set_axis(part.index)
+
+
+def _take_result(position: int, ndim: int, whole: Any) -> Any:
+    return whole[position] if ndim > 1 else whole[position][0].rename(None)

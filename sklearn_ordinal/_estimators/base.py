@@ -267,9 +267,8 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         if n_terms := len(self._model.encoding.term_sources):
             zeros = sparse.csr_array((1, zeros.shape[1] + n_terms))
         (blank,) = self._read_out(zeros, settings, [reader])
-        return map_partitions(lambda part: [self._predict(part, reader, by_level)], X, [blank[:0]])[
-            0
-        ]
+        lazy = map_partitions(lambda part: [self._predict(part, reader, by_level)], X, [blank[:0]])
+        return lazy[0]
 
     def _judge(
         self,

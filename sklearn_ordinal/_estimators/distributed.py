@@ -1,6 +1,8 @@
 """Reading Dask collections for a fit: each worker checks and counts its own rows."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -10,7 +12,8 @@ from sklearn.utils.validation import validate_data
 from .._data.dask import aligned, blank_row, partitions
 from .._data.encoding import Encoding, find_fills
 from .._data.features import Features
-from .._data.labels import distinct, find_spellings, positions, read_labels
+from .._data.labels import distinct, find_spellings, merge_floats, positions, read_labels
+from .._data.matching import parse
 from .._data.pairing import PAIRING
 from .._data.partitioned import PartitionedRows
 from .._data.profile import Profile, Request, encoding_from, profile_table
@@ -18,11 +21,15 @@ from .._data.rows import find_centre
 from .._data.target import Target
 from .._data.weights import check_total_weight, check_weights
 from .._selective.rules.limits import Spread, measure_spread
+from .._utils.messages import listing
 from .._utils.types import Array, Matrix
 from .base import Classifier
 
 # One partition's encoded rows, labels, declared levels and weights.
 Checked = tuple[Matrix, Array, Array | None, Array | None]
+
+# How pandas' periods and Python's containers are written, which `parse` leaves as text.
+_WRITTEN_OBJECT = re.compile(r"\d{4}(-\d\d|Q[1-4])|\[.*\]|\{.*\}|\(.*,.*\)")
 
 
 class Census(NamedTuple):
@@ -40,6 +47,16 @@ def _profile(X: Any, request: Request) -> dict[int, Profile]:
     return profile_table(Features(X), request) if X.shape[0] else {}
 
 
+def _refuse_converted(what: str, values: Iterable[Any], remedy: str) -> None:
+    """Raise for text that may have been numbers or other objects before Dask converted it."""
+    texts = [value for value in values if isinstance(value, str) and parse(value) is not None]
+    if texts and all(parse(text) != text or _WRITTEN_OBJECT.fullmatch(text) for text in texts):
+        raise ValueError(
+            f"{what} holds the texts {listing(texts, 3)}. Dask turns objects into text, so these "
+            f"may be numbers or the like. Give it their dtype, with astype; {remedy}"
+        )
+
+
 def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any], fills: bool) -> Encoding:
     from dask import compute, delayed
 
@@ -52,6 +69,12 @@ def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any], fills: bool) 
         shared = delayed(request, traverse=False)
         profiles = compute(*(delayed(_profile)(part, shared) for part in parts))
     encoding = encoding_from(profiles, layout, request, None, fills)
+    for j, values in encoding.categories.items() if layout.names else ():
+        if j not in request.listed and str(dtypes.iloc[j]) != "category":
+            # Booleans give the same model as text.
+            others = (value for value in values if value not in ("True", "False"))
+            remedy = "or, if they are categories, list it in categorical_features."
+            _refuse_converted(f"The column {layout.name(j)!r}", others, remedy)
     if not fills:
         return encoding
     measure = delayed(lambda part: find_fills(encoding.transform(part)) if part.shape[0] else None)
@@ -96,6 +119,20 @@ def _encode(
     return target.encode(encoding.design(X), positions(y, target.levels), weights)
 
 
+def _tidy(labels: Array, counts: Array, dtype: Any, order: Array | None) -> Array:
+    """Return the distinct labels of all partitions, as `tidy_labels` leaves them in memory."""
+    seen, categorical = distinct(labels), str(dtype) == "category"
+    if not isinstance(seen[0], str):
+        return seen if getattr(dtype, "ordered", False) else distinct(merge_floats(seen, order))
+    if dtype.kind == "O" and not categorical and (order is None or not isinstance(order[0], str)):
+        _refuse_converted("y", seen, "or, to keep the texts, use astype('category').")
+    totals = np.bincount(positions(labels, seen), counts)
+    untidy = find_spellings(
+        Counter(dict(zip(seen.tolist(), totals, strict=True))), order, categorical
+    )
+    return distinct(np.array([untidy.get(label, label) for label in seen.tolist()], dtype=object))
+
+
 def read_partitions(
     estimator: Classifier, X: Any, y: Any, sample_weight: Any, fills: bool
 ) -> tuple[PartitionedRows, Encoding, Target, Spread]:
@@ -122,13 +159,7 @@ def read_partitions(
         )
 
     every, n_rows = np.concatenate(labels), np.concatenate(counts)
-    seen = distinct(every)
-    if isinstance(seen[0], str):
-        typed = Counter(
-            dict(zip(seen.tolist(), np.bincount(positions(every, seen), n_rows), strict=True))
-        )
-        untidy = find_spellings(typed, estimator._given_order(), declared[0] is not None)
-        seen = distinct(np.array([untidy.get(label, label) for label in typed], dtype=object))
+    seen = _tidy(every, n_rows, y.dtype, estimator._given_order())
     levels, directed = estimator._find_levels(seen, declared[0], int(n_rows.sum()), None)
     weight = np.bincount(positions(every, levels), np.concatenate(totals), len(levels))
     target = estimator._weigh(levels, directed, weight)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from enum import Enum
 from functools import reduce
 from operator import or_
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -137,7 +137,8 @@ class Outputs(NamedTuple):
     @property
     def labels(self) -> Array:
         if is_dask(self.codes):  # computed here, they could come in another order than y
-            return cast(Any, self.codes).map_blocks(self.classes.take, meta=self.classes[:0])
+            classes = self.classes
+            return map_partitions(lambda codes: [classes[codes]], self.codes, [classes[:0]])[0]
         return self.classes[self.codes]
 
     def rejected_on(self, *grounds: Ground) -> Array:
@@ -208,7 +209,7 @@ def partition_outputs(
     """Return the outputs of a Dask collection, which are computed partition by partition."""
     empty = [np.zeros(0, np.intp), np.zeros(0), np.zeros(0, np.intp)]
     empty += [np.zeros(0, bool)] * len(Ground) + [np.zeros((0, len(classes)))] * proba
-    arrays = map_partitions(lambda part: _as_arrays(predict(part)), X, empty)
+    arrays = map_partitions(lambda part: _as_arrays(predict(part))[: len(empty)], X, empty)
     return _from_arrays(classes, *arrays, *[None] * (not proba))
 
 
