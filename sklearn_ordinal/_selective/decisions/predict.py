@@ -42,6 +42,8 @@ def predict_outputs(
 
     The outermost of our wrappers answers, and asks what it wraps in the same way.
     """
+    if hasattr(model, "_preview"):  # a controller
+        return model._preview(X, threshold)
     unseen: Unseen = {}
     estimator, X = unwrap(model, X, "_outputs", unseen)
     if isinstance(estimator, Wrapper) or is_native(estimator):
