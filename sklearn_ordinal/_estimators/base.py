@@ -25,6 +25,7 @@ from .._data.weights import check_weights
 from .._io.storage import Stored
 from .._models.base import Distribution, FittedModel
 from .._selective.decisions.costs import read_costs
+from .._selective.decisions.kappa import kappa_cuts, moment_sums
 from .._selective.decisions.outputs import Decisions, Outputs, Rule, partition_outputs
 from .._selective.decisions.readout import Readout, Settings
 from .._selective.rules.limits import Limits
@@ -202,8 +203,23 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
             refuse_unnamed_codes("costs", levels, names)
         return read_costs(self.costs, names)
 
-    def _keep(self, model: Record) -> None:
+    def _keep(self, model: Record, rows: Any = None) -> None:
+        """Adopt a fitted model. ``rows`` are its training rows, or None if they came in batches."""
         self._model, self.classes_ = model, np.sort(model.target.levels)
+        if getattr(self, "decision", "") != "kappa":
+            return
+        if rows is None:
+            raise ValueError(
+                "decision='kappa' learns its cuts from all rows, so partial_fit cannot use it. "
+                "Call fit, or choose decision='median'."
+            )
+        self._model = replace(model, kappa_cuts=kappa_cuts(model.target, self._rank_sums(rows)))
+
+    def _rank_sums(self, rows: Any) -> Array:
+        """Return `moment_sums` for encoded rows with their labels and weights."""
+        matrix, _, weights = rows
+        (means,) = self._read_out(matrix, Settings("probability"), [Readout.mean_rank])
+        return moment_sums(means, weights)
 
     @property
     def threshold_(self) -> float:
@@ -231,7 +247,8 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         settings = self._settings(getattr(self._model, "payoff", None), self._cost_table())
         if settings.confidence == "cost" and settings.costs is None:
             raise ValueError(_NEEDS_COSTS)
-        return settings
+        cuts = self._model.kappa_cuts
+        return settings if cuts is None else settings._replace(kappa_cuts=cuts)
 
     def _evaluate(
         self, matrix: Matrix, read: Callable[[Distribution], list[Array]], row_size: int

@@ -111,7 +111,7 @@ class LinearClassifier(Classifier[Record]):
             ):
                 controls = Controls(self.tol, self.max_iter, report)
                 model, separated = self._solve(rows, encoding, target, weight_type, controls, warm)
-            self._keep(model)
+            self._keep(model, rows)
             self._check_order(y, rows)
             if separated is not None:
                 self._warn_of_separation(separated, rows.shape[0])

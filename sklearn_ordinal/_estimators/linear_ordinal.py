@@ -1,6 +1,7 @@
 """The linear cumulative-link estimator."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.monotonic import read_monotonic
-from .._data.rows import Rows
+from .._data.rows import Block, Rows, dense
 from .._data.target import Target
 from .._linear.fit_ordinal import fit_ordinal
 from .._loss.cutpoints import Structure
@@ -19,9 +20,12 @@ from .._loss.links import LINKS
 from .._models.effects import Specification
 from .._models.linear import LinearOrdinalModel
 from .._optimize.objective import Controls
+from .._selective.decisions.kappa import moment_sums
+from .._selective.decisions.readout import Readout, Settings
+from .._utils.blocks import stack_blocks
 from .._utils.checks import check_number, check_option
 from .._utils.messages import listing
-from .._utils.types import Array, ClassWeight, Columns, Costs, Order, VectorLike
+from .._utils.types import Array, ClassWeight, Columns, Costs, Matrix, Order, VectorLike
 from ..inference import Summary, summary
 from ..inference._fit.covariance import covariance
 from .base import Recorded
@@ -140,8 +144,9 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         effects are penalised too.
     l1_ratio : float in [0, 1], default=0.0
         The lasso's share of the penalty.
-    decision : {"mode", "median"}, default="mode"
-        Predict the likeliest label, or the one with the least absolute rank error.
+    decision : {"mode", "median", "kappa"}, default="mode"
+        Predict the likeliest label, the one with the least absolute rank error, or the one that
+        aims at quadratic kappa. "kappa" must be set before ``fit``.
     confidence : {"probability", "distance", "cost"}, default="probability"
         The probability that the truth is within ``tolerance`` ranks of the prediction,
         or one less the expected rank error over ``n_classes - 1``.
@@ -376,3 +381,17 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
             controls=controls,
             warm=warm,
         )
+
+    def _rank_sums(self, rows: Rows) -> Array:
+        return rows.mean(partial(_block_rank_sums, self._model, rows.centre))
+
+
+def _block_rank_sums(model: LinearOrdinalModel, centre: Array, block: Block) -> Array:
+    """Return `moment_sums` for centred rows of the design, which may be on a Dask worker."""
+
+    def mean_ranks(X: Matrix) -> list[Array]:
+        distribution = model.given_design(dense(X) + centre if centre.any() else X)
+        return [Readout(model.target, distribution, Settings("probability")).mean_rank()]
+
+    row_size = len(centre) * centre.any() + 4 * len(model.cutpoints)
+    return moment_sums(stack_blocks(mean_ranks, block.X, row_size)[0], block.weights)

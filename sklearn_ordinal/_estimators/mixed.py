@@ -79,8 +79,9 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         place in ``coef_``, and predictions need it too.
     alpha : float, default=0.0
         Adds ``alpha / 2 * |coef_|_2^2`` to the mean loss over rows.
-    decision : {"mode", "median"}, default="mode"
-        Predict the likeliest label, or the one with the least absolute rank error.
+    decision : {"mode", "median", "kappa"}, default="mode"
+        Predict the likeliest label, the one with the least absolute rank error, or the one that
+        aims at quadratic kappa. "kappa" must be set before ``fit``.
     confidence : {"probability", "distance", "cost"}, default="probability"
         The probability that the truth is within ``tolerance`` ranks of the prediction; one
         less the expected rank error over ``n_classes - 1``; or one less the expected cost
@@ -260,7 +261,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
                     alpha=self.alpha,
                     controls=Controls(self.tol, self.max_iter, report),
                 )
-            self._keep(model)
+            self._keep(model, block)
             self._check_order(y, ArrayRows(encoding.design(block.X), block.y, block.weights))
             if separated is not None:
                 self._warn_of_separation(separated, len(ranks))

@@ -79,7 +79,7 @@ class OrdinalMixin:
     def _settings(self, payoff: object, costs: Array | None = None) -> Settings:
         gambler = () if payoff is None else GAMBLER_CONFIDENCES
         check_option("confidence", self.confidence, ("probability", "distance", *gambler, "cost"))
-        check_option("decision", self.decision, ("mode", "median"))
+        check_option("decision", self.decision, ("mode", "median", "kappa"))
         check_number("tolerance", self.tolerance, 0, integer=True)
         return Settings(self.confidence, self.decision, self.tolerance, costs)
 

@@ -23,10 +23,12 @@ class FittedModel:
     ----------
     encoding : from the user's columns to numbers.
     target : the labels, and which of them the model has.
+    kappa_cuts : the mean ranks between the modelled levels, if fitted with ``decision="kappa"``.
     """
 
     encoding: Encoding
     target: Target
+    kappa_cuts: Array | None = None
 
     @property
     def row_size(self) -> int:

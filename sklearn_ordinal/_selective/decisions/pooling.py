@@ -43,7 +43,7 @@ class ProbabilityRule(NamedTuple):
     ) -> tuple[Array, Array, Array]:
         """Return label, probabilities and confidence. ``confidences`` are read if "own"."""
         proba = np.stack(probas).mean(axis=0)
-        label = self._choose(proba)
+        label = self._choose(proba, labels)
         if not self.overrules:
             agreed = sum(1 * (each == labels[0]) for each in labels) == len(labels)
             label = np.where(agreed, labels[0], label)
@@ -54,13 +54,18 @@ class ProbabilityRule(NamedTuple):
         pooled = np.median(np.stack(each), axis=0) if self.median else np.stack(each).mean(axis=0)
         return label, proba, pooled.clip(0, 1)
 
-    def _choose(self, proba: Array) -> Array:
+    def _choose(self, proba: Array, labels: Sequence[Array]) -> Array:
         if self.costs is not None:
             return least_cost(proba, self.costs)[0]
         if self.decision == "mode":
             return proba.argmax(axis=1)
         rising = np.argsort(self.ranks)
-        below = (proba[:, rising[:-1]].cumsum(axis=1) < 0.5).sum(axis=1)
+        if self.decision == "kappa":
+            # Each model has cuts of its own, so their labels vote. The first breaks ties.
+            votes = np.stack([*labels, *labels[: 1 - len(labels) % 2]])
+            below = np.median(np.asarray(rising.argsort(), like=votes)[votes], axis=0).astype(int)
+        else:
+            below = (proba[:, rising[:-1]].cumsum(axis=1) < 0.5).sum(axis=1)
         return np.asarray(rising, like=below)[below]
 
     def _confidence(self, proba: Array, label: Array) -> Array:

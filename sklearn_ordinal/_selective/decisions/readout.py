@@ -18,12 +18,14 @@ class Settings(NamedTuple):
     """The parameters that choose the label and its confidence. They may change after fitting.
 
     ``costs`` is (true, predicted) over all levels, and takes the place of ``decision``.
+    ``kappa_cuts`` are the fitted model's.
     """
 
     confidence: str
     decision: str = "mode"
     tolerance: int = 0
     costs: Array | None = None
+    kappa_cuts: Array | None = None
 
 
 def rank_confidence(
@@ -75,6 +77,14 @@ class Readout:
             return self._least_cost[0]
         if self.settings.decision == "median":
             return self._cumulative.quantile(0.5)
+        if self.settings.decision == "kappa":
+            if self.settings.kappa_cuts is None:
+                raise ValueError(
+                    "decision='kappa' learns its cuts from the training rows, and this model was "
+                    "fitted with another decision. Call fit again."
+                )
+            places = np.searchsorted(self.settings.kappa_cuts, self.mean_rank())
+            return np.asarray(self.target.ranks, like=places)[places]
         # Probabilities rise with the bets, which are cheaper.
         gambler = isinstance(self.distribution, Bets)
         scores = self._bets.log_shares if gambler else self._log_proba
@@ -114,6 +124,9 @@ class Readout:
         """Return the expectation of ``values``, which has an entry for each level."""
         values = values[self.target.modelled]
         return values[-1] - self._cumulative.cdf() @ np.diff(values)
+
+    def mean_rank(self) -> Array:
+        return self.mean(np.arange(len(self.target.levels), dtype=float))
 
     def scale(self) -> Array:
         return self._cumulative.scale
