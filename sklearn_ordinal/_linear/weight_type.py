@@ -1,7 +1,10 @@
-"""Telling frequencies from sampling weights.
+"""Telling frequency weights (counts) from sampling weights.
 
 A count says how often a row occurred, so a count of 1,000 is 1,000 observations. A sampling
 weight says how much of a population one observation stands for, and its unit means nothing.
+
+Counts give the smaller errors. So weights are read as counts only where the rows cannot be
+single observations. Other whole numbers get the larger errors, or are "unclear" and get none.
 """
 
 from functools import partial
@@ -14,8 +17,10 @@ from .._data.target import Target
 from .._utils.types import Array
 
 WEIGHT_TYPES = ("auto", "counts", "sampling")
-# Whole weights up to this are ordinary counts of repeated rows.
+# Rows that nearly all differ are seldom repeated more often than this.
 SMALL_COUNT = 10
+# Single observations that should show this many duplicates show none with a chance of e^-15.
+CONVINCING_DUPLICATES = 15
 # In a larger table, only a random share of the distinct rows of X is compared.
 MAX_COMPARED_ROWS = 100_000
 
@@ -26,44 +31,51 @@ def read_weights(rows: Rows, target: Target, declared: str) -> tuple[str, Target
     Sampling weights are rescaled to sum to Kish's effective sample size.
     """
     factors = np.ones(len(target.levels)) if target.factors is None else target.factors
-    mean = rows.total / rows.shape[0]
-    sums = rows.mean(partial(_weight_sums, factors[target.modelled], mean))
-    n_fractions, n_small, squares = rows.total * sums
+    factors, mean = factors[target.modelled], rows.total / rows.shape[0]
+    sums = rows.total * rows.mean(partial(_weight_sums, factors, mean))
+    n_fractions, n_ones, n_small = sums[:3].sum(axis=1).round()
+    sizes, totals, squares = sums[3:]
     found = declared
-    if declared == "auto":
-        found = "sampling" if n_fractions else _whole_type(rows, round(n_small) / rows.shape[0])
+    if declared == "auto" and (n_fractions or n_ones == rows.shape[0]):
+        found = "sampling" if n_fractions else "counts"
+    elif declared == "auto":
+        # Cauchy and Schwarz's inequality is an equality where each label has a single weight.
+        by_label = np.allclose(sizes * squares, totals**2, rtol=1e-9, atol=0)
+        found = _whole_type(rows, len(factors), by_label, n_small < rows.shape[0] / 4)
     if found == "sampling":
-        effective_size = rows.shape[0] ** 2 / squares
+        effective_size = rows.shape[0] ** 2 / squares.sum()
         target = target._replace(totals=target.totals / rows.total * effective_size)
     return found, target
 
 
 def _weight_sums(factors: Array, mean: float, block: Block) -> Array:
-    """Count the fractional and the small sample weights, and sum the squared relative weights."""
+    """By label, count the fractional, unit and small weights, and sum three powers of them."""
     weights = block.weigh(np.ones(len(block.y)))
     given = weights / factors[block.y]
     whole = given.round()
-    fractional = np.abs(given - whole) > 1e-12 * given
-    return np.array([fractional.sum(), (whole <= SMALL_COUNT).sum(), ((weights / mean) ** 2).sum()])
+    terms = [np.abs(given - whole) > 1e-12 * given, whole == 1, whole <= SMALL_COUNT]
+    terms += [(weights / mean) ** power for power in range(3)]
+    return np.array([np.bincount(block.y, term, len(factors)) for term in terms])
 
 
-def _whole_type(rows: Rows, small_share: float) -> str:
-    """Judge weights that are whole numbers, of which this share is small.
+def _whole_type(rows: Rows, n_levels: int, by_label: bool, large: bool) -> str:
+    """Judge whole weights, which may follow from the label alone, or be mostly large.
 
-    Had a row of X occurred hundreds of times, it would have come with several labels. So a
-    table of counts repeats X, and lists each pair of X and label once; or, if some of its
-    columns were left out, equally often. A survey repeats those pairs unevenly, or not at all.
+    A frequency table lists each pair of X and label once or, if some of its columns were left
+    out, equally often. Single observations repeat such pairs unevenly, by chance.
     """
-    if small_share >= 0.5:
-        return "counts"
     direction = np.random.default_rng(0).uniform(1, 2, rows.shape[1])
     stride = 1 + rows.shape[0] // MAX_COMPARED_ROWS
     cells = rows.mean(partial(_count_cells, direction, stride))
-    repeats, n_distinct = (rows.total * cells.data).round(), len(np.unique(cells.indices))
-    if n_distinct > 0.9 * repeats.sum():
-        return "sampling" if small_share < 0.25 else "unclear"
-    even = 2 * np.count_nonzero(repeats == repeats.max(initial=0)) > len(repeats)
-    return "counts" if even and 3 * n_distinct <= 2 * len(repeats) else "unclear"
+    repeats, n_cells = (rows.total * cells.data).round(), cells.nnz
+    labels = np.unique(cells.indices, return_counts=True)[1]  # of each distinct row of X
+    most = repeats.max(initial=0)
+    complete = 4 * n_cells >= 3 * len(labels) * n_levels and 2 * (repeats == most).sum() > n_cells
+    # Two observations with one X share their label with a chance of at least 1 / n_levels.
+    expected = (labels * (labels - 1) / 2).sum() / n_levels
+    if complete or (most == 1 and expected > CONVINCING_DUPLICATES):
+        return "unclear" if by_label else "counts"  # matched cases and controls look alike
+    return "sampling" if by_label or (large and len(labels) > 0.9 * repeats.sum()) else "unclear"
 
 
 def _count_cells(direction: Array, stride: int, block: Block) -> sparse.csr_array:

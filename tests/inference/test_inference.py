@@ -71,7 +71,7 @@ def test_both_tests_find_the_guilty_feature_and_agree(link):
 def test_a_table_of_counts_equals_its_rows():
     counts, groups = np.random.default_rng(0).integers(0, 4, 500), np.arange(500) // 10
     rows = X.repeat(counts, axis=0), y.repeat(counts)
-    short, long = Model().fit(X, y, counts), Model().fit(*rows)
+    short, long = Model(weight_type="counts").fit(X, y, counts), Model().fit(*rows)
     assert_allclose(short.covariance_, long.covariance_)
     assert short.summary().bic == pytest.approx(long.summary().bic)
     assert_allclose(

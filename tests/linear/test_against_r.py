@@ -28,6 +28,7 @@ def test_fit_equals_clm(case):
         cutpoints=case["cutpoints"],
         nominal_features=["c"] if case["nominal"] else None,
         scale_features=(["b"] if case["nominal"] else ["b", "c"]) if case["scale"] else None,
+        weight_type="counts",
     )
     model.fit(
         X,
@@ -53,7 +54,9 @@ def test_fit_equals_clm(case):
 
 @pytest.mark.parametrize("case", R["nominal_tests"], ids=case_name)
 def test_nominal_test_equals_rs(case):
-    model = LinearOrdinalLogitClassifier(link=case["link"], cutpoints=case["cutpoints"])
+    model = LinearOrdinalLogitClassifier(
+        link=case["link"], cutpoints=case["cutpoints"], weight_type="counts"
+    )
     table = nominal_test(model.fit(X, TABLE.y, TABLE.w), X, TABLE.y, sample_weight=TABLE.w)
     assert_allclose(table["statistic"], case["statistic"], rtol=1e-4)
     assert_allclose(table["df"], case["df"])

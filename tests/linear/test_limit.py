@@ -61,8 +61,8 @@ def test_separated_rows_have_no_say_in_the_other_estimates(link, n_rows, n_level
     weights = np.random.default_rng(0).integers(1, 4, n_rows)
     flags = np.arange(n_rows)[:, None] == [y.argmax(), y.argmin()]
     rest = ~flags.any(axis=1)
-    expected = Model(link=link).fit(X[rest], y[rest], weights[rest])
-    model = separated(np.c_[X, flags], y, weights, link=link)
+    expected = Model(link=link, weight_type="counts").fit(X[rest], y[rest], weights[rest])
+    model = separated(np.c_[X, flags], y, weights, link=link, weight_type="counts")
     assert_allclose(model.coef_[:3], expected.coef_, rtol=1e-6)
     assert_allclose(model.standard_errors_, [*expected.standard_errors_, np.nan, np.nan], rtol=1e-3)
     assert model._model.supremum == pytest.approx(expected.log_likelihood_, abs=1e-5)

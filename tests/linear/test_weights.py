@@ -29,8 +29,14 @@ FEW_PATTERNS = 1.0 * (X > 0)
         (X, SURVEY.round(), "sampling"),
         (X, np.full(600, 1000), "sampling"),
         (X, rng.integers(1, 30, 600), "unclear"),
-        (X, rng.integers(0, 5, 600), "counts"),
-        (X, rng.geometric(0.5, 600) ** 2 * 0.1 * 10, "counts"),
+        (X, rng.integers(0, 5, 600), "unclear"),
+        (X, rng.geometric(0.5, 600) ** 2 * 0.1 * 10, "unclear"),
+        (X, rng.integers(0, 2, 600), "counts"),
+        (X, np.where(y == 1, 50, 1), "sampling"),
+        (X, np.where(y == 1, 2, 1), "sampling"),
+        (X, np.where(X[:, 0] > 1, 50, 1), "unclear"),
+        (FEW_PATTERNS, np.where(y == 1, 5, 1), "sampling"),
+        (FEW_PATTERNS, rng.integers(1, 4, 600), "unclear"),
         (FEW_PATTERNS, SURVEY, "sampling"),
         (FEW_PATTERNS, SURVEY.round(), "unclear"),
         (FEW_PATTERNS[:, :1], SURVEY.round(), "unclear"),
@@ -50,6 +56,22 @@ def test_a_table_of_counts_has_the_errors_of_its_rows(columns, factor):
     expected = model.fit(rows[columns], rows.Sat).standard_errors_ / np.sqrt(factor)
     found = model.fit(table[columns], table.Sat, factor * table.Freq).standard_errors_
     assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_a_sparse_frequency_table_has_the_errors_of_its_rows():
+    rows = np.c_[(2 * X).round(), y].repeat(1 + np.arange(600) % 2, axis=0)
+    rows[:, 2] = rows[:, 2] > 0
+    cells, counts = np.unique(rows, axis=0, return_counts=True)
+    expected = Model().fit(rows[:, :3], rows[:, 3]).standard_errors_
+    assert_allclose(Model().fit(cells[:, :3], cells[:, 3], counts).standard_errors_, expected)
+
+
+def test_rows_that_only_look_like_a_frequency_table_are_unclear():
+    matched = X[:100].repeat(2, axis=0), np.arange(200) % 2
+    assert Model().fit(*matched, np.where(matched[1], 1, 50)).weight_type_ == "unclear"
+    # With this many levels, hardly a pair of X and label repeats.
+    ranks = np.argsort(X[:, 0] + X[:, 1]).argsort()
+    assert Model().fit(X[:, :1].round(1), ranks // 2, SURVEY.round()).weight_type_ == "unclear"
 
 
 def test_unclear_weights_give_predictions_and_no_errors_until_they_are_named():

@@ -23,7 +23,7 @@ def fit_case(case):
     X = X.assign(**{name: frame[name[3:]] for each in groups for name in each})
     weights = 1 + np.arange(1, len(y) + 1) % 3 if case["weighted"] else None
     settings = {name: case[name] for name in ("link", "n_quadrature", "cutpoints")}
-    return fit(X, y, groups, weights, **settings)
+    return fit(X, y, groups, weights, weight_type="counts", **settings)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ X, y = wine()
 MODEL, R = fit(X, y, "judge"), GOLDEN["wine"]
 FIXED = LinearOrdinalLogitClassifier().fit(X[["temp", "contact"]], y)
 TAKEN = {contrast, likelihood_ratio_test, marginal_means, profile_intervals, summary, term_tests}
-TAKEN |= {inference.marginal_effects}
+TAKEN |= {inference.marginal_effects, inference.surrogate_residuals}
 FUNCTIONS = [f for f in map(vars(inference).get, inference.__all__) if inspect.isfunction(f)]
 
 
