@@ -45,7 +45,7 @@ class RobustCovariance(np.ndarray):
 
     df: Array | None = None
     # Before NaN was put in, and the directions that one cluster determines. Neither
-    # survives arithmetic, which would leave them stale.
+    # survives arithmetic, and the first is ignored after a change in place.
     _unmasked: Array | None = None
     _undetermined: Array | None = None
 
@@ -197,7 +197,9 @@ def uncertainty(fitted: LinearOrdinalModel, given: ArrayLike | None) -> Uncertai
         )
     elif isinstance(given, RobustCovariance):
         df, undetermined = given.df, given._undetermined
-        matrix = given if given._unmasked is None else given._unmasked
+        if (whole := given._unmasked) is not None:
+            unchanged = np.array_equal(given, masked(fitted, whole, undetermined), equal_nan=True)
+            matrix = whole if unchanged else given
     found = Uncertainty(
         np.where(np.outer(known, known), np.asarray(matrix, dtype=float), 0.0),
         np.full(len(known), np.inf) if df is None else df,
