@@ -246,4 +246,6 @@ def _covariance(
         return None, None
     total = problem.totals.sum()
     root = coordinates.push(solution.x, factor.inverse_root()) / np.sqrt(total)
-    return root, solution.hessian.band * total if factor.n_band else None
+    if not factor.n_band:
+        return root, None
+    return root, solution.hessian.band * total / coordinates.unit(solution.x) ** 2

@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from .._data.rows import Block, Rows, dense, gram
-from .._loss.cumulative import interval
+from .._data.rows import Block, Rows, dense, gram, scale_rows
+from .._loss.cumulative import cutpoint_hessian, interval
 from .._loss.links import Terms, log1mexp
 from .._models.effects import Effects, Specification
 from .._optimize.hessian import Hessian
 from .._utils.blocks import Sums, row_blocks, sum_over
-from .._utils.types import Array
+from .._utils.types import Array, Matrix
+from .proportional import MAX_DENSE_CUTPOINTS
 
 
 class RowTerms(NamedTuple):
@@ -52,6 +54,29 @@ def row_terms(
     return RowTerms(spec.link.terms(*ends), by_upper, by_lower)
 
 
+def _banded(spec: Specification) -> bool:
+    """Tell whether the cutpoints are many, and their block of the Hessian is tridiagonal."""
+    many = spec.structure.flexible and spec.structure.size > MAX_DENSE_CUTPOINTS
+    return many and not len(spec.nominal)
+
+
+def _ends(
+    spec: Specification, effects: Effects, X: Array, y: Array, origin: Array | float = 0.0
+) -> tuple[Terms, Matrix, Matrix]:
+    """Return `row_terms`, whose derivatives are sparse if the cutpoints are many."""
+    if not _banded(spec):
+        return row_terms(spec, effects, X, y, origin)
+    terms, upper, lower = row_terms(spec.tied(), effects, X, y, origin)
+    last = len(effects.cutpoints) - 1
+    return terms, spec.untie(upper, np.minimum(y, last)), spec.untie(lower, np.maximum(y - 1, 0))
+
+
+def row_scores(spec: Specification, effects: Effects, X: Array, y: Array) -> Matrix:
+    """Return the gradient of each row's loss; sparse if the cutpoints are many."""
+    terms, upper, lower = _ends(spec, effects, X, y)
+    return scale_rows(lower, terms.lower) - scale_rows(upper, terms.upper)
+
+
 class GeneralLikelihood:
     """The mean loss of any `Specification`, as an `Objective`.
 
@@ -67,7 +92,8 @@ class GeneralLikelihood:
 
     def _mean(self, function: Callable[..., Sums], *arguments: Any) -> Sums:
         bound = partial(function, self.spec, self.origin, *arguments)
-        return self.rows.mean(partial(_in_pieces, bound, 4 * self.spec.size))
+        width = (self.spec.tied() if _banded(self.spec) else self.spec).size
+        return self.rows.mean(partial(_in_pieces, bound, 4 * width))
 
     def gradient(self, x: Array) -> tuple[float, Array]:
         sums = self._mean(_sums, x, self.barrier, False)
@@ -75,7 +101,7 @@ class GeneralLikelihood:
 
     def curvature(self, x: Array) -> tuple[float, Array, Hessian]:
         sums = self._mean(_sums, x, self.barrier, True)
-        return sums.loss, sums.gradient, Hessian.full(sums.hessian)
+        return sums.loss, sums.gradient, sums.hessian
 
     def moves(self, x: Array, step: Array, by: float) -> bool:
         return bool(self._mean(_count_moved, x, step, by))
@@ -94,7 +120,7 @@ def _in_pieces(function: Callable[[Block], Sums], width: int, block: Block) -> S
 def _count_moved(
     spec: Specification, origin: Array, x: Array, step: Array, by: float, block: Block
 ) -> int:
-    _, upper, lower = row_terms(spec, spec.effects(x), block.X, block.y, origin)
+    _, upper, lower = _ends(spec, spec.effects(x), block.X, block.y, origin)
     moved = np.maximum(np.abs(upper @ step), np.abs(lower @ step))
     by_scale = spec.scale_design(block.X, origin) @ spec.split(step).scale
     moved = np.maximum(moved, np.abs(by_scale))
@@ -104,7 +130,8 @@ def _count_moved(
 def _sums(
     spec: Specification, origin: Array, x: Array, barrier: float, hessian: bool, block: Block
 ) -> GeneralSums:
-    terms, upper, lower = row_terms(spec, spec.effects(x), block.X, block.y, origin)
+    own = spec.tied() if _banded(spec) else spec
+    terms, upper, lower = row_terms(own, spec.effects(x), block.X, block.y, origin)
     terms = Terms(*map(block.weigh, terms))
     scores = RowTerms(terms, upper, lower).scores()
     loss, gradient, matrix = -terms.log_p.sum(), scores.sum(axis=0), None
@@ -112,7 +139,7 @@ def _sums(
         matrix = gram(upper, terms.curvature_upper) + gram(lower, terms.curvature_lower)
         matrix += gram(upper - lower, terms.cross)
         # z is linear in the others, and d2z / (d scale_j d any) = -x_j dz / d any.
-        scale = spec.layout["scale"]
+        scale = own.layout["scale"]
         mixed = spec.scale_design(block.X, origin).T @ scores
         matrix[scale] -= mixed
         matrix[: scale.start, scale] -= mixed[:, : scale.start].T
@@ -120,7 +147,38 @@ def _sums(
         extra = _barrier_sums(spec, x, block)
         loss, gradient = loss + barrier * extra.loss, gradient + barrier * extra.gradient
         matrix = None if matrix is None else matrix + barrier * extra.hessian
-    return GeneralSums(loss, gradient, matrix)
+    sums = GeneralSums(loss, gradient, None if matrix is None else Hessian.full(matrix))
+    if own is spec:
+        return sums
+    return _untied(spec, sums, RowTerms(terms, upper, lower), origin, block)
+
+
+def _untied(
+    spec: Specification, tied: GeneralSums, rows: RowTerms, origin: Array, block: Block
+) -> GeneralSums:
+    """Divide among the cutpoints what the tied model has summed for all of them."""
+    (terms, upper, lower), y, n_levels = rows, block.y, spec.structure.size + 1
+    members = sparse.csc_array((np.ones(len(y)), y, np.arange(len(y) + 1)), (n_levels, len(y)))
+    inverse = np.maximum(upper[:, 0], lower[:, 0])  # of each row's scale
+
+    def by_cutpoint(at_upper: Array, at_lower: Array) -> Array:
+        return (members @ (upper[:, :1] * at_upper))[:-1] + (members @ (lower[:, :1] * at_lower))[
+            1:
+        ]
+
+    slopes = -terms.upper[:, None], terms.lower[:, None]
+    gradient = np.append(by_cutpoint(*slopes), tied.gradient[1:])
+    if tied.hessian is None:
+        return tied._replace(gradient=gradient)
+    scales, cross = np.zeros_like(upper), terms.cross[:, None] * (upper - lower)
+    scales[:, spec.tied().layout["scale"]] = spec.scale_design(block.X, origin)
+    border = by_cutpoint(
+        terms.curvature_upper[:, None] * upper + cross - slopes[0] * scales,
+        terms.curvature_lower[:, None] * lower - cross - slopes[1] * scales,
+    )
+    band = cutpoint_hessian(y, n_levels, Terms(*(each * inverse**2 for each in terms)))
+    hessian = Hessian(band, border[:, 1:], tied.hessian.corner[1:, 1:])
+    return GeneralSums(tied.loss, gradient, hessian)
 
 
 def _barrier_sums(spec: Specification, x: Array, block: Block) -> GeneralSums:

@@ -52,6 +52,10 @@ class Link:
     def log_pdf(self, z: Array) -> Array:
         raise NotImplementedError
 
+    def cdf_and_pdf(self, z: Array) -> tuple[Array, Array]:
+        """Return both, to an absolute precision only."""
+        return self.cdf(z), np.exp(self.log_pdf(z))
+
     def slope(self, z: Array) -> Array:
         """Return the derivative of the log-density, finite even at infinity."""
         raise NotImplementedError
@@ -93,6 +97,10 @@ class Logit(Link):
 
     def log_pdf(self, z: Array) -> Array:
         return special.log_expit(z) + special.log_expit(-z)
+
+    def cdf_and_pdf(self, z: Array) -> tuple[Array, Array]:
+        cdf = 1 / (1 + np.exp(-z))
+        return cdf, cdf - cdf * cdf
 
     def slope(self, z: Array) -> Array:
         return -np.tanh(z / 2)

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._data.rows import dense
 from .._loss.cutpoints import Structure
@@ -63,6 +64,28 @@ class Specification(NamedTuple):
     def free_cutpoints(self) -> "Specification":
         """Return the model whose parameters are the entries of `Effects.flat`."""
         return self._replace(structure=Structure("flexible", self.structure.n_cutpoints + 1))
+
+    def tied(self) -> "Specification":
+        """Return the model whose cutpoints, and each column's nominal effects, move as one.
+
+        Its derivatives at a cutpoint are those by that cutpoint's own effects, without the zeros
+        for all the others. `places` says where they belong.
+        """
+        count = self.structure.n_cutpoints
+        return self._replace(structure=Structure(np.arange(count), count + 1))
+
+    def places(self, k: Array) -> Array:
+        """For each cutpoint in k, return the positions of its effects in `Effects.flat`."""
+        free = self.free_cutpoints()
+        at = free.split(np.arange(free.size))
+        coef, scale = (np.tile(shared, (len(k), 1)) for shared in (at.coef, at.scale))
+        return np.column_stack([k, coef, at.nominal[k], scale])
+
+    def untie(self, derivatives: Array, k: Array) -> Matrix:
+        """Spread rows of derivatives of the `tied` model, each at its k, over `Effects.flat`."""
+        starts = np.arange(len(k) + 1) * derivatives.shape[1]
+        entries = derivatives.ravel(), self.places(k).ravel(), starts
+        return sparse.csr_array(entries, shape=(len(k), self.free_cutpoints().size))
 
     def marked_effects(self, marked: Array) -> Array:
         """Mark the entries of `Effects.flat` that depend on the marked parameters."""

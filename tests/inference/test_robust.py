@@ -4,6 +4,7 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
@@ -67,7 +68,7 @@ def test_tests_keep_their_level_with_few_clusters(design):
 def test_a_class_weighted_fit_stores_the_sandwich_of_its_rows(weights, options):
     X, y = imbalanced(0)
     X, counts = X + np.array([0, 1e4, 0]), 1 + np.arange(len(y)) % 2
-    model = Model(class_weight=weights, **options)
+    model = Model(class_weight=weights, weight_type="counts", **options)
     expected = robust_covariance(model.fit(X, y, counts), X, y, sample_weight=counts)
     assert_allclose(model.covariance_, expected, rtol=1e-5)
     repeated = sparse.csr_array(X.repeat(counts, axis=0)), y.repeat(counts)
@@ -168,6 +169,24 @@ def test_an_estimate_that_one_cluster_determines_has_no_error():
         result = model.summary(covariance=robust_covariance(model, X, y, groups=groups))
     assert np.isnan(result["p"]).tolist() == [False] * 4 + [True, False]
     assert "single cluster" in result["note"][4]
+
+
+def test_a_covariance_that_was_changed_in_place_counts_as_it_is():
+    X, y = imbalanced(0)
+    model = Model().fit(X, y)
+    covariance = robust_covariance(model, X, y)
+    before = model.summary(covariance=covariance)["std_error"]
+    covariance *= 4
+    assert_allclose(model.summary(covariance=covariance)["std_error"], 2 * before)
+    covariance[-1, -1] = 9
+    assert model.summary(covariance=covariance)["std_error"][-1] == 3
+
+
+def test_clusters_in_another_order_are_refused():
+    X, y, groups = clustered("80 clusters", 0)
+    X, groups = pd.DataFrame(X), pd.Series(groups).sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match="same index in different orders"):
+        robust_covariance(Model().fit(X, y), X, y, groups=groups)
 
 
 def test_clusters_are_one_column_with_several_values():

@@ -8,8 +8,9 @@ from scipy import linalg, sparse
 from sklearn.utils.validation import check_consistent_length
 
 from ..._data.labels import distinct, positions, read_labels
+from ..._data.pairing import check_pairing
 from ..._data.rows import Block, dense, gram
-from ..._linear.general import row_terms
+from ..._linear.general import row_scores
 from ..._linear.sandwich import balanced
 from ..._models.linear import LinearOrdinalModel
 from ..._utils.blocks import row_blocks
@@ -18,7 +19,7 @@ from ..._utils.messages import listing, warn
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.columns import feature_names
 from .._fit.covariance import RobustCovariance, information_root, masked, robust_array
-from .._fit.record import effect_names, without_groups
+from .._fit.record import effect_names, effect_positions, estimated_effects, without_groups
 from .._fit.refit import likelihood, training_rows
 
 # Below these counts, of all clusters and of those that one estimate rests on, the plain
@@ -62,7 +63,7 @@ def robust_covariance(
         subpopulation, keep all rows and give the others a weight of 0.
     jackknife : bool or "auto", default="auto"
         Correct for few clusters, by one Newton step toward the fit without each (CR3).
-        "auto" does so, with a warning, below 30 clusters or where some estimate rests on
+        "auto" does so, with a warning, below 30 clusters or where some coefficient rests on
         fewer than 10. An estimate that a single cluster determines then has NaN. It is not
         for strata.
 
@@ -88,6 +89,7 @@ def robust_covariance(
         model, "robust_covariance", "Its covariance_ already allows for the groups."
     )
     check_option("jackknife", jackknife, ("auto", True, False))
+    check_pairing(X, y, sample_weight, groups=groups, strata=strata)
     root = information_root(fitted)
     rows, kept = training_rows(model, X, y, sample_weight)
     weights = rows.weigh(np.ones(len(kept)))
@@ -109,15 +111,15 @@ def robust_covariance(
     if not clusters.any():
         raise ValueError("groups has one cluster; cluster-robust errors need at least two.")
     members = sparse.csc_array((rows.weights, (clusters, np.arange(len(kept)))))
-    count = members.shape[0]
-    sums, shares = np.zeros((count, root.shape[1])), np.zeros((count, len(root)))
-    for part, scores in _scores(fitted, rows, root):
-        sums += members[:, part] @ scores
-        shares += members[:, part] @ (scores @ root.T) ** 2
-    shares /= np.where(shares.any(axis=0), shares.sum(axis=0), 1)
-    # So many equal clusters would give a variance as noisy as these unequal ones do.
+    count, inverse = members.shape[0], root @ root.T
+    sums = sum(members[:, part] @ scores for part, scores in _scores(fitted, rows, root))
+    shares = sum(members[:, part] @ moves**2 for part, moves in _scores(fitted, rows, inverse))
+    shares = shares / np.where(np.any(shares, axis=0), np.sum(shares, axis=0), 1)
+    # The number of equal clusters that would give a variance as noisy as these unequal ones do.
     effective = 1 / np.maximum((shares**2).sum(axis=0), 1 / count)
-    thin = (effective < FEW_EFFECTIVE_CLUSTERS) & ~np.isnan(np.diag(masked(fitted, root @ root.T)))
+    thin = (effective < FEW_EFFECTIVE_CLUSTERS) & ~np.isnan(np.diag(masked(fitted, inverse)))
+    # A rare level's cutpoint gets few degrees of freedom, and casts no doubt on the coefficients.
+    thin[effect_positions(fitted).cutpoints] = False
 
     factor, undetermined = count / (count - 1), None
     few = count < FEW_CLUSTERS or thin.any()
@@ -125,7 +127,8 @@ def robust_covariance(
         _warn_of_few(count, np.array(effect_names(fitted, feature_names(model))[0])[thin])
     if few if jackknife == "auto" else jackknife:
         # Leaving out a cluster with a small share of every estimate changes next to nothing.
-        large = np.flatnonzero((shares.max(axis=1) > 0.005) | (count <= 200))
+        shares = shares[:, len(fitted.target.totals) - 1 :].max(axis=1, initial=0)
+        large = np.flatnonzero((shares > 0.005) | (count <= 200))
         sums[large], undetermined = _leave_out(fitted, rows, clusters, large, root, sums[large])
         factor = 1 / factor
     influence = sums @ root.T
@@ -134,15 +137,15 @@ def robust_covariance(
 
 
 def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Iterator[tuple[slice, Array]]:
-    """Yield blocks of rows, and their scores in coordinates where the information is 1."""
+    """Yield blocks of rows, and their scores times a root of the covariance, or another matrix."""
     spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
     parts = list(row_blocks(len(rows.y), 4 * spec.size))
 
     def scores(part: slice) -> Array:
         with np.errstate(all="ignore"):
-            found = row_terms(spec, effects, dense(rows.X[part]).astype(float), rows.y[part])
+            found = row_scores(spec, effects, dense(rows.X[part]).astype(float), rows.y[part])
         # Before squaring, so that a column far from 0 cancels only once.
-        return found.scores() @ root
+        return found @ root
 
     means = np.zeros((len(fitted.target.totals), root.shape[1]))
     if balanced(fitted.target):
@@ -150,7 +153,7 @@ def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Iterator[tu
         by_level = sparse.csc_array((shares, (rows.y, np.arange(len(rows.y)))))
         means += sum(by_level[:, part] @ scores(part) for part in parts)
     for part in parts:
-        yield part, scores(part) - means[rows.y[part]]
+        yield part, scores(part) - means[rows.y[part]] if means.any() else scores(part)
 
 
 def _number(
@@ -213,25 +216,54 @@ def _leave_out(
     sums: Array,
 ) -> tuple[Array, Array]:
     """Return each chosen cluster's Newton step away from it, and the directions it alone fixes."""
+    space = _trusted_directions(fitted, rows, clusters, root)
+    basis = root @ space
 
     def information(own: Array | slice) -> Array:
         weights = None if rows.weights is None else rows.weights[own]
         part = likelihood(fitted, Block(rows.X[own], rows.y[own], weights))
         with np.errstate(all="ignore"):
-            hessian = part.curvature(fitted.effects().flat())[2]
-        return root.T @ hessian.corner @ root * part.rows.total
+            band, border, corner = part.curvature(fitted.effects().flat())[2]
+        cuts, rest = np.split(basis, [len(border)])
+        half = cuts.T @ border @ rest + (cuts[:-1].T * band[1, :-1]) @ cuts[1:]
+        return (
+            (cuts.T * band[0]) @ cuts + half + half.T + rest.T @ corner @ rest
+        ) * part.rows.total
 
     # The penalty's curvature stays when a cluster goes.
-    total = np.eye(root.shape[1]) if fitted.alpha else information(slice(None))
+    total = np.eye(basis.shape[1]) if fitted.alpha else information(slice(None))
     steps, lone = [], []
     for cluster, score in zip(chosen, sums, strict=True):
         left, axes = linalg.eigh(total - information(np.flatnonzero(clusters == cluster)))
-        known = left > 1e-5
-        steps.append(axes[:, known] @ (score @ axes[:, known] / left[known]))
-        lone.append(root @ axes[:, ~known])
+        known, inside = left > 1e-5, score @ space
+        step = axes[:, known] @ (inside @ axes[:, known] / left[known])
+        steps.append(score + space @ (step - inside))
+        lone.append(basis @ axes[:, ~known])
     directions = np.hstack([root[:, :0], *lone])
     directions[np.abs(directions) < 1e-3 * np.linalg.norm(root, axis=1)[:, None]] = 0
     return np.reshape(steps, sums.shape), directions
+
+
+def _trusted_directions(
+    fitted: LinearOrdinalModel, rows: Block, clusters: Array, root: Array
+) -> Array:
+    """Return an orthonormal basis of the combinations of ``root`` that the jackknife corrects.
+
+    Without a cluster that holds most of a level, that level's gap closes, and a Newton step
+    overshoots by far. The cutpoints then move only together, or as the other effects pull them.
+    """
+    at, held = effect_positions(fitted), sparse.csr_array((rows.weights, (rows.y, clusters)))
+    sparse_levels = (2 * dense(held.max(axis=1)).ravel() > fitted.target.totals).any()
+    if not sparse_levels and fitted.band is None:
+        return np.eye(root.shape[1])
+    others = np.flatnonzero(estimated_effects(fitted) & (np.arange(len(root)) > at.cutpoints[-1]))
+    moves = np.zeros((len(root), 1 + len(others)))
+    moves[at.cutpoints, 0], moves[others, 1:] = 1, np.eye(len(others))
+    errors = np.linalg.norm(root, axis=1, keepdims=True)
+    errors[errors == 0] = 1
+    found = linalg.lstsq(root / errors, moves / errors, lapack_driver="gelsy")[0]
+    found = np.hstack([found, root[others].T])
+    return linalg.orth(found / np.linalg.norm(found, axis=0))
 
 
 def _warn_of_few(count: int, thin: Array) -> None:

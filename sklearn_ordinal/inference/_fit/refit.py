@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._data.labels import positions, read_labels
+from ..._data.pairing import check_pairing
 from ..._data.rows import ArrayRows, Block, Rows
 from ..._data.weights import check_weights
 from ..._linear.crossing import crossing_gain
@@ -59,6 +60,7 @@ def _encoded_rows(
 ) -> tuple[Block, Array]:
     """Return the rows that have weight, as ``encoding.transform`` gives them, and their places."""
     fitted = linear_ordinal(model)
+    check_pairing(X, y, sample_weight)
     matrix = fitted.encoding.transform(unwrap(model, X)[1])
     labels, target, count = read_labels(y)[0], fitted.target, matrix.shape[0]
     _require_same_rows(len(labels) == count)
@@ -120,6 +122,8 @@ def why_no_likelihood(*records: LinearOrdinalModel) -> str:
     """Give the reason if differences of log-likelihoods are not chi-squared."""
     for each in records:
         each.require_known_weights()
+        if each.weight_type == "sampling" and each.band is not None:
+            return "with this many levels the design effect is unknown: use robust_covariance"
     return NO_LIKELIHOOD if any(class_weighted(each.target) for each in records) else ""
 
 

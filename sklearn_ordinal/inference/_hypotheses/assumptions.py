@@ -29,6 +29,9 @@ from .._fit.significance import Result, chi_squared, join, quadratic_form, resul
 from .terms import TermsByHand, model_terms, term_notes
 
 OVERALL = "(all tested)"
+# A test of proportional odds spends a degree of freedom on each cutpoint. Beyond this number of
+# levels it has next to no power, and its cost grows with their square.
+MAX_TESTED_LEVELS = 50
 NOMINAL_ADVICE = "A small p says that the effect differs between cutpoints: see nominal_features."
 SCALE_ADVICE = "A small p says that the noise's scale changes with the term: see scale_features."
 
@@ -75,7 +78,7 @@ def nominal_test(
     >>> nominal_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    fitted = _testable(model, "nominal_test")
+    fitted = _testable(model, "nominal_test", MAX_TESTED_LEVELS)
     test = partial(
         _free, fitted, ArrayRows(*training_rows(model, X, y, sample_weight)[0]), "nominal"
     )
@@ -129,12 +132,18 @@ def scale_test(
     return _by_term(title, model, terms, partial(_why_not_scale, fitted), test, SCALE_ADVICE)
 
 
-def _testable(model: Estimator, function: str) -> LinearOrdinalModel:
+def _testable(model: Estimator, function: str, most_levels: float = np.inf) -> LinearOrdinalModel:
     instead = (
         "If the groups are large, test a LinearOrdinalLogitClassifier that has them among its "
         "categorical_features."
     )
     require_maximum_likelihood(fitted := without_groups(model, function, instead))
+    if (count := fitted.spec().structure.size + 1) > most_levels:
+        raise ValueError(
+            f"{function} compares a term's effects at all cutpoints, which means little with "
+            f"{count:,} levels; it takes {most_levels}. Use scale_test, or fit and test a model "
+            "of merged levels, such as pandas.qcut(y, 10)."
+        )
     return fitted
 
 
@@ -237,7 +246,7 @@ def brant_test(
     >>> brant_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    fitted = _testable(model, "brant_test")
+    fitted = _testable(model, "brant_test", MAX_TESTED_LEVELS)
     rows, _ = training_rows(model, X, y, sample_weight)
     offset = [] if fitted.offset is None else [fitted.offset]
     used = np.setdiff1d(np.flatnonzero(~fitted.aliased), offset)
