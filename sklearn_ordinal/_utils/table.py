@@ -82,28 +82,22 @@ class Table:
         common = self._common_note()
         return [f"All rows: {common}.", *self.notes] if common else self.notes
 
-    def _cells(self, most: int = 200) -> list[list[str]]:
-        """Return the header and the rows as text, leaving out a long table's middle."""
+    def _shown_rows(self) -> list[int | None]:
+        """Return the positions of the rows to print, with None where some are left out."""
+        return fold(range(len(self.index)))
+
+    def _cells(self) -> list[list[str]]:
+        """Return the header and the rows as text."""
         shown = {n: v for n, v in self.columns.items() if v.dtype.kind not in "OU" or any(v != "")}
         if (notes := shown.pop("note", None)) is not None and not self._common_note():
             shown["note"] = notes  # last, since it is the widest
 
-        def row(i: int) -> list[str]:
-            return [
-                str(self.index[i]),
-                *(_text(values[i]) for values in shown.values()),
-            ]
+        def row(i: int | None) -> list[str]:
+            if i is None:
+                return ["..."] * (len(shown) + 1)
+            return [str(self.index[i]), *(_text(values[i]) for values in shown.values())]
 
-        count = len(self.index)
-        if count <= most:
-            return [["", *shown], *map(row, range(count))]
-        head, tail = range(most // 2), range(count - most // 2, count)
-        return [
-            ["", *shown],
-            *map(row, head),
-            ["..."] * (len(shown) + 1),
-            *map(row, tail),
-        ]
+        return [["", *shown], *map(row, self._shown_rows())]
 
     def __repr__(self) -> str:
         cells = self._cells()
@@ -131,6 +125,11 @@ class Table:
             f"<thead><tr>{head}</tr></thead>"
             f"<tbody>{body}</tbody></table><p>{notes}</p>"
         )
+
+
+def fold(rows: Sequence[int], most: int = 200) -> list[int | None]:
+    """Put None in place of the middle of a long list."""
+    return list(rows) if len(rows) <= most else [*rows[: most // 2], None, *rows[-most // 2 :]]
 
 
 def _text(value: object) -> str:

@@ -1,5 +1,7 @@
 """Terms, profiles, means and effects against R's ordinal, emmeans and survival."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from sklearn_ordinal import predict_cumulative_proba
 from sklearn_ordinal.inference import (
     likelihood_ratio_test,
     marginal_effects,
+    marginal_means,
     nominal_test,
     profile_intervals,
     scale_test,
@@ -18,6 +21,7 @@ from sklearn_ordinal.inference import (
     term_tests,
 )
 
+from ..helpers import GOLDEN, golden
 from .tables import R, fit, our_contrasts, our_means, same_terms, separated, table
 
 ADDITIVE = ["wine", "housing", "housing_scale", "soup"]
@@ -102,7 +106,7 @@ def test_effects_follow_a_column_into_its_interaction():
     assert result["change"][[3, 9]].tolist() == ["Sweden - Australia", "slope"]
     assert result.index == ["country"] * 9 + ["age"] * 3
     assert not any(result["note"])
-    assert all("features=" in note for note in marginal_effects(model, X)["note"])
+    assert_allclose(marginal_effects(model, X)["estimate"][:12], result["estimate"])
 
 
 def test_separation_leaves_likelihood_ratios_and_the_other_coefficient():
@@ -137,3 +141,15 @@ def test_a_learnt_scale_gives_survregs_errors():
     fixed = Model(**options).fit(X, y, income.pct).summary().to_frame()
     assert "assumes a noise scale of 1" in fixed.note.iloc[-1]
     assert "learn_scale=True" in " ".join(fixed.attrs["notes"])
+
+
+def test_means_of_the_label_and_r_squared_equal_orms():
+    rows, orm = golden()[1], json.loads((GOLDEN / "orm.json").read_text())
+    X, at = rows[["a", "b", "c"]], {"a": [-1, 0, 1], "b": 0.5, "c": 1}
+    model = Model().fit(X, rows.y**2)
+    means = marginal_means(model, X, "a", scale="mean", at=at)
+    for column in ("estimate", "lower", "upper"):
+        assert_allclose(means[column], orm[column], rtol=1e-6)
+    result = model.summary()
+    assert_allclose([result.mcfadden_r2, result.nagelkerke_r2], orm["mcfadden"] + orm["nagelkerke"])
+    assert "0.075 (McFadden), 0.241 (Nagelkerke)" in str(result)

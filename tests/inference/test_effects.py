@@ -22,7 +22,13 @@ from sklearn.preprocessing import (
 
 from sklearn_ordinal import Formula
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Model
-from sklearn_ordinal.inference import contrast, marginal_effects, marginal_means, probability_bands
+from sklearn_ordinal.inference import (
+    contrast,
+    marginal_effects,
+    marginal_means,
+    probability_bands,
+    profile_intervals,
+)
 
 from ..helpers import simulate
 from .tables import separated, table
@@ -76,19 +82,52 @@ def test_effects_are_changes_of_the_prediction(model):
         *(difference(model, X, "town", town, "Ayr") for town in ("Bath", "Cork")),
         difference(model, X, "smoker", True, False),
     ]
-    result = marginal_effects(model, X, features="all")
+    result = marginal_effects(model, X)
     assert_allclose(result["estimate"], np.concatenate(expected), rtol=1e-4, atol=1e-8)
     assert (result["std_error"] > 0).all()
 
 
 @pytest.mark.parametrize(
-    "options", [{"scale_features": [0]}, {"cutpoints": [0, 2, 4], "learn_scale": True}]
+    "options", [{}, {"scale_features": [0]}, {"cutpoints": [0, 2, 4], "learn_scale": True}]
 )
-def test_both_kinds_of_slope_agree_where_columns_are_free(options):
-    model = Model(**options).fit(numbers, y)
-    free, own = marginal_effects(model, numbers), marginal_effects(model, numbers, features="all")
+def test_a_scaler_changes_no_effect(options):
+    models = Model(**options), make_pipeline(StandardScaler(), Model(**options))
+    free, own = (marginal_effects(model.fit(numbers, y), numbers) for model in models)
     assert_allclose(free["estimate"], own["estimate"], rtol=1e-5)
     assert_allclose(free["std_error"], own["std_error"], rtol=1e-5)
+
+
+def test_by_default_a_single_row_has_the_effects_of_the_columns_that_a_formula_uses():
+    rows = X.assign(note=[["a list"]] * 400, id=range(400))
+    model = make_pipeline(Formula("town + age + I(age**2)"), Model()).fit(rows, y)
+    found = marginal_effects(model, rows[:1], scale="rank")
+    assert found.index == ["age", "town", "town"]
+    slope = difference(model, rows[:1], "age", X.age[0] + 1e-4, X.age[0] - 1e-4) / 2e-4
+    assert found["estimate"][0] == pytest.approx(slope @ range(4), rel=1e-5)
+
+
+def test_the_scale_of_the_mean_is_that_of_predict_mean():
+    model = Model().fit(X, np.array([0, 1, 5, 20.5])[y])
+    means = marginal_means(model, X, "town", scale="mean", weights="observed")
+    towns = [model.predict_mean(X.assign(town=town)).mean() for town in means.index]
+    assert_allclose(means["estimate"], towns)
+    effects = marginal_effects(model, X, features="town", scale="mean")
+    contrasts = contrast(means, "reference", adjust="none")
+    for column in ("estimate", "lower", "upper"):
+        assert_allclose(effects[column], contrasts[column])
+
+
+def test_contrasts_and_profiles_give_odds_ratios_where_there_are_any():
+    model = Model().fit(X, y)
+    found = contrast(marginal_means(model, X, "town"), "reference", adjust="none")
+    for column in ("odds_ratio", "odds_lower", "odds_upper"):
+        assert_allclose(found[column], model.summary()[column][5:7])
+    assert np.isnan(contrast(marginal_means(model, X, "town"), {"a": [1, 0, 0]})["odds_ratio"])
+    profile = profile_intervals(model, X, y)
+    assert_allclose(profile["odds_upper"], np.exp(profile["upper"]))
+    for other in (Model(link="probit"), Model(scale_features=["smoker"])):
+        assert "odds_ratio" not in contrast(marginal_means(other.fit(X, y), X, "town")).columns
+    assert np.isnan(profile_intervals(other, X, y)["odds_ratio"]).all()
 
 
 def test_every_kind_of_table_gives_the_same_effects_and_means():

@@ -124,7 +124,7 @@ def test_effects_and_bands_equal_numerical_derivatives(options):
 
     def errors(function):
         derivatives = jacobian(
-            lambda change: function(moved(change)), np.zeros(len(model.covariance_))
+            lambda change: function(moved(change)), np.zeros(len(model.covariance_)), 1e-4
         )
         return np.sqrt(
             ((derivatives @ np.nan_to_num(model.covariance_)) * derivatives).sum(axis=-1)

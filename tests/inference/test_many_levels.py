@@ -59,8 +59,15 @@ def test_the_band_gives_what_the_whole_hessian_does(link):
         assert_allclose(ours, whole, rtol=1e-5, atol=1e-9)
 
 
+def test_a_printed_summary_starts_with_the_coefficients_and_folds_the_cutpoints():
+    result = Model().fit(*graded(400, 100)[:2]).summary()
+    names = [line.split()[0] for line in repr(result).splitlines()[2:17]]
+    assert names[:3] + names[8:10] + names[-1:] == ["x0", "x1", "0|1", "...", "93|94", "98|99"]
+    assert len(result.to_frame()) == 101
+
+
 @pytest.mark.parametrize("test", [brant_test, nominal_test])
 def test_proportional_odds_are_not_tested_at_each_of_many_cutpoints(test):
     X, y, _ = graded(400, 100)
-    with pytest.raises(ValueError, match="100 levels.*scale_test"):
+    with pytest.raises(ValueError, match=r"100 levels.*scale_test"):
         test(Model().fit(X, y), X, y)

@@ -1,19 +1,37 @@
 """Averages of the model's probabilities over rows, with their gradients."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._data.rows import dense
-from ..._loss.links import Link
+from ..._data.labels import level_values
+from ..._data.rows import dense, scale_rows
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import Grouping, fitted_groupings, normal_rules
 from ..._utils.blocks import row_blocks
 from ..._utils.types import Array, Matrix
 from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty, information_root, uncertainty
-from .._fit.record import effect_layout, effect_positions, estimated_effects
+from .._fit.record import (
+    cutpoint_names,
+    effect_layout,
+    effect_positions,
+    estimated_effects,
+    modelled_labels,
+)
 from .._fit.significance import join
+
+SCALES = {
+    "latent": "the latent score",
+    "probability": "each label's probability",
+    "cumulative": "the probability up to each cutpoint",
+    "rank": "the label's rank, counted from 1",
+    "mean": "the label's value",
+}
+# Each row's densities at all cutpoints serve every slope, and are kept up to this many numbers.
+MAX_KEPT_DENSITIES = 2**24
 
 
 class Estimates(NamedTuple):
@@ -32,10 +50,22 @@ class Estimates(NamedTuple):
             np.array(troubles, dtype=object),
         )
 
-    def by_level(self, total: float) -> "Estimates":
-        """Turn cumulative probabilities into those of each level, which sum to the total."""
-        m = len(self.values)
-        return self.combine(np.eye(m + 1, m) - np.eye(m + 1, m, -1), np.append(np.zeros(m), total))
+    def on_scale(self, scale: str, fitted: LinearOrdinalModel, total: float) -> "Estimates":
+        """Convert cumulative probabilities, or their changes, given the sum over all levels."""
+        if scale == "cumulative":
+            return self
+        if scale == "probability":
+            troubles = np.pad(self.troubles, 1, constant_values="")
+            return Estimates(
+                np.diff(self.values, prepend=0, append=total),
+                np.diff(self.gradients, axis=0, prepend=0, append=0),
+                np.array(list(map(join, troubles[:-1], troubles[1:])), dtype=object),
+            )
+        target = fitted.target
+        values = (
+            1.0 + target.ranks if scale == "rank" else level_values(target.levels)[target.ranks]
+        )
+        return self.combine(-np.diff(values)[None], total * values[-1])
 
     def columns(self, uncertainty: Uncertainty) -> tuple[Array, Array, Array]:
         """Return the values, their errors and degrees of freedom, with NaN where invalid."""
@@ -84,51 +114,116 @@ class Averager(NamedTuple):
             basis = np.pad(basis, [(0, len(self.uncertainty.df) - len(basis)), (0, 0)])
         return self._replace(uncertainty=self.uncertainty.also(reason, basis))
 
-    def cumulative(
-        self, design: Matrix, weights: Array, baseline: Matrix | None = None
-    ) -> Estimates:
-        """Sum each weighted P(y <= k) over the rows, less its value at the baseline's row.
+    def cumulative(self, design: Matrix, weights: Array) -> tuple[Array, Array]:
+        """Sum each weighted P(y <= k) over the rows, and its gradient."""
+        values, tied, by_roots = 0, 0, 0
+        with np.errstate(all="ignore"):
+            for part in self._blocks(design):
+                X, own = dense(design[part]).astype(float), weights[part]
+                cdf, density, roots = self._integrate(z := self._boundaries(X), X, own)
+                values, by_roots = values + own @ cdf, by_roots + roots
+                tied = tied + self._through_z(X, z, own, density)
+        return np.asarray(values), np.hstack([self._untie(tied), by_roots])
 
-        The sum has no valid error if any row's z, or its change, runs along a direction that
-        the rows of the fit did not determine.
+    def slopes(self, design: Matrix) -> Callable[[Matrix, Array], tuple[Array, Array]]:
+        """Return a function like `cumulative`, for the change under a small move of the design."""
+        spec, coef, blocks = self.fitted.spec(), self.fitted.coef, self._blocks(design)
+
+        def by_differences(move: Matrix, weights: Array) -> tuple[Array, Array]:
+            above, below = (self.cumulative(design + move * half, weights) for half in (0.5, -0.5))
+            return above[0] - below[0], above[1] - below[1]
+
+        def curves(i: int) -> tuple[Array, Array, Array]:
+            z = self._boundaries(X := dense(design[blocks[i]]).astype(float))
+            density = spec.link.cdf_and_pdf(z)[1]
+            return X, density, density * spec.link.slope(z)
+
+        small = design.shape[0] * (spec.size + spec.structure.n_cutpoints) <= MAX_KEPT_DENSITIES
+        kept = cache(curves) if small else curves
+
+        def by_derivatives(move: Matrix, weights: Array) -> tuple[Array, Array]:
+            values, tied = 0, 0
+            with np.errstate(all="ignore"):
+                for i, part in enumerate(blocks):
+                    (X, density, bend), moves = kept(i), scale_rows(move[part], weights[part])
+                    shifts = -(moves @ coef)
+                    own = self._through_z(X, bend, shifts, bend)
+                    own[:, 1:] -= density.T @ moves
+                    values, tied = values + shifts @ density, tied + own
+            return np.asarray(values), self._untie(tied)
+
+        return by_derivatives if spec.proportional and not self.groupings else by_differences
+
+    def troubles(self, design: Matrix, weights: Array, move: Matrix | None = None) -> Array:
+        """For each cutpoint, give the reason if the sum, or its change, has no valid error.
+
+        That is so if any row's z, or its change, runs along a direction that the rows of the
+        fit did not determine.
         """
-        spec, effects = self.fitted.spec(free_cutpoints=True), self.fitted.effects()
-        m, size = len(effects.cutpoints), len(self.uncertainty.df)
-        found = Estimates(np.zeros(m), np.zeros((m, size)), np.full(m, "", dtype=object))
-        signed = [(1, design)] if baseline is None else [(1, design), (-1, baseline)]
-        for part in row_blocks(len(weights), 8 * size):
-            blocks = [(sign, dense(each[part]).astype(float)) for sign, each in signed]
-            for k in range(m):
-                change = np.zeros((len(weights[part]), size))
-                for sign, X in blocks:
-                    with np.errstate(all="ignore"):
-                        z, by_z = spec.boundary(effects, X, np.full(len(X), k))
-                        cdf, density, by_roots = self._integrate(spec.link, z, X)
-                    own = sign * weights[part]
-                    found.values[k] += own @ cdf
-                    found.gradients[k] += np.append((own * density) @ by_z, own @ by_roots)
-                    change[:, : spec.size] += sign * by_z
-                reasons = self.uncertainty.troubles(change[weights[part] != 0])
-                found.troubles[k] = join(found.troubles[k], *reasons)
-        return found
+        spec, effects, found = self.fitted.spec().tied(), self.fitted.effects(), self.uncertainty
+        reasons = np.full(len(effects.cutpoints), found.invalid, dtype=object)
+        if not (found.directions or np.isnan(np.diag(found.matrix)).any()):
+            return reasons
+        alike = move is not None and spec.proportional  # then all z move together
+        for part in row_blocks(len(weights), 4 * spec.size):
+            X = dense(design[part]).astype(float)
+            for k, at in enumerate(spec.places(np.arange(1 if alike else len(reasons)))):
+                with np.errstate(all="ignore"):
+                    by_z = spec.boundary(effects, X, cut := np.full(len(X), k))[1]
+                    if move is not None:
+                        by_z = spec.boundary(effects, X + dense(move[part]), cut)[1] - by_z
+                own = found.select(at).troubles(by_z[weights[part] != 0])
+                reasons[np.s_[:] if alike else k] = join(reasons[k], *own)
+        return reasons
 
-    def _integrate(self, link: Link, z: Array, X: Array) -> tuple[Array, Array, Array]:
-        """Return E F(z - random part), and its derivatives by z and by the groupings' roots."""
+    def _blocks(self, design: Matrix) -> list[slice]:
+        return row_blocks(design.shape[0], 8 * len(self.uncertainty.df))
+
+    def _boundaries(self, X: Array) -> Array:
+        """Return each row's z at each cutpoint."""
+        spec, effects = self.fitted.spec(), self.fitted.effects()
+        if spec.proportional:
+            return effects.cutpoints - (X @ effects.coef)[:, None]
+        shifted = spec.row_cutpoints(effects, X) - (X @ effects.coef)[:, None]
+        return shifted / spec.row_scale(effects, X)[:, None]
+
+    def _through_z(self, X: Array, z: Array, weights: Array, by_z: Array) -> Array:
+        """Sum the rows' derivatives by each cutpoint's own effects, given those by its z."""
+        spec = self.fitted.spec()
+        per_scale = (weights / spec.row_scale(self.fitted.effects(), X))[:, None]
+        sums = by_z.T @ (np.column_stack([np.ones(len(X)), -X, -X[:, spec.nominal]]) * per_scale)
+        if spec.proportional:
+            return sums
+        return np.hstack([sums, -(by_z * z).T @ (spec.scale_design(X) * weights[:, None])])
+
+    def _untie(self, tied: Any) -> Array:
+        return self.fitted.spec().untie(tied, np.arange(len(tied))).toarray()
+
+    def _integrate(self, z: Array, X: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """Return E F(z - random part), its derivative by z, and the sum of those by the roots."""
+        link = self.fitted.spec().link
         if not self.groupings:
-            return link.cdf(z), np.exp(link.log_pdf(z)), X[:, :0]
+            return *link.cdf_and_pdf(z), np.zeros((z.shape[1], 0))
         variance, by_roots = np.zeros(len(z)), []
         for grouping in self.groupings:
             loadings = (multipliers := grouping.multipliers(X)) @ grouping.factor
             variance += (loadings**2).sum(axis=1)
             by_roots.append((multipliers[:, :, None] * loadings[:, None]).reshape(len(z), -1))
-        found = np.empty((3, len(z)))
-        for rows, points, weights, noise in normal_rules(np.sqrt(variance), 8):
-            at = (z[rows, None] - points) / noise[:, None]
-            density = np.exp(link.log_pdf(at)) / noise[:, None]
-            parts = link.cdf(at), density, density * link.slope(at) / noise[:, None]
-            found[:, rows] = (weights * parts).sum(axis=2)
+        found = np.empty((3, *z.shape))
+        for rows, points, shares, noise in normal_rules(np.sqrt(variance), 8 * z.shape[1]):
+            noise = noise[:, None, None]
+            cdf, density = link.cdf_and_pdf(at := (z[rows, :, None] - points[:, None]) / noise)
+            parts = cdf, density / noise, density * link.slope(at) / noise**2
+            found[:, rows] = (shares[:, None] * parts).sum(axis=3)
         # By the heat equation, the derivative by the variance is half the second by z.
-        return found[0], found[1], found[2, :, None] * np.hstack(by_roots)
+        return found[0], found[1], (found[2].T * weights) @ np.hstack(by_roots)
+
+
+def outcome_columns(fitted: LinearOrdinalModel, scale: str) -> dict[str, list[object]]:
+    """Return the column that tells the estimates of one mean or effect apart, if it has several."""
+    if scale == "cumulative":
+        return {"cutpoint": [*cutpoint_names(fitted)]}
+    return {"label": modelled_labels(fitted).tolist()} if scale == "probability" else {}
 
 
 def refuse_crossing(fitted: LinearOrdinalModel, design: Matrix) -> None:

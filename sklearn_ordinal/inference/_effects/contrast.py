@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations, compress, product
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -12,10 +13,11 @@ from ..._utils.messages import listing
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, VectorLike
 from .._fit.covariance import Uncertainty
-from .._fit.significance import critical_value, join, wald_columns
-from .averages import Estimates
+from .._fit.pooling import pool, pool_notes
+from .._fit.significance import critical_value, join, odds_columns, wald_columns
+from .averages import SCALES, Estimates
 from .features import level_name
-from .means import SCALES, MarginalMeans, finite_columns
+from .means import MarginalMeans, finite_columns
 
 ADJUSTMENTS = ("auto", "tukey", "holm", "bonferroni", "sidak", "scheffe", "fdr", "none")
 
@@ -54,7 +56,9 @@ def contrast(
         A row for each contrast of each family, with the columns ``estimate``, ``std_error``,
         ``z``, ``p``, ``lower``, ``upper`` and ``note``. Before them, ``by``, ``label`` or
         ``cutpoint`` tell the families apart. ``to_frame()`` adds a column for each feature: the
-        level that a contrast stays at, or the two that it compares.
+        level that a contrast stays at, or the two that it compares. Latent contrasts of a
+        proportional-odds model also have ``odds_ratio``, ``odds_lower`` and ``odds_upper``, and
+        pooled ones ``df`` and ``fmi``.
 
     Examples
     --------
@@ -80,20 +84,19 @@ def contrast(
     compared, families, members = _families(means, by)
     names, coefficients = _coefficients(method, compared)
 
-    uncertainty, parts = Uncertainty(*means._uncertainty), []
+    parts = []
     for own in members:
-        family = Estimates(*(each[own] for each in means._estimates))
-        found = family.combine(coefficients)
-        if means._scale == "latent":
-            # A difference can be finite and estimable though neither mean is.
-            size = np.abs(coefficients) @ np.abs(family.gradients)
-            found.gradients[np.abs(found.gradients) < 1e-10 * size] = 0
-            found = found._replace(troubles=uncertainty.troubles(found.gradients))
-        values, errors, df = finite_columns(found, uncertainty, means._scale)
+        found, troubles = zip(
+            *(_combine(fit, own, coefficients, means._scale) for fit in means._fits), strict=True
+        )
+        values, errors, df, _ = pooled = pool(found, means._residual_df)
         part = wald_columns(values, errors, level, df)
         part["p"], critical = _adjusted(adjust, part["z"], part["p"], df, level, coefficients)
         part["lower"], part["upper"] = values - critical * errors, values + critical * errors
-        remarks = np.where((errors == 0), "0 by the model's form", found.troubles)
+        part |= pooled.columns
+        if means._log_odds:
+            part |= odds_columns(part, np.isclose(coefficients.sum(axis=1), 0))
+        remarks = np.where((errors == 0), "0 by the model's form", pool_notes(troubles))
         parts.append(part | {"note": np.array([join(note, means._note) for note in remarks])})
     columns = {name: np.array(values).repeat(len(names)) for name, values in families.items()}
     columns |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -105,6 +108,20 @@ def contrast(
         for name, levels in means._factors.items()
     }
     return result
+
+
+def _combine(
+    fit: tuple[Any, Any], members: Array, coefficients: Array, scale: str
+) -> tuple[tuple[Array, Array, Array], Array]:
+    """Return one fit's contrasts in a family, with errors and degrees of freedom, and troubles."""
+    family, uncertainty = Estimates(*(each[members] for each in fit[0])), Uncertainty(*fit[1])
+    found = family.combine(coefficients)
+    if scale == "latent":
+        # A difference can be finite and estimable though neither mean is.
+        size = np.abs(coefficients) @ np.abs(family.gradients)
+        found.gradients[np.abs(found.gradients) < 1e-10 * size] = 0
+        found = found._replace(troubles=uncertainty.troubles(found.gradients))
+    return finite_columns(found, uncertainty, scale), found.troubles
 
 
 def _compared(levels: list[object], coefficients: Array) -> object:
@@ -121,7 +138,7 @@ def _families(
     means: MarginalMeans, given: object
 ) -> tuple[list[str], dict[str, Sequence[object]], Array]:
     """Return the names of what is compared, the families' columns, and each family's means."""
-    names = means._names or list(means._levels)
+    names = means._names
     by = [names[j] for j in find_columns("by", given, len(names), names, words=[None])]
     features = list(means._levels)
     if not set(by) < set(features):

@@ -1,28 +1,37 @@
 """Average marginal effects: how each label's probability moves with a feature."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
+from ..._data.pairing import check_pairing
 from ..._data.rows import dense
 from ..._data.weights import row_weights
-from ..._models.effects import Effects, Specification
-from ..._utils.blocks import row_blocks
 from ..._utils.checks import check_option
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, Estimator, Matrix, TableLike, VectorLike
-from .._fit.columns import feature_names
+from .._fit.columns import learnt_levels
 from .._fit.covariance import NOT_ESTIMABLE, ON_BOUND
 from .._fit.notes import common_note, missing_level_notes, probability_notes, weight_notes
-from .._fit.record import column_effects, linear_ordinal, modelled_labels
-from .._fit.refit import read_design
+from .._fit.pooling import Fit, pool, pool_notes, pooling_notes, read_fits, residual_df
+from .._fit.record import linear_ordinal
 from .._fit.significance import join, wald_columns
-from .averages import Averager, Estimates, aliased_directions, refuse_crossing, stack
+from .averages import (
+    SCALES,
+    Averager,
+    Estimates,
+    aliased_directions,
+    outcome_columns,
+    refuse_crossing,
+    stack,
+)
 from .features import Feature, Inputs, describe, level_name, used_columns
 
-_FREE_COLUMN = "as a free number; for categories, interactions or splines pass features="
+# A column with more distinct values that are no categories of the model holds free text or IDs.
+MAX_UNLEARNT_LEVELS = 100
 
 
 def marginal_effects(
@@ -30,12 +39,13 @@ def marginal_effects(
     X: TableLike,
     *,
     features: Columns | None = None,
+    scale: str = "probability",
     population: bool = False,
     sample_weight: VectorLike | None = None,
     level: float = 0.95,
     covariance: ArrayLike | None = None,
 ) -> Table:
-    """Return each feature's average effect on each label's probability.
+    """Return each feature's average effect on each label's probability, or on the mean.
 
     Errors are by the delta method, and take the rows as given.
 
@@ -43,16 +53,18 @@ def marginal_effects(
     ----------
     model : estimator
         A fitted linear or mixed ordinal model, or a Pipeline, search or wrapper of one.
+        The fits to :doc:`several imputations </missing>` are pooled.
     X : array-like of shape (n_samples, n_features)
         The rows to average over.
     features : list of str or int, or "all", default=None
         Columns of X. Each is changed in X itself and sent through the whole Pipeline, so
         that its interactions, splines and scaling follow. A number's effect is its slope, per
         day for a time. A category's is the difference from the reference, as is that of a
-        number that had only the values 0 and 1 in the fit. "all" takes those that the model uses.
-
-        None differentiates by each column that reaches the linear model, with the others
-        held fixed. That misleads where columns are tied, as those of one category are.
+        number that had only the values 0 and 1 in the fit. None or "all" takes those that the
+        model uses.
+    scale : {"probability", "cumulative", "rank", "mean"}, default="probability"
+        What changes: each label's probability; ``P(y <= label)``; the expected rank; or the
+        expected label, as ``predict_mean`` gives it.
     population : bool, default=False
         For a mixed model: average over the groups that there might be, by integrating the random
         effects out. False is for a typical group, whose random effects are 0.
@@ -66,10 +78,10 @@ def marginal_effects(
     Returns
     -------
     Table
-        For each effect, one row for each label from lowest to highest, under the feature's
-        name. The columns are ``label``, ``estimate``, ``std_error``, ``z``, ``p``, ``lower``,
-        ``upper`` and ``note``. With ``features``, ``change`` says "slope" or names the two
-        levels.
+        For each effect, under the feature's name, one row; or one for each ``label`` or
+        ``cutpoint``, from lowest to highest. ``change`` says "slope" or names the two levels. The
+        other columns are ``estimate``, ``std_error``, ``z``, ``p``, ``lower``, ``upper`` and
+        ``note``; after pooling also ``df`` and ``fmi``.
 
     Examples
     --------
@@ -82,87 +94,140 @@ def marginal_effects(
     >>> str(table["change"][0]), table["estimate"].round(2)
     ('warm - cold', array([-0.12, -0.35,  0.09,  0.22,  0.16]))
     """
-    fitted = linear_ordinal(model)
-    fitted.target.check_direction("A table of effects")
+    check_option("scale", scale, [name for name in SCALES if name != "latent"])
     check_option("population", population, (False, True))
-    averager, design = Averager.of(fitted, covariance, population), read_design(model, X)
-    weights = row_weights(sample_weight, design.shape[0])
-    weights = weights / weights.sum()
-    refuse_crossing(fitted, design)
-    labels = modelled_labels(fitted)
-    columns: dict[str, Any] = {}
-    missing = []
-    if features is None:
-        title = "Average change in each label's probability, per unit of a feature"
-        names, parts = feature_names(model), _column_slopes(averager, design, weights)
-        remarks = np.where(fitted.aliased, "", _FREE_COLUMN).tolist()
+    check_pairing(X, sample_weight=sample_weight)
+    fits = read_fits(model, X, covariance)
+    fitted, inputs = fits[0].fitted, Inputs.read(fits[0].model, fits[0].X)
+    fitted.target.check_direction("A table of effects")
+    if features is None or (isinstance(features, str) and features == "all"):
+        chosen = _used_features(inputs)
     else:
-        title = "Average change in each label's probability"
-        averager = averager.also(NOT_ESTIMABLE, aliased_directions(fitted, design, weights))
-        averager = averager.also(ON_BOUND, np.eye(len(fitted.on_bound))[:, fitted.on_bound])
-        inputs = Inputs.read(model, X)
-        everything = isinstance(features, str) and features == "all"
-        names, changes, parts = [], [], []
-        named = inputs.find("features", features, ("all",))
-        for j in used_columns(inputs, design) if everything else named:
-            feature = describe(inputs, j)
-            missing += [feature.name] * (None in feature.levels)
-            for change, part in _feature_effects(averager, inputs, feature, weights):
-                names.append(feature.name)
-                changes.append(change)
-                parts.append(part)
-        columns["change"], remarks = np.repeat(changes, len(labels)), [""] * len(parts)
-    if not parts:
+        chosen = [describe(inputs, j) for j in inputs.find("features", features, (None, "all"))]
+    rows = [(feature.name, change) for feature in chosen for change in _changes(feature)]
+    if not rows:
         raise ValueError(
             "There is no effect to give: the model has no features, or none varies in X."
         )
-    effects = stack([part.by_level(0) for part in parts])
-    values, errors, df = effects.columns(averager.uncertainty)
-    notes = zip(effects.troubles, np.repeat(remarks, len(labels)), strict=True)
-    columns |= {
-        "label": np.tile(labels, len(parts)),
-        **wald_columns(values, errors, level, df),
-        "note": [join(trouble, common_note(fitted, covariance), more) for trouble, more in notes],
+    weights = row_weights(sample_weight, inputs.table.shape[0])
+    found = [_effects(fit, chosen, weights / weights.sum(), scale, population) for fit in fits]
+    pooled = pool([columns for columns, _ in found], residual_df(fitted))
+    names, changes = np.repeat(rows, len(pooled.values) // len(rows), axis=0).T
+    columns = {
+        "change": changes,
+        **{name: own * len(rows) for name, own in outcome_columns(fitted, scale).items()},
+        **wald_columns(pooled.values, pooled.errors, level, pooled.df),
+        **pooled.columns,
+        "note": pool_notes(notes for _, notes in found),
     }
-    index = np.repeat(names, len(labels)).tolist()
-    footnotes = probability_notes(fitted, population) + weight_notes(fitted, covariance)
-    return Table(title, index, columns, footnotes + missing_level_notes(missing))
+    footnotes = probability_notes(fitted, population) + weight_notes(fitted, fits[0].covariance)
+    footnotes += missing_level_notes([each.name for each in chosen if None in each.levels])
+    title = f"Average change in {SCALES[scale]}"
+    return Table(title, names.tolist(), columns, footnotes + pooling_notes(fits))
 
 
-def _feature_effects(
+def _used_features(inputs: Inputs) -> list[Feature]:
+    """Return the columns that make a difference, also those that have a single value in X."""
+    if inputs.direct:
+        sources = np.unique(linear_ordinal(inputs.model).encoding.design_sources)
+        return [describe(inputs, j) for j in sources.tolist()]
+    used = used_columns(inputs, inputs.design())
+    found = {j: describe(inputs, j) for j in used}
+    for j in set(range(len(inputs.names))) - set(used):
+        with suppress(TypeError, ValueError):  # a column that is not used may hold anything
+            if len(inputs.column(j).distinct()[0]) == 1 and _moves(
+                inputs, own := describe(inputs, j)
+            ):
+                found[j] = own
+    for name, _, levels, *_ in found.values():
+        if len(levels) > MAX_UNLEARNT_LEVELS and name not in learnt_levels(inputs.model):
+            raise ValueError(
+                f"The column {name!r} has {len(levels):,} values that are neither numbers nor "
+                "categories of the model, so it has no one effect. List the others in features."
+            )
+    return [found[j] for j in sorted(found)]
+
+
+def _moves(inputs: Inputs, feature: Feature) -> bool:
+    """Tell whether another value of a constant column would change the design."""
+    j, count = feature.position, len(feature.levels)
+    if count:
+        design = inputs.repeat_first(count).with_levels(feature, np.arange(count)).design()
+        return bool(np.ptp(dense(design), axis=0).any())
+    below, above = (inputs.with_numbers(j, each) for each in _nudges(inputs.column(j).numbers()))
+    return bool(abs(above.design() - below.design()).sum())
+
+
+def _changes(feature: Feature) -> list[str]:
+    names = list(map(level_name, feature.levels))
+    return [f"{name} - {names[0]}" for name in names[1:]] if names else ["slope"]
+
+
+def _effects(
+    fit: Fit, features: list[Feature], weights: Array, scale: str, population: bool
+) -> tuple[tuple[Array, Array, Array], list[str]]:
+    """Return one fit's effects with their errors and degrees of freedom, and their notes."""
+    fitted, inputs = fit.fitted, Inputs.read(fit.model, fit.X)
+    averager, design = Averager.of(fitted, fit.covariance, population), inputs.design()
+    refuse_crossing(fitted, design)
+    averager = averager.also(NOT_ESTIMABLE, aliased_directions(fitted, design, weights))
+    averager = averager.also(ON_BOUND, np.eye(len(fitted.on_bound))[:, fitted.on_bound])
+    slopes, parts = averager.slopes(design), []
+    for feature in features:
+        if feature.levels:
+            parts += _differences(averager, inputs, feature, weights)
+        else:
+            parts.append(_slope(averager, slopes, inputs, design, feature.position, weights))
+    effects = stack([part.on_scale(scale, fitted, 0) for part in parts])
+    note = common_note(fitted, fit.covariance)
+    return effects.columns(averager.uncertainty), [join(each, note) for each in effects.troubles]
+
+
+def _differences(
     averager: Averager, inputs: Inputs, feature: Feature, weights: Array
-) -> Iterator[tuple[str, Estimates]]:
-    """Yield the name of each change of a column, and its effect on each P(y <= k)."""
+) -> Iterator[Estimates]:
+    """Yield the effect of each level but the reference on each P(y <= k)."""
+    designs = (
+        inputs.with_levels(feature, np.full(len(weights), code)).design()
+        for code in range(len(feature.levels))
+    )
+    before = averager.cumulative(reference := next(designs), weights)
+    for design in designs:
+        after, move = averager.cumulative(design, weights), design - reference
+        troubles = averager.troubles(reference, weights, move)
+        found = Estimates(after[0] - before[0], after[1] - before[1], troubles)
+        yield found if abs(move).sum() else _unknown(found, "the model treats these levels alike")
 
-    def effect(after: Matrix, before: Matrix, weights: Array) -> Estimates:
-        result = averager.cumulative(after, weights, before)
-        if abs(after - before).sum():
-            return result
-        unused = "the model does not use it, or only in steps"
-        reason = "the model treats these levels alike" if feature.levels else unused
-        return _unknown(result, reason)
 
-    if not feature.levels:
-        j = feature.position
-        numbers = inputs.column(j).numbers()
-        nudged = [inputs.with_numbers(j, each) for each in _nudges(numbers)]
+def _slope(
+    averager: Averager,
+    slopes: Callable[[Matrix, Array], tuple[Array, Array]],
+    inputs: Inputs,
+    design: Matrix,
+    j: int,
+    weights: Array,
+) -> Estimates:
+    """Return the mean derivative of each P(y <= k) by a column of numbers."""
+    numbers = inputs.column(j).numbers()
+    if inputs.direct:  # a short cut, which spares a wide table several copies for each column
+        own = np.flatnonzero(averager.fitted.encoding.design_sources == j)
+        column = sparse.csr_array((np.ones(len(own)), (0 * own, own)), (1, design.shape[1]))
+        width = np.full(len(numbers), 1e-4 * (numbers.std() or 1))
+        move, steps = sparse.csr_array(width[:, None]) @ column, False
+    else:
+        low, high = (inputs.with_numbers(j, each) for each in _nudges(numbers))
         # Read back, since a time is rounded to the microsecond. A missing number has no slope.
-        width = np.nan_to_num(nudged[1].column(j).numbers() - nudged[0].column(j).numbers())
-        share = np.where(width > 0, weights, 0)
-        per_unit = np.divide(share, width * share.sum(), out=share.copy(), where=share > 0)
-        below, above = (each.design() for each in nudged)
-        result = effect(above, below, per_unit)
-        steps = _crosses_a_step(inputs, feature, numbers, above - below)
-        yield "slope", _unknown(result, "the model takes it in steps") if steps else result
-        return
-
-    def design_at(code: int) -> Matrix:
-        return inputs.with_levels(feature, np.full(len(weights), code)).design()
-
-    reference = design_at(0)
-    first, *others = map(level_name, feature.levels)
-    for code, name in enumerate(others, 1):
-        yield f"{name} - {first}", effect(design_at(code), reference, weights)
+        width = np.nan_to_num(high.column(j).numbers() - low.column(j).numbers())
+        move = high.design() - low.design()
+        steps = _crosses_a_step(inputs, design, j, move)
+    share = np.where(width > 0, weights, 0)
+    per_unit = np.divide(share, width * share.sum(), out=share.copy(), where=share > 0)
+    found = Estimates(*slopes(move, per_unit), averager.troubles(design, per_unit, move))
+    if steps:
+        return _unknown(found, "the model takes it in steps")
+    return (
+        found if abs(move).sum() else _unknown(found, "the model does not use it, or only in steps")
+    )
 
 
 def _nudges(numbers: Array) -> tuple[Array, Array]:
@@ -180,10 +245,11 @@ def _nudges(numbers: Array) -> tuple[Array, Array]:
     return np.maximum(numbers - step, low), np.minimum(numbers + step, high)
 
 
-def _crosses_a_step(inputs: Inputs, feature: Feature, numbers: Array, change: Matrix) -> bool:
+def _crosses_a_step(inputs: Inputs, design: Matrix, j: int, change: Matrix) -> bool:
     """Tell whether a column moves some design column by jumps, which no slope describes."""
-    design, flat = inputs.design(), np.where(np.isnan(numbers), np.nan, np.nanmedian(numbers))
-    with_median = inputs.with_numbers(feature.position, flat).design()
+    numbers = inputs.column(j).numbers()
+    flat = np.where(np.isnan(numbers), np.nan, np.nanmedian(numbers))
+    with_median = inputs.with_numbers(j, flat).design()
     overall, local = (dense(abs(d).max(axis=0)).ravel() for d in (design - with_median, change))
     return bool(((overall > 0) & ((local == 0) | (local > 0.1 * overall))).any())
 
@@ -191,64 +257,3 @@ def _crosses_a_step(inputs: Inputs, feature: Feature, numbers: Array, change: Ma
 def _unknown(estimates: Estimates, reason: str) -> Estimates:
     troubles = np.full_like(estimates.troubles, reason)
     return estimates._replace(values=estimates.values * np.nan, troubles=troubles)
-
-
-def _column_slopes(averager: Averager, design: Matrix, weights: Array) -> list[Estimates]:
-    """For each design column, average the derivative of each P(y <= k)."""
-    fitted, size = averager.fitted, len(averager.uncertainty.df)
-    spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
-    m = len(effects.cutpoints)
-    slopes, gradients = np.zeros((spec.n_features, m)), np.zeros((spec.n_features, m, size))
-    for part in row_blocks(len(weights), 4 * size):
-        block = dense(design[part]).astype(float)
-        if averager.groupings:
-            # A column with a random slope also moves the variance: differences cover that.
-            steps = 1e-5 * np.where(np.ptp(block, axis=0) > 0, np.ptp(block, axis=0), 1)
-            for j, step in enumerate(np.diag(steps)):
-                found = averager.cumulative(
-                    block + step, weights[part] / (2 * step[j]), block - step
-                )
-                slopes[j] += found.values
-                gradients[j] += found.gradients
-            continue
-        for k in range(m):
-            with np.errstate(all="ignore"):
-                sums = _slope_sums(spec, effects, block, weights[part], k)
-            slopes[:, k] += sums[0]
-            gradients[:, k] += sums[1]
-    troubles, parts = averager.uncertainty.troubles(np.eye(size)), []
-    for j in range(spec.n_features):
-        own = column_effects(fitted, np.array([j]), scale=True)
-        trouble = (
-            join(*troubles[own])
-            if len(own) or j == fitted.offset
-            else "its coefficient is held at 0"
-        )
-        slope = Estimates(slopes[j], gradients[j], np.full(m, trouble, dtype=object))
-        parts.append(_unknown(slope, "aliased") if fitted.aliased[j] else slope)
-    return parts
-
-
-def _slope_sums(
-    model: Specification, effects: Effects, X: Array, weights: Array, k: int
-) -> tuple[Array, Array]:
-    """Sum ``dF(z_k)/dx_j = -f(z) (b_j / scale + z s_j)`` and its derivatives over rows."""
-    z, by_z = model.boundary(effects, X, np.full(len(X), k))
-    density = weights * np.exp(model.link.log_pdf(z))
-    per_scale, slope = density / model.row_scale(effects, X), model.link.slope(z)
-    places = model.split(np.arange(model.size))
-    location, scale = effects.coef.copy(), np.zeros(model.n_features)
-    n_scale = len(model.scale)  # after these may come the logarithm of a common scale
-    location[model.nominal], scale[model.scale] = effects.nominal[k], effects.scale[:n_scale]
-    owner = places.coef.copy()
-    owner[model.nominal] = places.nominal[k]
-
-    first, second = per_scale.sum(), density @ z
-    by_first = (per_scale * slope) @ by_z
-    by_first[places.scale[:n_scale]] -= per_scale @ X[:, model.scale]
-    by_first[places.scale[n_scale:]] -= first
-    by_second = (density * (1 + z * slope)) @ by_z
-    derivatives = np.outer(location, by_first) + np.outer(scale, by_second)
-    derivatives[np.arange(model.n_features), owner] += first
-    derivatives[model.scale, places.scale[:n_scale]] += second
-    return -(location * first + scale * second), -derivatives

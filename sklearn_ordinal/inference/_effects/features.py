@@ -13,6 +13,7 @@ from ..._data.columns import find_columns
 from ..._data.features import Features
 from ..._data.matching import KnownValues, convert
 from ..._data.rows import dense
+from ..._selective.wrapping.nested import transformers
 from ..._utils.types import Array, Estimator, Matrix, TableLike
 from .._fit.columns import design_columns, learnt_levels
 from .._fit.record import linear_ordinal
@@ -35,6 +36,11 @@ class Inputs(NamedTuple):
     @property
     def is_frame(self) -> bool:
         return not isinstance(self.table, np.ndarray)
+
+    @property
+    def direct(self) -> bool:
+        """Tell whether X reaches the linear model as it is."""
+        return not transformers(self.model)
 
     @property
     def native(self) -> TableLike:
@@ -218,8 +224,7 @@ def _jumps(inputs: Inputs, j: int, numbers: Array) -> bool:
 
     Then any value that is slightly off is refused, or is as unknown as any other.
     """
-    rows = np.unique(numbers, return_index=True)[1]
-    if len(rows) > 1000:
+    if inputs.direct or len(rows := np.unique(numbers, return_index=True)[1]) > 1000:
         return False
     sample, values = inputs.take(rows), numbers[rows]
     step = 1e-6 * (np.nanstd(values) or 1.0) * np.where(values == np.nanmax(values), -1, 1)

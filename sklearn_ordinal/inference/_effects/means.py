@@ -8,27 +8,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ..._data.pairing import check_pairing
 from ..._data.weights import row_weights
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import fitted_groupings
 from ..._utils.checks import check_option
 from ..._utils.table import Table
-from ..._utils.types import Array, Columns, Estimator, Matrix, TableLike, VectorLike
+from ..._utils.types import Array, Columns, Estimator, TableLike, VectorLike
 from .._fit.columns import input_columns, plain_name
 from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty
 from .._fit.notes import bound_notes, common_note, probability_notes, weight_notes
-from .._fit.record import cutpoint_names, effect_layout, linear_ordinal, modelled_labels
+from .._fit.pooling import Fit, pool, pool_notes, pooling_notes, read_fits, residual_df
+from .._fit.record import effect_layout, linear_ordinal
 from .._fit.significance import critical_value, join
-from .averages import Averager, Estimates, aliased_directions, refuse_crossing, stack
+from .averages import (
+    SCALES,
+    Averager,
+    Estimates,
+    aliased_directions,
+    outcome_columns,
+    refuse_crossing,
+    stack,
+)
 from .features import Inputs, level_name, used_columns
 from .grid import Grid, read_at
-
-SCALES = {
-    "latent": "the latent score",
-    "probability": "each label's probability",
-    "cumulative": "the probability up to each cutpoint",
-    "rank": "the label's rank, counted from 1",
-}
 
 
 class MarginalMeans(Table):
@@ -46,13 +49,15 @@ class MarginalMeans(Table):
     # The means run over the levels of each feature, and last over the outcomes.
     _levels: dict[str, list[str]]
     _outcomes: dict[str, list[object]]
-    # The fields of `Estimates` and `Uncertainty`, since a pickle names no private class.
-    _estimates: tuple[Any, ...]
-    _uncertainty: tuple[Any, ...]
-    _scale: str
+    # For each fit, the fields of `Estimates` and `Uncertainty`: a pickle names no private class.
+    _fits: list[tuple[tuple[Any, ...], tuple[Any, ...]]]
     _note: str
+    _residual_df: float
+    _scale: str
+    # Whether the difference of two means is a log odds ratio.
+    _log_odds: bool
     # The names of X's columns, by which the features may be given as positions.
-    _names: list[str] | None = None
+    _names: list[str]
 
 
 def marginal_means(
@@ -74,15 +79,17 @@ def marginal_means(
     ----------
     model : estimator
         A fitted linear or mixed ordinal model, or a Pipeline, search or wrapper of one.
+        The fits to :doc:`several imputations </missing>` are pooled.
     X : array-like of shape (n_samples, n_features)
         The rows that give the levels and the means of numbers: usually those of the fit.
         A level that they lack is left out. A nested factor is averaged within the outer one.
     features : str, int or list of them
         Columns of X. There is a mean for each combination of their levels. A number that had
         two values in the fit has those as its levels; any other is held at its mean.
-    scale : {"latent", "probability", "cumulative", "rank"}, default="latent"
+    scale : {"latent", "probability", "cumulative", "rank", "mean"}, default="latent"
         What is averaged: the latent score, measured from the mean cutpoint or on the scale of
-        fixed ones; each label's probability; ``P(y <= label)``; or the expected rank.
+        fixed ones; each label's probability; ``P(y <= label)``; the expected rank; or the
+        expected label, as ``predict_mean`` gives it.
     at : dict, default=None
         Values for some columns, such as ``{"age": [30, 60]}``, in place of levels or a mean.
     weights : {"equal", "proportional", "observed"}, default="equal"
@@ -103,8 +110,8 @@ def marginal_means(
     MarginalMeans
         A table with a row for each combination, the last feature varying fastest, and within
         it for each ``label`` or ``cutpoint`` where the scale has them. The columns are
-        ``estimate``, ``std_error``, ``lower``, ``upper`` and ``note``. ``to_frame()`` adds a
-        column for each feature.
+        ``estimate``, ``std_error``, ``lower``, ``upper`` and ``note``; after pooling also ``df``
+        and ``fmi``. ``to_frame()`` adds a column for each feature.
 
     Examples
     --------
@@ -117,41 +124,38 @@ def marginal_means(
     >>> means.index, means["estimate"].round(2)
     (['cold', 'warm'], array([2.36, 3.48]))
     """
-    fitted = linear_ordinal(model)
-    fitted.target.check_direction("A table of means")
     check_option("scale", scale, SCALES)
     check_option("weights", weights, ("equal", "proportional", "observed"))
     check_option("population", population, (False, True))
-    inputs = Inputs.read(model, X)
-    design = inputs.design()
-    counts = row_weights(sample_weight, design.shape[0])
-    # The latent score is linear in the random effects, whose mean is 0.
-    averager = Averager.of(fitted, covariance, population and scale != "latent")
-    averager = averager.also(NOT_ESTIMABLE, aliased_directions(fitted, design, counts))
-    chosen, given = inputs.find("features", features), read_at(inputs, at)
-    used, found = used_columns(inputs, design), averager.uncertainty
-    _refuse_groupings(model, [inputs.names[j] for j in (*chosen, *given) if j not in used])
-    grid = Grid(inputs, chosen, given, used, weights, counts)
-    levels = {inputs.names[j]: grid.levels(j) for j in chosen}
-    cells = (grid.cell(codes) for codes in np.ndindex(*map(len, levels.values())))
-    if scale == "latent":
-        means = _latent(fitted, found, [shares @ rows.design() for rows, shares in cells])
-    else:
-        means = stack([_cell(averager, rows.design(), shares, scale) for rows, shares in cells])
+    check_pairing(X, sample_weight=sample_weight)
+    fits = read_fits(model, X, covariance)
+    fitted, found, grids = fits[0].fitted, [], []
+    fitted.target.check_direction("A table of means")
+    for fit in fits:
+        inputs = Inputs.read(fit.model, fit.X)
+        design = inputs.design()
+        counts = row_weights(sample_weight, design.shape[0])
+        if not grids:
+            chosen, given = inputs.find("features", features), read_at(inputs, at)
+            used = used_columns(inputs, design)
+            _refuse_groupings(
+                fit.model, [inputs.names[j] for j in (*chosen, *given) if j not in used]
+            )
+        grid = Grid(inputs, chosen, given, used, weights, counts)
+        grids.append(({inputs.names[j]: grid.levels(j) for j in chosen}, grid.notes()))
+        # The latent score is linear in the random effects, whose mean is 0.
+        averager = Averager.of(fit.fitted, fit.covariance, population and scale != "latent")
+        averager = averager.also(NOT_ESTIMABLE, aliased_directions(fit.fitted, design, counts))
+        found.append((_means(averager, grid, scale), averager.uncertainty))
 
-    outcomes = {
-        "probability": {"label": modelled_labels(fitted).tolist()},
-        "cumulative": {"cutpoint": cutpoint_names(fitted)},
-    }.get(scale, {})
-    result = _table(
-        means, averager, levels, outcomes, scale, level, common_note(fitted, covariance)
-    )
+    result = _table(fits, found, grids[0][0], scale, level, bool(averager.groupings))
     result._names = inputs.names
-    result.notes = grid.notes() + weight_notes(fitted, covariance) + bound_notes(fitted)
+    result.notes = grids[0][1] + weight_notes(fitted, fits[0].covariance) + bound_notes(fitted)
     if scale != "latent":
         result.notes += probability_notes(fitted, population)
     elif fitted_groupings(fitted):
         result.notes.append("On this scale, a typical group and the population have equal means.")
+    result.notes += pooling_notes(fits)
     return result
 
 
@@ -165,30 +169,31 @@ def _refuse_groupings(model: Estimator, unused: list[str]) -> None:
         )
 
 
-def _cell(averager: Averager, design: Matrix, shares: Array, scale: str) -> Estimates:
-    """Return one combination's means, on any scale but the latent."""
-    design, shares = design[np.flatnonzero(shares)], shares[shares > 0]
-    refuse_crossing(averager.fitted, design)
-    cumulative = averager.cumulative(design, shares)
-    if scale == "cumulative":
-        return cumulative
-    if scale == "probability":
-        return cumulative.by_level(1)
-    return cumulative.by_level(1).combine(1.0 + averager.fitted.target.ranks[None])
+def _means(averager: Averager, grid: Grid, scale: str) -> Estimates:
+    """Return one fit's means for each combination of the chosen levels."""
+    shape = (len(grid.features[j].levels) for j in grid.chosen)
+    cells, fitted, parts = map(grid.cell, np.ndindex(*shape)), averager.fitted, []
+    if scale == "latent":
+        return _latent(fitted, averager.uncertainty, [own @ rows.design() for rows, own in cells])
+    for rows, shares in cells:
+        design, shares = rows.design()[np.flatnonzero(shares)], shares[shares > 0]
+        refuse_crossing(fitted, design)
+        found = Estimates(*averager.cumulative(design, shares), averager.troubles(design, shares))
+        parts.append(found.on_scale(scale, fitted, 1))
+    return stack(parts)
 
 
 def _latent(fitted: LinearOrdinalModel, found: Uncertainty, rows: list[Array]) -> Estimates:
     """Return minus the mean of z over the cutpoints, in the noise's units at the mean row."""
     spec, effects, X = fitted.spec(free_cutpoints=True), fitted.effects(), np.array(rows)
-    location = spec._replace(scale=spec.scale[:0], learn_scale=False)
-    m, layout = len(effects.cutpoints), effect_layout(fitted)
-    values, gradients = np.zeros(len(X)), np.zeros((len(X), layout.size))
-    for k in range(m):
-        z, by_z = location.boundary(
-            effects._replace(scale=effects.scale[:0]), X, np.full(len(X), k)
-        )
-        values -= z / m
-        gradients[:, : layout["scale"].start] -= by_z / m
+    shares, layout = (
+        np.full(len(effects.cutpoints), 1 / len(effects.cutpoints)),
+        effect_layout(fitted),
+    )
+    by_nominal = np.kron(X[:, spec.nominal], shares)
+    by_scale = np.zeros((len(X), len(effects.scale)))
+    gradients = np.hstack([np.tile(-shares, (len(X), 1)), X, by_nominal, by_scale])
+    values = gradients @ effects.flat()
     if fitted.structure == "fixed":
         values += fitted.cutpoints.mean()
     elif len(spec.scale):
@@ -208,27 +213,30 @@ def finite_columns(
 
 
 def _table(
-    means: Estimates,
-    averager: Averager,
+    fits: list[Fit],
+    found: list[tuple[Estimates, Uncertainty]],
     levels: dict[str, list[object]],
-    outcomes: dict[str, list[object]],
     scale: str,
     level: float,
-    note: str,
+    integrated: bool,
 ) -> MarginalMeans:
-    values, errors, df = finite_columns(means, found := averager.uncertainty, scale)
+    fitted, outcomes = fits[0].fitted, outcome_columns(fits[0].fitted, scale)
+    pooled = pool([finite_columns(*each, scale) for each in found], residual_df(fitted))
+    values, errors, df, _ = pooled
     margins = np.outer([-1, 1], critical_value(level, df) * errors)
     lower, upper = (values + margins).clip(0, 1) if outcomes else values + margins
-    if outcomes and averager.groupings:
+    if outcomes and integrated:
         # These cover better on the log-odds. The others stay symmetric, as in emmeans.
         p = values.clip(1e-15, 1 - 1e-15)
         lower, upper = special.expit(special.logit(p) + margins / (p * (1 - p)))
+    notes = [common_note(fit.fitted, fit.covariance) for fit in fits]
     texts = {name: list(map(level_name, own)) for name, own in levels.items()}
     names = [", ".join(cell) for cell in product(*texts.values())]
     columns = {
         **{name: own * len(names) for name, own in outcomes.items()},
         **{"estimate": values, "std_error": errors, "lower": lower, "upper": upper},
-        "note": [join(trouble, note) for trouble in means.troubles],
+        **pooled.columns,
+        "note": [join(each, *notes) for each in pool_notes(means.troubles for means, _ in found)],
     }
     title = f"Marginal means of {SCALES[scale]}, by {', '.join(levels)}"
     each = len(values) // len(names)
@@ -238,6 +246,13 @@ def _table(
         name: ["(missing)" if cell[j] is None else cell[j] for cell in cells]
         for j, name in enumerate(levels)
     }
-    result._levels, result._outcomes, result._estimates = texts, outcomes, tuple(means)
-    result._uncertainty, result._scale, result._note = tuple(found), scale, note
+    result._levels, result._outcomes, result._scale, result._note = (
+        texts,
+        outcomes,
+        scale,
+        join(*notes),
+    )
+    result._fits = [(tuple(means), tuple(uncertainty)) for means, uncertainty in found]
+    result._residual_df = residual_df(fitted)
+    result._log_odds = scale == "latent" and fitted.link == "logit" and fitted.spec().proportional
     return result

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -16,7 +17,7 @@ from .._fit.covariance import DIVERGES, effect_errors
 from .._fit.notes import row_notes, weight_notes
 from .._fit.record import effect_names, effect_positions, estimated_effects, linear_ordinal
 from .._fit.refit import maximum, refitter, require_maximum_likelihood, why_no_likelihood
-from .._fit.significance import critical_value, join
+from .._fit.significance import critical_value, join, odds_columns
 from .random import spread_names
 
 _LOST = "the profile could not be followed"
@@ -51,7 +52,8 @@ def profile_intervals(
     -------
     Table
         A row for each coefficient, scale effect and standard deviation of random effects,
-        with the columns ``estimate``, ``lower``, ``upper`` and ``note``.
+        with the columns ``estimate``, ``lower``, ``upper`` and ``note``; for the logit link also
+        ``odds_ratio``, ``odds_lower`` and ``odds_upper``.
 
     Examples
     --------
@@ -108,7 +110,12 @@ def profile_intervals(
             own = _interval(root, critical, sd, step, sign=1, diverges=False)
             rows.append((names[term], sd, *own, _LOST if np.isnan(own).any() else ""))
     fields = "estimate", "lower", "upper", "note"
-    columns = {field: [row[j] for row in rows] for j, field in enumerate(fields, 1)}
+    columns: dict[str, Any] = {field: [row[j] for row in rows] for j, field in enumerate(fields, 1)}
+    if fitted.link == "logit":
+        # A diverging coefficient has no odds ratio, but its interval still bounds one.
+        known = np.append(free[shown], np.zeros(len(rows) - len(shown), bool)) & (not len(at.scale))
+        columns |= odds_columns({name: np.array(own) for name, own in columns.items()}, known)
+        columns["odds_ratio"][: len(shown)][troubles[shown] == DIVERGES] = np.nan
     title = f"Profile-likelihood intervals at {100 * level:g}%"
     return Table(title, [row[0] for row in rows], columns, weight_notes(fitted))
 

@@ -11,6 +11,7 @@ from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator
 from .._fit.columns import feature_names, input_columns, plain_name
 from .._fit.covariance import ON_BOUND
+from .._fit.pooling import pool, residual_df
 from .._fit.refit import Maximum, maximum, ratio_test
 from .._fit.significance import Result, critical_value, join
 
@@ -38,17 +39,25 @@ def spread_names(model: Estimator, grouping: Grouping) -> list[str]:
     return [f"sd({name})", *(f"sd({slope} | {name})" for slope in slopes), *pairs]
 
 
-def spread_rows(fitted: MixedModel, grouping: Grouping, level: float) -> dict[str, Array]:
-    """Return the summary's columns for a grouping's standard deviations and correlations.
+def spread_rows(records: list[MixedModel], k: int, level: float) -> dict[str, Array]:
+    """Return the summary's columns for the standard deviations and correlations of grouping k.
 
     The intervals are Wald's, for the logarithm and for Fisher's z. There is no test, as a
     standard deviation of 0 lies on the boundary.
     """
-    values, errors = spreads(grouping.factor, grouping.root_changes)
-    errors[0], is_sd = grouping.sd_error, np.arange(len(values)) < len(grouping.factor)
+    parts = []
+    for grouping in (fitted.groupings[k] for fitted in records):
+        values, errors = spreads(grouping.factor, grouping.root_changes)
+        errors[0] = grouping.sd_error
+        parts.append((values, errors, np.full(len(values), np.inf)))
+    values, errors, df, _ = pooled = pool(parts, residual_df(records[0]))
+    is_sd, converged = (
+        np.arange(len(values)) < len(grouping.factor),
+        all(f.converged for f in records),
+    )
     room = np.where(is_sd, values, 1 - values**2)
     with np.errstate(all="ignore"):
-        margins = np.outer([-1, 1], critical_value(level) * errors / room)
+        margins = np.outer([-1, 1], critical_value(level, df) * errors / room)
         # Around so vague an estimate, the logarithm's likelihood is nowhere near quadratic.
         margins[:, is_sd & ~(errors < room)] = np.nan
         ends = np.where(is_sd, values * np.exp(margins), np.tanh(np.arctanh(values) + margins))
@@ -56,7 +65,7 @@ def spread_rows(fitted: MixedModel, grouping: Grouping, level: float) -> dict[st
     places = np.where(room > 0, near, np.where(np.isnan(values), "undefined", ON_BOUND))
     advice = np.where(is_sd, ": see profile_intervals", "")
     few = "few groups: likely too small" if len(grouping.keys) < FEW_GROUPS else ""
-    failure = "left out" if grouping.left_out else "" if fitted.converged else "not converged"
+    failure = "left out" if grouping.left_out else "" if converged else "not converged"
     notes = [
         failure or join("" if errors[j] < room[j] else places[j] + advice[j], few if sd else "")
         for j, sd in enumerate(is_sd)
@@ -68,6 +77,7 @@ def spread_rows(fitted: MixedModel, grouping: Grouping, level: float) -> dict[st
         "lower": ends[0],
         "upper": ends[1],
         "note": np.array(notes, dtype=object),
+        **pooled.columns,
     }
 
 
@@ -146,7 +156,7 @@ def at_boundary(result: Result, n_variances: int) -> Result:
     more, the mixture also has fewer degrees; those of either parity still weigh a half, so the
     same p is an upper bound.
     """
-    statistic, df, p, note = result
+    statistic, df, p, note, _ = result
     if not n_variances or np.isnan(p):
         return result
     # On 0 degrees of freedom the statistic is 0, which a fit reaches up to its tolerance.

@@ -1,25 +1,28 @@
 """The table of estimates."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._linear.sandwich import reweighted
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, n_random_parameters
-from ..._utils.table import Table
+from ..._utils.table import Table, fold
 from ..._utils.types import Array, Estimator
 from .._fit.columns import feature_names
 from .._fit.covariance import effect_errors, uncertainty, why_invalid
 from .._fit.notes import common_note, footnotes, row_notes
+from .._fit.pooling import Fit, pool, pool_notes, pooling_notes, read_fits, residual_df
 from .._fit.record import (
     column_effects,
     effect_names,
     estimated_effects,
-    linear_ordinal,
+    has_log_odds,
     wholly_penalised,
 )
 from .._fit.refit import maximum, null_maximum, ratio_test
-from .._fit.significance import Result, join, wald_columns, wald_test
+from .._fit.significance import Hypothesis, Result, join, odds_columns, wald_columns, wald_test
 from .random import (
     against_no_groups,
     describe_groups,
@@ -28,6 +31,9 @@ from .random import (
     spread_names,
     spread_rows,
 )
+
+# A printed summary shows only the first and last few of a longer list of cutpoints.
+MAX_SHOWN_CUTPOINTS = 12
 
 
 class Summary(Table):
@@ -39,7 +45,10 @@ class Summary(Table):
     ``note`` and, for the logit link, ``odds_ratio`` with its interval, ``odds_lower`` and
     ``odds_upper``. A mixed model's ends in rows of the kind "random" for each grouping: the
     standard deviations, such as ``sd(id)`` and ``sd(week | id)``, and then the correlations,
-    such as ``cor(1, week | id)``, where 1 is the intercept.
+    such as ``cor(1, week | id)``, where 1 is the intercept. Pooled estimates also have their
+    degrees of freedom, ``df``, and the fraction of missing information, ``fmi``.
+
+    In print the cutpoints come last, and a long list of them is folded.
 
     Attributes
     ----------
@@ -51,13 +60,16 @@ class Summary(Table):
         The number of estimated parameters.
     log_likelihood, aic, bic : float
         Measures of the fit. Under separation they are of the likelihood's supremum. Class
-        weights and sampling weights leave no AIC or BIC.
+        weights and sampling weights leave no AIC or BIC, and pooled fits none of the three.
+    mcfadden_r2, nagelkerke_r2 : float
+        Pseudo R-squared, against the model without features; of pooled fits, their mean. NaN
+        with an offset or random effects.
     lr_statistic, lr_df, lr_p : float
         The likelihood-ratio test against the model without features. Its p-value is NaN
         after a penalised fit, and where the Wald test takes its place.
     wald_statistic, wald_df, wald_p : float
-        The Wald test of the same hypothesis, with ``covariance=``, such weights, an offset or
-        random effects; else NaN.
+        The Wald test of the same hypothesis, with ``covariance=``, such weights, an offset,
+        random effects or pooled fits; else NaN.
     random_statistic, random_p : float
         The likelihood-ratio test against the model without random effects; else NaN.
     converged : bool
@@ -78,6 +90,8 @@ class Summary(Table):
     log_likelihood: float
     aic: float
     bic: float
+    mcfadden_r2: float = np.nan
+    nagelkerke_r2: float = np.nan
     lr_statistic: float
     lr_df: int
     lr_p: float
@@ -87,6 +101,13 @@ class Summary(Table):
     random_statistic: float = np.nan
     random_p: float = np.nan
     converged: bool
+
+    def _shown_rows(self) -> list[int | None]:
+        cuts, rows = (
+            np.flatnonzero(each).tolist()
+            for each in (self["kind"] == "cutpoint", self["kind"] != "cutpoint")
+        )
+        return [*fold(rows), *fold(cuts, MAX_SHOWN_CUTPOINTS)]
 
 
 def summary(
@@ -101,6 +122,7 @@ def summary(
     ----------
     model : estimator
         A fitted linear or mixed ordinal model, or a Pipeline, search or wrapper of one.
+        The fits to :doc:`several imputations </missing>` are pooled.
     level : float in (0, 1), default=0.95
         The confidence level.
     covariance : array-like, default=None
@@ -123,46 +145,59 @@ def summary(
     >>> summary(model.fit(X, y)).index
     ['0|1', '1|2', 'dose']
     """
-    fitted = linear_ordinal(model)
+    fits = read_fits(model, None, covariance)
+    (model, _, covariance), fitted = fits[0], fits[0].fitted
     fitted.target.check_direction("The sign of each estimate")
     names, kinds = effect_names(fitted, feature_names(model))
-    errors, df, troubles = effect_errors(fitted, covariance)
-    usable = np.full_like(errors, np.nan) if why_invalid(fitted, covariance) else errors
-    columns = {"kind": kinds, **wald_columns(fitted.effects().flat(), usable, level, df)}
-    columns["std_error"] = errors
-    notes, estimated = row_notes(model, troubles), estimated_effects(fitted)
-    notes[estimated] = [join(note, common_note(fitted, covariance)) for note in notes[estimated]]
+    parts, notes = zip(*map(_estimates, fits), strict=True)
+    values, errors, df, _ = pooled = pool(parts, residual_df(fitted))
+    invalid = any(why_invalid(fit.fitted, fit.covariance) for fit in fits)
+    columns = {
+        "kind": kinds,
+        **wald_columns(values, errors * np.nan if invalid else errors, level, df),
+    }
+    columns |= {"std_error": errors, **pooled.columns}
     if fitted.link == "logit":
-        ratio, lower, upper = _odds_ratios(fitted, columns)
-        columns |= {"odds_ratio": ratio, "note": notes, "odds_lower": lower, "odds_upper": upper}
-    columns["note"] = notes
+        columns |= odds_columns(columns, np.all([has_log_odds(fit.fitted) for fit in fits], axis=0))
+    columns["note"] = pool_notes(notes)
 
     title = f"Cumulative-link model: {fitted.link} link, {fitted.structure} cutpoints"
     result = Summary(title, names, columns)
     result.level = level
     result.notes = [
-        _describe_fit(result, fitted),
-        _test_all_features(result, fitted, covariance),
+        _describe_fit(result, [fit.fitted for fit in fits]),
+        _test_all_features(result, fits),
         f"lower and upper bound a {100 * level:g}% confidence interval.",
+        *pooling_notes(fits),
         *footnotes(model, covariance),
     ]
     if isinstance(fitted, MixedModel):
-        _add_random_effects(result, model, fitted)
+        _add_random_effects(result, model, [fit.fitted for fit in fits])
     return result
 
 
-def _add_random_effects(result: Summary, model: Estimator, fitted: MixedModel) -> None:
+def _estimates(fit: Fit) -> tuple[tuple[Array, Array, Array], Array]:
+    """Return one fit's effects with their errors and degrees of freedom, and their notes."""
+    fitted, common = fit.fitted, common_note(fit.fitted, fit.covariance)
+    errors, df, troubles = effect_errors(fitted, fit.covariance)
+    notes, estimated = row_notes(fit.model, troubles), estimated_effects(fitted)
+    notes[estimated] = [join(note, common) for note in notes[estimated]]
+    return (fitted.effects().flat(), errors, df), notes
+
+
+def _add_random_effects(result: Summary, model: Estimator, records: list[Any]) -> None:
+    fitted: MixedModel = records[0]
     nodes, slopes = fitted.n_quadrature, any(each.slopes for each in fitted.groupings)
     effects = "random intercepts" + " and slopes" * slopes
     result.title += f", {effects} by " + (
         "Laplace's approximation" if nodes == 1 else f"quadrature on {nodes} nodes"
     )
-    for grouping in fitted.groupings:
-        names, rows = spread_names(model, grouping), spread_rows(fitted, grouping, result.level)
+    for k, grouping in enumerate(fitted.groupings):
+        names, rows = spread_names(model, grouping), spread_rows(records, k, result.level)
         result.index += names
         for column, values in result.columns.items():
             result.columns[column] = np.append(values, rows.get(column, [np.nan] * len(names)))
-    test = against_no_groups(fitted)
+    test = against_no_groups(fitted) if len(records) == 1 else Result()
     result.random_statistic, result.random_p = test.statistic, test.p
     lines = describe_groups(fitted, grouping_names(model, fitted.groupings))
     if not np.isnan(test.p):
@@ -175,55 +210,54 @@ def _add_random_effects(result: Summary, model: Estimator, fitted: MixedModel) -
     result.notes = [fit, *lines, *[features] * (result.lr_df > 0), *others, *mixed_notes(fitted)]
 
 
-def _odds_ratios(fitted: LinearOrdinalModel, columns: dict[str, Array]) -> Array:
-    """Return the odds ratios, and the two ends of their intervals."""
-    # With a scale other than 1, a coefficient is no log odds ratio.
-    known = np.isin(columns["kind"], ["coefficient", "nominal"]) & (not len(fitted.effects().scale))
-    known &= estimated_effects(fitted)
-    if fitted.diverging is not None:
-        known &= ~fitted.diverging.any(axis=1)
-    with np.errstate(over="ignore"):
-        ratios = np.exp([columns[name] for name in ("estimate", "lower", "upper")])
-    return np.where(known, ratios, np.nan)
+def _null_log_likelihood(fitted: LinearOrdinalModel) -> float:
+    """Return that without features. With random effects or an offset only the rows could tell."""
+    known = not n_random_parameters(fitted) and fitted.offset is None
+    return null_maximum(fitted).log_likelihood if known else np.nan
 
 
-def _describe_fit(result: Summary, fitted: LinearOrdinalModel) -> str:
+def _describe_fit(result: Summary, records: list[LinearOrdinalModel]) -> str:
     """Fill in the measures of the fit, and return their line."""
-    result.converged = fitted.converged
-    result.n_samples = float(fitted.target.totals.sum())
+    fitted, result.converged = records[0], all(each.converged for each in records)
+    result.n_samples = count = float(fitted.target.totals.sum())
     result.n_parameters = int(fitted.estimated.sum()) + n_random_parameters(fitted)
-    result.log_likelihood = fitted.log_likelihood if wholly_penalised(fitted) else fitted.supremum
+    reached = np.array([f.log_likelihood if wholly_penalised(f) else f.supremum for f in records])
+    result.log_likelihood = float(reached[0]) if len(records) == 1 else np.nan
     deviance = np.nan if reweighted(fitted) else -2 * result.log_likelihood
     result.aic = deviance + 2 * result.n_parameters
-    result.bic = deviance + np.log(result.n_samples) * result.n_parameters
-    criteria = "" if np.isnan(deviance) else f"AIC: {result.aic:.2f}. BIC: {result.bic:.2f}. "
-    return (
-        f"Rows: {result.n_samples:,.10g}. Log-likelihood: {result.log_likelihood:.2f}. {criteria}"
-        + ("Converged." if result.converged else "NOT CONVERGED.")
+    result.bic = deviance + np.log(count) * result.n_parameters
+    null = _null_log_likelihood(fitted)
+    result.lr_statistic = 2 * (result.log_likelihood - null)
+    result.mcfadden_r2 = float(1 - reached.mean() / null)
+    cox_snell = -np.expm1(2 * (null - reached) / count).mean()
+    result.nagelkerke_r2 = float(cox_snell / -np.expm1(2 * null / count))
+    measures = {
+        "Log-likelihood: {:.2f}. ": result.log_likelihood,
+        "AIC: {:.2f}. ": result.aic,
+        "BIC: {:.2f}. ": result.bic,
+        "R-squared: {:.3f} (McFadden), ": result.mcfadden_r2,
+        "{:.3f} (Nagelkerke). ": result.nagelkerke_r2,
+    }
+    known = "".join(text.format(value) for text, value in measures.items() if not np.isnan(value))
+    return f"Rows: {count:,.10g}. {known}" + (
+        "Converged." if result.converged else "NOT CONVERGED."
     )
 
 
-def _test_all_features(
-    result: Summary, fitted: LinearOrdinalModel, covariance: ArrayLike | None
-) -> str:
+def _test_all_features(result: Summary, fits: list[Fit]) -> str:
     """Fill in the tests against the model without features, and return the valid one's line."""
-    null = null_maximum(fitted)
-    # With random effects or an offset, only the rows could give the likelihood without features.
-    n_random = n_random_parameters(fitted)
-    unknown = n_random > 0 or fitted.offset is not None
-    result.lr_statistic = np.nan if unknown else 2 * (result.log_likelihood - null.log_likelihood)
-    result.lr_df = maximum(fitted).n_parameters - n_random - null.n_parameters
-    by_wald = covariance is not None or reweighted(fitted) or unknown
+    fitted, covariance, null = fits[0].fitted, fits[0].covariance, null_maximum(fits[0].fitted)
+    result.lr_df = maximum(fitted).n_parameters - n_random_parameters(fitted) - null.n_parameters
+    by_wald = covariance is not None or reweighted(fitted) or np.isnan(result.lr_statistic)
     ratio, wald = Result(result.lr_statistic, result.lr_df), Result()
-    if result.lr_df > 0 and fitted.converged and not (fitted.alpha or wholly_penalised(fitted)):
+    penalised = any(fit.fitted.alpha or wholly_penalised(fit.fitted) for fit in fits)
+    if result.lr_df > 0 and result.converged and not penalised:
         if not by_wald:
             ratio = ratio._replace(p=ratio_test(null, maximum(fitted)).p)
-        elif covariance is not None or fitted.root is not None:
-            own = column_effects(fitted, np.arange(len(fitted.coef)), scale=True)
-            effects = fitted.effects().flat()
-            wald = wald_test(np.eye(len(effects))[own], effects, uncertainty(fitted, covariance))
+        elif covariance is not None or all(fit.fitted.root is not None for fit in fits):
+            wald = wald_test(list(map(_no_features, fits)), residual_df(fitted))
     result.lr_p = ratio.p
-    result.wald_statistic, result.wald_df, result.wald_p, _ = wald
+    result.wald_statistic, result.wald_df, result.wald_p, *_ = wald
 
     name, test = ("Wald statistic", wald) if by_wald else ("likelihood ratio", ratio)
     p = "no valid p-value" if np.isnan(test.p) else f"p = {test.p:.3g}"
@@ -231,3 +265,9 @@ def _test_all_features(
     if np.isnan(test.statistic):
         found = join("no valid Wald test", test.note)
     return f"Against the model without features: {found}."
+
+
+def _no_features(fit: Fit) -> Hypothesis:
+    fitted, effects = fit.fitted, fit.fitted.effects().flat()
+    own = column_effects(fitted, np.arange(len(fitted.coef)), scale=True)
+    return Hypothesis(np.eye(len(effects))[own], effects, uncertainty(fitted, fit.covariance))

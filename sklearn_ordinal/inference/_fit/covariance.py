@@ -114,6 +114,12 @@ class Uncertainty(NamedTuple):
             reasons[rests_on(contrasts, basis)] = reason
         return reasons
 
+    def select(self, effects: Array) -> "Uncertainty":
+        """Return the part for the effects at these positions."""
+        directions = {reason: basis[effects] for reason, basis in self.directions.items()}
+        matrix = self.matrix[np.ix_(effects, effects)]
+        return Uncertainty(matrix, self.df[effects], directions, self.invalid)
+
     def also(self, reason: str, basis: Array | None) -> Self:
         """Return this with one more set of directions, which goes before the others."""
         if basis is None or not basis.size:

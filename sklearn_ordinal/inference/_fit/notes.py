@@ -109,7 +109,7 @@ def footnotes(model: Estimator, covariance: ArrayLike | None) -> list[str]:
             f"that is known, fit with {'free cutpoints' if mixed else 'learn_scale=True'}."
         )
     if scalers := {type(step).__name__ for step in leaves(model) if rescales(step)}:
-        tool = "marginal_means(at=...)" if mixed else "marginal_effects(features=...)"
+        tool = "marginal_means(at=...)" if mixed else "marginal_effects"
         notes.append(
             f"{' and '.join(sorted(scalers))} changed the units: estimates and odds ratios are per "
             f"unit of the scaled columns. {tool} works in those of X."
@@ -183,7 +183,8 @@ def missing_level_notes(names: Sequence[Hashable]) -> list[str]:
     """Return the caveat of a table that the missing values of these columns enter as a level."""
     note = (
         f"In {listing(names)}, the missing values count as a level like any other, (missing). "
-        "To do as R does, drop those rows before fitting."
+        "That leaves their confounding in the other estimates: use MultipleImputationClassifier, "
+        "or drop those rows."
     )
     return [note] if names else []
 

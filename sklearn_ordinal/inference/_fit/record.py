@@ -13,10 +13,20 @@ from ..._selective.wrapping.nested import final_estimator, refuse_folds
 from ..._utils.types import Array, Estimator
 
 
+def is_imputing(final: Estimator) -> bool:
+    """Tell whether this is a `MultipleImputationClassifier`."""
+    return hasattr(final, "impute")
+
+
 def linear_ordinal(model: Estimator) -> LinearOrdinalModel:
     """Return the record of the linear ordinal estimator inside a model."""
+    if isinstance(model, list | tuple) or is_imputing(final := final_estimator(model)):
+        raise TypeError(
+            "This function cannot pool the fits to several imputations; summary, term_tests, "
+            "marginal_effects, marginal_means and contrast can. Apply it to each fit: those of a "
+            "MultipleImputationClassifier are in estimators_, and impute(X) gives their rows."
+        )
     check_is_fitted(model)
-    final = final_estimator(model)
     refuse_folds(final, "one set of estimates")
     if not isinstance(record := getattr(final, "_model", None), LinearOrdinalModel):
         raise TypeError(
@@ -62,6 +72,15 @@ def column_effects(fitted: LinearOrdinalModel, columns: Array, *, scale: bool = 
     by_scale = at.scale[np.flatnonzero(np.isin(fitted.scale_features, columns) & scale)]
     own = np.concatenate([at.coef[columns], nominal.T.ravel(), by_scale])
     return own[estimated_effects(fitted)[own]]
+
+
+def has_log_odds(fitted: LinearOrdinalModel) -> Array:
+    """Mark the effects that are finite log odds ratios. With a scale other than 1, none is."""
+    at, known = effect_positions(fitted), estimated_effects(fitted) & (fitted.link == "logit")
+    known[at.cutpoints] = False
+    if fitted.diverging is not None:
+        known &= ~fitted.diverging.any(axis=1)
+    return known & (not len(at.scale))
 
 
 def modelled_labels(fitted: LinearOrdinalModel) -> Array:

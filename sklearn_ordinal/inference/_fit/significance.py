@@ -1,5 +1,6 @@
 """Wald and chi-squared tests. One that cannot be made has NaN, and gives its reason."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..._utils.checks import check_number
 from ..._utils.table import Table
 from ..._utils.types import Array
 from .covariance import Uncertainty
+from .pooling import pooled_df
 
 
 class Result(NamedTuple):
@@ -18,16 +20,20 @@ class Result(NamedTuple):
     df: float = np.nan
     p: float = np.nan
     note: str = ""
+    fmi: float = np.nan
 
 
 def chi_squared(statistic: float, df: float, note: str = "") -> Result:
     return Result(max(statistic, 0.0), df, float(stats.chi2.sf(statistic, df)), note)
 
 
-def results_table(title: str, names: list[str], results: list[Result], *notes: str) -> Table:
+def results_table(
+    title: str, names: list[str], results: list[Result], *notes: str, pooled: bool = False
+) -> Table:
     columns = {
         name: np.array([result[j] for result in results], dtype=str if name == "note" else float)
         for j, name in enumerate(Result._fields)
+        if pooled or name != "fmi"
     }
     return Table(title, names, columns, notes)
 
@@ -59,6 +65,13 @@ def wald_columns(
     }
 
 
+def odds_columns(columns: dict[str, Array], known: Array | bool) -> dict[str, Array]:
+    """Return odds ratios and their intervals, where a table's estimates are their logarithms."""
+    names = {"estimate": "odds_ratio", "lower": "odds_lower", "upper": "odds_upper"}
+    with np.errstate(over="ignore"):
+        return {new: np.where(known, np.exp(columns[old]), np.nan) for old, new in names.items()}
+
+
 def quadratic_form(values: Array, covariance: Array) -> float:
     """Return ``values' covariance^-1 values``, whatever the units; NaN if it is singular."""
     errors = np.sqrt(np.maximum(np.diag(covariance), 0))
@@ -70,20 +83,41 @@ def quadratic_form(values: Array, covariance: Array) -> float:
     return float(((values / errors @ axes) ** 2 / spectrum).sum())
 
 
-def wald_test(contrasts: Array, effects: Array, uncertainty: Uncertainty) -> Result:
-    """Test that q independent contrasts (q, P) of the effects are all zero.
+class Hypothesis(NamedTuple):
+    """That q independent contrasts (q, P) of one fit's effects are all zero."""
 
-    With a covariance from clusters the statistic is Hotelling's T squared.
+    contrasts: Array
+    effects: Array
+    uncertainty: Uncertainty
+
+
+def wald_test(fits: Sequence[Hypothesis], complete_df: float) -> Result:
+    """Test a hypothesis in one fit, or in the pool of several, whose rows leave ``complete_df``.
+
+    With a covariance from clusters the statistic is Hotelling's T squared. The pooled one is q
+    times the D1 of Li, Raghunathan and Rubin (1991).
     """
-    if reason := join(*uncertainty.troubles(contrasts)):
+    if reason := join(*(each for rows, _, found in fits for each in found.troubles(rows))):
         return Result(note=reason)
-    q, df = len(contrasts), uncertainty.degrees(contrasts).mean()
+    if len({len(fit.contrasts) for fit in fits}) > 1:
+        return Result(note="aliased in some of the imputations")
+    q, df = len(fits[0].contrasts), np.mean([found.degrees(rows) for rows, _, found in fits])
     if df - q + 1 < 1:
         return Result(note=f"too few clusters to test {q} coefficients together")
-    spread = contrasts @ np.nan_to_num(uncertainty.matrix) @ contrasts.T
-    statistic = quadratic_form(contrasts @ effects, spread)
+    values = np.array([rows @ effects for rows, effects, _ in fits])
+    within = np.mean([rows @ np.nan_to_num(found.matrix) @ rows.T for rows, _, found in fits], 0)
+    statistic = quadratic_form(values.mean(axis=0), within)
     if np.isnan(statistic):
         return Result(note="the covariance is singular")
+    hotelling, df, fmi = 1 if np.isinf(df) else (df - q + 1) / df, df - q + 1, np.nan
+    if (m := len(fits)) > 1:
+        # The mean relative increase in variance that the missing values cause.
+        spread = sum(quadratic_form(each, within) for each in values - values.mean(axis=0))
+        increase = (1 + 1 / m) * spread / ((m - 1) * q)
+        statistic, share = statistic / (1 + increase), increase / (1 + increase)
+        # B's q variances each have m - 1 degrees of freedom.
+        df = pooled_df(share, 1 + q * (m - 1), min(df, complete_df))
+        fmi = share + (1 - share) * 2 / (df + 3)
     if np.isinf(df):
         return chi_squared(statistic, q)
-    return Result(statistic, q, stats.f.sf(statistic * (df - q + 1) / (df * q), q, df - q + 1))
+    return Result(statistic, q, stats.f.sf(statistic * hotelling / q, q, df), fmi=fmi)

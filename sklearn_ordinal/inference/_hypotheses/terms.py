@@ -16,8 +16,9 @@ from ..._utils.messages import listing
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, Estimator, TableLike, VectorLike
 from .._fit.columns import TracedColumn, design_columns, leaves
-from .._fit.covariance import DIVERGES, Uncertainty, raw_covariance, uncertainty
+from .._fit.covariance import DIVERGES, raw_covariance, uncertainty
 from .._fit.notes import missing_level_notes, weight_notes, with_missing_level
+from .._fit.pooling import Fit, pooling_notes, read_fits, residual_df
 from .._fit.record import column_effects, effect_positions, linear_ordinal
 from .._fit.refit import (
     Maximum,
@@ -28,7 +29,7 @@ from .._fit.refit import (
     require_maximum_likelihood,
     why_no_likelihood,
 )
-from .._fit.significance import Result, join, results_table, wald_test
+from .._fit.significance import Hypothesis, Result, join, results_table, wald_test
 
 # For each term's name, its coefficients or terms.
 TermsByHand = Mapping[str, Columns]
@@ -155,11 +156,13 @@ def term_tests(
     ----------
     model : estimator
         An unpenalised linear or mixed ordinal model, or a Pipeline, search or wrapper of one.
+        The fits to :doc:`several imputations </missing>` are pooled.
     X, y : array-like, default=None
         The rows that it was fitted on. Wald tests do without them.
     test : {"auto", "likelihood_ratio", "wald"}, default="auto"
         The likelihood ratio is the more accurate, and survives separation. "auto" takes it,
-        unless ``covariance`` is passed or the model has class weights.
+        unless ``covariance`` is passed, the model has weights other than counts, or fits are
+        pooled.
     terms : dict of str to list, default=None
         Terms by hand: for each name its coefficients or terms, by name or position.
         A name such as ``"a:b"`` marks an interaction that contains ``"a"`` and ``"b"``.
@@ -172,7 +175,7 @@ def term_tests(
     -------
     Table
         A row for each term, with the columns ``statistic``, ``df``, ``p`` and ``note``,
-        which gives the reason where there is no test.
+        which gives the reason where there is no test. Pooled tests also have ``fmi``.
 
     Examples
     --------
@@ -187,15 +190,20 @@ def term_tests(
     temp         26.93   1  2.112e-07
     contact      11.04   1  0.0008902
     """
-    fitted = linear_ordinal(model)
+    fits = read_fits(model, None, covariance)
+    (model, _, covariance), fitted, pooled = fits[0], fits[0].fitted, len(fits) > 1
     check_option("test", test, ("auto", "likelihood_ratio", "wald"))
-    require_maximum_likelihood(fitted)
+    for fit in fits:
+        require_maximum_likelihood(fit.fitted)
     if test == "auto":
-        test = "wald" if covariance is not None or reweighted(fitted) else "likelihood_ratio"
+        by_wald = pooled or covariance is not None or reweighted(fitted)
+        test = "wald" if by_wald else "likelihood_ratio"
     if test == "wald":
-        title, tester = "Wald", _wald_tester(fitted, uncertainty(fitted, covariance))
-    elif covariance is not None:
-        raise ValueError("A likelihood-ratio test takes no covariance. Use test='wald'.")
+        title, tester = "Wald", _wald_tester(fits)
+    elif pooled or covariance is not None:
+        raise ValueError(
+            "A likelihood-ratio test takes no covariance, and cannot pool fits. Use test='wald'."
+        )
     elif X is None or y is None:
         raise ValueError(
             "A likelihood-ratio test refits the model, so it needs the X and y that fit "
@@ -214,8 +222,9 @@ def term_tests(
         results.append(result)
     names = [term.name for term in found.tested]
     notes = term_notes(model, terms) + weight_notes(fitted, covariance)
-    notes += missing_level_notes(with_missing_level(model))
-    return results_table(f"{title} tests of each term (type II)", names, results, *notes)
+    notes += missing_level_notes(with_missing_level(model)) + pooling_notes(fits)
+    title = f"{title} tests of each term (type II)"
+    return results_table(title, names, results, *notes, pooled=pooled)
 
 
 def _caveats(fitted: LinearOrdinalModel, term: Term, above: list[Term]) -> list[str]:
@@ -244,24 +253,26 @@ def _ratio_tester(fitted: LinearOrdinalModel, refit: Refit) -> Tester:
     return test
 
 
-def _wald_tester(fitted: LinearOrdinalModel, found: Uncertainty) -> Tester:
-    effects, at = fitted.effects().flat(), effect_positions(fitted)
+def _wald_tester(fits: list[Fit]) -> Tester:
+    records = [(fit.fitted, uncertainty(fit.fitted, fit.covariance)) for fit in fits]
 
     def test(columns: Array, above: Array) -> Result:
-        own, others = column_effects(fitted, columns), column_effects(fitted, above)
-        if fitted.on_bound[at.coef[columns]].any():
-            return Result(note="on its bound: use test='likelihood_ratio'")
-        if not len(own):
-            return Result(note="aliased with other columns")
-        if fitted.diverging is not None and fitted.diverging[np.append(own, others)].any():
-            return Result(note=f"{DIVERGES}; use test='likelihood_ratio'")
-        contrasts = np.zeros((len(own), len(effects)))
-        contrasts[np.arange(len(own)), own] = 1
-        if len(others):
-            # To first order, these are the estimates of the model without the interactions.
-            matrix = found.matrix if fitted.root is None else raw_covariance(fitted)
-            slopes = np.linalg.solve(matrix[np.ix_(others, others)], matrix[np.ix_(others, own)])
-            contrasts[:, others] = -slopes.T
-        return wald_test(contrasts, effects, found)
+        hypotheses = []
+        for fitted, found in records:
+            own, others = column_effects(fitted, columns), column_effects(fitted, above)
+            if fitted.on_bound[effect_positions(fitted).coef[columns]].any():
+                return Result(note="on its bound: use test='likelihood_ratio'")
+            if not len(own):
+                return Result(note="aliased with other columns")
+            if fitted.diverging is not None and fitted.diverging[np.append(own, others)].any():
+                return Result(note=f"{DIVERGES}; use test='likelihood_ratio'")
+            contrasts = np.zeros((len(own), len(found.df)))
+            contrasts[np.arange(len(own)), own] = 1
+            if len(others):
+                # To first order, these are the estimates of the model without the interactions.
+                matrix = (found.matrix if fitted.root is None else raw_covariance(fitted))[others]
+                contrasts[:, others] = -np.linalg.solve(matrix[:, others], matrix[:, own]).T
+            hypotheses.append(Hypothesis(contrasts, fitted.effects().flat(), found))
+        return wald_test(hypotheses, residual_df(fitted))
 
     return test

@@ -1,0 +1,130 @@
+"""Rubin's rules, which pool the fits to several imputations of one table.
+
+With m estimates, W the mean of their variances and B the variance between them, the pooled
+estimate is their mean, and its variance is ``W + (1 + 1 / m) B`` (Rubin, 1987). A single fit
+passes through unchanged, so each function has one path for both.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ..._models.linear import LinearOrdinalModel
+from ..._selective.wrapping.nested import final_estimator, transformers
+from ..._utils.types import Array, Estimator
+from .columns import feature_names
+from .record import effect_names, is_imputing, linear_ordinal
+
+
+class Fit(NamedTuple):
+    """One fitted model, with its rows and the user's covariance if there are any."""
+
+    model: Estimator
+    X: Any
+    covariance: ArrayLike | None
+
+    @property
+    def fitted(self) -> LinearOrdinalModel:
+        return linear_ordinal(self.model)
+
+
+def read_fits(model: Estimator, X: Any, covariance: Any) -> list[Fit]:
+    """Return the one fit of an ordinary model, or one for each imputation."""
+    if isinstance(model, list | tuple):
+        models = _comparable(model)
+        several = isinstance(X, list | tuple) and len(getattr(X[0], "shape", "")) == 2
+        tables = X if several else [X] * len(models)
+    else:
+        check_is_fitted(model)
+        if not is_imputing(final := final_estimator(model)):
+            return [Fit(model, X, covariance)]
+        steps, models = transformers(model), final.estimators_
+        if steps and X is not None:
+            raise ValueError(
+                "Effects and means change the columns of X, so these must be the ones that were "
+                "imputed. Put the whole Pipeline inside MultipleImputationClassifier."
+            )
+        models = [make_pipeline(*steps, each) if steps else each for each in models]
+        tables = [None] * len(models) if X is None else final.impute(X)
+    given = [None] * len(models) if covariance is None else covariance
+    if not len(models) == len(tables) == len(given) or np.ndim(given[0]) == 1:
+        raise ValueError(
+            f"Pooling {len(models)} fits takes a list of as many covariances or none, and a list "
+            "of as many completed tables or a single one."
+        )
+    return list(map(Fit, models, tables, given))
+
+
+def _comparable(models: Sequence[Estimator]) -> Sequence[Estimator]:
+    def signature(model: Estimator) -> object:
+        fitted = linear_ordinal(model)
+        names = effect_names(fitted, feature_names(model))[0]
+        groups = [(each.columns, each.slopes) for each in getattr(fitted, "groupings", ())]
+        return names, groups, fitted.link, fitted.structure, fitted.target.totals.round(6).tolist()
+
+    signatures = list(map(signature, models))
+    if len(models) < 2 or signatures.count(signatures[0]) < len(models):
+        raise ValueError(
+            "A list to pool must hold at least two fits of one model to the same rows and labels, "
+            "each with its own imputations. They must agree in link, columns and categories."
+        )
+    return models
+
+
+def residual_df(fitted: LinearOrdinalModel) -> float:
+    """Return the degrees of freedom that the rows would leave if none had a gap."""
+    return max(float(fitted.target.totals.sum() - fitted.estimated.sum()), 1.0)
+
+
+class Pooled(NamedTuple):
+    """Estimates with their errors and degrees of freedom. Only pooled ones have a ``fmi``."""
+
+    values: Array
+    errors: Array
+    df: Array
+    fmi: Array | None = None
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """Return the columns that pooling adds to a table."""
+        return {} if self.fmi is None else {"df": self.df, "fmi": self.fmi}
+
+
+def pool(parts: Sequence[tuple[Array, Array, Array]], complete_df: float) -> Pooled:
+    """Pool each fit's estimates, errors and degrees of freedom."""
+    if len(parts) == 1:
+        return Pooled(*parts[0])
+    values, errors, df = (np.array(each, dtype=float) for each in zip(*parts, strict=True))
+    between = (1 + 1 / len(parts)) * (values - values[0]).var(axis=0, ddof=1)
+    total = (errors**2).mean(axis=0) + between
+    share = between / np.where(total == 0, 1, total)
+    df = pooled_df(share, len(parts), np.minimum(df.mean(axis=0), complete_df))
+    return Pooled(values.mean(axis=0), np.sqrt(total), df, share + (1 - share) * 2 / (df + 3))
+
+
+def pooled_df(share: Any, n_fits: int, complete_df: Any) -> Any:
+    """Return Barnard and Rubin's (1999) degrees of freedom.
+
+    ``share`` is the part of the total variance that is owed to the missing values.
+    """
+    observed = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - share)
+    return observed / (1 + observed * share**2 / (n_fits - 1))
+
+
+def pool_notes(notes: Iterable[Sequence[str]]) -> Array:
+    """Give each row of a table the notes that it has in any fit."""
+    parts = ("; ".join(row).split("; ") for row in zip(*notes, strict=True))
+    return np.array(["; ".join(dict.fromkeys(filter(None, row))) for row in parts], dtype=object)
+
+
+def pooling_notes(fits: Sequence[Fit]) -> list[str]:
+    """Return the footnote of a pooled table."""
+    note = (
+        f"Pooled over {len(fits)} imputations by Rubin's rules; fmi is the fraction of missing "
+        "information."
+    )
+    return [note] * (len(fits) > 1)
