@@ -16,6 +16,8 @@ from .._utils.forks import torch_is_inherited
 from .._utils.types import Array
 
 CPU = torch.device("cpu")
+# Before this release, MPS lacks embedding_bag; before 2.5, also autocast.
+OLDEST_FOR_MPS = "2.10"
 
 _global_generator = threading.RLock()
 
@@ -31,7 +33,7 @@ if sys.platform != "win32":
 
 
 def find_device(device: Any) -> torch.device | None:
-    """Return the device, or None if this machine lacks it."""
+    """Return the device, or None if this machine or this release of torch cannot use it."""
     try:
         found = torch.device(device)
     except (RuntimeError, TypeError):
@@ -42,10 +44,22 @@ def find_device(device: Any) -> torch.device | None:
             f"device must be 'cpu', 'cuda', 'cuda:1' or another torch device; got {device!r}."
         ) from None
     backend: Any = getattr(torch, found.type, None)
+    if found.type == "mps" and torch.__version__ < OLDEST_FOR_MPS:
+        return None
     available = hasattr(backend, "is_available") and backend.is_available()
     if available and found.index and hasattr(backend, "device_count"):
         available = found.index < backend.device_count()
     return found if available else None
+
+
+def require_device(device: Any) -> torch.device:
+    """Return the device to train on. Only prediction falls back to the CPU."""
+    if (found := find_device(device)) is None:
+        mps = f", and needs torch {OLDEST_FOR_MPS} or later" * str(device).startswith("mps")
+        raise ValueError(
+            f"device={device!r} is not available on this machine{mps}. Use device='cpu'."
+        )
+    return found
 
 
 def widest_dtype(device: torch.device) -> torch.dtype:

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier
+from sklearn_ordinal._neural.devices import require_device
 
 from ..helpers import QUICK, run_python, simulate
 
@@ -105,3 +106,16 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 print(np.allclose(found, [m.predict_proba(X) for m in models], atol=1e-5), torch.get_num_threads())
 """
     assert run_python(code).split() == ["True", "2"]
+
+
+@pytest.mark.parametrize(
+    ("version", "usable"), [("2.4.1", False), ("2.9.1", False), ("2.10.0", True)]
+)
+def test_mps_needs_a_torch_that_has_its_operators(monkeypatch, version, usable):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)(version))
+    monkeypatch.setattr(torch.mps, "is_available", lambda: True, raising=False)
+    if usable:
+        assert require_device("mps").type == "mps"
+    else:
+        with pytest.raises(ValueError, match=r"needs torch 2\.10"):
+            require_device("mps")
