@@ -63,6 +63,11 @@ def _log_ndtr(x: Array) -> Array:
     return np.where(x < 0, log_tail, np.log(1 - np.exp(log_tail)))
 
 
+@implements(special.ndtr)
+def _ndtr(x: Array) -> Array:
+    return np.exp(_log_ndtr(x))
+
+
 @implements(np.hypot)
 def _hypot(a: Array, b: Array) -> Array:
     long, short = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
