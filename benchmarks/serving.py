@@ -1,6 +1,7 @@
 """The time from a user's rows to decisions: encoding a raw table, and predicting, also in ONNX."""
 
 import itertools
+import re
 import timeit
 import tracemalloc
 from functools import partial
@@ -8,8 +9,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import polars as pl
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import OrdinalEncoder
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 import sklearn_ordinal as so
@@ -18,10 +21,10 @@ from sklearn_ordinal._data.profile import fit_encoding
 from .common import race, show, simulate
 
 
-def latencies(calls, number=50):
+def latencies(calls, number=50, turns=15):
     """Time the calls in turns, and many at a time: a single one is too short to time."""
-    turns = [[timeit.timeit(call, number=number) for call in calls] for _ in range(15)]
-    return np.median(turns, axis=0) / number
+    times = [[timeit.timeit(call, number=number) for call in calls] for _ in range(turns)]
+    return np.median(times, axis=0) / number
 
 
 def prediction(_):
@@ -40,6 +43,59 @@ def prediction(_):
         rows.append([type(model).__name__, 1e6 * ours, ours / theirs, seconds])
     header = ["", "one row, microseconds", "over LogisticRegression", "100,000 rows, seconds"]
     show("predict_with_reject, 20 columns", header, rows)
+
+
+def raw_frame(n_rows):
+    """Return 14 columns of numbers and 6 of text with 2 to 50 values, and five levels."""
+    (numbers, y), rng = simulate(n_rows, 14), np.random.default_rng(0)
+    X = pd.DataFrame(numbers).add_prefix("x")
+    for size in (2, 3, 5, 10, 20, 50):
+        X[f"c{size}"] = rng.choice([f"value {i}" for i in range(size)], n_rows)
+    return X, y
+
+
+def encoded_by_hand(X):
+    """Return the peer: scikit-learn's usual Pipeline for a raw frame."""
+    steps = (StandardScaler(), list(X)[:14]), (OneHotEncoder(handle_unknown="ignore"), list(X)[14:])
+    return make_pipeline(make_column_transformer(*steps), LogisticRegression())
+
+
+def public_calls(X, y):
+    """Fit each kind of model, and return its calls by name."""
+    linear = so.LinearOrdinalLogitClassifier().fit(X, y)
+    net = so.OrdinalLogitClassifier(max_epochs=1, early_stopping=False).fit(X, y)
+    tuned = partial(so.TunedRejectClassifier, coverage=0.5, random_state=0)
+    wrapped = tuned(linear).fit(X, y)
+    formula = make_pipeline(so.Formula("."), so.LinearOrdinalLogitClassifier()).fit(X, y)
+    return {
+        "linear: predict": linear.predict,
+        "linear: predict_proba": linear.predict_proba,
+        "linear: predict_with_reject": linear.predict_with_reject,
+        "linear abstaining": so.LinearAbstainingClassifier().fit(X, y).predict_with_reject,
+        "net: predict_with_reject": net.predict_with_reject,
+        "tuned linear": wrapped.predict_with_reject,
+        "explain_decisions": partial(so.explain_decisions, wrapped),
+        "tuned, by a column": tuned(linear, by="c3").fit(X, y).predict_with_reject,
+        "tuned, with a guard": tuned(linear, novelty="auto").fit(X, y).predict_with_reject,
+        "tuned, cv=5": tuned(linear, cv=5).fit(X, y).predict_with_reject,
+        "tuned peer": tuned(encoded_by_hand(X)).fit(X, y).predict_with_reject,
+        "predict_interval": so.ConformalOrdinalClassifier(linear).fit(X, y).predict_interval,
+        "formula": partial(so.predict_with_reject, formula),
+    }
+
+
+def raw_serving(_, only=""):
+    """Time each call whose name matches ``only`` in turns with the peer, on one thread."""
+    (X, y), rows = raw_frame(300_000), []
+    peer = encoded_by_hand(X).fit(X[:5000], y[:5000]).predict_proba
+    with threadpool_limits(1):
+        for name, call in public_calls(X[:5000], y[:5000]).items():
+            if re.search(only, name):
+                one = latencies([partial(each, X[:1]) for each in (call, peer)], number=5)
+                many = latencies([partial(each, X) for each in (call, peer)], number=1, turns=3)
+                rows.append([name, 1e3 * one[0], one[0] / one[1], many[0], many[0] / many[1]])
+    header = ["", "one row, ms", "over the peer", "300,000 rows, s", "over the peer"]
+    show("A raw frame of 14 numbers and 6 text columns", header, rows)
 
 
 def onnx_latency(_):

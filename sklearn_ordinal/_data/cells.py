@@ -16,6 +16,8 @@ from .._utils.types import Array, Label
 
 _KINDS = {"b": "boolean", **dict.fromkeys("iuf", "number"), "M": "time", "m": "duration"}
 _MICROSECONDS_A_DAY = 86_400e6
+# From here on, a frame's own library finds distinct texts sooner than Python makes them objects.
+MANY_ROWS = 2000
 
 
 class Column(NamedTuple):
@@ -39,6 +41,10 @@ class Column(NamedTuple):
     def kind(self) -> str:
         """Return "number", "boolean", "time", "duration", "text" or "empty"."""
         return _KINDS.get(self.cells.dtype.kind, "text") if len(self.cells) else "empty"
+
+    def take(self, rows: Array) -> "Column":
+        """Return the rows at these positions, of which -1 gives a missing value."""
+        return self._replace(index=np.append(self.index, np.int32(-1))[rows])
 
     def numbers(self) -> Array:
         """Return floats with NaN where missing: times in days since 1970, durations in days."""
@@ -87,9 +93,23 @@ def declared_categories(series: nw.Series[Any]) -> tuple[Array | None, bool]:
     return series.cat.get_categories().to_numpy(), nw.is_ordered_categorical(series)
 
 
+def read_pandas(series: Any, name: Hashable) -> Column:
+    """Read a pandas Series. Text skips narwhals, which takes longer than predicting a row."""
+    if series.dtype != object and series.dtype.type is not str:
+        return read_series(nw.from_native(series, series_only=True), name)
+    if len(series) < MANY_ROWS or getattr(series.dtype, "storage", "") != "pyarrow":
+        return _read_objects(np.asarray(series.array, dtype=object), name)
+    index, values = series.array.factorize()
+    return _read_objects(np.asarray(values, dtype=object), name).take(index)
+
+
 def read_series(series: nw.Series[Any], name: Hashable) -> Column:
     """Read a column of a frame."""
     dtype = series.dtype
+    if dtype == nw.String and len(series) >= MANY_ROWS and series.implementation.is_polars():
+        values = series.drop_nulls().unique(maintain_order=True)
+        places = series.replace_strict(values, range(len(values)), return_dtype=nw.Int32)
+        return _read_objects(values.to_numpy(), name).take(places.fill_null(-1).to_numpy())
     try:
         declared, _ = declared_categories(series)
         # Without its nulls, a column converts to its own dtype, and large integers stay exact.
@@ -146,6 +166,8 @@ def _read_objects(values: Array, name: Hashable) -> Column:
         [bool(v.strip()) if isinstance(v, str) else not is_missing(v) for v in places], dtype=bool
     )
     cells = list(compress(places, present))
+    if len(cells) == len(places) and set(map(type, cells)) == {str}:
+        return Column(np.array(cells, dtype=object), index)
     unboxed = _unbox(cells)
     zoned = unboxed.dtype.kind == "M" and all_zoned(name, (getattr(t, "tzinfo", 0) for t in cells))
     return Column(unboxed, _places(present)[index], zoned=zoned)

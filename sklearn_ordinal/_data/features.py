@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array
 
 from .._utils.checks import refuse_masked
 from .._utils.types import Array, Matrix
-from .cells import Column, read_cells, read_series
+from .cells import Column, read_cells, read_pandas, read_series
 
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 _NOT_IN_NUMPY = nw.Decimal, nw.Int128, nw.UInt128
@@ -71,7 +71,7 @@ class Features:
         X = X if is_array else as_frame(X)
         if not is_array and nw.dependencies.is_pandas_dataframe(X):
             # Without narwhals, which is slower than a small fit and refuses repeated names.
-            dtypes = X.dtypes.tolist()
+            self._dtypes = dtypes = X.dtypes.tolist()
             self.names = [str(name) for name in X.columns.tolist()]
             self.booleans = [j for j, dtype in enumerate(dtypes) if dtype.kind == "b"]
             numbers: list[bool] | Array = [dtype.kind in "biuf" for dtype in dtypes]
@@ -116,14 +116,14 @@ class Features:
         """Return columns of numbers as a float array or a CSR array, with no needless copy."""
         X = self.source if self._frame is None else self._frame
         if columns is not None:
-            X = X.iloc[:, columns] if hasattr(X, "iloc") else X[:, columns.tolist()]
+            X = X.take(columns, axis=1) if hasattr(X, "iloc") else X[:, columns.tolist()]
         if not X.shape[1]:
             return np.empty((self.shape[0], 0))
         if len(self.shape) > 2:
             return X  # images, which a net converts batch by batch
         X = X if self._frame is None else X.to_numpy()
         if hasattr(X, "iloc"):
-            dtypes = set(X.dtypes.tolist())
+            dtypes = set(self._dtypes if columns is None else (self._dtypes[j] for j in columns))
             if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
                 # What check_array would return, which takes a third as long as a small fit.
                 X = X.to_numpy(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
@@ -147,7 +147,7 @@ class Features:
             elif self._frame is not None:
                 found = read_series(self._frame.get_column(name), name)
             elif self.names is not None:
-                found = read_series(nw.from_native(X.iloc[:, j], series_only=True), name)
+                found = read_pandas(X[X.columns[j]] if X.columns.is_unique else X.iloc[:, j], name)
             else:
                 found = read_cells(
                     X[:, [j]].toarray()[:, 0] if sparse.issparse(X) else X[:, j], name

@@ -72,8 +72,7 @@ def parse(value: Hashable) -> Hashable:
 
 def parse_column(name: Hashable, column: Column) -> Column:
     """Return a column of text as the numbers, booleans or times that its cells spell."""
-    parsed = read_cells(np.fromiter(map(parse, column.cells), object), name)
-    return parsed._replace(index=np.append(parsed.index, -1)[column.index])
+    return read_cells(np.fromiter(map(parse, column.cells), object), name).take(column.index)
 
 
 def convert(name: Hashable, column: Column, fitted: str) -> Column:

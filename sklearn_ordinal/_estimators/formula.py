@@ -255,7 +255,7 @@ class Formula(TransformerMixin, Stored):
                 [matrix, extra.astype(object) if _has_long_integers(extra) else extra]
             )
         result = pandas.DataFrame(
-            matrix, columns=self._outputs, index=getattr(table.given, "index", None)
+            matrix, columns=self._outputs, index=getattr(table.given, "index", None), copy=False
         )
         for j, place in enumerate(self._kept):
             result[self._names[place]] = _cells(extra, j)

@@ -5,12 +5,15 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.metrics import log_loss
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier
+from sklearn_ordinal._data.cells import MANY_ROWS
+from sklearn_ordinal._data.features import Features
 
 from ..helpers import LINKS, MAKERS, simulate
 
@@ -225,3 +228,21 @@ def test_masked_values(make):
 def test_reordered_columns_with_integer_names(make):
     with pytest.raises(ValueError, match="same order"):
         make().fit(pd.DataFrame(X), y).predict(pd.DataFrame(X)[[1, 0, 2]])
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        lambda cells: pd.DataFrame({"a": pd.array(cells, "string[pyarrow]")}),
+        lambda cells: pd.DataFrame({"a": pd.array(cells, pd.ArrowDtype(pa.string()))}),
+        lambda cells: pd.DataFrame({"a": pd.array(cells, "string[python]")}),
+        lambda cells: pl.DataFrame({"a": cells}, schema={"a": pl.String}),
+    ],
+)
+@pytest.mark.parametrize("cells", [["b", None, "a\0x", " ", "a\0y", "", "b"], [None], [""]])
+def test_long_and_short_columns_of_text_are_read_alike(frame, cells):
+    short, long = (Features(frame(cells * n)).column(0) for n in (1, MANY_ROWS))
+    expected = [cell if cell and cell.strip() else None for cell in cells]
+    for column, n in ((short, 1), (long, MANY_ROWS)):
+        assert np.append(column.cells.astype(object), None)[column.index].tolist() == expected * n
+    assert short.kind == long.kind
