@@ -1,6 +1,7 @@
 """The cumulative-link estimator with random intercepts and slopes."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ from ..exceptions import SeparationWarning
 from .base import Recorded
 from .linear_ordinal import LinearCumulative
 
+# Each node costs a pass over the rows, in every iteration.
 MAX_NODES = 10_000
 
 
@@ -62,10 +64,10 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         For some of those groupings, the columns whose effect differs between its groups. R's
         ``(1 + week | id)`` is ``{"id": ["week"]}``. Slopes and intercept are all correlated.
         A category has a slope for each of its coefficients.
-    n_quadrature : int in [1, 100], default=1
+    n_quadrature : int in [1, 100] or "auto", default="auto"
         The nodes of adaptive Gauss-Hermite quadrature, for each of a group's effects; 1 is
         Laplace's approximation. More need a single grouping, and matter where groups have few
-        rows: the fit warns if they would move the estimates by over a standard error.
+        rows. "auto" is 1, unless more would move the estimates by over a standard error.
     order : array-like, default=None
         The labels from lowest to highest. None takes the order of an ordered
         Categorical or Enum, or of numbers. That of words is :doc:`learnt from the rows </labels>`.
@@ -168,7 +170,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         *,
         random_intercepts: Columns | Iterable[Columns],
         random_slopes: Mapping[Any, Columns] | None = None,
-        n_quadrature: int = 1,
+        n_quadrature: int | str = "auto",
         order: Order | None = None,
         link: str = "logit",
         cutpoints: str | VectorLike = "flexible",
@@ -206,7 +208,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_number("n_quadrature", self.n_quadrature, 1, 100, integer=True)
+        check_number("n_quadrature", self.n_quadrature, 1, 100, integer=True, word="auto")
 
     def fit(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator is unchanged.
@@ -234,7 +236,8 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
             groups = group_columns(groupings, self.categorical_features, table)
             encoding, matrix = self._fit_encoding(table, groups=groups)
             slopes = read_slopes(self.random_slopes, groupings, encoding)
-            self._check_quadrature(slopes)
+            n_nodes = 1 if isinstance(self.n_quadrature, str) else int(self.n_quadrature)
+            _check_quadrature(n_nodes, slopes)
             check_pairing(X, y, sample_weight)
             levels, directed, totals, ranks, weights = self._read_target(
                 encoding, matrix, y, sample_weight
@@ -250,17 +253,20 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
             spec = self._specification(encoding, len(target.totals))
             self._limits = fit_limits(encoding, measure_spread(encoding, block.X))
             with progress(self.verbose, "step") as report, np.errstate(all="ignore"):
-                model, separated = fit_mixed(
+                fit = partial(
+                    fit_mixed,
                     block,
                     encoding,
                     target,
                     spec,
                     slopes,
-                    n_quadrature=self.n_quadrature,
                     weight_type=weight_type,
                     alpha=self.alpha,
                     controls=Controls(self.tol, self.max_iter, report),
                 )
+                model, separated = fit(n_quadrature=n_nodes)
+                while self.n_quadrature == "auto" and _needs_more_nodes(model):
+                    model, separated = fit(n_quadrature=model.more_nodes)
             self._keep(model, block)
             self._check_order(y, ArrayRows(encoding.design(block.X), block.y, block.weights))
             if separated is not None:
@@ -272,19 +278,6 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
             if model.approximation_error > 1:
                 warn(model.describe_approximation(), ConvergenceWarning)
         return self
-
-    def _check_quadrature(self, groupings: Slopes) -> None:
-        n_terms = 1 + max(map(len, groupings.values()))
-        if self.n_quadrature > 1 and len(groupings) > 1:
-            raise ValueError(
-                f"n_quadrature={self.n_quadrature} needs a single grouping, and "
-                f"random_intercepts has {len(groupings)}. Set n_quadrature=1."
-            )
-        if int(self.n_quadrature) ** n_terms > MAX_NODES:
-            raise ValueError(
-                f"n_quadrature={self.n_quadrature} for each of a group's {n_terms} effects makes "
-                f"over {MAX_NODES:,} nodes. Lower it, or use fewer random_slopes."
-            )
 
     def _warn_of_convergence(self) -> None:
         if self._model.noiseless:
@@ -341,3 +334,24 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
     def random_effect_errors_(self) -> dict[Hashable, dict[Hashable, float | Array]]:
         """The conditional standard deviation of each of ``random_effects_``."""
         return self._by_group("effect_errors")
+
+
+def _check_quadrature(n_nodes: int, groupings: Slopes) -> None:
+    n_terms = 1 + max(map(len, groupings.values()))
+    if n_nodes > 1 and len(groupings) > 1:
+        raise ValueError(
+            f"n_quadrature={n_nodes} needs a single grouping, and random_intercepts has "
+            f"{len(groupings)}. Set n_quadrature=1."
+        )
+    if n_nodes**n_terms > MAX_NODES:
+        raise ValueError(
+            f"n_quadrature={n_nodes} for each of a group's {n_terms} effects makes over "
+            f"{MAX_NODES:,} nodes. Lower it, or use fewer random_slopes."
+        )
+
+
+def _needs_more_nodes(model: MixedModel) -> bool:
+    """Tell whether the approximation is off by over a standard error, and can be refined."""
+    n_terms = max(len(grouping.factor) for grouping in model.groupings)
+    affordable = model.n_quadrature < model.more_nodes and model.more_nodes**n_terms <= MAX_NODES
+    return affordable and model.approximation_error > 1

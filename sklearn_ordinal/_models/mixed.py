@@ -16,7 +16,7 @@ from .._utils.blocks import row_blocks
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 from .cumulative import Cumulative, noise_variance
-from .linear import LinearOrdinalModel
+from .linear import LinearOrdinalModel, NoCovarianceError
 
 # Below this, a difference of cumulative probabilities has lost too many digits.
 SMALL_PROBABILITY = 1e-6
@@ -141,13 +141,26 @@ class MixedModel(LinearOrdinalModel):
     def sd(self) -> Array:
         return np.array([grouping.sd for grouping in self.groupings])
 
+    @property
+    def more_nodes(self) -> int:
+        """Return the next ``n_quadrature`` to try: 15 after Laplace's 1, or 7 with slopes."""
+        return min(2 * self.n_quadrature + (5 if self.groupings[0].slopes else 13), 100)
+
+    def require_known_weights(self) -> None:
+        super().require_known_weights()
+        # With that grouping left out, the copies would count as independent rows.
+        if any("holds copies" in grouping.left_out for grouping in self.groupings):
+            raise NoCovarianceError(
+                "Each group holds copies of one row, so standard errors and tests would be too "
+                "sure. Drop the copies, and fit again."
+            )
+
     def describe_approximation(self) -> str:
         """Say how large ``approximation_error`` is, and what to do about it."""
-        more = 5 if self.groupings[0].slopes else 13
         return (
             "The likelihood's approximation moves the estimates by about "
             f"{self.approximation_error:.1f} standard errors. Fit with a larger n_quadrature, "
-            f"such as {min(2 * self.n_quadrature + more, 100)}."
+            f"such as {self.more_nodes}."
         )
 
     def distribution(self, block: Matrix) -> Cumulative:

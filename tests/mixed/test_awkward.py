@@ -74,8 +74,13 @@ def test_a_grouping_that_rows_cannot_measure_is_left_out(groups, reason):
 
 def test_groups_of_copies_are_left_out():
     rows = X.assign(g0=X.index).iloc[REPEATED]
-    with pytest.warns(FeatureWarning, match="left out: each group holds copies .* too small"):
-        assert fit(rows, y[REPEATED]).random_sd_ == 0
+    with pytest.warns(FeatureWarning, match="left out: each group holds copies"):
+        model = fit(rows, y[REPEATED])
+    assert model.random_sd_ == 0
+    assert not hasattr(model, "standard_errors_")
+    for refused in (model.summary, lambda: term_tests(model, rows, y[REPEATED])):
+        with pytest.raises(ValueError, match="Drop the copies"):
+            refused()
 
 
 @pytest.mark.parametrize("n_groups", [4, 60])
@@ -188,8 +193,9 @@ def test_a_wide_spread_of_groups_is_not_taken_for_separation():
 def test_the_summary_says_how_far_laplaces_approximation_is_off():
     rows, labels = simulate(400, (200,), (2.0,))
     with pytest.warns(ConvergenceWarning, match="larger n_quadrature, such as 15"):
-        rough = fit(rows, labels > 1).summary()
+        rough = fit(rows, labels > 1, n_quadrature=1).summary()
     fine = fit(rows, labels > 1, n_quadrature=15).summary()
+    assert_allclose(fit(rows, labels > 1).summary()["estimate"], fine["estimate"])
     moved = (fine["estimate"] - rough["estimate"])[-1] / rough["std_error"][-1]
     assert moved == pytest.approx(1.2, abs=0.2)
     assert "by about 1.2 standard errors. Fit with a larger n_quadrature" in repr(rough)
