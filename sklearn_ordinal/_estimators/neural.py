@@ -14,11 +14,11 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.dask import check_pairing
 from .._data.encoding import Encoding
 from .._data.features import Features, as_given, refuse_dask
 from .._data.labels import check_order, distinct, positions, read_labels
-from .._data.order import Labelled, class_scores, warn_of_misfit
+from .._data.order import Labelled, class_scores, refuse_misfit
+from .._data.pairing import check_pairing
 from .._data.profile import Pooling
 from .._data.target import Target, refuse_many_classes
 from .._data.weights import check_total_weight
@@ -184,7 +184,7 @@ class NeuralClassifier(TorchParameters):
             if self._may_be_misordered(y, target):
                 rows = Labelled(*data, tuple(encoding.categories))
                 scores = class_scores(rows, np.arange(len(target.totals)), curved=False)
-                warn_of_misfit(levels[target.modelled], scores)
+                refuse_misfit(levels[target.modelled], scores)
             valid = self._read_validation(encoding, target, X_val, y_val, sample_weight_val)
             self._train(encoding, target, data, valid, resume=resume, online=False)
         return self

@@ -18,7 +18,7 @@ from .._utils.messages import warn
 from .._utils.progress import progress
 from .._utils.types import Array
 from . import creation, training
-from .devices import default_modes, find_device
+from .devices import default_modes, require_device
 from .holdout import Rows, merge_copies
 from .layout import warn_of_unused
 from .losses import Criterion
@@ -69,10 +69,7 @@ def fit_net(
     as_estimator: Callable[[Network, Epochs], object],
 ) -> tuple[Network, Epochs]:
     """Train a new net, or the one from ``before``. Return it with the longer history."""
-    if (device := find_device(params.device)) is None:
-        raise ValueError(
-            f"device={params.device!r} is not available on this machine. Use device='cpu'."
-        )
+    device = require_device(params.device)
     encoding, head, cutpoints, payoff, signs, data, valid, online = task
     sizes = params.hidden_layer_sizes
     if isinstance(sizes, str):

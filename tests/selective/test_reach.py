@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from sklearn_ordinal import ConformalOrdinalClassifier as Conformal
+from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import (
-    LabelOrderWarning,
     RiskMonitor,
     predict_confidence,
     predict_cumulative_proba,
@@ -23,7 +23,6 @@ from sklearn_ordinal import (
     predict_latent,
     predict_with_reject,
 )
-from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import TunedRejectClassifier as Tuned
 from sklearn_ordinal.exceptions import CertificationWarning
 from sklearn_ordinal.metrics import get_scorer
@@ -173,7 +172,7 @@ def test_a_changed_cut_off_or_a_refit_of_another_packages_model_is_refused(chang
 def test_a_wrappers_order_and_its_estimators_never_silently_disagree():
     model = Conformal(Linear(), order=WORDS, random_state=0).fit(X, NAMES)
     assert model.estimator_.order_.tolist() == WORDS
-    with pytest.warns(LabelOrderWarning, match="but the estimator has"):
+    with pytest.raises(ValueError, match="but the estimator has"):
         Conformal(Linear(order=WORDS), order=WORDS[::-1]).fit(X, NAMES)
 
 
