@@ -1,5 +1,7 @@
 """Work on row blocks that fit the cache, on as many threads as BLAS may use."""
 
+import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +28,7 @@ Result = TypeVar("Result")
 
 _owner = threading.Lock()
 _local = threading.local()
+_inherited = False
 
 
 def row_blocks(n_rows: int, width: float, at_least: int = 1) -> list[slice]:
@@ -47,6 +50,20 @@ def thread_budget() -> int:
     """
     libraries = _pools("blas").lib_controllers or _pools("openmp").lib_controllers
     return min((library.num_threads for library in libraries), default=1)
+
+
+def torch_is_inherited() -> bool:
+    """Tell whether torch was loaded before a fork, which its OpenMP threads do not survive."""
+    return _inherited
+
+
+def _note_fork() -> None:
+    global _inherited
+    _inherited = "torch" in sys.modules
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 @contextmanager

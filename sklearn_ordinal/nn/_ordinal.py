@@ -12,8 +12,7 @@ from .._loss.cutpoints import Structure, prior_shares
 from .._loss.links import LINKS
 from .._utils.checks import check_number, check_option
 from .._utils.types import Array
-from ._cumulative import CumulativeLink
-from ._links import far_end
+from ._cumulative import CumulativeLink, far_end
 from ._tensors import at_least_float32, read_labels
 
 
