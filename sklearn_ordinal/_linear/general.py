@@ -48,9 +48,8 @@ def row_terms(
     _, by_upper = spec.boundary(effects, X, np.minimum(y, last - 1), origin)
     _, by_lower = spec.boundary(effects, X, np.maximum(y - 1, 0), origin)
     by_upper[y == last], by_lower[y == 0] = 0, 0
-    ends = interval(
-        spec.row_cutpoints(effects, X), y, X @ effects.coef, spec.row_scale(effects, X, origin)
-    )
+    cutpoints = spec.row_cutpoints(effects, X) if len(spec.nominal) else effects.cutpoints
+    ends = interval(cutpoints, y, X @ effects.coef, spec.row_scale(effects, X, origin))
     return RowTerms(spec.link.terms(*ends), by_upper, by_lower)
 
 

@@ -177,7 +177,7 @@ class Averager(NamedTuple):
         return reasons
 
     def _blocks(self, design: Matrix) -> list[slice]:
-        return row_blocks(design.shape[0], 8 * len(self.uncertainty.df))
+        return row_blocks(design.shape[0], 3 * len(self.uncertainty.df))
 
     def _boundaries(self, X: Array) -> Array:
         """Return each row's z at each cutpoint."""

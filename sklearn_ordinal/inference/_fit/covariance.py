@@ -4,7 +4,9 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
+from ..._linear.proportional import MAX_DENSE_CUTPOINTS
 from ..._linear.sandwich import class_weighted
 from ..._models.effects import rests_on
 from ..._models.linear import LinearOrdinalModel, NoCovarianceError
@@ -89,10 +91,12 @@ class Uncertainty(NamedTuple):
     invalid: str
 
     def errors(self, gradients: Array) -> Array:
-        """Return the standard errors of functions whose gradients are on the last axis."""
+        """Return the standard errors of functions whose gradients are the rows."""
         unknown = np.isnan(np.diag(self.matrix))
-        variances = ((gradients @ np.nan_to_num(self.matrix)) * gradients).sum(axis=-1)
-        blind = gradients[..., unknown].any(axis=-1) | bool(self.invalid)
+        # With many levels, a probability rests on few of the cutpoints.
+        rows = sparse.csr_array(gradients) if len(unknown) > MAX_DENSE_CUTPOINTS else gradients
+        variances = (rows * (rows @ np.nan_to_num(self.matrix))).sum(axis=1)
+        blind = gradients[:, unknown].any(axis=-1) | bool(self.invalid)
         return np.where(blind, np.nan, np.sqrt(np.maximum(variances, 0)))
 
     def degrees(self, gradients: Array) -> Array:
@@ -100,6 +104,8 @@ class Uncertainty(NamedTuple):
 
         Each effect counts by its share of the variance, correlations aside.
         """
+        if np.isinf(self.df).all():
+            return np.full(len(gradients), np.inf)
         shares = gradients**2 * np.nan_to_num(np.diag(self.matrix))
         inverse = shares @ (1 / self.df)
         return np.divide(

@@ -168,10 +168,13 @@ def refit(
 ) -> Maximum:
     """Fit the rows again, as another model or with some coefficients or scale effects held."""
     spec = spec or fitted.spec()
-    start, free = _start(fitted, spec), spec.free_cutpoints()
+    start: Effects | None = _start(fitted, spec)
+    free = spec.free_cutpoints()
     at = free.split(np.arange(free.size))
     held = {at.coef[j]: value for j, value in (coef or {}).items()}
     held |= {at.scale[j]: value for j, value in (scale or {}).items()}
+    if len(spec.scale) and not len(fitted.scale_features):
+        start = None  # a cold fit starts from the model without scale effects anyway
     fit = maximise(
         rows, spec, fitted.target.totals, warm=start, held=held, monotonic=fitted.monotonic
     )
