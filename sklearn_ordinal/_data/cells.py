@@ -94,7 +94,12 @@ def declared_categories(series: nw.Series[Any]) -> tuple[Array | None, bool]:
 
 
 def read_pandas(series: Any, name: Hashable) -> Column:
-    """Read a pandas Series. Text skips narwhals, which takes longer than predicting a row."""
+    """Read a pandas Series. Text and categories skip narwhals, which is slow for a single row."""
+    if series.dtype.name == "category":
+        index, values = series.array.factorize()
+        declared = read_cells(series.dtype.categories.to_numpy(), name).cells
+        column = read_cells(np.asarray(values), name).take(index)
+        return column._replace(declared=declared, categorical=True)
     if series.dtype != object and series.dtype.type is not str:
         return read_series(nw.from_native(series, series_only=True), name)
     if len(series) < MANY_ROWS or getattr(series.dtype, "storage", "") != "pyarrow":
