@@ -22,8 +22,9 @@ MAX_ROWS, MAX_COLUMNS, MAX_LEVELS = 10_000, 100, 50
 APART = 2.0
 # A reversal of two classes, in standard errors and as a share of the distance between the
 # outermost ones. The share keeps a large table from making much of classes that are nearly tied.
-# The first rules out one of two readings. The second rules out the only one, and so is stricter.
-CLEAR_REVERSAL, GROSS_REVERSAL = (3.0, 0.1), (6.0, 0.25)
+# The first rules out one of two readings. The second rules out the only one, and so is stricter:
+# the cuts of ggplot2's diamonds, in their true order, reach a share of 0.24.
+CLEAR_REVERSAL, GROSS_REVERSAL = (3.0, 0.1), (6.0, 1 / 3)
 
 
 class Labelled(NamedTuple):

@@ -13,7 +13,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
-from sklearn_ordinal import LinearOrdinalLogitClassifier
+from sklearn_ordinal import (
+    LinearOrdinalLogitClassifier,
+    TunedRejectClassifier,
+    predict_cumulative_proba,
+    predict_interval,
+    predict_mean,
+)
 from sklearn_ordinal._data.codes import order_codes
 from sklearn_ordinal.exceptions import LabelWarning
 from sklearn_ordinal.metrics import get_scorer, ranked_probability_score
@@ -142,3 +148,10 @@ def test_ranks_beside_words_give_no_reversed_sign(make_ordinal):
     with pytest.raises(ValueError, match="which end of the order is high"):
         model.set_params(link="cloglog").fit(X, THREE)
     assert make_ordinal(order=list("abc")).fit(X, THREE).predict_latent(X).shape == (300,)
+
+
+@pytest.mark.parametrize("function", [predict_mean, predict_cumulative_proba, predict_interval])
+def test_ranks_beside_words_give_no_reversed_sign_through_a_wrapper(function):
+    inner = LinearOrdinalLogitClassifier(order=["small", "medium", "large"])
+    with pytest.raises(ValueError, match="which end of the order is high"):
+        function(TunedRejectClassifier(inner, coverage=0.5, cv=2).fit(X, THREE), X)

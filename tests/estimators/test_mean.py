@@ -7,8 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
-from sklearn_ordinal import MixedOrdinalClassifier, TunedRejectClassifier
-from sklearn_ordinal._selective.decisions.ordered import predict_mean
+from sklearn_ordinal import MixedOrdinalClassifier, TunedRejectClassifier, predict_mean
 
 from ..helpers import simulate
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from ..._data.labels import distinct, ordered_levels, positions, read_labels, tidy_labels
+from ..._data.target import unknown_direction
 from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator, Order, VectorLike
 from ..wrapping.nested import final_estimator, is_ours
@@ -37,6 +38,16 @@ def _inner_orders(model: Estimator) -> Iterator[Any]:
             order = getattr(part, "order", None) if is_ours(part) else None
         if order is not None:
             yield order
+
+
+def refuse_codes(model: Estimator, what: str) -> None:
+    """Raise if a wrapper read its labels as codes, and a user's own ranks would run another way."""
+    final, levels = final_estimator(model, "order_"), fitted_order(model)
+    if levels is None or levels.dtype.kind not in "iuf" or np.array_equal(levels, np.sort(levels)):
+        return
+    for order in (getattr(final, "order", None), *_inner_orders(final)):
+        if order is not None and not set(levels.tolist()) <= set(order):
+            raise ValueError(f"{what} {unknown_direction(levels)}")
 
 
 def model_order(model: Estimator, y: VectorLike, order: Order | None = None) -> Array:

@@ -6,7 +6,7 @@ from ..._data.labels import level_values
 from ..._utils.checks import check_number
 from ..._utils.types import Array, Estimator, TableLike
 from ..wrapping.nested import final_estimator, refuse_folds, unwrap
-from .order import fitted_order, model_order, spread_proba
+from .order import fitted_order, model_order, refuse_codes, spread_proba
 from .predict import predict_proba
 
 
@@ -151,6 +151,7 @@ def _speaks_for(final: Estimator, model: Estimator, method: str) -> bool:
 
 def _accumulate(model: Estimator, X: TableLike) -> tuple[Array, Array]:
     """Return the levels from the lowest up, and the cumulative probabilities."""
+    refuse_codes(model, "This result")
     proba = np.asarray(predict_proba(model, X), dtype=float)
     order = model_order(model, model.classes_)
     cdf = spread_proba(proba, model.classes_, order).cumsum(axis=1)[:, :-1]
