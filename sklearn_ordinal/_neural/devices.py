@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._utils.blocks import block_threads
-from .._utils.forks import torch_is_inherited
+from .._utils.blocks import block_threads, torch_is_inherited
 from .._utils.types import Array
 
 CPU = torch.device("cpu")
