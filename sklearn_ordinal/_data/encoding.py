@@ -20,7 +20,8 @@ from .matching import KnownValues, convert
 from .rows import dense
 from .words import Words
 
-# A design is sparse once its indicators outnumber this, and the columns of X fourfold.
+# A design is sparse if it has more indicators than this, and four times as many as X has columns.
+# Below that, dense products are faster.
 MAX_DENSE_INDICATORS = 100
 
 
@@ -45,6 +46,7 @@ class Encoding:
     fills : for a design that takes missing numbers, what stands for one in each column.
     marked : the columns of numbers whose missing values also have an indicator in the design.
     hashes : by position, for the columns whose ``categories`` are hashes, how to match them.
+    stand_ins : by position, the code that a design gives a new category, if it is not 0.
     """
 
     names: list[str] | None
@@ -59,6 +61,7 @@ class Encoding:
     fills: Array | None = None
     marked: tuple[int, ...] = ()
     hashes: dict[int, Hashes] = field(default_factory=dict)
+    stand_ins: dict[int, int] = field(default_factory=dict)
 
     @cached_property
     def kinds(self) -> Array:
@@ -190,10 +193,11 @@ class Encoding:
 
     def _warn_of_unseen(self, j: int, values: list[Hashable]) -> None:
         if values:
-            first = self.categories[j][0] if j in self.categories else False
+            which = "commonest" if j in self.stand_ins else "reference"
+            taken = self.categories[j][self.stand_ins.get(j, 0)] if j in self.categories else False
             warn(
                 f"The column {self.name(j)!r} has values that fit did not see: {listing(values)}. "
-                f"predict takes them for its reference category, {first!r}; predict_with_reject "
+                f"predict takes them for its {which} category, {taken!r}; predict_with_reject "
                 "rejects those rows, unless new values are usual there. Correct them, or fit on "
                 "rows that have them.",
                 FeatureWarning,
@@ -290,6 +294,8 @@ class Encoding:
         factors = np.flatnonzero(self.kinds == "category")
         numbers = np.flatnonzero(~np.isin(self.kinds, ("category", "group")))
         codes = matrix[:, factors].toarray() if is_sparse(matrix) else matrix[:, factors]
+        if self.stand_ins:
+            codes = np.where(codes < 0, [self.stand_ins.get(j, 0) for j in factors.tolist()], codes)
         rows, which = np.nonzero(codes > 0)
         columns = starts[factors][which] + codes[rows, which].astype(np.intp) - 1
         if gaps is not None:

@@ -182,7 +182,7 @@ def encoding_from(
 
     With ``fills`` it takes missing numbers all the same, and `Encoding.with_fills` comes next.
     """
-    special, categories, words, zoned, private = {}, {}, {}, [], []
+    special, categories, words, zoned, private, stand_ins = {}, {}, {}, [], [], {}
     for j in sorted(set().union(*profiles)):
         name = layout.name(j)
         parts = [profile[j] for profile in profiles if j in profile]
@@ -214,15 +214,24 @@ def encoding_from(
                 kept = None if not listed and _leave_out(name, found, counts, is_secret) else counts
             values = [] if kept is None else _in_order(found, kept) + [None] * bool(found.n_missing)
             special[j], categories[j] = "category", np.array(values, dtype=object)
+            if values and not pooling and min(counts.values(), default=2) == 1:
+                # New values are to be expected, and the reference may rest on a single row.
+                stand_ins[j] = int(np.argmax([counts[value] for value in values]))
             private += [j] * (is_secret and j not in request.named)
         elif found.kind != "number":
             special[j] = found.kind
             zoned += [j] * found.zoned
-    shape, strict = tuple(layout.shape[1:]), pooling is None
-    found_fills = np.zeros(shape) if fills else None
-    options = tuple(zoned), strict
+    shape = tuple(layout.shape[1:])
     encoding = Encoding(
-        layout.names, shape, special, categories, *options, words=words, fills=found_fills
+        layout.names,
+        shape,
+        special,
+        categories,
+        tuple(zoned),
+        strict=pooling is None,
+        words=words,
+        fills=np.zeros(shape) if fills else None,
+        stand_ins=stand_ins,
     )
     return encoding.hashed(private)
 

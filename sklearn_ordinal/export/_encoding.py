@@ -64,6 +64,8 @@ class SymbolicEncoding(Encoding):
         sources = self.design_sources
         codes = 1.0 + np.arange(len(sources)) - np.searchsorted(sources, sources)
         filled = where(np.isnan(matrix), 0.0 if self.fills is None else self.fills, matrix)
+        for j, code in self.stand_ins.items():
+            filled[:, [j]] = where(filled[:, [j]] < 0, float(code), filled[:, [j]])
         design, indicators = filled[:, sources], self.kinds[sources] == "category"
         design[:, indicators] = design[:, indicators] == codes[indicators]
         marks = ~indicators & (codes == 2)

@@ -222,3 +222,13 @@ def test_text_is_no_category_however_many_raters_repeat_it(n_words):
     for model in (Linear(), MAKERS["ordinal net"](), tuned(words_model)):
         model.fit(rows, y[rows.index])
         assert so.predict_unfamiliar(model, new[["x", "note"]]).mean() < 0.05
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_ordinal.exceptions.SeparationWarning")
+def test_a_usual_new_category_is_not_taken_for_a_reference_that_one_row_had():
+    towns = X.town.mask(X.index < 60, [f"A{'a' * i}" for i in range(2000)])
+    model = Linear(alpha=1e-4).fit(X[["x"]].assign(town=towns), y)
+    new, usual = (NEW[["x"]].assign(town=town) for town in ("Lima", towns.mode()[0]))
+    assert not so.predict_unfamiliar(model, new).any()
+    assert_array_equal(model.predict_proba(new), model.predict_proba(usual))
+    assert_array_equal(run(so.export.to_onnx(model, usual), new)[0], model.predict(usual))
