@@ -85,15 +85,14 @@ def public_calls(X, y):
 
 
 def raw_serving(_, only=""):
-    """Time each call whose name matches ``only`` in turns with the peer, on one thread."""
+    """Time each call whose name matches ``only`` in turns with the peer."""
     (X, y), rows = raw_frame(300_000), []
     peer = encoded_by_hand(X).fit(X[:5000], y[:5000]).predict_proba
-    with threadpool_limits(1):
-        for name, call in public_calls(X[:5000], y[:5000]).items():
-            if re.search(only, name):
-                one = latencies([partial(each, X[:1]) for each in (call, peer)], number=5)
-                many = latencies([partial(each, X) for each in (call, peer)], number=1, turns=3)
-                rows.append([name, 1e3 * one[0], one[0] / one[1], many[0], many[0] / many[1]])
+    for name, call in public_calls(X[:5000], y[:5000]).items():
+        if re.search(only, name):
+            one = latencies([partial(each, X[:1]) for each in (call, peer)], number=5)
+            many = latencies([partial(each, X) for each in (call, peer)], number=1, turns=3)
+            rows.append([name, 1e3 * one[0], one[0] / one[1], many[0], many[0] / many[1]])
     header = ["", "one row, ms", "over the peer", "300,000 rows, s", "over the peer"]
     show("A raw frame of 14 numbers and 6 text columns", header, rows)
 

@@ -112,9 +112,9 @@ def read_series(series: nw.Series[Any], name: Hashable) -> Column:
     """Read a column of a frame."""
     dtype = series.dtype
     if dtype == nw.String and len(series) >= MANY_ROWS and series.implementation.is_polars():
-        values = series.drop_nulls().unique(maintain_order=True).to_list()
-        places = series.replace_strict(values, range(len(values))).cast(nw.Int32)
-        return _read_objects(np.array(values, object), name).take(places.fill_null(-1).to_numpy())
+        texts = series.drop_nulls().unique(maintain_order=True).to_list()
+        places = series.replace_strict(texts, range(len(texts))).cast(nw.Int32)
+        return _read_objects(np.array(texts, object), name).take(places.fill_null(-1).to_numpy())
     try:
         declared, _ = declared_categories(series)
         # Without its nulls, a column converts to its own dtype, and large integers stay exact.

@@ -75,6 +75,12 @@ def parse_column(name: Hashable, column: Column) -> Column:
     return read_cells(np.fromiter(map(parse, column.cells), object), name).take(column.index)
 
 
+def holds_dates(column: Column) -> bool:
+    """Tell whether most distinct values of a column of text are ISO dates."""
+    sample = column.cells[:: 1 + len(column.cells) // 100]
+    return 2 * sum(isinstance(parse(text), dt.datetime) for text in sample) > len(sample)
+
+
 def convert(name: Hashable, column: Column, fitted: str) -> Column:
     """Return a column that is no category as the kind that it had in fit, or raise."""
     found = parse_column(name, column) if column.kind == "text" else column

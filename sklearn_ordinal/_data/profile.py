@@ -1,4 +1,6 @@
-"""Fitting the encoding: what each column holds, counted in one table or in many partitions."""
+"""Fits an `Encoding`: counts the values of each column, in one table or in many partitions, and
+decides whether it holds numbers, dates, categories, IDs or free text.
+"""
 
 import datetime as dt
 import re
@@ -62,9 +64,13 @@ _DATE = re.compile(rf"(?:{'|'.join(_DATE_FORMS)})([T ,:]+(at )?\d.*)?", re.IGNOR
 
 
 class Pooling(NamedTuple):
-    """What a net keeps of a column. Other categories share the code of unseen values.
+    """Which categories and words a net keeps. The other categories share the code of unseen values.
 
-    With ``online`` the rows are only a first batch, which may lack declared categories and words.
+    Attributes
+    ----------
+    min_rows, max_categories : the rows that a category needs, and the most kept in a column.
+    online : whether the rows are only a first batch, which may lack some categories and words.
+    max_terms : the most words and pairs of words that are kept of a column of free text.
     """
 
     min_rows: int
@@ -74,7 +80,14 @@ class Pooling(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """What some rows show of one column. ``counts`` is None unless it may be a category."""
+    """A summary of one column in one partition.
+
+    Attributes
+    ----------
+    kind, zoned, declared : as in `Column`.
+    by_dtype : whether its dtype makes it categorical.
+    counts : the number of rows of each value, or None if the column cannot be categorical.
+    """
 
     kind: str
     zoned: bool
@@ -178,9 +191,10 @@ def encoding_from(
     pooling: Pooling | None,
     fills: bool = False,
 ) -> Encoding:
-    """Decide each column's kind from the partitions' profiles. Without pooling, it is strict.
+    """Decide each column's kind from the partitions' profiles.
 
-    With ``fills`` it takes missing numbers all the same, and `Encoding.with_fills` comes next.
+    ``pooling`` is None for a linear model, which keeps every category and refuses missing numbers,
+    unless ``fills`` says that `Encoding.with_fills` will supply values for them.
     """
     special, categories, words, zoned, private, stand_ins = {}, {}, {}, [], [], {}
     for j in sorted(set().union(*profiles)):
@@ -208,10 +222,11 @@ def encoding_from(
                 _refuse_measurements(name, counts)
             counts = _merge_spellings(name, found)
             is_secret = found.kind == "text" and not listed and is_private(counts, counts.values())
+            kept: Iterable[Hashable] | None = counts
             if pooling:
                 kept = _frequent(counts, found.declared or [], pooling)
-            else:
-                kept = None if not listed and _leave_out(name, found, counts, is_secret) else counts
+            elif not listed and _leave_out(name, found, counts, is_secret):
+                kept = None
             values = [] if kept is None else _in_order(found, kept) + [None] * bool(found.n_missing)
             special[j], categories[j] = "category", np.array(values, dtype=object)
             if values and not pooling and min(counts.values(), default=2) == 1:

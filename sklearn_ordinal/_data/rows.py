@@ -12,7 +12,7 @@ from .. import _kernel
 from .._utils.blocks import Sums, divide, row_blocks, sum_over
 from .._utils.types import Array, Matrix, is_sparse
 
-# So many cells are read to find the columns with few values.
+# The most cells that are read to find the columns with few values, which bounds the time.
 EXAMINED_CELLS = 2**17
 
 

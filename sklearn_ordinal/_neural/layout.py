@@ -18,7 +18,7 @@ from .dates import fit_timeline
 # A category in this share of the rows gets an indicator. Rarer ones get vectors, which
 # start at 0 and so stay small where there are few rows to learn them from.
 COMMON = 0.01
-# Columns with under this share of entries get vectors too, if there are more than so many.
+# Columns with under 10% of nonzero entries get vectors too, which is quicker if there are over 256.
 SPARSE_SHARE, MIN_SPARSE = 0.1, 256
 # A term in n rows has the factor sqrt(n / 25), up to the second number. With equal factors, a
 # net learns the rare terms by heart before it has learnt the common ones, or the other columns.

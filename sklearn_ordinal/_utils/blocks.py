@@ -95,7 +95,7 @@ def map_in_order(function: Callable[..., Result], items: Sequence[object]) -> It
     if pool is None or len(items) < 2:
         yield from map(function, items)
         return
-    size = 8 * _local.count  # so many results are held at a time
+    size = 8 * _local.count  # the number of results that are held at a time
     for start in range(0, len(items), size):
         tasks = {pool.submit(function, item): item for item in items[start : start + size]}
         own = {task: function(tasks[task]) for task in reversed(tasks) if task.cancel()}

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 
+# Deciles leave 100 rows for each pair of bins at 10,000 rows; rarer categories share bins.
 N_BINS, MAX_CATEGORIES = 10, 50
 # Added to observed and expected counts, so that a rare pair says little.
 SMOOTHING = 0.3

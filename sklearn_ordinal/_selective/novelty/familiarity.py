@@ -7,7 +7,6 @@ A row's score adds three things, each of which catches what the others miss:
 - a penalty for a value beyond all that were seen, which ranks and bins would hide.
 """
 
-import datetime as dt
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from scipy import sparse
 
 from ..._data.encoding import Encoding
 from ..._data.features import Features
-from ..._data.matching import parse
+from ..._data.matching import holds_dates
 from ..._data.profile import Pooling, fit_encoding, is_private, is_prose
 from ..._data.rows import column_ranges, dense
 from ..._utils.blocks import row_blocks
@@ -27,13 +26,15 @@ from ..wrapping.schema import used_columns
 from .dependence import Tree, fit_tree
 from .mixture import Mixture, fit_mixture
 
-# The two models see at most so many rows and columns; ranges are kept for all.
+# To bound their time, the mixture and the tree see at most this many rows and columns.
 MAX_ROWS, MAX_COLUMNS = 10_000, 128
 POOLING = Pooling(min_rows=2, max_categories=100_000)
-# Values that occur once foretell new ones (Good, 1953). At this share, a new one is ordinary.
+# The share of rows with a value that occurs once estimates the chance of a new one (Good, 1953).
+# A new value's penalty falls to 0 at this share, which is half of the default novelty_rate.
 MAX_RARE_SHARE = 0.005
 # Each model's score is scaled so that 5% of training rows fall a unit below its median.
-# In those units: for each range by which a value overshoots, and for a kind never seen.
+# In those units, the penalty for each range by which a number lies outside its training range, and
+# that for a new category or a first missing value, which alone is enough to reject a row.
 OVERSHOOT_PENALTY, UNSEEN_PENALTY = 2.0, 5.0
 # Rows pieced together are the hardest to notice, so the tree counts for more.
 TREE_WEIGHT = 2.0
@@ -160,9 +161,8 @@ def _kind(table: Features, j: int, like: Encoding | None) -> str:
         return kind
     column = table.column(j)
     if column.kind == "text":
-        counts = np.bincount(column.index + 1)[1:]
-        dates = like is None and isinstance(parse(column.cells[0]), dt.datetime)
-        if dates or is_private(column.cells, counts) or (like is None and is_prose(column.cells)):
+        unread = like is None and (holds_dates(column) or is_prose(column.cells))
+        if unread or is_private(column.cells, np.bincount(column.index + 1)[1:]):
             return "ignored"
     # Any other text is taken for categories, as the model's own steps may take it.
     return "category" if column.kind == "text" or column.categorical else kind

@@ -11,6 +11,7 @@ from ..._utils.blocks import block_threads
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 
+# Scoring a row takes the number of components times the square of the number of coordinates.
 MAX_COMPONENTS, MAX_INDICATORS = 16, 128
 # Added to each variance, so that a component with a constant column stays broad.
 RIDGE = 0.1

@@ -104,7 +104,7 @@ def fit_guard(
     No detector sees the columns at the positions ``unchecked``.
     """
     count = (~train_only).sum() if groups is None else len(np.unique(groups[~train_only]))
-    # A quarter of the rows set the threshold, or up to half where so few cannot resolve the rate.
+    # A quarter of the rows set the threshold, or up to half if a quarter is under 2 / rate rows.
     share = float(np.clip(2 / rate / count, 0.25, 0.5))
     [(fitting, others)] = split_rows(share, X, None, groups, train_only, rng)
     shown = None

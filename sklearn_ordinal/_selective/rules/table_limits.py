@@ -1,6 +1,5 @@
 """`Limits` on the user's own table, for a model that does not check the rows itself."""
 
-import datetime as dt
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from ..._data.encoding import Encoding
 from ..._data.features import Features
-from ..._data.matching import parse
+from ..._data.matching import holds_dates
 from ..._data.profile import is_prose
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Matrix, TableLike
@@ -114,7 +113,7 @@ def _kind(table: Features, j: int) -> str:
     if table.numbers[j]:
         return "number"
     column = table.column(j)
-    if column.kind == "text" and isinstance(parse(column.cells[0]), dt.datetime):
+    if column.kind == "text" and holds_dates(column):
         return ""
     if column.kind == "text" or (column.categorical and column.kind != "empty"):
         return "category"
