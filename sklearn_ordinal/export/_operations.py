@@ -154,7 +154,8 @@ def _reduce(operator: str, x: Symbol, axis: Axes = None, keepdims: bool = False)
 def _position(operator: str, x: Symbol, axis: int) -> Symbol:
     x = _move(np.moveaxis, x, axis, -1)
     held = squeezed(x.shape[:-1])
-    name = x.graph.node(operator, x.tensor(held + x.shape[-1:]), axis=-1, keepdims=0)
+    # On an empty batch, onnxruntime 1.20 reduces no axis that is counted from the end.
+    name = x.graph.node(operator, x.tensor(held + x.shape[-1:]), axis=1 + len(held), keepdims=0)
     return Symbol.of(x.graph, name, held, np.int64, x.shape[:-1])
 
 
