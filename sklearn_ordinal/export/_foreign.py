@@ -8,21 +8,27 @@ import copy
 import warnings
 from collections.abc import Callable
 from functools import reduce
-from operator import and_
+from operator import add, and_
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from sklearn import preprocessing
 from sklearn.base import is_classifier
+from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.tree import BaseDecisionTree
 
 from .._data.rows import dense
-from .._selective.decisions.predict import class_positions
+from .._selective.decisions.predict import DEFAULT_THRESHOLD, class_positions
 from .._utils.extras import require
-from .._utils.messages import listing, warn
+from .._utils.messages import listing
 from .._utils.types import Array, Estimator, Matrix
 from ._encoding import find_codes
+from ._forests import averaged_trees, forest_proba
 from ._graph import OPSETS, Graph, runner
-from ._inputs import SymbolicTable
+from ._inputs import SymbolicTable, hand_over
 from ._operations import side_by_side, where
 from ._probes import (
     MISSING,
@@ -35,6 +41,7 @@ from ._probes import (
     restrictions,
     row_by_row,
 )
+from ._rounding import Error, dtype_of, require_exact
 from ._symbol import Symbol
 from ._trees import put_splits, take_splits
 
@@ -45,6 +52,14 @@ if TYPE_CHECKING:
 TOLERANCE, STEP_TOLERANCE = 1e-5, 1e-4
 # Probabilities this close may be equal but for float32's rounding.
 TIE = 2e-7
+# Other trees round X to float32, which hides float64's last digits.
+COMPARE_IN_FLOAT64 = (
+    HistGradientBoostingClassifier,
+    preprocessing.Binarizer,
+    preprocessing.KBinsDiscretizer,
+    preprocessing.OneHotEncoder,
+    preprocessing.OrdinalEncoder,
+)
 
 
 class Converted(NamedTuple):
@@ -54,27 +69,51 @@ class Converted(NamedTuple):
     ----------
     dtype, width : the type of the numbers that it takes, and how many it gives.
     classes : those of a classifier whose label is to be read as well.
-    spare : a row that is added to each batch, or None.
+    spare : rows that are added to each batch. Some operators fail on an empty batch, in some
+        versions of onnxruntime, and KNNImputer's also on one that has no missing value.
     """
 
     model: "ModelProto"
     dtype: type[np.floating]
     width: int
     classes: Array | None
-    spare: Probes | None = None
+    spare: Probes
+
+    @classmethod
+    def of(
+        cls,
+        model: "ModelProto",
+        dtype: type[np.floating],
+        python: "Reference",
+        classes: Array | None,
+    ) -> Self:
+        incomplete = np.flatnonzero(np.isnan(python.probes.numbers).sum(axis=1) == 1)[:1]
+        spare = python.probes.take(incomplete if _has_knn_imputer(model) else np.arange(1))
+        return cls(model, dtype, python.values.shape[1], classes, spare)
+
+    def runner(self) -> Callable[[Probes], Array]:
+        """Return a function that evaluates the step alone, in onnxruntime."""
+        graph, fragile = Graph(self.spare.missing_texts), _has_knn_imputer(self.model)
+        run = runner(graph.model({"values": self.apply(self.spare.declare(graph))}))
+
+        def evaluate(rows: Probes) -> Array:
+            # A row with no finite distance to any other crashes onnxruntime 1.20's process.
+            if fragile and not (np.fmax.reduce(abs(rows.numbers), axis=1) < 1e15).all():
+                raise ValueError("An empty or a huge row is not tried.")
+            return run(rows.input_arrays())[0]
+
+        run(self.spare.take(np.arange(0)).input_arrays())  # raises if the graph cannot run at all
+        return evaluate
 
     def apply(self, table: SymbolicTable) -> Symbol:
         """Return the step's values, after the label's position if there are ``classes``."""
         graph, parts = table.numbers.graph, _parts(table)
         names = [part.tensor(part.shape[1:]) for part in parts]
-        if self.spare is not None:
-            spares = map(graph.constant, _parts(self.spare))
-            names = [
-                graph.node("Concat", *pair, axis=0) for pair in zip(spares, names, strict=True)
-            ]
         names = [
-            name if part.dtype == object else graph.cast(name, self.dtype)
-            for name, part in zip(names, parts, strict=True)
+            graph.with_spare_rows(name, rows)
+            if rows.dtype == object
+            else graph.cast(graph.with_spare_rows(name, rows.astype(float)), self.dtype)
+            for name, rows in zip(names, _parts(self.spare), strict=True)
         ]
         outputs = graph.include(copy.deepcopy(self.model), names)
         if self.classes is None:
@@ -86,9 +125,12 @@ class Converted(NamedTuple):
 
     def _read(self, graph: Graph, name: str, dtype: type, width: int) -> Symbol:
         name = graph.node("Reshape", graph.cast(name, dtype), graph.constant([-1, width]))
-        if self.spare is not None:
-            name = graph.node("Slice", name, graph.constant([1]), graph.constant([2**62]))
+        name = graph.without_spare_rows(name, len(self.spare.numbers))
         return Symbol.of(graph, name, (width,), dtype, (1, width))
+
+
+def _has_knn_imputer(model: "ModelProto") -> bool:
+    return any("knn_imputer" in each.name for each in model.functions)
 
 
 class Reference(NamedTuple):
@@ -98,17 +140,21 @@ class Reference(NamedTuple):
     probes: Probes
     values: Array
     refused: Array
+    in_float32: bool
 
     @classmethod
     def of(cls, step: Estimator, table: SymbolicTable, method: Callable[[Matrix], Matrix]) -> Self:
         sample, parts = Probes.of(table), dissect(step)[1]
-        probes = make_probes(sample, [*held_values(parts), *take_splits(parts)[:, 0].tolist()])
+        held = [*held_values(parts), *take_splits(parts)[:, 0].tolist()]
+        probes = make_probes(sample, held)
 
         def evaluate(rows: Probes) -> Array:
             return np.asarray(dense(method(rows.like(table.X))), dtype=float)
 
         with warnings.catch_warnings(action="ignore"):
-            return cls(sample, probes, *row_by_row(evaluate, probes, method(table.X).shape[1]))
+            result = method(table.X)
+            values, refused = row_by_row(evaluate, probes, result.shape[1])
+        return cls(sample, probes, values, refused, dtype_of(result) == np.float32)
 
     def passes(self) -> dict[str, Array]:
         """Tell which probes pass each restriction that leaves the sample's rows their answers."""
@@ -123,8 +169,8 @@ class Reference(NamedTuple):
         }
 
 
-def transform(step: Estimator, table: SymbolicTable) -> Symbol:
-    """Return a transformer's columns."""
+def transform(step: Estimator, table: SymbolicTable) -> tuple[Symbol, Error]:
+    """Return a transformer's columns, and how far they were from Python's on the probes."""
     return _checked(step, table, Reference.of(step, table, step.transform), STEP_TOLERANCE)
 
 
@@ -135,48 +181,70 @@ def classify(step: Estimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
         label = class_positions(np.ravel(step.predict(X)), step.classes_)
         return np.column_stack([label, step.predict_proba(X)])
 
+    hand_over(step, table)
+    if averaged_trees(step):
+        values = forest_proba(step, table)
+        return values.argmax(axis=1), values
+    if type(step) is VotingClassifier:  # one by one, so that its forests stay exact
+        weights = step.weights if step.weights is not None else [1] * len(step.estimators)
+        kept = [w for w, (_, each) in zip(weights, step.estimators, strict=True) if each != "drop"]
+        votes = (
+            w * classify(each, table)[1] for w, each in zip(kept, step.estimators_, strict=True)
+        )
+        values = reduce(add, votes) / sum(kept)
+        return values.argmax(axis=1), values
     python, graph = Reference.of(step, table, predict), table.numbers.graph
     label, proba = python.values[:, 0], python.values[:, 1:]
     unlikely = (label != proba.argmax(axis=1)) & ~np.isnan(proba).any(axis=1)
-    tied = _likeliest(proba, TIE).sum(axis=1) > 1
+    tied = _is_tied(proba, TIE) & ~python.refused
     if (unlikely & ~tied).any() or (unlikely.any() and tied[: len(python.sample.numbers)].any()):
-        values = _checked(step, table, python, TOLERANCE, step.classes_)
+        values, _ = _checked(step, table, python, TOLERANCE, step.classes_)
         return values[:, 0].astype(int), values[:, 1:]
-    values = _checked(step, table, python._replace(values=proba), TOLERANCE)
-    if unlikely.any():
-        # A linear model settles by its scores what saturated probabilities leave tied.
+    # Shares of votes land on the round numbers that people take as cut-offs, and must be exact.
+    on_cut_off = (abs(proba - proba.round(3)) < 1e-12) & (abs(proba - 0.5) < 0.4995)
+    if len(np.unique(proba[on_cut_off].round(3))) <= proba.shape[1]:  # no votes, but round priors
+        on_cut_off &= abs(proba - DEFAULT_THRESHOLD) < 1e-12
+    tolerance = np.where(on_cut_off & ~tied[:, None], 0, TOLERANCE)
+    values, error = _checked(step, table, python._replace(values=proba), tolerance)
+    if tied.any() and (error or unlikely.any()):
+        # Python settles these by their last bits, or by scores that the graph does not give.
         graph.rejects.append(f"{type(step).__name__}: two equally likely labels")
-        graph.conditions.append(_likeliest(values, 2 * TIE).sum(axis=1) == 1)
-    return _likeliest(values, TIE).astype(int).argmax(axis=1), values
+        graph.conditions.append(~_is_tied(values, 2 * TIE))
+    return values.argmax(axis=1), values
 
 
-def _likeliest(proba: Array | Symbol, margin: float) -> Any:
-    return proba >= proba.max(axis=1, keepdims=True) - margin
+def _is_tied(proba: Array | Symbol, margin: float) -> Any:
+    return (proba >= proba.max(axis=1, keepdims=True) - margin).sum(axis=1) > 1
 
 
 def _checked(
     step: Estimator,
     table: SymbolicTable,
     python: Reference,
-    tolerance: float,
+    tolerance: Array | float,
     classes: Array | None = None,
-) -> Symbol:
+) -> tuple[Symbol, Error]:
     """Apply a step in the first precision in which it agrees with Python."""
     require("skl2onnx", "onnx")
+    _check_parts(step, table)
     name, width, passes = type(step).__name__, python.values.shape[1], python.passes()
     fault, cause = "", None
     for dtype in (np.float64, np.float32):
         try:
-            converted = Converted(_convert(step, table, dtype), dtype, width, classes)
-            converted, evaluate = _for_any_batch(converted, python.probes)
+            converted = Converted.of(_convert(step, table, dtype), dtype, python, classes)
+            found, failed = row_by_row(converted.runner(), python.probes, width)
         except Exception as error:  # skl2onnx and onnxruntime have no narrower class
             fault, cause = fault or f"fails on it ({error!r:.200})", error
             continue
-        found, failed = row_by_row(evaluate, python.probes, width)
+        found = found.astype(np.float32) if python.in_float32 else found
         close = np.isclose(found, python.values, tolerance, tolerance, equal_nan=True)
         wrong = python.refused | failed | ~close.all(axis=1)
         if (chosen := fewest_restrictions(passes, wrong)) is not None:
-            break
+            answered = ~python.refused & np.isfinite(python.values).all(axis=1)
+            if MISSING not in chosen or not (answered & ~passes[MISSING]).any():
+                break
+            fault = "changes its results for missing values; SimpleImputer could fill them first"
+            continue
         first = np.flatnonzero(reduce(and_, passes.values(), wrong))[:1]
         row = listing(python.probes.take(first).like(None).ravel().tolist())
         fault = f"changes its results, as for the row {row} of its own input"
@@ -185,15 +253,51 @@ def _checked(
             f"{name} cannot be exported, since skl2onnx {fault}. Use another, or apply it before "
             "the ONNX model and export only the steps that follow."
         ) from cause
-    answered = ~python.refused & np.isfinite(python.values).all(axis=1)
-    if MISSING in chosen and (answered & ~passes[MISSING]).any():
-        warn(
-            f"The ONNX model rejects all rows that reach {name} with a missing value, since "
-            "skl2onnx changes its results for some. To have them answered, fill them in first "
-            "with SimpleImputer."
-        )
     table.numbers.graph.rejects += [f"{name}: {kind}" for kind in chosen]
-    return converted.apply(_restrict(table, chosen, python.sample, ~wrong))
+    # Far rows are left out, since they lose digits in any precision.
+    near = ~wrong & ~(abs(python.probes.numbers) > 10 * python.sample.sizes).any(axis=1)
+    agree = [np.allclose(found[near], python.values[near], by, by, True) for by in (0, 1e-11)]
+    values = converted.apply(_restrict(table, chosen, python.sample, ~wrong))
+    return values, Error(2 - sum(agree))
+
+
+def _bearable_error(step: object) -> Error | None:
+    """Return the error in its input that a step with edges or splits bears; None for others."""
+    parts = dissect(step)[1]
+    if any(isinstance(part, COMPARE_IN_FLOAT64) for part in parts):
+        return Error.NONE
+    return Error.FLOAT64 if any(isinstance(part, BaseDecisionTree) for part in parts) else None
+
+
+def _can_tie(rows: Array) -> bool:
+    """Tell whether rows repeat, or no column has the distinct values that make ties improbable."""
+    columns = (each[~np.isnan(each)] for each in rows.T)
+    # In float32, a few of many continuous values are equal by chance.
+    continuous = any(len(np.unique(each)) > 0.99 * len(each) for each in columns)
+    return not continuous or len(np.unique(rows, axis=0)) < len(rows)
+
+
+def _check_parts(step: Estimator, table: SymbolicTable) -> None:
+    """Refuse the differences that show on too few rows for the probes to find."""
+    if (bearable := _bearable_error(step)) is not None:
+        require_exact(table.numbers, type(step).__name__, bearable)
+    for part in dissect(step)[1]:
+        if hasattr(part, "_fit_X") and _can_tie(dense(part._fit_X)):
+            raise ValueError(
+                f"{type(part).__name__} cannot be exported, since its training rows repeat or lie "
+                "on a grid, and among equally near neighbours skl2onnx takes others than Python. "
+                "Use another, such as SimpleImputer for missing values, or serve it from Python."
+            )
+        # What comes after a computation: in a Pipeline, or on top of a stack.
+        chain = [each for _, each in part.steps] if isinstance(part, Pipeline) else []
+        later = [each for each in chain if not isinstance(each, SimpleImputer)][1:]
+        later += [part.final_estimator_] if isinstance(part, StackingClassifier) else []
+        if isinstance(part, CountVectorizer) or (later and _bearable_error(later) is not None):
+            raise ValueError(
+                f"{type(step).__name__} cannot be exported, since it holds a vectorizer, or trees "
+                "or bins that read computed numbers, and skl2onnx changes those on some rows. Put "
+                "any transformers before it, in an outer Pipeline, or serve it from Python."
+            )
 
 
 def _parts(table: SymbolicTable | Probes) -> list[Any]:
@@ -215,10 +319,6 @@ def _convert(step: Estimator, table: SymbolicTable, dtype: type[np.floating]) ->
         for j, part in enumerate(_parts(table))
     ]
     options: dict[str, object] = {"zipmap": False} if is_classifier(step) else {}
-    if isinstance(step, CountVectorizer) and step.token_pattern == CountVectorizer().token_pattern:
-        options["tokenexp"] = (
-            r"[\pL\pN_]{2,}"  # skl2onnx's own keeps single letters, and only ASCII
-        )
     renumbered, parts = dissect(step)
     splits = take_splits(parts)
     model = convert_sklearn(
@@ -226,32 +326,6 @@ def _convert(step: Estimator, table: SymbolicTable, dtype: type[np.floating]) ->
     )
     put_splits(model, splits, dtype)
     return model
-
-
-def _for_any_batch(
-    converted: Converted, probes: Probes
-) -> tuple[Converted, Callable[[Probes], Array]]:
-    """Add a spare row if the step fails on an empty batch, or on one with no missing value."""
-
-    def evaluate(rows: Probes) -> Array:
-        if fatal and not (np.fmax.reduce(abs(rows.numbers), axis=1) < 1e15).all():
-            raise ValueError("An empty or a huge row is not tried.")
-        return run(rows.input_arrays())[0]
-
-    # On a row with no finite distance to any other, this crashes onnxruntime 1.20's process.
-    fatal = any("knn_imputer" in each.name for each in converted.model.functions)
-    incomplete = np.flatnonzero(np.isnan(probes.numbers).any(axis=1))[:1]
-    for spare in (None, probes.take(np.arange(1)), probes.take(incomplete)):
-        converted, graph = converted._replace(spare=spare), Graph(probes.missing_texts)
-        run = runner(graph.model({"values": converted.apply(probes.declare(graph))}))
-        try:
-            evaluate(probes.take(np.arange(0)))
-            evaluate(probes.take(np.arange(1)))
-        except Exception as error:
-            failure = error
-        else:
-            return converted, evaluate
-    raise failure
 
 
 def _restrict(

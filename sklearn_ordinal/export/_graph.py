@@ -53,6 +53,12 @@ class Graph:
         self.columns: dict[int, str] = {}
         # By cell, the categories that our models and wrappers have looked for.
         self.categories: dict[int, list[Hashable]] = {}
+        # By name, whether each input of dates has a time zone; None for durations.
+        self.zoned: dict[str, bool | None] = {}
+        # By cell, the `Error` of each number that a step has computed, and the step to blame.
+        self.errors: dict[int, tuple[int, str]] = {}
+        # Whether Python may decide otherwise on a float32 row than on the same in float64.
+        self.precision_decides = False
         # The texts that the graph looks up, from which the hashes in a wrapper's checks are read.
         self.texts: set[str] = set()
         # By the cell of a text that was filled in, the cell as it was before.
@@ -96,11 +102,20 @@ class Graph:
         if (key := node.SerializeToString()) not in self._known:
             node.output.append(self._new_name(key))
             self._nodes.append(node)
+            self._opsets = {node.domain: 1} | self._opsets
         return self._known[key]
 
     def cast(self, name: str, dtype: DTypeLike) -> str:
         """Return the name of a tensor in another dtype."""
         return self.node("Cast", name, to=self.type_code(dtype))
+
+    def with_spare_rows(self, name: str, rows: Array) -> str:
+        """Return the name of a tensor with these rows before the batch's own."""
+        return self.node("Concat", self.constant(rows), name, axis=0)
+
+    def without_spare_rows(self, name: str, n_spare: int) -> str:
+        """Undo `with_spare_rows`."""
+        return self.node("Slice", name, self.constant([n_spare]), self.constant([2**62]))
 
     def include(self, model: "ModelProto", inputs: list[str]) -> list[str]:
         """Apply another ONNX model to these tensors, and return the names of its outputs."""

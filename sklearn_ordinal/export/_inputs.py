@@ -7,19 +7,23 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.utils import _safe_indexing
 
+from .._data.cells import all_zoned
 from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.matching import KnownValues, convert
 from .._data.rows import dense
 from .._utils.messages import listing
-from .._utils.types import Array, TableLike, is_sparse
+from .._utils.types import Array, Estimator, TableLike, is_sparse
 from ._graph import Graph
+from ._rounding import dtype_of
 from ._symbol import Symbol
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 OUTPUTS = "label", "probabilities", "confidence", "rejected"
+# The graph's metadata that `input_arrays` reads. A graph of an earlier release may lack some.
+NOTES = "categories", "missing_text", "precision_decides", "zoned"
 # Beyond this, float64 cannot tell whole numbers apart.
 MAX_WHOLE = 2**53
 
@@ -28,10 +32,11 @@ _MEANINGS = {
     "number": "number",
     "boolean": "0 or 1",
     "time": "days since 1970-01-01 UTC",
+    "local time": "days since 1970-01-01, on the clock of the fit's times, which had no zone",
     "duration": "days",
     "text": "text",
 }
-_KINDS = {meaning: kind for kind, meaning in _MEANINGS.items()}
+_KINDS = {meaning: kind.removeprefix("local ") for kind, meaning in _MEANINGS.items()}
 
 
 class SymbolicTable(NamedTuple):
@@ -55,6 +60,30 @@ class SymbolicTable(NamedTuple):
         """Return these columns, whose sample rows are X."""
         texts = {i: self.texts[j] for i, j in enumerate(columns) if j in self.texts}
         return SymbolicTable(X, self.numbers[:, columns], texts)
+
+
+def hand_over(step: Estimator, table: SymbolicTable) -> None:
+    """Note that another package's step reads the table, and refuse if it has dates."""
+    graph = table.numbers.graph
+    for j in range(table.numbers.shape[1]) if graph.columns else ():
+        # Other packages match no value across types, so onnx_inputs must not for these columns.
+        if (name := graph.columns.pop(table.column(j).cells.item(), None)) in graph.zoned:
+            raise ValueError(
+                f"{type(step).__name__} cannot be exported, since it reads the times in {name!r} "
+                "in a unit of its own. Convert them to numbers, and fit again."
+            )
+
+
+def finite_numbers(step: Estimator, table: SymbolicTable, *, allow_nan: bool) -> Symbol:
+    """Return the numbers that a step takes, and reject the rows for which scikit-learn raises."""
+    if table.texts:
+        raise ValueError(
+            f"{type(step).__name__} cannot be exported with an X that has its numbers as text. "
+            "Convert them with pandas.to_numeric."
+        )
+    usable = ~np.isinf(table.numbers) if allow_nan else np.isfinite(table.numbers)
+    table.numbers.graph.conditions.append(usable.all(axis=1))
+    return table.numbers
 
 
 def is_flat(X: Any) -> bool:
@@ -109,6 +138,10 @@ def declare_inputs(graph: Graph, X: TableLike, encoding: Encoding | None) -> Sym
             kind = encoding.kinds[j]
         elif kind == "empty" and not table.numbers[j]:
             kind = "text"
+        if kind in ("time", "duration"):
+            zoned = column.zoned if encoding is None else j in encoding.zoned
+            graph.zoned[name] = zoned if kind == "time" else None
+            kind = "local time" if graph.zoned[name] is False else kind
         if kind == "text":
             meaning = f"{_MEANINGS[kind]}; {graph.missing_texts[0]!r} if missing"
             texts[j] = Symbol.input(graph, name, object, 1, meaning)
@@ -140,18 +173,35 @@ def input_arrays(exported: "ModelProto", X: TableLike) -> dict[str, Array]:
             f"model takes {sum(widths)}, as {listing(names)}. Pass the columns that to_onnx got."
         )
     dtypes = [{1: np.float32, 11: np.float64}.get(each.elem_type, object) for each in types]
+    notes = {
+        each.key: json.loads(each.value) for each in exported.metadata_props if each.key in NOTES
+    }
+    categories, zoned = notes.get("categories", {}), notes.get("zoned", {})
+    missing, values = notes.get("missing_text", ""), {}
+
+    def check_precision(name: str, found: np.dtype[np.generic], wanted: type) -> None:
+        if notes.get("precision_decides") and (found == np.float32) != (wanted == np.float32):
+            raise ValueError(
+                f"The ONNX model takes {name!r} in {np.dtype(wanted)}, but it is in {found}, in "
+                "which Python puts some rows on the other side of an edge or a split. Convert "
+                "it, or export again with an X of the types that you serve."
+            )
+
     if widths != [1] * len(names):
+        check_precision(names[0], dtype_of(table.source), dtypes[0])
         return {names[0]: np.ascontiguousarray(dense(table.matrix()), dtype=dtypes[0])}
-    notes = {each.key: each.value for each in exported.metadata_props}
-    categories = json.loads(notes.get("categories", "{}"))
-    missing, values = json.loads(notes.get("missing_text", '""')), {}
     for j, (each, dtype) in enumerate(zip(inputs, dtypes, strict=True)):
         kind = _KINDS[each.doc_string.partition(";")[0]]
         if each.name in categories:
             known = KnownValues(each.name, categories[each.name])
             column = _as_in_fit(table, j, known, missing if kind == "text" else None)
         elif kind != "text":
-            column = convert(each.name, table.column(j), kind).numbers()
+            found = convert(each.name, table.column(j), kind)
+            if found.kind == "time" and each.name in zoned:
+                all_zoned(each.name, [found.zoned, zoned[each.name]])
+            elif found.kind == "number":
+                check_precision(each.name, found.cells.dtype, dtype)
+            column = found.numbers()
         elif table.column(j).kind in ("text", "empty") or "categories" not in notes:
             column = read_text(table, j, missing)
         else:

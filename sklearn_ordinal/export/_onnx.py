@@ -13,16 +13,20 @@ from .._selective.decisions.outputs import Decisions, Outputs
 from .._selective.decisions.predict import predict_outputs
 from .._selective.decisions.reject import check_marker
 from .._selective.wrapping.nested import final_estimator
+from .._utils.messages import listing
 from .._utils.types import Array, Estimator, TableLike
 from . import _operations, _special  # noqa: F401 (they register the symbolic functions)
 from ._graph import MISSING_TEXTS, Graph, held_as, runner
 from ._inputs import OUTPUTS, declare_inputs, input_arrays
 from ._probes import dissect
+from ._rounding import require_exact
+from ._symbol import Symbol
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-# The export must agree with the model so closely, on at most so many rows.
+# The largest difference in probability that passes, which allows for steps in float32; and the
+# most rows of X that are compared, which keeps the export quick.
 TOLERANCE, MAX_CHECKED_ROWS = 1e-5, 1000
 
 
@@ -83,17 +87,22 @@ def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
     table = declare_inputs(graph, X, input_encoding(model))
     with np.errstate(all="ignore"):
         decision = decide(model, table)
+    if looked_up := sorted(graph.categories.keys() & graph.errors.keys()):
+        require_exact(Symbol(graph, looked_up, float), "A column of categories or segments")
     labels = _label_table(model.classes_, marker)
     exported = graph.model(_outputs(decision, labels, marker is not None))
     classes = _as_held(np.asarray(model.classes_)).tolist()
     notes = {"classes": classes, "missing_text": graph.missing_texts[0], "rejects": graph.rejects}
+    notes |= {"zoned": graph.zoned, "precision_decides": graph.precision_decides}
     notes["categories"] = {
         name: list(dict.fromkeys(graph.categories[cell]))
         for cell, name in graph.columns.items()
         if cell in graph.categories
     }
     graph.onnx.helper.set_model_props(exported, {k: json.dumps(v) for k, v in notes.items()})
-    _compare(type(model).__name__, runner(exported)(input_arrays(exported, X)), wanted)
+    _compare(
+        type(model).__name__, runner(exported)(input_arrays(exported, X)), wanted, graph.rejects
+    )
     return exported
 
 
@@ -185,8 +194,14 @@ def _outputs(decision: Outputs, labels: Array, marks: bool) -> dict[str, Any]:
     return dict(zip(OUTPUTS, parts, strict=True))
 
 
-def _compare(name: str, found: list[Array], wanted: list[Array]) -> None:
+def _compare(name: str, found: list[Array], wanted: list[Array], rejects: list[str]) -> None:
     """Raise unless the export agrees with the model."""
+    if rejects and (n_lost := np.isnan(found[2]).sum()):
+        raise ValueError(
+            f"This {name} cannot be exported: the ONNX model would reject {n_lost:,} rows of X "
+            f"that Python takes, for one of these reasons: {listing(rejects)}. If it may reject "
+            "such rows, leave them out of X."
+        )
     error = np.max([np.abs(found[i] - wanted[i]).max() for i in (1, 2)])
     if not error <= TOLERANCE:
         raise ValueError(

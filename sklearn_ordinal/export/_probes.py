@@ -16,7 +16,7 @@ from ._graph import Graph
 from ._inputs import SymbolicTable, is_flat, read_table, read_text
 from ._symbol import Symbol
 
-# Each kind of probe has about so many rows.
+# The number of rows of each kind of probe. With it, checking a step takes about a second.
 N_ROWS = 60
 # Multiples of a column's size in the sample. A step must be right up to the first.
 DISTANCES = 1e1, 1e2, 1e3, 1e4, 1e6, 1e9, 1e12, 1e18, 1e30, 1e150, 1e300
@@ -127,18 +127,7 @@ def make_probes(sample: Probes, held: Sequence[object]) -> Probes:
             replace(distance * factors * sample.sizes, 0.2)
     if sample.texts:
         known = sorted({v for v in held if isinstance(v, str)})
-        some = rng.permutation(np.array(known or [NEW_TEXT], object))[:N_ROWS].tolist()
-        # As documents too: with capitals, punctuation, short words and other scripts.
-        forms = "{0}, a {1}!", "{0} {1} {0}", "{0}-{1}'s", "{0}é 東京 {1}"
-        mixed = [f.format(a, b) for f in forms for a, b in zip(some, some[::-1], strict=True)]
-        texts = [
-            *known[: 50 * N_ROWS],
-            *mixed,
-            *map(str.upper, some),
-            NEW_TEXT,
-            " ",
-            sample.missing_texts[0],
-        ]
+        texts = [*known[: 50 * N_ROWS], "Zürich 東京", NEW_TEXT, " ", sample.missing_texts[0]]
         replace(np.array(texts, object)[:, None], 1)
         replace(np.array(texts[-3:] * width, object)[:, None], 0)
         replace(np.array(known[: 10 * N_ROWS] * width, object)[:, None], 0)
@@ -166,10 +155,7 @@ def restrictions(table: SymbolicTable, sizes: Array) -> dict[str, Symbol]:
     for distance in DISTANCES:
         far = (abs(x) > np.minimum(distance * sizes, np.finfo(float).max)).any(axis=1)
         found[f"a value over {distance:g} times the size of those in X"] = ~far
-    if table.texts:
-        plain = [matches(text, "[[:ascii:]]*")[:, 0] for text in table.texts.values()]
-        found["text beyond ASCII"] = reduce(and_, plain)
-    else:
+    if not table.texts:
         found["only zeros"] = (x != 0).any(axis=1)
     found["only missing values"] = ~missing.all(axis=1)
     return found

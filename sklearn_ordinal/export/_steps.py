@@ -2,37 +2,49 @@
 
 import warnings
 from collections import UserList
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from narwhals.stable.v2.dependencies import is_into_dataframe, is_pandas_dataframe
+from numpy.typing import DTypeLike
+from scipy import sparse
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import (
     Binarizer,
     FunctionTransformer,
     KBinsDiscretizer,
     MaxAbsScaler,
+    MinMaxScaler,
     OneHotEncoder,
     OrdinalEncoder,
+    RobustScaler,
+    StandardScaler,
     TargetEncoder,
 )
 from sklearn.utils import _safe_indexing
 
 from .._data.cells import as_builtins, is_missing
+from .._data.rows import dense
 from .._io.storage import Stored
-from .._utils.types import Estimator
+from .._utils.types import Array, Estimator, TableLike, is_sparse
 from . import _foreign
 from ._encoding import find_codes, look_up, matches
-from ._inputs import SymbolicTable, read_table
+from ._inputs import SymbolicTable, finite_numbers, hand_over, read_table
 from ._operations import side_by_side, where
 from ._probes import NEW_TEXT
+from ._rounding import Error, computed, dtype_of, require_exact
 from ._symbol import Symbol
+from ._text import vectorize, weigh
 
 Encoder: TypeAlias = OneHotEncoder | OrdinalEncoder | TargetEncoder
+# A transformer among several, with its name and its input.
+Branch: TypeAlias = tuple[str, Estimator, SymbolicTable]
 
 
 def transform(step: Estimator, table: SymbolicTable) -> SymbolicTable:
@@ -55,18 +67,40 @@ def transform(step: Estimator, table: SymbolicTable) -> SymbolicTable:
     if type(step) is FunctionTransformer and step.func is None:
         return table._replace(X=X)
     if type(step) is ColumnTransformer:
-        return _by_columns(step, table)._replace(X=X)
-    # Other packages match no value across types, so onnx_inputs must not for these columns.
-    for j in range(table.numbers.shape[1]) if table.numbers.graph.columns else ():
-        table.numbers.graph.columns.pop(table.column(j).cells.item(), None)
+        return _join(step, table, _by_columns(step, table))._replace(X=X)
+    if type(step) is FeatureUnion:
+        branches = [
+            (name, inner, table) for name, inner in step.transformer_list if inner != "drop"
+        ]
+        return _join(step, table, branches)._replace(X=X)
+    hand_over(step, table)
+    error, texts = Error.NONE, dict[int, Symbol]()
     if type(step) is SimpleImputer and is_missing(step.missing_values):
-        return _impute(step, table)._replace(X=X)
-    return SymbolicTable(X, WRITTEN_OUT.get(type(step), _foreign.transform)(step, table), {})
+        _, numbers, texts = _impute(step, table)
+    elif type(step) in WRITTEN_OUT:
+        numbers = WRITTEN_OUT[type(step)](step, table)
+        error = Error.FLOAT64 if type(step) in (TfidfTransformer, TfidfVectorizer) else error
+    elif scale := _exact_scaling(step, table.X, dtype_of(X)):
+        numbers = scale(finite_numbers(step, table, allow_nan=True))
+    else:
+        numbers, error = _foreign.transform(step, table)
+    return SymbolicTable(X, computed(numbers, table.numbers, X, step, error), texts)
 
 
-def _by_columns(step: ColumnTransformer, table: SymbolicTable) -> SymbolicTable:
-    names, width = read_table(table.X).names or [], table.numbers.shape[1]
+def _join(step: Estimator, table: SymbolicTable, branches: Iterable[Branch]) -> SymbolicTable:
+    """Put the results of several transformers side by side."""
     numbers, texts = table.numbers[:, :0], dict[int, Symbol]()
+    for name, inner, given in branches:
+        X, part, own = transform(inner, given)
+        if (weight := (step.transformer_weights or {}).get(name)) is not None:
+            part = computed(part * weight, part, X, step, Error(dtype_of(X) == np.float32))
+        texts |= {numbers.shape[1] + j: text for j, text in own.items()}
+        numbers = side_by_side([numbers, part])
+    return SymbolicTable(None, numbers, texts)
+
+
+def _by_columns(step: ColumnTransformer, table: SymbolicTable) -> Iterator[Branch]:
+    names, width = read_table(table.X).names or [], table.numbers.shape[1]
     for name, inner, chosen in step.transformers_:
         place = step.output_indices_[name]
         if place.stop == place.start:
@@ -83,50 +117,63 @@ def _by_columns(step: ColumnTransformer, table: SymbolicTable) -> SymbolicTable:
             columns = [names.index(each) if isinstance(each, str) else int(each) for each in found]
         else:
             columns = np.atleast_1d(np.arange(width)[chosen]).tolist()
-        part = transform(inner, table.select(X, columns))
-        weight = (step.transformer_weights or {}).get(name)
-        texts |= {numbers.shape[1] + j: text for j, text in part.texts.items()}
-        weighted = part.numbers if weight is None else part.numbers * weight
-        numbers = side_by_side([numbers, weighted])
-    return SymbolicTable(None, numbers, texts)
-
-
-def _finite(table: SymbolicTable, allow_nan: bool) -> Symbol:
-    """Return the numbers, and reject the rows for which scikit-learn raises."""
-    usable = ~np.isinf(table.numbers) if allow_nan else np.isfinite(table.numbers)
-    table.numbers.graph.conditions.append(usable.all(axis=1))
-    return table.numbers
+        yield name, inner, table.select(X, columns)
 
 
 def _binarize(step: Binarizer, table: SymbolicTable) -> Symbol:
     """Compare with the threshold. skl2onnx counts a value on it as above."""
-    single = read_table(table.X).matrix().dtype == np.float32
-    threshold = np.float32(step.threshold) if single else step.threshold
-    return (_finite(table, allow_nan=False) > threshold).astype(float)
+    require_exact(x := finite_numbers(step, table, allow_nan=False), "Binarizer")
+    dtype = np.result_type(dtype_of(step.transform(table.X)), step.threshold, 0.0)
+    return (x > np.array(step.threshold, dtype)).astype(float)
 
 
 def _bin(step: KBinsDiscretizer, table: SymbolicTable) -> Symbol:
     """Count the edges that a value has reached. skl2onnx rounds them to float32."""
-    x, parts = _finite(table, allow_nan=False), []
+    require_exact(x := finite_numbers(step, table, allow_nan=False), "KBinsDiscretizer")
+    x, parts = x.astype(step.dtype or float), []
     for j, edges in enumerate(step.bin_edges_):
         place = np.searchsorted(edges[1:-1], x[:, [j]], side="right")
         parts.append(place if step.encode == "ordinal" else place == np.arange(step.n_bins_[j]))
     return side_by_side(parts).astype(float)
 
 
-def _scale(step: MaxAbsScaler, table: SymbolicTable) -> Symbol:
-    """Divide by the largest magnitudes. skl2onnx does not clip."""
-    scaled = _finite(table, allow_nan=True) / step.scale_
-    return (
-        where(abs(scaled) > 1, np.sign(scaled), scaled) if getattr(step, "clip", False) else scaled
-    )
+def _exact_scaling(step: Estimator, X: TableLike, dtype: DTypeLike) -> Callable[..., Any] | None:
+    """Return a function that repeats a scaler's arithmetic in ``dtype``; None for other steps."""
+    operations: list[tuple[np.ufunc, Array]]
+    if type(step) is MinMaxScaler:
+        operations = [(np.multiply, step.scale_), (np.add, step.min_)]
+    elif type(step) in (StandardScaler, RobustScaler, MaxAbsScaler):
+        centre = step.mean_ if getattr(step, "with_mean", False) else getattr(step, "center_", None)
+        operations = [] if centre is None else [(np.subtract, centre)]
+        if step.scale_ is not None:
+            operations += [
+                (np.multiply, 1 / step.scale_) if is_sparse(X) else (np.divide, step.scale_)
+            ]
+    else:
+        return None
+
+    def scale(held: DTypeLike, x: Any) -> Any:
+        for operation, constants in operations:
+            x = operation(x, constants.astype(held)).astype(dtype)
+        if getattr(step, "clip", False):  # by np.where, since ONNX's Max may drop a NaN
+            low, high = np.array(getattr(step, "feature_range", (-1, 1)), dtype)
+            x = np.where(x < low, low, np.where(x > high, high, x))
+        return x
+
+    # Some versions of scikit-learn round the constants to float32 first, and others do not.
+    sizes = np.geomspace(1e-12, 1e12, 500)[:, None] * np.ones(step.n_features_in_)
+    rows = np.vstack([sizes, -sizes]).astype(dtype)
+    with warnings.catch_warnings(action="ignore"):  # of the columns' names
+        wanted = dense(step.transform(sparse.csr_matrix(rows) if is_sparse(X) else rows.copy()))
+    forms = (partial(scale, held) for held in (float, dtype))
+    return next((f for f in forms if np.array_equal(f(rows), wanted, equal_nan=True)), None)
 
 
 def _impute(step: SimpleImputer, table: SymbolicTable) -> SymbolicTable:
     """Fill missing values. skl2onnx leaves the indicators out, and takes no text or float64."""
     kept = [j for j, value in enumerate(step.statistics_) if not is_missing(value)]
     fills = [np.nan if isinstance(value, str) else value for value in step.statistics_]
-    missing, texts = np.isnan(_finite(table, allow_nan=True)), {}
+    missing, texts = np.isnan(finite_numbers(step, table._replace(texts={}), allow_nan=True)), {}
     numbers = where(missing, np.array(fills, dtype=float), table.numbers)
     # In polars and Arrow a missing text is None, which an imputer of NaN lets through.
     nones = is_into_dataframe(table.X) and not is_pandas_dataframe(table.X)
@@ -156,6 +203,7 @@ def _codes(step: Encoder, table: SymbolicTable, j: int) -> Symbol:
             column = column.graph.unfilled.get(column.cells.item(), column)
         codes = look_up(column, {text: values.index(None) for text in spellings} | places)
     else:
+        require_exact(column, type(step).__name__)
         codes = find_codes(column, values, name, exact=True)
         column.graph.conditions.append(~np.isinf(column[:, 0]))
     if getattr(step, "handle_unknown", None) == "error":
@@ -198,9 +246,11 @@ def _one_hot(step: OneHotEncoder, table: SymbolicTable) -> Symbol:
 # By exact type, since a subclass may transform in its own way.
 WRITTEN_OUT: dict[type, Callable[..., Symbol]] = {
     Binarizer: _binarize,
+    CountVectorizer: vectorize,
     KBinsDiscretizer: _bin,
-    MaxAbsScaler: _scale,
     OneHotEncoder: _one_hot,
     OrdinalEncoder: _tabulate,
     TargetEncoder: _tabulate,
+    TfidfTransformer: weigh,
+    TfidfVectorizer: vectorize,
 }

@@ -46,7 +46,7 @@ def put_splits(model: "ModelProto", splits: Array, dtype: type[np.floating]) -> 
         old = {each.name: each for each in node.attribute}
         thresholds, left = splits[np.rint(old["nodes_values"].floats).astype(int)].T
         new = {
-            "nodes_values_as_tensor": numpy_helper.from_array(_round_down(thresholds, dtype)),
+            "nodes_values_as_tensor": numpy_helper.from_array(round_down(thresholds, dtype)),
             "nodes_missing_value_tracks_true": left.astype(int).tolist(),
         }
         for name in old.keys() & {"nodes_values", *new}:
@@ -54,13 +54,13 @@ def put_splits(model: "ModelProto", splits: Array, dtype: type[np.floating]) -> 
         node.attribute.extend(helper.make_attribute(*each) for each in new.items())
 
 
-def _round_down(values: Array, dtype: type[np.floating]) -> Array:
+def round_down(values: Array, dtype: type[np.floating]) -> Array:
     rounded = values.astype(dtype)
     return np.where(rounded > values, np.nextafter(rounded, dtype(-np.inf)), rounded)
 
 
 def _before_rounding(thresholds: Array) -> Array:
     """Return the largest values that do not exceed the thresholds once rounded to float32."""
-    low = _round_down(thresholds, np.float32)
+    low = round_down(thresholds, np.float32)
     middle = (low.astype(float) + np.nextafter(low, np.float32(np.inf))) / 2
     return np.where(middle.astype(np.float32) == low, middle, np.nextafter(middle, -np.inf))

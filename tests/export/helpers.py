@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn_ordinal import export, predict_confidence, predict_with_reject
 from sklearn_ordinal._selective.wrapping.nested import final_estimator
 
+from . import oldest
+
 LEVELS = ["low", "mid", "high"]
 
 
@@ -44,7 +46,17 @@ def session_of(exported):
 
 
 def run(exported, X):
-    return session_of(exported).run(None, export.onnx_inputs(exported, X))
+    """Return the outputs, which must be the same row by row, and in the oldest onnxruntime."""
+    session, inputs = session_of(exported), export.onnx_inputs(exported, X)
+    parts = slice(None), slice(1), slice(-1, None), slice(0)
+    batches = [{name: rows[part] for name, rows in inputs.items()} for part in parts]
+    found = [session.run(None, batch) for batch in batches]
+    for results in [found, *oldest.run(exported, batches)]:
+        for part, (label, proba, _, rejected) in zip(parts, results, strict=True):
+            assert_array_equal(label[~rejected], found[0][0][part][~rejected])
+            assert_allclose(proba, found[0][1][part], rtol=0, atol=1e-5)
+            assert_array_equal(rejected, found[0][3][part])
+    return found[0]
 
 
 def assert_same(model, X, new, tolerance=None):

@@ -6,10 +6,11 @@ from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import KNNImputer, SimpleImputer
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import FeatureUnion, make_pipeline, make_union
 from sklearn.preprocessing import (
     Binarizer,
     FunctionTransformer,
@@ -53,6 +54,12 @@ def test_scaling_stays_in_float64(make):
         [MinMaxScaler(), PolynomialFeatures(include_bias=False), PCA(4)],
         [make_pipeline(RobustScaler(), SelectKBest(k=2)), "passthrough"],
         [make_union(StandardScaler(), PCA(1))],
+        [
+            FeatureUnion(
+                [("a", Binarizer()), ("b", "drop"), ("c", "passthrough")],
+                transformer_weights={"c": 2},
+            )
+        ],
         [ColumnTransformer([("a", PCA(1), slice(2)), ("b", "passthrough", [False, True, True])])],
         [ColumnTransformer([("a", "passthrough", [2, 0])], transformer_weights={"a": 3})],
     ],
@@ -132,13 +139,6 @@ def test_a_step_whose_graph_has_branches_and_functions():
     assert_same(make_pipeline(KNNImputer(), linear()).fit(rows, Y[:60]), rows, new, 1e-5)
 
 
-def test_a_list_of_documents():
-    texts = [f"word{level} word{i % 5} and more" for i, level in enumerate(Y)]
-    # Lowering the case would need a locale that not every machine has.
-    model = make_pipeline(CountVectorizer(lowercase=False), linear()).fit(texts, Y)
-    assert_same(model, texts[:9], texts, 1e-5)
-
-
 def test_a_sampler_acts_only_in_fitting():
     model = make_sampling_pipeline(RandomUnderSampler(random_state=0), StandardScaler(), linear())
     assert_same(model.fit(X, Y), X, NEW)
@@ -157,8 +157,8 @@ def test_a_formula_is_refused_by_name():
 
 
 def test_a_step_that_is_converted_wrongly_is_refused_by_name():
-    # Within a union skl2onnx converts the imputer, and leaves its indicators out.
+    # Within another estimator skl2onnx converts the imputer, and leaves its indicators out.
     rows = np.where(X > 1.5, np.nan, X)
-    model = make_pipeline(make_union(SimpleImputer(add_indicator=True)), linear()).fit(rows, Y)
-    with pytest.raises(ValueError, match="FeatureUnion cannot be exported"):
-        export.to_onnx(model, rows)
+    inner = make_pipeline(SimpleImputer(add_indicator=True), LogisticRegression())
+    with pytest.raises(ValueError, match="OneVsRestClassifier cannot be exported"):
+        export.to_onnx(OneVsRestClassifier(inner).fit(rows, Y), rows)

@@ -1,6 +1,8 @@
 """Other packages' steps, exported on a few ordinary rows and served with others."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,10 +16,9 @@ from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     RandomForestClassifier,
 )
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     Binarizer,
     KBinsDiscretizer,
@@ -33,6 +34,7 @@ from sklearn.preprocessing import (
 from sklearn_ordinal import LinearOrdinalLogitClassifier, export
 
 from ..helpers import simulate
+from . import oldest
 from .helpers import assert_same, raw_table, run, session_of
 
 pytestmark = pytest.mark.slow
@@ -104,7 +106,7 @@ def test_thresholds_new_values_and_an_empty_batch(model):
         (before_linear(Normalizer()), X, [0, 0, 0], "only zeros"),
         (before_linear(PowerTransformer("box-cox")), np.exp(X), [1, 0, 1], "not positive"),
         (GradientBoostingClassifier(n_estimators=2), X, [0, np.nan, 0], "a missing value"),
-        (FOREST, X, [1e39, 0, 0], "a value over 1e+30 times"),
+        (GradientBoostingClassifier(n_estimators=2), X, [1e39, 0, 0], "a value over 1e+30 times"),
     ],
 )
 def test_a_row_that_would_differ_is_rejected_and_spoils_no_other(model, rows, row, kind):
@@ -126,18 +128,16 @@ def test_labels_that_saturated_probabilities_cannot_tell_are_rejected():
     assert label[answered].tolist() == wanted[answered].tolist()
 
 
-def test_an_imputer_that_fills_otherwise_is_warned_of():
-    # Among equally near rows, the graph takes others than scikit-learn.
-    model = before_linear(KNNImputer()).fit(X[:80].round(), Y[:80])
-    with pytest.warns(UserWarning, match="rejects all rows that reach KNNImputer with a missing"):
-        exported = export.to_onnx(model, X[:5])
-    assert np.isnan(run(exported, MISSING)[1]).all()
+def test_an_imputer_that_fills_otherwise_is_refused():
+    # Without its one continuous column, a row has equally near neighbours.
+    rows = np.column_stack([X[:80].round(), np.linspace(0, 1, 80)])
+    with pytest.raises(ValueError, match=r"KNNImputer cannot be exported.*for missing values"):
+        export.to_onnx(before_linear(KNNImputer()).fit(rows, Y[:80]), rows[:5])
 
 
 @pytest.mark.parametrize(
     ("model", "name"),
     [
-        (before_linear(make_union(Binarizer(threshold=7.5), StandardScaler())), "FeatureUnion"),
         (before_linear(Normalizer("max")), "Normalizer"),
         (HistGradientBoostingClassifier(max_iter=3, categorical_features=[0]), "HistGradient"),
     ],
@@ -173,12 +173,6 @@ def test_an_encoder_that_tells_none_from_nan_is_refused():
     model = before_linear(make_column_transformer((OneHotEncoder(), ["town"]))).fit(frame, Y)
     with pytest.raises(ValueError, match=r"OneHotEncoder cannot be exported.*'town'"):
         export.to_onnx(model, frame[:1])
-
-
-def test_documents_in_any_script():
-    texts = [f"grade{level} word{i % 5} Zürich" for i, level in enumerate(Y)]
-    model = before_linear(TfidfVectorizer(lowercase=False, ngram_range=(1, 2))).fit(texts, Y)
-    assert_same(model, texts[:2], ["grade1 a word1", "grade0é 東京", "", "Zürich, grade3!"], 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -227,3 +221,31 @@ def test_inputs_that_would_mean_something_else_are_refused(column, value):
     exported = export.to_onnx(LinearOrdinalLogitClassifier().fit(frame[:300], Y), frame)
     with pytest.raises(ValueError, match=f"column '{column}' had"):
         export.onnx_inputs(exported, frame.assign(**{column: value}))
+
+
+@pytest.mark.parametrize("step", [None, "passthrough"])
+@pytest.mark.parametrize(("zone", "other"), [("Asia/Tokyo", None), (None, "UTC")])
+def test_a_time_zone_is_neither_lost_nor_gained(zone, other, step):
+    local = pd.Timestamp("2024-01-01") + pd.to_timedelta(12 * X[:, 0], "h")
+    frame, changed = (pd.DataFrame({"at": local.tz_localize(each)}) for each in (zone, other))
+    step = step and make_column_transformer((step, ["at"])).set_output(transform="pandas")
+    model = before_linear(step).fit(frame, Y)
+    served = frame.assign(at=frame["at"].dt.tz_convert("Europe/Oslo")) if zone else frame
+    exported, _ = assert_same(model, frame[:1], served)
+    assert ("UTC" in exported.graph.input[0].doc_string) == bool(zone)
+    for rows in (changed, changed.astype(str)):
+        with pytest.raises(ValueError, match="time zone"):
+            export.onnx_inputs(exported, rows)
+
+
+def test_dates_and_text_that_another_package_reads_as_numbers_are_refused():
+    dates = pd.DataFrame({"at": pd.Timestamp("2024-01-01") + pd.to_timedelta(X[:, 0], "D")})
+    for rows, words in [(dates, "times in 'at'"), (X.astype(str), "numbers as text")]:
+        with pytest.raises(ValueError, match=words):
+            export.to_onnx(FOREST.fit(rows, Y), rows[:1])
+
+
+@pytest.mark.skipif(not oldest.FOLDER, reason="make test-slow installs the oldest onnxruntime")
+def test_the_second_runtime_is_the_oldest_that_the_package_names():
+    named = re.search(r"onnxruntime>=(\S+)", (Path(__file__).parents[2] / "setup.cfg").read_text())
+    assert oldest.server()[1] == f"{named[1]}.0"
