@@ -27,8 +27,6 @@ AS_GOOD, CLEAR = 0.5, 2.0
 FEW = 0.1
 # The patience that an epoch uses up if errors are many and do not fall, and if it overfits.
 STALL_MISSES, OVERFIT_MISSES = 4, 8
-# An epoch of up to so many rows is a single step. It counts half, and does not lower the rate.
-ONE_STEP = 128
 # Progress is slow once the last third of the epochs removes under this share of the error.
 MIN_GAIN = 0.03
 # Short epochs are cheap and show little, so that third spans at least this many rows for each
@@ -161,7 +159,8 @@ class Budget(Stopping):
         super().on_train_begin(net, **kwargs)
         self._errors: list[Array] = []
         self._lowest: Array | None = None
-        self._slow_since, self._one_step = 0, len(X) <= ONE_STEP
+        # An epoch of a single step shows little: it counts half, and does not lower the rate.
+        self._slow_since, self._one_step = 0, len(X) <= net.batch_size
         self._least_window = self.patience * min(0.25, PATIENCE_ROWS / len(X))
         self._others = {type(callback): callback for _, callback in net.callbacks_}
 

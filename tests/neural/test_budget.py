@@ -76,7 +76,9 @@ def test_only_the_default_recipe_takes_fewer_and_larger_steps(options, n_rows, e
 def test_a_plateau_ends_a_fit_unless_it_picks_up(levels, shares):
     budget, tempering = Budget(patience=8), Tempering(shared=False)
     tempering.weights_ = np.full(100, 0.01)
-    budget.on_train_begin(SimpleNamespace(callbacks_=[("", tempering)]), X=range(100))
+    budget.on_train_begin(
+        SimpleNamespace(callbacks_=[("", tempering)], batch_size=128), X=range(100)
+    )
     found = []
     for level in levels:
         budget._errors.append(np.full(100, level))
@@ -90,3 +92,12 @@ def test_two_classes_get_narrower_layers(kind, n_classes, width):
     X, y = np.arange(30.0)[:, None], np.arange(30) % n_classes
     net = kind(random_state=0).partial_fit(X, y).partial_fit(X, y)
     assert net.module_.body.width == width
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "batch_size", "one_step"), [(100, 16, False), (900, 1000, True)]
+)
+def test_one_step_follows_the_batch_size(n_rows, batch_size, one_step):
+    budget = Budget(patience=8)
+    budget.on_train_begin(SimpleNamespace(callbacks_=[], batch_size=batch_size), range(n_rows))
+    assert budget._one_step == one_step
