@@ -41,8 +41,9 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
     order : array-like, default=None
         The labels from lowest to highest. None takes the order of an ordered
         Categorical or Enum, or of numbers. That of words is :doc:`learnt from the rows </labels>`.
-    decision : {"mode", "median"}, default="mode"
-        Predict the likeliest label, or the one with the least absolute rank error.
+    decision : {"mode", "median", "kappa"}, default="mode"
+        Predict the likeliest label, the one with the least absolute rank error, or the one that
+        aims at quadratic kappa. "kappa" must be set before ``fit``, and has no ``partial_fit``.
     monotonic_cst : array-like of int or dict, default=None
         1, -1 or 0 for each column, or a dict from column names to those. With 1, no
         ``P(y <= order_[k])`` rises with the column, for any row; with -1 none falls. It

@@ -149,8 +149,8 @@ def why_left_out(groups: Numbered, rows: Block, earlier: Sequence[Numbered]) -> 
         return "it has a single group, whose effect the cutpoints hold. Drop it, or add groups"
     if determines(codes, rows.y) and not _varies(codes, rows.X).any():
         return (
-            "each group holds copies of one row, which tell nothing of the groups' variance. The "
-            "standard errors now count the copies as independent, and are too small: drop them"
+            "each group holds copies of one row, which tell nothing of the groups' variance. "
+            "Drop the copies"
         )
     if any(determines(codes, other.codes) and determines(other.codes, codes) for other in earlier):
         return "it forms the same groups as an earlier grouping. Drop one of the two"
