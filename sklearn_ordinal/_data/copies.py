@@ -1,75 +1,125 @@
-"""Telling copies of a row from rows that are equal by chance.
+"""Which rows belong together: the groups that a user names, and duplicates.
 
-In a table of few patterns, equal rows are natural and independent. Copies, as a join or an
-oversampling makes them, share their label, and match in columns where chance would not.
+In a table of few patterns, equal rows are natural and independent. Duplicates agree in columns
+where chance would not, whatever their labels. They may be copies, as from a join, an oversampling
+or several raters, or they may be traffic: independent draws of a popular item.
 """
 
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._utils.blocks import row_blocks
-from .._utils.types import Array, Matrix, is_sparse
-from .features import Features
+from .._utils.types import Array, Matrix, VectorLike, is_sparse
+from .features import Features, read_if_table
+from .labels import distinct, positions, read_labels
 from .rows import dense
 
-# Copies are told where so few of the repeated rows have several labels, among so many patterns.
-MAX_DISPUTED, MIN_PATTERNS = 0.02, 30
-# And where a row would expect so few twins by chance.
-MAX_CHANCE = 0.1
+# Up to this number of distinct rows, a table is one of patterns, such as a designed experiment.
+MIN_PATTERNS = 30
+# So is one whose distinct rows fill this share of all that its columns allow. Census and survey
+# tables of categories fill 0.07 to 0.9; tables of measurements with duplicates, less than 1e-9.
+MIN_FILLED = 0.05
+# The number of rows that is enough to judge a column by.
+SAMPLE = 2000
+# The number of training rows whose hashes a model keeps. It can tell an overlap of about 4%.
+N_REMEMBERED = 256
 
 
-def find_copies(X: object, codes: Array) -> Array | None:
-    """Number the distinct rows from 0 if some have copies. ``codes`` number their labels."""
-    if (cells := _comparable(X)) is None:
+def read_groups(groups: VectorLike | None, n_rows: int) -> Array | None:
+    """Number the groups from 0. With several columns, each combination of values is a group."""
+    if groups is None:
+        return None
+    columns = [groups]
+    if isinstance(table := read_if_table(groups), Features):
+        columns = [np.asarray(table.select([j]).source)[:, 0] for j in range(table.shape[1])]
+    elif np.iterable(groups) and isinstance(next(iter(groups), None), list | tuple):
+        columns = list(map(list, zip(*groups, strict=True)))
+    codes = np.zeros(n_rows, dtype=np.int64)
+    for values in (read_labels(column, "groups")[0] for column in columns):
+        if len(values) != n_rows:
+            raise ValueError(
+                f"groups has {len(values):,} entries for {n_rows:,} rows. Pass one a row."
+            )
+        codes = codes * n_rows + positions(values, distinct(values))
+        codes = np.unique(codes, return_inverse=True)[1]
+    return codes
+
+
+def find_duplicates(X: object) -> Array | None:
+    """Number the distinct rows from 0, if some agree where chance would not."""
+    if (cells := _comparable(X)) is None or np.diff(np.sort(hashes := row_hashes(cells))).all():
         return None
     _, first, pattern, counts = np.unique(
-        row_hashes(cells), return_index=True, return_inverse=True, return_counts=True
+        hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    if not MIN_PATTERNS < len(first) < len(codes):
-        return None
-    disputed = len(np.unique(pattern[codes != codes[first][pattern]]))
-    if disputed > MAX_DISPUTED * np.count_nonzero(counts > 1):
-        return None
-    return pattern if twins_by_chance(cells, first) < MAX_CHANCE else None
+    # Independent draws give counts whose variance is at least their mean less 1. Counts that are
+    # much more even are a join or a panel of raters, unless they fill a whole factorial design.
+    even = 2 * counts.var() < counts.mean() - 1
+    return None if _has_few_patterns(cells[first], 0.5 if even else MIN_FILLED) else pattern
+
+
+def may_be_tabulated(X: object) -> bool:
+    """Tell whether X is like a table of counts, which lists patterns, often once for each label."""
+    if (cells := _comparable(X)) is None:
+        return False
+    first = np.unique(row_hashes(cells), return_index=True)[1]
+    return len(first) < 0.75 * cells.shape[0] or _has_few_patterns(cells[first], MIN_FILLED)
 
 
 def _comparable(X: Any) -> Matrix | None:
     """Return numbers that are equal where cells are, less any ID that each copy has got."""
     if not isinstance(X, Features):
         with suppress(ValueError, TypeError):  # documents, images, or rows in lists
-            return _comparable(
-                Features(np.asarray(X, dtype=getattr(X, "dtype", object)).reshape(len(X), -1))
-            )
+            rows = X if is_sparse(X) else np.asarray(X, dtype=getattr(X, "dtype", object))
+            return _comparable(Features(rows.reshape(rows.shape[0], -1)))
         return None
-    if X.numbers.all() and (is_sparse(X.source) or X.shape[1] > 1000):
-        return X.matrix()
+    if X.numbers.all():
+        matrix = X.matrix()
+        if is_sparse(matrix):
+            return matrix
+        whole = np.flatnonzero((matrix[:SAMPLE] == np.floor(matrix[:SAMPLE])).all(axis=0))
+        ids = [j for j in whole if _is_id(matrix[:, j])]
+        return None if len(ids) == X.shape[1] else np.delete(matrix, ids, 1) if ids else matrix
     columns = []
     for j in range(X.shape[1]):
         with suppress(TypeError, ValueError):  # cells such as lists
             column = X.column(j)
-            cells = column.index + 0.0 if column.kind == "text" else column.numbers()
-            if (cells != np.floor(cells)).any() or len(np.unique(cells)) < len(cells):
-                columns.append(cells)
+            if not _is_id(cells := column.index if column.kind == "text" else column.numbers()):
+                # Levels are a closed set, as consecutive integers are. Sentences are not.
+                spaces = [str(text).count(" ") for text in column.cells[:100]]
+                columns.append(
+                    np.sin(cells) if column.kind == "text" and np.mean(spaces) > 2 else cells
+                )
     return np.column_stack(columns) if columns else None
 
 
-def row_hashes(X: Matrix) -> Array:
-    """Return an integer for each row, the same whether X is sparse or dense."""
-    width = int(np.prod(X.shape[1:]))
-    keys = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) * 2 + 1
+def _is_id(values: Array) -> bool:
+    """Tell whether these are whole numbers that all differ. The first few often settle it."""
+    return all(
+        (v == np.floor(v)).all() and len(np.unique(v)) == len(v) for v in (values[:SAMPLE], values)
+    )
 
-    def mixed(values: Array) -> Array:
-        bits = (np.nan_to_num(values.astype(float), nan=-np.pi) + 0.0).view(np.uint64)
-        bits = (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15
-        return bits ^ (bits >> 29)
 
-    if is_sparse(X):
-        sums = np.append(np.uint64(0), np.cumsum(mixed(X.data) * keys[X.indices]))
-        return np.diff(sums[X.indptr])
-    blocks = row_blocks(len(X), 4 * width)
-    return np.concatenate([mixed(X[rows].reshape(-1, width)) @ keys for rows in blocks])
+def _has_few_patterns(rows: Matrix, least: float) -> bool:
+    """Tell whether distinct rows would agree by chance, were their columns independent.
+
+    The number of them that would equal a given one is about the share of all patterns that occur.
+    """
+    filled = float(rows.shape[0])
+    if filled <= MIN_PATTERNS or (is_sparse(rows) and rows.shape[1] > SAMPLE):
+        return filled <= MIN_PATTERNS
+    for column in leading_columns(rows[:SAMPLE], SAMPLE).T:
+        values, counts = np.unique(column, return_counts=True)
+        agree = counts @ (counts - 1.0) / (len(column) * (len(column) - 1))
+        # A lone column of ages has no two distinct rows alike, yet few values to choose from.
+        steps = np.diff(values[np.isfinite(values)].astype(float))
+        filled *= max(agree, steps.min() / (steps.sum() + steps.min()) if len(steps) else 0)
+        if filled < least:
+            return False
+    return True
 
 
 def leading_columns(X: Matrix, n_columns: int = 64) -> Array:
@@ -78,13 +128,51 @@ def leading_columns(X: Matrix, n_columns: int = 64) -> Array:
     return dense(X[:, np.flatnonzero((X != 0).sum(axis=0))[:n_columns]])
 
 
-def twins_by_chance(X: Matrix, rows: Array) -> float:
-    """Return how many of these distinct rows would equal one, if columns were independent."""
-    sample = X[rows[:: max(len(rows) // 2000, 1)]]
-    if is_sparse(X) and X.shape[1] > 2000:
-        return 0.0
-    n_rows, twins = sample.shape[0], float(len(rows))
-    for column in leading_columns(sample, 2000).T:
-        counts = np.unique(column, return_counts=True)[1]
-        twins *= float(counts @ (counts - 1.0)) / max(n_rows * (n_rows - 1), 1)
-    return twins
+def row_hashes(X: Matrix, dtype: type = np.float64) -> Array:
+    """Return an integer for each row, rounded to a dtype; the same whether X is sparse or dense."""
+    width = int(np.prod(X.shape[1:]))
+    keys = _mix(np.arange(1, width + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15) | 1
+
+    def mixed(values: Array) -> Array:
+        with np.errstate(over="ignore"):  # adding 0 turns -0 into 0, in a copy
+            return _mix(np.add(values.astype(dtype, copy=False), 0, dtype=float).view(np.uint64))
+
+    if is_sparse(X):
+        sums = np.append(np.uint64(0), np.cumsum(mixed(X.data) * keys[X.indices]))
+        return np.diff(sums[X.indptr])
+    blocks = row_blocks(len(X), 16 * width)
+    return np.concatenate([mixed(X[rows].reshape(-1, width)) @ keys for rows in blocks])
+
+
+def _mix(bits: Array) -> Array:
+    """Spread the high bits, which alone differ between small whole numbers, in place."""
+    bits ^= bits >> 32
+    bits *= 0x9E3779B97F4A7C15
+    bits ^= bits >> 29
+    return bits
+
+
+def remember_rows(X: Matrix) -> Array:
+    """Return the hashes of some evenly spaced rows, by which `were_seen` knows the table again.
+
+    They are rounded to float32, since a transformer's last bits depend on the batch.
+    """
+    rows = np.linspace(0, X.shape[0] - 1, min(X.shape[0], N_REMEMBERED)).astype(np.intp)
+    return row_hashes(X[rows], np.float32) if X.shape[1] else rows[:0]
+
+
+def were_seen(X: Matrix, remembered: Array) -> bool:
+    """Tell whether these rows are the remembered table, or clearly overlap it.
+
+    If both tables are separate samples of one population, a remembered row is as likely to occur
+    in X as one of X's rows is to occur among its others. So duplicates alone give no alarm.
+    """
+    if len(np.unique(remembered)) <= MIN_PATTERNS:
+        return False
+    hashes, counts = np.unique(row_hashes(X, np.float32), return_counts=True)
+    n_found, n_rows = np.isin(remembered, hashes).sum(), counts.sum()
+    # The usual share, plus three of its standard errors, and 0.5% for the odd row in both.
+    usual = counts[counts > 1].sum() / n_rows
+    usual = min(usual + 3 * np.sqrt(2 * (usual + 1 / n_rows) / n_rows) + 0.005, 1)
+    chance = special.bdtrc(n_found - 1, len(remembered), usual)
+    return chance < 1e-5 or np.array_equal(remember_rows(X), remembered)

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.labels import positions
+from .._selective.decisions.order import refuse_codes
 from .._selective.decisions.pooling import fit_probability_rule
 from .._selective.rules.conformal import conformity, fit_level_thresholds, hull
+from .._selective.wrapping.sample import Sample
 from .._selective.wrapping.source import Source
-from .._selective.wrapping.split import CV, Sample
+from .._selective.wrapping.split import CV
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Columns, Estimator, Order, Seed, TableLike
@@ -40,22 +42,30 @@ class ConformalOrdinalClassifier(WrappingClassifier):
         Columns of X, by name or position; the rate then holds within each of their values.
         A segment that is too small, or new, gets the full range.
     cv : float, int or splitter, default=0.25
-        The share of rows to hold out, or a splitter whose last split is used. An integer
-        cross-fits: every row trains and calibrates, and the rate is approximate.
+        The share of rows to hold out. An integer, or a splitter such as ``KFold`` that holds each
+        row out once, cross-fits: every row trains and calibrates, and the rate is approximate.
+        Of any other splitter, the last split is used.
     n_jobs : int, default=None
         The number of folds to fit at once.
     order : array-like, default=None
         The labels from lowest to highest. An estimator of this package that has no
         ``order`` is fitted with this one.
+    unchecked_features : str, int or list of those, default=None
+        Columns of X in which no value is unfamiliar, such as a month that goes on. The promise
+        then rests on the model being as good at their new values.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        Whether a row of ``sample_weight`` 5 was observed five times, or once and stands for five.
+        "auto" takes the estimator's own, or else "sampling", and refuses what may be a table
+        of counts.
     random_state : int, RandomState instance or None, default=None
         Seeds the split.
 
     Attributes
     ----------
     estimator_ : classifier
-        The fitted estimator, unless ``cv`` is an integer.
+        The fitted estimator, unless ``cv`` cross-fits.
     estimators_ : list of classifiers
-        If it is, one for each fold. Their probabilities are averaged.
+        If it does, one for each fold. Their probabilities are averaged.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     order_ : ndarray of shape (n_classes,)
@@ -91,6 +101,8 @@ class ConformalOrdinalClassifier(WrappingClassifier):
         cv: CV = 0.25,
         n_jobs: int | None = None,
         order: Order | None = None,
+        unchecked_features: Columns | None = None,
+        weight_type: str = "auto",
         random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
@@ -99,6 +111,8 @@ class ConformalOrdinalClassifier(WrappingClassifier):
         self.cv = cv
         self.n_jobs = n_jobs
         self.order = order
+        self.unchecked_features = unchecked_features
+        self.weight_type = weight_type
         self.random_state = random_state
 
     def _calibrate(self, source: Source, rows: Sample, rng: np.random.RandomState) -> Source:
@@ -109,9 +123,9 @@ class ConformalOrdinalClassifier(WrappingClassifier):
         n_labels = len(self.order_) if self.per_class else 1
         shape = len(getattr(self, "segments_", [None])), n_labels
         cells = outputs.segments * n_labels + ranks % n_labels
-        groups = None if rows.groups is None else rows.groups[rows.held]
-        self._thresholds = fit_level_thresholds(scores, cells, shape, groups)
-        self.conformity_scores_ = np.sort(scores)
+        designs = rows.designs()
+        self._thresholds = fit_level_thresholds(scores, cells, shape, designs)
+        self.conformity_scores_ = np.sort(scores[designs[0].weights > 0])
         return source
 
     def predict_interval(self, X: TableLike, level: float = 0.9) -> Array:
@@ -131,6 +145,7 @@ class ConformalOrdinalClassifier(WrappingClassifier):
         """
         check_number("level", level, 0, 1, closed="neither")
         outputs = self._outputs(X, proba=True).gathered()[0]
+        refuse_codes(self, "A range of codes")
         scores, segments = (
             conformity(outputs, self.order_, self._thresholds.refined),
             outputs.segments,
@@ -145,25 +160,15 @@ class ConformalOrdinalClassifier(WrappingClassifier):
 
     def _warn_too_few(self, lacking: Array, level: float) -> None:
         """Name the cells, of shape (n_segments, n_labels), that cannot reach the level."""
-        unit = "rows" if max(self._thresholds.largest) == 1 else "groups as large as the largest"
-        segments, labels = np.nonzero(lacking)
-        if self._segments is None and lacking.shape[1] == 1:
-            fault = (
-                f"there were {len(self.conformity_scores_)} rows, so every range spans all labels"
-            )
-        elif self._segments is None:
-            fault = (
-                f"the labels {listing(self.order_[labels])} had fewer, so every range holds them"
-            )
-        elif lacking.shape[1] == 1:
-            names = listing([self.segments_[i] for i in segments])
-            fault = f"the segments {names} had fewer, so their ranges span all labels"
-        else:
-            pairs = zip(segments, self.order_[labels].tolist(), strict=True)
-            names = listing([(self.segments_[i], label) for i, label in pairs])
-            fault = f"the (segment, label) pairs {names} had fewer, so those ranges hold the label"
+        segments, ranks = np.nonzero(lacking)
+        axes = [[self.segments_[i] for i in segments]] if self._segments else []
+        axes += [self.order_[ranks].tolist()] if lacking.shape[1] > 1 else []
+        names = axes[0] if len(axes) == 1 else list(zip(*axes, strict=True))
+        effect = "hold those labels" if lacking.shape[1] > 1 else "span all labels"
         warn(
-            f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} held-out "
-            f"{unit}, and {fault}. Hold out more rows or lower the level.",
+            f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} held-out rows, "
+            "or groups as heavy as the heaviest. There were fewer"
+            f"{f' for {listing(names)}' if names else ''}, so the ranges {effect}. Hold out more "
+            "rows or lower the level.",
             CertificationWarning,
         )

@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.copies import read_groups, remember_rows
 from .._data.encoding import Encoding
 from .._data.features import Features, as_given, refuse_dask
 from .._data.labels import check_order, distinct, positions, read_labels
@@ -30,7 +31,6 @@ from .._models.network import CumulativeOutputs, Epochs, MLPBody, Network, Softm
 from .._selective.decisions.outputs import Decisions
 from .._selective.decisions.readout import Readout
 from .._selective.rules.limits import Spread, fit_limits, measure_spread
-from .._utils import forks  # noqa: F401 (it must see forks from before the first fit)
 from .._utils.blocks import BLOCK_SIZE, block_threads, stack_blocks
 from .._utils.checks import check_number, check_option
 from .._utils.messages import listing
@@ -48,6 +48,9 @@ FOR_A_MODULE = Pooling(min_rows=2, max_categories=100, max_terms=1000)
 
 class NeuralClassifier(TorchParameters):
     """A classifier that skorch trains."""
+
+    # Nothing else could be meant by it, so it needs no set_fit_request.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     history_: Epochs
     # Of all rows so far, so that more training can widen the limits.
@@ -138,6 +141,7 @@ class NeuralClassifier(TorchParameters):
         y: VectorLike,
         sample_weight: VectorLike | None = None,
         *,
+        groups: VectorLike | None = None,
         X_val: TableLike | None = None,
         y_val: VectorLike | None = None,
         sample_weight_val: VectorLike | None = None,
@@ -153,6 +157,9 @@ class NeuralClassifier(TorchParameters):
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
             The rows' relative weights.
+        groups : array-like of shape (n_samples,) or (n_samples, n_keys), default=None
+            Names rows that resemble each other, such as one patient's visits. Early stopping
+            holds out whole groups. Without it, duplicates are found from X.
         X_val : {data frame, array-like, sparse matrix} of shape (n_val, n_features), default=None
             Rows for early stopping and calibration, such as the latest in time. Every member
             then trains on all of X. In a Pipeline, name it in ``transform_input``.
@@ -170,7 +177,7 @@ class NeuralClassifier(TorchParameters):
             self._check_parameters()
             resume = self.warm_start and hasattr(self, "_model")
             encoding, matrix = self._read_features(X, resume=resume, online=False)
-            check_pairing(X, y, sample_weight)
+            check_pairing(X, y, sample_weight, groups=groups)
             levels, directed, totals, ranks, weights = self._read_target(
                 encoding, matrix, y, sample_weight
             )
@@ -186,7 +193,9 @@ class NeuralClassifier(TorchParameters):
                 scores = class_scores(rows, np.arange(len(target.totals)), curved=False)
                 refuse_misfit(levels[target.modelled], scores)
             valid = self._read_validation(encoding, target, X_val, y_val, sample_weight_val)
-            self._train(encoding, target, data, valid, resume=resume, online=False)
+            if groups is not None:  # less the rows without weight, as in the data
+                groups = target.encode(read_groups(groups, len(ranks)), ranks, weights)[0]
+            self._train(encoding, target, data, valid, groups, resume=resume, online=False)
         return self
 
     def _read_validation(
@@ -275,7 +284,7 @@ class NeuralClassifier(TorchParameters):
             # One batch says little about how rare a class is.
             target = target._replace(totals=target.totals + target.totals.mean())
             data = target.encode(matrix, ranks, weights)
-            self._train(encoding, target, data, None, resume=resume, online=True)
+            self._train(encoding, target, data, None, None, resume=resume, online=True)
         return self
 
     def _levels_of_batches(
@@ -317,6 +326,7 @@ class NeuralClassifier(TorchParameters):
         target: Target,
         data: "Rows",
         valid: "Rows | None",
+        groups: Array | None,
         *,
         resume: bool,
         online: bool,
@@ -329,23 +339,28 @@ class NeuralClassifier(TorchParameters):
         gambles = isinstance(head, SoftmaxOutputs) or head.gambles
         payoff = resolve_payoff(self.payoff, len(target.totals)) if gambles else None
 
+        whole = None if online else data
+
         def as_estimator(network: Network, epochs: Epochs) -> NeuralClassifier:
             snapshot = object.__new__(type(self))
             # A callback may hold a writer, which cannot be pickled.
             snapshot.__dict__.update(vars(self), callbacks=None, history_=epochs)
-            snapshot._keep(self._record(network, encoding, target, payoff))
+            snapshot._keep(self._record(network, encoding, target, payoff), whole)
             return snapshot
 
         spread = measure_spread(encoding, data[0])
         self._spread = spread.merge(self._spread) if resume and self._spread else spread
         self._limits = fit_limits(encoding, self._spread)
-        task = Task(encoding, head, cutpoints, payoff, self._signs(encoding), data, valid, online)
+        self._remembered = remember_rows(data[0])
+        task = Task(
+            encoding, head, cutpoints, payoff, self._signs(encoding), data, valid, online, groups
+        )
         before, history = (self._model.network, self.history_) if resume else (None, [])
         callbacks = list(copy_callbacks(self.callbacks or []))
         network, self.history_ = fit_net(self, task, callbacks, before, history, as_estimator)
         model = self._record(network, encoding, target, payoff)
         has_dates = network.layout is not None and network.layout.timeline is not None
-        self._keep(choose_memory(model, data) if has_dates and not online else model)
+        self._keep(choose_memory(model, data) if has_dates and not online else model, whole)
 
     def _read_outputs(self, raw: Array) -> dict[str, object]:
         """Read raw outputs for scoring callbacks, whose labels number the modelled levels."""

@@ -18,8 +18,9 @@ from .._selective.rules.risk import Rates, check_rates, warn_of_missed_classes
 from .._selective.rules.sample import Scored
 from .._selective.rules.threshold import Threshold
 from .._selective.wrapping.nested import final_estimator, is_ours
+from .._selective.wrapping.sample import Sample
 from .._selective.wrapping.source import Source
-from .._selective.wrapping.split import CV, Sample
+from .._selective.wrapping.split import CV
 from .._utils.checks import check_number
 from .._utils.types import Array, Columns, Costs, Estimator, Label, Order, Seed, TableLike
 from ..metrics._losses import row_losses
@@ -34,7 +35,8 @@ class TunedRejectClassifier(WrappingClassifier):
     ``max_risk`` and ``max_miss`` hold together in the population, with probability
     ``1 - delta`` over the draw of the held-out rows. This is exact at any sample size,
     provided that those rows are independent, drawn as new rows will be, and were not used
-    to fit or choose the estimator. With an integer ``cv`` it is approximate.
+    to fit or choose the estimator. With groups, unequal weights or cross-fitting it is
+    approximate.
 
     Parameters
     ----------
@@ -84,22 +86,30 @@ class TunedRejectClassifier(WrappingClassifier):
     reject_label : scalar, default=None
         If set, ``predict`` returns it for rejected rows. It can be set after fitting.
     cv : float, int or splitter, default=0.25
-        The share of rows to hold out, or a splitter whose last split is used. An integer
-        cross-fits: every row trains and calibrates, which answers far more from few rows.
+        The share of rows to hold out. An integer, or a splitter such as ``KFold`` that holds each
+        row out once, cross-fits: every row trains and calibrates, which answers far more from
+        few rows. Of any other splitter, the last split is used.
     n_jobs : int, default=None
         The number of folds to fit at once.
     order : array-like, default=None
         The labels from lowest to highest, for ``tolerance``. An estimator of this package
         that has no ``order`` is fitted with this one.
+    unchecked_features : str, int or list of those, default=None
+        Columns of X in which no value is unfamiliar, such as a month that goes on. The promise
+        then rests on the model being as good at their new values.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        Whether a row of ``sample_weight`` 5 was observed five times, or once and stands for five.
+        "auto" takes the estimator's own, or else "sampling", and refuses what may be a table
+        of counts.
     random_state : int, RandomState instance or None, default=None
         Seeds the split.
 
     Attributes
     ----------
     estimator_ : classifier
-        The fitted estimator, unless ``cv`` is an integer.
+        The fitted estimator, unless ``cv`` cross-fits.
     estimators_ : list of classifiers
-        If it is, one for each fold. Their probabilities are averaged.
+        If it does, one for each fold. Their probabilities are averaged.
     threshold_ : float or ndarray
         Rows less confident are rejected. Infinite where nothing could be certified. It has
         an axis for ``segments_`` with ``by``, then one for ``classes_`` with ``per_class``
@@ -161,6 +171,8 @@ class TunedRejectClassifier(WrappingClassifier):
         cv: CV = 0.25,
         n_jobs: int | None = None,
         order: Order | None = None,
+        unchecked_features: Columns | None = None,
+        weight_type: str = "auto",
         random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
@@ -179,6 +191,8 @@ class TunedRejectClassifier(WrappingClassifier):
         self.cv = cv
         self.n_jobs = n_jobs
         self.order = order
+        self.unchecked_features = unchecked_features
+        self.weight_type = weight_type
         self.random_state = random_state
 
     def _check_parameters(self) -> None:
@@ -229,13 +243,9 @@ class TunedRejectClassifier(WrappingClassifier):
         source = replace(source, pooling=pooling, checks=source.checks + guards)
         ranks = positions(read_labels(source.classes)[0], levels)
         held = self._score(source, rows)
-        self._calibration = found = calibrate(held, goals, ranks, rng)
-        # The advice is max_miss, which needs probabilities.
-        if (
-            np.isscalar(goals.max_risk)
-            and not goals.max_miss
-            and hasattr(source.estimators[0], "predict_proba")
-        ):
+        self._calibration = found = calibrate(held, goals, ranks)
+        alone = np.isscalar(goals.max_risk) and goals.max_miss is None
+        if alone and hasattr(source.estimators[0], "predict_proba"):  # which the remedy needs
             warn_of_missed_classes(held, found.threshold)
         self.coverage_, self.unfamiliar_share_ = found.coverage, found.unfamiliar_share
         self.risk_, self.risk_bound_ = found.risk, found.risk_bound
@@ -247,20 +257,18 @@ class TunedRejectClassifier(WrappingClassifier):
         return source
 
     def _fit_guard(self, source: Source, rows: Sample, rng: np.random.RandomState) -> Guard:
-        guards = []
+        guards, unchecked = [], self._unchecked(rows.X)
         for estimator, (train, _) in zip(source.estimators, rows.folds, strict=True):
             detector = None if isinstance(self.novelty, str) else self._copies.clone(self.novelty)
             groups = None if rows.groups is None else rows.groups[train]
             own = take(rows.X, train), groups, rows.train_only[train]
-            guards.append(fit_guard(detector, estimator, *own, self.novelty_rate, rng))
+            guards.append(fit_guard(detector, estimator, *own, self.novelty_rate, rng, unchecked))
         return Guard(Committee(guards), 0.0) if len(guards) > 1 else guards[0]
 
     def _score(self, source: Source, rows: Sample) -> Scored:
         """Return the held-out rows with their outputs, errors and costs."""
-        outputs = source.held_out(rows, proba=self.max_miss is not None).only(Ground.UNFAMILIAR)
-        y, groups = (
-            each if each is None else each[rows.held] for each in (rows.labels, rows.groups)
-        )
+        proba = self.max_miss is not None
+        outputs, y = source.held_out(rows, proba).only(Ground.UNFAMILIAR), rows.labels[rows.held]
         errors = costs = wrong_answers(y, outputs.labels, self.tolerance, self._levels)
         owner = final_estimator(source.estimators[0]) if self.costs is None else self
         if (
@@ -272,7 +280,7 @@ class TunedRejectClassifier(WrappingClassifier):
         one_split = len(rows.folds) == 1 and len(rows.folds[0].train) > 0
         advice = ", calibrate on all with cv=5 (an approximate promise)" if one_split else ""
         segments = source.segments and source.segments.values
-        return Scored(outputs, y, errors, costs, groups, segments, self.delta, advice)
+        return Scored(outputs, y, errors > 0, costs, rows.designs(), segments, advice)
 
     @property
     def _misses(self) -> MissRule | None:

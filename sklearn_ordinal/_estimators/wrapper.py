@@ -10,45 +10,37 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GroupShuffleSplit
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.copies import find_copies
+from .._data.columns import find_columns
+from .._data.copies import find_duplicates, read_groups
 from .._data.dask import gather, map_partitions
-from .._data.features import Features, as_given, is_dask, read_if_table
+from .._data.features import Features, as_given, is_dask, read_if_table, take
 from .._data.labels import (
     accuracy,
     check_order,
     distinct,
-    positions,
     read_labels,
     refuse_continuous,
     tidy_labels,
 )
 from .._data.pairing import check_pairing
+from .._data.weights import row_weights
 from .._io.storage import Stored, atomic
-from .._mixed.groups import determines
+from .._linear.weight_type import WEIGHT_TYPES
 from .._selective.decisions.outputs import Outputs, partition_outputs
 from .._selective.decisions.reject import check_marker
 from .._selective.rules.segments import Segments, fit_segments
 from .._selective.wrapping.changes import FrozenCopies, take_snapshots
-from .._selective.wrapping.fitting import adopt, find_order, train, with_checks
+from .._selective.wrapping.fitting import adopt, find_order, refuse_seen_rows, train, with_checks
 from .._selective.wrapping.nested import Wrapper, final_estimator, fit_parameter, is_ours, learner
 from .._selective.wrapping.precomputed import fit_precomputed
+from .._selective.wrapping.sample import Sample, expand_counts, read_train_only, weigh
 from .._selective.wrapping.source import Member, Source
-from .._selective.wrapping.split import (
-    CV,
-    Fold,
-    Sample,
-    group_codes,
-    keep_copies_apart,
-    mark_repeats,
-    read_train_only,
-    split_rows,
-)
+from .._selective.wrapping.split import CV, Fold, split_rows, take_parameters
 from .._utils.checks import check_number, check_option, check_seed
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Columns, Estimator, Order, Seed, TableLike, VectorLike
@@ -66,8 +58,8 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     ``fit`` chooses a `Source` of outputs once. A subclass calibrates on its held-out outputs.
     """
 
-    # Nothing else could be meant by it, so it needs no set_fit_request.
-    __metadata_request__fit: ClassVar = {"train_only": True}
+    # Nothing else could be meant by these, so they need no set_fit_request.
+    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True, "train_only": True}
 
     by: Columns | None
     cv: CV
@@ -76,6 +68,8 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     order: Order | None
     per_class: bool
     random_state: Seed
+    unchecked_features: Columns | None
+    weight_type: str
 
     _source: Source
 
@@ -128,6 +122,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         if self.n_jobs is not None:
             check_number("n_jobs", self.n_jobs, -np.inf, integer=True)
         check_option("per_class", self.per_class, (False, True))
+        check_option("weight_type", self.weight_type, WEIGHT_TYPES)
         if self.order is not None:
             check_order(self.order)
 
@@ -153,10 +148,11 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             that came back from review, for instance. A model does not train on one whose
             group it is calibrated on.
         **params : dict
-            ``groups`` names rows that resemble each other. Each group stays on one side of
-            the split, the promise is made for rows of new groups, and an inner search
-            with a group splitter gets them too. The others go to the estimator's ``fit``.
-            Every held-out row counts once, whatever its weight.
+            ``groups`` names rows that resemble each other, in one column or several. Each
+            group stays on one side of the split, and the promise is about rows of new groups.
+            Without it, duplicates are found from X; ``np.arange(n_samples)`` declares all rows
+            independent. ``sample_weight`` says how much of the population each row stands for,
+            and 0 leaves it out. Both also go to the estimator's ``fit``, as all others do.
 
         Returns
         -------
@@ -168,56 +164,70 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             self._copies, rng = FrozenCopies(), check_seed(self.random_state)
-            source, rows = self._fit_source(X, y, train_only, params, rng)
+            source, rows = self._fit_source(X, y, params | {"train_only": train_only}, rng)
             self._describe(source, rows)
             self._source = self._calibrate(source, rows, rng)
             self._snapshots = take_snapshots(self)
         return self
 
     def _fit_source(
-        self,
-        X: TableLike,
-        y: VectorLike,
-        train_only: VectorLike | None,
-        params: dict[str, Any],
-        rng: np.random.RandomState,
+        self, X: TableLike, y: VectorLike, params: dict[str, Any], rng: np.random.RandomState
     ) -> tuple[Source, Sample]:
         """Read and split the rows, and fit the estimator or take it as it is."""
-        precomputed, groups = isinstance(self.estimator, str), params.pop("groups", None)
+        precomputed = isinstance(self.estimator, str)
         trains = not (precomputed or isinstance(self.estimator, FrozenEstimator))
-        if not trains and (params or isinstance(self.cv, Integral)):
-            what = (
-                f"{sorted(params)} would have no effect" if params else f"cv={self.cv} cross-fits"
-            )
+        unused = sorted(params.keys() - {"groups", "sample_weight", "train_only"})
+        if not trains and (unused or isinstance(self.cv, Integral)):
+            what = f"{unused} would have no effect" if unused else f"cv={self.cv} cross-fits"
             raise ValueError(
                 f"{what}, but a frozen or precomputed model is not fitted, and all rows "
                 "calibrate it. Leave that out."
             )
-        check_pairing(X, y, params.get("sample_weight"), groups=groups, train_only=train_only)
-        X, y, labels = self._read_rows(X, y)
-        segments = None if self.by is None else fit_segments(X, self.by)
-        codes, mask = group_codes(groups, len(labels)), read_train_only(train_only, len(labels))
-        copies = None if precomputed else find_copies(X, positions(labels, distinct(labels)))
-        # Groups that hold their copies see to them already.
-        if copies is not None and codes is not None and determines(copies, codes):
-            copies = None
-        mask = mask if copies is None else mark_repeats(copies, mask)
-        folds = [Fold(np.arange(0), np.flatnonzero(~mask))]
+        rows, params = self._read_sample(X, y, params)
+        segments = None if self.by is None else fit_segments(rows.X, self.by)
         if trains or getattr(self, "novelty", None) is not None:
-            folds = split_rows(self.cv, X, labels, codes, mask, rng)
-        folds = folds if copies is None else keep_copies_apart(folds, copies)
-        rows = Sample(X, y, labels, codes, mask, folds)
+            folds = split_rows(self.cv, rows.X, rows.labels, rows.groups, rows.train_only, rng)
+            rows = rows._replace(folds=folds if trains else folds[-1:])
+        # Equal probabilities do not show that two rows are one item: a tree has few of them.
+        pattern = None if precomputed or rows.groups is not None else find_duplicates(rows.X)
+        rows = rows if pattern is None else rows.with_duplicates(pattern, rng)
         if precomputed:
-            source = adopt(fit_precomputed(X, y, self.order, segments), rows)
-        elif trains:
-            params = self._route(params, groups=groups, train_only=train_only)
-            source = train(
-                self._copies.clone(self.estimator), rows, self.order, params, self.n_jobs
-            )
+            source = adopt(fit_precomputed(rows.X, rows.y, self.order, segments), rows)
+            return replace(source, segments=segments), rows
+        estimator = self._copies.clone(self.estimator)
+        if trains:
+            source = train(estimator, rows, self.order, self._route(params), self.n_jobs)
         else:
-            source = adopt(self._copies.clone(self.estimator).estimator, rows)
-        source = source if precomputed else with_checks(source, rows)
-        return replace(source, segments=segments), rows
+            source = adopt(estimator.estimator, rows)
+        if isinstance(learner(estimator), FrozenEstimator):
+            refuse_seen_rows(source.estimators[0], rows)
+        return replace(with_checks(source, rows, self._unchecked(rows.X)), segments=segments), rows
+
+    def _read_sample(
+        self, X: TableLike, y: VectorLike, params: dict[str, Any]
+    ) -> tuple[Sample, dict[str, Any]]:
+        """Return the rows, all still held out, and the fit parameters that go with them."""
+        params = {name: value for name, value in params.items() if value is not None}
+        # In a Pipeline, the weights may be addressed to a step.
+        keys = sorted((key for key in params if key.endswith("sample_weight")), key=len)
+        given = params[keys[0]] if keys else None
+        check_pairing(X, y, given, groups=params.get("groups"), train_only=params.get("train_only"))
+        X, y, labels = self._read_rows(X, y)
+        weights, groups = (
+            row_weights(given, len(labels)),
+            read_groups(params.get("groups"), len(labels)),
+        )
+        params = params if groups is None else params | {"groups": groups}
+        train_only = read_train_only(params.get("train_only"), len(labels))
+        kind = self.weight_type
+        kind = getattr(learner(self.estimator), "weight_type", kind) if kind == "auto" else kind
+        if keys and kind == "counts":
+            rows, others = expand_counts(weights), params.keys() - keys
+            params = take_parameters({key: params[key] for key in others}, rows, len(labels))
+            return self._read_sample(take(as_given(X), rows), take(y, rows), params)
+        readings = weigh(X, labels, weights) if keys and kind == "auto" else [weights]
+        whole = Fold(np.arange(0), np.flatnonzero(~train_only))
+        return Sample(X, y, labels, groups, train_only, [whole], readings), params
 
     def _read_rows(self, X: TableLike, y: VectorLike) -> tuple[TableLike, VectorLike, Array]:
         """Return X and y in containers that can be indexed, and the labels as an array."""
@@ -239,13 +249,23 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         X = X if isinstance(X, Features) else read_if_table(indexable(X)[0])
         return X, indexable(as_given(X), y)[1], labels
 
-    def _route(self, params: dict[str, Any], **own: VectorLike | None) -> dict[str, Any]:
-        """Return the parameters for the estimator's fit, with ours if it takes them too."""
-        own = {name: value for name, value in own.items() if value is not None}
+    def _route(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Return the parameters for the estimator's fit. It gets ours only if it takes them."""
         if get_config()["enable_metadata_routing"]:
-            return process_routing(self, "fit", **params, **own).estimator.fit
-        names = {name: fit_parameter(self.estimator, name) for name in own}
-        return {inner: own[name] for name, inner in names.items() if inner} | params
+            return process_routing(self, "fit", **params).estimator.fit
+        # Weights with no known way in are passed as they are, and the estimator may refuse them.
+        names = {name: fit_parameter(self.estimator, name) for name in ("groups", "train_only")}
+        names["sample_weight"] = fit_parameter(self.estimator, "sample_weight") or "sample_weight"
+        return {inner: v for name, v in params.items() if (inner := names.get(name, name))}
+
+    def _unchecked(self, X: TableLike) -> list[int]:
+        """Return the positions of ``unchecked_features``."""
+        if self.unchecked_features is None:
+            return []
+        table = Features(X)
+        return find_columns(
+            "unchecked_features", self.unchecked_features, table.shape[1], table.names, words=[None]
+        )
 
     def _describe(self, source: Source, rows: Sample) -> None:
         """Set the public attributes that do not depend on the calibration."""
@@ -270,12 +290,11 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         Returns
         -------
         MetadataRouter
-            The routing; ``groups`` is always accepted.
+            The routing; ``groups``, ``sample_weight`` and ``train_only`` are always accepted.
         """
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        fit, split = (MethodMapping().add(caller="fit", callee=name) for name in ("fit", "split"))
-        router.add(estimator=self.estimator, method_mapping=fit)
-        return router.add(splitter=GroupShuffleSplit(), method_mapping=split)
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        return router.add(estimator=self.estimator, method_mapping=mapping)
 
     @property
     def _levels(self) -> Array:

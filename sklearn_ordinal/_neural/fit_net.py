@@ -19,7 +19,7 @@ from .._utils.progress import progress
 from .._utils.types import Array
 from . import creation, training
 from .devices import default_modes, require_device
-from .holdout import Rows, merge_copies
+from .holdout import Rows, merge_duplicates
 from .layout import warn_of_unused
 from .losses import Criterion
 from .warm_start import warm_start
@@ -48,6 +48,7 @@ class Task(NamedTuple):
     signs : of each column's monotone effect, or 0.
     valid : the user's validation rows, or None.
     online : whether these rows are one batch of ``partial_fit``.
+    groups : the codes of the rows that early stopping keeps together, or None.
     """
 
     encoding: Encoding
@@ -58,6 +59,7 @@ class Task(NamedTuple):
     data: Rows
     valid: Rows | None
     online: bool
+    groups: Array | None
 
 
 def fit_net(
@@ -70,7 +72,7 @@ def fit_net(
 ) -> tuple[Network, Epochs]:
     """Train a new net, or the one from ``before``. Return it with the longer history."""
     device = require_device(params.device)
-    encoding, head, cutpoints, payoff, signs, data, valid, online = task
+    encoding, head, cutpoints, payoff, signs, data, valid, online, groups = task
     sizes = params.hidden_layer_sizes
     if isinstance(sizes, str):
         n_classes = head.n_classes if isinstance(head, SoftmaxOutputs) else len(head.offset) + 1
@@ -84,7 +86,7 @@ def fit_net(
     elif data[0].ndim == 2:
         warn_of_unused(encoding, data[0], online=online)
     if params.early_stopping and not online and valid is None:
-        data = merge_copies(*data)
+        data, groups = merge_duplicates(data, groups)
     if before is not None and not isinstance(params.random_state, Integral):
         seed = before.seed
     else:
@@ -106,7 +108,8 @@ def fit_net(
     ):
         loss = payoff, payoff and float(params.likelihood_weight)
         settings = params.optimizer, params.lr, params.weight_decay, schedule.validation_fraction
-        same_task = None if online else fingerprint([data, loss, settings, *(valid or ())])
+        others = [*(valid or ()), *([] if task.groups is None else [groups])]
+        same_task = None if online else fingerprint([data, loss, settings, *others])
         begun = Progress(task=same_task, loss=fingerprint(loss))
         if before is None:
             network, untrained = replace(create(), progress=begun), True
@@ -119,7 +122,7 @@ def fit_net(
             payoff, params.likelihood_weight, params.hard_mining, warmup, decoy_weight
         )
         network, longer = training.train(
-            network, history, data, valid, criterion, schedule, device, report, as_estimator
+            network, history, data, valid, groups, criterion, schedule, device, report, as_estimator
         )
     if not schedule.adaptive:
         _warn_if_cut_short(longer[len(history) :], epochs)

@@ -1,55 +1,61 @@
-"""Which rows each member holds out, with no copy of them left in its training."""
+"""Which rows each member holds out for early stopping, with none of their group in its training."""
 
 import numpy as np
 
-from .._data.copies import MAX_CHANCE, leading_columns, row_hashes, twins_by_chance
+from .._data.copies import find_duplicates, leading_columns
 from .._utils.types import Array, Matrix
 
 Rows = tuple[Matrix, Array, Array | None]
 
-# Below this share of distinct rows in some class, copies mislead early stopping. A
-# bootstrap sample has 63%. Real tables with fewer copies have them among new rows too.
+# Below this share of distinct rows in some class, duplicates mislead early stopping. A
+# bootstrap sample has 63%. Real tables with fewer duplicates have them among new rows too.
 MIN_DISTINCT = 0.75
-# After resampling or a join, counts of copies vary at most as geometric ones, by m (m - 1) for a
-# mean of m. From this many times that, a few rows are common, and will be among new rows too.
-MAX_DISPERSION = 2
+# So it is with a row that occurs this many times as often as the average one.
+POPULAR = 10
 # Up to this many rows are sorted, so that their order does not matter.
 TINY = 64
 
 
-def merge_copies(X: Matrix, y: Array, weights: Array | None) -> Rows:
-    """Return the rows with copies merged into weights, unless they repeat by chance.
+def merge_duplicates(data: Rows, groups: Array | None) -> tuple[Rows, Array | None]:
+    """Return the rows and their groups, which are their duplicates unless the user gave any.
 
-    Rows that repeat by chance are separate observations, and new rows will repeat them too.
+    Duplicates that also share their label become one row with their total weight.
     """
-    _, first, group, counts = np.unique(
-        row_hashes(X), return_index=True, return_inverse=True, return_counts=True
-    )
-    totals = np.bincount(y)
-    distinct, squares = (np.bincount(y[first], counts**k, len(totals)) for k in (0, 2))
-    mean, square = np.array([totals, squares]) / np.maximum(distinct, 1)
-    even = square - mean**2 < MAX_DISPERSION * mean * (mean - 1)
-    if (even & (distinct < MIN_DISTINCT * totals)).any():
-        disputed = len(np.unique(group[y != y[first][group]]))
-        if disputed < 0.2 * np.count_nonzero(counts > 1) and twins_by_chance(X, first) < MAX_CHANCE:
-            _, first, group = np.unique(
-                group * len(totals) + y, return_index=True, return_inverse=True
-            )
-            order = np.argsort(first)
-            X, y, weights = X[first[order]], y[first[order]], np.bincount(group, weights)[order]
+    X, y, weights = data
+    if groups is None and (pattern := find_duplicates(X)) is not None:
+        counts, totals = np.bincount(pattern), np.bincount(y)
+        popular = (counts > POPULAR * counts.mean())[pattern]
+        pattern = np.where(popular, len(y) + np.arange(len(y)), pattern)
+        _, first, merged = np.unique(
+            pattern * len(totals) + y, return_index=True, return_inverse=True
+        )
+        if (np.bincount(y, 1 / np.bincount(pattern)[pattern]) < MIN_DISTINCT * totals).any():
+            rows, weights = np.sort(first), np.bincount(merged, weights)[np.argsort(first)]
+            X, y, groups = X[rows], y[rows], pattern[rows]
     if len(y) > TINY:
-        return X, y, weights
+        return (X, y, weights), groups
     order = np.lexsort([*leading_columns(X).T[::-1], y])
-    return X[order], y[order], np.ones(len(y)) if weights is None else weights[order]
+    weights = np.ones(len(y)) if weights is None else weights[order]
+    return (X[order], y[order], weights), None if groups is None else groups[order]
 
 
 def hold_out(
-    y: Array, n_members: int, fraction: float, rng: np.random.Generator
+    y: Array, n_members: int, fraction: float, rng: np.random.Generator, groups: Array | None = None
 ) -> tuple[Array, Array]:
     """Return each member's training and held-out rows, as two matrices.
 
     Each member holds out another stratified share, so every row trains some member.
     """
+    if groups is not None and len(np.unique(groups)) < len(y):
+        # A group counts as its rarest class, so that some group of a rare class always trains.
+        rows = np.argsort(np.bincount(y)[y], kind="stable")
+        names, first = np.unique(groups[rows], return_index=True)
+        trained, held = (
+            [rng.permutation(np.flatnonzero(np.isin(groups, names[own]))) for own in part]
+            for part in hold_out(y[rows[first]], n_members, fraction, rng)
+        )
+        # Members take their steps together, so one with fewer rows repeats some.
+        return _pad(trained), _pad(held)
     shuffled = rng.permutation(len(y))
     by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
     # One row of each class stays in training for all, even if it is the only one.
@@ -62,3 +68,7 @@ def hold_out(
     starts = np.arange(n_members)[:, None] * max(stride / n_members, 1) % stride
     held = (starts + stride * np.arange(size)).astype(np.intp)
     return np.array([np.append(kept, np.delete(spare, at)) for at in held]), spare[held]
+
+
+def _pad(parts: list[Array]) -> Array:
+    return np.array([np.resize(part, max(map(len, parts))) for part in parts])

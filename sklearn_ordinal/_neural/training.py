@@ -16,6 +16,7 @@ from torch.optim import Optimizer
 from .._models.net import NetParameters
 from .._models.network import Epochs, Network, UserBody
 from .._utils.fingerprints import fingerprint, unchanged
+from .._utils.types import Array
 from . import decoys, resume
 from .batches import Batches, DeviceRows
 from .bodies import MLP
@@ -123,6 +124,7 @@ def train(
     history: Epochs,
     data: Rows,
     given: Rows | None,
+    groups: Array | None,
     criterion: Criterion,
     schedule: Schedule,
     device: torch.device,
@@ -155,7 +157,9 @@ def train(
     if given is None:
         # Seeded alike each time, so that a warm start holds out the same rows again.
         splitter = np.random.default_rng([network.seed, 1])
-        trained, held = hold_out(y, network.n_members, schedule.validation_fraction, splitter)
+        trained, held = hold_out(
+            y, network.n_members, schedule.validation_fraction, splitter, groups
+        )
     else:
         every = np.tile(np.arange(len(y) + len(given[1])), (network.n_members, 1))
         trained, held = np.hsplit(every, [len(y)])

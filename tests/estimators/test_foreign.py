@@ -23,7 +23,7 @@ from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
-    StratifiedKFold,
+    StratifiedShuffleSplit,
 )
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -75,7 +75,10 @@ def test_libraries_with_their_fit_parameters(library, wrapper):
     assert_array_equal(labels, np.ravel(inner.predict(X)))
     low, high = predict_interval(model, X).T
     assert np.mean((low <= y) & (y <= high)) > 0.85
-    assert wrapper is Conformal or 0.02 < rejected.mean() < 0.2
+    assert (
+        wrapper is Conformal
+        or 0.02 < np.average(rejected, weights=params.get("sample_weight")) < 0.2
+    )
     assert_allclose(predict_cumulative_proba(model, X), proba.cumsum(axis=1)[:, :-1], atol=1e-6)
     for each in (model, inner):
         assert get_scorer("neg_mae")(each, X, y) == -mean_absolute_rank_error(y, labels)
@@ -130,9 +133,27 @@ def test_groups_reach_an_inner_search(wrapper, routing, piped):
     assert seen[0].sum() == 300
 
 
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("cv", [None, 3, GroupKFold(3)])
+def test_groups_reach_an_inner_calibration_and_the_estimator_in_it(cv, routing):
+    seen = []
+
+    class Grouped(LogisticRegression):
+        def fit(self, X, y, groups=None):
+            seen.append(set(np.bincount(groups)))
+            return super().fit(X, y)
+
+    with config_context(enable_metadata_routing=routing):
+        inner = Grouped().set_fit_request(groups=True) if routing else Grouped()
+        pipeline = make_pipeline(StandardScaler(), CalibratedClassifierCV(inner, cv=cv))
+        model = Tuned(pipeline, random_state=0).fit(X, y, groups=np.arange(400) % 80)
+    assert seen == [{0, 5}] * (3 if cv else 5)
+    assert repr(model.estimator_[-1].cv) == repr(cv)
+
+
 def test_a_stratified_splitter_gives_way_to_a_random_one():
     with pytest.warns(CertificationWarning, match="by their labels"):
-        model = Tuned(Linear(), cv=StratifiedKFold(4), random_state=0).fit(X, y)
+        model = Tuned(Linear(), cv=StratifiedShuffleSplit(test_size=0.25), random_state=0).fit(X, y)
     assert model.threshold_ == Tuned(Linear(), cv=0.25, random_state=0).fit(X, y).threshold_
 
 

@@ -12,7 +12,7 @@ from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, KFold, cross_validate
+from sklearn.model_selection import GroupShuffleSplit, TimeSeriesSplit, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -125,7 +125,7 @@ def test_refitting_the_frozen_original_leaves_the_certificate_intact():
 
 
 @pytest.mark.parametrize("routing", [False, True])
-@pytest.mark.parametrize("cv", [0.3, GroupKFold(3)])
+@pytest.mark.parametrize("cv", [0.3, GroupShuffleSplit(2)])
 def test_groups_stay_together_and_weights_follow_their_rows(cv, routing):
     X, y = draw(np.random.default_rng(0), 120, lambda c: 0.5)
     groups = np.arange(120) // 10
@@ -146,7 +146,7 @@ def test_contradictory_requests():
     with pytest.raises(ValueError, match="not both"):
         tuned(coverage=0.9, max_risk=0.1).fit(X, y)
     with pytest.raises(ValueError, match="would have no effect"):
-        tuned().fit(X, y, sample_weight=X[:, 0])
+        tuned().fit(X, y, eval_set=[])
 
 
 @pytest.mark.parametrize("level", [0.7, 0.9])
@@ -199,6 +199,6 @@ def test_few_groups_are_named_as_the_cause():
 def test_parameters_may_name_a_label_that_only_held_out_rows_have(estimator):
     X, y = simulate()
     y[-1] = 4
-    model = TunedRejectClassifier(estimator, review_cost=0.5, cv=KFold(3)).fit(X, y)
+    model = TunedRejectClassifier(estimator, review_cost=0.5, cv=TimeSeriesSplit(2)).fit(X, y)
     assert model.predict_proba(X)[:, 4].mean() < 0.01
     assert model.score(X, y) > 0.4

@@ -40,6 +40,17 @@ def tuned(estimator=LINEAR, **options):
     return TunedRejectClassifier(estimator, **{"coverage": 0.7, "random_state": 0} | options)
 
 
+@pytest.mark.parametrize("novelty", [None, "auto"])
+@pytest.mark.parametrize(
+    "estimator", [LINEAR, LogisticRegression(), make_pipeline(StandardScaler(), LINEAR)]
+)
+def test_unchecked_features(estimator, novelty):
+    model = tuned(estimator, unchecked_features=2, novelty=novelty).fit(X, Y)
+    _, rejected = assert_same(model, X, np.r_[NEW + 100 * np.eye(3)[2], NEW + 100 * np.eye(3)[1]])
+    assert rejected[:300].mean() < 0.05
+    assert rejected[300:].all()
+
+
 def test_each_estimator(make):
     _, rejected = assert_same(tuned(make(confidence="probability")).fit(X, Y), X, NEW)
     assert 0.2 < rejected.mean() < 0.4

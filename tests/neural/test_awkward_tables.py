@@ -15,13 +15,17 @@ from sklearn_ordinal import (
     LinearOrdinalLogitClassifier,
     OrdinalLogitClassifier,
 )
-from sklearn_ordinal._neural.holdout import merge_copies
+from sklearn_ordinal._neural.holdout import hold_out, merge_duplicates
 
 from ..helpers import QUICK, simulate
 
 KINDS = [OrdinalLogitClassifier, AbstainingClassifier]
 NEW, TRUTH = simulate(2000, 5, seed=9)
 SMALL = {"hidden_layer_sizes": (32,), "n_members": 2, "random_state": 0}
+
+
+def merge_copies(*data):
+    return merge_duplicates(data, None)[0]
 
 
 def loss(model, X=NEW, y=TRUTH):
@@ -54,14 +58,45 @@ def test_a_join_becomes_weights_and_a_few_common_rows_do_not():
     assert len(merge_copies(X[common], y[common], None)[1]) == len(common)
 
 
-@pytest.mark.parametrize("noisy", [False, True])
-def test_rows_that_repeat_by_chance_stay_apart(noisy):
+def test_rows_that_repeat_by_chance_stay_apart():
     rng = np.random.default_rng(0)
-    # Few patterns with certain labels, or some among very many with uncertain ones.
-    patterns = rng.integers(50 if noisy else 3, size=(40, 4 if noisy else 3)).astype(float)
-    X = patterns[rng.integers(40, size=600)]
-    y = rng.integers(3, size=600) if noisy else X[:, 0].astype(int)
-    assert len(merge_copies(X, y, None)[1]) == 600
+    X = rng.integers(4, size=(600, 3)).astype(float)
+    assert len(merge_copies(X, X[:, 0].astype(int), None)[1]) == 600
+
+
+def test_raters_who_disagree_are_a_group_with_a_row_for_each_label():
+    X, y = simulate(200, 5)
+    labels = np.c_[y, y, (y + 1) % 4].ravel()
+    (rows, _, weights), groups = merge_duplicates((X.repeat(3, axis=0), labels, None), None)
+    assert_array_equal(rows, X.repeat(2, axis=0))
+    assert_array_equal(weights, [2, 1] * 200)
+    assert_array_equal(groups[::2], groups[1::2])
+
+
+def test_each_member_holds_out_whole_groups_and_trains_on_every_class():
+    rng = np.random.default_rng(0)
+    groups = np.arange(60).repeat(rng.geometric(0.2, 60) + 1)
+    y = np.r_[rng.integers(2, size=len(groups) - 1), 2]
+    trained, held = hold_out(y, 5, 0.2, rng, groups)
+    for own, others in zip(trained, held, strict=True):
+        assert not set(groups[own]) & set(groups[others])
+        assert len(set(groups[others])) == 12
+        assert set(own) | set(others) == set(range(len(y)))
+        assert set(y[own]) == {0, 1, 2}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_groups_keep_like_visits_from_misleading_early_stopping(kind):
+    X, y = simulate(300, 5)
+    patient = np.arange(300).repeat(8)
+    visits = X[patient] + 0.02 * np.random.default_rng(1).normal(size=(2400, 5))
+    weights = np.arange(2400) > 10
+    grouped, leaky = (
+        loss(kind(random_state=0).fit(visits, y[patient], weights, groups=groups))
+        for groups in (patient, None)
+    )
+    assert grouped < 1.1 * loss(kind(random_state=0).fit(X, y)) < leaky
 
 
 @pytest.mark.parametrize("n_rows", [32, 64])

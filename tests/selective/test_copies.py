@@ -1,4 +1,4 @@
-"""Copies of a row stay on one side of a wrapper's split, and count once."""
+"""Duplicates keep the promise whether they are copies or traffic; seen rows are refused."""
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,15 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_ordinal import ConformalOrdinalClassifier
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import TunedRejectClassifier as Tuned
+from sklearn_ordinal._data.copies import find_duplicates
+from sklearn_ordinal._data.features import Features
 
-from ..helpers import simulate
+from ..helpers import MAKERS, simulate
 
 (X, y), (NEW, TRUTH) = simulate(600), simulate(3000, seed=1)
 COPIES = np.random.default_rng(0).integers(600, size=3600)
@@ -40,7 +43,7 @@ def test_an_id_that_each_copy_has_got_does_not_hide_them():
 
 
 def test_a_frozen_model_counts_each_row_once_and_equal_rows_by_chance_all_count():
-    frozen = FrozenEstimator(Linear().fit(NEW, TRUTH))
+    frozen = FrozenEstimator(Linear().fit(NEW[:500], TRUTH[:500]))
     model = ConformalOrdinalClassifier(frozen)
     assert len(model.fit(X[COPIES], y[COPIES]).conformity_scores_) == len(set(COPIES))
     assert len(model.fit(NEW.round(), TRUTH).conformity_scores_) == 3000
@@ -51,3 +54,86 @@ def test_a_frozen_model_that_is_given_codes_is_refused():
     frozen = FrozenEstimator(Linear(order=words).fit(NEW, words[TRUTH]))
     with pytest.raises(ValueError, match="look like codes"):
         Tuned(frozen).fit(X, y)
+
+
+def items(rng, n_items, hardness):
+    """Return items whose labels are noisier where ``hardness`` is high."""
+    rows = rng.normal(size=(n_items, 3))
+    return rows, rows[:, 0] * np.where(hardness, 1.5, 8) + rng.logistic(size=n_items) > 0
+
+
+def risk(model, rows, labels, weights=None):
+    found, rejected = model.predict_with_reject(rows)
+    weights = ~rejected * (1 if weights is None else weights)
+    assert weights.any()
+    return np.average(found != labels, weights=weights)
+
+
+@pytest.mark.parametrize("repeated_are_hard", [False, True])
+@pytest.mark.parametrize("learner", [Linear(), ExtraTreesClassifier(30, random_state=0)])
+def test_the_promise_holds_however_the_rows_will_come(learner, repeated_are_hard):
+    rng, repeated = np.random.default_rng(0), np.arange(4000) < 1000
+    (old, y_old), (new, y_new) = (items(rng, 4000, repeated == repeated_are_hard) for _ in "ab")
+    often = np.where(repeated, 12, 1)
+    model = Tuned(learner, max_risk=0.22, cv=0.5, random_state=0)
+    model.fit(old.repeat(often, axis=0), y_old.repeat(often))
+    # New items once each, new items that repeat, and the same items again.
+    assert max(risk(model, new, y_new), risk(model, new, y_new, often)) < 0.22
+    assert risk(model, old, y_old, often) < 0.22
+
+
+def test_one_very_common_row_costs_little():
+    rows, labels = items(np.random.default_rng(0), 4000, False)
+    blank = np.r_[rows, np.tile([2, 0, 0], (1000, 1))], np.r_[labels, np.ones(1000, bool)]
+    plain, common = (Tuned(Linear(), max_risk=0.03, cv=0.5, random_state=0) for _ in "ab")
+    assert common.fit(*blank).coverage_ == pytest.approx(
+        plain.fit(rows, labels).coverage_, abs=0.05
+    )
+
+
+def test_groups_overrule():
+    model = ConformalOrdinalClassifier(FrozenEstimator(Linear().fit(NEW, TRUTH)))
+    assert len(model.fit(X[COPIES], y[COPIES], groups=range(3600)).conformity_scores_) == 3600
+
+
+LEVELS = np.random.default_rng(0).integers(4, size=(3000, 6))
+NOTES = np.array([f"this is note number {i}" for i in range(600)])
+
+
+@pytest.mark.parametrize(
+    ("table", "found"),
+    [
+        (LEVELS, False),
+        (pd.get_dummies(pd.DataFrame(LEVELS[:, :3]).astype(str)), False),
+        (np.arange(3000)[:, None] % 80, False),
+        (NEW[:, :1].round(1), False),
+        (pd.DataFrame({"state": [f"New {i % 50}" for i in range(3000)]}), False),
+        (np.indices([4] * 3).reshape(3, -1).T.repeat(10, axis=0), False),
+        (LEVELS[:500].repeat(5, axis=0), True),
+        (X[COPIES, :1], True),
+        (pd.DataFrame({"note": NOTES[COPIES]}), True),
+        (NOTES[COPIES].tolist(), True),
+        (np.c_[X[COPIES], np.arange(3600)], True),
+    ],
+)
+def test_only_rows_that_agree_beyond_chance_are_duplicates(table, found):
+    table = table if isinstance(table, list) else Features(table)
+    assert (find_duplicates(table) is not None) == found
+
+
+@pytest.mark.parametrize("name", ["linear ordinal", "abstaining net"])
+@pytest.mark.parametrize("rows", [np.arange(1500), np.arange(400)[::-1], np.arange(1300, 3000)])
+def test_a_frozen_model_of_ours_is_refused_its_training_rows(name, rows):
+    model = make_pipeline(StandardScaler(), MAKERS[name]()).fit(NEW[:1500], TRUTH[:1500])
+    with pytest.raises(ValueError, match="was fitted on some or all of these rows"):
+        Tuned(FrozenEstimator(model)).fit(NEW[rows], TRUTH[rows])
+    assert Tuned(FrozenEstimator(model)).fit(NEW, TRUTH, train_only=np.arange(3000) < 1500)
+
+
+@pytest.mark.parametrize("table", [X[COPIES], NEW.round(), NEW.round(1)])
+def test_other_rows_that_equal_some_training_rows_are_not_refused(table):
+    labels = table[:, 0] + np.random.default_rng(0).logistic(size=len(table)) > 0
+    frozen = FrozenEstimator(Linear().fit(table[:2000], labels[:2000]))
+    assert Tuned(frozen).fit(table[2000:], labels[2000:]).coverage_ > 0.89
+    with pytest.raises(ValueError, match="was fitted on"):
+        Tuned(frozen).fit(table[:2000], labels[:2000])

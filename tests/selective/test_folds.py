@@ -15,6 +15,10 @@ from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
     GroupKFold,
+    KFold,
+    LeaveOneOut,
+    RepeatedKFold,
+    StratifiedKFold,
     TimeSeriesSplit,
 )
 from sklearn.pipeline import make_pipeline
@@ -74,6 +78,21 @@ def test_the_folds_are_averaged_and_survive_pickling(wrapper, make):
     assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(X), mean)
     assert_array_equal(model.predict(X), mean.argmax(axis=1))
     assert not hasattr(model, "estimator_")
+
+
+@BOTH
+@pytest.mark.parametrize("cv", [KFold(4), StratifiedKFold(4)])
+def test_a_splitter_that_partitions_the_rows_cross_fits(wrapper, cv):
+    model = wrapper(Spy(), cv=cv).fit(NUMBERED, y)
+    assert [spy.asked_ for spy in spies(model)] == [set(held) for _, held in cv.split(X, y)]
+
+
+def test_of_other_splitters_the_last_split_is_used_and_too_many_are_refused():
+    assert (
+        len(Tuned(Spy(), cv=RepeatedKFold(n_repeats=2)).fit(NUMBERED, y).estimator_.asked_) == 120
+    )
+    with pytest.raises(ValueError, match="over 100 splits"):
+        Tuned(Linear(), cv=LeaveOneOut()).fit(X, y)
 
 
 def test_jobs_change_nothing():
@@ -179,7 +198,7 @@ def test_it_reaches_the_wrappers_through_a_search_and_a_pipeline(routing):
 
 
 def test_they_set_neither_a_frozen_models_threshold_nor_the_guards():
-    frozen = FrozenEstimator(Linear().fit(X, y))
+    frozen = FrozenEstimator(Linear().fit(X[REVIEWED], y[REVIEWED]))
     expected = Tuned(frozen).fit(X[~REVIEWED], y[~REVIEWED]).threshold_
     assert Tuned(frozen).fit(X, y, train_only=REVIEWED).threshold_ == expected
     rows, labels = draw(3000)

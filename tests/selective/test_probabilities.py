@@ -21,9 +21,10 @@ from sklearn_ordinal import TunedRejectClassifier as Tuned
 ORDER = ["low", "mid", "high", "top"]
 COSTS = np.array([[0, 1, 2, 3], [3, 0, 1, 2], [6, 3, 0, 1], [9, 6, 3, 0]])
 rng = np.random.default_rng(0)
-X = rng.normal(size=(2000, 2))
-y = np.array(ORDER)[np.digitize(2 * X[:, 0] + rng.logistic(size=2000), [-1, 0, 1])]
-OURS = Linear(order=ORDER).fit(X[:500], y[:500])
+X = rng.normal(size=(2500, 2))
+y = np.array(ORDER)[np.digitize(2 * X[:, 0] + rng.logistic(size=2500), [-1, 0, 1])]
+TRAINING, X, y = (X[:500], y[:500]), X[500:], y[500:]
+OURS = Linear(order=ORDER).fit(*TRAINING)
 PROBA = OURS.predict_proba(X)
 
 
@@ -37,7 +38,7 @@ PROBA = OURS.predict_proba(X)
     ],
 )
 def test_the_wrappers_rule_equals_the_estimators(goal, inner, outer):
-    own = FrozenEstimator(clone(OURS).set_params(**inner).fit(X[:500], y[:500]))
+    own = FrozenEstimator(clone(OURS).set_params(**inner).fit(*TRAINING))
     expected = Tuned(own, **goal).fit(X, y)
     for estimator, rows in [("precomputed", PROBA), (FrozenEstimator(OURS), X)]:
         model = Tuned(estimator, order=ORDER, **goal, **outer).fit(rows, y)

@@ -32,6 +32,8 @@ from ..helpers import MAKERS, simulate
 X, y = simulate(400)
 WORDS = ["poor", "fair", "good", "best"]
 NAMES = np.array(WORDS)[y]
+OTHER = simulate(400, seed=1)
+HELD = OTHER[0], np.array(WORDS)[OTHER[1]]
 NESTINGS = {
     "pipeline": lambda model: make_pipeline(FunctionTransformer(), model),
     "search": lambda model: GridSearchCV(make_pipeline(model), {}, cv=2),
@@ -42,7 +44,7 @@ NESTINGS = {
 
 def nest(fitted, *names):
     for name in names:
-        fitted = NESTINGS[name](FrozenEstimator(fitted)).fit(X, NAMES)
+        fitted = NESTINGS[name](FrozenEstimator(fitted)).fit(*HELD)
     return fitted
 
 
@@ -63,7 +65,7 @@ def test_threshold_confidence_and_order_survive_any_nesting(outer, middle):
 
 def test_the_outermost_conformal_ranges_win_over_the_models_own():
     conformal = Conformal(Linear(order=WORDS), random_state=0).fit(X, NAMES)
-    model = Tuned(FrozenEstimator(nest(conformal, "pipeline"))).fit(X, NAMES)
+    model = Tuned(FrozenEstimator(nest(conformal, "pipeline"))).fit(*HELD)
     found = predict_interval(model, X, 0.8)
     assert_array_equal(found, conformal.predict_interval(X, 0.8))
     own = conformal.estimator_.predict_interval(X, 0.8)
@@ -115,7 +117,7 @@ def test_not_all_that_has_cv_results_is_a_search():
 
 
 def test_what_is_frozen_anywhere_inside_is_copied():
-    scaler, inner = StandardScaler().fit(X), Linear().fit(X, y)
+    scaler, inner = StandardScaler().fit(X), Linear().fit(*OTHER)
     search = GridSearchCV(make_pipeline(FrozenEstimator(scaler), Linear()), {}, cv=2)
     models = [Tuned(search), Conformal(Tuned(make_pipeline(FrozenEstimator(inner))))]
     before = [model.fit(X, y).predict_proba(X) for model in models]
@@ -125,7 +127,7 @@ def test_what_is_frozen_anywhere_inside_is_copied():
 
 @pytest.mark.parametrize("wrapper", [Tuned, Conformal])
 def test_a_frozen_net_is_stored_once_and_stays_private(wrapper):
-    net = MAKERS["ordinal net"](hidden_layer_sizes=(128, 128), max_epochs=1).fit(X, y)
+    net = MAKERS["ordinal net"](hidden_layer_sizes=(128, 128), max_epochs=1).fit(*OTHER)
     model = wrapper(FrozenEstimator(net)).fit(X, y)
     stored = pickle.dumps(model)
     assert len(stored) < 1.3 * len(pickle.dumps(net))

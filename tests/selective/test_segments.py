@@ -51,7 +51,9 @@ def towns():
     X, y = simulate(800)
     town = np.where(np.arange(800) < 3, "Bern", np.where(np.arange(800) % 2, "Oslo", "Rome"))
     frame = pd.DataFrame(X, columns=list("abc")).assign(town=town)
-    return FrozenEstimator(Linear().fit(frame, y)), frame, y
+    other, labels = simulate(800, seed=1)
+    other = pd.DataFrame(other, columns=list("abc")).assign(town=town)
+    return FrozenEstimator(Linear().fit(other, labels)), frame, y
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_ordinal.exceptions.FeatureWarning")

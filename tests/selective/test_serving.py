@@ -1,9 +1,11 @@
 """Thresholds of least cost, and a predict that abstains."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -11,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_ordinal import ConformalOrdinalClassifier as Conformal
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import TunedRejectClassifier as Tuned
-from sklearn_ordinal import predict_with_reject
+from sklearn_ordinal import predict_unfamiliar, predict_with_reject
 from sklearn_ordinal.metrics import get_scorer, mean_cost
 
 from ..helpers import simulate
@@ -31,7 +33,7 @@ def test_review_cost_finds_chows_threshold(review_cost, best):
 
 
 def test_review_cost_is_weighed_against_the_estimators_costs():
-    inner = Linear(costs=COSTS, confidence="cost").fit(X, y)
+    inner = Linear(costs=COSTS, confidence="cost").fit(*simulate(600, seed=1))
     model = Tuned(FrozenEstimator(inner), review_cost=1.0).fit(X, y)
     labels, confidence = inner.predict(X), inner.predict_confidence(X)
     least = min(np.where(confidence < t, 1, COSTS[y, labels]).mean() for t in confidence)
@@ -72,3 +74,18 @@ def test_reject_label_can_be_set_later_but_is_never_a_label():
     assert 0.4 < np.mean(model.set_params(reject_label=-1).predict(X) == -1) < 0.6
     with pytest.raises(ValueError, match="not among the labels"):
         model.set_params(reject_label=2).predict(X)
+
+
+@pytest.mark.parametrize("outer", [lambda model: model, Conformal])
+@pytest.mark.parametrize("options", [{}, {"cv": 2, "novelty": "auto", "novelty_rate": 0.02}])
+@pytest.mark.parametrize(
+    "inner", [Linear(), LogisticRegression(), make_pipeline(StandardScaler(), Linear())]
+)
+def test_no_value_is_unfamiliar_in_an_unchecked_column(inner, options, outer):
+    frame = pd.DataFrame({"x": X[:, 0], "month": np.arange(600) % 3 + 1})
+    for unchecked, expected in ((None, 1), ("month", 0)):
+        model = outer(Tuned(inner, unchecked_features=unchecked, random_state=0, **options))
+        model.fit(frame, y)
+        later = predict_unfamiliar(model, frame.assign(month=12))
+        assert later.mean() == pytest.approx(expected, abs=0.06)
+        assert predict_unfamiliar(model, frame.assign(x=500)).all()

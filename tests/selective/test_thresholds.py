@@ -9,6 +9,14 @@ from sklearn_ordinal._selective.rules.certificate import (
     crossing_chance,
     gather_evidence,
 )
+from sklearn_ordinal._selective.rules.design import Design
+from sklearn_ordinal._selective.rules.threshold import Cell
+
+
+def certify(confidence, errors, max_risk, delta):
+    ones = np.ones(len(errors))
+    (evidence,) = gather_evidence(Cell("", ones > 0, confidence, errors, errors, [Design(ones)]))
+    return evidence.certify(max_risk, delta)
 
 
 def test_the_crossing_chance_equals_an_enumeration_of_all_walks():
@@ -63,7 +71,7 @@ def test_the_promise_holds_for_adverse_risk_curves(name, decimals):
     failures = 0
     for _ in range(1500):
         at = rng.integers(4000, size=1500)
-        threshold = gather_evidence(confidence[at], rng.random(1500) < chance[at]).certify(0.1, 0.2)
+        threshold = certify(confidence[at], rng.random(1500) < chance[at], 0.1, 0.2)
         answered = np.count_nonzero(confidence >= threshold)
         failures += answered > 0 and risk[answered - 1] > 0.1
     assert failures / 1500 <= 0.2
@@ -74,6 +82,6 @@ def test_row_order_changes_no_certificate():
     rng = np.random.default_rng(0)
     confidence = rng.random(2000).round(2)
     errors, rows = rng.random(2000) < 0.2 * (1 - confidence), rng.permutation(2000)
-    threshold = gather_evidence(confidence, errors).certify(0.05, 0.05)
+    threshold = certify(confidence, errors, 0.05, 0.05)
     assert 0.5 < threshold < 1
-    assert gather_evidence(confidence[rows], errors[rows]).certify(0.05, 0.05) == threshold
+    assert certify(confidence[rows], errors[rows], 0.05, 0.05) == threshold

@@ -43,7 +43,11 @@ def migrate(state: State) -> State:
     if "risk_bound_" in state:
         state["_calibration"] = _calibration(state, rules)
     else:
-        state["_thresholds"] = state["_thresholds"] | {"refined": state.pop("_refined", False)}
+        # Entry k - 1 was the highest threshold that k rows reach.
+        old = dict(state["_thresholds"])
+        sizes = zip(map(len, old["thresholds"]), old.pop("largest"), strict=True)
+        levels = [(np.arange(1, n + 1) + 1e-9) / (n + largest) for n, largest in sizes]
+        state["_thresholds"] = old | {"levels": levels, "refined": state.pop("_refined", False)}
     estimators = state.get("estimators_") or [state["estimator_"]]
     pairs = zip(estimators, state.pop("_decoded"), strict=True)
     final = final_estimator(estimators[0], "_outputs")

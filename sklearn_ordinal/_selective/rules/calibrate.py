@@ -6,13 +6,13 @@ import numpy as np
 
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Label
-from ..decisions.outputs import Rule
+from ..decisions.outputs import LOW_CONFIDENCE, Rule
 from .cost import fit_cost
 from .coverage import fit_coverage
 from .misses import MissRule, fit_misses
 from .risk import Rates, fit_risk, read_rates
-from .sample import Scored, effective_rows
-from .threshold import Cells, Threshold
+from .sample import Scored
+from .threshold import Threshold, find_cells
 
 
 @stored_as("goals")
@@ -54,39 +54,53 @@ class Calibration(NamedTuple):
         return (last,) if self.misses is None else (self.misses, last)
 
 
-def calibrate(held: Scored, goals: Goals, ranks: Array, rng: np.random.RandomState) -> Calibration:
+def calibrate(held: Scored, goals: Goals, ranks: Array) -> Calibration:
     """Fit the rule on misses, and then the threshold on the rows that it leaves.
 
     ``ranks`` are the places of the sorted classes in the order of the labels.
     """
-    classes, by_label = held.outputs.classes, isinstance(goals.max_risk, dict)
-    by_class, shares = goals.per_class or by_label, np.ones(())
-    misses, miss_bound = None, {}
+    classes, delta = held.outputs.classes, goals.delta
+    by_class = goals.per_class or isinstance(goals.max_risk, dict)
+    misses, miss_bound, shares = None, {}, np.ones(1)
     if goals.max_miss is not None:
-        own = held if goals.max_risk is None else held._replace(delta=goals.delta / 2)
-        misses = fit_misses(own, goals.max_miss, ranks, goals.tolerance, rng)
-        miss_bound = _by_label(classes, read_rates("max_miss", goals.max_miss, classes))
+        rates = read_rates("max_miss", goals.max_miss, classes)
+        own_delta = delta if goals.max_risk is None else delta / 2
+        misses = fit_misses(held, rates, ranks, goals.tolerance, own_delta)
         held = held._replace(outputs=held.outputs.judge([misses], None))
-        shares = misses.share_left(by_class, goals.delta)
-    cells = Cells.of(held, by_class, shares)
+        miss_bound, shares = _by_label(classes, rates, rates), misses.share_left(by_class, delta)
+    cells = find_cells(held, by_class)
+    deltas, reason = np.resize(shares * delta, len(cells)), "uncertified"
+    reason += " segment" * bool(held.segments)
     if goals.max_risk is not None:
         risks = read_rates("max_risk", goals.max_risk, classes)
-        threshold, bounds = fit_risk(cells, risks, goals.delta, held.advice, rng)
+        found = fit_risk(cells, risks, deltas, held.advice)
     elif goals.review_cost is not None:
-        threshold, bounds = fit_cost(cells, goals.review_cost, goals.delta, rng)
+        found, reason = fit_cost(cells, goals.review_cost, deltas), LOW_CONFIDENCE
     else:
-        threshold, bounds = fit_coverage(cells, goals.coverage, goals.delta, rng)
+        found = fit_coverage(cells, goals.coverage, deltas)
+    shape = [len(held.segments)] if held.segments else []
+    values, bounds = np.transpose(found).reshape(2, *shape, *[len(classes)] * by_class)
+    threshold = Threshold(values if values.ndim else float(values), by_class, reason)
     bound: float | dict[Label, float] = float(np.fmax.reduce(bounds, axis=None))
-    if by_label:
+    if isinstance(goals.max_risk, dict):
         bound = _by_label(classes, np.fmax.reduce(np.atleast_2d(bounds)), risks)
     answered = ~held.outputs.judge([threshold], None).rejected
-    risk = float(held.errors[answered].mean()) if answered.any() else np.nan
-    found = float(answered.mean()), risk, float(held.outputs.unfamiliar.mean())
-    n_rows = effective_rows(held.groups, len(held.y))
-    return Calibration(goals, misses, threshold, bound, miss_bound, *found, n_rows)
+    return Calibration(goals, misses, threshold, bound, miss_bound, *_report(held, answered))
 
 
-def _by_label(classes: Array, values: Array, rates: Array | None = None) -> dict[Label, float]:
+def _report(held: Scored, answered: Array) -> tuple[float, float, float, float]:
+    """Return the last four fields of a `Calibration`."""
+    weights, sizes = held.designs[0].weights, held.designs[0].sizes
+    coverage, wrong, unfamiliar = (
+        float(np.average(mask, weights=weights))
+        for mask in (answered, answered & held.errors, held.outputs.unfamiliar)
+    )
+    # Kish's size, which holds even if the rows of a group are all alike.
+    n_rows = float(sizes.sum() ** 2 / (sizes**2).sum())
+    return coverage, wrong / coverage if coverage else np.nan, unfamiliar, n_rows
+
+
+def _by_label(classes: Array, values: Array, rates: Array) -> dict[Label, float]:
     """Return the values of the classes for which a rate is promised."""
-    promised = ~np.isnan(values if rates is None else rates)
+    promised = ~np.isnan(rates)
     return dict(zip(classes[promised].tolist(), values[promised].tolist(), strict=True))

@@ -8,13 +8,14 @@ pass is that rare.
   fails. It is the stronger test when those rows are right.
 - The boundary passes any threshold whose p-value is small enough, wherever it stands.
 
-Neither assumes that risk falls with confidence. Give the risky thresholds' excess errors
-away, and they become points on a walk in which each row errs independently with chance
-``max_risk``, whatever its confidence. A false pass then needs one of two events. Either the
-sequence passes the first of those points that it meets, which is one valid test. Or the
-walk crosses the boundary at one of them, so before the sequence's start or from that first
-point on; this chance is computed exactly. The sequence's test of each point gets all of
-delta but that chance. As all passes hold at once, any of them may be chosen.
+Neither assumes that risk falls with confidence. For the proof, call a threshold risky if its
+true risk exceeds ``max_risk``, and couple the errors to a Bernoulli(``max_risk``) sequence: at
+every risky threshold there are then at least as many errors as on one walk in which each row
+errs independently with chance ``max_risk``. A false pass needs one of two events. Either the
+sequence passes the first risky threshold that it meets, which is one valid test. Or the walk
+crosses the boundary at a risky threshold, so before the sequence's start or from that first one
+on; this chance is computed exactly. The sequence's test of each threshold gets all of delta but
+that chance. As all passes hold at once, any of them may be chosen.
 """
 
 import math
@@ -26,7 +27,7 @@ import numpy as np
 from scipy import special
 
 from ..._utils.types import Array
-from .cuts import find_cuts
+from .threshold import Cell
 
 # The most of delta that the whole boundary may spend.
 BOUNDARY_SHARE = 0.45
@@ -39,33 +40,42 @@ _RISKS = 0.99 * 0.97 ** np.arange(600)[::-1]
 
 
 class Evidence(NamedTuple):
-    """Each distinct threshold from the strictest down, and the rows that it answers."""
+    """Each distinct threshold from the strictest down, and the rows that it answers.
+
+    The counts are the effective ones of `Design.counts`.
+    """
 
     thresholds: Array
     n_right: Array
     n_errors: Array
     clear: Array  # whether rounding can move no row across the threshold
 
-    def _p_values(self, max_risk: float, growth: float = 1.0) -> Array:
-        right = np.maximum(growth * self.n_right, 1e-300)
-        return special.betainc(right, growth * self.n_errors + 1, 1 - max_risk)
+    def _p_values(self, max_risk: float, rows: Array, growth: float = 1.0) -> Array:
+        right = np.maximum(growth * self.n_right[rows], 1e-300)
+        return special.betainc(right, growth * self.n_errors[rows] + 1, 1 - max_risk)
 
-    def certify(self, max_risk: float, delta: float) -> float:
-        """Return the lowest threshold that passes, or infinity."""
-        if not len(self.thresholds):
-            return np.inf
-        n_rows = self.n_right + self.n_errors
+    def passes(self, max_risk: float, delta: float) -> Array:
+        """Return the mask of the thresholds that pass."""
+        # An effective number may fall from one threshold to the next.
+        n_rows = np.maximum.accumulate(self.n_right + self.n_errors)
+        if not n_rows.max(initial=0) >= 1:
+            return np.zeros(len(n_rows), dtype=bool)
         # A slightly longer walk is as safe, and lets segments of like size share one.
         unit = 2 ** max(int(n_rows[-1]).bit_length() - 5, 0)
         length = unit * math.ceil(n_rows[-1] / unit)
+        allowed, needed = boundary(length, max_risk, BOUNDARY_SHARE * delta)
+        beyond = self.n_right >= np.append(needed, np.inf)[np.searchsorted(allowed, self.n_errors)]
         starts, levels = sequence(length, max_risk, delta)
         stage = np.searchsorted(starts, n_rows, side="right") - 1
-        small = self._p_values(max_risk) <= levels[stage]
-        passed = (stage >= 0) & np.logical_and.accumulate(small | (stage < 0))
-        allowed, needed = boundary(length, max_risk, BOUNDARY_SHARE * delta)
-        step = np.searchsorted(allowed, self.n_errors)
-        passed |= self.n_right >= np.append(needed, np.inf)[step]
-        return float(self.thresholds[passed & self.clear].min(initial=np.inf))
+        # The boundary is the stricter test, so few thresholds need their p-value.
+        small, doubtful = beyond.copy(), ~beyond & (self.n_errors < max_risk * n_rows)
+        small[doubtful] = self._p_values(max_risk, doubtful) <= levels[stage[doubtful]]
+        return self.clear & (beyond | (stage >= 0) & np.logical_and.accumulate(small | (stage < 0)))
+
+    def certify(self, max_risk: float, delta: float, *others: "Evidence") -> float:
+        """Return the lowest threshold that passes, here and under other designs, or infinity."""
+        passed = np.all([each.passes(max_risk, delta) for each in (self, *others)], axis=0)
+        return float(self.thresholds[passed].min(initial=np.inf))
 
     def least_risk(self, above: float, delta: float) -> float | None:
         """Return about the lowest risk that these rows certify."""
@@ -86,9 +96,9 @@ class Evidence(NamedTuple):
         # A few flawless rows at the very top are no sign that more would be.
         telling = n_rows >= min(1 / max_risk, n_rows.max(initial=0))
         telling &= self.n_errors < max_risk * n_rows
-        best = Evidence(*(part[telling][:: 1 + len(n_rows) // 2000] for part in self))
+        rows = np.flatnonzero(telling)[:: 1 + len(n_rows) // 2000]
         for growth in np.geomspace(1.2, 1e5, 100):
-            if (best._p_values(max_risk, growth) <= delta / 20).any():
+            if (self._p_values(max_risk, rows, growth) <= delta / 20).any():
                 return float(growth)
         return None
 
@@ -98,13 +108,18 @@ def min_rows_to_certify(rate: float, delta: float) -> float:
     return math.log(delta) / math.log1p(-rate)
 
 
-def gather_evidence(confidence: Array, errors: Array) -> Evidence:
-    """Count right and wrong answers at each threshold."""
-    cuts = find_cuts(confidence)
+def gather_evidence(cell: Cell) -> list[Evidence]:
+    """Count right and wrong answers at each threshold, under each design."""
+    cuts, steps = cell.steps()
+    n_steps = len(cuts.clear)
     # The lowest threshold that answers the same rows lies just above the next score.
-    thresholds = np.append(cuts.above[1:], 0.0)[: len(cuts.clear)]
-    n_errors = cuts.total(errors)
-    return Evidence(thresholds, cuts.total() - n_errors, n_errors, cuts.clear)
+    thresholds, wrong_at = (
+        np.append(cuts.above[1:], 0.0)[:n_steps],
+        np.where(cell.errors, steps, n_steps),
+    )
+    return [
+        Evidence(thresholds, *d.counts(steps, wrong_at, n_steps), cuts.clear) for d in cell.designs
+    ]
 
 
 @lru_cache(maxsize=128)

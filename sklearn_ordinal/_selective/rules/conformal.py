@@ -16,7 +16,7 @@ from ..._utils.types import Array
 from ..decisions.order import spread_proba
 from ..decisions.outputs import Outputs
 from .cuts import find_cuts
-from .sample import largest_group, rows_by_cell, rows_to_keep
+from .design import Design, divide, kept_shares
 
 
 def conformity(outputs: Outputs, levels: Array, refined: bool = True) -> Array:
@@ -45,37 +45,36 @@ class LevelThresholds(NamedTuple):
 
     Attributes
     ----------
-    thresholds : for each cell, entry k - 1 is the highest threshold that k of its rows reach.
-    largest : for each cell, the rows of its largest group.
+    thresholds, levels : for each cell, falling thresholds, and the share of rows that each keeps.
     n_labels : the cells in each segment: 1, or one for each level.
     refined : the argument of `conformity` with which they were calibrated.
     """
 
     thresholds: list[Array]
-    largest: list[int]
+    levels: list[Array]
     n_labels: int
     refined: bool = True
 
     def at(self, level: float) -> Array:
         """Return thresholds of shape (n_segments, n_labels); -inf where rows are too few."""
-        found = []
-        for thresholds, largest in zip(self.thresholds, self.largest, strict=True):
-            needed = rows_to_keep(level, len(thresholds), largest)
-            found.append(thresholds[needed - 1] if needed <= len(thresholds) else -np.inf)
+        pairs = zip(self.thresholds, self.levels, strict=True)
+        found = [
+            t[at] if (at := kept.searchsorted(level)) < len(t) else -np.inf for t, kept in pairs
+        ]
         return np.reshape(found, (-1, self.n_labels))
 
 
 def fit_level_thresholds(
-    scores: Array, cells: Array, shape: tuple[int, int], groups: Array | None
+    scores: Array, cells: Array, shape: tuple[int, int], designs: list[Design]
 ) -> LevelThresholds:
     """Calibrate on the conformity of the true labels; ``cells`` index the flattened shape."""
-    thresholds, largest = [], []
-    for rows in rows_by_cell(cells, shape[0] * shape[1]):
+    thresholds, levels = [], []
+    for rows, own in divide(cells, shape[0] * shape[1], designs):
         # Above any probability, the predicted label's infinity might as well be 2.
         cuts = find_cuts(np.minimum(scores[rows], 2))
-        thresholds.append(cuts.below[cuts.keeping(np.arange(1, len(rows) + 1))])
-        largest.append(largest_group(None if groups is None else groups[rows]))
-    return LevelThresholds(thresholds, largest, shape[1])
+        thresholds.append(cuts.below[cuts.clear])
+        levels.append(kept_shares(cuts, [design.rescaled() for design in own])[cuts.clear])
+    return LevelThresholds(thresholds, levels, shape[1])
 
 
 def hull(inside: Array) -> Array:

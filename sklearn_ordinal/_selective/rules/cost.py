@@ -2,45 +2,38 @@
 
 import numpy as np
 
-from ..._utils.messages import listing, warn
 from ..._utils.types import Array
-from ...exceptions import CertificationWarning
-from .bounds import uniform_bound
-from .cuts import find_cuts
-from .sample import HeldOut
-from .threshold import Cells, Threshold
+from .design import Design
+from .threshold import TOO_SMALL, Cell, warn_of_cells
 
 
-def fit_cost(
-    cells: Cells, review_cost: float, delta: float, rng: np.random.RandomState
-) -> tuple[Threshold, Array]:
-    """Return the rule and each cell's bound. Where review is always cheaper, it answers no row."""
-    empty = [
-        name for name, rows in zip(cells.names, cells.rows, strict=True) if not len(rows.errors)
-    ]
-    if empty and cells.segments is not None:
-        warn(
-            f"The {cells.kind} {listing(empty)} have too few held-out rows for a threshold, so "
-            "their rows will be rejected. Merge them with others, or hold out more rows.",
-            CertificationWarning,
-        )
-    deltas = cells.shares * delta / len(cells.rows)
-    found = [
-        _for_cost(rows, review_cost, own, rng) for rows, own in zip(cells.rows, deltas, strict=True)
-    ]
-    return cells.rule(found, certifies=False)
+def fit_cost(cells: list[Cell], review_cost: float, deltas: Array) -> list[tuple[float, float]]:
+    """Return each cell's threshold and bound. Where review is always cheaper, it answers no row."""
+    warn_of_cells(
+        [c for c in cells if not len(c.open) and c.name.startswith("the segment")], TOO_SMALL
+    )
+    return [_for_cost(c, review_cost, d / len(cells)) for c, d in zip(cells, deltas, strict=True)]
 
 
-def _for_cost(
-    rows: HeldOut, review_cost: float, delta: float, rng: np.random.RandomState
-) -> tuple[float, float]:
-    """Return the threshold of least total cost, and a risk bound."""
-    confidence, _, costs, _ = rows.answerable()
-    cuts = find_cuts(confidence)
-    saving = np.where(cuts.clear, cuts.total(review_cost - costs), -np.inf)
+def _for_cost(cell: Cell, review_cost: float, delta: float) -> tuple[float, float]:
+    cuts, steps = cell.steps()
+    savings = (cell.designs[0].weights * (review_cost - cell.costs))[cell.open]
+    saving = np.where(cuts.clear, cuts.total(savings), -np.inf)
     if saving.max(initial=-1) < 0:
         return np.inf, np.nan
     # Of equally cheap thresholds, the one that answers most.
     last = len(saving) - 1 - saving[::-1].argmax()
-    threshold = 0.0 if last == len(saving) - 1 else float(cuts.below[last])
-    return threshold, uniform_bound(rows.independent(rng), threshold, delta)
+    bound = max(_uniform_bound(each, steps <= last, cell.errors, delta) for each in cell.designs)
+    return 0.0 if last == len(saving) - 1 else float(cuts.below[last]), bound
+
+
+def _uniform_bound(design: Design, answered: Array, errors: Array, delta: float) -> float:
+    """Bound the risk at a threshold that was chosen in any way.
+
+    The share of all rows that are answered wrongly is monotone in the threshold, so bounds
+    at each possible count hold at every threshold at once; likewise for right answers. The
+    union over both kinds of count takes ``delta``.
+    """
+    every, each = np.ones_like(answered), delta / (2 * len(answered))
+    wrong = design.upper_bound(answered & errors, every, each)
+    return wrong / (wrong + 1 - design.upper_bound(~answered | errors, every, each))

@@ -4,77 +4,70 @@ import math
 
 import numpy as np
 
-from ..._utils.messages import listing, warn
 from ..._utils.types import Array
-from ...exceptions import CertificationWarning
-from .bounds import risk_bound, uniform_bound
-from .cuts import find_cuts
-from .sample import HeldOut, largest_group, rows_to_keep
-from .threshold import Cells, Threshold
+from .bounds import risk_bound
+from .cuts import Cuts
+from .design import kept_shares
+from .threshold import TOO_SMALL, Cell, warn_of_cells
 
-# Having few groups may raise the coverage by so much without a warning.
+# Having few groups may raise the coverage by this much without a warning.
 MAX_QUIET_MARGIN = 0.1
-_TOO_SMALL = (
-    "The {kind} {names} have too few held-out rows for a threshold, so their rows will be "
-    "rejected. Merge them with others, or hold out more rows."
-)
-_OUT_OF_REACH = (
-    "coverage={coverage} is out of reach{where}, as too many held-out rows are unfamiliar or "
-    "could be misses. All others will be answered. Lower coverage or novelty_rate, or raise "
-    "max_miss."
-)
-_FEW_GROUPS = (
-    "The held-out groups{where} are so few that far more than coverage={coverage} of their rows "
-    "must be answered, to be sure of it for new groups. Hold out more groups, or use smaller ones."
-)
 
 
 def fit_coverage(
-    cells: Cells, coverage: float | None, delta: float, rng: np.random.RandomState
-) -> tuple[Threshold, Array]:
-    """Return the rule and each cell's bound. With no coverage, it answers all that it may."""
+    cells: list[Cell], coverage: float | None, deltas: Array
+) -> list[tuple[float, float]]:
+    """Return each cell's threshold and bound. With no coverage, it answers all that it may."""
     found, promised = [], coverage or 0
-    warnings: dict[str, list[object]] = {_TOO_SMALL: [], _OUT_OF_REACH: [], _FEW_GROUPS: []}
-    for name, rows, share in zip(cells.names, cells.rows, cells.shares, strict=True):
-        if cells.segments is not None and _is_too_few(rows, promised):
-            warnings[_TOO_SMALL].append(name)
+    small, beyond, few = [], [], []
+    for cell, delta in zip(cells, deltas / len(cells), strict=True):
+        # The most that these rows can promise.
+        reach = min(design.weights.sum() / design.room for design in cell.designs)
+        if cell.name.startswith("the segment") and (not reach or reach + 1e-12 < promised < 1):
+            small.append(cell)
             found.append((np.inf, np.nan))
             continue
-        found.append(_for_coverage(rows, coverage or 1, share * delta / len(cells.rows), rng))
+        found.append(_for_coverage(cell, coverage or 1, delta))
         # The few rows that are unfamiliar by chance are no reason to warn.
-        if len(rows.answerable().errors) < min(promised, 0.99) * len(rows.errors):
-            warnings[_OUT_OF_REACH].append(name)
-        if _group_margin(rows, promised) > MAX_QUIET_MARGIN:
-            warnings[_FEW_GROUPS].append(name)
-    for message, names in warnings.items():
-        if names:
-            where = f" for {listing(names)}" if len(cells.rows) > 1 else ""
-            parts = {"kind": cells.kind, "names": listing(names), "where": where}
-            warn(message.format(coverage=coverage, **parts), CertificationWarning)
-    return cells.rule(found)
-
-
-def _is_too_few(rows: HeldOut, coverage: float) -> bool:
-    """Tell whether no threshold but 0 would promise this coverage."""
-    n_rows = len(rows.errors)
-    needed = rows_to_keep(coverage, n_rows, largest_group(rows.groups))
-    return not n_rows or (coverage < 1 and needed > n_rows)
-
-
-def _group_margin(rows: HeldOut, coverage: float) -> float:
-    """Return the share of rows that is answered only because they come in groups."""
-    n_rows = len(rows.errors)
-    alone, grouped = (
-        min(rows_to_keep(coverage, n_rows, size), n_rows)
-        for size in (1, largest_group(rows.groups))
+        if (weights := cell.designs[0].weights) @ cell.open < min(promised, 0.99) * weights.sum():
+            beyond.append(cell)
+        if (
+            not cell.designs[0].exact
+            and reach
+            and min(promised / reach, 1) > promised + MAX_QUIET_MARGIN
+        ):
+            few.append(cell)
+    warn_of_cells(small, TOO_SMALL)
+    warn_of_cells(
+        beyond,
+        f"coverage={coverage} is out of reach{{where}}, as too many held-out rows are unfamiliar "
+        "or could be misses. All others will be answered. Lower coverage or novelty_rate, or raise "
+        "max_miss.",
     )
-    return (grouped - alone) / max(n_rows, 1)
+    warn_of_cells(
+        few,
+        f"The held-out groups are so few{{where}}, or one weighs so much, that far more than "
+        f"coverage={coverage} must be answered to be sure of it for new ones. Hold out more.",
+    )
+    return found
 
 
-def _for_coverage(
-    rows: HeldOut, coverage: float, delta: float, rng: np.random.RandomState
-) -> tuple[float, float]:
-    """Return the highest threshold that answers this share on average, and a risk bound.
+def _for_coverage(cell: Cell, coverage: float, delta: float) -> tuple[float, float]:
+    """Return the highest threshold that answers this share on average, and a risk bound."""
+    (cuts, steps), designs = cell.steps(), cell.designs
+    enough = cuts.clear & (kept_shares(cuts, designs, cell.open) >= coverage)
+    last = int(enough.argmax()) if enough.any() else len(enough) - 1
+    bound = max(design.upper_bound(cell.errors, steps <= last, delta) for design in designs)
+    if not enough.any():
+        return 0.0, bound
+    if len(designs) == 1 and designs[0].exact:
+        needed = max(math.ceil(coverage * designs[0].room - 1e-9), 1)
+        bound = max(bound, _bound_without_tie(cuts, last, cell.errors[cell.open], needed, delta))
+    return max(float(cuts.below[last]), 0.0), bound
+
+
+def _bound_without_tie(cuts: Cuts, last: int, errors: Array, needed: int, delta: float) -> float:
+    """Return the second of two bounds that together are exact, for k = ``needed`` answers.
 
     The threshold falls on the tie of the k-th row. Given the N rows down to that tie, they
     are a random sample of the answered population, but for the condition that fewer than k
@@ -84,24 +77,7 @@ def _for_coverage(
     Clopper-Pearson bounds holds. The smaller sample gets its share of the tie's errors,
     rounded up.
     """
-    needed = rows_to_keep(coverage, len(rows.errors), largest_group(rows.groups))
-    confidence, errors, *_ = rows.answerable()
-    if needed > len(errors):
-        threshold, bound = 0.0, risk_bound(errors.sum(), len(errors), delta)
-    else:
-        cuts = find_cuts(confidence)
-        last = cuts.keeping(needed)
-        first = np.flatnonzero(cuts.clear[:last]).max(initial=-1) + 1
-        above, tie = (
-            errors[cuts.place < first],
-            errors[(first <= cuts.place) & (cuts.place <= last)],
-        )
-        share = math.ceil(tie.sum() * (needed - len(above)) / len(tie))
-        threshold = max(float(cuts.below[last]), 0.0)
-        bound = max(
-            risk_bound(above.sum() + tie.sum(), len(above) + len(tie), delta),
-            risk_bound(above.sum() + share, needed - 1, delta),
-        )
-    if largest_group(rows.groups) > 1:
-        bound = uniform_bound(rows.independent(rng), threshold, delta)
-    return threshold, bound
+    first = np.flatnonzero(cuts.clear[:last]).max(initial=-1) + 1
+    above, tie = errors[cuts.place < first], errors[(first <= cuts.place) & (cuts.place <= last)]
+    share = math.ceil(tie.sum() * (needed - len(above)) / len(tie))
+    return risk_bound(above.sum() + share, needed - 1, delta)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..._data.labels import positions, read_labels
+from ..._data.labels import distinct, positions, read_labels
 from ..._utils.messages import warn
 from ..._utils.records import stored_as
 from ..._utils.types import Array
@@ -28,8 +28,8 @@ from ...exceptions import CertificationWarning
 from ..decisions.outputs import Ground, Outputs
 from .certificate import min_rows_to_certify
 from .cuts import find_cuts
-from .risk import Rates, read_rates
-from .sample import Scored, independent_rows
+from .design import Design, divide
+from .sample import Scored
 
 _TINY = 1e-300
 
@@ -80,63 +80,62 @@ class MissRule(NamedTuple):
         return 0.5 / (1 + math.log(2 * self.thresholds.size / delta)) ** n_rules
 
 
-def fit_misses(
-    held: Scored,
-    max_miss: Rates,
-    ranks: Array,
-    tolerance: int,
-    rng: np.random.RandomState,
-) -> MissRule:
-    """Fit the rule, given each class's rank in the order of the labels."""
-    classes, rows = read_labels(held.outputs.classes)[0], held.rows()
-    rates = read_rates("max_miss", max_miss, classes)
-    # A frozen model may lack a label, which "every class" then cannot include.
-    others = [] if np.isscalar(max_miss) else [np.setdiff1d(held.y, classes)]
-    codes = positions(held.y, np.concatenate([classes, *others]), "the estimator's classes_")
-    protected = np.flatnonzero(~np.isnan(rates))
-    missed, cells = (rows.errors > 0) & ~np.isnan(rows.confidence), []
-    assert held.outputs.proba is not None
-    for (i, segment), j in product(enumerate(held.segments or [None]), protected):
-        own = np.flatnonzero((held.outputs.segments == i) & (codes == j))
-        own = own[independent_rows(rows.take(own).groups, len(own), rng)]
-        name = repr(classes.tolist()[j]) + (f" in the segment {segment!r}" if held.segments else "")
-        cells.append((name, rates[j], np.where(missed[own], held.outputs.proba[own, j], 2)))
-    unit = "rows" if rows.groups is None else "rows of different groups"
-    thresholds = _thresholds(cells, held.delta, unit, held.advice)
-    missed_by = np.abs(ranks[:, None] - ranks[protected]) > tolerance
-    return MissRule(protected, missed_by, np.reshape(thresholds, (-1, len(protected))))
+def fit_misses(held: Scored, rates: Array, ranks: Array, tolerance: int, delta: float) -> MissRule:
+    """Fit the rule, given each class's rate or NaN, and its rank in the order of the labels.
 
-
-def _thresholds(
-    cells: list[tuple[str, float, Array]], delta: float, unit: str, advice: str
-) -> list[float]:
-    """Return a threshold for each protected class in each segment, from independent rows.
-
-    A cell has a name, a rate, and for each held-out row the probability of its true class if
-    that would be missed, or else 2. One with too few rows gets 0, and takes no delta.
+    A class with too few rows in a segment gets the threshold 0 there, and takes no delta.
     """
-    delta /= max(sum(len(own) >= min_rows_to_certify(rate, delta) for _, rate, own in cells), 1)
+    outputs, protected = held.outputs, np.flatnonzero(~np.isnan(rates))
+    assert outputs.proba is not None
+    classes, segments = read_labels(outputs.classes)[0], held.segments or [None]
+    # A frozen model may lack a label, which "every class" then cannot include.
+    others = [] if len(protected) == len(rates) else [np.setdiff1d(distinct(held.y), classes)]
+    codes = positions(
+        held.y, labels := np.concatenate([classes, *others]), "the estimator's classes_"
+    )
+    parts = divide(
+        outputs.segments * len(labels) + codes, len(segments) * len(labels), held.designs
+    )
+    missed, cells = held.errors & ~outputs.rejected, []
+    for (i, segment), j in product(enumerate(segments), protected):
+        rows, designs = parts[i * len(labels) + j]
+        name = repr(classes.tolist()[j]) + (f" in the segment {segment!r}" if held.segments else "")
+        count = min(np.count_nonzero(design.sizes) for design in designs)
+        scores = np.where(missed[rows], outputs.proba[rows, j], 2)
+        cells.append((name, count, rates[j], scores, [design.rescaled() for design in designs]))
+    delta /= max(sum(n >= min_rows_to_certify(rate, delta) for _, n, rate, *_ in cells), 1)
+    thresholds = [_threshold(scores, designs, rate, delta) for *_, rate, scores, designs in cells]
     short = [
-        f"{name} needs {math.ceil(min_rows_to_certify(rate, delta)):,} and has {len(own):,}"
-        for name, rate, own in cells
-        if len(own) < min_rows_to_certify(rate, delta)
+        f"{name} needs {math.ceil(max(min_rows_to_certify(rate, delta), n + 1)):,} and has {n:,}"
+        for (name, n, rate, *_), threshold in zip(cells, thresholds, strict=True)
+        if np.isnan(threshold)
     ]
     if short:
-        more = f"; and {len(short) - 10:,} more" if short[10:] else ""
+        unit = "rows" if held.designs[0].exact else "groups or rows, or more if some weigh more"
         warn(
             f"max_miss cannot be certified from so few held-out {unit}: {'; '.join(short[:10])}"
-            f"{more}. Every answer that could miss such a row will be rejected. Hold out more "
-            f"rows{advice}, or raise max_miss or delta.",
+            f"{'; and more' * (len(short) > 10)}. Every answer that could miss such a row will be "
+            f"rejected. Hold out more rows{held.advice}, or raise max_miss or delta.",
             CertificationWarning,
         )
-    return [_threshold(own, rate, delta) for _, rate, own in cells]
+    missed_by = np.abs(ranks[:, None] - ranks[protected]) > tolerance
+    return MissRule(protected, missed_by, np.fmax(thresholds, 0).reshape(-1, len(protected)))
 
 
-def _threshold(scores: Array, rate: float, delta: float) -> float:
-    n_rows = len(scores)
-    allowed = int((special.bdtr(np.arange(n_rows), n_rows, rate) <= delta).sum()) - 1
+def _threshold(scores: Array, designs: list[Design], rate: float, delta: float) -> float:
+    """Return the highest threshold that keeps the rate, or NaN if the rows are too few for any.
+
+    ``scores`` has the probability of its true class for each row that would be missed, or else 2.
+    """
+    n_rows, allowed = len(scores), len(scores) - 1
+    # At step k, the k rows of the lowest scores are missed.
+    missed_at = np.argsort(np.argsort(scores)) + 1
+    for design in designs:
+        caught, missed = design.counts(np.zeros_like(missed_at), missed_at, n_rows)
+        passes = special.betainc(np.maximum(caught, _TINY), missed + 1, 1 - rate) <= delta
+        allowed = min(allowed, int(np.logical_and.accumulate(passes).sum()) - 1)
     if allowed < 0:
-        return 0.0
+        return np.nan
     # In logarithms, since the probabilities of a rare class may all be tiny.
     cuts = find_cuts(np.log(np.maximum(scores, _TINY)), probabilities=False)
     threshold = math.exp(cuts.below[cuts.keeping(n_rows - allowed)])

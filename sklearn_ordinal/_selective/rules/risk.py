@@ -10,12 +10,10 @@ from ..._utils.checks import check_number
 from ..._utils.messages import listing, warn
 from ..._utils.types import Array
 from ...exceptions import CertificationWarning
-from .certificate import Evidence, gather_evidence, min_rows_to_certify
-from .sample import HeldOut, Scored
-from .threshold import Cells, Threshold
+from .certificate import gather_evidence, min_rows_to_certify
+from .sample import Scored
+from .threshold import Cell, Threshold, warn_of_cells
 
-# Beyond so many failed cells, one warning lists them all.
-MAX_WARNINGS = 3
 # One rate, or one for each of some labels.
 Rates: TypeAlias = float | Mapping[Any, float]
 
@@ -43,79 +41,54 @@ def read_rates(name: str, rates: Rates, classes: Array) -> Array:
 
 
 def fit_risk(
-    cells: Cells, by_class: Array, delta: float, advice: str, rng: np.random.RandomState
-) -> tuple[Threshold, Array]:
-    """Return the rule and each cell's bound, given each class's rate.
+    cells: list[Cell], by_class: Array, deltas: Array, advice: str
+) -> list[tuple[float, float]]:
+    """Return each cell's threshold and bound, given each class's rate.
 
     A class whose rate is NaN is always answered. Cells that are too small to pass even without
     an error take no share of delta.
     """
-    risks = np.resize(by_class, len(cells.rows)).tolist()
+    risks, thresholds = np.resize(by_class, len(cells)).tolist(), np.zeros(len(cells))
     promised = np.flatnonzero(~np.isnan(risks)).tolist()
-    samples = {i: cells.rows[i].independent(rng).answerable() for i in promised}
-    evidence = {i: gather_evidence(own.confidence, own.errors) for i, own in samples.items()}
-    able = sum(
-        len(own.errors) >= min_rows_to_certify(risks[i], delta) for i, own in samples.items()
-    )
-    deltas = (cells.shares * delta / max(able, 1)).tolist()
-    thresholds = [0.0] * len(risks)
+    able = [i for i in promised if cells[i].open.sum() >= min_rows_to_certify(risks[i], deltas[i])]
+    deltas = deltas / max(len(able), 1)
     for i in promised:
-        thresholds[i] = evidence[i].certify(risks[i], deltas[i])
-    failed = np.flatnonzero(np.isinf(thresholds)).tolist()
-    if len(failed) > MAX_WARNINGS:
-        least = min(min_rows_to_certify(risks[i], deltas[i]) for i in failed)
-        rates = " or ".join(dict.fromkeys(str(risks[i]) for i in failed))
-        warn(
-            f"max_risk={rates} cannot be certified for the {cells.kind} "
-            f"{listing([cells.names[i] for i in failed], 50)}, so their rows will be rejected. "
-            f"Even a flawless model needs over {least:,.0f} independent held-out rows in each. "
-            f"Merge them, hold out more rows{advice}, or raise max_risk or delta.",
-            CertificationWarning,
-        )
-    for i in failed if len(failed) <= MAX_WARNINGS else ():
-        where = {"predicted classes": "predicted as", "segments": "of the segment"}.get(
-            cells.kind, "of the segment and predicted class"
-        )
-        which = f" {where} {cells.names[i]!r}" if cells.axes else ""
-        _warn_uncertified(evidence[i], cells.rows[i], risks[i], deltas[i], which, advice)
-    pairs = zip(thresholds, risks, strict=True)
-    return cells.rule([(t, risk if t < np.inf else np.nan) for t, risk in pairs])
+        first, *others = gather_evidence(cells[i])
+        thresholds[i] = first.certify(risks[i], deltas[i], *others)
+    if failed := np.flatnonzero(np.isinf(thresholds)).tolist():
+        i = max(failed, key=lambda i: len(cells[i].open))
+        fault = _explain(cells[i], risks[i], deltas[i], several=len(failed) > 1)
+        warn_of_cells([cells[i] for i in failed], f"{fault}{advice}, or raise max_risk or delta.")
+    return [(t, risk if t < np.inf else np.nan) for t, risk in zip(thresholds, risks, strict=True)]
 
 
-def _warn_uncertified(
-    evidence: Evidence, rows: HeldOut, max_risk: float, delta: float, which: str, advice: str
-) -> None:
+def _explain(cell: Cell, max_risk: float, delta: float, *, several: bool) -> str:
     """Say why one cell has no certificate, and what would give it one."""
+    pairs = zip(gather_evidence(cell), cell.designs, strict=True)
+    evidence, design = min(pairs, key=lambda pair: pair[0].passes(max_risk, delta).sum())
     least, growth = evidence.least_risk(max_risk, delta), evidence.growth_needed(max_risk, delta)
-    count, unit = len(rows.errors), "rows"
-    if rows.groups is not None:
-        count, unit = len(np.unique(rows.groups)), "groups"
-    best = (
-        "They certify no risk at all"
-        if least is None
-        else f"The best risk that they certify is about {least:.2g}"
-    )
-    flawless = f"a flawless model needs over {min_rows_to_certify(max_risk, delta):,.0f} {unit}"
-    if growth is None and count <= min_rows_to_certify(max_risk, delta):
-        remedy = f"Even {flawless}. Hold out more"
-    elif growth is None:
-        remedy = f"More {unit} like these would not help; even {flawless}. Improve the model"
-    else:
+    count, unit = np.count_nonzero(design.sizes), "rows" if design.groups is None else "groups"
+    best = f"The best risk that they certify is about {least:.2g}. " if least else ""
+    if growth is not None:
         needed = float(f"{growth * count:.2g}")
         remedy = f"It would need about {needed:,.0f} {unit} like these. Hold out more"
-    warn(
-        f"max_risk={max_risk} cannot be certified from {count:,} held-out {unit}{which}, so "
-        f"every row{which} will be rejected. {best}. {remedy}{advice}, or raise max_risk or delta.",
-        CertificationWarning,
+    elif count <= (fewest := min_rows_to_certify(max_risk, delta)):
+        remedy = f"Even a flawless model needs over {fewest:,.0f} {unit}. Hold out more"
+    else:
+        remedy = f"More {unit} like these would not help. Improve the model"
+    return (
+        f"max_risk={max_risk} cannot be certified from {'at most ' * several}{count:,} held-out "
+        f"{unit}{{where}}, so every {'such ' * bool(cell.name)}row will be rejected. {best}{remedy}"
     )
 
 
 def warn_of_missed_classes(held: Scored, threshold: Threshold) -> None:
     """Warn where a promise about all rows together is kept by giving up a class."""
-    y, missed = held.y, held.errors * ~held.outputs.judge([threshold], None).rejected
-    classes = distinct(y)
-    n_rows, n_missed = (np.bincount(positions(y, classes), each) for each in (None, missed))
-    rare = n_rows < n_rows.mean() / 2
+    classes, weights = distinct(held.y), held.designs[0].weights
+    missed = (weights > 0) & held.errors & ~held.outputs.judge([threshold], None).rejected
+    codes = positions(held.y, classes)
+    totals, n_rows, n_missed = (np.bincount(codes, each) for each in (weights, weights > 0, missed))
+    rare = totals < totals.mean() / 2
     # A handful of rows may be bad luck.
     if len(lost := np.flatnonzero(rare & (2 * n_missed > n_rows) & (n_missed >= 5))):
         labels = classes[lost].tolist()

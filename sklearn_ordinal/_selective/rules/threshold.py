@@ -5,17 +5,26 @@ has, they are a random sample of it. So each cell is tuned on its own with a sha
 by the union bound all promises hold at once. `coverage`, `cost` and `risk` find the values.
 """
 
-from collections.abc import Hashable
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.checks import check_number
+from ..._utils.messages import warn
 from ..._utils.records import stored_as
 from ..._utils.types import Array
+from ...exceptions import CertificationWarning
 from ..decisions.outputs import LOW_CONFIDENCE, Ground, Outputs
-from .sample import HeldOut, Scored, rows_by_cell
+from .cuts import Cuts, find_cuts
+from .design import Design, divide
+from .sample import Scored
+
+# The number of cells that one warning lists.
+MAX_NAMED = 20
+TOO_SMALL = (
+    "There are too few held-out rows{where} to set a threshold, so such rows will be rejected. "
+    "Merge them with others, or hold out more rows."
+)
 
 
 @stored_as("threshold")
@@ -66,51 +75,57 @@ class Threshold(NamedTuple):
         return np.where(np.less(outputs.segments, 0), "new segment", found)[rows]
 
 
-class Cells(NamedTuple):
-    """The held-out rows of each cell, in the order of the flattened thresholds.
+class Cell(NamedTuple):
+    """The held-out rows of one cell.
 
     Attributes
     ----------
-    shares : the part of each cell's delta that a promise on misses leaves.
-    segments, classes : the values along each axis of the thresholds, or None without that axis.
+    name : what messages call it, such as "the segment 'Oslo'"; empty if it has all rows.
+    open : the mask of the rows that no earlier rule rejects.
+    confidence, errors, costs, designs : of all its rows, as in `Scored`.
     """
 
-    rows: list[HeldOut]
-    shares: Array
-    segments: list[Hashable] | None
-    classes: list[Hashable] | None
+    name: str
+    open: Array
+    confidence: Array
+    errors: Array
+    costs: Array
+    designs: list[Design]
 
-    @classmethod
-    def of(cls, held: Scored, by_class: bool, shares: Array | float) -> "Cells":
-        """Divide the rows. ``shares`` has one entry for each class, or one for all."""
-        classes = held.outputs.classes.tolist() if by_class else None
-        shape, rows = (len(held.segments or [0]), len(classes or [0])), held.rows()
-        places = rows_by_cell(Threshold(0.0, by_class).cells(held.outputs), shape[0] * shape[1])
-        shares = np.broadcast_to(shares, shape).ravel()
-        return cls([rows.take(each) for each in places], shares, held.segments, classes)
+    def steps(self) -> tuple[Cuts, Array]:
+        """Return the open rows' cuts, and the one at which each row is first answered, if any."""
+        cuts = find_cuts(self.confidence[self.open])
+        steps = np.full(len(self.open), len(cuts.clear))
+        steps[self.open] = cuts.place
+        return cuts, steps
 
-    @property
-    def axes(self) -> list[list[Hashable]]:
-        return [axis for axis in (self.segments, self.classes) if axis is not None]
 
-    @property
-    def names(self) -> list[Hashable]:
-        return [name[0] if len(name) == 1 else name for name in product(*self.axes)]
+def find_cells(held: Scored, by_class: bool) -> list[Cell]:
+    """Divide the rows, in the order of the flattened thresholds."""
+    outputs, cells = held.outputs, []
+    columns = (
+        ~outputs.rejected & ~np.isnan(outputs.confidence),
+        outputs.confidence,
+        held.errors,
+        held.costs,
+    )
+    labels = outputs.classes.tolist() if by_class else [None]
+    segments = divide(np.asarray(outputs.segments), len(held.segments or [0]), held.designs)
+    for segment, (rows, designs) in zip(held.segments or [None], segments, strict=True):
+        # An error weighs as its true label does, so each answer keeps the scale of its segment.
+        designs = [design.rescaled() for design in designs]
+        parts = divide(outputs.codes[rows] * by_class, len(labels), designs)
+        for label, (own, own_designs) in zip(labels, parts, strict=True):
+            names = [f"the segment {segment!r}"] * bool(held.segments)
+            names += [f"the predicted class {label!r}"] * by_class
+            at = rows[own]
+            cells.append(Cell(" with ".join(names), *(v[at] for v in columns), own_designs))
+    return cells
 
-    @property
-    def kind(self) -> str:
-        """Return what messages call the cells."""
-        if len(self.axes) == 2:
-            return "(segment, predicted class) pairs"
-        return "predicted classes" if self.segments is None else "segments"
 
-    def rule(
-        self, found: list[tuple[float, float]], certifies: bool = True
-    ) -> tuple[Threshold, Array]:
-        """Turn each cell's threshold and bound on the risk into the rule and the bounds."""
-        values, bounds = np.transpose(found).reshape(2, *map(len, self.axes))
-        reason = "uncertified" if self.segments is None else "uncertified segment"
-        values = values if self.axes else float(values)
-        return Threshold(
-            values, self.classes is not None, reason if certifies else LOW_CONFIDENCE
-        ), bounds
+def warn_of_cells(cells: list[Cell], message: str) -> None:
+    """Warn if there are any cells. Their names go into the message at ``{where}``."""
+    if cells:
+        names = "; ".join(cell.name for cell in cells[:MAX_NAMED])
+        more = f"; and {len(cells) - MAX_NAMED:,} more" if cells[MAX_NAMED:] else ""
+        warn(message.replace("{where}", names and f" for {names}{more}"), CertificationWarning)

@@ -1,27 +1,44 @@
 """Making a wrapper's `Source`: by fitting any classifier on some rows, or from a fitted one."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GroupKFold
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from ..._data.copies import were_seen
 from ..._data.features import Features, as_given, take
 from ..._data.labels import check_order, distinct, ordered_levels, own_order, positions, read_labels
 from ..._data.order import Labelled, find_levels
 from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ..decisions.order import agreed_order, fitted_order
-from ..rules.table_limits import fit_table_limits
-from .nested import Wrapper, final_estimator, first_step, inherits, is_native, is_ours, learner
+from ..rules.table_limits import fit_table_limits, stop_checking
+from .nested import (
+    Wrapper,
+    final_estimator,
+    first_step,
+    inherits,
+    is_native,
+    is_ours,
+    last_step,
+    learner,
+    splits_by,
+    unwrap,
+)
+from .sample import Sample
 from .schema import fit_schema
 from .source import Member, Source
-from .split import Sample, is_pairwise, take_parameters
+from .split import is_pairwise, take_parameters
 
 
 def train(
@@ -39,8 +56,7 @@ def train(
             "rows and those."
         )
     members = Parallel(n_jobs if len(rows.folds) > 1 else 1)(
-        delayed(_fit_member)(estimator, rows.X, rows.y, fold.train, order, params)
-        for fold in rows.folds
+        delayed(_fit_member)(estimator, rows, fold.train, order, params) for fold in rows.folds
     )
     # A class may have fallen wholly among the held-out rows.
     classes = members[0].classes
@@ -61,21 +77,43 @@ def adopt(estimator: Estimator, rows: Sample) -> Source:
     return Source([Member(estimator, None)], estimator.classes_)
 
 
-def with_checks(source: Source, rows: Sample) -> Source:
+def refuse_seen_rows(estimator: Estimator, rows: Sample) -> None:
+    """Raise if one of our models, which know their training rows again, is to calibrate on them."""
+    if (remembered := getattr(final_estimator(estimator), "_remembered", None)) is None:
+        return
+    held = rows.held[rows.weights[-1][rows.held] > 0]
+    final, X = unwrap(estimator, take(rows.X, held), unseen={})
+    if were_seen(final._encode(X), remembered):
+        raise ValueError(
+            f"The frozen {type(final).__name__} was fitted on some or all of these rows, so it "
+            "errs less on them than on new ones, and no promise would hold. Calibrate on other "
+            "rows, mark those as train_only, or let the wrapper fit a model that is not frozen."
+        )
+
+
+def with_checks(source: Source, rows: Sample, unchecked: list[int]) -> Source:
     """Check new rows against the training rows, unless the estimator sees to that itself."""
+    for estimator in source.estimators:
+        stop_checking(estimator, unchecked)
     inner, X = source.estimators[0], rows.X
     reader = first_step(inner)
     ours = is_ours(reader) or hasattr(reader, "_evaluate_formula")
     source = source if ours else replace(source, schema=fit_schema(X, reader))
     limited = getattr(final_estimator(inner), "_limits", None)
-    if is_pairwise(inner, X) or (ours and limited and is_native(reader) == is_ours(reader)):
+    # A wrapper inside that leaves columns unchecked has its own checks of the others.
+    nested = getattr(final_estimator(inner, "_outputs"), "unchecked_features", None) is not None
+    if (
+        is_pairwise(inner, X)
+        or nested
+        or (ours and limited and is_native(reader) == is_ours(reader))
+    ):
         return source
     with suppress(ValueError, TypeError):  # documents, images and the like are no table
         X = Features(X)
     if not isinstance(X, Features):
         return source
     (seen, _), *others = rows.folds
-    limits = fit_table_limits(X if others or not len(seen) else X.take(seen), inner)
+    limits = fit_table_limits(X if others or not len(seen) else X.take(seen), inner, unchecked)
     return replace(source, checks=(limits,) if limits else ())
 
 
@@ -99,20 +137,33 @@ def find_order(source: Source, rows: Sample, order: Order | None, *, needed: boo
 
 
 def _fit_member(
-    estimator: Estimator,
-    X: TableLike,
-    y: VectorLike,
-    rows: Array,
-    order: Order | None,
-    params: dict[str, Any],
+    estimator: Estimator, sample: Sample, rows: Array, order: Order | None, params: dict[str, Any]
 ) -> Member:
     """Fit a clone on some of the rows."""
-    estimator, (labels, declared) = clone(estimator), read_labels(y)
+    estimator, (labels, declared) = clone(estimator), read_labels(sample.y)
     order, seen = declared if order is None else order, distinct(labels)
     absent = set(seen.tolist()) - set(distinct(labels[rows]).tolist())
     _allow_for_absent(estimator, absent, lambda: ordered_levels(seen, None, order))
+    X, y = take(sample.X, rows), take(sample.y, rows)
     params = take_parameters(params, rows, len(labels))
-    return Member(estimator, _fit(estimator, take(X, rows), take(y, rows), order, params))
+    with _grouped_calibration(last_step(estimator)[1], labels[rows], sample.groups, rows):
+        return Member(estimator, _fit(estimator, X, y, order, params))
+
+
+@contextmanager
+def _grouped_calibration(
+    final: Estimator, y: Array, groups: Array | None, rows: Array
+) -> Iterator[None]:
+    """Keep groups together in a CalibratedClassifierCV, whose own splits would get none."""
+    if groups is None or not isinstance(final, CalibratedClassifierCV):
+        yield
+        return
+    cv, routed = final.cv, get_config()["enable_metadata_routing"]
+    splitter = GroupKFold(cv or 5) if isinstance(cv, Integral | None) else None
+    if splitter or (splits_by(final, "groups") and not routed):
+        final.cv = list((splitter or cv).split(y, y, groups[rows]))
+    yield
+    final.cv = cv
 
 
 def _allow_for_absent(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -119,20 +120,35 @@ def unwrap(
     return final, X
 
 
+def last_step(estimator: Estimator) -> tuple[str, Estimator]:
+    """Return the end of any pipelines, and its parameters' prefix.
+
+    A sampler changes the rows, so a pipeline that has one is its own end.
+    """
+    steps = estimator.steps if isinstance(estimator, Pipeline) else []
+    if not steps or any(hasattr(step, "fit_resample") for _, step in steps):
+        return "", estimator
+    prefix, last = last_step(steps[-1][1])
+    return f"{steps[-1][0]}__{prefix}", last
+
+
 def fit_parameter(estimator: Estimator, name: str) -> str | None:
-    """Return how an estimator takes "groups" or "train_only" if it does, with nothing routed."""
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        inner = fit_parameter(last, name)
-        return inner and f"{step}__{inner}"
-    if isinstance(estimator, FrozenEstimator):
+    """Return how an estimator takes "groups", "sample_weight" or "train_only" with no routing."""
+    prefix, last = last_step(estimator)
+    if isinstance(last, FrozenEstimator | Pipeline):
         return None
-    if isinstance(estimator, Wrapper) or has_fit_parameter(estimator, name):
-        return name
-    if name == "train_only" and learner(estimator) is not estimator:  # a search hands it on
-        return fit_parameter(estimator.estimator, name)
-    splitter = get_routing_for_object(getattr(estimator, "cv", None))
-    return name if splitter.consumes("split", [name]) else None
+    if isinstance(last, Wrapper) or has_fit_parameter(last, name):
+        return prefix + name
+    # A search keeps groups for its splitter, and calibration hands them on. Both pass the rest.
+    if isinstance(last, CalibratedClassifierCV) or (name != "groups" and learner(last) is not last):
+        inner = last.estimator is not None and fit_parameter(last.estimator, name)
+        return prefix + inner if inner else None
+    return prefix + name if splits_by(last, name) else None
+
+
+def splits_by(estimator: Estimator, name: str) -> bool:
+    """Tell whether an estimator's ``cv`` is a splitter that needs this parameter."""
+    return bool(get_routing_for_object(getattr(estimator, "cv", None)).consumes("split", [name]))
 
 
 def learner(estimator: Estimator) -> Estimator:

@@ -4,6 +4,7 @@ The split never looks at the labels. A held-out row of a class that training lac
 certain error, and such rows must be as frequent here as they will be in use.
 """
 
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,23 +19,14 @@ from sklearn.model_selection import (
 from sklearn.utils import get_tags
 
 from ..._data.features import as_given, take
-from ..._data.labels import read_labels
-from ..._utils.messages import listing, warn
-from ..._utils.types import Array, Estimator, TableLike, VectorLike
+from ..._utils.messages import warn
+from ..._utils.types import Array, Estimator, TableLike
 from ...exceptions import CertificationWarning
 
 # A share of the rows, a number of folds, or a splitter.
 CV: TypeAlias = float | int | BaseCrossValidator
-
-
-def group_codes(groups: VectorLike | None, n_rows: int) -> Array | None:
-    """Number the groups from 0."""
-    if groups is None:
-        return None
-    values = read_labels(groups, "groups")[0]
-    if len(values) != n_rows:
-        raise ValueError(f"groups has {len(values):,} entries for {n_rows:,} rows. Pass one a row.")
-    return np.unique(values, return_inverse=True)[1]
+# Every fold's model is stored and runs on each new row, so leave-one-out is refused.
+MAX_SPLITS = 100
 
 
 class Fold(NamedTuple):
@@ -42,47 +34,6 @@ class Fold(NamedTuple):
 
     train: Array
     held: Array
-
-
-class Sample(NamedTuple):
-    """The rows that were given to ``fit``.
-
-    Attributes
-    ----------
-    X, y : as the estimator will get them.
-    labels : y as an array.
-    groups : codes from 0, or None.
-    train_only : the mask of the rows that never calibrate.
-    folds : one for each model. A model that is fitted already may have no training rows.
-    """
-
-    X: TableLike
-    y: VectorLike
-    labels: Array
-    groups: Array | None
-    train_only: Array
-    folds: list[Fold]
-
-    @property
-    def held(self) -> Array:
-        """Return the held-out rows of each fold in turn."""
-        return np.concatenate([fold.held for fold in self.folds])
-
-
-def read_train_only(train_only: VectorLike | None, n_rows: int) -> Array:
-    """Return the mask of the rows that never calibrate."""
-    mask = np.zeros(n_rows, dtype=bool) if train_only is None else np.asarray(train_only)
-    if mask.shape != (n_rows,) or not set(mask.tolist()) <= {0, 1}:
-        raise ValueError(
-            f"train_only must hold True or False for each of the {n_rows:,} rows; got shape "
-            f"{mask.shape}, with {listing(mask.ravel(), 5)}."
-        )
-    if mask.all():
-        raise ValueError(
-            "train_only marks every row, so none is left to calibrate. Add rows that were drawn "
-            "at random, and mark those False."
-        )
-    return mask.astype(bool)
 
 
 def split_rows(
@@ -93,7 +44,7 @@ def split_rows(
     train_only: Array,
     rng: np.random.RandomState,
 ) -> list[Fold]:
-    """Return one fold, or as many as an integer says."""
+    """Return one fold, or several for an integer or for a splitter that partitions the rows."""
     free, extra = np.flatnonzero(~train_only), np.flatnonzero(train_only)
     if isinstance(cv, Real):
         if isinstance(cv, Integral):
@@ -104,7 +55,7 @@ def split_rows(
         splits = splitter.split(free, groups=None if groups is None else groups[free])
         folds = [Fold(np.sort(free[train]), np.sort(free[held])) for train, held in splits]
     else:
-        folds = [_last_split(cv, X, y, groups, train_only, rng)]
+        folds = _given_folds(cv, X, y, groups, train_only, rng)
     if not len(extra):
         return folds
     # A held-out group stays unseen. Moving it to training would take the groups that have had
@@ -116,47 +67,41 @@ def split_rows(
     ]
 
 
-def keep_copies_apart(folds: list[Fold], copies: Array) -> list[Fold]:
-    """Take the copies of each fold's held-out rows out of its training rows."""
-    return [Fold(train[~np.isin(copies[train], copies[held])], held) for train, held in folds]
-
-
-def mark_repeats(copies: Array, train_only: Array) -> Array:
-    """Return ``train_only`` with all but one of each row's copies added, so that it counts once."""
-    free, marked = np.flatnonzero(~train_only), np.ones(len(copies), dtype=bool)
-    marked[free[np.unique(copies[free], return_index=True)[1]]] = False
-    return marked
-
-
-def _last_split(
+def _given_folds(
     cv: BaseCrossValidator,
     X: TableLike,
     y: Array | None,
     groups: Array | None,
     train_only: Array,
     rng: np.random.RandomState,
-) -> Fold:
-    *_, (train, held) = cv.split(as_given(X), y, groups)
-    if "Stratified" in type(cv).__name__:
-        warn(
-            f"{type(cv).__name__} chooses the held-out rows by their labels, and a promise needs a "
-            "random sample, so as many rows were drawn at random. Pass a share such as cv=0.25.",
-            CertificationWarning,
-        )
-        return split_rows(len(held) / len(train_only), X, y, groups, train_only, rng)[0]
-    held = np.asarray(held, dtype=np.intp)[~train_only[held]]
-    if not len(held):
+) -> list[Fold]:
+    """Return all of a splitter's folds if they hold each row out once, and else its last."""
+    name, n_rows = type(cv).__name__, len(train_only)
+    splits = list(islice(cv.split(as_given(X), y, groups), MAX_SPLITS + 1))
+    if len(splits) > MAX_SPLITS:
+        raise ValueError(f"{name} makes over {MAX_SPLITS} splits, each with its model. Pass cv=5.")
+    folds = [Fold(*(np.asarray(rows, dtype=np.intp) for rows in split)) for split in splits]
+    if (np.bincount(np.concatenate([fold.held for fold in folds]), minlength=n_rows) != 1).any():
+        folds = folds[-1:]
+        if "Stratified" in name:
+            warn(
+                f"{name} chooses the held-out rows by their labels, and a promise needs a random "
+                "sample, so as many rows were drawn at random. Pass a share such as cv=0.25.",
+                CertificationWarning,
+            )
+            return split_rows(len(folds[0].held) / n_rows, X, y, groups, train_only, rng)
+    folds = [
+        Fold(train, held[~train_only[held]]) for train, held in folds if not train_only[held].all()
+    ]
+    if not folds:
+        raise ValueError("cv holds out no rows, or only train_only ones. Use another splitter.")
+    codes = np.arange(n_rows) if groups is None else groups
+    if any(np.isin(codes[held], codes[train]).any() for train, held in folds):
         raise ValueError(
-            "cv holds out no rows in its last split, or only train_only ones. Use another splitter."
+            f"{name} puts some {'rows' if groups is None else 'groups'} on both sides of the "
+            "split, so the promise would not hold for new ones. Pass a share such as cv=0.25."
         )
-    if np.intersect1d(train, held).size:
-        raise ValueError("cv holds out rows that it also trains on. Use another splitter.")
-    if groups is not None and np.intersect1d(*(take(groups, rows) for rows in (train, held))).size:
-        raise ValueError(
-            f"{type(cv).__name__} puts some groups on both sides of the split, so the promise "
-            "would not hold for new groups. Pass a share such as cv=0.25, or a group splitter."
-        )
-    return Fold(np.asarray(train), held)
+    return folds
 
 
 def is_pairwise(estimator: Estimator, X: TableLike) -> bool:

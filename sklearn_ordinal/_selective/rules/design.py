@@ -1,0 +1,121 @@
+"""Held-out rows with weights or groups, and the number of independent rows that they are worth.
+
+Equally weighted, independent rows are simply counted, and every test on them is exact. Other rows
+get an effective number, as in Korn and Graubard (1998): ``p (1 - p)`` over the cluster-robust
+variance of the weighted error rate p, and at most Kish's size. That is approximate.
+
+A variance knows only the errors that were seen. If they gather in rare groups or in rare, heavy
+rows, a sample often has none of those. So an imaginary group of average weight, wrong throughout,
+is added before p and its variance are taken. Clopper and Pearson's exact bound does the same with
+one row, and is what results for independent rows. This also allows for having few groups.
+
+Where it is unknown how the rows were drawn, there is a design for each reading, and a rule must
+pass under all. One of them is true, and its test alone bounds the chance of a false pass.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._utils.types import Array
+from .bounds import risk_bound
+from .cuts import Cuts
+
+
+class Design(NamedTuple):
+    """How much of the population each held-out row stands for, and which rows belong together.
+
+    Attributes
+    ----------
+    weights : relative to the heaviest row that could have been drawn; 0 leaves a row out.
+    groups : codes, or None for independent rows.
+    """
+
+    weights: Array
+    groups: Array | None = None
+
+    def take(self, rows: Array) -> "Design":
+        """Return the design of the rows at these positions. Groups of one row are no groups."""
+        if self.groups is None:
+            return Design(self.weights[rows])
+        names, groups = np.unique(self.groups[rows], return_inverse=True)
+        return Design(self.weights[rows], groups if len(names) < len(rows) else None)
+
+    def rescaled(self) -> "Design":
+        """Return the design of a population whose rows weigh no more than the heaviest here."""
+        return self._replace(weights=self.weights / (self.weights.max(initial=0) or 1))
+
+    @property
+    def exact(self) -> bool:
+        return self.groups is None and bool((self.weights == (self.weights > 0)).all())
+
+    @property
+    def sizes(self) -> Array:
+        """Return the weight of each group, or of each independent row."""
+        return self.weights if self.groups is None else np.bincount(self.groups, self.weights)
+
+    @property
+    def room(self) -> float:
+        """Return the total weight, plus that of a new group as heavy as any.
+
+        A threshold that keeps some share of this keeps that share of new rows, on average. This
+        is conformal risk control (Angelopoulos et al., 2024) on each group's loss beyond its
+        allowance: a new group is exchangeable with the held-out ones, and at worst loses every
+        row. For single rows it is split conformal's ``n + 1``.
+        """
+        return float(self.weights.sum() + self.sizes.max(initial=1))
+
+    def upper_bound(self, events: Array, among: Array, delta: float) -> float:
+        """Bound the rate of some events among some rows. Both are masks."""
+        others, count = self.counts(1 - among, 1 - (among & events), 1)
+        return risk_bound(count[0], count[0] + others[0], delta)
+
+    def counts(self, answered_at: Array, wrong_at: Array, n_steps: int) -> tuple[Array, Array]:
+        """Return the effective numbers of right and of wrong answers at each of some steps.
+
+        Each row counts from its step in ``answered_at`` on, and as an error from that in
+        ``wrong_at``. The step ``n_steps`` never comes.
+        """
+
+        def running(steps: Array, values: Array) -> Array:
+            return np.cumsum(np.bincount(steps, values, n_steps + 1)[:-1])
+
+        total, wrong = running(answered_at, self.weights), running(wrong_at, self.weights)
+        if self.exact:
+            return total - wrong, wrong
+        groups = np.arange(len(self.weights)) if self.groups is None else self.groups
+        first = np.full(len(groups), n_steps)
+        np.minimum.at(first, groups, np.where(self.weights > 0, answered_at, n_steps))
+        extra = np.maximum(total / running(first, np.ones(len(first))).clip(1), 1)
+        rate = (wrong + extra) / (total + extra)
+        # Each row changes its group's total once, and its errors once. From those changes follow
+        # the sums over groups of total**2, total * errors and errors**2.
+        groups, steps = np.tile(groups, 2), np.append(answered_at, wrong_at)
+        order = np.argsort(groups * (n_steps + 1) + steps)
+        order = order[steps[order] < n_steps]
+        change = np.kron(np.eye(2), self.weights)[:, order]
+        before = np.cumsum(change, axis=1) - change
+        before -= before[:, np.searchsorted(groups[order], groups[order])]
+        after = before + change
+        totals, products, errors = (
+            running(steps[order], after[i] * after[j] - before[i] * before[j])
+            for i, j in ((0, 0), (0, 1), (1, 1))
+        )
+        squares = errors - 2 * rate * products + rate**2 * totals + (extra * (1 - rate)) ** 2
+        robust = rate * (1 - rate) * (total + extra) ** 2 / np.maximum(squares, 1e-300)
+        size = np.minimum(robust, (total + 1) ** 2 / (running(answered_at, self.weights**2) + 1))
+        return np.maximum(size * (1 - rate), 0), np.maximum(size * rate - 1, 0)
+
+
+def kept_shares(cuts: Cuts, designs: list[Design], rows: Array | slice = slice(None)) -> Array:
+    """Return the share of new rows that each cut keeps on average. ``rows`` made the cuts."""
+    # Rounding must not leave 9 rows of 10 short of 0.9.
+    return np.min([(cuts.total(d.weights[rows]) + 1e-9) / d.room for d in designs], axis=0)
+
+
+def divide(cells: Array, n_cells: int, designs: list[Design]) -> list[tuple[Array, list[Design]]]:
+    """Return the positions and the designs of each cell's rows, less those of no weight."""
+    cells = np.where(sum(design.weights for design in designs) > 0, cells, n_cells)
+    ends = np.cumsum(np.bincount(cells, minlength=n_cells))[:n_cells]
+    parts = np.split(np.argsort(cells, kind="stable"), ends)[:-1]
+    return [(rows, [design.take(rows) for design in designs]) for rows in parts]
