@@ -16,8 +16,8 @@ from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from sklearn_ordinal import Formula, MixedOrdinalClassifier, predict_unfamiliar
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
-from sklearn_ordinal import MixedOrdinalClassifier, predict_unfamiliar
 from sklearn_ordinal import TunedRejectClassifier as Tuned
 from sklearn_ordinal._selective.rules.guard import Guard
 from sklearn_ordinal.exceptions import CertificationWarning
@@ -187,9 +187,14 @@ def test_text_is_left_to_the_models_own_steps(values, new, unfamiliar):
     )
 
 
-def test_the_guard_reads_no_column_that_the_model_drops():
+@pytest.mark.parametrize(
+    "step",
+    [make_column_transformer(("passthrough", x)) for x in (["x"], slice("x", "x"), slice(1))]
+    + [Formula("x")],
+)
+def test_the_guard_reads_no_column_that_the_model_drops(step):
     X, y = _with_column(["Oslo", "Rome"])
-    inner = make_pipeline(make_column_transformer(("passthrough", ["x"])), LogisticRegression())
+    inner = make_pipeline(step, LogisticRegression())
     model = Tuned(inner, novelty="auto", random_state=0).fit(X.assign(salary=1e5 + X.x), y)
     expected = model.predict_unfamiliar(X.assign(salary=-1, place="new"))
     assert 0 < expected.mean() < 0.03

@@ -65,12 +65,17 @@ def fit_schema(table: TableLike, reader: Estimator) -> Schema | None:
 
 
 def used_columns(table: Features, reader: Estimator) -> list[int]:
-    """Return the positions of all columns but those that a ColumnTransformer drops."""
+    """Return the positions of all columns but those that a ColumnTransformer or a Formula drops."""
+    if hasattr(reader, "_evaluate_formula"):
+        return sorted({*reader._locate(table, reader._used + reader._kept)})
     steps = getattr(reader, "transformers_", [("", reader, slice(None))])
-    used = [columns for _, step, columns in steps if step != "drop"]
-    if any(isinstance(columns, slice) for columns in used):
-        return list(range(table.shape[1]))
-    found = (
-        find_columns("columns", each, table.shape[1], table.names, words=[None]) for each in used
-    )
-    return sorted({j for positions in found for j in positions})
+    return sorted({j for _, step, own in steps if step != "drop" for j in _positions(table, own)})
+
+
+def _positions(table: Features, columns: object) -> list[int]:
+    if not isinstance(columns, slice):
+        return find_columns("columns", columns, table.shape[1], table.names, words=[None])
+    start, stop, names = columns.start, columns.stop, table.names or []
+    start = names.index(start) if isinstance(start, str) else start
+    stop = names.index(stop) + 1 if isinstance(stop, str) else stop  # a name is included
+    return list(range(table.shape[1])[start:stop])
