@@ -193,6 +193,3 @@ def refuse_misfit(levels: Array, scores: ClassScores) -> None:
         f"in the order {listing(levels[np.argsort(scores.means)])}. {cause} If the order is right, "
         "pass it as order."
     )
-
-
-warn_of_misfit = refuse_misfit
