@@ -50,8 +50,12 @@ def read_groups(groups: VectorLike | None, n_rows: int) -> Array | None:
 
 def find_duplicates(X: object) -> Array | None:
     """Number the distinct rows from 0, if some agree where chance would not."""
-    if (cells := _comparable(X)) is None or np.diff(np.sort(hashes := row_hashes(cells))).all():
+    if (cells := _comparable(X)) is None:
         return None
+    # Two columns of measurements mostly show that all rows differ.
+    for part in (cells[:, :2], cells):
+        if np.diff(np.sort(hashes := row_hashes(part))).all():
+            return None
     _, first, pattern, counts = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )

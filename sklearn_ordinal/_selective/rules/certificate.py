@@ -24,7 +24,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import fft, special
 
 from ..._utils.types import Array
 from .threshold import Cell
@@ -65,12 +65,16 @@ class Evidence(NamedTuple):
         length = unit * math.ceil(n_rows[-1] / unit)
         allowed, needed = boundary(length, max_risk, BOUNDARY_SHARE * delta)
         beyond = self.n_right >= np.append(needed, np.inf)[np.searchsorted(allowed, self.n_errors)]
-        starts, levels = sequence(length, max_risk, delta)
-        stage = np.searchsorted(starts, n_rows, side="right") - 1
-        # The boundary is the stricter test, so few thresholds need their p-value.
-        small, doubtful = beyond.copy(), ~beyond & (self.n_errors < max_risk * n_rows)
-        small[doubtful] = self._p_values(max_risk, doubtful) <= levels[stage[doubtful]]
-        return self.clear & (beyond | (stage >= 0) & np.logical_and.accumulate(small | (stage < 0)))
+        stage = np.searchsorted(stage_starts(length, max_risk, delta), n_rows, side="right") - 1
+        # The boundary is the stricter test, and a rate above the promise fails both. So only the
+        # rest need their p-value, and only until the sequence has failed.
+        small = beyond | (stage < 0)
+        doubtful = np.flatnonzero(~small & (self.n_errors < max_risk * n_rows))
+        for rows in np.split(doubtful, np.flatnonzero(np.diff(stage[doubtful])) + 1):
+            if len(rows) and small[: rows[0]].all():
+                level = stage_level(length, max_risk, delta, int(stage[rows[0]]))
+                small[rows] = self._p_values(max_risk, rows) <= level
+        return self.clear & (beyond | (stage >= 0) & np.logical_and.accumulate(small))
 
     def certify(self, max_risk: float, delta: float, *others: "Evidence") -> float:
         """Return the lowest threshold that passes, here and under other designs, or infinity."""
@@ -123,19 +127,25 @@ def gather_evidence(cell: Cell) -> list[Evidence]:
 
 
 @lru_cache(maxsize=128)
-def sequence(n_rows: int, risk: float, delta: float) -> tuple[Array, Array]:
-    """Return the numbers of rows at which the sequence's stages start, and their levels."""
-    allowed, needed = boundary(n_rows, risk, BOUNDARY_SHARE * delta)
-    rows = allowed + needed
-    level = delta - crossing_chance(allowed, rows, risk)
+def stage_starts(n_rows: int, risk: float, delta: float) -> Array:
+    """Return the numbers of rows at which the sequence's stages start."""
+    rows = np.add(*boundary(n_rows, risk, BOUNDARY_SHARE * delta))
     # Where rows are plenty, start late enough that one early error does not end it.
-    flawless, one_error = np.ceil(special.bdtrin([0, 1], level, risk))
+    flawless, one_error = np.ceil(special.bdtrin([0, 1], stage_level(n_rows, risk, delta, 0), risk))
     start = one_error if one_error <= n_rows / 4 else flawless
     later = rows[rows > start]
-    later = later[:: -max(len(later) // N_STAGES, 1)][::-1]
-    ahead = [(rows < start) | (rows >= each) for each in later]
-    levels = [delta - crossing_chance(allowed[kept], rows[kept], risk) for kept in ahead]
-    return np.append(start, later), np.append(level, levels)
+    return np.append(start, later[:: -max(len(later) // N_STAGES, 1)][::-1])
+
+
+@lru_cache(maxsize=1024)
+def stage_level(n_rows: int, risk: float, delta: float, stage: int) -> float:
+    """Return delta less the chance of crossing before the sequence starts, or from a stage on."""
+    allowed, needed = boundary(n_rows, risk, BOUNDARY_SHARE * delta)
+    rows, kept = allowed + needed, np.ones(len(allowed), dtype=bool)
+    if stage:
+        starts = stage_starts(n_rows, risk, delta)
+        kept = (rows < starts[0]) | (rows >= starts[stage])
+    return delta - crossing_chance(allowed[kept], rows[kept], risk)
 
 
 @lru_cache(maxsize=128)
@@ -164,16 +174,27 @@ def boundary(n_rows: int, risk: float, delta: float) -> tuple[Array, Array]:
 
 def crossing_chance(allowed: Array, rows: Array, risk: float) -> float:
     """Return the chance that for some i, ``rows[i]`` rows have at most ``allowed[i]`` errors."""
-    from scipy.signal import fftconvolve  # which takes long to import
-
+    # The errors between two steps are binomial. Beyond 8 standard deviations lies under 1e-15.
+    sizes = np.diff(rows, prepend=0)
+    reach = 8 * np.sqrt(sizes * risk * (1 - risk)) + 10
+    low, high = (np.clip(sizes * risk + d, 0, sizes).astype(int) for d in (-reach, reach))
     # The chance of each error count from ``least`` up, among walks that have not crossed.
     chances, least = np.ones(1), 0
-    for most, n in zip(allowed, np.diff(rows, prepend=0), strict=True):
-        k = np.arange(min(n, int(n * risk + 10 * math.sqrt(n * risk) + 20)) + 1)
-        ways = -np.log1p(n) - special.betaln(n - k + 1, k + 1)
-        more = np.exp(ways + k * math.log(risk) + (n - k) * math.log1p(-risk))
-        convolve = np.convolve if len(k) < 500 else fftconvolve
-        chances, least = convolve(chances, more)[most + 1 - least :], most + 1
+    for most, n, first, last in zip(
+        *(v.tolist() for v in (allowed, sizes, low, high)), strict=True
+    ):
+        k = np.arange(first, last)
+        more = np.append(1, np.cumprod((n - k) / (k + 1) * (risk / (1 - risk))))
+        chances, least = _convolve(chances, more / more.sum()), least + first
+        chances, least = chances[max(most + 1 - least, 0) :], max(most + 1, least)
         # What is cut from the far tail counts as crossed, which errs on the safe side.
         chances = chances[: np.flatnonzero(chances > 1e-15)[-1] + 1]
     return float(1 - chances.sum())
+
+
+def _convolve(a: Array, b: Array) -> Array:
+    # scipy.signal would choose too, but takes longer to import than a large fit does to run.
+    if len(b) < 200:
+        return np.convolve(a, b)
+    size = fft.next_fast_len(len(a) + len(b), real=True)
+    return fft.irfft(fft.rfft(a, size) * fft.rfft(b, size), size)
