@@ -80,8 +80,9 @@ def final_estimator(model: Estimator, having: str | None = None) -> Estimator:
 def refuse_folds(final: Estimator, lacking: str) -> None:
     """Raise if a walk has ended at a cross-fitted wrapper, where one model is needed."""
     if folds_of(final):
+        part = "imputation" if hasattr(final, "impute") else "fold"
         raise TypeError(
-            f"This {type(final).__name__} holds a model for each fold, and so has no {lacking}. "
+            f"This {type(final).__name__} holds a model for each {part}, and so has no {lacking}. "
             "Use one of its estimators_, or fit the estimator on its own."
         )
 
@@ -137,7 +138,8 @@ def fit_parameter(estimator: Estimator, name: str) -> str | None:
     prefix, last = last_step(estimator)
     if isinstance(last, FrozenEstimator | Pipeline):
         return None
-    if isinstance(last, Wrapper) or has_fit_parameter(last, name):
+    # The wrappers that calibrate take all three.
+    if has_fit_parameter(last, name) or has_fit_parameter(last, "train_only"):
         return prefix + name
     # A search keeps groups for its splitter, and calibration hands them on. Both pass the rest.
     if isinstance(last, CalibratedClassifierCV) or (name != "groups" and learner(last) is not last):
@@ -152,13 +154,14 @@ def splits_by(estimator: Estimator, name: str) -> bool:
 
 
 def learner(estimator: Estimator) -> Estimator:
-    """Return what an unfitted Pipeline or search hands its labels to in the end."""
+    """Return what an unfitted Pipeline, search or multiple imputation hands its labels to."""
     if isinstance(estimator, Pipeline):
         return learner(estimator[-1])
-    searching = not isinstance(estimator, FrozenEstimator) and hasattr(estimator, "scoring")
-    if searching and hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
-        return learner(estimator.estimator)
-    return estimator
+    # Other packages' searches share no base class with scikit-learn's.
+    search = {"estimator", "refit", "scoring"} <= getattr(estimator, "__dict__", {}).keys()
+    return (
+        learner(estimator.estimator) if search or hasattr(type(estimator), "impute") else estimator
+    )
 
 
 def own_encoding(model: Estimator) -> Encoding | None:
