@@ -96,6 +96,8 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
     _model: Record
     # None in a model that was stored before format 4.
     _limits: Limits | None = None
+    # Hashes of some training rows, so that a wrapper does not calibrate on them. None on Dask.
+    _remembered: Array | None = None
     _find_levels: Callable[[Array, Array | None, int, Labelled | None], tuple[Array, bool]]
     _may_be_misordered: Callable[[VectorLike, Target], bool]
     _settings: Callable[..., Settings]

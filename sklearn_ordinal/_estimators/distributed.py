@@ -70,7 +70,7 @@ def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any], fills: bool) 
         profiles = compute(*(delayed(_profile)(part, shared) for part in parts))
     encoding = encoding_from(profiles, layout, request, None, fills)
     for j, values in encoding.categories.items() if layout.names else ():
-        if j not in request.listed and str(dtypes.iloc[j]) != "category":
+        if j not in request.listed and str(X.dtypes.iloc[j]) != "category":
             # Booleans give the same model as text.
             others = (value for value in values if value not in ("True", "False"))
             remedy = "or, if they are categories, list it in categorical_features."

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.copies import remember_rows
 from .._data.encoding import Encoding, find_fills
 from .._data.features import is_dask
 from .._data.order import ClassScores, refuse_misfit
@@ -145,13 +146,14 @@ class LinearClassifier(Classifier[Record]):
         check_pairing(X, y, sample_weight)
         if is_dask(X):
             rows, encoding, target, spread = read_partitions(self, X, y, sample_weight, self._fills)
-            self._limits = fit_limits(encoding, spread)
+            self._limits, self._remembered = fit_limits(encoding, spread), None
             return rows, encoding, target
         encoding, X = self._fit_encoding(X, fills=self._fills)
         levels, directed, totals, ranks, weights = self._read_target(encoding, X, y, sample_weight)
         target = self._weigh(levels, directed, totals)
         X, ranks, weights = target.encode(X, ranks, weights)
         self._limits = fit_limits(encoding, measure_spread(encoding, X))
+        self._remembered = remember_rows(X)
         encoding = encoding.with_fills([find_fills(X)]) if self._fills else encoding
         return ArrayRows(encoding.design(X), ranks, weights), encoding, target
 

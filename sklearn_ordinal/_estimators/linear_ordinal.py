@@ -393,5 +393,5 @@ def _block_rank_sums(model: LinearOrdinalModel, centre: Array, block: Block) -> 
         distribution = model.given_design(dense(X) + centre if centre.any() else X)
         return [Readout(model.target, distribution, Settings("probability")).mean_rank()]
 
-    row_size = len(centre) * centre.any() + 4 * len(model.cutpoints)
+    row_size = len(centre) * bool(centre.any()) + 4 * len(model.cutpoints)
     return moment_sums(stack_blocks(mean_ranks, block.X, row_size)[0], block.weights)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.copies import remember_rows
 from .._data.features import Features, is_dask
 from .._data.pairing import check_pairing
 from .._data.rows import ArrayRows, Block
@@ -252,6 +253,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
                 raise ValueError(UNCLEAR_WEIGHTS)
             spec = self._specification(encoding, len(target.totals))
             self._limits = fit_limits(encoding, measure_spread(encoding, block.X))
+            self._remembered = remember_rows(block.X)
             with progress(self.verbose, "step") as report, np.errstate(all="ignore"):
                 fit = partial(
                     fit_mixed,
