@@ -1,15 +1,18 @@
 """What each part of the abstention method is worth."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 
 from sklearn_ordinal import (
     AbstainingClassifier,
     LinearAbstainingClassifier,
     OrdinalLogitClassifier,
 )
+from sklearn_ordinal.metrics import get_scorer
 
 from . import tables
 from .common import geometric_mean, show
@@ -17,6 +20,9 @@ from .common import geometric_mean, show
 # A few tables, since each variant needs all of their fits again.
 NET_TABLES = ["vehicle", "attrition", "help", "magic"]
 NOISE_TABLES = ["lev", "auto", "eucalyptus", "car"]
+REVIEW_TABLES = ["lev", "eucalyptus", "wine_red", "vehicle", "help"]
+# The payoffs hold 1 / (1 - cost) for each cost, so that the search can find Chow's threshold.
+REVIEW_COSTS, PAYOFFS = (0.2, 0.35), (1.25, 1.54, 2.0)
 SEEDS = range(3)
 # "share" places the payoff between 1 and the number of classes; "auto" is 0.5.
 SHARED = {
@@ -120,3 +126,28 @@ def label_noise(folder):
         ["labels replaced", "", "RPS", "MAE", *names],
         rows,
     )
+
+
+def _review_costs(folder, name, seed):
+    """Return the test rows' mean cost: by the threshold alone, and after a search of the payoff."""
+    X, y, X_test, y_test = tables.split(folder, name, seed)
+    ordinal = name in tables.index(folder, "ordinal")
+    net = (OrdinalLogitClassifier if ordinal else AbstainingClassifier)(random_state=seed)
+    scorers = {str(cost): get_scorer("neg_reject_cost", cost=cost) for cost in REVIEW_COSTS}
+    search = GridSearchCV(net, {"payoff": PAYOFFS}, scoring=scorers, refit=False, cv=3).fit(X, y)
+    fit, found = cache(lambda payoff: clone(net).set_params(payoff=payoff).fit(X, y)), []
+    for cost, scorer in scorers.items():
+        best = PAYOFFS[search.cv_results_[f"mean_test_{cost}"].argmax()]
+        alone = clone(net).set_params(threshold=1 - float(cost)).fit(X, y)
+        found.append([-scorer(each, X_test, y_test) for each in (alone, fit(best))])
+    return found
+
+
+def review_cost(folder):
+    rows = []
+    for name in tables.among(folder, REVIEW_TABLES):
+        costs = np.array([_review_costs(folder, name, seed) for seed in SEEDS])
+        for cost, (alone, searched) in zip(REVIEW_COSTS, costs.transpose(1, 2, 0), strict=True):
+            rows.append([name, cost, alone.mean(), searched.mean(), (searched < alone).sum()])
+    header = ["Table", "A review costs", "threshold=1 - cost", "Search", "Splits that it wins"]
+    show("Mean cost of a test row, where an error costs 1", header, rows)

@@ -5,6 +5,9 @@ Searching for the payoff
 Computing jobs are very fast, fast, moderate or long (``hpc_data``, from R's ``modeldata``). A wrong
 answer costs 1, and a review costs 0.35. The model rejects a row whose confidence is below
 ``1 / payoff``, so the search should find a payoff near ``1 / (1 - 0.35)``, or 1.5.
+
+The example shows how the payoff trades errors for coverage. If you only want the cheapest
+decisions, ``threshold=1 - 0.35`` does as well, in one fit: see :doc:`/gambling`.
 """
 
 import matplotlib.pyplot as plt
