@@ -13,8 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn_ordinal import Formula, MixedOrdinalClassifier, TunedRejectClassifier
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal.exceptions import SeparationWarning
-from sklearn_ordinal.inference._diagnostics.hosmer_lemeshow import hosmer_lemeshow_test
-from sklearn_ordinal.inference._diagnostics.residuals import surrogate_residuals
+from sklearn_ordinal.inference import hosmer_lemeshow_test, surrogate_residuals
 from sklearn_ordinal.plots import ResidualDisplay
 
 from .fit_designs import CUTS, RIGHT, WRONG, fitted
@@ -146,7 +145,9 @@ def test_a_formula_inside_a_search_and_a_wrapper():
     frame, words = pd.DataFrame(X, columns=["x", "z"]), np.array(list("edcba"))
     pipeline = make_pipeline(Formula("x + I(x**2) + z"), Linear(order=words))
     search = GridSearchCV(pipeline, {}, cv=2).fit(frame, words[y])
-    model = TunedRejectClassifier(FrozenEstimator(search), coverage=0.5).fit(frame, words[y])
+    _, held, labels = fitted("missing square", 300, 1)
+    model = TunedRejectClassifier(FrozenEstimator(search), coverage=0.5)
+    model.fit(pd.DataFrame(held, columns=["x", "z"]), words[labels])
     design = sparse.csr_array(np.column_stack([X, X[:, 0] ** 2]))
     plain = Linear().fit(design, y), design, y
     assert_allclose(result(model, frame, words[y]), result(*plain), rtol=1e-3)
