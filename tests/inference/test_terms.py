@@ -192,7 +192,7 @@ def test_every_function_reaches_through_searches_and_wrappers():
         TunedRejectClassifier(frozen, coverage=0.8),
         ConformalOrdinalClassifier(frozen),
     ):
-        wrapper.fit(X, y)
+        wrapper.fit(X.assign(age=X.age + 0.5), y)
         for call in calls:
             assert_allclose(call(wrapper), call(pipeline))
 

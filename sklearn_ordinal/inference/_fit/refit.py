@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._data.labels import positions, read_labels
+from ..._data.labels import positions, read_labels, tidy_labels
 from ..._data.pairing import check_pairing
 from ..._data.rows import ArrayRows, Block, Rows
 from ..._data.weights import check_weights
@@ -62,7 +62,8 @@ def _encoded_rows(
     fitted = linear_ordinal(model)
     check_pairing(X, y, sample_weight)
     matrix = fitted.encoding.transform(unwrap(model, X)[1])
-    labels, target, count = read_labels(y)[0], fitted.target, matrix.shape[0]
+    target, count = fitted.target, matrix.shape[0]
+    labels = read_labels(tidy_labels(y, target.levels))[0]
     _require_same_rows(len(labels) == count)
     ranks = positions(labels, target.levels, "order_")
     weights = check_weights(sample_weight, count)
@@ -78,8 +79,7 @@ def _require_same_rows(same: bool | np.bool_) -> None:
         raise ValueError(
             "These are not the rows that the model was fitted on: they do not give its "
             "log-likelihood. Pass the X, y and sample_weight that fit received. A wrapper that "
-            "holds rows out fits on the others alone: fit the model first, and wrap it in "
-            "sklearn.frozen.FrozenEstimator."
+            "holds rows out fits on the others alone: for inference, fit the model on its own."
         )
 
 
