@@ -189,6 +189,13 @@ def test_a_time_has_a_slope_per_day(zone):
     assert means[1].index[0].startswith("2020-01-31")
 
 
+@pytest.mark.parametrize("model", [Model(), make_pipeline(Formula("age"), Model())])
+def test_dates_as_text_have_a_slope_too(model):
+    dated = pd.DataFrame({"age": pd.Timestamp("2020-01-01") + pd.to_timedelta(X.age, unit="D")})
+    found = [marginal_effects(model.fit(rows, y), rows) for rows in (dated, dated.astype(str))]
+    assert_allclose(found[1]["estimate"], found[0]["estimate"])
+
+
 def test_a_slope_is_averaged_over_the_rows_that_have_the_number():
     gaps = X[["dose", "age"]].assign(age=X.age.where(X.smoker))
     model = make_pipeline(SimpleImputer(add_indicator=True), Model()).fit(gaps, y)

@@ -65,7 +65,12 @@ class Inputs(NamedTuple):
         return self.take(np.zeros(count, dtype=int))
 
     def column(self, j: int) -> Column:
-        return Features(self.native).column(j)
+        """Read a column. Text that is no category of the model may be ISO dates."""
+        column = Features(self.native).column(j)
+        if column.kind == "text" and self.names[j] not in learnt_levels(self.model):
+            with suppress(ValueError):
+                return convert(j, column, "time")
+        return column
 
     def as_numbers(self, j: int, values: Iterable[object]) -> list[float]:
         """Return those of a user's values that suit the column, in the units of its numbers."""
@@ -84,12 +89,16 @@ class Inputs(NamedTuple):
         """Return a copy with the column replaced; the inverse of `Column.numbers`."""
         if (kind := self.column(j).kind) not in ("time", "duration"):
             return self.with_cells(j, values)
+        return self.with_times(j, values, kind, self._zone(j))
+
+    def with_times(self, j: int, values: Array, kind: str, zone: str | None) -> Self:
+        """Return a copy with a column of times or durations, given in days."""
         ticks = np.round(values * (np.timedelta64(1, "D") / np.timedelta64(1, "us")))
         times = (
             np.nan_to_num(ticks).astype(np.int64).astype("M8[us]" if kind == "time" else "m8[us]")
         )
         times[np.isnan(ticks)] = "NaT"
-        if not (zone := self._zone(j)):
+        if not zone:
             return self.with_cells(j, times)
         in_utc = self._series(j, times).dt.replace_time_zone("UTC")
         return self.with_cells(j, in_utc.dt.convert_time_zone(zone))
@@ -117,7 +126,7 @@ class Inputs(NamedTuple):
         return nw.new_series(self.table.columns[j], values, backend=self.table.implementation)
 
     def _zone(self, j: int) -> str | None:
-        return getattr(self.table[:, j].dtype, "time_zone", None)
+        return getattr(self.table[:, j].dtype, "time_zone", "UTC" * self.column(j).zoned)
 
 
 class Feature(NamedTuple):
