@@ -5,6 +5,7 @@ from ._estimators.backtest import BacktestResult, backtest
 from ._estimators.conformal import ConformalOrdinalClassifier
 from ._estimators.controller import Batch, RiskController
 from ._estimators.formula import Formula
+from ._estimators.imputation import MultipleImputationClassifier
 from ._estimators.linear_abstaining import LinearAbstainingClassifier
 from ._estimators.linear_ordinal import LinearOrdinalLogitClassifier
 from ._estimators.mixed import MixedOrdinalClassifier
@@ -43,6 +44,7 @@ __all__ = [
     "LinearAbstainingClassifier",
     "LinearOrdinalLogitClassifier",
     "MixedOrdinalClassifier",
+    "MultipleImputationClassifier",
     "OrdinalLogitClassifier",
     "RiskController",
     "RiskMonitor",

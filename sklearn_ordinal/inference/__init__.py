@@ -3,7 +3,8 @@
 Each function takes a fitted :class:`~sklearn_ordinal.LinearOrdinalLogitClassifier`, or
 any nesting of ``Pipeline``, ``*SearchCV``, ``FrozenEstimator`` and this package's wrappers
 that ends in one. Those that would be wrong for a
-:class:`~sklearn_ordinal.MixedOrdinalClassifier` refuse it.
+:class:`~sklearn_ordinal.MixedOrdinalClassifier` refuse it. Those that can pool also take a
+:class:`~sklearn_ordinal.MultipleImputationClassifier`, or a list of fits; see :doc:`/missing`.
 """
 
 from .._io.public import publish as _publish

@@ -1,0 +1,1 @@
+"""Multiple imputation: drawing the missing cells of X."""

@@ -1,0 +1,136 @@
+"""The distribution of one column of X given the others, without y.
+
+Every draw is a value that the column has had. So it is a whole number, a date or a valid
+argument of a logarithm wherever the observed cells are.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+from sklearn import config_context
+
+from ..._data.rows import gram
+from ..._utils.records import stored_as
+from ..._utils.types import Array
+
+# A number's residuals are kept apart for up to this many ranges of its mean, which follows a
+# spread that changes and a relation that bends. Each range has at least this many rows.
+MAX_RANGES, MIN_ROWS = 20, 50
+# Newton's method is the quicker up to this many coefficients of a multinomial model.
+MAX_NEWTON_COEFFICIENTS = 200
+# The quantiles of values and of residuals that a stored model keeps.
+STORED_QUANTILES = 200
+
+
+@stored_as("conditional")
+class Conditional(NamedTuple):
+    """A linear model of a number, or a multinomial one of a category, on p predictors.
+
+    Attributes
+    ----------
+    values : (n_values,), sorted; what can be drawn.
+    coef, intercept : (p, d) and (d,), where d is 1 for a number and else n_values.
+    edges : for a number, (n_ranges - 1,): where one range of its mean ends and the next starts.
+    residuals : for a number, (n_ranges, n_quantiles), each row sorted; else None.
+    """
+
+    values: Array
+    coef: Array
+    intercept: Array
+    edges: Array | None = None
+    residuals: Array | None = None
+
+    def draw(self, predictors: Array, uniforms: Array) -> Array:
+        """Return each row's quantile at a number in [0, 1)."""
+        scores = predictors @ self.coef + self.intercept
+        if self.residuals is None or self.edges is None:
+            below = special.softmax(scores, axis=1).cumsum(axis=1)[:, :-1]
+            return self.values[(below < np.reshape(uniforms, (-1, 1))).sum(axis=1)]
+        means, quantiles = scores[:, 0], (uniforms * self.residuals.shape[1]).astype(int)
+        drawn = means + self.residuals[np.searchsorted(self.edges, means), quantiles]
+        return self.values[np.searchsorted((self.values[1:] + self.values[:-1]) / 2, drawn)]
+
+    def thinned(self) -> Self:
+        """Return a model whose size does not grow with the rows."""
+        if self.residuals is None:
+            return self
+        levels = (np.arange(STORED_QUANTILES) + 0.5) / STORED_QUANTILES
+        values, residuals = (
+            each
+            if each.shape[-1] <= len(levels)
+            else np.quantile(each, levels, -1, method="lower").T
+            for each in (self.values, self.residuals)
+        )
+        return self._replace(values=values, residuals=residuals)
+
+
+class Learner:
+    """Fits one column's model again and again, each time from where the last fit ended.
+
+    ``own`` marks the predictors that are made of the column itself.
+    """
+
+    def __init__(self, values: Array, categorical: bool, own: Array) -> None:
+        from sklearn.linear_model import LogisticRegression  # slow to import
+
+        self.values, self.others = values, ~own
+        self.categorical = len(values) == 2 or (categorical and len(values) > 2)
+        solver = "newton-cholesky" if len(values) * len(own) <= MAX_NEWTON_COEFFICIENTS else "lbfgs"
+        self.classifier = LogisticRegression(solver=solver, tol=1e-3, warm_start=True)
+
+    def fit(self, predictors: Array, column: Array, weights: Array) -> Conditional:
+        """Fit standardised predictors, with a ridge that only keeps degenerate ones finite."""
+        weights = weights / weights.mean()
+        mean = weights @ predictors / len(weights)
+        per_unit = self.others / np.where(
+            np.ptp(predictors, axis=0) > 0, predictors.std(axis=0), np.inf
+        )
+        X = (predictors - mean) * per_unit
+        if self.categorical:
+            # A rough fit will do, so the solver has no warning that a user could act on.
+            with (
+                config_context(assume_finite=True, skip_parameter_validation=True),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                found = self.classifier.fit(X, np.searchsorted(self.values, column), weights)
+            first = len(self.values) - len(found.coef_)  # two classes have a single score
+            coef = np.pad((found.coef_ * per_unit).T, [(0, 0), (first, 0)])
+            return Conditional(
+                self.values, coef, np.pad(found.intercept_, (first, 0)) - mean @ coef
+            )
+        # scikit-learn's Ridge would spend several times as long on checking its input.
+        products = gram(X, weights) + 1e-3 * np.eye(len(mean))
+        coef = (np.linalg.solve(products, (weights * column) @ X) * per_unit)[:, None]
+        intercept = np.average(column, weights=weights) - mean @ coef
+        # Rows in the order of their means, each repeated as often as its weight says.
+        means, count = (
+            predictors @ coef[:, 0] + intercept,
+            np.clip(len(column) // MIN_ROWS, 1, MAX_RANGES),
+        )
+        order, size = np.argsort(means, kind="stable"), len(column) // count * count
+        marks = (np.arange(size) + 0.5) / size * weights.sum()
+        rows = order[np.searchsorted(weights[order].cumsum(), marks)].reshape(count, -1)
+        # Off the rows' own means, whose last bit depends on the batch that they are in.
+        edges = means[rows[:-1, -1]] + 1e-6 * column.std()
+        return Conditional(self.values, coef, intercept, edges, np.sort((column - means)[rows]))
+
+
+def redraw(
+    cells: Array,
+    gaps: Array,
+    models: Iterable[tuple[int, Conditional]],
+    predictors: Callable[[Array, Array], Array],
+    uniforms: Callable[[int, Array], Array],
+) -> Array:
+    """Draw the gaps of each column in turn, given the other columns as they then are.
+
+    ``predictors`` takes some rows' cells and positions, ``uniforms`` a column and the positions.
+    """
+    cells = cells.copy()
+    for k, model in models:
+        if len(rows := np.flatnonzero(gaps[:, k])):
+            cells[rows, k] = model.draw(predictors(cells[rows], rows), uniforms(k, rows))
+    return cells

@@ -1,0 +1,265 @@
+"""Drawing the missing cells of the training rows, with y in view.
+
+This is the Gibbs sampler of Bartlett, Seaman, White and Carpenter (2015). A row's gaps are drawn
+from ``p(gaps | its other cells) * p(y | all its cells)``, where the second factor is the ordinal
+model itself. So the imputations keep its interactions, splines and random effects, which
+imputations that are linear in y would wash out. Each sweep first draws the parameters of both
+factors, the first's by the Bayesian bootstrap and the second's from their covariance.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..._data.rows import ArrayRows, Block, dense
+from ..._linear.fit_ordinal import fit_ordinal
+from ..._loss.cumulative import interval
+from ..._mixed.fit_mixed import fit_mixed
+from ..._models.cumulative import spread_cutpoints
+from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import MixedModel, fitted_groupings, group_keys
+from ..._optimize.objective import Controls
+from ..._utils.types import Array, Matrix
+from .._effects.features import Inputs
+from .._fit.record import linear_ordinal
+from .columns import ImputedColumns, encoded
+from .conditionals import Learner, redraw
+
+# The rivals of a row's present cells in each sweep. More would seldom be chosen, and cost time.
+N_CANDIDATES = 4
+# Imputations are taken so many sweeps apart that their correlation is under this.
+CORRELATION = 0.15
+# The spacings that go before a chain's first imputation, which leave 2% of its start's error.
+BURN_IN = 2
+# A column counts as a property of groups if it agrees within them in this many repeats.
+MIN_REPEATS = 10
+
+
+class Stratum(NamedTuple):
+    """Columns that are drawn together, once for each unit: a row, or a group of rows.
+
+    ``units`` numbers each row's unit from 0, and ``first`` is each unit's first row.
+    """
+
+    columns: list[int]
+    units: Array
+    first: Array
+
+
+def find_strata(
+    observed: Array, model: LinearOrdinalModel, matrix: Matrix
+) -> tuple[list[Stratum], Array]:
+    """Divide the incomplete columns among the groupings that they describe, and the rows.
+
+    Also return the cells, with those gaps filled that another row of the group determines.
+    """
+    rows, observed = np.arange(len(observed)), observed.copy()
+    keys = [group_keys(model.encoding, matrix, each.columns) for each in fitted_groupings(model)]
+    found = [np.unique(np.where(own < 0, -1 - rows, own), True, True)[1:] for own in keys]
+    strata = [Stratum([], units, first) for first, units in found] + [Stratum([], rows, rows)]
+    strata.sort(key=lambda each: len(each.first))
+    for k in np.flatnonzero(np.isnan(observed).any(axis=0)).tolist():
+        seen = ~np.isnan(observed[:, k])
+        for columns, units, first in strata:
+            shared = np.full(len(first), np.nan)
+            shared[units[seen]] = observed[seen, k]
+            repeats = seen.sum() - np.isfinite(shared).sum()
+            if units is rows or (
+                repeats >= MIN_REPEATS and (shared[units] == observed[:, k])[seen].all()
+            ):
+                observed[:, k] = shared[units]
+                columns.append(k)
+                break
+    return [each for each in strata if np.isnan(observed[:, each.columns]).any()], observed
+
+
+@dataclass
+class Sampler:
+    """The training rows, and what a chain needs to impute them.
+
+    Attributes
+    ----------
+    inputs : X with its gaps, and a model whose transformers are fitted.
+    observed, start : X's cells as `ImputedColumns.read` gives them, with and without gaps.
+    matrix : the rows of ``start`` as the model takes them.
+    y : each row's place among the modelled levels.
+    weights : sampling weights that sum to their effective size. A row may have none.
+    """
+
+    inputs: Inputs
+    columns: ImputedColumns
+    observed: Array
+    start: Array
+    matrix: Matrix
+    y: Array
+    weights: Array
+
+    def run(self, n_imputations: int, rng: np.random.Generator) -> list[Array]:
+        """Run one chain, and return its completed cells at even spacings."""
+        fitted, found = linear_ordinal(self.inputs.model), []
+        strata, known = find_strata(self.observed, fitted, self.matrix)
+        gaps, cells = np.isnan(known), np.where(np.isnan(known), self.start, known)
+        for columns, units, first in strata:
+            cells[:, columns] = cells[first[units]][:, columns]
+        matrix = self._encode(np.arange(len(self.y)), cells)
+        learners = {k: learner(self.columns, known, k) for each in strata for k in each.columns}
+        spacing = _spacing(gaps) * bool(strata)
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            for _ in range(BURN_IN + n_imputations):
+                for _ in range(spacing):
+                    fitted = self._refit(fitted, matrix)
+                    outcome = _draw_parameters(fitted, rng)
+                    for stratum in strata:
+                        rows, candidates = self._propose(stratum, learners, cells, gaps, rng)
+                        self._choose(stratum, rows, candidates, outcome, cells, matrix, rng)
+                found.append(cells.copy())
+        return found[BURN_IN:]
+
+    def _encode(self, rows: Array, cells: Array) -> Array:
+        """Return some rows as the model takes them, given their cells."""
+        if not self.inputs.direct:
+            filled = self.columns.write(self.inputs, self.observed, rows, cells)
+            return dense(encoded(filled)).astype(float)
+        matrix = self.matrix[rows].astype(float)  # which has the same codes, and spares a table
+        matrix[:, self.columns.positions] = cells
+        return matrix
+
+    def _refit(self, last: LinearOrdinalModel, matrix: Array) -> LinearOrdinalModel:
+        """Fit the model of y to the rows as they are now, without any class weights."""
+        kept, spec, encoding = self.weights > 0, last.spec(), last.encoding
+        block = Block(matrix[kept], self.y[kept], self.weights[kept])
+        totals = np.bincount(block.y, block.weights, len(last.target.totals))
+        target, controls = last.target._replace(totals=totals, factors=None), Controls(1e-2, 100)
+        if isinstance(last, MixedModel):
+            slopes = {each.columns: each.slopes for each in last.groupings}
+            return fit_mixed(
+                block,
+                encoding,
+                target,
+                spec,
+                slopes,
+                n_quadrature=last.n_quadrature,
+                weight_type=last.weight_type,
+                alpha=last.alpha,
+                controls=controls,
+            )[0]
+        rows = ArrayRows(encoding.design(block.X), block.y, block.weights)
+        return fit_ordinal(
+            rows,
+            encoding,
+            target,
+            spec,
+            weight_type="counts",
+            alpha=last.alpha,
+            l1_ratio=last.l1_ratio,
+            monotonic=last.monotonic,
+            solver="auto",
+            controls=controls,
+            warm=last,
+        )[0]
+
+    def _propose(
+        self,
+        stratum: Stratum,
+        learners: dict[int, Learner],
+        cells: Array,
+        gaps: Array,
+        rng: np.random.Generator,
+    ) -> tuple[Array, Array]:
+        """Return the rows that have gaps, and (N_CANDIDATES, n_rows, n_columns) cells for them.
+
+        One pass backward through the columns, and from there several forward, give candidates that
+        are exchangeable with the present cells (Besag and Clifford, 1989).
+        """
+        (columns, units, first), design = stratum, self.columns.design(cells)
+        # A group's predictors are its rows' means: those of its first row, plus this shift.
+        members = sparse.csr_array((1 / np.bincount(units)[units], (units, np.arange(len(units)))))
+        means = members @ design
+        shift = means - design[first]
+        weights = rng.exponential(size=len(first)) * (members @ self.weights)
+        models = [(k, learners[k].fit(means, cells[first, k], weights)) for k in columns]
+
+        def draw(start: Array, own: Array, order: int) -> Array:
+            return redraw(
+                start,
+                gaps[first[own]],
+                models[::order],
+                lambda part, at: self.columns.design(part) + shift[own[at]],
+                lambda _, at: rng.random(len(at)),
+            )
+
+        rows = np.flatnonzero(gaps[:, columns].any(axis=1))
+        own, places = np.unique(units[rows], return_inverse=True)
+        hub = draw(cells[first[own]], own, -1)
+        drawn = draw(np.tile(hub, (N_CANDIDATES, 1)), np.tile(own, N_CANDIDATES), 1)
+        candidates = np.tile(cells[rows], (N_CANDIDATES, 1, 1))
+        candidates[..., columns] = drawn.reshape(N_CANDIDATES, len(own), -1)[:, places][
+            ..., columns
+        ]
+        return rows, candidates
+
+    def _choose(
+        self,
+        stratum: Stratum,
+        rows: Array,
+        candidates: Array,
+        outcome: LinearOrdinalModel,
+        cells: Array,
+        matrix: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        """Update ``cells`` and ``matrix``: each unit picks by the likelihood of its labels."""
+        rivals = self._encode(np.tile(rows, N_CANDIDATES), np.vstack(list(candidates)))
+        options, units = np.vstack([matrix[rows], rivals]), stratum.units[rows]
+        found, y = outcome.distribution(options), np.tile(self.y[rows], 1 + N_CANDIDATES)
+        log_p = found.link.log_interval(*interval(found.cutpoints, y, found.latent, found.scale))
+        log_p = np.where(self.weights[rows] > 0, log_p.reshape(-1, len(rows)), 0)
+        sums = np.array([np.bincount(units, each) for each in log_p])
+        # Adding Gumbel noise and taking the largest picks in proportion to the likelihood.
+        chosen = (sums + rng.gumbel(size=sums.shape)).argmax(axis=0)[units] * len(rows) + np.arange(
+            len(rows)
+        )
+        cells[rows], matrix[rows] = np.vstack([cells[rows], *candidates])[chosen], options[chosen]
+
+
+def _draw_parameters(fitted: LinearOrdinalModel, rng: np.random.Generator) -> LinearOrdinalModel:
+    """Return the model with one draw of its effects, and of each group's."""
+    flat, modelled = fitted.effects().flat(), fitted.target.modelled
+    if fitted.root is not None:
+        noise = fitted.root @ rng.normal(size=fitted.root.shape[1])
+        flat += noise if fitted.diverging is None else noise * ~fitted.diverging.any(axis=1)
+    cutpoints, coef, nominal, scale = fitted.spec(free_cutpoints=True).split(flat)
+    drawn: dict[str, Any] = {
+        "cutpoints": spread_cutpoints(np.sort(cutpoints), modelled, -np.inf, np.inf),
+        "nominal_coef": spread_cutpoints(nominal.T, modelled, 0, 0).T,
+        "scale_coef": scale[: len(fitted.scale_coef)],
+        "log_scale": None if fitted.log_scale is None else scale[-1],
+    }
+    if isinstance(fitted, MixedModel):
+        drawn["groupings"] = [
+            each._replace(effects=rng.normal(each.effects, each.effect_errors))
+            for each in fitted.groupings
+        ]
+    return replace(fitted, intercept=0.0, coef=coef, **drawn)
+
+
+def learner(columns: ImputedColumns, observed: Array, k: int) -> Learner:
+    """Return the learner of a column, whose values are those that were observed."""
+    values, encoding = np.unique(observed[~np.isnan(observed[:, k]), k]), columns.encoding
+    return Learner(values, k in encoding.categories, encoding.design_sources == k)
+
+
+def _spacing(gaps: Array) -> int:
+    """Return the sweeps between two imputations.
+
+    Successive sweeps correlate by about the fraction of missing information, which two columns'
+    gaps stand in for, and by the chance that a row keeps its cells.
+    """
+    missing, stays = (
+        min(gaps.any(axis=1).mean(), 2 * gaps.mean(axis=0).max(), 0.9),
+        1 / (1 + N_CANDIDATES),
+    )
+    return int(np.ceil(np.log(CORRELATION) / np.log(stays + (1 - stays) * missing)))
