@@ -9,9 +9,8 @@ from .._data.labels import positions
 from .._selective.decisions.order import refuse_codes
 from .._selective.decisions.pooling import fit_probability_rule
 from .._selective.rules.conformal import conformity, fit_level_thresholds, hull
-from .._selective.wrapping.sample import Sample
 from .._selective.wrapping.source import Source
-from .._selective.wrapping.split import CV
+from .._selective.wrapping.split import CV, Sample
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Columns, Estimator, Order, Seed, TableLike

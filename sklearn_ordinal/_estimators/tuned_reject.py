@@ -12,15 +12,14 @@ from .._selective.decisions.outputs import Decisions, Ground, Outputs, Rule
 from .._selective.decisions.pooling import fit_probability_rule
 from .._selective.decisions.reject import check_marker
 from .._selective.rules.calibrate import Calibration, Goals, calibrate
+from .._selective.rules.design import Scored
 from .._selective.rules.guard import Committee, Guard, check_novelty, fit_guard
 from .._selective.rules.misses import MissRule
 from .._selective.rules.risk import Rates, check_rates, warn_of_missed_classes
-from .._selective.rules.sample import Scored
 from .._selective.rules.threshold import Threshold
 from .._selective.wrapping.nested import final_estimator, is_ours
-from .._selective.wrapping.sample import Sample
 from .._selective.wrapping.source import Source
-from .._selective.wrapping.split import CV
+from .._selective.wrapping.split import CV, Sample
 from .._utils.checks import check_number
 from .._utils.types import Array, Columns, Costs, Estimator, Label, Order, Seed, TableLike
 from ..metrics._losses import row_losses

@@ -38,9 +38,17 @@ from .._selective.wrapping.changes import FrozenCopies, take_snapshots
 from .._selective.wrapping.fitting import adopt, find_order, refuse_seen_rows, train, with_checks
 from .._selective.wrapping.nested import Wrapper, final_estimator, fit_parameter, is_ours, learner
 from .._selective.wrapping.precomputed import fit_precomputed
-from .._selective.wrapping.sample import Sample, expand_counts, read_train_only, weigh
 from .._selective.wrapping.source import Member, Source
-from .._selective.wrapping.split import CV, Fold, split_rows, take_parameters
+from .._selective.wrapping.split import (
+    CV,
+    Fold,
+    Sample,
+    expand_counts,
+    read_train_only,
+    split_rows,
+    take_parameters,
+    weigh,
+)
 from .._utils.checks import check_number, check_option, check_seed
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Columns, Estimator, Order, Seed, TableLike, VectorLike

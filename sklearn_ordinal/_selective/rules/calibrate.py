@@ -9,9 +9,9 @@ from ..._utils.types import Array, Label
 from ..decisions.outputs import LOW_CONFIDENCE, Rule
 from .cost import fit_cost
 from .coverage import fit_coverage
+from .design import Scored
 from .misses import MissRule, fit_misses
 from .risk import Rates, fit_risk, read_rates
-from .sample import Scored
 from .threshold import Threshold, find_cells
 
 

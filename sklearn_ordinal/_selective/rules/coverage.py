@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from ..._utils.types import Array
-from .bounds import risk_bound
 from .cuts import Cuts
-from .design import kept_shares
+from .design import kept_shares, risk_bound
 from .threshold import TOO_SMALL, Cell, warn_of_cells
 
 # Having few groups may raise the coverage by this much without a warning.

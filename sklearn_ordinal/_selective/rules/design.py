@@ -13,12 +13,14 @@ Where it is unknown how the rows were drawn, there is a design for each reading,
 pass under all. One of them is true, and its test alone bounds the chance of a false pass.
 """
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..._utils.types import Array
-from .bounds import risk_bound
+from ..decisions.outputs import Outputs
 from .cuts import Cuts
 
 
@@ -105,6 +107,34 @@ class Design(NamedTuple):
         robust = rate * (1 - rate) * (total + extra) ** 2 / np.maximum(squares, 1e-300)
         size = np.minimum(robust, (total + 1) ** 2 / (running(answered_at, self.weights**2) + 1))
         return np.maximum(size * (1 - rate), 0), np.maximum(size * rate - 1, 0)
+
+
+class Scored(NamedTuple):
+    """All that a rule is fitted on.
+
+    Attributes
+    ----------
+    outputs : of the held-out rows, as the rules before this one have judged them.
+    y, errors, costs : each row's label, whether its prediction is wrong, and what that costs.
+    designs : one for each way in which the rows may have been drawn. Reports use the first.
+    segments : the values of ``by``, or None.
+    advice : another way to more held-out rows, for the warnings.
+    """
+
+    outputs: Outputs
+    y: Array
+    errors: Array
+    costs: Array
+    designs: list[Design]
+    segments: list[Hashable] | None
+    advice: str
+
+
+def risk_bound(n_errors: float, n_rows: float, delta: float) -> float:
+    """Return Clopper and Pearson's upper bound on a rate."""
+    if n_errors >= n_rows:
+        return 1.0
+    return float(special.betainccinv(n_errors + 1, n_rows - n_errors, delta))
 
 
 def kept_shares(cuts: Cuts, designs: list[Design], rows: Array | slice = slice(None)) -> Array:

@@ -28,8 +28,7 @@ from ...exceptions import CertificationWarning
 from ..decisions.outputs import Ground, Outputs
 from .certificate import min_rows_to_certify
 from .cuts import find_cuts
-from .design import Design, divide
-from .sample import Scored
+from .design import Design, Scored, divide
 
 _TINY = 1e-300
 

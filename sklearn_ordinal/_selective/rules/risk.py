@@ -11,7 +11,7 @@ from ..._utils.messages import listing, warn
 from ..._utils.types import Array
 from ...exceptions import CertificationWarning
 from .certificate import gather_evidence, min_rows_to_certify
-from .sample import Scored
+from .design import Scored
 from .threshold import Cell, Threshold, warn_of_cells
 
 # One rate, or one for each of some labels.

@@ -1,35 +1,10 @@
 """The held-out rows on which rules are fitted."""
 
 import math
-from collections.abc import Hashable
-from typing import NamedTuple
 
 import numpy as np
 
 from ..._utils.types import Array
-from ..decisions.outputs import Outputs
-from .design import Design
-
-
-class Scored(NamedTuple):
-    """All that a rule is fitted on.
-
-    Attributes
-    ----------
-    outputs : of the held-out rows, as the rules before this one have judged them.
-    y, errors, costs : each row's label, whether its prediction is wrong, and what that costs.
-    designs : one for each way in which the rows may have been drawn. Reports use the first.
-    segments : the values of ``by``, or None.
-    advice : another way to more held-out rows, for the warnings.
-    """
-
-    outputs: Outputs
-    y: Array
-    errors: Array
-    costs: Array
-    designs: list[Design]
-    segments: list[Hashable] | None
-    advice: str
 
 
 def largest_group(groups: Array | None) -> int:

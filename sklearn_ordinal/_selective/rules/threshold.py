@@ -16,8 +16,7 @@ from ..._utils.types import Array
 from ...exceptions import CertificationWarning
 from ..decisions.outputs import LOW_CONFIDENCE, Ground, Outputs
 from .cuts import Cuts, find_cuts
-from .design import Design, divide
-from .sample import Scored
+from .design import Design, Scored, divide
 
 # The number of cells that one warning lists.
 MAX_NAMED = 20

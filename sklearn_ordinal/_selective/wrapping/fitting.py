@@ -35,10 +35,9 @@ from .nested import (
     splits_by,
     unwrap,
 )
-from .sample import Sample
 from .schema import fit_schema
 from .source import Member, Source
-from .split import is_pairwise, take_parameters
+from .split import Sample, is_pairwise, take_parameters
 
 
 def train(

@@ -14,8 +14,8 @@ from ..decisions.outputs import Outputs, Rule, join_outputs
 from ..decisions.pooling import ProbabilityRule
 from ..decisions.predict import class_positions, predict_labels, predict_outputs, predict_proba
 from ..rules.segments import Segments
-from .sample import Sample
 from .schema import Schema
+from .split import Sample
 
 
 @stored_as("member")
