@@ -270,11 +270,8 @@ class TunedRejectClassifier(WrappingClassifier):
         outputs, y = source.held_out(rows, proba).only(Ground.UNFAMILIAR), rows.labels[rows.held]
         errors = costs = wrong_answers(y, outputs.labels, self.tolerance, self._levels)
         owner = final_estimator(source.estimators[0]) if self.costs is None else self
-        if (
-            self.review_cost is not None
-            and is_ours(owner)
-            and getattr(owner, "costs", None) is not None
-        ):
+        has_costs = is_ours(owner) and getattr(owner, "costs", None) is not None
+        if has_costs and self.review_cost is not None:
             costs = row_costs(owner, y, outputs.labels)
         one_split = len(rows.folds) == 1 and len(rows.folds[0].train) > 0
         advice = ", calibrate on all with cv=5 (an approximate promise)" if one_split else ""

@@ -54,6 +54,9 @@ from .._utils.messages import listing, warn
 from .._utils.types import Array, Columns, Estimator, Order, Seed, TableLike, VectorLike
 from ..exceptions import CertificationWarning
 
+# The parameters of ``fit`` that the wrapper reads itself.
+ROW_PARAMS = "groups", "sample_weight", "train_only"
+
 
 def _has_probabilities(wrapper: "WrappingClassifier") -> bool:
     inner = wrapper._members()[0].estimator if "_source" in vars(wrapper) else wrapper.estimator
@@ -67,7 +70,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     """
 
     # Nothing else could be meant by these, so they need no set_fit_request.
-    __metadata_request__fit: ClassVar = {"groups": True, "sample_weight": True, "train_only": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(ROW_PARAMS, True)
 
     by: Columns | None
     cv: CV
@@ -184,7 +187,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         """Read and split the rows, and fit the estimator or take it as it is."""
         precomputed = isinstance(self.estimator, str)
         trains = not (precomputed or isinstance(self.estimator, FrozenEstimator))
-        unused = sorted(params.keys() - {"groups", "sample_weight", "train_only"})
+        unused = sorted(params.keys() - set(ROW_PARAMS))
         if not trains and (unused or isinstance(self.cv, Integral)):
             what = f"{unused} would have no effect" if unused else f"cv={self.cv} cross-fits"
             raise ValueError(
@@ -209,22 +212,24 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             source = adopt(estimator.estimator, rows)
         if isinstance(learner(estimator), FrozenEstimator):
             refuse_seen_rows(source.estimators[0], rows)
-        return replace(with_checks(source, rows, self._unchecked(rows.X)), segments=segments), rows
+        if unchecked := self._unchecked(rows.X):
+            self._copies = (
+                FrozenCopies()
+            )  # the copies are changed, and no longer stand for originals
+        return replace(with_checks(source, rows, unchecked), segments=segments), rows
 
     def _read_sample(
         self, X: TableLike, y: VectorLike, params: dict[str, Any]
     ) -> tuple[Sample, dict[str, Any]]:
         """Return the rows, all still held out, and the fit parameters that go with them."""
-        params = {name: value for name, value in params.items() if value is not None}
+        params = {k: v for k, v in params.items() if v is not None or not k.endswith(ROW_PARAMS)}
         # In a Pipeline, the weights may be addressed to a step.
         keys = sorted((key for key in params if key.endswith("sample_weight")), key=len)
         given = params[keys[0]] if keys else None
         check_pairing(X, y, given, groups=params.get("groups"), train_only=params.get("train_only"))
         X, y, labels = self._read_rows(X, y)
-        weights, groups = (
-            row_weights(given, len(labels)),
-            read_groups(params.get("groups"), len(labels)),
-        )
+        weights = row_weights(given, len(labels))
+        groups = read_groups(params.get("groups"), len(labels))
         params = params if groups is None else params | {"groups": groups}
         train_only = read_train_only(params.get("train_only"), len(labels))
         kind = self.weight_type
@@ -268,12 +273,10 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
 
     def _unchecked(self, X: TableLike) -> list[int]:
         """Return the positions of ``unchecked_features``."""
-        if self.unchecked_features is None:
+        if (given := self.unchecked_features) is None:
             return []
         table = Features(X)
-        return find_columns(
-            "unchecked_features", self.unchecked_features, table.shape[1], table.names, words=[None]
-        )
+        return find_columns("unchecked_features", given, table.shape[1], table.names, words=[None])
 
     def _describe(self, source: Source, rows: Sample) -> None:
         """Set the public attributes that do not depend on the calibration."""

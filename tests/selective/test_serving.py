@@ -1,5 +1,7 @@
 """Thresholds of least cost, and a predict that abstains."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,3 +91,13 @@ def test_no_value_is_unfamiliar_in_an_unchecked_column(inner, options, outer):
         later = predict_unfamiliar(model, frame.assign(month=12))
         assert later.mean() == pytest.approx(expected, abs=0.06)
         assert predict_unfamiliar(model, frame.assign(x=500)).all()
+
+
+def test_a_frozen_model_keeps_its_own_checks_also_through_a_pickle():
+    model = Tuned(FrozenEstimator(Linear().fit(*simulate(seed=1))), unchecked_features=[2]).fit(
+        X, y
+    )
+    far = X + 100 * np.eye(3)[2]
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert not each.predict_unfamiliar(far).any()
+        assert predict_unfamiliar(each.estimator, far).all()

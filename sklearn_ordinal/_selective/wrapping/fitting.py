@@ -1,7 +1,7 @@
 """Making a wrapper's `Source`: by fitting any classifier on some rows, or from a fitted one."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -96,16 +96,15 @@ def with_checks(source: Source, rows: Sample, unchecked: list[int]) -> Source:
         stop_checking(estimator, unchecked)
     inner, X = source.estimators[0], rows.X
     reader = first_step(inner)
-    ours = is_ours(reader) or hasattr(reader, "_evaluate_formula")
+    ours = is_ours(reader) or hasattr(reader, "_evaluate_formula")  # these read columns by name
     source = source if ours else replace(source, schema=fit_schema(X, reader))
-    limited = getattr(final_estimator(inner), "_limits", None)
-    # A wrapper inside that leaves columns unchecked has its own checks of the others.
+    # A subclass that predicts in its own way may ignore its limits. A wrapper inside that leaves
+    # columns unchecked has its own checks of the others.
+    limited = getattr(final_estimator(inner), "_limits", None) and is_native(reader) == is_ours(
+        reader
+    )
     nested = getattr(final_estimator(inner, "_outputs"), "unchecked_features", None) is not None
-    if (
-        is_pairwise(inner, X)
-        or nested
-        or (ours and limited and is_native(reader) == is_ours(reader))
-    ):
+    if (ours and limited) or nested or is_pairwise(inner, X):
         return source
     with suppress(ValueError, TypeError):  # documents, images and the like are no table
         X = Features(X)
@@ -145,24 +144,16 @@ def _fit_member(
     _allow_for_absent(estimator, absent, lambda: ordered_levels(seen, None, order))
     X, y = take(sample.X, rows), take(sample.y, rows)
     params = take_parameters(params, rows, len(labels))
-    with _grouped_calibration(last_step(estimator)[1], labels[rows], sample.groups, rows):
+    final = last_step(estimator)[1]
+    if sample.groups is None or not isinstance(final, CalibratedClassifierCV):
         return Member(estimator, _fit(estimator, X, y, order, params))
-
-
-@contextmanager
-def _grouped_calibration(
-    final: Estimator, y: Array, groups: Array | None, rows: Array
-) -> Iterator[None]:
-    """Keep groups together in a CalibratedClassifierCV, whose own splits would get none."""
-    if groups is None or not isinstance(final, CalibratedClassifierCV):
-        yield
-        return
+    # Without metadata routing its splitter gets no groups, and its default one ignores them.
     cv, routed = final.cv, get_config()["enable_metadata_routing"]
     splitter = GroupKFold(cv or 5) if isinstance(cv, Integral | None) else None
     if splitter or (splits_by(final, "groups") and not routed):
-        final.cv = list((splitter or cv).split(y, y, groups[rows]))
-    yield
-    final.cv = cv
+        final.cv = list((splitter or cv).split(rows, labels[rows], sample.groups[rows]))
+    decoded, final.cv = _fit(estimator, X, y, order, params), cv
+    return Member(estimator, decoded)
 
 
 def _allow_for_absent(

@@ -161,7 +161,8 @@ def split_rows(
             kind = ShuffleSplit if groups is None else GroupShuffleSplit
             splitter = kind(1, test_size=cv, random_state=rng)
         splits = splitter.split(free, groups=None if groups is None else groups[free])
-        folds = [Fold(np.sort(free[train]), np.sort(free[held])) for train, held in splits]
+        masks = (np.bincount(held, minlength=len(free)) > 0 for _, held in splits)
+        folds = [Fold(free.compress(~held), free.compress(held)) for held in masks]
     else:
         folds = _given_folds(cv, X, y, groups, train_only, rng)
     if not len(extra):
