@@ -5,6 +5,7 @@ import inspect
 import json
 import pickle
 import re
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from unittest.mock import Mock, patch
@@ -25,9 +26,7 @@ HERE = Path(__file__).parent
 STORED = sorted(HERE.glob("stored/format_*/*.pickle"))
 
 # scikit-learn warns of its own classes, such as FrozenEstimator, under any other version.
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::sklearn.exceptions.InconsistentVersionWarning", "ignore:The segments .* not seen"
-)
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
 def guard(model):
@@ -42,9 +41,15 @@ def test_a_stored_model_predicts_as_it_did(path):
         # A controller's decisions change it, so they come last.
         for name, expected in sorted(results.items(), key=lambda pair: pair[0] == "decide"):
             # The guard's verdicts alone would hide small changes.
-            found = guard(each).scores if name.startswith("_guard") else attrgetter(name)(each)
+            if name.startswith("so."):
+                found = partial(getattr(so, name.removeprefix("so.")), each)
+            else:
+                found = guard(each).scores if name.startswith("_guard") else attrgetter(name)(each)
             if callable(found):
                 found = found()["std_error"] if name == "summary" else found(X)
+            if name == "decide":  # two copies of a controller must not give out the same ids
+                assert not np.isin(found.ids, expected.ids).any()
+                found, expected = found[:3], expected[:3]
             if np.asarray(expected).dtype.kind == "f":
                 # A user's module computes in float32, whose last bits vary by processor.
                 assert_allclose(found, expected, rtol=1e-4 if "module" in path.stem else 1e-7)

@@ -1,26 +1,32 @@
 """Replaying a history of rows, under a fixed certificate and under the controller."""
 
+from collections.abc import Hashable
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import get_config
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_consistent_length
 
-from .._data.cells import read_cells
+from .._data.cells import as_builtins
 from .._data.features import refuse_dask, take
-from .._data.labels import distinct, read_labels, tidy_labels, warn_if_reordered
-from .._data.matching import parse_column
-from .._selective.decisions.reject import predict_with_reject
+from .._data.labels import read_labels, tidy_labels
+from .._data.pairing import check_pairing
+from .._data.weights import check_weights
+from .._selective.control.promises import Promises, are_wrong, promise_name
+from .._selective.control.replay import Reviewers, first_chances, repeat_by_weight, time_order
+from .._selective.decisions.predict import predict_outputs
+from .._selective.rules.risk import Rates
 from .._selective.wrapping.nested import fit_parameter, learner
-from .._utils.checks import check_number
-from .._utils.extras import require
+from .._utils.checks import check_number, check_seed
 from .._utils.progress import progress
 from .._utils.table import Table
 from .._utils.types import Array, Estimator, Seed, TableLike, VectorLike
+from ..plots._course import plot_course
 from .controller import RiskController
-from .tuned_reject import TunedRejectClassifier, error_rule, wrong_answers
+from .tuned_reject import TunedRejectClassifier
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,18 +37,29 @@ POLICIES = ["fixed certificate", "controller"]
 class BacktestResult(Table):
     """What a fixed certificate and the controller would have done; :func:`backtest` makes it.
 
-    It is a :class:`~sklearn_ordinal.inference.Table` with a row for each. The columns are
-    ``automated``, the share of rows answered; ``risk``, the error rate among those; ``excess``,
-    the errors above the promised count; ``reviews``, the rejected rows; and ``audits``, the
-    answers that were checked.
+    It is a :class:`~sklearn_ordinal.inference.Table` with a row for each, and these columns.
+
+    ``automated``, ``untouched``
+        The share of rows that were answered, and the share that no person saw, even to audit.
+    ``risk``, ``excess``
+        The error rate among the answers, and the errors above the count that one rate promises.
+    ``reviews``, ``audits``
+        The number of rejected rows, and of answers that were checked.
+    ``mean day``, ``bad day``
+        With dates, the labels asked for on an average day, and on the worst day in twenty.
 
     Parameters
     ----------
     answered, wrong, audited : ndarray of bool of shape (2, n_replayed)
         For each policy and each row in time order: whether it was answered, answered wrongly,
         and audited after an answer. They are kept as attributes.
-    max_risk : float
+    max_risk : float, dict or None
         The promised error rate.
+    days : ndarray of shape (n_replayed,), default=None
+        Each row's time, in days.
+    promises : Table, default=None
+        For each promise, the rate that is ``promised``, the one that each policy reached, and the
+        controller's ``excess`` of errors. It is kept as an attribute, and printed below.
 
     Examples
     --------
@@ -53,18 +70,43 @@ class BacktestResult(Table):
     array([0.5, 0. ])
     """
 
-    def __init__(self, answered: Array, wrong: Array, audited: Array, max_risk: float) -> None:
+    promises: Table | None = None
+
+    def __init__(
+        self,
+        answered: Array,
+        wrong: Array,
+        audited: Array,
+        max_risk: Rates | None,
+        *,
+        days: Array | None = None,
+        promises: Table | None = None,
+    ) -> None:
         self.answered, self.wrong, self.audited, self.max_risk = answered, wrong, audited, max_risk
+        self.promises, touched = promises, ~answered | audited
         n_answers, n_errors = answered.sum(axis=1), wrong.sum(axis=1)
         columns = {
             "automated": answered.mean(axis=1),
+            "untouched": 1 - touched.mean(axis=1),
             "risk": n_errors / np.where(n_answers, n_answers, np.nan),
-            "excess": n_errors - max_risk * n_answers,
+            "excess": n_errors - (max_risk if np.isscalar(max_risk) else np.nan) * n_answers,
             "reviews": (~answered).sum(axis=1),
             "audits": audited.sum(axis=1),
         }
-        title = f"Backtest on {answered.shape[1]:,} rows, with a promised risk of {max_risk:g}"
-        super().__init__(title, POLICIES, columns)
+        if days is not None:
+            day = np.unique(np.floor(days), return_inverse=True)[1]
+            work = [np.bincount(day, each) for each in touched]
+            columns |= {
+                "mean day": np.mean(work, axis=1),
+                "bad day": np.quantile(work, 0.95, axis=1),
+            }
+        super().__init__(f"Backtest on {answered.shape[1]:,} rows", POLICIES, columns)
+
+    def __repr__(self) -> str:
+        return super().__repr__() + (f"\n\n{self.promises}" if self.promises else "")
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + (self.promises._repr_html_() if self.promises else "")
 
     def plot(self, axes: Any = None) -> "Figure":
         """Draw the error rate so far, and the share of recent rows that was answered.
@@ -79,20 +121,8 @@ class BacktestResult(Table):
         matplotlib Figure
             The figure that holds them.
         """
-        if axes is None:
-            pyplot = require("matplotlib.pyplot", "plot")
-            axes = pyplot.subplots(2, sharex=True, layout="constrained")[1]
-        (top, bottom), n_rows = axes, self.answered.shape[1]
-        ends = np.unique(np.linspace(1, n_rows, 51).astype(int)[1:])
-        for name, answered, wrong in zip(POLICIES, self.answered, self.wrong, strict=True):
-            n_answers, n_errors = answered.cumsum()[ends - 1], wrong.cumsum()[ends - 1]
-            top.plot(ends, n_errors / np.where(n_answers, n_answers, np.nan), label=name)
-            bottom.plot(ends, np.diff(n_answers, prepend=0) / np.diff(ends, prepend=0))
-        top.axhline(self.max_risk, color="grey", linestyle="--", label="promise")
-        top.set(ylabel="Error rate so far", ylim=(0, None))
-        bottom.set(xlabel="Rows replayed", ylabel="Share answered", ylim=(0, 1.02))
-        top.legend()
-        return top.figure
+        curves = zip(self.answered, self.answered, self.wrong, strict=True)
+        return plot_course(axes, dict(zip(POLICIES, curves, strict=True)), self.max_risk)
 
 
 def backtest(
@@ -101,16 +131,20 @@ def backtest(
     y: VectorLike,
     *,
     times: VectorLike | str | None = None,
-    max_risk: float | None = None,
+    max_risk: Rates | None = None,
     train_size: float = 0.3,
     audit_rate: float = 0.1,
-    delay: int = 0,
+    delay: int | timedelta | VectorLike = 0,
+    capacity: float | None = None,
+    reviewer_error: float = 0.0,
     batch_size: int = 100,
     retrain_every: int | None = None,
+    groups: VectorLike | None = None,
+    sample_weight: VectorLike | None = None,
     random_state: Seed = None,
     verbose: int = 1,
 ) -> BacktestResult:
-    """Replay a history: what would have been automated, at what error, for how many reviews?
+    """Replay a history: what would have been automated, at what error, for how much work?
 
     A copy of the estimator is fitted and certified on the first rows. The others are served in
     batches, once by that certificate and once by a :class:`RiskController`, which gets only the
@@ -119,34 +153,48 @@ def backtest(
     Parameters
     ----------
     estimator : classifier
-        A :class:`TunedRejectClassifier`, or any classifier for one to wrap.
+        A :class:`TunedRejectClassifier` with any promises, or any classifier for one to wrap.
     X : array-like of shape (n_samples, n_features)
-        The rows, oldest first unless ``times`` is given.
+        The rows, oldest first unless ``times`` is given. Without it, a frame whose dates are out
+        of order is refused.
     y : array-like of shape (n_samples,)
         Every row's true label.
     times : array-like of shape (n_samples,) or str, default=None
-        Dates or numbers by which to sort the rows, or the name of such a column of X.
-    max_risk : float in (0, 1), default=None
+        Dates or numbers by which to sort the rows, or the name of such a column of X. Dates also
+        give the workload by day, in UTC if they have a time zone.
+    max_risk : float in (0, 1) or dict, default=None
         The error rate to promise. None takes the estimator's.
     train_size : float in (0, 1), default=0.3
         The share of the rows on which the first model is fitted.
     audit_rate : float in (0, 1], default=0.1
         The share of rows that the controller audits.
-    delay : int, default=0
-        The label of a rejected or audited row comes after its batch, and so many rows later.
+    delay : int, timedelta or array-like of shape (n_samples,), default=0
+        How long the label of a rejected or audited row takes, in rows or as a duration: one for
+        all rows, or one for each. A missing one never comes. No label comes before its batch ends.
+    capacity : float, default=None
+        The most labels that the reviewers make in a calendar day. They take audits first, as
+        :meth:`RiskController.queue` does, and the other rows wait. None sets no limit.
+    reviewer_error : float in [0, 1), default=0.0
+        The share of labels that come back as another class. The result counts true errors.
     batch_size : int, default=100
         The number of rows that are decided at once.
     retrain_every : int, default=None
-        After so many rows, the controller gets a model that is fitted on all labels so far.
+        The number of rows after which the controller gets a model that is fitted on all labels
+        that have come.
+    groups : array-like of shape (n_samples,), default=None
+        For the wrapper's ``fit``.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The number of rows in the population that each row stands for. The wrapper's ``fit`` gets
+        it, and the replay repeats each row that often.
     random_state : int, RandomState instance or None, default=None
-        Seeds the audits, and the split of a wrapper that this function adds.
+        Seeds the audits, the reviewers' errors, and the split of a wrapper that this function adds.
     verbose : int, default=1
         0 hides the progress bar.
 
     Returns
     -------
     BacktestResult
-        A table of both policies, which has a ``plot`` method.
+        A table of both policies, which has a ``plot`` method and a table of ``promises``.
 
     Examples
     --------
@@ -160,51 +208,64 @@ def backtest(
     [False, True]
     """
     check_number("train_size", train_size, 0, 1, closed="neither")
-    check_number("delay", delay, 0, integer=True)
+    check_number("reviewer_error", reviewer_error, 0, 1, closed="left")
     check_number("batch_size", batch_size, 1, integer=True)
     if retrain_every is not None:
         check_number("retrain_every", retrain_every, 1, integer=True)
-    refuse_dask("backtest", X=X, y=y)
-    check_consistent_length(X, y)
-    warn_if_reordered(X, y)
+    refuse_dask("backtest", X=X, y=y, groups=groups, sample_weight=sample_weight)
+    check_consistent_length(X, y, groups)
+    check_pairing(X, y, sample_weight, times=times, delay=delay, groups=groups)
     y = tidy_labels(y, getattr(learner(estimator), "order", None))
-    order = np.arange(len(y)) if times is None else _time_order(X, times)  # type: ignore[arg-type]
+    (order, days), truth = time_order(X, times), read_labels(y)[0]
     first, later = np.split(order, [int(train_size * len(order))])
-    truth, recipe = read_labels(y)[0][later], _certifier(estimator, max_risk, random_state)
-    model = clone(recipe).fit(take(X, first), take(y, first))
+    if (weights := check_weights(sample_weight, len(truth))) is not None:
+        later, unit = repeat_by_weight(later, weights[later])
+        weights = np.where(np.isin(np.arange(len(truth)), first), weights, unit)
+    days = None if days is None else days[later]
+    reviewers = Reviewers.of(first_chances(delay, len(truth), later, days), capacity, days)
+    recipe, given = _certifier(estimator, max_risk, random_state), (groups, weights)
+    model = _fit(recipe, X, take(y, first), first, *given)
     controller = RiskController(
         model, max_risk=max_risk, audit_rate=audit_rate, random_state=random_state
     )
-    risk, rule = controller.max_risk_, error_rule(model)
-    controller._admit(distinct(truth))  # a class that appears later is an error, and no typo
+    promises = controller._serve().promises
+    controller._open().n_kept = len(later)  # type: ignore[attr-defined]
+    said = _mislabel(truth, later, reviewer_error, check_seed(random_state))
 
-    answered, wrong, audited = np.zeros((3, 2, len(later)), dtype=bool)
-    labels, rejected = predict_with_reject(model, take(X, later))
-    answered[0], wrong[0] = ~rejected, wrong_answers(truth, labels, *rule)
-    starts, n_labelled, trained_at = range(0, len(later), batch_size), 0, 0
+    answered, audited = np.zeros((2, 2, len(later)), dtype=bool)
+    labels, fixed = np.empty((2, len(later)), dtype=object), predict_outputs(model, take(X, later))
+    labels[0], answered[0] = as_builtins(fixed.labels), ~fixed.rejected
+    starts, known, trained_at = range(0, len(later), batch_size), [], 0
     with progress(verbose, "batch", len(starts)) as report:
         for start in starts:
-            # The controller numbers its rows from 0, and ignores labels that it did not ask for.
-            due = np.arange(n_labelled, n_labelled := max(start - delay, 0))
-            controller.update(due, truth[due])
+            reviewers, done = reviewers.work(start)
+            controller.update(done, truth[said[done]])
+            known.append(done)
             if retrain_every and start - trained_at >= retrain_every:
-                asked = np.flatnonzero((~answered[1] | audited[1])[:n_labelled])
-                rows, trained_at = np.append(first, later[asked]), start
+                asked, trained_at = np.sort(np.concatenate(known)), start
+                rows, labelled = np.append(first, later[asked]), np.append(first, said[asked])
                 # Rejected rows are no random sample, so they may train but not calibrate.
                 train_only = np.pad(~audited[1, asked], (len(first), 0))
-                routed = get_config()["enable_metadata_routing"]
-                name = "train_only" if routed else fit_parameter(recipe, "train_only")
-                options = {str(name): train_only}
-                controller.set_model(clone(recipe).fit(take(X, rows), take(y, rows), **options))
-            now = slice(start, start + batch_size)
-            batch = controller.decide(take(X, later[now]))
-            answered[1, now], audited[1, now] = ~batch.rejected, batch.audited
-            wrong[1, now] = wrong_answers(truth[now], batch.labels, *rule)
+                controller.set_model(_fit(recipe, X, take(y, labelled), rows, *given, train_only))
+            now = np.arange(start, min(start + batch_size, len(later)))
+            batch = controller.decide(take(X, later[now]), ids=now)
+            labels[1, now], answered[1, now] = as_builtins(batch.labels), ~batch.rejected
+            audited[1, now], reviewers = batch.audited, reviewers.ask(now, *batch[1:3])
             report()
-    return BacktestResult(answered, wrong & answered, audited & answered, risk)
+    true = as_builtins(truth[later])
+    wrong = answered & [are_wrong(true, own.tolist(), *promises.error_rule[:2]) for own in labels]
+    table = _tabulate(
+        promises, *promises.segments(fixed), np.array(true, object), labels, answered, wrong
+    )
+    result = BacktestResult(
+        answered, wrong, audited & answered, promises.max_risk, days=days, promises=table
+    )
+    if capacity is not None:
+        result.notes = [f"At the end, {reviewers.waiting.shape[1]:,} rows waited for a reviewer."]
+    return result
 
 
-def _certifier(estimator: Estimator, max_risk: float | None, random_state: Seed) -> Estimator:
+def _certifier(estimator: Estimator, max_risk: Rates | None, random_state: Seed) -> Estimator:
     """Return an unfitted copy of the estimator that certifies the risk."""
     estimator = clone(estimator)
     if isinstance(tuned := learner(estimator), TunedRejectClassifier):
@@ -219,18 +280,67 @@ def _certifier(estimator: Estimator, max_risk: float | None, random_state: Seed)
     return TunedRejectClassifier(estimator, max_risk=max_risk, random_state=random_state)
 
 
-def _time_order(X: TableLike, times: VectorLike | str) -> Array:
-    """Return the rows' positions, oldest first."""
-    if isinstance(times, str):
-        if not nw.dependencies.is_into_dataframe(X) or times not in nw.from_native(X).columns:
-            raise ValueError(f"X has no column {times!r}. Pass a column's name, or the times.")
-        times = nw.from_native(X, eager_only=True)[times].to_numpy()
-    column = read_cells(np.ravel(np.asarray(times)), "times")
-    check_consistent_length(X, column.index)
-    column = parse_column("times", column) if column.kind == "text" else column
-    if column.kind == "text" or (column.index < 0).any():
-        raise ValueError(
-            "times must hold a date or a number for every row. Convert text that is no ISO date "
-            "with pandas.to_datetime, and drop the rows that have no time."
+def _fit(
+    recipe: Estimator,
+    X: TableLike,
+    labels: VectorLike,
+    rows: Array,
+    groups: VectorLike | None,
+    weights: Array | None,
+    train_only: Array | None = None,
+) -> Estimator:
+    """Fit a copy on some rows, and hand the options on to its wrapper."""
+    given = {"groups": groups, "sample_weight": weights}
+    options = {name: take(each, rows) for name, each in given.items() if each is not None}
+    options |= {} if train_only is None else {"train_only": train_only}
+    last, prefix = recipe, ""
+    if not get_config()["enable_metadata_routing"]:
+        prefix = str(fit_parameter(recipe, "train_only")).removesuffix("train_only")
+        while isinstance(last, Pipeline):
+            last = last[-1]
+        if groups is not None and last is not learner(recipe):
+            raise ValueError(
+                "A search keeps groups from the wrapper inside it. Put the search inside the "
+                "TunedRejectClassifier, or enable metadata routing."
+            )
+    options = {prefix + name: each for name, each in options.items()}
+    return clone(recipe).fit(take(X, rows), labels, **options)
+
+
+def _mislabel(truth: Array, rows: Array, rate: float, rng: np.random.RandomState) -> Array:
+    """Return, for each of these rows, a row with the label that a reviewer gives it."""
+    if not rate:
+        return rows
+    _, examples, codes = np.unique(truth, return_index=True, return_inverse=True)
+    others = (codes[rows] + rng.randint(1, len(examples), len(rows))) % len(examples)
+    return np.where(rng.random(len(rows)) < rate, examples[others], rows)
+
+
+def _tabulate(
+    promises: Promises,
+    segments: list[tuple[Hashable, ...]],
+    places: Array,
+    truth: Array,
+    labels: Array,
+    answered: Array,
+    wrong: Array,
+) -> Table:
+    """Return the rate that each policy reached, for each promise in each segment."""
+    goals: list[tuple[str, Hashable, float, Array]] = [("risk", None, promises.risks[0], answered)]
+    if promises.by_label:
+        pairs = zip(promises.labels, promises.risks, strict=True)
+        goals = [("risk", label, rate, answered & (labels == label)) for label, rate in pairs]
+    for j, rate in promises.misses.items():
+        goals.append(
+            ("misses", promises.labels[j], rate, np.tile(truth == promises.labels[j], (2, 1)))
         )
-    return np.argsort(column.cells[column.index], kind="stable")
+    names, found = [], []
+    for kind, label, rate, cases in (goal for goal in goals if goal[2] < 1):
+        n_cases, n_errors = (
+            np.array([np.bincount(places, own) for own in each]) for each in (cases, cases & wrong)
+        )
+        rates = n_errors / np.where(n_cases, n_cases, np.nan)
+        found.append([np.full(len(segments), rate), *rates, n_errors[1] - rate * n_cases[1]])
+        names += [promise_name(kind, label, segment) for segment in segments]
+    columns = dict(zip(["promised", *POLICIES, "excess"], np.hstack(found), strict=True))
+    return Table("Promises", names, columns)

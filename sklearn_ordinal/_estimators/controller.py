@@ -1,30 +1,52 @@
-"""Keeping a promised error rate on rows that change, by moving the threshold."""
+"""Keeping a model's promises on rows that change, by moving its thresholds."""
 
 import copy
+import pickle
 import threading
-from typing import Any, NamedTuple, Self
+import time
+import uuid
+from collections.abc import Hashable
+from datetime import timedelta
+from itertools import compress
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import joblib
 import numpy as np
-from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.features import count_rows
-from .._data.labels import positions, read_labels, read_pair, read_partial_labels
+from .._data.labels import read_pair
+from .._data.pairing import check_pairing
+from .._io.plain import from_plain, to_plain
 from .._io.storage import Stored
-from .._selective.control.account import Account
-from .._selective.control.forecast import log_odds_of
-from .._selective.control.ledger import OVERDUE
-from .._selective.control.steering import Steering
-from .._selective.decisions.outputs import Decisions, Ground
+from .._selective.control.entries import (
+    AUDITED_ANSWER,
+    AUDITED_REJECTION,
+    CANCELLED,
+    REJECTION,
+    UNASKED,
+)
+from .._selective.control.ids import as_array, new_ids, read_ids
+from .._selective.control.log import MemoryStore, Rows, Store, no_rows, take_rows
+from .._selective.control.policy import Policy, step
+from .._selective.control.promises import Promises, read_truth
+from .._selective.control.report import find_stops, in_use, summarise, why_stopped
+from .._selective.control.service import Service, arrange, enter_labels
+from .._selective.control.sql import Address, SQLStore
+from .._selective.decisions.explain import explain_decisions
+from .._selective.decisions.outputs import Decisions, Ground, Outputs, Rejection
 from .._selective.decisions.predict import predict_outputs
+from .._selective.rules.risk import Rates
 from .._selective.wrapping.nested import final_estimator
 from .._utils.checks import check_number, check_seed
-from .._utils.messages import listing
 from .._utils.table import Table
 from .._utils.types import Array, Estimator, Seed, TableLike, VectorLike
-from .tuned_reject import TunedRejectClassifier, error_rule, wrong_answers
+from ..plots._course import plot_course
 
-# One for all controllers, since a lock cannot be stored. Predictions are made outside it.
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Guards the setting up of a controller. One for all, since a lock cannot be stored.
 _LOCK = threading.RLock()
 
 
@@ -39,8 +61,8 @@ class Batch(NamedTuple):
         True where a person must decide.
     audited : ndarray of bool of shape (n_samples,)
         A random share of all rows, whose true labels are needed. Serve them like any other.
-    ids : ndarray of int of shape (n_samples,)
-        What :meth:`RiskController.update` knows the rows by.
+    ids : ndarray of shape (n_samples,)
+        What :meth:`RiskController.update` knows the rows by: yours, or else new integers.
 
     Examples
     --------
@@ -73,38 +95,47 @@ class Batch(NamedTuple):
 
 
 class RiskController(Stored):
-    """Moves a model's threshold so that the long-run error among its answers stays at a rate.
+    """Moves a model's thresholds so that its promises hold in the long run, as rows change.
 
     It learns from the labels of rejected rows and of random audits, however late they come. The
-    promise is about the rows that it serves, and assumes nothing about how they change: the
-    errors beyond ``max_risk`` grow at most as the square root of the rows. It stops answering
-    when the model collapses or audits stay out, and resumes by itself. Its state is bounded, it
-    pickles, and several threads may use it. See :ref:`controller`.
+    promises are about the rows that it serves, and assume nothing about how those change: the
+    errors beyond a promised rate grow at most as the square root of the rows. Where the model
+    collapses or audits stay out, it stops answering, and resumes by itself. Threads may share it,
+    and with a ``store`` so may processes and machines. See :ref:`controller`.
 
     Parameters
     ----------
     model : estimator
-        Any fitted classifier with probabilities, in any nesting. Its one threshold is replaced.
-        Its other rules still reject: unfamiliar rows, ``max_miss``, and thresholds by segment
-        or by class.
-    max_risk : float in (0, 1), default=None
-        The error rate to keep, with the model's ``tolerance``. None takes the ``max_risk`` of a
-        :class:`TunedRejectClassifier`, or else its ``risk_bound_``.
+        Any fitted classifier with probabilities, in any nesting. The promises of a
+        :class:`TunedRejectClassifier` are all kept: ``max_risk`` and ``max_miss``, with its
+        ``by``, ``per_class`` and ``tolerance``.
+    max_risk : float in (0, 1) or dict, default=None
+        An error rate, or ``{label: rate}``, in place of the model's. A model that has neither
+        ``max_risk`` nor ``max_miss`` is held to its ``risk_bound_``, or else needs this.
     audit_rate : float in (0, 1], default=0.1
-        The share of all rows that is drawn for an audit.
+        The share of all rows that is drawn for an audit. ``set_params`` may change it, and
+        ``max_risk``, in service.
+    store : str, default=None
+        The SQLAlchemy URL of a SQLite or PostgreSQL database, which all controllers with that URL
+        share. It needs the extra ``sql``. None keeps the latest decisions in memory.
     random_state : int, RandomState instance or None, default=None
-        Seeds the audits.
+        Seeds the audits of a new log.
 
     Attributes
     ----------
-    max_risk_ : float
-        The rate that it keeps.
+    max_risk_ : float, dict or None
+        The error rate that it keeps; None if only misses are promised.
     threshold_ : float
-        The confidence that it asks of an answer once labels have come; infinite while stopped.
+        The least confidence that it asks of an answer once labels have come; infinite while all
+        answers are stopped. :meth:`summary` has each promise's.
     stopped_ : str or None
-        Why it has stopped answering, if it has.
-    pending_ : ndarray of int
+        Why it has stopped answering, if it has, and for which of several promises.
+    pending_ : ndarray
         The ids of the audited answers whose labels it waits for.
+    model_id_ : str
+        The name of its model in :meth:`history`, which is a hash of that model.
+    classes_ : ndarray of shape (n_classes,)
+        The model's labels.
 
     Examples
     --------
@@ -116,167 +147,299 @@ class RiskController(Stored):
     >>> model = LogisticRegression().fit(X[:2000], y[:2000])
     >>> controller = RiskController(model, max_risk=0.05, random_state=0)
     >>> for rows in np.arange(2000, 20_000).reshape(-1, 500):
-    ...     batch = controller.decide(X[rows])
-    ...     asked = batch.rejected | batch.audited
-    ...     controller = controller.update(batch.ids[asked], y[rows][asked])
+    ...     batch = controller.decide(X[rows], ids=rows)
+    ...     asked = controller.queue()
+    ...     controller = controller.update(asked, y[asked])
     >>> controller.stopped_ is None
     True
     """
+
+    # What `_serve` and `_open` have set up, and what from.
+    _service: tuple[Service, tuple[Any, ...]] | None = None
+    _log: tuple[Store, str | None] | None = None
+    # The rate and the name of the model in service, which outlast a pickle.
+    _max_risk: Rates | None = None
+    _model_id: str | None = None
 
     def __init__(
         self,
         model: Estimator,
         *,
-        max_risk: float | None = None,
+        max_risk: Rates | None = None,
         audit_rate: float = 0.1,
+        store: str | None = None,
         random_state: Seed = None,
     ) -> None:
         self.model = model
         self.max_risk = max_risk
         self.audit_rate = audit_rate
+        self.store = store
         self.random_state = random_state
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "store" and hasattr(value, "render_as_string"):
+            value = value.render_as_string(hide_password=False)
+        hides = name == "store" and type(value) is str
+        super().__setattr__(name, Address(value) if hides else value)
+        if name == "model":
+            self._model_id = None
+
     def __getstate__(self) -> dict[str, Any]:
-        with _LOCK:  # a copy, since other threads go on while the pickle is written
-            state = super().__getstate__()
-            return state | {name: copy.deepcopy(state[name]) for name in state.keys() & {"_state"}}
+        state = {name: each for name, each in super().__getstate__().items() if name != "_service"}
+        state["store"] = self.store and str(self.store)
+        if isinstance(log := (state.pop("_log", None) or [None])[0], MemoryStore):
+            with log.session(write=False):
+                rows = take_rows(log.latest(None), kept := log.kept())
+                state["_memory"] = to_plain(log.policy), rows, log.has_dropped or not kept.all()
+        return state
 
-    @property
-    def _steering(self) -> Steering:
-        """Return the state, which is set up on first use. The caller holds the lock."""
-        if "_state" not in vars(self):
-            check_is_fitted(self.model)
-            check_number("audit_rate", self.audit_rate, 0, 1, closed="right")
-            risk = _promised_risk(self.model) if self.max_risk is None else self.max_risk
-            check_number("max_risk", risk, 0, 1, closed="neither")
-            seed = int(check_seed(self.random_state).randint(2**63, dtype=np.int64))
-            self._settings = self.max_risk, self.audit_rate
-            self._error_rule = error_rule(self.model)
-            # Every label that an answer or an audit may have. Codes are places in it.
-            self._known = read_labels(self.model.classes_)[0]
-            self._state = Steering(Account(float(risk), float(self.audit_rate)), seed)
-            self._admit(self._error_rule[1])
-        if self._settings != (self.max_risk, self.audit_rate):
-            raise ValueError(
-                "max_risk or audit_rate has changed, so the account so far is of another "
-                "promise. Set it back, or start a new RiskController."
-            )
-        return self._state
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.store = self.store
+        if memory := vars(self).pop("_memory", None):
+            self._log = MemoryStore(*from_plain(memory)), None
 
-    def _admit(self, labels: Array | None) -> None:
-        """Add these distinct labels to the known ones."""
-        if labels is not None:
-            read_pair(labels[:1], self._known[:1], None)  # refuses text beside numbers
-            labels = read_labels(labels)[0]
-            new = ~np.isin(labels.astype(object), self._known.astype(object))
-            self._known = np.concatenate([self._known, labels[new]])
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = type(self).__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo) | {"store": self.store})
+        return twin
 
-    @property
-    def max_risk_(self) -> float:
+    def _serve(self) -> Service:
+        """Return the model with its promises, which are read again if either has changed."""
+        check_number("audit_rate", self.audit_rate, 0, 1, closed="right")
         with _LOCK:
-            return self._steering.account.max_risk
+            model, (service, before) = self.model, self._service or (None, ())
+            calibration = getattr(final_estimator(model, "risk_bound_"), "_calibration", None)
+            now = model, calibration, repr((self.max_risk, list(getattr(model, "classes_", ()))))
+            if service and model is before[0] and calibration is before[1] and now[2] == before[2]:
+                return service
+            check_is_fitted(model)
+            promises = Promises.of(model, self.max_risk, self._max_risk)
+            self._model_id = (service is None and self._model_id) or _name_of(model)
+            self._service = Service(model, promises, self._model_id), now
+            self._max_risk = promises.max_risk
+            return self._service[0]
+
+    def _open(self) -> Store:
+        """Return the store. A log that was kept in memory moves into a new database."""
+        if self._log and self._log[1] == self.store:
+            return self._log[0]
+        with _LOCK:
+            if not self._log or self._log[1] != self.store:
+                seed = int(check_seed(self.random_state).randint(2**63, dtype=np.int64))
+                log: Store = MemoryStore(Policy(seed, {}, {}, {}), no_rows())
+                if self.store is not None:
+                    moving = self._log and self._log[1] is None and self._log[0].policy.models
+                    log = SQLStore(self.store, self._log[0] if moving else log)
+                self._log = log, self.store
+            return self._log[0]
+
+    def _policy(self) -> Policy:
+        with (log := self._open()).session(write=False):
+            return step(log.policy)
+
+    @property
+    def classes_(self) -> Array:
+        return np.asarray(self.model.classes_)
+
+    @property
+    def model_id_(self) -> str:
+        return self._serve().name
+
+    @property
+    def max_risk_(self) -> Rates | None:
+        return self._serve().promises.max_risk
 
     @property
     def threshold_(self) -> float:
-        with _LOCK:
-            state = self._steering
-            return np.inf if state.stopped else float(expit(-log_odds_of(state.cut)))
+        policy = self._policy()
+        return float(np.fmin.reduce(find_stops(policy)[1][in_use(policy)], initial=np.inf))
 
     @property
     def stopped_(self) -> str | None:
-        with _LOCK:
-            return self._steering.stopped
+        return why_stopped(self._policy())
 
     @property
     def pending_(self) -> Array:
-        with _LOCK:
-            audits = self._steering.audits
-            return audits["id"][audits["error"] < 0]
+        with (log := self._open()).session(write=False):
+            return as_array(log.waiting(AUDITED_ANSWER, None))
 
-    def decide(self, X: TableLike) -> Batch:
-        """Decide the next rows, and draw some of them for an audit.
+    def decide(self, X: TableLike, *, ids: VectorLike | None = None) -> Batch:
+        """Decide the next rows, draw some of them for an audit, and log the decisions.
+
+        If the log cannot be written, it raises, and no row is answered.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             The rows, as the model takes them. There may be none.
+        ids : array-like of int or str of shape (n_samples,), default=None
+            Your own id for each case. An id that the log has gets its first decision again, and
+            counts once, so a request is safe to repeat. None makes new ids.
 
         Returns
         -------
         Batch
             The named tuple ``(labels, rejected, audited, ids)``.
         """
-        with _LOCK:
-            model, risk = self.model, self._steering.account.max_risk
-        if not count_rows(X):
-            empty = (np.zeros(0, dtype) for dtype in (bool, bool, np.int64))
-            return Batch(np.asarray(model.classes_)[:0], *empty)
-        outputs = predict_outputs(model, X).gathered()[0]
-        barred, certified = outputs.rejected_on(Ground.UNFAMILIAR, Ground.PROMISE), None
-        if isinstance(tuned := final_estimator(model, "risk_bound_"), TunedRejectClassifier):
-            if isinstance(tuned._threshold.values, np.ndarray):
-                barred = outputs.rejected
-            if isinstance(tuned.risk_bound_, float) and not tuned.risk_bound_ > risk:
-                certified = ~outputs.rejected
-        with _LOCK:
-            codes = self._codes_of(outputs.classes)[outputs.codes]
-            ids, answered, audited = self._state.decide(
-                codes, outputs.confidence, barred, certified
-            )
-        return Batch(outputs.labels, ~answered, audited, ids)
+        service, log, n_rows = self._serve(), self._open(), count_rows(X)
+        keys = new_ids(n_rows) if ids is None else _ids_of_rows(X, ids)
+        rows = no_rows()
+        if n_rows:
+            rows = service.serve(log, service.ask(X), keys, self.audit_rate, fresh=ids is None)
+        return Batch(self._as_labels(service, rows["label"]), *_flags(rows), as_array(keys))
 
-    def _codes_of(self, classes: Array) -> Array:
-        """Return the place of each of a model's classes among the known labels."""
-        if classes.tolist() == self._known[: len(classes)].tolist():
-            return np.arange(len(classes))
-        self._admit(classes)
-        return positions(read_labels(classes)[0], self._known)
+    @staticmethod
+    def _as_labels(service: Service, logged: Array) -> Array:
+        """Return logged answers in the model's dtype, unless an earlier model gave other ones."""
+        codes = {label: code for code, label in enumerate(service.promises.labels)}
+        found = np.array([codes.get(label, -1) for label in logged.tolist()], dtype=np.intp)
+        return (
+            as_array(logged.tolist()) if -1 in found else np.asarray(service.model.classes_)[found]
+        )
 
     def update(self, ids: VectorLike, y: VectorLike) -> Self:
         """Take in the true labels of rejected or audited rows, in any order and at any time.
 
-        A label that comes again replaces the earlier one. The label of an answer that was not
-        audited, such as a complaint, is ignored, since it is no random sample.
+        A label that comes again replaces the earlier one. One that the model lacks counts as an
+        error. The label of an answer that was not audited, such as a complaint, is logged but not
+        learnt from, since it is no random sample.
 
         Parameters
         ----------
-        ids : array-like of int of shape (n_samples,)
-            From :meth:`decide`.
+        ids : array-like of shape (n_samples,)
+            From :meth:`decide`. An unknown id is refused; once old rows have been dropped from
+            the log, it is ignored with a warning.
         y : array-like of shape (n_samples,)
-            The rows' labels. None or NaN leaves a row waiting.
+            The rows' labels. None or NaN leaves a row as it is.
 
         Returns
         -------
         self
             The controller. After an error, it is as it was.
         """
-        with _LOCK:
-            state = self._steering
-            ids = _read_ids(ids, state.n_rows)
-            if not len(ids) and not len(y):  # type: ignore[arg-type]
-                return self
-            labels, has_label = read_partial_labels(y, len(ids))
-            remedy = "Correct them. For a new class, first give set_model a model that has it."
-            # Reversed, so that the last label of an id is the one that is found.
-            truth = self._known[positions(labels, self._known, "classes_", remedy)][::-1]
-            ids, last = np.unique(ids[has_label][::-1], return_index=True)
-            state.learn(
-                ids,
-                lambda rows, codes: wrong_answers(
-                    truth[last[rows]], self._known[codes], *self._error_rule
-                ),
-            )
+        check_pairing(y=y, ids=ids)
+        if (keys := read_ids(ids)) or len(y):  # type: ignore[arg-type]
+            truths, has_label = read_truth(y, len(keys), self.classes_)
+            enter_labels(self._open(), dict(zip(compress(keys, has_label), truths, strict=True)))
         return self
 
-    def set_model(self, model: Estimator) -> Self:
-        """Serve a retrained model from now on, and keep the account.
+    def cancel(self, ids: VectorLike) -> Self:
+        """Stop waiting for labels that will never come, for reasons unrelated to the answer.
 
-        Labels of the earlier model's rows still count, against the answers that it gave.
+        A cancelled audit counts as its forecast, where an overdue one counts as an error. So do
+        not cancel a case because it is hard or disputed: that hides errors.
+
+        Parameters
+        ----------
+        ids : array-like of shape (n_samples,)
+            From :meth:`decide`. Rows that have a label keep it, and a later label still counts.
+
+        Returns
+        -------
+        self
+            The controller.
+        """
+        enter_labels(self._open(), dict.fromkeys(read_ids(ids)))
+        return self
+
+    def queue(self, n: int | None = None) -> Array:
+        """Return the ids that most need a label: the audits, and then the other rejected rows.
+
+        It shows no answers, since a reviewer who sees one tends to agree with it. An id stays in
+        the queue until it is labelled or cancelled.
+
+        Parameters
+        ----------
+        n : int, default=None
+            The most ids to return; None returns all.
+
+        Returns
+        -------
+        ndarray of shape (n_ids,)
+            The oldest of each kind first.
+        """
+        if n is not None:
+            check_number("n", n, 0, integer=True)
+        ids: list[Hashable] = []
+        with (log := self._open()).session(write=False):
+            for lane in AUDITED_ANSWER, AUDITED_REJECTION, REJECTION:
+                ids += log.waiting(lane, None if n is None else n - len(ids))
+        return as_array(ids)
+
+    def history(self, ids: VectorLike | None = None, *, last: int | None = None) -> Table:
+        """Return the log of decisions.
+
+        Parameters
+        ----------
+        ids : array-like of shape (n_samples,), default=None
+            The decisions to return. None returns all that are kept, oldest first.
+        last : int, default=None
+            Without ``ids``, return only this number of the latest decisions.
+
+        Returns
+        -------
+        Table
+            The columns are ``id``; ``time``, in UTC; ``label``; ``confidence``; the ``threshold``
+            that applied to it, or NaN while the model's certificate did; ``rejected``; ``reason``,
+            as in :func:`explain_decisions`; ``audited``; ``model``, as in ``model_id_``;
+            ``truth``, or None; and ``cancelled``. ``to_frame()`` converts it.
+        """
+        if last is not None:
+            check_number("last", last, 0, integer=True)
+        keys = None if ids is None else read_ids(ids)
+        with (log := self._open()).session(write=False):
+            rows = log.latest(last) if keys is None else arrange(log.find([*set(keys)]), keys)
+            rows = {name: column.copy() for name, column in rows.items()}
+        rejected, audited = _flags(rows)
+        columns = {"id": as_array(rows["id"].tolist()), "time": rows["time"].view("M8[us]")}
+        columns |= {"label": as_array(rows["label"].tolist()), "confidence": rows["confidence"]}
+        columns |= {"threshold": rows["threshold"], "rejected": rejected, "reason": rows["reason"]}
+        columns |= {"audited": audited, "model": rows["model"], "truth": rows["truth"]}
+        columns["cancelled"] = rows["wrong"] == CANCELLED
+        return Table("Decisions", rows["position"].tolist(), columns)
+
+    def prune(self, older_than: timedelta) -> int:
+        """Drop old decisions from the log. The accounts, and so :meth:`summary`, stay as they are.
+
+        Rows that wait for a label are kept. A dropped id can no longer be corrected, and would be
+        decided anew.
+
+        Parameters
+        ----------
+        older_than : datetime.timedelta
+            The age of the decisions to drop.
+
+        Returns
+        -------
+        int
+            The number of rows dropped.
+        """
+        if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+            raise ValueError(
+                f"older_than must be an age, such as timedelta(days=90); got {older_than!r}."
+            )
+        before, log, counts = (
+            int((time.time() - older_than.total_seconds()) * 1e6),
+            self._open(),
+            [],
+        )
+        while not counts or counts[-1]:  # a part at a time, so that decisions go on meanwhile
+            with log.session(write=True):
+                counts.append(log.drop(before))
+        return sum(counts)
+
+    def set_model(self, model: Estimator) -> Self:
+        """Serve a retrained model from now on, with its promises, and keep the accounts.
+
+        Labels of the earlier model's rows still count, against the answers that it gave. The
+        controller's own ``max_risk`` stays in force, and a model that promises no rate is held to
+        the last one. With a ``store``, other workers keep their models.
 
         Parameters
         ----------
         model : estimator
-            A fitted classifier with the same ``tolerance``. It may have other classes.
+            A fitted classifier. It may have other classes.
 
         Returns
         -------
@@ -285,84 +448,115 @@ class RiskController(Stored):
         """
         check_is_fitted(model)
         with _LOCK:
-            state, (tolerance, order) = self._steering, error_rule(model)
-            if tolerance != self._error_rule[0] or not np.array_equal(order, self._error_rule[1]):  # type: ignore[arg-type]
+            old = self._serve().promises
+            new = Promises.of(model, self.max_risk, self._max_risk)
+            read_pair(self.classes_[:1], np.asarray(model.classes_)[:1], None)
+            goals = new.tuned and new.tuned._calibration.goals
+            states_one = goals and (goals.max_risk is not None or goals.max_miss is not None)
+            if old.misses and not states_one:
                 raise ValueError(
-                    "The new model has another tolerance or order, so its errors are not those of "
-                    "the account. Give it the earlier model's, or start a new RiskController."
+                    "The new model promises nothing, so max_miss could not be kept. Pass a "
+                    "TunedRejectClassifier that has max_risk or max_miss."
                 )
-            self._admit(np.asarray(model.classes_))
+            if old.error_rule[:2] != new.error_rule[:2] and (self.max_risk or not states_one):
+                raise ValueError(
+                    "The new model has another tolerance or order, so max_risk would change its "
+                    "meaning. Give it the earlier model's, or let it state a max_risk of its own."
+                )
             self.model = model
-            state.first_id = state.n_rows
         return self
 
     def summary(self, confidence_level: float = 0.95) -> Table:
-        """Tell what has been answered so far, with how many errors, and what is awaited.
+        """Tell what has been served so far, what is awaited, and how each promise stands.
 
         Parameters
         ----------
         confidence_level : float in (0, 1), default=0.95
-            The chance that the interval holds at all times, however often it is looked at.
+            The chance that an interval holds at all times, however often it is looked at.
 
         Returns
         -------
         Table
             The rows ``rows``, ``answered``, ``errors``, ``risk``, ``audits``, ``waiting`` and
-            ``overdue``, and the columns ``value``, ``lower`` and ``upper``. Errors are estimated
-            from the audits that have come back. ``upper`` takes all others for errors.
+            ``overdue`` are about all decisions, and one for each promise follows. ``value`` is
+            estimated from the audits, and lies between ``lower`` and ``upper``. A promise also
+            has the rate that is ``promised``, its ``rows``, its ``threshold``, and a ``note`` if
+            it gives no answers.
         """
         check_number("confidence_level", confidence_level, 0, 1, closed="neither")
-        with _LOCK:
-            state = self._steering
-            account, n_rows, stopped = copy.copy(state.account), state.n_rows, state.stopped
-            n_lost = account.n_overdue - int((state.audits["error"] == OVERDUE).sum())
-        n_back, bounds = (
-            account.n_audits - account.n_waiting,
-            account.errors_so_far(1 - confidence_level),
-        )
-        estimate = account.n_wrong / n_back * account.n_answers if n_back else np.nan
-        errors = np.array([np.clip(estimate, *bounds), *bounds])
-        rows: dict[str, Any] = {"rows": n_rows, "answered": account.n_answers, "errors": errors}
-        rows |= {"risk": errors / (account.n_answers or np.nan), "audits": n_back}
-        rows |= {"waiting": account.n_waiting, "overdue": account.n_overdue}
-        values = np.array([np.append(row, [np.nan] * 2)[:3] for row in rows.values()])
-        notes = [
-            f"STOPPED: {stopped}. It resumes as good labels come." if stopped else "Answering.",
-            f"The promised risk is {account.max_risk:g}. The interval has {confidence_level:.0%} "
-            "confidence; its upper end counts each waiting audit as an error.",
-        ]
-        if n_lost:
-            notes += [
-                f"{n_lost:,} audits are too old to be taken in, and count as errors for good."
-            ]
-        columns = dict(zip(("value", "lower", "upper"), values.T, strict=True))
-        return Table("Risk controller", list(rows), columns, notes)
+        return summarise(self._policy(), confidence_level)
+
+    def plot(self, axes: Any = None, *, last: int | None = None) -> "Figure":
+        """Draw the error rate of the audited answers so far, and the share of rows answered.
+
+        Audits that are still in flight are left out, and overdue ones count as errors.
+
+        Parameters
+        ----------
+        axes : two matplotlib Axes, default=None
+            Where to draw; None makes a figure.
+        last : int, default=None
+            The number of the latest decisions to draw; None draws the whole log.
+
+        Returns
+        -------
+        matplotlib Figure
+            The figure that holds them.
+        """
+        with (log := self._open()).session(write=False):
+            rows, line = log.latest(last), step(log.policy).lanes["line"][AUDITED_ANSWER]
+        known = (rows["lane"] == AUDITED_ANSWER) & (rows["wrong"] != CANCELLED)
+        known &= rows["position"] < line
+        curve = ~_flags(rows)[0], known, known & (rows["wrong"] != 0)
+        return plot_course(axes, {"audits": curve}, self.max_risk_)
+
+    def _would_decide(self, X: TableLike) -> tuple[Outputs, Rows]:
+        """Return the decisions that `decide` would give now, and log nothing."""
+        request = (service := self._serve()).ask(X)
+        with (log := self._open()).session(write=False):
+            policy = log.policy
+        return request.outputs, service.decide(policy, request, slice(None), self.audit_rate)[2]
+
+    def _preview(self, X: TableLike, threshold: float | None) -> Outputs:
+        """Stand in for a model in `predict_outputs`."""
+        if threshold is not None:
+            return predict_outputs(self.model, X, proba=True, threshold=threshold)
+        outputs, rows = self._would_decide(X)
+        rejections = (Rejection(Ground.CONFIDENCE, _flags(rows)[0]),)
+        return outputs._replace(confidence=rows["confidence"], rejections=rejections)
+
+    def _explain(self, X: TableLike, ids: VectorLike | None) -> Table:
+        """Return `explain_decisions` with the controller's decisions in place of the model's."""
+        table = explain_decisions(self.model, X)
+        if ids is None:
+            rows = self._would_decide(X)[1]
+            served = rows | {"label": table["label"], "rejected": _flags(rows)[0]}
+        else:
+            served = self.history(_ids_of_rows(X, ids)).columns
+        own, changed = served["threshold"], served["label"] != table["label"]
+        served["threshold"] = np.where(np.isnan(own), table["threshold"], own)
+        served["runner_up"] = np.where(changed, table["label"], table["runner_up"])
+        return Table(table.title, table.index, {name: served[name] for name in table.columns})
 
 
-def _promised_risk(model: Estimator) -> float:
-    decider = final_estimator(model, "risk_bound_")
-    for name in "max_risk", "risk_bound_":
-        if np.isscalar(rate := getattr(decider, name, None)) and 0 < rate < 1:  # type: ignore[operator]
-            return float(rate)  # type: ignore[arg-type]
-    raise ValueError(
-        f"This {type(decider).__name__} promises no single error rate. Pass max_risk, such as "
-        "max_risk=0.05."
-    )
+def _flags(rows: Rows) -> tuple[Array, Array]:
+    """Return which rows were rejected, and which audited."""
+    lane = rows["lane"]
+    return (lane != AUDITED_ANSWER) & (lane != UNASKED), lane <= AUDITED_REJECTION
 
 
-def _read_ids(ids: VectorLike, n_rows: int) -> Array:
-    """Return ids as integers, also those that a file or a join has made floats."""
-    values = np.asarray(ids)
-    values = np.array(values.tolist()) if values.dtype == object else values
-    if values.ndim != 1 or (len(values) and values.dtype.kind not in "iuf"):
+def _ids_of_rows(X: TableLike, ids: VectorLike) -> list[Hashable]:
+    check_pairing(X, ids=ids)
+    if len(keys := read_ids(ids)) != count_rows(X):
         raise ValueError(
-            f"ids must be a list of the whole numbers that decide gave; got shape {values.shape} "
-            f"and dtype {values.dtype}. With a mask, pass batch.ids[mask]."
+            f"Got {len(keys):,} ids for {count_rows(X):,} rows. Pass one for each row."
         )
-    values = values if len(values) else np.zeros(0)
-    if (unknown := ~((values >= 0) & (values < n_rows) & (values == np.floor(values)))).any():
-        raise ValueError(
-            f"The ids {listing(values[unknown])} are unknown: this controller has decided "
-            f"{n_rows:,} rows. Pass each label to the controller that decided its row."
-        )
-    return values.astype(np.int64)
+    return keys
+
+
+def _name_of(model: Estimator) -> str:
+    """Return a name that is the same in each worker that loads this model."""
+    try:
+        return joblib.hash(model)[:12]
+    except (pickle.PicklingError, AttributeError, TypeError):  # it has a lambda, or the like
+        return uuid.uuid4().hex[:12]

@@ -1,7 +1,7 @@
 """Watching a model's promises, and its rows, while it is in use."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import product
 from typing import Self
 
@@ -9,9 +9,10 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.cells import as_builtins
 from .._data.features import count_rows
-from .._data.labels import distinct, read_partial_labels
 from .._io.storage import Stored, atomic
+from .._selective.control.promises import are_wrong, cells_of, error_rule, promise_name, read_truth
 from .._selective.decisions.predict import predict_outputs
 from .._selective.monitoring.drift import N_REFERENCE, Drift, start_drift
 from .._selective.monitoring.streams import N_RECENT, History, Tally, start_streams
@@ -21,7 +22,7 @@ from .._utils.messages import listing, warn
 from .._utils.table import Table
 from .._utils.types import Array, Estimator, TableLike, VectorLike
 from ..exceptions import LabelWarning
-from .tuned_reject import TunedRejectClassifier, error_rule, wrong_answers
+from .tuned_reject import TunedRejectClassifier
 
 # One for all monitors, since a lock cannot be stored. Predictions are made outside it.
 _LOCK = threading.RLock()
@@ -185,10 +186,10 @@ class RiskMonitor(Stored):
                 self._answered = self._answered.add(~rejected)
                 self._unfamiliar = self._unfamiliar.add(unfamiliar)
             if y is not None:
-                y, known = read_partial_labels(y, len(labels))
+                truth, known = read_truth(y, len(labels), outputs.classes)
                 if known.any():
                     parts = np.broadcast_arrays(labels, ~rejected, cells, outputs.segments)
-                    self._bet(decider, y, *(part[known] for part in parts))
+                    self._bet(decider, np.array(truth, object), *(part[known] for part in parts))
         return self
 
     def _watch_drift(self, rejected: Array, unfamiliar: Array) -> None:
@@ -213,7 +214,8 @@ class RiskMonitor(Stored):
     ) -> None:
         """Settle the bets on some labelled rows. The streams are in the order of `_promises`."""
         errors, before = np.zeros(len(y)), self._errors.n_rows
-        errors[answered] = wrong_answers(y[answered], labels[answered], *error_rule(decider))
+        pairs = y[answered].tolist(), as_builtins(labels[answered])
+        errors[answered] = are_wrong(*pairs, *error_rule(decider))
         _warn_of_new_labels(y[answered], self.model.classes_)
         self._labelled = self._labelled.add(answered)
         _, by_cell, misses = _promises(decider, self.max_risk)
@@ -228,7 +230,7 @@ class RiskMonitor(Stored):
                 LabelWarning,
             )
         elif misses.size:
-            own = [(y == label) & (segments >= 0) for label in decider.miss_bound_]
+            own = [(y == label) & (segments >= 0) for label in _protected(decider)]
             rows, which = np.nonzero(np.transpose(own))
             streams[rows, 2] = 1 + len(by_cell) + segments[rows] * len(own) + which
             self._misses = [t.add(errors[o]) for t, o in zip(self._misses, own, strict=True)]
@@ -253,7 +255,7 @@ class RiskMonitor(Stored):
         Returns
         -------
         n_labelled, evidence : ndarray of shape (n_points,)
-            Numbers of labelled answers, and the evidence after so many.
+            Numbers of labelled answers, and the evidence after each.
         """
         latest = self.n_labelled_, self.evidence_
         step, values = self._history
@@ -300,7 +302,7 @@ class RiskMonitor(Stored):
                 f"The evidence is {self.evidence_:.3g}; the alarm is at {1 / self.delta:.3g}."
             ]
         if (of_parts := self._streams.log_evidence()[1:]).max(initial=-np.inf) > 0:
-            notes += [f"It is strongest for {_stream_names(decider)[of_parts.argmax()]}."]
+            notes += [f"It is strongest for the {_stream_names(decider)[of_parts.argmax()]}."]
         if self._misses and min(self._chances_of_labels(decider)) < _UNLIKELY:
             notes += ["The labelled rows are no random sample, so the miss rates are UNKNOWN."]
         return [
@@ -331,8 +333,7 @@ def _promises(decider: Estimator, max_risk: float | None) -> tuple[float, Array,
 
 
 def _warn_of_new_labels(y: Array, classes: Array) -> None:
-    known = set(classes.tolist())
-    if new := [label for label in distinct(y).tolist() if label not in known]:
+    if new := sorted(set(y.tolist()).difference(as_builtins(classes))):
         warn(
             f"The labels {listing(new)} are not among the model's, {listing(classes)}, so they "
             "count as errors. If they mean that there is no label, pass None or NaN instead.",
@@ -340,11 +341,13 @@ def _warn_of_new_labels(y: Array, classes: Array) -> None:
         )
 
 
+def _protected(tuned: Estimator) -> list[Hashable]:
+    return as_builtins(tuned.classes_[tuned._misses.classes]) if tuned._misses else []
+
+
 def _stream_names(tuned: Estimator) -> list[str]:
     """Name the streams after the first."""
-    segments = [[f"the segment {value!r}" for value in tuned.segments_]] if tuned._segments else []
-    classes = [[f"the predicted class {label!r}" for label in tuned.classes_.tolist()]]
-    cells = product(*segments, *classes[: np.ndim(tuned.threshold_) - len(segments)])
-    misses = [f"misses of {label!r}" for label in getattr(tuned, "miss_bound_", ())]
-    names = [*(cells if np.size(tuned.threshold_) > 1 else ()), *product(*segments, misses)]
-    return [" and ".join(parts) for parts in names]
+    cells = cells_of(tuned)
+    risks = [promise_name("risk", label, segment) for segment, label in cells if cells[1:]]
+    pairs = product(dict(cells), _protected(tuned))
+    return risks + [promise_name("misses", label, segment) for segment, label in pairs]

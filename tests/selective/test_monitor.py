@@ -114,7 +114,7 @@ def test_a_failing_segment_is_not_hidden_by_the_others():
     monitor = RiskMonitor(model).update(X, y * 1)
     assert y.mean() < 0.05
     assert monitor.alarm_
-    assert "strongest for the segment 1" in str(monitor.report())
+    assert "strongest for the risk in 1" in str(monitor.report())
 
 
 def test_it_forgives_what_the_promise_forgives():
@@ -162,7 +162,7 @@ def test_threads_lose_no_row():
     ("promise", "name"),
     [
         ({"max_miss": {"bad": 0.1}}, "misses of 'bad'"),
-        ({"max_risk": {"good": 0.02}}, "the predicted class 'good'"),
+        ({"max_risk": {"good": 0.02}}, "risk of 'good'"),
     ],
 )
 def test_promises_by_label_are_watched(promise, name):
@@ -173,7 +173,7 @@ def test_promises_by_label_are_watched(promise, name):
     assert not monitor.alarm_
     unforeseen = np.where(rng.random(20_000) < 0.025, "bad", y)
     assert monitor.update(proba, unforeseen).alarm_
-    assert f"strongest for {name}" in str(monitor.report())
+    assert f"strongest for the {name}" in str(monitor.report())
     assert not monitor.drift_alarm_
 
 

@@ -1,7 +1,132 @@
-"""A controller's or a monitor's record, from format 4 to format 5."""
+"""A controller's record, from format 4 to format 5.
+
+It had one account, of the risk of all answers, and ledgers of the rows whose labels it asked for.
+Those become the log. It knew neither the time of a decision nor any true label.
+"""
 
 from typing import Any
 
+import numpy as np
+
+from ..._data.cells import as_builtins
+from ..._selective.control import entries, lanes
+from ..._selective.control.account import BLANK, settle
+from ..._selective.control.forecast import histogram, probability_at
+from ..._selective.control.log import COLUMNS, N_KEPT
+from ..._selective.control.policy import Policy, draw
+from ..._selective.control.promises import account_key, cells_of, promise_name
+from ..._selective.wrapping.nested import final_estimator
+from ..._utils.types import Array
+from ..plain import to_plain
+
+MODEL, NO_TIME = "unknown", np.datetime64("NaT").astype(np.int64)
+
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
-    return state
+    if "_state" not in state or "audit_rate" not in state:
+        return state
+    old, (tolerance, levels) = state["_state"], state["_error_rule"]
+    books, name = old["account"], promise_name("risk")
+    rows = {
+        field: np.concatenate(
+            [old[n]["columns"][field][: old[n]["size"]] for n in ("audits", "reviews")]
+        )
+        for field in old["audits"]["columns"]
+    }
+    rows["answered"] = np.arange(len(rows["id"])) < old["audits"]["size"]
+    rows = {field: column[rows["id"].argsort()] for field, column in rows.items()}
+    answered, rate, size = rows["answered"], books["audit_rate"], len(rows["id"])
+
+    own = np.zeros(size, entries.ENTRY)
+    own["position"] = own["clock"] = rows["id"]
+    own["account"], own["rate"], own["chance"] = account_key(name), books["max_risk"], rate
+    own["score"], own["forecast"] = rows["score"], np.nan_to_num(rows["forecast"])
+    own["at_stake"], own["event"] = answered, np.maximum(rows["error"], entries.WAITING)
+    own["lane"] = ~answered * (entries.REJECTION - (draw(old["seed"], rows["id"]) < rate))
+    # Every audit that has come, or is overdue, is in the account. The others are in flight.
+    flies = answered & (rows["error"] == entries.WAITING)
+    lines = np.zeros(3, lanes.LANE)
+    lines["line"] = rows["id"][flies].min(initial=old["n_rows"]), old["n_rows"], old["n_rows"]
+    lines["delays"][:, 0, :, lanes.DELAYS[:-1].searchsorted(old["delay"])] = 10 * (old["delay"] > 0)
+    early = (own["position"] >= lines["line"][own["lane"]]) & (own["event"] >= 0)
+
+    account = BLANK.copy()
+    for field in "debt", "variance", "peak", "raised_limit", "n_raises", "n_wrong", "n_overdue":
+        account[field] = books[field]
+    n_back = books["n_audits"] - books["n_waiting"]
+    for field, value in {
+        "key": account_key(name),
+        "coef": old["coef"],
+        "cut": old["cut"],
+        "rate": books["max_risk"],
+        "chance": rate,
+        "least_chance": rate,
+        "braked_at": -1 if books["braked_at"] is None else books["braked_at"],
+        "n_rows": old["n_rows"],
+        "last_position": old["n_rows"],
+        "n_labels": old["n_labels"],
+        "n_silent": old["n_silent"],
+        "n_at_stake": books["n_answers"],
+        "n_back": n_back,
+        "errors": books["n_wrong"] / rate,
+        "overdue": books["n_overdue"] / rate,
+        "cases": n_back / rate,
+    }.items():
+        account[field] = value
+    first = np.zeros(size, dtype=np.intp)
+    # Labels that came ahead of their turn go back in flight, and are settled again later.
+    settle(account, first[early], own[early], -np.ones(early.sum()))
+    account["rows"] = account["exposed"] = histogram(0, 1, old["recent"], None)
+    learnt = (rows["error"] != entries.WAITING) & ~early
+    account["clock"] = clock = rows["id"][learnt].max(initial=0)
+    ages = (rows["id"] - clock).clip(max=0) / np.clip(100 / rate, 1000, 10_000)
+    weights = learnt * np.where(answered, 1, rate**0.5) * np.exp(ages)
+    for field, each in ("labelled", weights), ("events", weights * (rows["error"] != 0)):
+        account[field] = histogram(first, 1, rows["score"], each)
+
+    models = {MODEL: [int(tolerance), None if levels is None else as_builtins(levels), []]}
+    names, accounts = _share_out(account, final_estimator(state["model"], "risk_bound_"))
+    policy = Policy(old["seed"], names, {}, models, old["n_rows"])
+    policy = policy._replace(accounts=accounts, lanes=lines, flight=own[flies | early])
+    log = {
+        "position": rows["id"],
+        "id": rows["id"].astype(object),
+        "time": np.full(size, NO_TIME),
+        "model": np.array([MODEL], dtype=object).repeat(size),
+        "label": np.array(as_builtins(state["_known"]), dtype=object)[rows["code"]],
+        "confidence": 1 - probability_at(rows["score"].astype(float)),
+        "threshold": np.full(size, np.nan),
+        "reason": np.array(["unknown", ""], dtype=object)[1 * answered],
+        "lane": own["lane"].copy(),
+        "wrong": own["event"].copy(),
+        "truth": np.full(size, None),
+        "entries": np.array(own.view(f"V{own.itemsize}").tolist(), dtype=object),
+    }
+    # Of the other answers, only the ids are known. Their labels must still be accepted.
+    others = np.setdiff1d(np.arange(max(old["n_rows"] - N_KEPT, 0), old["n_rows"]), rows["id"])
+    blank = {"label": None, "confidence": np.nan, "reason": "", "entries": b"", "truth": None}
+    blank |= {"lane": entries.UNASKED, "wrong": entries.WAITING, "time": NO_TIME, "model": MODEL}
+    blank |= {"position": others, "id": others, "threshold": np.nan}
+    order = np.append(rows["id"], others).argsort()
+    for field, dtype in COLUMNS.items():
+        log[field] = np.append(log[field], np.full(len(others), blank[field], dtype))[order]
+    kept = {
+        k: v for k, v in state.items() if k not in ("_state", "_settings", "_error_rule", "_known")
+    }
+    new = {"_max_risk": books["max_risk"], "_model_id": MODEL}
+    return kept | new | {"_memory": (to_plain(policy), log, len(order) < old["n_rows"])}
+
+
+def _share_out(account: Array, decider: Any) -> tuple[dict[int, str], Array]:
+    """Give each segment and label that has a promise the old forecast, and its part of the debt."""
+    names = {promise_name("risk", label, segment) for segment, label in cells_of(decider)}
+    cells = {account_key(name): name for name in names - {promise_name("risk")}}
+    own = BLANK.repeat(len(cells))
+    for field in "coef", "cut", "rate", "chance", "rows", "exposed", "labelled", "events", "debt":
+        own[field] = account[field]
+    own["key"] = list(cells)
+    own["debt"] /= len(cells) if account["braked_at"] < 0 else 1
+    accounts = np.append(account, own)
+    return cells | {int(account["key"][0]): promise_name("risk")}, accounts[
+        accounts["key"].argsort()
+    ]

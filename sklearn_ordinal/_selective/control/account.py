@@ -1,122 +1,215 @@
-"""The account of errors against the promise, and the brake that bounds its debt.
+"""The account of one promise: its debt, the cut that repays it, and the brake that bounds it.
 
-**The account.** Each answer adds its forecast error less ``max_risk`` to the debt, and an audited
-one adds ``(error - forecast) / audit_rate``. Audits are drawn independently of the rows, so the
-debt estimates the errors beyond the promised count without bias, however poor the forecasts are.
-An overdue audit counts as an error, and credit beyond a cap is lost. Both only raise the debt.
+**The debt.** Each row adds its forecast loss, and an audited one adds the forecast's error over
+its chance of an audit. Audits are drawn independently of the rows, so the debt estimates the
+errors beyond the promised count without bias, however poor the forecasts are. An overdue audit
+counts as the worst case, and credit beyond a cap is lost. Both only raise the debt.
 
-**The brake.** No row is answered while the debt is above a limit. Since only answers repay a debt,
-the limit may be raised to one step above the debt, but the k-th raise since the debt was last
-0 comes only after at least ``k * WAIT`` rows without an answer, and later if the debt is large. So
-there are at most ``sqrt(2 t / WAIT)`` raises in t rows. Each lets the debt grow by a step, and by
-what was in flight when it passed the limit. The debt therefore grows no faster than ``sqrt(t)``,
-whatever the rows are.
+**The brake.** No row is put at stake while the debt is above a limit. Since only answers repay a
+debt of errors, the limit may be raised to one step above the debt, but the k-th raise since the
+debt was last 0 comes only after at least ``k * WAIT`` rows under the brake, and later if the debt
+is large. So there are at most ``sqrt(2 t / WAIT)`` raises in t rows. Each lets the debt grow by a
+step, and by what was in flight when it passed the limit. The debt therefore grows no faster than
+``sqrt(t)``, whatever the rows are.
+
+Each function works on an array of accounts. Counts of "cases" are in the promise's own unit:
+answers for a risk, and rows of the protected class for misses.
 """
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
+from scipy.special import logit
 
-from ..._utils.records import stored_as
+from ..._utils.types import Array
+from .entries import AUDITED_ANSWER, AUDITED_REJECTION, CANCELLED, WAITING, assumed_event, stake
+from .forecast import CENTRES, N_BINS, TRUSTING, forecast, highest_score, histogram
 
-# With every label, a debt is repaid and credit is spent over about so many answers. With few
-# audits the debt is noisier, and is followed more slowly.
-HORIZON = 1000
+# The constants were chosen on the streams `TUNED_ON` of benchmarks/streams.py.
+# With every label, a debt is repaid over about 1,000 cases. With few audits it is noisier, and is
+# followed more slowly. Repaid over fewer than 4 batches, it would swing.
+HORIZON, HORIZON_BATCHES = 1000, 4
 # In standard deviations of the debt over the horizon: the brake's first limit, each step by which
 # it is raised, and the most credit that is kept beyond the reserve.
 LIMIT, STEP, CREDIT = 5.0, 1.5, 6.0
 WAIT = 100
-# The reserve is so many standard errors of the debt, as if so many more answers had been given.
+# The reserve, a safety margin: 0.75 standard errors of the debt, with a prior of 6,000 cases.
 RESERVE, HEAD_START = 0.75, 6000
-# The target stays between these shares of the promised rate.
-TARGET_SHARES = 0.7, 2.0
+# The target stays between these multiples of the promised rate.
+LOWEST, HIGHEST = 0.7, 2.0
+# An answer whose forecast is below this multiple of the rate repays debt, whatever the target.
+HARMLESS = 0.8
+# The cut is set on about the last 1,000 rows.
+N_RECENT = 1000
+# Fewer labels than this say nothing of a model, or of the rows since a stop.
+MIN_LABELS = 30
+# After this number of overdue audits in a row, the labels have stopped coming.
+N_SILENT = 5
+
+NUMBERS = (
+    "rate",  # the latest promised rate, and the latest and the least chance of an audit
+    "chance",
+    "least_chance",
+    "debt",
+    "expected",  # what the audits in flight are likely to add to it
+    "variance",  # of the debt, as an estimate of the true excess of errors
+    "peak",  # the highest debt so far, without overdue audits
+    "cut",  # as `find_cuts` last gave it
+    "raised_limit",
+    "n_raises",
+    "braked_at",  # `n_rows` when the brake was pulled, or -1
+    "n_rows",
+    "last_position",  # of its latest row in the log
+    "clock",  # that of the latest entry that was learnt from
+    "batch",  # the number of rows that come at once
+    "case_share",  # of recent rows, those that can be cases
+    "n_labels",  # the cases that were learnt from
+    "n_silent",  # the audits that became overdue since one last came back
+    "n_at_stake",
+    # Audited answers that are settled: with a label, with a wrong one, and still without one.
+    "n_back",
+    "n_wrong",
+    "n_overdue",
+    # Sums of 1 / chance over settled audits. Errors and cases are known, overdue or cancelled.
+    "errors",
+    "overdue",
+    "cancelled",
+    "cases",
+    "unknown_cases",
+)
+# Part of the stored format, also in a database.
+ACCOUNT = np.dtype(
+    [("key", "<i8"), ("of_misses", "?"), ("coef", "<f8", 2)]
+    + [(name, "<f8") for name in NUMBERS]
+    # Fading histograms: recent rows, the exposed ones among them, labels, and their events.
+    + [(name, "<f4", N_BINS) for name in ("rows", "exposed", "labelled", "events")]
+)
+BLANK = np.zeros(1, ACCOUNT)
+BLANK["coef"], BLANK["braked_at"], BLANK[["least_chance", "case_share"]] = TRUSTING, -1, 1
 
 
-@stored_as("account")
-@dataclass
-class Account:
-    """The debt, and the counts behind a summary.
+def add_rows(accounts: Array, at: Array, entries: Array) -> Array:
+    """Put new rows into the histograms, and take their terms. Return each account's count."""
+    counts = np.bincount(at, minlength=len(accounts))
+    fading = np.exp(-counts / N_RECENT)[:, None]
+    for name, weights in ("rows", None), ("exposed", entries["exposed"]):
+        new = histogram(at, len(accounts), entries["score"], weights)
+        accounts[name] = accounts[name] * fading + new
+    accounts["of_misses"][at], accounts["chance"][at] = entries["column"] > 0, entries["chance"]
+    before = accounts["rate"].copy()
+    accounts["rate"][at] = entries["rate"]
+    accounts["batch"] = np.maximum(accounts["batch"] - counts / 10, counts)
+    if (stricter := accounts["rate"] < before).any():  # its credit was earned on easier terms
+        floor = np.where(stricter, -_reserve(accounts), -np.inf)
+        accounts["debt"] = np.maximum(accounts["debt"], floor)
+    return counts
 
-    Attributes
-    ----------
-    variance : of the debt, as an estimate of the true excess of errors.
-    peak : the highest debt so far, not counting overdue audits.
-    raised_limit, n_raises : the brake's limit if it has been raised, and how often it has.
-    braked_at : the number of rows that had been served when it stopped the answers, or None.
-    n_audits, n_wrong, n_waiting, n_overdue : of audited answers. The waiting include the overdue.
+
+def charge_forecasts(accounts: Array, at: Array, entries: Array) -> None:
+    """Enter new decisions."""
+    accounts["n_rows"] += add_rows(accounts, at, entries)
+    stakes, chances = stake(entries), entries["forecast"]
+    allowed = entries["rate"] * entries["at_stake"] * (entries["column"] == 0)
+    variance = stakes**2 * chances * (1 - chances) * (1 / entries["chance"] - 1)
+    _add(accounts, at, debt=stakes * chances - allowed, variance=variance)
+    _add(accounts, at, n_at_stake=entries["at_stake"])
+    accounts["last_position"][at] = entries["position"]
+    np.minimum.at(accounts["least_chance"], at, entries["chance"])
+    recent = accounts["rows"]
+    of_class = np.vecdot(recent, forecast(accounts["coef"][:, None], CENTRES))
+    share = of_class / np.maximum(recent.sum(axis=1), 1e-9)
+    accounts["case_share"] = np.where(accounts["of_misses"], share, 1)
+
+
+def settle(accounts: Array, at: Array, entries: Array, signs: Array) -> None:
+    """Enter the outcome of audits, or with a sign of -1 take it out again."""
+    event, at_stake, of_misses = entries["event"], entries["at_stake"], entries["column"] > 0
+    weights = signs * (entries["lane"] <= AUDITED_REJECTION) / entries["chance"]
+    surprise = (assumed_event(entries) - entries["forecast"]) * (event != CANCELLED)
+    answers, staked = signs * (entries["lane"] == AUDITED_ANSWER), weights * at_stake
+    _add(
+        accounts,
+        at,
+        debt=weights * stake(entries) * surprise,
+        n_back=answers * (event >= 0),
+        n_wrong=answers * at_stake * (event == 1),
+        n_overdue=answers * (event == WAITING),
+        errors=staked * (event == 1),
+        overdue=staked * (event == WAITING),
+        cancelled=staked * (event == CANCELLED),
+        cases=np.where(of_misses, weights * (event == 1), staked * (event >= 0)),
+        unknown_cases=weights * of_misses * (event < 0),
+    )
+
+
+def _add(accounts: Array, at: Array, **values: Array) -> None:
+    for name, each in values.items():
+        accounts[name] += np.bincount(at, each, len(accounts))
+
+
+def _horizon(accounts: Array, least: Array | float) -> Array:
+    return np.maximum(least, HORIZON_BATCHES * accounts["batch"] * accounts["case_share"])
+
+
+def noise(accounts: Array) -> Array:
+    """Return how far the debt moves by chance over the horizon, plus one audit's worth."""
+    rate, chance = accounts["rate"], accounts["chance"]
+    return np.sqrt(_horizon(accounts, HORIZON) * rate * (1 - rate) / chance) + 1 / chance
+
+
+def _reserve(accounts: Array) -> Array:
+    """Return the credit to aim at: for the audits' noise, and half the worst debt."""
+    rate = accounts["rate"]
+    prior = HEAD_START * rate * (1 - rate) * (1 / accounts["chance"] - 1)
+    return RESERVE * np.sqrt(accounts["variance"] + prior) + accounts["peak"] / 2
+
+
+def review_brakes(accounts: Array) -> None:
+    """Cap the credit, and pull or release the brakes."""
+    unit, n_rows, since = noise(accounts), accounts["n_rows"], accounts["braked_at"]
+    accounts["debt"] = np.maximum(accounts["debt"], -_reserve(accounts) - CREDIT * unit)
+    accounts["peak"] = np.maximum(accounts["peak"], accounts["debt"] - accounts["overdue"])
+    debt = accounts["debt"] + accounts["expected"]
+    accounts["n_raises"] *= debt > 0
+    limit = np.minimum(accounts["raised_limit"], debt + STEP * unit)
+    over = debt > np.maximum(LIMIT * unit, limit)
+    rested = n_rows - since >= WAIT + accounts["n_raises"] * (WAIT + 2 * debt)
+    raised = over & (since >= 0) & rested & (accounts["clock"] >= since + MIN_LABELS)
+    accounts["raised_limit"] = np.where(raised, debt + STEP * unit, limit)
+    accounts["n_raises"] += raised
+    accounts["braked_at"] = np.where(over & ~raised, np.where(since < 0, n_rows, since), -1)
+
+
+def is_young(accounts: Array) -> Array:
+    """Tell where labels are too few: even with no error, a rate takes 3 / rate cases to show."""
+    return accounts["n_labels"] < np.maximum(MIN_LABELS, 3 / accounts["rate"])
+
+
+def find_cuts(accounts: Array) -> Array:
+    """Return the highest score that each account puts at stake, apart from its brake."""
+    rate, coef, exposed = accounts["rate"], accounts["coef"], accounts["exposed"]
+    owed = accounts["debt"] + accounts["expected"] + _reserve(accounts)
+    target = rate - owed / _horizon(accounts, HORIZON / accounts["chance"] ** 0.25)
+    target = np.minimum(np.maximum(target, LOWEST * rate), HIGHEST * rate)
+    target = np.minimum(target, (1 + rate) / 2)
+    chances, of_misses = forecast(coef[:, None], CENTRES), accounts["of_misses"]
+    losses = exposed * (chances - (target * ~of_misses)[:, None])
+    allowance = target * of_misses * np.vecdot(accounts["rows"], chances)
+    harmless = (logit(np.maximum(target, HARMLESS * rate)) - coef[:, 0]) / coef[:, 1]
+    cuts = highest_score(losses, allowance, exposed)
+    cuts = np.where(of_misses, cuts, np.maximum(cuts, harmless))
+    return np.where(rate < 1, cuts, np.inf)
+
+
+def count_bounds(seen: Array, unseen: Array, chance: Array, delta: Array) -> tuple[Array, Array]:
+    """Bound a number of events. With probability ``1 - delta`` this holds at all times.
+
+    ``seen`` sums 1 / chance over the audits that had the event, and ``unseen`` over those that
+    may have had it. Over n events with the sum S, ``exp(t S) / m(t)**n`` is a supermartingale
+    for any t, where m is the moment-generating function of one term at the least ``chance``. By
+    Ville's inequality it seldom gets large.
     """
-
-    max_risk: float
-    audit_rate: float
-    debt: float = 0.0
-    variance: float = 0.0
-    peak: float = 0.0
-    raised_limit: float = 0.0
-    n_raises: int = 0
-    braked_at: int | None = None
-    n_answers: int = 0
-    n_audits: int = 0
-    n_wrong: int = 0
-    n_waiting: int = 0
-    n_overdue: int = 0
-
-    @property
-    def _unit(self) -> float:
-        """Return how far the debt moves by chance over the horizon, plus one audit's worth."""
-        return (
-            math.sqrt(HORIZON * self.max_risk * (1 - self.max_risk) / self.audit_rate)
-            + 1 / self.audit_rate
-        )
-
-    @property
-    def reserve(self) -> float:
-        """Return the credit to aim at: for the audits' noise, and half the worst debt."""
-        prior = HEAD_START * self.max_risk * (1 - self.max_risk) * (1 / self.audit_rate - 1)
-        return RESERVE * math.sqrt(self.variance + prior) + self.peak / 2
-
-    @property
-    def target(self) -> float:
-        """Return the error rate to aim at now."""
-        rate = self.max_risk - (self.debt + self.reserve) / HORIZON * self.audit_rate**0.25
-        low, high = (share * self.max_risk for share in TARGET_SHARES)
-        return min(max(rate, low), high, (1 + self.max_risk) / 2)
-
-    def charge(self, amount: float) -> None:
-        """Add to the debt, or take from it."""
-        self.debt = max(self.debt + amount, -self.reserve - CREDIT * self._unit)
-        self.peak = max(self.peak, self.debt - self.n_overdue / self.audit_rate)
-        self.raised_limit = min(self.raised_limit, self.debt + STEP * self._unit)
-        self.n_raises *= self.debt > 0
-
-    def brakes(self, n_rows: int, has_recovered: bool) -> bool:
-        """Tell whether answers must stop. It raises the limit if that is due and looks safe."""
-        if self.debt <= max(LIMIT * self._unit, self.raised_limit):
-            self.braked_at = None
-        elif self.braked_at is None:
-            self.braked_at = n_rows
-        elif has_recovered and n_rows - self.braked_at >= WAIT + self.n_raises * (
-            WAIT + 2 * self.debt
-        ):
-            self.raised_limit, self.braked_at = self.debt + STEP * self._unit, None
-            self.n_raises += 1
-        return self.braked_at is not None
-
-    def errors_so_far(self, delta: float) -> tuple[float, float]:
-        """Bound the number of wrong answers. With chance ``1 - delta`` this holds at all times.
-
-        Each wrong answer is audited with chance q. If k of n are, then for any r the capital
-        ``r**k / (1 + q (r - 1))**n`` is a martingale, and by Ville's inequality it seldom gets
-        large. The upper bound takes each audit that has not come back for an error.
-        """
-        logs = np.append(2.0 ** np.arange(-8, 3), 30)
-        allowed = math.log(2 * len(logs) / delta)
-        up, down = (
-            np.log(1 - self.audit_rate + self.audit_rate * np.exp(each)) for each in (logs, -logs)
-        )
-        most = self.n_wrong + self.n_waiting
-        low = max(np.ceil((self.n_wrong * logs - allowed) / up).max(), self.n_wrong)
-        high = min(
-            np.floor((most * logs + allowed) / -down).min(), most + self.n_answers - self.n_audits
-        )
-        return min(low, high), high
+    t = np.append(2.0 ** np.arange(-12, 3), 30)[:, None]
+    allowed = np.log(2 * len(t) / delta)
+    with np.errstate(divide="ignore"):
+        up, down = (np.logaddexp(np.log1p(-chance), np.log(chance) + s / chance) for s in (t, -t))
+    low = np.ceil((seen * t - allowed) / up).max(axis=0).clip(0)
+    return low, np.floor(((seen + unseen) * t + allowed) / -down).min(axis=0)

@@ -1,65 +1,83 @@
-"""The forecast of each answer's error from its confidence, and the threshold that follows."""
+"""The forecast of each event from the model's score, and the cut on scores that follows.
+
+An account keeps its recent rows and labels as histograms over the scores. So its size is fixed,
+and all accounts are fitted at once: each array here has the accounts first and the bins last.
+"""
 
 import numpy as np
 from scipy.special import expit, logit
 
 from ..._utils.types import Array
 
-# Confidences closer than this to 0 or 1 count as equal.
+N_BINS = 64
+# Probabilities closer than this to 0 or 1 count as equal.
 RESOLUTION = 1e-15
 # Log-odds beyond about this size are compressed, so that a few of them cannot sway the forecast.
 COMPRESSION = 8.0
-# The forecast starts by trusting the confidence: an intercept of 0, and a slope of 1.
-TRUSTING = np.array([0.0, 1.0])
-# The precision of that prior, in rows' worth of information.
-PRIOR = np.array([0.5, 2.0])
+# The bins are narrowest near even odds, where thresholds usually lie. They span all scores.
+EDGES = 2 * np.sinh(np.linspace(-2.9, 2.9, N_BINS + 1))
+CENTRES = (EDGES[1:] + EDGES[:-1]) / 2
+# The forecast starts by trusting the model. The precision of that prior, for the intercept and
+# the slope, is that of a few labels.
+TRUSTING, PRIOR = (0.0, 1.0), (0.5, 2.0)
+# A more confident row is never forecast to be worse, or a cut would make no sense.
 MIN_SLOPE = 0.05
-# An answer whose forecast is below this share of the promised rate repays debt, so it is given
-# however low the target is.
-HARMLESS = 0.8
 
 
-def score(confidence: Array) -> Array:
-    """Return the log-odds of an error, as the model sees them."""
-    log_odds = logit(np.clip(1 - confidence.astype(float), RESOLUTION, 1 - RESOLUTION))
-    return (COMPRESSION * np.arcsinh(log_odds / COMPRESSION)).astype(np.float32)
+def score(probability: Array) -> Array:
+    """Return the compressed log-odds of an event."""
+    log_odds = logit(np.clip(probability, RESOLUTION, 1 - RESOLUTION, dtype=float))
+    return COMPRESSION * np.arcsinh(log_odds / COMPRESSION)
+
+
+def probability_at(scores: Array) -> Array:
+    """Invert `score`."""
+    return expit(COMPRESSION * np.sinh(scores / COMPRESSION))
 
 
 def forecast(coef: Array, scores: Array) -> Array:
-    """Return the chance that each answer is wrong."""
-    return expit(coef[0] + coef[1] * scores)
+    """Return the chance of the event. The last axis of ``coef`` has intercept and slope."""
+    return expit(coef[..., 0] + coef[..., 1] * scores)
 
 
-def fit_forecast(scores: Array, errors: Array, weights: Array) -> Array:
-    """Return the intercept and slope of a logistic regression of errors on scores."""
+def histogram(at: Array | int, n_accounts: int, scores: Array, weights: Array | None) -> Array:
+    """Add up weights by account and bin. A score of NaN counts nowhere."""
+    cells = at * (N_BINS + 1) + EDGES[1:].searchsorted(scores)
+    sums = np.bincount(cells, weights, n_accounts * (N_BINS + 1))
+    return sums.reshape(n_accounts, -1)[:, :-1]
+
+
+def fit_forecast(start: Array, labelled: Array, events: Array) -> Array:
+    """Return each account's logistic regression of events on scores, by Newton's method."""
+    total = labelled.sum(axis=1, dtype=float)
     # Centred, so that a model that is badly off can be corrected by the intercept alone.
-    centre = weights @ scores / max(weights.sum(), 1e-9)
-    design = np.array([np.ones(len(scores)), scores - centre])
-    prior = np.array([centre, 1.0])
-    coef = np.array([logit((weights @ errors + 0.5) / (weights.sum() + 1)), 0.0])
+    centre = labelled @ CENTRES / np.maximum(total, 1e-9)
+    x = CENTRES - centre[:, None]
+    level, slope = start[:, 0] + start[:, 1] * centre, start[:, 1]
     for _ in range(20):
-        chances = expit(coef @ design)
-        gradient = design @ (weights * (chances - errors)) + PRIOR * (coef - prior)
-        hessian = (design * (weights * chances * (1 - chances))) @ design.T + np.diag(PRIOR)
-        step = np.linalg.solve(hessian, gradient)
-        coef -= step / max(np.abs(step).max(), 1)
-        if np.abs(step).max() < 0.02:
+        chances = expit(level[:, None] + slope[:, None] * x)
+        residual, curvature = labelled * chances - events, labelled * chances * (1 - chances)
+        g0 = residual.sum(axis=1) + PRIOR[0] * (level - centre)
+        g1 = np.vecdot(residual, x) + PRIOR[1] * (slope - 1)
+        h00, h01 = curvature.sum(axis=1) + PRIOR[0], np.vecdot(curvature, x)
+        h11 = np.vecdot(curvature * x, x) + PRIOR[1]
+        step = np.array([h11 * g0 - h01 * g1, h00 * g1 - h01 * g0]) / (h00 * h11 - h01**2)
+        size = np.abs(step).max(axis=0)
+        level, slope = (level, slope) - step / np.maximum(size, 1)
+        if size.max(initial=0) < 0.02:
             break
-    slope = max(coef[1], MIN_SLOPE)
-    return np.array([coef[0] - slope * centre, slope])
+    slope = np.maximum(slope, MIN_SLOPE)
+    return np.column_stack([level - slope * centre, slope])
 
 
-def highest_score(coef: Array, scores: Array, target: float, max_risk: float) -> float:
-    """Return the score up to which these rows' mean forecast is at most the target."""
-    harmless = (logit(max(target, HARMLESS * max_risk)) - coef[0]) / coef[1]
-    ordered = np.sort(scores)
-    within = np.cumsum(forecast(coef, ordered) - target) <= 0
-    if within.all() and len(ordered) >= 1 / target:
-        return np.inf
-    within[:-1] &= ordered[1:] > ordered[:-1]  # equal scores are answered together
-    return float(ordered[within].max(initial=harmless))
+def highest_score(losses: Array, allowance: Array, exposed: Array) -> Array:
+    """Return the score up to which the bins' losses add up to at most the allowance.
 
-
-def log_odds_of(value: float) -> float:
-    """Invert the compression in `score`."""
-    return COMPRESSION * np.sinh(value / COMPRESSION)
+    Losses rise with the score. Scores are taken to be even within a bin, and the cut never
+    passes the last bin that has had a row.
+    """
+    sums, every = losses.cumsum(axis=1), np.arange(len(losses))
+    last = N_BINS - 1 - (exposed[:, ::-1] > 1e-3).argmax(axis=1)
+    at = np.minimum((sums <= allowance[:, None]).sum(axis=1), last)
+    part = 1 - (sums[every, at] - allowance).clip(0) / np.maximum(losses[every, at], 1e-300)
+    return EDGES[at] + part * (EDGES[at + 1] - EDGES[at])

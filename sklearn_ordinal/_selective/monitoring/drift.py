@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._utils.records import stored_as
 from ..._utils.types import Array
-from ..rules.bounds import risk_bound
+from ..rules.design import risk_bound
 from .streams import Streams, start_streams
 
 # What each stream bets on.
