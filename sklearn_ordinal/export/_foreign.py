@@ -12,19 +12,15 @@ from operator import add, and_
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from sklearn import preprocessing
 from sklearn.base import is_classifier
-from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
-from sklearn.tree import BaseDecisionTree
+from sklearn.ensemble import VotingClassifier
 
 from .._data.rows import dense
 from .._selective.decisions.predict import DEFAULT_THRESHOLD, class_positions
 from .._utils.extras import require
 from .._utils.messages import listing
 from .._utils.types import Array, Estimator, Matrix
+from ._edges import check_edges
 from ._encoding import find_codes
 from ._forests import averaged_trees, forest_proba
 from ._graph import OPSETS, Graph, runner
@@ -41,7 +37,7 @@ from ._probes import (
     restrictions,
     row_by_row,
 )
-from ._rounding import Error, dtype_of, require_exact
+from ._rounding import Error, dtype_of
 from ._symbol import Symbol
 from ._trees import put_splits, take_splits
 
@@ -52,14 +48,6 @@ if TYPE_CHECKING:
 TOLERANCE, STEP_TOLERANCE = 1e-5, 1e-4
 # Probabilities this close may be equal but for float32's rounding.
 TIE = 2e-7
-# Other trees round X to float32, which hides float64's last digits.
-COMPARE_IN_FLOAT64 = (
-    HistGradientBoostingClassifier,
-    preprocessing.Binarizer,
-    preprocessing.KBinsDiscretizer,
-    preprocessing.OneHotEncoder,
-    preprocessing.OrdinalEncoder,
-)
 
 
 class Converted(NamedTuple):
@@ -226,7 +214,7 @@ def _checked(
 ) -> tuple[Symbol, Error]:
     """Apply a step in the first precision in which it agrees with Python."""
     require("skl2onnx", "onnx")
-    _check_parts(step, table)
+    check_edges(step, table)
     name, width, passes = type(step).__name__, python.values.shape[1], python.passes()
     fault, cause = "", None
     for dtype in (np.float64, np.float32):
@@ -259,45 +247,6 @@ def _checked(
     agree = [np.allclose(found[near], python.values[near], by, by, True) for by in (0, 1e-11)]
     values = converted.apply(_restrict(table, chosen, python.sample, ~wrong))
     return values, Error(2 - sum(agree))
-
-
-def _bearable_error(step: object) -> Error | None:
-    """Return the error in its input that a step with edges or splits bears; None for others."""
-    parts = dissect(step)[1]
-    if any(isinstance(part, COMPARE_IN_FLOAT64) for part in parts):
-        return Error.NONE
-    return Error.FLOAT64 if any(isinstance(part, BaseDecisionTree) for part in parts) else None
-
-
-def _can_tie(rows: Array) -> bool:
-    """Tell whether rows repeat, or no column has the distinct values that make ties improbable."""
-    columns = (each[~np.isnan(each)] for each in rows.T)
-    # In float32, a few of many continuous values are equal by chance.
-    continuous = any(len(np.unique(each)) > 0.99 * len(each) for each in columns)
-    return not continuous or len(np.unique(rows, axis=0)) < len(rows)
-
-
-def _check_parts(step: Estimator, table: SymbolicTable) -> None:
-    """Refuse the differences that show on too few rows for the probes to find."""
-    if (bearable := _bearable_error(step)) is not None:
-        require_exact(table.numbers, type(step).__name__, bearable)
-    for part in dissect(step)[1]:
-        if hasattr(part, "_fit_X") and _can_tie(dense(part._fit_X)):
-            raise ValueError(
-                f"{type(part).__name__} cannot be exported, since its training rows repeat or lie "
-                "on a grid, and among equally near neighbours skl2onnx takes others than Python. "
-                "Use another, such as SimpleImputer for missing values, or serve it from Python."
-            )
-        # What comes after a computation: in a Pipeline, or on top of a stack.
-        chain = [each for _, each in part.steps] if isinstance(part, Pipeline) else []
-        later = [each for each in chain if not isinstance(each, SimpleImputer)][1:]
-        later += [part.final_estimator_] if isinstance(part, StackingClassifier) else []
-        if isinstance(part, CountVectorizer) or (later and _bearable_error(later) is not None):
-            raise ValueError(
-                f"{type(step).__name__} cannot be exported, since it holds a vectorizer, or trees "
-                "or bins that read computed numbers, and skl2onnx changes those on some rows. Put "
-                "any transformers before it, in an outer Pipeline, or serve it from Python."
-            )
 
 
 def _parts(table: SymbolicTable | Probes) -> list[Any]:
