@@ -16,7 +16,7 @@ from ._graph import Graph
 from ._inputs import SymbolicTable, is_flat, read_table, read_text
 from ._symbol import Symbol
 
-# The number of rows of each kind of probe. With it, checking a step takes about a second.
+# The number of rows of each kind of probe. All kinds together make about a thousand.
 N_ROWS = 60
 # Multiples of a column's size in the sample. A step must be right up to the first.
 DISTANCES = 1e1, 1e2, 1e3, 1e4, 1e6, 1e9, 1e12, 1e18, 1e30, 1e150, 1e300

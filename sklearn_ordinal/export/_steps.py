@@ -161,7 +161,9 @@ def _exact_scaling(step: Estimator, X: TableLike, dtype: DTypeLike) -> Callable[
         return x
 
     # Some versions of scikit-learn round the constants to float32 first, and others do not.
-    sizes = np.geomspace(1e-12, 1e12, 500)[:, None] * np.ones(step.n_features_in_)
+    # So try both, on 100,000 numbers of all sizes.
+    width = step.n_features_in_
+    sizes = 10 ** np.random.default_rng(0).uniform(-12, 12, (1 + 50_000 // width, width))
     rows = np.vstack([sizes, -sizes]).astype(dtype)
     with warnings.catch_warnings(action="ignore"):  # of the columns' names
         wanted = dense(step.transform(sparse.csr_matrix(rows) if is_sparse(X) else rows.copy()))
