@@ -14,8 +14,9 @@ from .._utils.blocks import Sums
 from .._utils.types import Array, Matrix, is_sparse
 from .columns import Moments
 
-# In standard deviations of the column's other rows: the root of the number of rows, within these.
-LIMITS = 10, 30
+# A cell is clipped at sqrt(n_rows) standard deviations of the column's other cells, where it alone
+# has as much variance as all of them; but at no fewer and no more than these.
+SPAN = 10, 30
 
 
 def find_limits(rows: Rows, columns: Moments, trimmed: Array) -> Array | None:
@@ -27,7 +28,7 @@ def find_limits(rows: Rows, columns: Moments, trimmed: Array) -> Array | None:
         return None
     spans = (
         np.array([[-1], [1]])
-        * np.clip(rows.shape[0] ** 0.5, *LIMITS)
+        * np.clip(rows.shape[0] ** 0.5, *SPAN)
         * np.where(trimmed, columns.sd, np.inf)
     )
     needed = rows.mean(partial(_count_clipped, columns.mean + spans)) > 0

@@ -11,7 +11,8 @@ from .._data.rows import Block, Reweighted, Rows, column_sums, gram
 from .._utils.messages import listing
 from .._utils.types import Array, Matrix, is_sparse
 
-# Standard deviations beyond which an entry may be a sentinel.
+# An entry this many standard deviations from its column's mean may be a code such as 999999.
+# Under one in a million normal values is that far out.
 OUTLYING = 5.0
 # Below this, an eigenvalue of the columns' correlations is rounding error.
 ALIASED = 1e-13

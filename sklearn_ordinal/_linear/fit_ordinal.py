@@ -17,7 +17,7 @@ from .crossing import crossing_gain
 from .fit_cumulative import CumulativeFit, fit_cumulative
 from .sandwich import class_weighted, sandwich_root
 
-# Beyond this many features, solver="auto" takes L-BFGS.
+# Beyond this many features, solver="auto" takes L-BFGS: a Hessian's cost grows with their square.
 MAX_NEWTON_FEATURES = 1000
 
 

@@ -12,7 +12,8 @@ from .columns import Moments
 from .proportional import ProportionalLikelihood
 from .separation import one_sided_columns, probe_divergence
 
-# A typical second derivative of the loss by the latent score.
+# A typical second derivative of the loss by the latent score, which scales the first steps. For
+# the logit its mean is at most 1/4 with two levels, and nears 1/3 with many.
 CURVATURE = 0.3
 
 

@@ -11,11 +11,12 @@ from .._data.rows import dense
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
 
-# The largest scaled value.
+# Scaled values stay within this bound, so that no outlier dominates a layer's inputs.
 CLIP = 3.0
-# Rows that are enough for quantiles.
+# Quantiles come from at most this many rows: a median's rank is then right to about 0.4%.
 SAMPLE = 20_000
-# The quantiles between which a column's ranks are interpolated.
+# A column's ranks are interpolated between these quantiles, from 0.5% to 99.5%. They are evenly
+# spaced in normal scores, and so closer in the tails.
 LEVELS = ndtr(np.linspace(-2.6, 2.6, 14))
 
 

@@ -22,8 +22,9 @@ class Support(NamedTuple):
     categorical : the positions of the columns of categories.
     most_blank : the largest share of a row's cells that were missing or rare categories.
     low, high, n_rows : the extremes and the number of rows.
-    far, blank : a row is as likely unfamiliar as not if a value lies so many ranges beyond its
-        column's range, or if it lacks this share of the cells that training rows had.
+    far : the distance beyond a column's range, in widths of that range, at which a row is as
+        likely unfamiliar as not.
+    blank : likewise, the share that a row lacks of the cells that training rows had.
     """
 
     centre: Array

@@ -17,7 +17,7 @@ from .devices import send
 FREQUENCIES = (0.125, 3.0)
 # More rows than this can show finer detail, so the frequencies then start higher.
 FINER_FROM = 3500
-# MKL multiplies by this many columns in a third of the time that it takes for fewer.
+# Narrower layers are padded to 16 outputs, by which MKL multiplies in a third of the time.
 NARROW = 16
 
 

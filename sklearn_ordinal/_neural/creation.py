@@ -31,10 +31,10 @@ from .holdout import Rows
 from .layout import entry_factors, fit_layout
 from .monotone import MonotoneTerm
 
-# embedding_size="auto" gives each column this many cosines, but no more in all than
-# the second number, which bounds the time that wide tables take.
+# embedding_size="auto" gives each column 8 cosines, but all columns together at most 192, which
+# bounds the time that wide tables take.
 EMBEDDING_SIZE, MAX_EMBEDDED = 8, 192
-# Where that would leave under two for each, this many columns are chosen to get them.
+# If that leaves under two cosines for each column, only the 48 most associated with y get any.
 N_CHOSEN = 48
 # With more inputs than this the gates start lower, or the first steps would overfit.
 WIDE = 128

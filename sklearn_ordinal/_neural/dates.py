@@ -15,16 +15,19 @@ from .holdout import Rows
 
 Model = TypeVar("Model", bound=NetModel)
 
-# Training picks this share of the rows, and hides each of their dates with the second probability.
+# To teach the net an "unknown time", training hides dates: in a quarter of the rows, each date
+# with probability 0.8. So most rows keep all their dates, and some lack only a few.
 PICKED, HIDDEN = 0.25, 0.8
-# The memories to choose from, in lengths of the range.
+# Candidates for how long the last period's level persists, as multiples of the dates' range.
 MEMORIES = np.array([0.01, 0.03, 0.1, 0.25, 0.5, 1, 3])
-# Within one year, a season looks like a trend, so the memory is no longer than this.
+# With under a year of dates a season looks like a trend, so the memory is then at most a tenth
+# of the range.
 YEAR, SHORT_MEMORY = 365, 0.1
-# The backtest pretends that the rows end at these quantiles, and predicts so many later ones.
+# The backtest pretends that training ended at each of these quantiles of the date, and predicts
+# the later rows: at most 400 of them, to stay cheap beside the fit.
 CUTS, N_LATER = (0.4, 0.55, 0.7, 0.85), 400
-# It flatters "unknown time", which has seen those rows. So the longest memory wins whose loss is
-# within this factor of the least.
+# The net was trained on those later rows, which favours "unknown time" and so short memories.
+# To offset that, the longest memory wins whose loss is within 1% of the least.
 TOLERANCE = 1.01
 
 

@@ -17,14 +17,16 @@ from torch.optim.optimizer import ParamsT
 
 from .._utils.blocks import map_in_order
 
-# What the sum of G G' keeps at each update, and the damping as a share of its mean diagonal.
+# The decay of the running sum of G G' at each update; and the ridge that is added before it is
+# inverted, as a share of its mean diagonal.
 MEMORY, DAMPING = 0.85, 0.01
-# A root costs many steps' time. So it is renewed at these steps, and then at an interval that
-# grows with its size.
+# An inverse square root costs as much as many steps. So it is recomputed at these steps, and then
+# at an interval that grows with the matrix.
 FIRST_RENEWALS = (1, 4, 12)
-# In no direction is the root below this share of its exact value.
+# The iteration for that root stops once each eigenvalue has reached this share of its exact value.
+# A rough root will do, since it only sets the direction of a step whose length is fixed.
 ACCURACY = 0.65
-# A longer side is not whitened.
+# A side of a weight matrix that is longer is not whitened: the root's cost is cubic in it.
 MAX_SIDE = 300
 # The moments of a dead unit decay toward subnormal numbers, which make a step several times
 # slower on Intel's processors. So those below this become 0, at this interval.

@@ -16,9 +16,10 @@ from ..exceptions import FeatureWarning
 from .holdout import Rows
 from .prediction import by_member, load
 
-# Rows that are enough to judge a net by.
+# The number of rows on which a trained net and its scaling are checked before training resumes.
 SAMPLE = 500
-# A scaling is stale if it correlates less with a new one, or keeps less of its spread.
+# A column is rescaled if, on the new rows, its old scaled values correlate under 0.93 with freshly
+# scaled ones (they are clipped), or have under a fifth of their spread (they are squeezed).
 MIN_CORRELATION, MIN_SPREAD = 0.93, 0.2
 
 
