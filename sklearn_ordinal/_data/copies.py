@@ -48,7 +48,7 @@ def read_groups(groups: VectorLike | None, n_rows: int) -> Array | None:
     return codes
 
 
-def find_duplicates(X: object) -> Array | None:
+def find_duplicates(X: object, min_patterns: int = MIN_PATTERNS) -> Array | None:
     """Number the distinct rows from 0, if some agree where chance would not."""
     if (cells := _comparable(X)) is None:
         return None
@@ -62,7 +62,8 @@ def find_duplicates(X: object) -> Array | None:
     # Independent draws give counts whose variance is at least their mean less 1. Counts that are
     # much more even are a join or a panel of raters, unless they fill a whole factorial design.
     even = 2 * counts.var() < counts.mean() - 1
-    return None if _has_few_patterns(cells[first], 0.5 if even else MIN_FILLED) else pattern
+    few = _has_few_patterns(cells[first], 0.5 if even else MIN_FILLED, min_patterns)
+    return None if few else pattern
 
 
 def may_be_tabulated(X: object) -> bool:
@@ -107,14 +108,14 @@ def _is_id(values: Array) -> bool:
     )
 
 
-def _has_few_patterns(rows: Matrix, least: float) -> bool:
+def _has_few_patterns(rows: Matrix, least: float, min_patterns: int = MIN_PATTERNS) -> bool:
     """Tell whether distinct rows would agree by chance, were their columns independent.
 
     The number of them that would equal a given one is about the share of all patterns that occur.
     """
     filled = float(rows.shape[0])
-    if filled <= MIN_PATTERNS or (is_sparse(rows) and rows.shape[1] > SAMPLE):
-        return filled <= MIN_PATTERNS
+    if filled <= min_patterns or (is_sparse(rows) and rows.shape[1] > SAMPLE):
+        return filled <= min_patterns
     for column in leading_columns(rows[:SAMPLE], SAMPLE).T:
         values, counts = np.unique(column, return_counts=True)
         agree = counts @ (counts - 1.0) / (len(column) * (len(column) - 1))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data.copies import find_duplicates, leading_columns
+from .._data.copies import MIN_PATTERNS, find_duplicates, leading_columns
 from .._utils.types import Array, Matrix
 
 Rows = tuple[Matrix, Array, Array | None]
@@ -22,7 +22,9 @@ def merge_duplicates(data: Rows, groups: Array | None) -> tuple[Rows, Array | No
     Duplicates that also share their label become one row with their total weight.
     """
     X, y, weights = data
-    if groups is None and (pattern := find_duplicates(X)) is not None:
+    # A few rows that are each repeated a few times must train as their weights would.
+    min_patterns = min(MIN_PATTERNS, 1 + len(y) // 10)
+    if groups is None and (pattern := find_duplicates(X, min_patterns)) is not None:
         counts, totals = np.bincount(pattern), np.bincount(y)
         popular = (counts > POPULAR * counts.mean())[pattern]
         pattern = np.where(popular, len(y) + np.arange(len(y)), pattern)
