@@ -55,6 +55,11 @@ def check_layers(model: Estimator) -> None:
     for layer in _all_layers(model):
         name, record = type(layer).__name__, getattr(layer, "__dict__", {}).get("_model")
         tuned = isinstance(layer, Wrapper) and hasattr(layer, "risk_bound_")
+        if hasattr(layer, "impute"):
+            raise ValueError(
+                f"{name} cannot be exported, since its imputations have no ONNX form. Serve it "
+                "from Python, or export one of its estimators_ for complete rows."
+            )
         if isinstance(layer, Wrapper) and not tuned:
             raise ValueError(
                 f"{name} cannot be exported, since the ONNX model has no output for its sets "

@@ -29,7 +29,8 @@ class Design(NamedTuple):
 
     Attributes
     ----------
-    weights : relative to the heaviest row that could have been drawn; 0 leaves a row out.
+    weights : in the units of `rescaled`, since the imaginary group weighs at least 1.
+        A weight of 0 leaves a row out.
     groups : codes, or None for independent rows.
     """
 
@@ -43,9 +44,15 @@ class Design(NamedTuple):
         names, groups = np.unique(self.groups[rows], return_inverse=True)
         return Design(self.weights[rows], groups if len(names) < len(rows) else None)
 
-    def rescaled(self) -> "Design":
-        """Return the design of a population whose rows weigh no more than the heaviest here."""
-        return self._replace(weights=self.weights / (self.weights.max(initial=0) or 1))
+    def rescaled(self, errors: Array | slice = slice(0)) -> "Design":
+        """Return the design in units of what one more error might weigh.
+
+        That is the weight of a row, or of an error if that is more, each in a mean that is
+        itself weighted. After undersampling it is the common class's weight.
+        """
+        weights = self.weights / (self.weights.max(initial=0) or 1)  # equal ones become exactly 1
+        unit = max(w @ w / max(w.sum(), 1e-300) for w in (weights, weights[errors]))
+        return self._replace(weights=weights / (unit or 1))
 
     @property
     def exact(self) -> bool:

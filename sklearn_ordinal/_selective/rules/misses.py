@@ -101,7 +101,7 @@ def fit_misses(held: Scored, rates: Array, ranks: Array, tolerance: int, delta: 
         name = repr(classes.tolist()[j]) + (f" in the segment {segment!r}" if held.segments else "")
         count = min(np.count_nonzero(design.sizes) for design in designs)
         scores = np.where(missed[rows], outputs.proba[rows, j], 2)
-        cells.append((name, count, rates[j], scores, [design.rescaled() for design in designs]))
+        cells.append((name, count, rates[j], scores, [d.rescaled(missed[rows]) for d in designs]))
     delta /= max(sum(n >= min_rows_to_certify(rate, delta) for _, n, rate, *_ in cells), 1)
     thresholds = [_threshold(scores, designs, rate, delta) for *_, rate, scores, designs in cells]
     short = [

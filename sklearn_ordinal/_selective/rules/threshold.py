@@ -112,7 +112,7 @@ def find_cells(held: Scored, by_class: bool) -> list[Cell]:
     segments = divide(np.asarray(outputs.segments), len(held.segments or [0]), held.designs)
     for segment, (rows, designs) in zip(held.segments or [None], segments, strict=True):
         # An error weighs as its true label does, so each answer keeps the scale of its segment.
-        designs = [design.rescaled() for design in designs]
+        designs = [design.rescaled(held.errors[rows]) for design in designs]
         parts = divide(outputs.codes[rows] * by_class, len(labels), designs)
         for label, (own, own_designs) in zip(labels, parts, strict=True):
             names = [f"the segment {segment!r}"] * bool(held.segments)
