@@ -108,6 +108,13 @@ def test_with_a_group_for_each_distinct_row_it_is_pearsons_test():
     assert_allclose(result(model, X[order], y[order]), result(model, X, y))
 
 
+def test_thousands_of_levels_are_pooled_and_a_far_origin_changes_nothing():
+    model, X, y = fitted("a level for each row", 3000, 0)
+    assert_allclose(result(model, X, y)[1], 8 * 10 + 9, atol=0.3)
+    model, X, y = fitted("five levels", 1000, 0)
+    assert_allclose(result(Linear().fit(X + 1e8, y), X + 1e8, y), result(model, X, y), rtol=1e-3)
+
+
 def test_a_saturated_model_has_no_test():
     _, X, y = fitted("two levels", 300, 0)
     table = hosmer_lemeshow_test(Linear().fit(X[:, 1:], y), X[:, 1:], y)

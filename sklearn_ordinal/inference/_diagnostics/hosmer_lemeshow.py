@@ -6,16 +6,18 @@ The sum of those variances over E is the statistic's mean, and serves as its deg
 """
 
 import numpy as np
+from scipy import linalg
 
 from ..._data.rows import Block, dense
 from ..._linear.sandwich import reweighted
 from ..._loss.cutpoints import Structure
 from ..._models.effects import Effects, Specification
+from ..._models.linear import LinearOrdinalModel
 from ..._utils.blocks import row_blocks
 from ..._utils.checks import check_number
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
-from .._fit.covariance import raw_covariance
+from .._fit.covariance import why_no_covariance
 from .._fit.record import effect_positions, without_groups
 from .._fit.refit import NOTABLE_GAIN, require_maximum_likelihood, training_rows
 from .._fit.significance import Result, chi_squared, results_table
@@ -87,13 +89,13 @@ def hosmer_lemeshow_test(
         each._replace(cutpoints=each.cutpoints[cuts], nominal=each.nominal[cuts])
         for each in (fitted.effects(), effect_positions(fitted))
     )
-    covariance = raw_covariance(fitted)[np.ix_(places.flat(), places.flat())]
+    root = _covariance_root(fitted, places)
     codes, weights = np.searchsorted(cuts, rows.y), rows.weigh(np.ones(len(rows.y)))
     with np.errstate(all="ignore"):
         z = spec.row_cutpoints(effects, rows.X) - (rows.X @ effects.coef)[:, None]
         cdf = spec.link.cdf(z / spec.row_scale(effects, rows.X)[:, None])
         groups = [
-            _pearson(spec, effects, covariance, Block(rows.X[at], codes[at], weights[at]), cdf[at])
+            _pearson(spec, effects, root, Block(rows.X[at], codes[at], weights[at]), cdf[at])
             for at in _group_rows(-cdf.sum(axis=1), weights, n_groups)
         ]
     statistic, df, n_cells = np.sum(groups, axis=0)
@@ -111,6 +113,18 @@ def _kept_cutpoints(totals: Array) -> Array:
     return np.unique(abs(shares - np.arange(1, MAX_LEVELS) / MAX_LEVELS).argmin(axis=0))
 
 
+def _covariance_root(fitted: LinearOrdinalModel, places: Effects) -> Array:
+    """Return R such that R R' is the covariance of some effects, without forming that of all."""
+    if fitted.root is None:
+        raise ValueError(why_no_covariance(fitted))
+    root, cuts = fitted.root[places.flat()], places.cutpoints
+    if fitted.band is None:
+        return root
+    chosen = np.arange(fitted.band.shape[1])[:, None] == cuts
+    part = linalg.solveh_banded(fitted.band, 1.0 * chosen, lower=True)[cuts]
+    return np.hstack([root, np.eye(len(root), len(cuts)) @ np.linalg.cholesky(part)])
+
+
 def _group_rows(scores: Array, weights: Array, n_groups: int) -> list[Array]:
     """Return the rows of each group of about equal weight. Ties are never split."""
     # Rounded, since the last bits of equal rows' scores depend on their place in X.
@@ -121,7 +135,7 @@ def _group_rows(scores: Array, weights: Array, n_groups: int) -> list[Array]:
 
 
 def _pearson(
-    spec: Specification, effects: Effects, covariance: Array, rows: Block, cdf: Array
+    spec: Specification, effects: Effects, root: Array, rows: Block, cdf: Array
 ) -> tuple[float, float, int]:
     """Return one group's part of the statistic, of its mean, and of the number of cells."""
     weights = rows.weigh(np.ones(len(cdf)))
@@ -139,7 +153,7 @@ def _pearson(
             slopes[i] += (weights[part] * np.exp(spec.link.log_pdf(z))) @ by_z
     proba, slopes = np.diff(cdf[:, edges]), np.diff(slopes, axis=0)
     observed, expected = np.histogram(rows.y, edges, weights=weights)[0], weights @ proba
-    variances = weights @ (proba * (1 - proba)) - (slopes @ covariance * slopes).sum(axis=1)
+    variances = weights @ (proba * (1 - proba)) - ((slopes @ root) ** 2).sum(axis=1)
     return (
         ((observed - expected) ** 2 / expected).sum(),
         (variances / expected).sum(),
