@@ -14,7 +14,7 @@ from .._optimize.parameters import Bounds
 from .._utils.types import Array
 from .columns import find_aliased, moments, trimmed_moments
 from .coordinates import Coordinates
-from .limit import Limit, generic, penalise_all, penalise_diverging, without_rounding
+from .divergence import SeparatedFit, generic, penalise_all, penalise_diverging, without_rounding
 from .problem import Problem
 from .separation import diverging_columns
 
@@ -86,10 +86,10 @@ def fit_cumulative(
     separated, diverging = None, None
     if solution is None or _runs_away(problem, solution):
         sd = trimmed_moments(rows)[0].sd
-        limit = _rescue(problem, solution, bounds, sd)
-        separated = _separating_columns(spec, solution, limit, sd)
-        diverging = _diverging(limit, solution, coordinates, sd)
-        problem, solution, least_loss = limit.problem, limit.solution, limit.loss
+        rescued = _rescue(problem, solution, bounds, sd)
+        separated = _separating_columns(spec, solution, rescued, sd)
+        diverging = _diverging(rescued, solution, coordinates, sd)
+        problem, solution, least_loss = rescued.problem, rescued.solution, rescued.loss
     else:
         least_loss = solution.loss
 
@@ -188,11 +188,11 @@ def _units(problem: Problem, spec: Specification, sd: Array) -> Array:
     return units
 
 
-def _rescue(problem: Problem, diverged: Solution | None, bounds: Bounds, sd: Array) -> Limit:
+def _rescue(problem: Problem, diverged: Solution | None, bounds: Bounds, sd: Array) -> SeparatedFit:
     """Penalise the diverging directions alone if they can be told apart, and else all."""
     units = _units(problem, problem.spec, sd)
-    if diverged is not None and (limit := penalise_diverging(problem, diverged, units)):
-        return limit
+    if diverged is not None and (rescued := penalise_diverging(problem, diverged, units)):
+        return rescued
     # Under a ridge, aliased columns share their effect; constant ones have none.
     whole = replace(
         problem, bounds=bounds.hold(bounds.free & _per_parameter(problem.spec, sd == 0))
@@ -201,15 +201,15 @@ def _rescue(problem: Problem, diverged: Solution | None, bounds: Bounds, sd: Arr
 
 
 def _separating_columns(
-    spec: Specification, diverged: Solution | None, limit: Limit, sd: Array
+    spec: Specification, diverged: Solution | None, rescued: SeparatedFit, sd: Array
 ) -> Array:
     """Return the columns whose coefficients diverge under separation, fastest first."""
     if diverged is None:
         return np.arange(0)
-    units = _units(limit.problem, spec, sd)
+    units = _units(rescued.problem, spec, sd)
     drift = np.abs(diverged.x if diverged.drift is None else diverged.drift) * units
-    if limit.directions is not None:
-        shares = np.abs(limit.directions) * units[:, None]
+    if rescued.directions is not None:
+        shares = np.abs(rescued.directions) * units[:, None]
         drift = np.nan_to_num(shares / shares.max(axis=0)).max(axis=1)
     owners = _per_parameter(spec, 1 + np.arange(spec.n_features))
     by_column = np.zeros(1 + spec.n_features)
@@ -218,20 +218,20 @@ def _separating_columns(
 
 
 def _diverging(
-    limit: Limit, diverged: Solution | None, coordinates: Coordinates, sd: Array
+    rescued: SeparatedFit, diverged: Solution | None, coordinates: Coordinates, sd: Array
 ) -> Array:
     """Return the diverging directions in terms of ``effects.flat()``."""
-    problem, spec = limit.problem, limit.problem.spec
+    problem, spec = rescued.problem, rescued.problem.spec
     marked = problem.bounds.free & (problem.penalty.l2 > 0)
-    if limit.directions is None or diverged is None:
+    if rescued.directions is None or diverged is None:
         marked[spec.layout["cutpoints"]] = True
         return generic(spec.marked_effects(marked))[:, None]
     # The scale effects only stretch the directions, and in the limit they may overflow.
     x = np.where(spec.layout.fill(False, scale=True), 0, diverged.x)
     units = _units(problem, spec.free_cutpoints(), sd)
     units[units == 0] = 1 / problem.unit
-    directions = without_rounding(coordinates.push(x, limit.directions), units)
-    if limit.straight:
+    directions = without_rounding(coordinates.push(x, rescued.directions), units)
+    if rescued.straight:
         return directions
     return generic(directions.any(axis=1) | spec.marked_effects(marked))[:, None]
 

@@ -29,7 +29,7 @@ NEGLIGIBLE_SLOPE = 1e-5
 RUNAWAY_CROSSING = 8.0
 
 
-class Limit(NamedTuple):
+class SeparatedFit(NamedTuple):
     """The outcome of a separated fit.
 
     Attributes
@@ -61,7 +61,7 @@ class FiniteEnds(Link):
         return Terms(zero, zero, zero, at_upper, at_lower, zero)
 
 
-def penalise_diverging(problem: Problem, diverged: Solution, units: Array) -> Limit | None:
+def penalise_diverging(problem: Problem, diverged: Solution, units: Array) -> SeparatedFit | None:
     """Penalise only what diverges, or return None if that leaves no finite optimum.
 
     ``units`` standardises each parameter, and is 0 for the cutpoints.
@@ -80,7 +80,7 @@ def penalise_diverging(problem: Problem, diverged: Solution, units: Array) -> Li
     if solution.status != "converged":
         return None
     if directions is None or crossing or problem.spec.split(directions).scale.any():
-        return Limit(penalised, solution, directions, False, _infimum(penalised, solution))
+        return SeparatedFit(penalised, solution, directions, False, _infimum(penalised, solution))
     # The ridge leaves the separated rows a slight say in the other estimates. Going back
     # from the limit along the directions, which are straight lines here, leaves them none.
     x = diverged.x + directions[:, : pivots.sum()] @ (solution.x - diverged.x)[pivots]
@@ -88,18 +88,18 @@ def penalise_diverging(problem: Problem, diverged: Solution, units: Array) -> Li
     within = np.array_equal(x, problem.bounds.clip(x))
     # The limit may lie so far out that the way back is lost in rounding.
     if not (within and diverged.hessian and loss < 1.05 * solution.loss + RESCUE_ALPHA):
-        return Limit(penalised, solution, directions, True, _infimum(penalised, solution))
+        return SeparatedFit(penalised, solution, directions, True, _infimum(penalised, solution))
     hessian = _made_definite(diverged.hessian, pivots & (units == 0))
     solution = solution._replace(x=x, loss=loss, hessian=hessian)
-    return Limit(penalised, solution, directions, True, min(diverged.loss, loss))
+    return SeparatedFit(penalised, solution, directions, True, min(diverged.loss, loss))
 
 
-def penalise_all(problem: Problem, units: Array, *, seek_infimum: bool) -> Limit:
+def penalise_all(problem: Problem, units: Array, *, seek_infimum: bool) -> SeparatedFit:
     """Put the ridge on every coefficient."""
     ridge = problem.penalty._replace(l2=RESCUE_ALPHA * units**2)
     penalised, solution = _solve(replace(problem, penalty=ridge), len(problem.spec.nominal) > 0)
     loss = _infimum(penalised, solution) if seek_infimum else np.nan
-    return Limit(penalised, solution, None, False, loss)
+    return SeparatedFit(penalised, solution, None, False, loss)
 
 
 def _flat_directions(problem: Problem, x: Array, units: Array) -> tuple[Array, Array]:
