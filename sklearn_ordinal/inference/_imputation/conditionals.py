@@ -70,24 +70,25 @@ class Conditional(NamedTuple):
 class Learner:
     """Fits one column's model again and again, each time from where the last fit ended.
 
-    ``own`` marks the predictors that are made of the column itself.
+    ``own`` lists the predictors that are made of the column itself.
     """
 
-    def __init__(self, values: Array, categorical: bool, own: Array) -> None:
+    def __init__(self, values: Array, categorical: bool, own: Array, n_predictors: int) -> None:
         from sklearn.linear_model import LogisticRegression  # slow to import
 
-        self.values, self.others = values, ~own
+        self.values, self.own = values, own
         self.categorical = len(values) == 2 or (categorical and len(values) > 2)
-        solver = "newton-cholesky" if len(values) * len(own) <= MAX_NEWTON_COEFFICIENTS else "lbfgs"
+        solver = (
+            "newton-cholesky" if len(values) * n_predictors <= MAX_NEWTON_COEFFICIENTS else "lbfgs"
+        )
         self.classifier = LogisticRegression(solver=solver, tol=1e-3, warm_start=True)
 
     def fit(self, predictors: Array, column: Array, weights: Array) -> Conditional:
         """Fit standardised predictors, with a ridge that only keeps degenerate ones finite."""
         weights = weights / weights.mean()
         mean = weights @ predictors / len(weights)
-        per_unit = self.others / np.where(
-            np.ptp(predictors, axis=0) > 0, predictors.std(axis=0), np.inf
-        )
+        per_unit = 1 / np.where(np.ptp(predictors, axis=0) > 0, predictors.std(axis=0), np.inf)
+        per_unit[self.own] = 0
         X = (predictors - mean) * per_unit
         if self.categorical:
             # A rough fit will do, so the solver has no warning that a user could act on.

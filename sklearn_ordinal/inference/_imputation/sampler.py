@@ -41,12 +41,14 @@ MIN_REPEATS = 10
 class Stratum(NamedTuple):
     """Columns that are drawn together, once for each unit: a row, or a group of rows.
 
-    ``units`` numbers each row's unit from 0, and ``first`` is each unit's first row.
+    ``units`` numbers each row's unit from 0, and ``first`` is each unit's first row. For rows,
+    ``peers`` numbers their groups in each grouping.
     """
 
     columns: list[int]
     units: Array
     first: Array
+    peers: list[Array]
 
 
 def find_strata(
@@ -59,11 +61,12 @@ def find_strata(
     rows, observed = np.arange(len(observed)), observed.copy()
     keys = [group_keys(model.encoding, matrix, each.columns) for each in fitted_groupings(model)]
     found = [np.unique(np.where(own < 0, -1 - rows, own), True, True)[1:] for own in keys]
-    strata = [Stratum([], units, first) for first, units in found] + [Stratum([], rows, rows)]
+    strata = [Stratum([], units, first, []) for first, units in found]
+    strata.append(Stratum([], rows, rows, [each.units for each in strata]))
     strata.sort(key=lambda each: len(each.first))
     for k in np.flatnonzero(np.isnan(observed).any(axis=0)).tolist():
         seen = ~np.isnan(observed[:, k])
-        for columns, units, first in strata:
+        for columns, units, first, _ in strata:
             shared = np.full(len(first), np.nan)
             shared[units[seen]] = observed[seen, k]
             repeats = seen.sum() - np.isfinite(shared).sum()
@@ -102,7 +105,7 @@ class Sampler:
         fitted, found = linear_ordinal(self.inputs.model), []
         strata, known = find_strata(self.observed, fitted, self.matrix)
         gaps, cells = np.isnan(known), np.where(np.isnan(known), self.start, known)
-        for columns, units, first in strata:
+        for columns, units, first, _ in strata:
             cells[:, columns] = cells[first[units]][:, columns]
         matrix = self._encode(np.arange(len(self.y)), cells)
         learners = {k: learner(self.columns, known, k) for each in strata for k in each.columns}
@@ -174,20 +177,27 @@ class Sampler:
         One pass backward through the columns, and from there several forward, give candidates that
         are exchangeable with the present cells (Besag and Clifford, 1989).
         """
-        (columns, units, first), design = stratum, self.columns.design(cells)
-        # A group's predictors are its rows' means: those of its first row, plus this shift.
-        members = sparse.csr_array((1 / np.bincount(units)[units], (units, np.arange(len(units)))))
-        means = members @ design
-        shift = means - design[first]
-        weights = rng.exponential(size=len(first)) * (members @ self.weights)
-        models = [(k, learners[k].fit(means, cells[first, k], weights)) for k in columns]
+        (columns, units, first, peers), design = stratum, self.columns.design(cells)
+        # A group's predictors are its rows' means: those of its first row, plus a shift. A row's
+        # also include the means of the other rows in its groups.
+        means = _means(units, design)
+        shift, context = means - design[first], [design[first, :0]]
+        for own in peers:
+            centred, sizes = design - design.mean(axis=0), np.bincount(own)[own, None]
+            context.append((sizes * _means(own, centred)[own] - centred) / np.maximum(sizes - 1, 1))
+        more = np.hstack(context)
+        weights = rng.exponential(size=len(first)) * _means(units, self.weights)
+        known = np.hstack([means, more])
+        models = [(k, learners[k].fit(known, cells[first, k], weights)) for k in columns]
 
         def draw(start: Array, own: Array, order: int) -> Array:
             return redraw(
                 start,
                 gaps[first[own]],
                 models[::order],
-                lambda part, at: self.columns.design(part) + shift[own[at]],
+                lambda part, at: np.hstack(
+                    [self.columns.design(part) + shift[own[at]], more[own[at]]]
+                ),
                 lambda _, at: rng.random(len(at)),
             )
 
@@ -225,6 +235,12 @@ class Sampler:
         cells[rows], matrix[rows] = np.vstack([cells[rows], *candidates])[chosen], options[chosen]
 
 
+def _means(units: Array, values: Array) -> Array:
+    """Return the mean of each unit's rows."""
+    shares = 1 / np.bincount(units)[units]
+    return sparse.csr_array((shares, (units, np.arange(len(units))))) @ values
+
+
 def _draw_parameters(fitted: LinearOrdinalModel, rng: np.random.Generator) -> LinearOrdinalModel:
     """Return the model with one draw of its effects, and of each group's."""
     flat, modelled = fitted.effects().flat(), fitted.target.modelled
@@ -249,7 +265,9 @@ def _draw_parameters(fitted: LinearOrdinalModel, rng: np.random.Generator) -> Li
 def learner(columns: ImputedColumns, observed: Array, k: int) -> Learner:
     """Return the learner of a column, whose values are those that were observed."""
     values, encoding = np.unique(observed[~np.isnan(observed[:, k]), k]), columns.encoding
-    return Learner(values, k in encoding.categories, encoding.design_sources == k)
+    return Learner(
+        values, k in encoding.categories, encoding.design_columns([k]), encoding.design_width
+    )
 
 
 def _spacing(gaps: Array) -> int:
