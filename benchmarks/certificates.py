@@ -196,7 +196,7 @@ def _draw_groups(n_groups):
     return draws
 
 
-def _draw_weighted(weigh, n_rows=3000):
+def _draw_weighted(weigh, n_rows=10_000):
     def draws(y, _, rng):
         weights = weigh(y, rng)
         while True:
@@ -206,7 +206,7 @@ def _draw_weighted(weigh, n_rows=3000):
     return draws
 
 
-def _promises(population, draws, n_draws=200):
+def _promises(population, draws, n_draws=100):
     """Return the measures of one line. The risk is that of the most confident 60% of rows."""
     proba, y, groups = population
     confidence, wrong = proba.max(axis=1), proba.argmax(axis=1) != y
