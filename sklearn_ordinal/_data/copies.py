@@ -52,8 +52,8 @@ def find_duplicates(X: object, min_patterns: int = MIN_PATTERNS) -> Array | None
     """Number the distinct rows from 0, if some agree where chance would not."""
     if (cells := _comparable(X)) is None:
         return None
-    # Two columns of measurements mostly show that all rows differ.
-    for part in (cells[:, :2], cells):
+    # One column of measurements mostly shows that all rows differ.
+    for part in (cells[:, :1], cells):
         if np.diff(np.sort(hashes := row_hashes(part))).all():
             return None
     _, first, pattern, counts = np.unique(

@@ -97,6 +97,10 @@ def plan(
         fewest = np.clip(4_000_000 // n_rows, 8, 18 if brisk else 24)
         epochs = int(np.clip((100_000 if brisk else 120_000) // n_rows, fewest, 100))
     dropout = min(0.07, 1000 / n_rows) if isinstance(params.dropout, str) else params.dropout
+    peak, averaging, step_size = PEAK, float(AVERAGING_STEPS), STEP_SIZE
+    if growth > 1:
+        peak, step_size = SMALL_PEAK if n_rows <= SMALL_TABLE else PEAK, GROWN_STEP_SIZE
+        averaging = min(max(2 * n_rows / batch_size, FEWEST_AVERAGED), AVERAGING_STEPS)
     return Schedule(
         params.optimizer,
         params.lr,
@@ -111,11 +115,9 @@ def plan(
         seed,
         isinstance(params.max_epochs, str) and not online,
         growth,
-        SMALL_PEAK if growth > 1 and n_rows <= SMALL_TABLE else PEAK,
-        min(max(2 * n_rows / batch_size, FEWEST_AVERAGED), AVERAGING_STEPS)
-        if growth > 1
-        else AVERAGING_STEPS,
-        GROWN_STEP_SIZE if growth > 1 else STEP_SIZE,
+        peak,
+        averaging,
+        step_size,
     )
 
 

@@ -57,7 +57,7 @@ def test_the_effective_counts_equal_a_direct_computation():
 def test_groups_of_equal_rows_give_clopper_and_pearsons_bound_on_the_groups(n_errors):
     groups = np.arange(50).repeat(4)
     bound = Design(np.ones(200), groups).upper_bound(groups < n_errors, groups >= 0, 0.05)
-    assert bound == pytest.approx(stats.beta.ppf(0.95, n_errors + 1, 50 - n_errors))
+    assert bound == pytest.approx(stats.beta.ppf(0.97, n_errors + 1, 50 - n_errors))
 
 
 @pytest.mark.parametrize("goal", GOALS)

@@ -49,6 +49,7 @@ class Evidence(NamedTuple):
     n_right: Array
     n_errors: Array
     clear: Array  # whether rounding can move no row across the threshold
+    share: float = 1.0  # of delta
 
     def _p_values(self, max_risk: float, rows: Array, growth: float = 1.0) -> Array:
         right = np.maximum(growth * self.n_right[rows], 1e-300)
@@ -57,7 +58,7 @@ class Evidence(NamedTuple):
     def passes(self, max_risk: float, delta: float) -> Array:
         """Return the mask of the thresholds that pass."""
         # An effective number may fall from one threshold to the next.
-        n_rows = np.maximum.accumulate(self.n_right + self.n_errors)
+        n_rows, delta = np.maximum.accumulate(self.n_right + self.n_errors), delta * self.share
         if not n_rows.max(initial=0) >= 1:
             return np.zeros(len(n_rows), dtype=bool)
         # A slightly longer walk is as safe, and lets segments of like size share one.
@@ -122,7 +123,8 @@ def gather_evidence(cell: Cell) -> list[Evidence]:
         np.where(cell.errors, steps, n_steps),
     )
     return [
-        Evidence(thresholds, *d.counts(steps, wrong_at, n_steps), cuts.clear) for d in cell.designs
+        Evidence(thresholds, *d.counts(steps, wrong_at, n_steps), cuts.clear, d.share)
+        for d in cell.designs
     ]
 
 

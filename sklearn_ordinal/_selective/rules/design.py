@@ -23,6 +23,10 @@ from ..._utils.types import Array
 from ..decisions.outputs import Outputs
 from .cuts import Cuts
 
+# The share of delta that an approximate test spends. The exact ones spend nearly all, so any error
+# of the approximation would show: with all of 5%, promises on film raters failed in 6 to 8%.
+APPROXIMATE_SHARE = 0.6
+
 
 class Design(NamedTuple):
     """How much of the population each held-out row stands for, and which rows belong together.
@@ -59,6 +63,11 @@ class Design(NamedTuple):
         return self.groups is None and bool((self.weights == (self.weights > 0)).all())
 
     @property
+    def share(self) -> float:
+        """Return the share of delta that a test on these rows may spend."""
+        return 1.0 if self.exact else APPROXIMATE_SHARE
+
+    @property
     def sizes(self) -> Array:
         """Return the weight of each group, or of each independent row."""
         return self.weights if self.groups is None else np.bincount(self.groups, self.weights)
@@ -77,7 +86,7 @@ class Design(NamedTuple):
     def upper_bound(self, events: Array, among: Array, delta: float) -> float:
         """Bound the rate of some events among some rows. Both are masks."""
         others, count = self.counts(1 - among, 1 - (among & events), 1)
-        return risk_bound(count[0], count[0] + others[0], delta)
+        return risk_bound(count[0], count[0] + others[0], delta * self.share)
 
     def counts(self, answered_at: Array, wrong_at: Array, n_steps: int) -> tuple[Array, Array]:
         """Return the effective numbers of right and of wrong answers at each of some steps.
@@ -152,7 +161,10 @@ def kept_shares(cuts: Cuts, designs: list[Design], rows: Array | slice = slice(N
 
 def divide(cells: Array, n_cells: int, designs: list[Design]) -> list[tuple[Array, list[Design]]]:
     """Return the positions and the designs of each cell's rows, less those of no weight."""
-    cells = np.where(sum(design.weights for design in designs) > 0, cells, n_cells)
+    kept = sum(design.weights for design in designs) > 0
+    if n_cells == 1 and kept.all():
+        return [(np.arange(len(kept)), designs)]
+    cells = np.where(kept, cells, n_cells)
     ends = np.cumsum(np.bincount(cells, minlength=n_cells))[:n_cells]
     parts = np.split(np.argsort(cells, kind="stable"), ends)[:-1]
     return [(rows, [design.take(rows) for design in designs]) for rows in parts]

@@ -131,7 +131,8 @@ def _threshold(scores: Array, designs: list[Design], rate: float, delta: float) 
     missed_at = np.argsort(np.argsort(scores)) + 1
     for design in designs:
         caught, missed = design.counts(np.zeros_like(missed_at), missed_at, n_rows)
-        passes = special.betainc(np.maximum(caught, _TINY), missed + 1, 1 - rate) <= delta
+        p_values = special.betainc(np.maximum(caught, _TINY), missed + 1, 1 - rate)
+        passes = p_values <= delta * design.share
         allowed = min(allowed, int(np.logical_and.accumulate(passes).sum()) - 1)
     if allowed < 0:
         return np.nan

@@ -32,6 +32,8 @@ from ..rules.design import Design
 CV: TypeAlias = float | int | BaseCrossValidator
 # Every fold's model is stored and runs on each new row, so leave-one-out is refused.
 MAX_SPLITS = 100
+# Shuffling more rows takes half as long as fitting a linear model, so each is drawn on its own.
+MANY_ROWS = 10**6
 # Counts are written out as rows, which must fit the memory.
 MAX_COUNTED = 10**7
 # A few very common rows, such as an empty form, recur among new rows, and are traffic. Taken for
@@ -154,7 +156,10 @@ def split_rows(
 ) -> list[Fold]:
     """Return one fold, or several for an integer or for a splitter that partitions the rows."""
     free, extra = np.flatnonzero(~train_only), np.flatnonzero(train_only)
-    if isinstance(cv, Real):
+    if isinstance(cv, float) and groups is None and len(free) > MANY_ROWS:
+        held = rng.random_sample(len(free)) < cv
+        folds = [Fold(free.compress(~held), free.compress(held))]
+    elif isinstance(cv, Real):
         if isinstance(cv, Integral):
             splitter = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=rng)
         else:
