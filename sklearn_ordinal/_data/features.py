@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_array
 
+from .._utils.blocks import MAX_BLOCK_ROWS, stack_blocks, threads_if_large
 from .._utils.checks import refuse_masked
 from .._utils.types import Array, Matrix
 from .cells import Column, read_cells, read_pandas, read_series
@@ -173,7 +174,10 @@ def count_rows(X: Any) -> int:
 
 
 def take(data: Any, rows: Array) -> Any:
-    """Return some rows of any container, in a container of the same kind."""
+    """Return the rows at some positions of any container, in a container of the same kind."""
+    if type(data) is np.ndarray and data.ndim == 2 and len(rows) > MAX_BLOCK_ROWS:
+        with threads_if_large(len(rows) * data.shape[1]):
+            return stack_blocks(lambda at: [data[at]], np.asarray(rows), 4 * data.shape[1])[0]
     # scikit-learn indexes neither Arrow's own containers nor pandas' arrays of them.
     unknown = type(data).__module__.startswith(("pyarrow", "pandas.arrays", "pandas.core.arrays"))
     return data.take(rows) if unknown or isinstance(data, Features) else _safe_indexing(data, rows)

@@ -30,7 +30,7 @@ from .._selective.decisions.outputs import Decisions, Outputs, Rule, partition_o
 from .._selective.decisions.readout import Readout, Settings
 from .._selective.rules.limits import Limits
 from .._selective.rules.threshold import Threshold
-from .._utils.blocks import stack_blocks
+from .._utils.blocks import stack_blocks, threads_if_large
 from .._utils.checks import check_number
 from .._utils.messages import warn
 from .._utils.types import Array, ClassWeight, Columns, Costs, Matrix, TableLike, VectorLike
@@ -256,7 +256,8 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         self, matrix: Matrix, read: Callable[[Distribution], list[Array]], row_size: int
     ) -> list[Array]:
         """Read the model's distributions in blocks, given the numbers that a row takes up."""
-        return stack_blocks(lambda block: read(self._model.distribution(block)), matrix, row_size)
+        with threads_if_large(matrix.shape[0] * row_size):
+            return stack_blocks(lambda X: read(self._model.distribution(X)), matrix, row_size)
 
     def _read_out(
         self,

@@ -4,7 +4,6 @@ torch is imported inside the methods, so that only training needs to load it.
 """
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -31,7 +30,7 @@ from .._models.network import CumulativeOutputs, Epochs, MLPBody, Network, Softm
 from .._selective.decisions.outputs import Decisions
 from .._selective.decisions.readout import Readout
 from .._selective.rules.limits import Spread, fit_limits, measure_spread
-from .._utils.blocks import BLOCK_SIZE, block_threads, stack_blocks
+from .._utils.blocks import stack_blocks
 from .._utils.checks import check_number, check_option
 from .._utils.messages import listing
 from .._utils.types import Array, Matrix, TableLike, VectorLike
@@ -382,10 +381,7 @@ class NeuralClassifier(TorchParameters):
     ) -> list[Array]:
         model = self._model
         if isinstance(model.network.body, MLPBody) and str(self.device) == "cpu":
-            # numpy takes its cosines on one thread, so the blocks share out the cores.
-            large = matrix.shape[0] * model.row_size > 4 * BLOCK_SIZE
-            with block_threads() if large else nullcontext():
-                return super()._evaluate(matrix, read, row_size)
+            return super()._evaluate(matrix, read, row_size)
         from .._neural.prediction import forward_pass
 
         run = forward_pass(model.network, self.device)

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, reduce
 from itertools import repeat
 from typing import Any, TypeVar
@@ -83,6 +83,11 @@ def block_threads() -> Iterator[None]:
     finally:
         _local.pool = None
         _owner.release()
+
+
+def threads_if_large(size: float) -> AbstractContextManager[None]:
+    """Return `block_threads` if an array of this size has blocks enough to share out."""
+    return block_threads() if size > 4 * BLOCK_SIZE else nullcontext()
 
 
 def map_in_order(function: Callable[..., Result], items: Sequence[object]) -> Iterator[Result]:
