@@ -17,13 +17,14 @@ from tests.inference.gaps import STUDIES, study
 
 from .common import best_time, show
 
-DRAWS = 100
+# A mixed model takes several times as long to fit.
+DRAWS = dict.fromkeys(STUDIES, 300) | {"mixed": 100}
 
 
-def coverage(name, draws=DRAWS):
+def coverage(name, seeds):
     """Yield each term's bias and coverage, after imputation and on the complete rows alone."""
     found = []
-    for seed in range(draws):
+    for seed in seeds:
         estimator, X, y, truth = study(name, seed)
         kept = X.notna().all(axis=1)
         with warnings.catch_warnings(action="ignore"):
@@ -71,4 +72,5 @@ def run(data):
     header = ["Table", "Ours, s", "mice, s", "Ratio", "Apart, in errors", "Errors' ratio", "to"]
     show("Against mice", header, [[name, *against_mice(*rest)] for name, *rest in tables()])
     header = ["Study", "Term", "Bias", "Coverage", "Complete rows: bias", "Coverage"]
-    show("95% intervals", header, [row for name in STUDIES for row in coverage(name)])
+    rows = [row for name in STUDIES for row in coverage(name, range(DRAWS[name]))]
+    show("95% intervals", header, rows)

@@ -1,4 +1,4 @@
-"""How close inference comes to R's stored values, and how often its tests err."""
+"""How close inference comes to R, how often its tests err, and its cost with many levels."""
 
 import warnings
 from collections import defaultdict
@@ -9,7 +9,7 @@ from sklearn_ordinal import LinearOrdinalLogitClassifier, inference
 from tests.inference.designs import CLASS_WEIGHTS, CLUSTERS, clustered, imbalanced
 from tests.inference.tables import R, fit, our_contrasts, our_means, same_terms
 
-from .common import show
+from .common import best_time, show, simulate
 
 DRAWS = 400
 
@@ -53,11 +53,31 @@ def weighted_p_values(weights, seed):
     X, y = imbalanced(seed)
     model = LinearOrdinalLogitClassifier(class_weight=weights).fit(X, y)
     factors = len(y) / (4 * np.bincount(y)) if weights == "balanced" else [*weights.values()]
-    counted = LinearOrdinalLogitClassifier().fit(X, y, np.array(factors)[y])
+    counted = LinearOrdinalLogitClassifier(weight_type="counts").fit(X, y, np.array(factors)[y])
     return [each.summary()["p"][-1] for each in (counted, model)]
 
 
+def cost_of_many_levels(n_rows, n_features):
+    """Return the fit's milliseconds at 500 levels, and each function's time in fits."""
+    X, y = simulate(n_rows, n_features, 500)
+    model, seconds = best_time(lambda: LinearOrdinalLogitClassifier().fit(X, y), 0.2)
+    calls = [
+        lambda: inference.robust_covariance(model, X, y),
+        lambda: inference.robust_covariance(
+            model, X, y, groups=np.arange(n_rows) % 20, jackknife=True
+        ),
+        lambda: inference.marginal_effects(model, X),
+        lambda: inference.marginal_effects(model, X, scale="mean"),
+        lambda: inference.scale_test(model, X, y),
+    ]
+    return [1000 * seconds, *(round(best_time(call, 1.0)[1] / seconds) for call in calls)]
+
+
 def run(data):
+    header = ["Rows", "Columns", "Fit, ms", "Sandwich", "Jackknife", "Effects", "On mean", "Scale"]
+    shapes = [(2000, 3), (5000, 5), (5000, 20), (20_000, 5)]
+    show("500 levels", header, [[*shape, *cost_of_many_levels(*shape)] for shape in shapes])
+
     largest = defaultdict(float)
     for name, ours, theirs in differences():
         largest[name] = np.maximum(largest[name], np.abs(np.subtract(ours, theirs)).max())

@@ -245,7 +245,8 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
     ) -> Outputs:
         """Return labels, confidences and rejections, also of gaps where training had none."""
         readers = [Readout.codes, Readout.confidence] + [Readout.proba] * proba
-        outputs = Outputs(self.classes_, *self._read_out(X, readers, {}))
+        codes, confidence, *found = self._read_out(X, readers, {})
+        outputs = Outputs(self.classes_, codes, confidence, found[0] if proba else None)
         inputs, imputer = self._read(X, self.estimators_[0]), self._imputer
         gaps = np.isnan(observed := imputer.columns.read(inputs))
         typical = imputer.columns.write(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -116,14 +116,14 @@ class Averager(NamedTuple):
 
     def cumulative(self, design: Matrix, weights: Array) -> tuple[Array, Array]:
         """Sum each weighted P(y <= k) over the rows, and its gradient."""
-        values, tied, by_roots = 0, 0, 0
+        values, tied, by_roots = np.zeros((3, 1))
         with np.errstate(all="ignore"):
             for part in self._blocks(design):
                 X, own = dense(design[part]).astype(float), weights[part]
                 cdf, density, roots = self._integrate(z := self._boundaries(X), X, own)
                 values, by_roots = values + own @ cdf, by_roots + roots
                 tied = tied + self._through_z(X, z, own, density)
-        return np.asarray(values), np.hstack([self._untie(tied), by_roots])
+        return values, np.hstack([self._untie(tied), by_roots])
 
     def slopes(self, design: Matrix) -> Callable[[Matrix, Array], tuple[Array, Array]]:
         """Return a function like `cumulative`, for the change under a small move of the design."""
@@ -142,7 +142,7 @@ class Averager(NamedTuple):
         kept = cache(curves) if small else curves
 
         def by_derivatives(move: Matrix, weights: Array) -> tuple[Array, Array]:
-            values, tied = 0, 0
+            values, tied = np.zeros((2, 1))
             with np.errstate(all="ignore"):
                 for i, part in enumerate(blocks):
                     (X, density, bend), moves = kept(i), scale_rows(move[part], weights[part])
@@ -150,7 +150,7 @@ class Averager(NamedTuple):
                     own = self._through_z(X, bend, shifts, bend)
                     own[:, 1:] -= density.T @ moves
                     values, tied = values + shifts @ density, tied + own
-            return np.asarray(values), self._untie(tied)
+            return values, self._untie(tied)
 
         return by_derivatives if spec.proportional and not self.groupings else by_differences
 
@@ -196,8 +196,8 @@ class Averager(NamedTuple):
             return sums
         return np.hstack([sums, -(by_z * z).T @ (spec.scale_design(X) * weights[:, None])])
 
-    def _untie(self, tied: Any) -> Array:
-        return self.fitted.spec().untie(tied, np.arange(len(tied))).toarray()
+    def _untie(self, tied: Array) -> Array:
+        return dense(self.fitted.spec().untie(tied, np.arange(len(tied))))
 
     def _integrate(self, z: Array, X: Array, weights: Array) -> tuple[Array, Array, Array]:
         """Return E F(z - random part), its derivative by z, and the sum of those by the roots."""

@@ -172,7 +172,8 @@ def _effects(
     refuse_crossing(fitted, design)
     averager = averager.also(NOT_ESTIMABLE, aliased_directions(fitted, design, weights))
     averager = averager.also(ON_BOUND, np.eye(len(fitted.on_bound))[:, fitted.on_bound])
-    slopes, parts = averager.slopes(design), []
+    slopes = averager.slopes(design)
+    parts: list[Estimates] = []
     for feature in features:
         if feature.levels:
             parts += _differences(averager, inputs, feature, weights)

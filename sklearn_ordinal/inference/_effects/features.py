@@ -52,7 +52,7 @@ class Inputs(NamedTuple):
             return self.table.columns
         return [f"x{j}" for j in range(self.table.shape[1])]
 
-    def find(self, parameter: str, given: object, words: tuple[str, ...] = ()) -> list[int]:
+    def find(self, parameter: str, given: object, words: tuple[str | None, ...] = ()) -> list[int]:
         return find_columns(parameter, given, len(self.names), self.names, words=words)
 
     def design(self) -> Matrix:

@@ -129,28 +129,29 @@ def marginal_means(
     check_option("population", population, (False, True))
     check_pairing(X, sample_weight=sample_weight)
     fits = read_fits(model, X, covariance)
-    fitted, found, grids = fits[0].fitted, [], []
+    fitted, found = fits[0].fitted, []
     fitted.target.check_direction("A table of means")
     for fit in fits:
         inputs = Inputs.read(fit.model, fit.X)
         design = inputs.design()
         counts = row_weights(sample_weight, design.shape[0])
-        if not grids:
+        if fit is fits[0]:
             chosen, given = inputs.find("features", features), read_at(inputs, at)
             used = used_columns(inputs, design)
             _refuse_groupings(
                 fit.model, [inputs.names[j] for j in (*chosen, *given) if j not in used]
             )
         grid = Grid(inputs, chosen, given, used, weights, counts)
-        grids.append(({inputs.names[j]: grid.levels(j) for j in chosen}, grid.notes()))
+        if fit is fits[0]:
+            levels, notes = {inputs.names[j]: grid.levels(j) for j in chosen}, grid.notes()
         # The latent score is linear in the random effects, whose mean is 0.
         averager = Averager.of(fit.fitted, fit.covariance, population and scale != "latent")
         averager = averager.also(NOT_ESTIMABLE, aliased_directions(fit.fitted, design, counts))
         found.append((_means(averager, grid, scale), averager.uncertainty))
 
-    result = _table(fits, found, grids[0][0], scale, level, bool(averager.groupings))
+    result = _table(fits, found, levels, scale, level, bool(averager.groupings))
     result._names = inputs.names
-    result.notes = grids[0][1] + weight_notes(fitted, fits[0].covariance) + bound_notes(fitted)
+    result.notes = notes + weight_notes(fitted, fits[0].covariance) + bound_notes(fitted)
     if scale != "latent":
         result.notes += probability_notes(fitted, population)
     elif fitted_groupings(fitted):

@@ -1,7 +1,7 @@
 """Sandwich, cluster-robust and design-based covariances."""
 
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from scipy import linalg, sparse
@@ -112,7 +112,7 @@ def robust_covariance(
         raise ValueError("groups has one cluster; cluster-robust errors need at least two.")
     members = sparse.csc_array((rows.weights, (clusters, np.arange(len(kept)))))
     count, inverse = members.shape[0], root @ root.T
-    sums = sum(members[:, part] @ scores for part, scores in _scores(fitted, rows, root))
+    sums: Any = sum(members[:, part] @ scores for part, scores in _scores(fitted, rows, root))
     shares = sum(members[:, part] @ moves**2 for part, moves in _scores(fitted, rows, inverse))
     shares = shares / np.where(np.any(shares, axis=0), np.sum(shares, axis=0), 1)
     # The number of equal clusters that would give a variance as noisy as these unequal ones do.

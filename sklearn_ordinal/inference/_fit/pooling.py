@@ -50,7 +50,7 @@ def read_fits(model: Estimator, X: Any, covariance: Any) -> list[Fit]:
             )
         models = [make_pipeline(*steps, each) if steps else each for each in models]
         tables = [None] * len(models) if X is None else final.impute(X)
-    given = [None] * len(models) if covariance is None else covariance
+    given: Any = [None] * len(models) if covariance is None else covariance
     if not len(models) == len(tables) == len(given) or np.ndim(given[0]) == 1:
         raise ValueError(
             f"Pooling {len(models)} fits takes a list of as many covariances or none, and a list "
@@ -115,7 +115,7 @@ def pooled_df(share: Any, n_fits: int, complete_df: Any) -> Any:
     return observed / (1 + observed * share**2 / (n_fits - 1))
 
 
-def pool_notes(notes: Iterable[Sequence[str]]) -> Array:
+def pool_notes(notes: Iterable[Iterable[str]]) -> Array:
     """Give each row of a table the notes that it has in any fit."""
     parts = ("; ".join(row).split("; ") for row in zip(*notes, strict=True))
     return np.array(["; ".join(dict.fromkeys(filter(None, row))) for row in parts], dtype=object)

@@ -60,7 +60,7 @@ class Imputer(NamedTuple):
             columns,
             conditionals,
             np.sort(cells, axis=0)[len(cells) // 2],
-            ~gaps.any(axis=0),
+            gaps.sum(axis=0) == 0,
             rng.permuted(even, axis=2),
             keys[order],
             (sizes.cumsum() - sizes)[order],
