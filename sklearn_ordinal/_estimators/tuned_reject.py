@@ -1,6 +1,7 @@
 """The meta-estimator that tunes or certifies the threshold of rejection."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -220,10 +221,18 @@ class TunedRejectClassifier(WrappingClassifier):
 
     def _goals(self) -> Goals:
         """Return the parameters as a record. Dicts are copied, since they can change in place."""
-        given = self.max_risk, self.max_miss, self.review_cost
+        given: tuple[Any, ...] = self.max_risk, self.max_miss, self.review_cost
         coverage = self.coverage or (DEFAULT_COVERAGE if all(v is None for v in given) else None)
-        risk, miss, cost = (dict(v.items()) if hasattr(v, "items") else v for v in given)
-        return Goals(coverage, risk, miss, cost, self.delta, self.tolerance, self.per_class)
+        rates: Any = [dict(v.items()) if hasattr(v, "items") else v for v in given]
+        return Goals(
+            coverage,
+            rates[0],
+            rates[1],
+            self.review_cost,
+            self.delta,
+            self.tolerance,
+            self.per_class,
+        )
 
     def _calibrate(self, source: Source, rows: Sample, rng: np.random.RandomState) -> Source:
         if self.reject_label is not None:

@@ -110,7 +110,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             self._copies = FrozenCopies()
             for name in self._get_param_names():
                 setattr(self, name, self._copies.from_store(getattr(self, name)))
-            self._snapshots = take_snapshots(self, *vars(self).pop("_changed"))
+            self._snapshots = take_snapshots(self, *self.__dict__.pop("_changed"))
 
     def _check_parameters(self) -> None:
         if not (hasattr(self.estimator, "fit") or str(self.estimator) == "precomputed"):

@@ -27,7 +27,6 @@ from .nested import (
     Wrapper,
     final_estimator,
     first_step,
-    inherits,
     is_native,
     is_ours,
     last_step,
@@ -178,7 +177,7 @@ def _fit(
 
     One of our estimators that has no ``order`` of its own gets this one.
     """
-    final, X = learner(estimator), X if inherits(type(estimator), "fit") else as_given(X)
+    final, X = learner(estimator), X if is_native(estimator, "fit") else as_given(X)
     if is_ours(final) and not isinstance(final, FrozenEstimator):
         if getattr(final, "order", ()) is None:
             final.order = order

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
 
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
@@ -14,6 +13,8 @@ from ..._data.encoding import Encoding
 from ..._data.features import as_given
 from ..._utils.types import Array, Estimator, TableLike, Unseen
 from ..decisions.outputs import Outputs
+
+_PREDICTING = "predict", "predict_proba", "predict_confidence", "predict_with_reject"
 
 
 class Wrapper:
@@ -33,15 +34,17 @@ def is_ours(estimator: Estimator) -> bool:
     return hasattr(estimator, "_outputs")
 
 
-def is_native(estimator: Estimator) -> bool:
-    """Tell whether this is one of ours, and no subclass that predicts in its own way."""
-    methods = "predict", "predict_proba", "predict_confidence", "predict_with_reject"
-    return inherits(type(estimator), *methods)
+def is_native(estimator: Estimator, *methods: str) -> bool:
+    """Tell whether this is one of ours, and no subclass with its own way to predict.
+
+    With ``methods``, those are looked at in place of the ones that predict.
+    """
+    kind: type = type(estimator)
+    return _is_native(kind, methods or _PREDICTING)
 
 
 @cache
-def inherits(kind: Any, *methods: str) -> bool:
-    """Tell whether a class is ours and overrides none of these methods outside the package."""
+def _is_native(kind: type, methods: tuple[str, ...]) -> bool:
     found = [getattr(kind, name).__module__ for name in methods if hasattr(kind, name)]
     return is_ours(kind) and all(name.startswith("sklearn_ordinal.") for name in found)
 
