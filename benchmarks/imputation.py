@@ -1,6 +1,7 @@
 """Multiple imputation: how often its intervals cover, and its estimates and time against mice."""
 
 import io
+import shutil
 import subprocess
 import tempfile
 import warnings
@@ -70,7 +71,8 @@ def against_mice(X, y, formula):
 
 def run(data):
     header = ["Table", "Ours, s", "mice, s", "Ratio", "Apart, in errors", "Errors' ratio", "to"]
-    show("Against mice", header, [[name, *against_mice(*rest)] for name, *rest in tables()])
+    if shutil.which("Rscript"):
+        show("Against mice", header, [[name, *against_mice(*rest)] for name, *rest in tables()])
     header = ["Study", "Term", "Bias", "Coverage", "Complete rows: bias", "Coverage"]
     rows = [row for name in STUDIES for row in coverage(name, range(DRAWS[name]))]
     show("95% intervals", header, rows)

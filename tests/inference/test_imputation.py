@@ -277,11 +277,13 @@ def test_in_pipelines_searches_and_wrappers():
     assert "scaled" in summary(scaled)["note"][-1]
     with pytest.raises(ValueError, match="whole Pipeline inside"):
         marginal_effects(scaled, X[["x", "z"]])
-    tuned = so.TunedRejectClassifier(model, coverage=0.5, random_state=0).fit(X, words[y])
+    tuned = so.TunedRejectClassifier(imputing(), coverage=0.5, order=words, random_state=0)
+    tuned.fit(X, words[y], groups=np.arange(300) // 2)
     assert 0.3 < tuned.predict_with_reject(X).rejected.mean() < 0.7
     assert np.isfinite(marginal_effects(tuned, X)["fmi"]).all()
     conformal = so.ConformalOrdinalClassifier(model, cv=2, random_state=0).fit(X, words[y])
-    assert conformal.predict_interval(X, 0.8).shape == (300, 2)
+    low, high = (pd.Index(words).get_indexer(each) for each in conformal.predict_interval(X, 0.8).T)
+    assert ((low <= y) & (y <= high)).mean() > 0.75
 
 
 def test_weights():
