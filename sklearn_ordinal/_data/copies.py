@@ -121,7 +121,7 @@ def _has_few_patterns(rows: Matrix, least: float, min_patterns: int = MIN_PATTER
         agree = counts @ (counts - 1.0) / (len(column) * (len(column) - 1))
         # A lone column of ages has no two distinct rows alike, yet few values to choose from.
         steps = np.diff(values[np.isfinite(values)].astype(float))
-        filled *= max(agree, steps.min() / (steps.sum() + steps.min()) if len(steps) else 0)
+        filled *= float(max(agree, steps.min() / (steps.sum() + steps.min()) if len(steps) else 0))
         if filled < least:
             return False
     return True

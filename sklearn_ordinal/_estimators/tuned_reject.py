@@ -277,11 +277,11 @@ class TunedRejectClassifier(WrappingClassifier):
         """Return the held-out rows with their outputs, errors and costs."""
         proba = self.max_miss is not None
         outputs, y = source.held_out(rows, proba).only(Ground.UNFAMILIAR), rows.labels[rows.held]
-        errors = costs = wrong_answers(y, outputs.labels, self.tolerance, self._levels)
+        errors = row_losses(y, outputs.labels, None, "zero_one", self.tolerance, self._levels)[0]
         owner = final_estimator(source.estimators[0]) if self.costs is None else self
         has_costs = is_ours(owner) and getattr(owner, "costs", None) is not None
-        if has_costs and self.review_cost is not None:
-            costs = row_costs(owner, y, outputs.labels)
+        by_table = has_costs and self.review_cost is not None
+        costs = row_costs(owner, y, outputs.labels) if by_table else errors
         one_split = len(rows.folds) == 1 and len(rows.folds[0].train) > 0
         advice = ", calibrate on all with cv=5 (an approximate promise)" if one_split else ""
         segments = source.segments and source.segments.values
@@ -363,17 +363,3 @@ class TunedRejectClassifier(WrappingClassifier):
             The named tuple ``(labels, rejected)``.
         """
         return self._outputs(X, threshold=threshold).decisions
-
-
-def error_rule(model: Estimator) -> tuple[int, Array | None]:
-    """Return by how many ranks a fitted model's answers may be off, and the order of the ranks."""
-    decider = final_estimator(model, "risk_bound_")
-    tolerance = getattr(decider, "tolerance", 0) if is_ours(decider) else 0
-    if isinstance(decider, TunedRejectClassifier):
-        tolerance = decider._calibration.goals.tolerance
-    return tolerance, decider.order_ if tolerance else None
-
-
-def wrong_answers(y: Array, labels: Array, tolerance: int, order: Array | None) -> Array:
-    """Return 1 for each answer that is an error under `error_rule`, and 0 for the others."""
-    return row_losses(y, labels, None, "zero_one", tolerance, order)[0] if len(y) else np.zeros(0)

@@ -52,12 +52,12 @@ def hold_out(
         # A group counts as its rarest class, so that some group of a rare class always trains.
         rows = np.argsort(np.bincount(y)[y], kind="stable")
         names, first = np.unique(groups[rows], return_index=True)
-        trained, held = (
+        trained, unseen = (
             [rng.permutation(np.flatnonzero(np.isin(groups, names[own]))) for own in part]
             for part in hold_out(y[rows[first]], n_members, fraction, rng)
         )
         # Members take their steps together, so one with fewer rows repeats some.
-        return _pad(trained), _pad(held)
+        return _pad(trained), _pad(unseen)
     shuffled = rng.permutation(len(y))
     by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
     # One row of each class stays in training for all, even if it is the only one.

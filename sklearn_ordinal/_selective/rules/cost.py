@@ -9,9 +9,7 @@ from .threshold import TOO_SMALL, Cell, warn_of_cells
 
 def fit_cost(cells: list[Cell], review_cost: float, deltas: Array) -> list[tuple[float, float]]:
     """Return each cell's threshold and bound. Where review is always cheaper, it answers no row."""
-    warn_of_cells(
-        [c for c in cells if not len(c.open) and c.name.startswith("the segment")], TOO_SMALL
-    )
+    warn_of_cells([c for c in cells if not len(c.open) and c.in_segment], TOO_SMALL)
     return [_for_cost(c, review_cost, d / len(cells)) for c, d in zip(cells, deltas, strict=True)]
 
 

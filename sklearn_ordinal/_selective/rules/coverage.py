@@ -22,7 +22,7 @@ def fit_coverage(
     for cell, delta in zip(cells, deltas / len(cells), strict=True):
         # The most that these rows can promise.
         reach = min(design.weights.sum() / design.room for design in cell.designs)
-        if cell.name.startswith("the segment") and (not reach or reach + 1e-12 < promised < 1):
+        if cell.in_segment and (not reach or reach + 1e-12 < promised < 1):
             small.append(cell)
             found.append((np.inf, np.nan))
             continue

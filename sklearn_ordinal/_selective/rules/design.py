@@ -161,7 +161,7 @@ def kept_shares(cuts: Cuts, designs: list[Design], rows: Array | slice = slice(N
 
 def divide(cells: Array, n_cells: int, designs: list[Design]) -> list[tuple[Array, list[Design]]]:
     """Return the positions and the designs of each cell's rows, less those of no weight."""
-    kept = sum(design.weights for design in designs) > 0
+    kept = np.logical_or.reduce([design.weights > 0 for design in designs])
     if n_cells == 1 and kept.all():
         return [(np.arange(len(kept)), designs)]
     cells = np.where(kept, cells, n_cells)

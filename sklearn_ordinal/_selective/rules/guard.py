@@ -21,7 +21,7 @@ from ..decisions.outputs import Ground, Outputs, name_columns
 from ..novelty.familiarity import Familiarity, fit_familiarity
 from ..wrapping.split import split_rows
 from .cuts import find_cuts
-from .sample import largest_group, rows_to_keep
+from .design import Design
 
 
 @stored_as("guard")
@@ -119,13 +119,13 @@ def fit_guard(
     finite = scores[np.isfinite(scores)]
     if not len(finite):
         raise ValueError("The novelty detector gives no ordinary row a finite score. Use another.")
-    largest = largest_group(None if groups is None else groups[others])
-    needed = rows_to_keep(1 - rate, len(scores), largest)
+    room = Design(np.ones(len(scores)), None if groups is None else groups[others]).room
+    largest, needed = room - len(scores), max(math.ceil((1 - rate) * room - 1e-9), 1)
     if needed > len(finite):
         warn(
             f"novelty_rate={rate} needs {math.ceil(largest * (1 - rate) / rate - 1e-9):,} rows to "
             f"set the guard's threshold, and {len(finite):,} were left for it. It stands below "
-            f"them all, and may turn away {1 - len(finite) / (len(scores) + largest):.1%} of "
+            f"them all, and may turn away {1 - len(finite) / room:.1%} of "
             "ordinary rows. Pass more rows, or raise novelty_rate.",
             CertificationWarning,
         )

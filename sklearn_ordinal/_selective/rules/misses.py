@@ -105,7 +105,8 @@ def fit_misses(held: Scored, rates: Array, ranks: Array, tolerance: int, delta: 
     delta /= max(sum(n >= min_rows_to_certify(rate, delta) for _, n, rate, *_ in cells), 1)
     thresholds = [_threshold(scores, designs, rate, delta) for *_, rate, scores, designs in cells]
     short = [
-        f"{name} needs {math.ceil(max(min_rows_to_certify(rate, delta), n + 1)):,} and has {n:,}"
+        f"{name} needs {max(math.ceil(min_rows_to_certify(rate, delta)), int(n) + 1):,} "
+        f"and has {n:,}"
         for (name, n, rate, *_), threshold in zip(cells, thresholds, strict=True)
         if np.isnan(threshold)
     ]

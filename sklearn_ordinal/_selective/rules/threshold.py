@@ -90,6 +90,7 @@ class Cell(NamedTuple):
     errors: Array
     costs: Array
     designs: list[Design]
+    in_segment: bool = False
 
     def steps(self) -> tuple[Cuts, Array]:
         """Return the open rows' cuts, and the one at which each row is first answered, if any."""
@@ -102,12 +103,7 @@ class Cell(NamedTuple):
 def find_cells(held: Scored, by_class: bool) -> list[Cell]:
     """Divide the rows, in the order of the flattened thresholds."""
     outputs, cells = held.outputs, []
-    columns = (
-        ~outputs.rejected & ~np.isnan(outputs.confidence),
-        outputs.confidence,
-        held.errors,
-        held.costs,
-    )
+    is_open = ~outputs.rejected & ~np.isnan(outputs.confidence)
     labels = outputs.classes.tolist() if by_class else [None]
     segments = divide(np.asarray(outputs.segments), len(held.segments or [0]), held.designs)
     for segment, (rows, designs) in zip(held.segments or [None], segments, strict=True):
@@ -118,7 +114,8 @@ def find_cells(held: Scored, by_class: bool) -> list[Cell]:
             names = [f"the segment {segment!r}"] * bool(held.segments)
             names += [f"the predicted class {label!r}"] * by_class
             at = rows[own]
-            cells.append(Cell(" with ".join(names), *(v[at] for v in columns), own_designs))
+            columns = is_open[at], outputs.confidence[at], held.errors[at], held.costs[at]
+            cells.append(Cell(" with ".join(names), *columns, own_designs, bool(held.segments)))
     return cells
 
 

@@ -93,7 +93,7 @@ def _results(owner: Estimator, prefix: str) -> Iterator[tuple[str, Estimator, st
 
 def _is_equal(new: object, old: object) -> bool:
     plain = str | int | float | list | tuple | dict | np.ndarray | np.generic
-    return isinstance(new, plain) and np.array_equal(*(np.array(v, object) for v in (new, old)))
+    return isinstance(new, plain) and np.array_equal(np.array(new, object), np.array(old, object))
 
 
 class FrozenCopies:
