@@ -1,9 +1,10 @@
 """Labels that a meta-estimator has replaced by codes.
 
-``cross_val_predict``, voting, stacking, bagging and calibration pass on positions among
-the sorted labels that *they* saw. A fold may lack any code, and the data may lack any
-level of ``order``. So code c is the c-th sorted level only if the top code occurs;
-otherwise it is that level or one of the next few.
+``cross_val_predict``, voting, stacking, bagging and calibration encode y as ``LabelEncoder`` does:
+code c is the c-th of the sorted labels in the data that they were given. That data may lack some
+levels of ``order``, and a fold may lack some codes. So code c is certain to be the c-th sorted
+level of ``order`` only if the highest possible code occurs. Otherwise it may be that level or one
+of the next few.
 """
 
 from itertools import pairwise
@@ -24,7 +25,8 @@ def may_be_codes(seen: Array, levels: Array) -> bool:
 def order_codes(seen: Array, levels: Array) -> Array:
     """Return the codes from the lowest level to the highest, or raise if that is unknown.
 
-    Without the top code it is unknown which level is which, so only those seen are returned.
+    Unless the highest possible code occurs, the codes cannot be matched to levels one to one, and
+    only the codes that were seen are returned.
     """
     ranks, codes = np.argsort(levels), seen.astype(int)
     n_unknown = len(levels) - 1 - codes[-1]
@@ -59,7 +61,7 @@ def _agree(ordered: Array, ranks: Array, n_unknown: int) -> bool:
 
 
 def refuse_unnamed_codes(what: str, codes: Array, levels: Array) -> None:
-    """Raise for a parameter that goes by label, when the codes' labels are unknown."""
+    """Raise for a parameter that is keyed by label, when the codes' labels are unknown."""
     raise ValueError(
         f"{what} cannot be applied: y holds the codes {listing(codes)}, and it is unknown which "
         f"of {listing(levels)} they stand for. Remove from order the levels that never occur, "
@@ -68,7 +70,7 @@ def refuse_unnamed_codes(what: str, codes: Array, levels: Array) -> None:
 
 
 def other_reading(seen: Array, levels: Array) -> str:
-    """Describe the doubt, if labels that were taken as they stand could also be codes."""
+    """Return a warning's text if y was read as labels, but could also be an encoder's codes."""
     as_codes = np.argsort(np.argsort(levels))
     if seen.dtype.kind not in "iu" or len(seen) == len(levels) or not may_be_codes(seen, levels):
         return ""

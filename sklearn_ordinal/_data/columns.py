@@ -1,4 +1,4 @@
-"""The one reader of parameters that name columns."""
+"""Reading the parameters that name columns of X."""
 
 import re
 from collections.abc import Sequence
@@ -20,8 +20,9 @@ def find_columns(
 ) -> list[int]:
     """Return the positions of some `Columns`, each once, in the order given.
 
-    ``words`` are the parameter's other values. Of those, None is no column and "all" is every
-    one; the caller has dealt with any others. Without None, there must be some column.
+    ``words`` lists the special values that the parameter accepts. None selects no column and "all"
+    selects every one; the caller handles any others. An empty selection is an error unless None is
+    among them.
     """
     if (given is None or isinstance(given, str)) and given in words:
         return list(range(n_features if given == "all" else 0))

@@ -1,8 +1,9 @@
 """Which rows belong together: the groups that a user names, and duplicates.
 
-In a table of few patterns, equal rows are natural and independent. Duplicates agree in columns
-where chance would not, whatever their labels. They may be copies, as from a join, an oversampling
-or several raters, or they may be traffic: independent draws of a popular item.
+Equal rows are expected in a table with few covariate patterns, such as a designed experiment, and
+there they are independent observations. Elsewhere, rows that agree in more columns than chance
+explains are duplicates, whatever their labels. Duplicates may be copies of one observation (from a
+join, oversampling or several raters), or "traffic": independent draws of a popular item.
 """
 
 from contextlib import suppress
@@ -17,14 +18,15 @@ from .features import Features, read_if_table
 from .labels import distinct, positions, read_labels
 from .rows import dense
 
-# Up to this number of distinct rows, a table is one of patterns, such as a designed experiment.
+# With at most this number of distinct rows, equal rows are expected, and are not duplicates.
 MIN_PATTERNS = 30
-# So is one whose distinct rows fill this share of all that its columns allow. Census and survey
-# tables of categories fill 0.07 to 0.9; tables of measurements with duplicates, less than 1e-9.
+# The same holds if the distinct rows make up this share of all combinations of the columns' values.
+# Census and survey tables of categories fill 0.07 to 0.9; tables of measurements with duplicates,
+# less than 1e-9.
 MIN_FILLED = 0.05
 # The number of rows that is enough to judge a column by.
 SAMPLE = 2000
-# The number of training rows whose hashes a model keeps. It can tell an overlap of about 4%.
+# The number of training rows whose hashes a model keeps. That detects an overlap of about 4%.
 N_REMEMBERED = 256
 
 
@@ -49,7 +51,7 @@ def read_groups(groups: VectorLike | None, n_rows: int) -> Array | None:
 
 
 def find_duplicates(X: object, min_patterns: int = MIN_PATTERNS) -> Array | None:
-    """Number the distinct rows from 0, if some agree where chance would not."""
+    """Return a code for each row that its duplicates share, or None if there are none."""
     if (cells := _comparable(X)) is None:
         return None
     # One column of measurements mostly shows that all rows differ.
@@ -75,7 +77,7 @@ def may_be_tabulated(X: object) -> bool:
 
 
 def _comparable(X: Any) -> Matrix | None:
-    """Return numbers that are equal where cells are, less any ID that each copy has got."""
+    """Return X as numbers to compare rows by, without ID columns, in which copies differ."""
     if not isinstance(X, Features):
         with suppress(ValueError, TypeError):  # documents, images, or rows in lists
             rows = X if is_sparse(X) else np.asarray(X, dtype=getattr(X, "dtype", object))
@@ -109,9 +111,10 @@ def _is_id(values: Array) -> bool:
 
 
 def _has_few_patterns(rows: Matrix, least: float, min_patterns: int = MIN_PATTERNS) -> bool:
-    """Tell whether distinct rows would agree by chance, were their columns independent.
+    """Tell whether equal rows would arise by chance if the columns were independent.
 
-    The number of them that would equal a given one is about the share of all patterns that occur.
+    The expected number of rows that equal a given one estimates the share of all possible patterns
+    that occur, which is compared with ``least``.
     """
     filled = float(rows.shape[0])
     if filled <= min_patterns or (is_sparse(rows) and rows.shape[1] > SAMPLE):
@@ -158,7 +161,7 @@ def _mix(bits: Array) -> Array:
 
 
 def remember_rows(X: Matrix) -> Array:
-    """Return the hashes of some evenly spaced rows, by which `were_seen` knows the table again.
+    """Return the hashes of some evenly spaced rows, by which `were_seen` recognises the table.
 
     They are rounded to float32, since a transformer's last bits depend on the batch.
     """

@@ -105,10 +105,11 @@ def _total(*sums: Sums) -> Sums:
 def map_partitions(
     function: Callable[[Any], Sequence[Array]], X: Any, empty: Sequence[Array]
 ) -> list[Any]:
-    """Return each of the function's results lazily; ``empty`` has them for no rows.
+    """Apply a function to each partition lazily. ``empty`` is its result for zero rows.
 
-    For a frame they are Series or frames with its index, since an array would lose step with its
-    rows after a shuffle. The function is copied now, with the estimator that it refers to.
+    For a frame, the results are Series or frames with its index, since an array's rows would no
+    longer match the frame's after a shuffle. The function is copied now, with the estimator that it
+    refers to.
     """
     import cloudpickle
     import dask.array as da

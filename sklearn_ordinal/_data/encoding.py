@@ -1,4 +1,4 @@
-"""The one step from a user's table to numbers. `profile` fits it."""
+"""The encoding of a user's table as numbers. `profile` fits it."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -42,8 +42,8 @@ class Encoding:
     strict : whether missing numbers are refused, and unseen categories warned of.
     empty : the positions of the columns of numbers in which fit saw no value.
     words : by position, the terms of each column of free text.
-    exact : whether a category must be spelt as in fit.
-    fills : for a design that takes missing numbers, what stands for one in each column.
+    exact : whether a category matches only its exact spelling in fit.
+    fills : if the design imputes missing numbers, the value that it uses in each column.
     marked : the columns of numbers whose missing values also have an indicator in the design.
     hashes : by position, for the columns whose ``categories`` are hashes, how to match them.
     stand_ins : by position, the code that a design gives a new category, if it is not 0.

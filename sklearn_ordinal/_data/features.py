@@ -44,8 +44,8 @@ def as_frame(X: Any) -> Any:
 class Features:
     """A pandas, polars or pyarrow frame, an array of any dtype, or a sparse matrix.
 
-    A public method makes one of these, and hands it on in place of X. Making another from it
-    is free, and each column is parsed once, also for the tables that `take` returns.
+    A public method wraps X in this once, and passes it on in place of X. Wrapping it again costs
+    nothing. Each column is parsed at most once, also for the subsets that `take` returns.
 
     Attributes
     ----------

@@ -30,7 +30,7 @@ _COMPARED = re.compile(
     r"(?P<after>[<>]=?[\s(]*)?_column_(?P<position>\d+)_"
     r"(?P<before>(?=\s*(?:[<>]|\.(?:lt|le|gt|ge|between|cat\.codes)\b)))?"
 )
-# Added to a call, it changes nothing but the spelling.
+# An empty keyword expansion, which makes a call's text unique without changing its value.
 _NOTHING = ", **{}"
 _TOKEN = re.compile(
     r"""
@@ -175,7 +175,7 @@ def _show_names(text: str, columns: Sequence[str]) -> str:
 
 
 def _spell_apart(expression: str) -> str:
-    """Spell repeated calls differently, since formulaic keeps a state for only one of them."""
+    """Make the text of repeated calls unique, since formulaic keys their state by it."""
     tree, seen = ast.parse(expression), Counter[str]()
     calls = [(ast.unparse(n), n) for n in ast.walk(tree) if isinstance(n, ast.Call) and n.args]
     for spelling, call in reversed(calls):

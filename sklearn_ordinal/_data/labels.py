@@ -22,8 +22,9 @@ from .weights import row_weights
 
 # More distinct fractional values than this look like measurements, not grades.
 MAX_FRACTIONAL_LEVELS = 25
-# Floats this close, relative to the largest, are one label: subtracting numbers a thousand times
-# larger leaves such an error. Up to the second, as in float32, it may be rounding or may not.
+# Relative differences between float labels. Up to the first they are one label: subtracting numbers
+# a thousand times larger leaves such a rounding error. Up to the second they may be rounding errors
+# of float32 or distinct labels, and are refused as ambiguous.
 SAME_FLOAT, NEAR_FLOAT = 1e-12, 1e-3
 
 
@@ -142,7 +143,8 @@ def find_spellings(
 def merge_floats(values: Array, known: Order | None = None) -> Array:
     """Give floats that differ only by rounding one value; return them as they are if none do.
 
-    That is the value in ``known``, whose own entries stay apart, or else a short decimal if near.
+    The merged value is the one in ``known`` if there is one, or else the nearby short decimal.
+    Entries of ``known`` are never merged with each other.
     """
     if values.dtype.kind != "f" or (values == np.rint(values)).all():
         return values
@@ -342,7 +344,7 @@ def accuracy(y_true: VectorLike, y_pred: VectorLike, sample_weight: VectorLike |
 
 
 def read_partial_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
-    """Return the labels that are not missing, and a mask of the rows that have them."""
+    """Return the labels that are not missing, and the mask of their rows."""
     if getattr(y, "ndim", 1) == 2 or nw.dependencies.is_into_dataframe(y):
         y = column_or_1d(np.asarray(y, dtype=object))
     if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(y, pyarrow.Array):

@@ -1,4 +1,4 @@
-"""Values that are the same, however they are typed or loaded.
+"""Matching categories that are equal but were typed or loaded differently.
 
 People vary case and spaces: "Oslo", "OSLO ". A CSV reader guesses types batch by batch: "TRUE"
 and True, "01" and 1, an ISO date and that date, "NA" and a missing value. All of these match.
@@ -156,13 +156,13 @@ def _is_word(text: Hashable) -> bool:
 
 
 def _share(test: Callable[[Hashable], bool], values: Sequence[Hashable]) -> float:
-    """Return the share that pass the test, among a sample of the values that have a case."""
+    """Return the share of the texts with upper- or lowercase letters that pass the test."""
     cased = [text for text in values[:1000] if isinstance(text, str) and _shape(text).strip()]
     return sum(map(test, cased)) / max(len(cased), 1)
 
 
 def _are_words(groups: dict[Hashable, list[Hashable]]) -> bool:
-    """Tell whether case means nothing in a column, given its spellings by their `_fold`."""
+    """Tell whether a column's case carries no meaning, given its spellings grouped by `_fold`."""
     commonest = [group[0] for group in groups.values()]
     varied = [
         text for group in groups.values() if len(set(map(_trim, group))) > 1 for text in group
@@ -177,8 +177,9 @@ def _are_words(groups: dict[Hashable, list[Hashable]]) -> bool:
 def merge_spellings(what: str, counts: Counter[Hashable], *, declared: bool) -> Counter[Hashable]:
     """Return the counts with the spellings of each value added up under the commonest one.
 
-    Outer spaces and Unicode forms never tell values apart. Case does, unless the values look
-    like words. The ``declared`` levels of a categorical dtype all stay apart.
+    Values that differ only in outer spaces or Unicode form are always merged. Values that differ in
+    case are merged only if they look like words, and not like codes such as "Aa" and "AA". The
+    ``declared`` levels of a categorical dtype are never merged.
     """
     if len(set(map(_fold, counts))) == len(counts):
         return counts
@@ -222,7 +223,7 @@ class KnownValues:
 
     @cached_property
     def ignores_case(self) -> bool:
-        """Tell whether case is ignored: not among codes, nor where it tells two values apart."""
+        """Tell whether to ignore case: not for codes, nor if two values differ only by it."""
         distinct = len(set(map(_fold, self.values))) == len(self.values)
         return distinct and _share(_is_code, self.values) <= 0.5
 

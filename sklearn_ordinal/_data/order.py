@@ -1,7 +1,8 @@
 """What the rows say about the order of the labels.
 
-When labels are ordered, the classes' mean features lie along a line. That gives the order, and
-never its direction. Optimal scoring finds the line (Hastie, Buja and Tibshirani, 1995).
+If the labels are ordered, the class means of the features lie roughly along a line. Optimal scoring
+finds that line (Hastie, Buja and Tibshirani, 1995). It gives the order of the classes, but cannot
+say which end is the high one.
 """
 
 from typing import NamedTuple
@@ -18,12 +19,14 @@ from .rows import dense
 # A sample of this size shows the order in a fraction of a second. With more levels than this,
 # neighbouring classes are too alike to be told apart.
 MAX_ROWS, MAX_COLUMNS, MAX_LEVELS = 10_000, 100, 50
-# Classes whose mean scores differ by this many standard errors count as different.
+# Two classes count as different if their mean scores are 2 standard errors apart, which is about
+# the 5% level of a two-sided test.
 APART = 2.0
-# A reversal of two classes, in standard errors and as a share of the distance between the
-# outermost ones. The share keeps a large table from making much of classes that are nearly tied.
-# The first rules out one of two readings. The second rules out the only one, and so is stricter:
-# the cuts of ggplot2's diamonds, in their true order, reach a share of 0.24.
+# A reversal is a pair of classes whose mean scores contradict an order. It must exceed two bounds:
+# a z-score, and a share of the range of the class means, which keeps a large table from flagging
+# classes that are nearly tied. A clear reversal decides between two candidate orders. A gross one
+# refuses the only candidate, so its bounds are higher: the cuts of ggplot2's diamonds, in their
+# true order, reach a share of 0.24.
 CLEAR_REVERSAL, GROSS_REVERSAL = (3.0, 0.1), (6.0, 1 / 3)
 
 
@@ -44,15 +47,15 @@ class ClassScores(NamedTuple):
 
     @classmethod
     def of(cls, counts: Array, sums: Array, squares: float) -> "ClassScores":
-        """Pool the variance within classes, from each one's rows and sum, and all squares."""
+        """Pool the within-class variance, from class counts and sums and the sum of squares."""
         counts = np.maximum(counts, 1e-9)
         within = (squares - sums @ (sums / counts)) / max(counts.sum() - len(counts), 1)
         return cls(sums / counts, (abs(within) + 1e-12 * squares + 1e-300) / counts)
 
     def reversal(self, order: Array | slice = np.s_[:]) -> tuple[float, float]:
-        """Return how far the means fall back in this order, whichever way it is read.
+        """Return the worst reversal of two classes in this order, read in its better direction.
 
-        That is in standard errors, and as a share of the distance between the outermost classes.
+        It is given as a z-score, and as a share of the range of the class means.
         """
         means, variances = self.means[order], self.variances[order]
         steps = means[1:] - means[:-1]
@@ -118,9 +121,10 @@ def _learn_order(seen: Array, rows: Labelled | None) -> Array:
 
 
 def class_scores(rows: Labelled, seen: Array, *, curved: bool = True) -> ClassScores:
-    """Score the rows along the line that best separates the classes, each without its own label.
+    """Return the class means of the leave-one-out scores on the best separating direction.
 
-    All scores are 0 if no one line stands out. With ``curved``, effects need not be monotone.
+    All scores are 0 if no direction is clearly the best. With ``curved``, effects need not be
+    monotone.
     """
     X, columns, codes = _sample(rows, seen)
     counts = np.bincount(codes, minlength=len(seen))

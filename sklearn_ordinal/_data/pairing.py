@@ -1,4 +1,4 @@
-"""Rows are paired by position, so arguments that show another order are refused."""
+"""X, y and the weights are paired by position; this refuses those whose row order differs."""
 
 import re
 from itertools import combinations
@@ -8,7 +8,8 @@ import narwhals.stable.v2 as nw
 
 from .features import as_given, is_dask
 
-# Dask's names for the steps that move rows. Its helper tasks, "shuffle-...", are named anew.
+# Dask's names for the tasks that reorder rows. Its helper tasks, "shuffle-...", get a new name each
+# time, and so are not matched.
 _REORDERING = re.compile("[a-z]shuffle-|blockwisemerge|(hash|broadcast)join|sort_(index|values)")
 PAIRING = (
     "So their rows cannot be paired for certain. Take all from one frame, after any such step."

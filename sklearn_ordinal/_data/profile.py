@@ -23,25 +23,28 @@ from .matching import REMEDIES, merge_spellings, odd_value, parse
 from .rows import dense
 from .words import UNSPACED, fit_words
 
-# Up to this many distinct values, a column is neither an ID nor free text.
+# With at most this number of distinct values, a column is neither an ID nor free text.
 FEW_VALUES = 20
-# Free text has at least 2.5 words a value, which names of towns and countries stay below, and 250
-# words in all its distinct values, which a list of 50 occupations stays below.
+# Free text has at least 2.5 words per value, which names of towns and countries do not reach; and
+# at least 250 words in all its distinct values, which a list of 50 occupations does not reach.
 MIN_WORDS, MIN_TOTAL_WORDS = 2.5, 250
-# A value of this many words is a sentence, and no name.
+# Values that average this number of words are sentences, and not names.
 SENTENCE_WORDS = 8
 # A value in under 10 rows can single a person out; statistical offices suppress such cells too.
 RARE_ROWS = 10
-# With digits, more rare values than this are IDs. Fewer are shops or wards, whose names are wanted.
+# More than this number of rare values that contain digits are IDs, and are hashed. Fewer may be
+# shops or wards, whose names users want to see.
 MANY_CODES = 100
-# A net learns nothing from a column in which this share of the rows has pooled values.
+# A net drops a column in which this share of the rows has categories too rare to keep.
 MOSTLY_POOLED = 0.95
-# Text with more distinct numerals than these holds measurements. Months and grades stay below.
+# A text column holds measurements if it has more distinct numbers than this, bare or with a unit.
+# Months and grades stay below.
 MAX_NUMERALS, MAX_WITH_UNITS = 12, 30
 # A column's form is judged by at most this many distinct values, to bound the time.
 SAMPLE = 5000
 
-# What counts toward prose: a word without digits between spaces, or two unspaced letters.
+# A word, for the detection of free text: letters without digits between spaces, or two letters of a
+# script that has no spaces.
 _WORD = re.compile(rf"[{UNSPACED}]{{2}}|(?<!\S)(?=\S{{0,3}}[^\W\d_])[^\s\d]+(?!\S)")
 # As spreadsheets format numbers: 1,200 or (5.50) or $5 or 12%.
 _NUMBER = re.compile(r"[^\w<>]*\d[\d\s.,'\u2019]*(e[-+]?\d+)?\W*", re.IGNORECASE)
@@ -68,7 +71,7 @@ class Pooling(NamedTuple):
 
     Attributes
     ----------
-    min_rows, max_categories : the rows that a category needs, and the most kept in a column.
+    min_rows, max_categories : a category's least count, and the most categories in a column.
     online : whether the rows are only a first batch, which may lack some categories and words.
     max_terms : the most words and pairs of words that are kept of a column of free text.
     """
@@ -104,7 +107,7 @@ class Request(NamedTuple):
     ----------
     from_dtype : whether a categorical dtype makes a column categorical.
     listed, groups, texts : ``categorical_features``, a mixed model's groups, ``text_features``.
-    finds_prose : whether free text is also detected.
+    finds_prose : whether to detect columns of free text besides ``texts``.
     named : other columns that the user has named, whose values are therefore not hashed.
     """
 

@@ -140,7 +140,7 @@ class ArrayRows(Rows):
 
 
 class Reweighted(Rows):
-    """Rows of which a function chooses the ones that count."""
+    """Rows in which those that ``keep`` does not select have weight 0."""
 
     def __init__(self, rows: Rows, keep: Callable[[Matrix], Array]) -> None:
         self.shape, self.total, self.centre = rows.shape, rows.total, rows.centre

@@ -29,9 +29,9 @@ class Target(NamedTuple):
     modelled : for each level, whether the model has it. Others get probability 0.
     totals : the weight of each modelled level, class weights included.
     factors : the class weight of each level, or None.
-    directed : whether it is certain which end is high. It is not for words without an order,
-        or for codes in their place. Inference on signs needs it.
-    signs_withheld : whether attributes and predictions that have a sign are refused too.
+    directed : whether it is known which end of the order is high, as inference on signs needs. It
+        is unknown for strings without ``order``, and for an encoder's codes.
+    signs_withheld : whether ``coef_`` and other results that have a sign are refused too.
     """
 
     levels: Array

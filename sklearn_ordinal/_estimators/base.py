@@ -54,7 +54,7 @@ class Labels(NamedTuple):
 class Recorded:
     """A public fitted attribute, which reads a field of the estimator's record.
 
-    A ``signed`` one would change if the order of the labels were reversed.
+    A ``signed`` attribute would change if the order of the labels were reversed.
     """
 
     def __init__(self, field: str, *, signed: bool = False) -> None:
@@ -96,7 +96,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
     _model: Record
     # None in a model that was stored before format 4.
     _limits: Limits | None = None
-    # Hashes of some training rows, so that a wrapper does not calibrate on them. None on Dask.
+    # Hashes of some training rows, by which a wrapper refuses to calibrate on them. None on Dask.
     _remembered: Array | None = None
     _find_levels: Callable[[Array, Array | None, int, Labelled | None], tuple[Array, bool]]
     _may_be_misordered: Callable[[VectorLike, Target], bool]

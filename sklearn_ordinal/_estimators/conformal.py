@@ -21,11 +21,12 @@ from .wrapper import WrappingClassifier
 class ConformalOrdinalClassifier(WrappingClassifier):
     """Predicts ranges of ordered labels that cover the truth at a guaranteed rate.
 
-    A range runs from the lowest to the highest label that is likely enough, and always
-    holds the predicted one. Held-out rows decide what is enough. The rate holds on
-    average over rows that are exchangeable with those, however wrong the model is. It
-    holds for each true label only with ``per_class``, for each segment only with ``by``,
-    and never for each row. A row unlike the training rows gets the whole range.
+    A range runs from the lowest to the highest label whose probability reaches a threshold, and
+    always contains the predicted label. The threshold is calibrated on held-out rows (split
+    conformal prediction). Coverage holds on average over rows that are exchangeable with those,
+    however wrong the model is. It holds within each true label only with ``per_class``, within each
+    segment only with ``by``, and never for a single row. A row unlike the training rows gets the
+    whole range.
 
     Parameters
     ----------
@@ -53,7 +54,7 @@ class ConformalOrdinalClassifier(WrappingClassifier):
         Columns of X in which no value is unfamiliar, such as a month that goes on. The promise
         then rests on the model being as good at their new values.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
-        Whether a row of ``sample_weight`` 5 was observed five times, or once and stands for five.
+        Whether ``sample_weight`` holds frequency weights (counts) or sampling weights.
         "auto" takes the estimator's own, or else "sampling", and refuses what may be a table
         of counts.
     random_state : int, RandomState instance or None, default=None

@@ -33,7 +33,7 @@ _WRITTEN_OBJECT = re.compile(r"\d{4}(-\d\d|Q[1-4])|\[.*\]|\{.*\}|\(.*,.*\)")
 
 
 class Census(NamedTuple):
-    """All that the client learns of one partition."""
+    """The summary of one partition that is sent to the client."""
 
     labels: Array
     declared: Array | None

@@ -165,7 +165,7 @@ class Formula(TransformerMixin, Stored):
             if compared:
                 self._ranked[j] = levels
             if compared == uses and self._encoding is not None:
-                # A level that had no rows is then no stranger.
+                # A declared level that had no rows in fit is then accepted too.
                 self._encoding = replace(
                     self._encoding,
                     categories=self._encoding.categories

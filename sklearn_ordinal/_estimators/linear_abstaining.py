@@ -34,12 +34,12 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
     likelihood_weight : float, default=1.0
         The weight of the plain likelihood; 0 is the paper's loss.
     alpha : float or "auto", default="auto"
-        The ridge penalty. It acts on standardised coefficients, so that the columns'
-        units do not matter. "auto" chooses it from the training rows, by the evidence, and
-        measures each column by a typical change in place of ``sd(X)``: an indicator by 1.
+        The ridge penalty. It acts on standardised coefficients, so that the columns' units do not
+        matter. "auto" chooses it by empirical Bayes on the training rows. It then scales each
+        column by a typical change in it, which is 1 for an indicator, in place of ``sd(X)``.
     confidence : {"kelly", "probability", "reservation", "cost"}, default="kelly"
         ``max(b) + r / payoff``, the top probability, or ``1 - r``.
-        "cost" is one less the expected cost over the largest entry of ``costs``.
+        "cost" is one minus the expected cost divided by the largest entry of ``costs``.
     costs : array-like or pandas.DataFrame of shape (n_classes, n_classes), default=None
         The cost of each prediction (column) for each true label (row), in the order of
         ``classes_`` or by a frame's labels. ``predict`` then takes the label of least expected
@@ -53,8 +53,9 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
-        Whether ``sample_weight`` holds counts of repeated rows, or sampling weights, of which
-        only the ratios matter. "auto" :ref:`tells them apart <weight-type>` by the table.
+        Whether ``sample_weight`` holds frequency weights (counts of repeated rows), or sampling
+        weights, of which only the ratios matter. "auto" :ref:`infers that <weight-type>` from the
+        data.
     tol : float, default=1e-10
         The scaled gradient to reach. L-BFGS resolves 1e-6; on up to 800 parameters,
         Newton's steps then go further.

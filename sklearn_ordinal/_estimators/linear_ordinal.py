@@ -149,8 +149,8 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         aims at quadratic kappa. "kappa" must be set before ``fit``.
     confidence : {"probability", "distance", "cost"}, default="probability"
         The probability that the truth is within ``tolerance`` ranks of the prediction,
-        or one less the expected rank error over ``n_classes - 1``.
-        "cost" is one less the expected cost over the largest entry of ``costs``.
+        or one minus the expected rank error divided by ``n_classes - 1``.
+        "cost" is one minus the expected cost divided by the largest entry of ``costs``.
     costs : array-like or pandas.DataFrame of shape (n_classes, n_classes), default=None
         The cost of each prediction (column) for each true label (row), in the order of
         ``order_`` or by a frame's labels. ``predict`` then takes the label of least expected
@@ -166,8 +166,9 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
     class_weight : dict or "balanced", default=None
         Multiplies the weights of each label's rows.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
-        Whether ``sample_weight`` holds counts of repeated rows, or sampling weights, of which
-        only the ratios matter. "auto" :ref:`tells them apart <weight-type>` by the table.
+        Whether ``sample_weight`` holds frequency weights (counts of repeated rows), or sampling
+        weights, of which only the ratios matter. "auto" :ref:`infers that <weight-type>` from the
+        data.
     solver : {"auto", "newton", "lbfgs"}, default="auto"
         "auto" is Newton's method up to 1,000 features. L-BFGS gives no standard errors,
         and takes no nominal or scale effects.
@@ -204,7 +205,8 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
     scale_ : float
         The noise's scale where the scale features are 0; 1 without ``learn_scale``.
     aliased_ : ndarray of bool of shape (n_coef,)
-        Columns that a constant and earlier columns determine. Not sought by L-BFGS.
+        Columns that are linear combinations of a constant and earlier columns. L-BFGS does not look
+        for them.
     standard_errors_ : ndarray of shape (n_coef,)
         Those of ``coef_``; NaN where a coefficient was not estimated, sits on a bound, or
         diverges under separation. Design-based with sampling weights, and refused if

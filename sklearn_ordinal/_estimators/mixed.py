@@ -86,9 +86,9 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         Predict the likeliest label, the one with the least absolute rank error, or the one that
         aims at quadratic kappa. "kappa" must be set before ``fit``.
     confidence : {"probability", "distance", "cost"}, default="probability"
-        The probability that the truth is within ``tolerance`` ranks of the prediction; one
-        less the expected rank error over ``n_classes - 1``; or one less the expected cost
-        over the largest entry of ``costs``.
+        The probability that the truth is within ``tolerance`` ranks of the prediction; one minus
+        the expected rank error divided by ``n_classes - 1``; or one minus the expected cost divided
+        by the largest entry of ``costs``.
     costs : array-like or pandas.DataFrame of shape (n_classes, n_classes), default=None
         As for :class:`LinearOrdinalLogitClassifier`: ``predict`` then takes the label of
         least expected cost.
@@ -101,11 +101,11 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
         Columns to read as categories, by name, position or mask, besides those of text.
         "from_dtype" takes the columns of a categorical dtype.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
-        Whether ``sample_weight`` holds counts of repeated rows, or sampling weights, of which
-        only the ratios matter. "auto" :ref:`tells them apart <weight-type>` by the table.
+        Whether ``sample_weight`` holds frequency weights (counts of repeated rows), or sampling
+        weights, of which only the ratios matter. "auto" :ref:`infers that <weight-type>` from the
+        data.
     tol : float, default=1e-4
-        The fit takes one last step of Newton's method once that is shorter than this many
-        standard errors.
+        The fit ends with the first Newton step that is shorter than ``tol`` standard errors.
     max_iter : int, default=500
         The most iterations.
     verbose : int, default=0
@@ -127,7 +127,7 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
     intercept_ : float
         Zero unless the cutpoints are fixed.
     aliased_ : ndarray of bool of shape (n_coefficients,)
-        Columns that a constant and earlier columns determine.
+        Columns that are linear combinations of a constant and earlier columns.
     standard_errors_ : ndarray of shape (n_coefficients,)
         Those of ``coef_``; NaN where a coefficient was not estimated.
     log_likelihood_ : float

@@ -50,8 +50,8 @@ class TunedRejectClassifier(WrappingClassifier):
         ``max_risk``, ``max_miss`` and ``review_cost`` are None too.
     max_risk : float in (0, 1) or dict, default=None
         The error rate to promise among the answered rows, at the most coverage that can be
-        certified. ``{label: rate}`` promises it among the answers of each label, which is 1
-        less their precision; other labels are always answered.
+        certified. ``{label: rate}`` promises it among the answers of each label, which is one minus
+        that label's precision; other labels are always answered.
     max_miss : float in (0, 1) or dict, default=None
         For every class, or as ``{label: rate}`` for some: the largest share of its true rows
         that is answered wrongly. A class needs about ``3 / rate`` held-out rows. It may stand
@@ -67,8 +67,8 @@ class TunedRejectClassifier(WrappingClassifier):
         The probability that any promise fails.
     tolerance : int, default=0
         A prediction is an error if it is off by more than this many ranks. Rows are then
-        ranked by their probability within so many, unless the estimator has another kind of
-        confidence.
+        ranked by the probability that the truth is within ``tolerance`` ranks of the prediction,
+        unless the estimator has another kind of confidence.
     per_class : bool, default=False
         Set one threshold for each predicted class, so that the promise holds for all of
         them at once.
@@ -77,12 +77,12 @@ class TunedRejectClassifier(WrappingClassifier):
         the promise holds for all at once. A segment that is too small, or new, is
         rejected.
     novelty : "auto", detector or None, default=None
-        A row with a far or new value is always rejected. This guard also rejects unusual
-        combinations of usual values. "auto" fits a Gaussian mixture to the raw table; a
-        detector has ``score_samples``, higher for ordinary rows. The promise and ``coverage``
-        count all rules together.
+        A row with an extreme number or a new category is always rejected. A novelty detector also
+        rejects unusual combinations of usual values. "auto" fits a Gaussian mixture to the raw
+        table; a detector has ``score_samples``, higher for ordinary rows. The promise and
+        ``coverage`` count all rules together.
     novelty_rate : float in (0, 1), default=0.01
-        The share of ordinary rows that the guard may turn away, on average.
+        The share of ordinary rows that ``novelty`` may reject, on average.
     reject_label : scalar, default=None
         If set, ``predict`` returns it for rejected rows. It can be set after fitting.
     cv : float, int or splitter, default=0.25
@@ -98,7 +98,7 @@ class TunedRejectClassifier(WrappingClassifier):
         Columns of X in which no value is unfamiliar, such as a month that goes on. The promise
         then rests on the model being as good at their new values.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
-        Whether a row of ``sample_weight`` 5 was observed five times, or once and stands for five.
+        Whether ``sample_weight`` holds frequency weights (counts) or sampling weights.
         "auto" takes the estimator's own, or else "sampling", and refuses what may be a table
         of counts.
     random_state : int, RandomState instance or None, default=None
@@ -342,7 +342,7 @@ class TunedRejectClassifier(WrappingClassifier):
         Returns
         -------
         ndarray of bool of shape (n_samples,)
-            True where a cell is far or new, or where ``novelty`` turns the row away.
+            True where a value is extreme or new, or where ``novelty`` rejects the row.
         """
         return self._outputs(X, threshold=0).unfamiliar
 
@@ -354,7 +354,7 @@ class TunedRejectClassifier(WrappingClassifier):
         X : array-like of shape (n_samples, n_features)
             The rows.
         threshold : float in [0, 1], default=None
-            Another in place of ``threshold_``, for which no risk is promised. Unfamiliar rows are
+            Replaces ``threshold_``, and no risk is then promised. Unfamiliar rows are
             still rejected, and ``max_miss`` stays in force.
 
         Returns

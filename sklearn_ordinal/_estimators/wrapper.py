@@ -69,7 +69,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     ``fit`` chooses a `Source` of outputs once. A subclass calibrates on its held-out outputs.
     """
 
-    # Nothing else could be meant by these, so they need no set_fit_request.
+    # These have only one meaning here, so metadata routing requests them by default.
     __metadata_request__fit: ClassVar = dict.fromkeys(ROW_PARAMS, True)
 
     by: Columns | None
@@ -155,9 +155,9 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         y : array-like of shape (n_samples,)
             The labels.
         train_only : array-like of bool of shape (n_samples,), default=None
-            Rows that train and never calibrate, because they are no random sample: those
-            that came back from review, for instance. A model does not train on one whose
-            group it is calibrated on.
+            Rows to use for training but never for calibration, because they are not a random
+            sample: those that came back from review, for instance. One whose group is held out is
+            not used in training either.
         **params : dict
             ``groups`` names rows that resemble each other, in one column or several. Each
             group stays on one side of the split, and the promise is about rows of new groups.

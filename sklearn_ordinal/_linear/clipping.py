@@ -1,7 +1,7 @@
-"""Limits for wild cells, such as 999999 for a missing value.
+"""Winsorising gross outliers, such as 999999 for a missing value.
 
-The loss of a row grows in proportion to its score. So one such cell, in a row of the wrong class,
-would take its column's effect away. At the limit it still decides its own row.
+A misclassified row's loss grows linearly with its score, so one such value could pull its column's
+coefficient to 0. Once clipped, it is still extreme enough to decide its own row's prediction.
 """
 
 from collections.abc import Callable

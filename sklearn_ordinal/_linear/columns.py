@@ -1,4 +1,4 @@
-"""What the columns are like: their moments, their outliers, and which are aliased."""
+"""The columns' moments and outliers, and which columns are aliased (collinear)."""
 
 from functools import partial
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Fits with no finite optimum: noticing them, and what is done about them."""
+"""Separation, where the likelihood has no finite maximum: detecting it, and the warning."""
 
 from collections.abc import Callable
 from functools import partial

@@ -74,9 +74,9 @@ def uncross(cutpoints: Array) -> Array:
 def pool(link: Link, latents: Array, scales: Array, *, widen: bool = True) -> tuple[Array, Array]:
     """Return one latent score and scale for members that share their cutpoints.
 
-    Averaging ``(cutpoint - latent) / scale`` over the members gives another such line, in
-    which the surer members count for more. With ``widen``, their disagreement adds to
-    its noise.
+    The mean of ``(cutpoint - latent) / scale`` over the members has the same form. Its latent score
+    weights each member by the inverse of its scale. With ``widen``, the variance between the
+    members' latent scores is added to that of the noise.
     """
     scale = 1 / (1 / scales).mean(axis=0)
     weights = scale / scales

@@ -15,7 +15,8 @@ from .devices import send
 # The members' typical frequencies, in cycles for each standard deviation, span this
 # range: some members are smooth, and some can follow sharp steps.
 FREQUENCIES = (0.125, 3.0)
-# More rows than this can show finer detail, so the frequencies then start higher.
+# More rows than this can resolve finer detail, so the initial frequencies then grow with the number
+# of rows.
 FINER_FROM = 3500
 # Narrower layers are padded to 16 outputs, by which MKL multiplies in a third of the time.
 NARROW = 16
@@ -42,7 +43,7 @@ class Layer(nn.Module):
 
 
 class Periodic(nn.Module):
-    """Cosines of the graded columns, with learnt frequencies, phases and amplitudes.
+    """Cosines of the columns with over two values, with learnt frequencies, phases and amplitudes.
 
     The amplitudes let a member silence its fast cosines where the truth is smooth.
     """

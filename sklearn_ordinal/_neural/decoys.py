@@ -1,4 +1,4 @@
-"""Decoys: made-up rows without labels, from which a gambling net learns what is unfamiliar."""
+"""Decoys: synthetic rows without labels, from which a net learns to recognise unfamiliar ones."""
 
 import numpy as np
 from scipy import sparse
@@ -6,13 +6,13 @@ from scipy import sparse
 from .._models.network import Network
 from .._utils.types import Array, Matrix, is_sparse
 
-# Decoys in a batch, for each real row.
+# The number of decoys in a batch, per real row.
 SHARE = 0.125
 # The share of the decoys that are noise. The others take each column from another real row.
 NOISE_SHARE = 0.25
 # The decoy score at which a row is as likely unfamiliar as not, unless calibration raises it.
 THRESHOLD = 2.0
-# A value this many times the usual range beyond it is taken for a sentinel.
+# A value that lies 1,000 times the usual range beyond it is a missing-value code such as 999999.
 SENTINEL = 1000
 # Decoys are made once, so these bound their number and their cells.
 MAX_ROWS, MAX_CELLS = 2**13, 2**21

@@ -16,9 +16,10 @@ from threadpoolctl import ThreadpoolController
 from .checks import check_size
 from .types import Array, Matrix
 
-# Numbers in a block: large enough that Python's overhead and the GIL do not show.
+# The number of floats in a block (4 MiB): enough to make Python's overhead and the GIL negligible.
 BLOCK_SIZE = 2**19
-# Narrow blocks still spawn a dozen temporaries of this length.
+# Bounds the rows of a narrow block, since a loss makes about a dozen temporary arrays of that
+# length.
 MAX_BLOCK_ROWS = 2**15
 
 # A number, an array, or a NamedTuple of them, in which a field may be None.

@@ -57,7 +57,7 @@ def selective_risk(
     rejected : array-like of bool of shape (n_samples,)
         True for the rows that are not answered.
     label : scalar, default=None
-        Count only the answers of this label. The result is then 1 less their precision.
+        Count only the answers of this label. The result is then one minus its precision.
     loss : {"zero_one", "absolute"}, default="zero_one"
         Count errors, or add up their sizes in ranks.
     tolerance : int, default=0

@@ -1,4 +1,4 @@
-"""The decision that aims at quadratic kappa: cut the mean rank, stretched to the labels' spread.
+"""The decision that aims at quadratic kappa: thresholds on the expected rank.
 
 Kappa is ``2 cov(y, guess) / (var(y) + var(guess) + bias**2)``. Among guesses that are not rounded
 it is highest for the mean rank, shifted and stretched to the mean and the variance of y. The mode
@@ -10,7 +10,8 @@ import numpy as np
 from ..._data.target import Target
 from ..._utils.types import Array
 
-# Keeps the cuts apart for a model that predicts a constant, so that no last bit picks the label.
+# The least ratio of the predictions' spread to the labels'. It keeps the thresholds apart for a
+# model that predicts a constant, where rounding errors would otherwise pick the label.
 MIN_SPREAD = 1e-3
 
 

@@ -41,7 +41,7 @@ def _inner_orders(model: Estimator) -> Iterator[Any]:
 
 
 def refuse_codes(model: Estimator, what: str) -> None:
-    """Raise if a wrapper read its labels as codes, and a user's own ranks would run another way."""
+    """Raise if y was read as an encoder's codes, and reading it as ranks gives another order."""
     final, levels = final_estimator(model, "order_"), fitted_order(model)
     if levels is None or levels.dtype.kind not in "iuf" or np.array_equal(levels, np.sort(levels)):
         return

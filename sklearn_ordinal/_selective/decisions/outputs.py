@@ -94,7 +94,7 @@ class Rule(Protocol):
 
 
 class Rejection(NamedTuple):
-    """The mask of the rows that are rejected on some ground.
+    """The rows that one rule rejects, as a mask, and the kind of reason.
 
     On Dask, only the mask is kept. Otherwise ``rule`` made it from ``outputs`` and ``X``.
     """
@@ -113,17 +113,17 @@ class Rejection(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """What a classifier says of some rows. On Dask, the arrays over rows are lazy.
+    """A classifier's labels, confidences and rejections for some rows; lazy on Dask.
 
     Attributes
     ----------
     classes : the sorted labels.
     codes : the position in ``classes`` of each row's label.
-    confidence : in that label; 0 for unfamiliar rows.
+    confidence : each row's confidence in its label; 0 for unfamiliar rows.
     proba : of shape (n_rows, n_classes), if it was asked for.
     segments : each row's place among a wrapper's segments, -1 for a new one; or 0 for all.
     rejections : one for each rule that has judged the rows.
-    fold : for a cross-fitted wrapper, the one fold whose model is speaking, or None.
+    fold : for a cross-fitted wrapper, the fold whose model gave these outputs, or None for all.
     """
 
     classes: Array
@@ -159,7 +159,7 @@ class Outputs(NamedTuple):
         return Decisions(self.labels, self.rejected)
 
     def judge(self, rules: Iterable[Rule], X: Any) -> "Outputs":
-        """Add what these rules reject. Each sees what the earlier ones have done."""
+        """Apply these rules in turn. Each sees the rejections of the earlier ones."""
         outputs = self
         for rule in rules:
             outputs = outputs.add(
@@ -168,7 +168,7 @@ class Outputs(NamedTuple):
         return outputs
 
     def add(self, rejection: Rejection) -> "Outputs":
-        """Add a rejection. No confidence is left in a row that is unfamiliar."""
+        """Add a rejection, and set the confidence of unfamiliar rows to 0."""
         classes, codes, confidence, proba, segments, rejections, fold = self
         if rejection.ground is Ground.UNFAMILIAR:
             confidence = np.where(rejection.rows, 0.0, confidence)

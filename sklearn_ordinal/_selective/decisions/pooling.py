@@ -16,17 +16,19 @@ from .readout import Settings, rank_confidence
 
 @stored_as("probability_rule")
 class ProbabilityRule(NamedTuple):
-    """How labels and confidences follow. All arrays go by ``classes_``; labels are positions.
+    """How probabilities give labels and confidences.
+
+    Arrays follow ``classes_``, and labels are positions in it.
 
     Attributes
     ----------
     ranks, n_levels : each class's place in the order of the labels, and that order's length.
-    confidence : as on the estimators, or "own" if probabilities cannot give the models'.
+    confidence : as on the estimators, or "own" to average the models' own confidences.
     decision, tolerance, costs : as on the estimators.
-    overrules : whether the costs are the wrapper's. If not, a label on which the models agree
-        stands, as it must where they have a cut-off of their own.
-    median : whether the confidence is the median of the models' in place of their mean. That
-        is distributed nearly as one model's is, which a promised coverage needs.
+    overrules : whether the costs are the wrapper's. If not, a label that all models predict is
+        kept, since it may come from a tuned cut-off of theirs.
+    median : whether to take the median of the models' confidences in place of the mean. Its
+        distribution is nearly that of one model's confidence, on which a coverage was calibrated.
     """
 
     ranks: Array

@@ -38,9 +38,9 @@ def predict_outputs(
     proba: bool = False,
     threshold: float | None = None,
 ) -> Outputs:
-    """Return what a model says of each row, with the probabilities if ``proba``.
+    """Return a model's labels, confidences and rejections, and with ``proba`` probabilities.
 
-    The outermost of our wrappers answers, and asks what it wraps in the same way.
+    The outermost of our wrappers computes them, and calls this function on what it wraps.
     """
     if hasattr(model, "_preview"):  # a controller
         return model._preview(X, threshold)

@@ -31,7 +31,7 @@ class Settings(NamedTuple):
 def rank_confidence(
     proba: Array, distances: Array, kind: str, tolerance: int, n_levels: int
 ) -> Array:
-    """Return the "probability" or "distance" confidence, given each level's from the answer."""
+    """Return the confidence of a kind, given each level's distance from the predicted one."""
     if kind == "distance":
         return (1 - (proba * distances).sum(axis=1) / (n_levels - 1)).clip(0, 1)
     return (proba * (distances <= tolerance)).sum(axis=1).clip(0, 1)

@@ -80,7 +80,7 @@ def predict_with_reject(
 
 
 def predict_unfamiliar(model: Estimator, X: TableLike) -> Array:
-    """Tell which rows a model turns away for being unlike its training rows.
+    """Tell which rows a model rejects for being unlike its training rows.
 
     Parameters
     ----------
@@ -93,7 +93,7 @@ def predict_unfamiliar(model: Estimator, X: TableLike) -> Array:
     Returns
     -------
     ndarray of bool of shape (n_samples,)
-        All False for another package's classifier that no wrapper of this one holds.
+        All False for another package's classifier unless one of this package's wrappers holds it.
 
     Examples
     --------

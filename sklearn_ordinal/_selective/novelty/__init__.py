@@ -1,1 +1,1 @@
-"""Turning away rows unlike the training rows."""
+"""Novelty detection: scoring how much a row is like the training rows."""

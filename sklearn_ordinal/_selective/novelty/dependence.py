@@ -1,4 +1,4 @@
-"""Whether a row's columns belong together, by a tree of the pairs that depend most.
+"""Scoring whether a row's values fit each other, with a Chow-Liu tree of the binned columns.
 
 The score is the log-likelihood ratio of the tree (Chow and Liu, 1968) to independent
 columns: over its edges, the sum of log p(a, b) / (p(a) p(b)) for the row's two bins.
@@ -15,7 +15,8 @@ from ..._utils.types import Array
 
 # Deciles leave 100 rows for each pair of bins at 10,000 rows; rarer categories share bins.
 N_BINS, MAX_CATEGORIES = 10, 50
-# Added to observed and expected counts, so that a rare pair says little.
+# A pseudo-count for the observed and the expected counts, which shrinks the log-ratio of a rare
+# pair of bins toward 0.
 SMOOTHING = 0.3
 
 

@@ -3,7 +3,7 @@
 A row's score adds three things, each of which catches what the others miss:
 
 - its log-density under a Gaussian mixture, which notices unusual values;
-- the evidence that its columns belong together, which notices a row pieced together;
+- the evidence that its columns belong together, which notices an unusual combination;
 - a penalty for a value beyond all that were seen, which ranks and bins would hide.
 """
 
@@ -32,11 +32,12 @@ POOLING = Pooling(min_rows=2, max_categories=100_000)
 # The share of rows with a value that occurs once estimates the chance of a new one (Good, 1953).
 # A new value's penalty falls to 0 at this share, which is half of the default novelty_rate.
 MAX_RARE_SHARE = 0.005
-# Each model's score is scaled so that 5% of training rows fall a unit below its median.
-# In those units, the penalty for each range by which a number lies outside its training range, and
-# that for a new category or a first missing value, which alone is enough to reject a row.
+# The mixture's and the tree's scores are scaled so that their 5% quantile lies one unit below their
+# median. In those units: the penalty for a number that lies one training range beyond that range,
+# and the penalty for a new category or a first missing value, which alone rejects a row.
 OVERSHOOT_PENALTY, UNSEEN_PENALTY = 2.0, 5.0
-# Rows pieced together are the hardest to notice, so the tree counts for more.
+# The weight of the tree's score against the mixture's. Rows that combine usual values in an unusual
+# way are the hardest to detect, and the tree is what detects them.
 TREE_WEIGHT = 2.0
 
 

@@ -13,9 +13,10 @@ from ..._utils.types import Array
 
 # Scoring a row takes the number of components times the square of the number of coordinates.
 MAX_COMPONENTS, MAX_INDICATORS = 16, 128
-# Added to each variance, so that a component with a constant column stays broad.
+# Added to each variance (the normal scores have variance 1), so that a component in which a column
+# is constant does not become a spike.
 RIDGE = 0.1
-# A component of fewer rows would store those rows.
+# Smaller components are dropped, since their means would reveal single training rows.
 MIN_COMPONENT_ROWS = 5
 _QUANTILES = np.linspace(0, 1, 65)
 _NORMAL_SCORES = ndtri(_QUANTILES.clip(0.003, 0.997))

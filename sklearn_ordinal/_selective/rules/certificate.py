@@ -29,13 +29,15 @@ from scipy import fft, special
 from ..._utils.types import Array
 from .threshold import Cell
 
-# The most of delta that the whole boundary may spend.
+# The share of delta that the boundary may spend. The sequence keeps at least the rest.
 BOUNDARY_SHARE = 0.45
 # The boundary's steps: every small error count, then geometrically spaced ones.
 N_STEPS = 400
-# How often along the way the sequence takes over what the boundary no longer needs.
+# The number of stages in which the sequence's level rises, as it takes over the part of delta that
+# the boundary can no longer spend.
 N_STAGES = 8
-# The risks that advice may name: 3% apart, and fixed, so that their boundaries are reused.
+# The risks that a warning may suggest. They are 3% apart, and fixed so that their cached boundaries
+# are reused.
 _RISKS = 0.99 * 0.97 ** np.arange(600)[::-1]
 
 
@@ -96,7 +98,7 @@ class Evidence(NamedTuple):
         return tried[found] if found < len(tried) else None
 
     def growth_needed(self, max_risk: float, delta: float) -> float | None:
-        """Return about how many times these rows would certify the risk, if any would."""
+        """Return about the factor by which the sample must grow to certify the risk, or None."""
         n_rows = self.n_right + self.n_errors
         # A few flawless rows at the very top are no sign that more would be.
         telling = n_rows >= min(1 / max_risk, n_rows.max(initial=0))
@@ -109,7 +111,7 @@ class Evidence(NamedTuple):
 
 
 def min_rows_to_certify(rate: float, delta: float) -> float:
-    """Count the rows that certify a rate if none of them errs."""
+    """Return the sample size that certifies a rate if there are no errors."""
     return math.log(delta) / math.log1p(-rate)
 
 
@@ -152,7 +154,7 @@ def stage_level(n_rows: int, risk: float, delta: float, stage: int) -> float:
 
 @lru_cache(maxsize=128)
 def boundary(n_rows: int, risk: float, delta: float) -> tuple[Array, Array]:
-    """Return error counts, and the right answers with which each passes.
+    """Return error counts, and the number of right answers that each needs in order to pass.
 
     A walk of ``n_rows`` with this risk reaches any of them with chance at most delta.
     """

@@ -22,9 +22,9 @@ from .design import Design, divide, kept_shares
 def conformity(outputs: Outputs, levels: Array, refined: bool = True) -> Array:
     """Return each level's conformity, which falls away on both sides of the prediction.
 
-    With ``refined``, every level conforms in an unfamiliar row. And of levels that conform equally,
-    as many do under a tree, the nearer ones come first, by steps that are just larger than what
-    `find_cuts` takes for rounding.
+    With ``refined``, an unfamiliar row gets the whole range. Ties between levels, which trees often
+    give, are also broken in favour of the level nearer the prediction, by steps just larger than
+    what `find_cuts` treats as rounding error.
     """
     assert outputs.proba is not None
     predicted = positions(read_labels(outputs.classes)[0], levels)[outputs.codes]

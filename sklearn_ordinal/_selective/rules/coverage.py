@@ -9,7 +9,8 @@ from .cuts import Cuts
 from .design import kept_shares, risk_bound
 from .threshold import TOO_SMALL, Cell, warn_of_cells
 
-# Having few groups may raise the coverage by this much without a warning.
+# With few held-out groups, more rows than promised must be answered to be sure of the coverage. A
+# larger excess than this gets a warning.
 MAX_QUIET_MARGIN = 0.1
 
 

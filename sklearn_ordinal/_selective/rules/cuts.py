@@ -1,4 +1,4 @@
-"""Where a threshold may stand among observed scores.
+"""Candidate thresholds between the observed scores, out of reach of rounding errors.
 
 The last bits of a score depend on the batch in which its row is computed. A threshold on a
 score, or between two that differ only by rounding, would answer a whole group of equal
@@ -46,7 +46,7 @@ class Cuts(NamedTuple):
 
 
 def find_cuts(scores: Array, *, probabilities: bool = True) -> Cuts:
-    """Find room for thresholds between finite scores."""
+    """Return the candidate thresholds between finite scores."""
     negated, place = np.unique(-np.asarray(scores, dtype=float), return_inverse=True)
     values = -negated
     half_steps = np.diff(negated, prepend=-np.inf, append=np.inf) / 2

@@ -1,16 +1,18 @@
-"""Held-out rows with weights or groups, and the number of independent rows that they are worth.
+"""The sampling design of the held-out rows, and their effective sample size.
 
 Equally weighted, independent rows are simply counted, and every test on them is exact. Other rows
 get an effective number, as in Korn and Graubard (1998): ``p (1 - p)`` over the cluster-robust
 variance of the weighted error rate p, and at most Kish's size. That is approximate.
 
-A variance knows only the errors that were seen. If they gather in rare groups or in rare, heavy
-rows, a sample often has none of those. So an imaginary group of average weight, wrong throughout,
-is added before p and its variance are taken. Clopper and Pearson's exact bound does the same with
-one row, and is what results for independent rows. This also allows for having few groups.
+An estimated variance reflects only the errors in the sample. If errors cluster in rare groups or in
+rare, heavy rows, a sample often has none of them. So one pseudo-group of average weight, all of
+whose rows are errors, is added before p and its variance are computed. For independent rows that
+gives Clopper and Pearson's exact bound, which likewise adds one error. It also allows for having
+few groups.
 
-Where it is unknown how the rows were drawn, there is a design for each reading, and a rule must
-pass under all. One of them is true, and its test alone bounds the chance of a false pass.
+If it is unknown how the rows were sampled, there is one design for each possibility, and a
+threshold must pass under all of them. The test under the true design then bounds the chance of a
+false pass, with no correction for the others (an intersection-union test).
 """
 
 from collections.abc import Hashable
@@ -33,7 +35,7 @@ class Design(NamedTuple):
 
     Attributes
     ----------
-    weights : in the units of `rescaled`, since the imaginary group weighs at least 1.
+    weights : in the units of `rescaled`, since the pseudo-group weighs at least 1.
         A weight of 0 leaves a row out.
     groups : codes, or None for independent rows.
     """
@@ -49,10 +51,10 @@ class Design(NamedTuple):
         return Design(self.weights[rows], groups if len(names) < len(rows) else None)
 
     def rescaled(self, errors: Array | slice = slice(0)) -> "Design":
-        """Return the design in units of what one more error might weigh.
+        """Rescale the weights so that one more error would be expected to weigh 1.
 
-        That is the weight of a row, or of an error if that is more, each in a mean that is
-        itself weighted. After undersampling it is the common class's weight.
+        The unit is the weighted mean of the weights, over all rows or over the ``errors``,
+        whichever is larger. After undersampling it is the weight of the common class.
         """
         weights = self.weights / (self.weights.max(initial=0) or 1)  # equal ones become exactly 1
         unit = max(w @ w / max(w.sum(), 1e-300) for w in (weights, weights[errors]))

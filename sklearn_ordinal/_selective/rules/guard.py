@@ -1,4 +1,4 @@
-"""The guard that turns away rows unlike the training rows.
+"""The novelty guard, which rejects rows unlike the training rows.
 
 Some training rows fit a detector, and the others set its threshold: a new ordinary row scores
 below the k-th best of n with probability 1 - k / (n + 1) (Bates et al., 2023). No held-out

@@ -3,8 +3,9 @@
 A number is unfamiliar far beyond its column's range. A new category or a missing value is
 unfamiliar where training shows that an ordinary row would hardly ever have one.
 
-The rows are dealt into four blocks, and only each block's extremes are kept. They show
-a heavy tail, in which the four maxima lie far apart, and they merge across partitions and batches.
+The rows are assigned to four blocks in turn, and only each block's minimum and maximum are kept.
+Four maxima that lie far apart show a heavy tail. Extremes can also be merged across partitions and
+batches.
 """
 
 from collections.abc import Hashable, Sequence
@@ -28,12 +29,13 @@ SAMPLE_ROWS, SAMPLE_CELLS = 10_000, 2**19
 ROOM, MAX_TAIL = 2.0, 30.0
 # A range counts as at least this share of its end's size, so that years and timestamps can go on.
 MIN_RANGE = 0.05
-# A row number has this factor on its room, so that a model can serve 200 times its training rows.
+# The allowance above a column of row numbers is multiplied by this, so that a model can serve 200
+# times as many rows as it was trained on.
 COUNTER_ROOM = 100.0
 # The shares of ordinary rows that may be rejected for far numbers, for missing values and for new
 # categories. The last is the largest because a few typos in training must not switch a check off.
 FAR_BUDGET, MISSING_BUDGET, NEW_BUDGET = 0.002, 0.005, 0.02
-# In a small table, this many typos do not switch it off either, if they are at most 5% of the rows.
+# In a small table, up to 20 typos do not switch it off either, if they are at most 5% of the rows.
 FEW_TYPOS = 20
 # If none of 400 rows is negative, the column hardly ever is, and -99 or less is a missing code.
 MIN_ROWS_FOR_SIGN, SENTINEL = 400, -98.0
@@ -43,7 +45,7 @@ DENSE_END = 0.03
 
 @stored_as("spread")
 class Spread(NamedTuple):
-    """What some rows show of each of p encoded columns.
+    """Summary statistics of p encoded columns, from which `fit_limits` sets the limits.
 
     Attributes
     ----------
@@ -176,7 +178,7 @@ def _find_counters(X: Matrix, span: Array) -> Array:
 
 
 def fit_limits(encoding: Encoding, spread: Spread) -> Limits:
-    """Set limits that few ordinary rows pass."""
+    """Return limits that few ordinary rows exceed."""
     with np.errstate(all="ignore"):
         low, high = _number_limits(spread, encoding)
     (complete, closed), required = _closed(spread, encoding), []
@@ -250,7 +252,7 @@ def _closed(spread: Spread, encoding: Encoding) -> tuple[Array, Array]:
 
 
 def _cheapest(costs: Array, budget: float) -> Array:
-    """Mark as many entries as the budget pays for."""
+    """Mark the cheapest entries, as long as their total cost stays within the budget."""
     order, marked = np.argsort(costs, kind="stable"), np.empty(len(costs), dtype=bool)
     marked[order] = np.cumsum(costs[order]) <= budget
     return marked

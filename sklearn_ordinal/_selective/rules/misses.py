@@ -5,12 +5,12 @@ share of the class that is missed grows with that threshold, so an order statist
 class's held-out rows keeps the promise exactly (Tong, Feng and Li, 2018). With k of n rows
 below the threshold, the true share exceeds r with chance P(Binomial(n, r) <= k).
 
-A certificate of risk on the rows that this rule leaves needs care. Given the threshold, the
-rows are a random sample but for one condition: that just k misses lie below it. A further
-miss does not help a test of risk to pass, so that condition raises the chance of a false pass
-at most by 1 / u, where u is the chance of k or fewer misses there. Over samples u is uniform.
-So apart from u < e, which has the chance e, the rise averages 1 + log(1 / e), where the 1
-allows for a threshold that rejects nothing. The classes' factors multiply.
+The risk is then certified on the rows that this rule answers, and these are not quite a random
+sample: given the threshold, exactly k misses lie below it. More misses never help a test of risk to
+pass. So conditioning on k raises the chance of a false pass by a factor of at most 1 / u, where u
+is the chance of k or fewer misses below the threshold. Over samples, u is uniform. Setting aside
+the event u < e, which has the chance e, the mean of that factor is at most 1 + log(1 / e); the 1
+allows for a threshold that rejects nothing. With several protected classes, the factors multiply.
 """
 
 import math

@@ -48,7 +48,7 @@ class TableLimits(NamedTuple):
         return self.limits.columns(outputs, self._cells(X), rows)
 
     def forgetting(self) -> "TableLimits":
-        """Return a rule that decides alike, and holds no text.
+        """Return a rule that rejects the same rows, but stores none of the training texts.
 
         A column that accepts new values needs none of its own: only a missing value matters.
         """

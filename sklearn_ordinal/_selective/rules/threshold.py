@@ -80,7 +80,7 @@ class Cell(NamedTuple):
     Attributes
     ----------
     name : what messages call it, such as "the segment 'Oslo'"; empty if it has all rows.
-    open : the mask of the rows that no earlier rule rejects.
+    open : the mask of the rows that may still be answered, as no earlier rule rejects them.
     confidence, errors, costs, designs : of all its rows, as in `Scored`.
     """
 

@@ -1,4 +1,4 @@
-"""Keeping a wrapper as it was calibrated: it copies what is frozen, and notices other changes."""
+"""Protecting a calibration: frozen estimators are copied, and other changes are detected."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
@@ -15,9 +15,10 @@ from .nested import Wrapper, folds_of, is_ours
 _FREE = {"device", "n_jobs", "verbose"}
 # Ours have two more. Another package's ``threshold`` is a cut-off, which changes the labels.
 _FREE_IN_OURS = _FREE | {"reject_label", "threshold"}
-# Where a fit leaves an estimator, whose parameters are in force.
+# The attributes that hold a fitted inner estimator, whose parameters affect the predictions.
 _INNER = {"estimator_", "best_estimator_"}
-# What else a refit, or a change by hand, replaces. Nearly every ``fit`` makes a new ``classes_``.
+# The attributes that a refit, or a change by hand, replaces. Nearly every ``fit`` makes a new
+# ``classes_``.
 _RESULTS = {"_model", "classes_", "coef_", "intercept_", "best_threshold_", "_Booster"}
 
 
@@ -54,7 +55,10 @@ class Snapshot:
 def take_snapshots(
     wrapper: Estimator, refitted: Iterable[str] = (), reset: Iterable[str] = ()
 ) -> tuple[Snapshot, Snapshot]:
-    """Watch what a wrapper has fitted, which is in force, and its parameters, which are not."""
+    """Return snapshots of a wrapper's fitted estimators, and of its own parameters.
+
+    A change to the first voids the calibration. One to the second has no effect until the next fit.
+    """
     return (
         Snapshot(wrapper, _results(wrapper, ""), refitted),
         Snapshot(wrapper, _parameters(wrapper, "", fitted=False), reset),

@@ -76,7 +76,7 @@ def adopt(estimator: Estimator, rows: Sample) -> Source:
 
 
 def refuse_seen_rows(estimator: Estimator, rows: Sample) -> None:
-    """Raise if one of our models, which know their training rows again, is to calibrate on them."""
+    """Raise if the calibration rows overlap the training rows that one of our models hashed."""
     if (remembered := getattr(final_estimator(estimator), "_remembered", None)) is None:
         return
     held = rows.held[rows.weights[-1][rows.held] > 0]
@@ -90,7 +90,7 @@ def refuse_seen_rows(estimator: Estimator, rows: Sample) -> None:
 
 
 def with_checks(source: Source, rows: Sample, unchecked: list[int]) -> Source:
-    """Check new rows against the training rows, unless the estimator sees to that itself."""
+    """Add checks of new rows against the training rows, unless the estimator has its own."""
     for estimator in source.estimators:
         stop_checking(estimator, unchecked)
     inner, X = source.estimators[0], rows.X

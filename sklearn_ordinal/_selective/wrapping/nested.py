@@ -1,4 +1,4 @@
-"""The one walk through pipelines, searches, frozen models and our wrappers."""
+"""Finding the estimator inside pipelines, searches, frozen models and our wrappers."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -35,7 +35,7 @@ def is_ours(estimator: Estimator) -> bool:
 
 
 def is_native(estimator: Estimator, *methods: str) -> bool:
-    """Tell whether this is one of ours, and no subclass with its own way to predict.
+    """Tell whether this is one of our estimators, with no prediction method overridden.
 
     With ``methods``, those are looked at in place of the ones that predict.
     """
@@ -55,7 +55,7 @@ def folds_of(estimator: Estimator) -> list[Estimator]:
 
 
 def _content(model: Estimator) -> Estimator:
-    """Return the estimator to which a container leaves its decisions, or None."""
+    """Return the estimator to which a container delegates its predictions, or None."""
     if isinstance(model, FrozenEstimator):
         return model.estimator
     if isinstance(model, Pipeline):
@@ -81,7 +81,7 @@ def final_estimator(model: Estimator, having: str | None = None) -> Estimator:
 
 
 def refuse_folds(final: Estimator, lacking: str) -> None:
-    """Raise if a walk has ended at a cross-fitted wrapper, where one model is needed."""
+    """Raise if unwrapping has stopped at a wrapper of several models, where one is needed."""
     if folds_of(final):
         part = "imputation" if hasattr(final, "impute") else "fold"
         raise TypeError(
@@ -91,7 +91,7 @@ def refuse_folds(final: Estimator, lacking: str) -> None:
 
 
 def transformers(model: Estimator) -> list[Pipeline]:
-    """Return what stands between the model's input and its final estimator."""
+    """Return the transformers between the model's input and its final estimator."""
     return [layer[:-1] for layer in layers(model) if isinstance(layer, Pipeline) and len(layer) > 1]
 
 
@@ -127,7 +127,7 @@ def unwrap(
 def last_step(estimator: Estimator) -> tuple[str, Estimator]:
     """Return the end of any pipelines, and its parameters' prefix.
 
-    A sampler changes the rows, so a pipeline that has one is its own end.
+    A pipeline with a resampler is returned whole, since its last step sees other rows.
     """
     steps = estimator.steps if isinstance(estimator, Pipeline) else []
     if not steps or any(hasattr(step, "fit_resample") for _, step in steps):
@@ -157,7 +157,7 @@ def splits_by(estimator: Estimator, name: str) -> bool:
 
 
 def learner(estimator: Estimator) -> Estimator:
-    """Return what an unfitted Pipeline, search or multiple imputation hands its labels to."""
+    """Return the estimator that an unfitted Pipeline, search or imputation will fit to y."""
     if isinstance(estimator, Pipeline):
         return learner(estimator[-1])
     # Other packages' searches share no base class with scikit-learn's.

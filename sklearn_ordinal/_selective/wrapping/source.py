@@ -51,13 +51,13 @@ class Member(NamedTuple):
 @stored_as("source")
 @dataclass(frozen=True)
 class Source:
-    """What gives the held-out rows their outputs, and later serves new rows in the same way.
+    """The fitted models and checks that score the held-out rows, and later new rows alike.
 
     Attributes
     ----------
     members : one for each fold. A frozen model or precomputed probabilities are a single one.
     classes : the sorted labels, of which a member may lack some.
-    pooling : how probabilities give label and confidence; None if the one member's own stand.
+    pooling : how probabilities give label and confidence; None to keep a single member's own.
     schema, checks : what refuses a frame with other columns, and what rejects unfamiliar rows.
     segments : those of ``by``, or None.
     """

@@ -36,8 +36,9 @@ MAX_SPLITS = 100
 MANY_ROWS = 10**6
 # Counts are written out as rows, which must fit the memory.
 MAX_COUNTED = 10**7
-# A few very common rows, such as an empty form, recur among new rows, and are traffic. Taken for
-# typical items of their size, they would leave the sample worth a handful of rows.
+# An item's number of duplicates is capped at this quantile when it is used as a weight. A few very
+# common rows, such as an empty form, would otherwise shrink the effective sample size to a handful.
+# They recur among new rows, so the design that counts every row covers them.
 COMMON = 0.99
 
 
@@ -81,12 +82,13 @@ class Sample(NamedTuple):
         return designs
 
     def with_duplicates(self, pattern: Array, rng: np.random.RandomState) -> "Sample":
-        """Allow for duplicates, whether they are copies or traffic.
+        """Return the sample with weights for each way in which its duplicates may have arisen.
 
-        One random row stands for each distinct one, and where it is held out, none of its equals
-        trains. Those rows are a sample of new items, which may come once each or as often as
-        they did here. All held-out rows together are a sample of traffic, in which an item recurs
-        whether or not the model was trained on it.
+        Each set of equal rows is an item, represented by one random row. If that row is held out,
+        none of its duplicates is used in training. There are three weightings, and a promise must
+        hold under all: new items that occur once each; new items that are repeated as often as
+        these were; and traffic, in which any held-out row counts, since an item recurs whether or
+        not the model was trained on it.
         """
         free = rng.permutation(np.flatnonzero(~self.train_only & (self.weights[0] > 0)))
         sizes = np.zeros(len(pattern))
@@ -127,10 +129,11 @@ def expand_counts(counts: Array) -> Array:
 
 
 def weigh(X: TableLike, labels: Array, weights: Array) -> list[Array]:
-    """Return what weights of no declared type may mean.
+    """Return the weightings under which a promise must hold, if ``weight_type`` is "auto".
 
-    It is safe to read counts as sampling weights, but would waste a table of them. Weights that
-    even out the classes may be meant for training alone, so the plain rows must pass as well.
+    Reading counts as sampling weights is safe, but would waste most of a frequency table, so what
+    looks like one is refused. Weights that balance the classes may be meant for training alone, so
+    the promise must then hold for the unweighted rows as well.
     """
     classes, kept = distinct(labels), weights > 0
     codes = positions(labels, classes)
