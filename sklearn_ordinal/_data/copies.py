@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._utils.blocks import row_blocks
+from .._utils.blocks import dense, row_blocks
 from .._utils.types import Array, Matrix, VectorLike, is_sparse
 from .features import Features, read_if_table
 from .labels import distinct, positions, read_labels
-from .rows import dense
 
 # With at most this number of distinct rows, equal rows are expected, and are not duplicates.
 MIN_PATTERNS = 30

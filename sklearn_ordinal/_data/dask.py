@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.blocks import Sums, add
+from .._utils.blocks import Sums, add, divide
 from .._utils.types import Array
 from .features import is_dask
 from .pairing import check_pairing
+from .rows import ArrayRows, Block, Rows
 
 
 def partitions(data: Any) -> list[Any]:
@@ -151,3 +152,21 @@ def _as_frame(part: Any, frozen: bytes) -> Any:
 
 def _take_result(position: int, ndim: int, whole: Any) -> Any:
     return whole[position] if ndim > 1 else whole[position][0].rename(None)
+
+
+class PartitionedRows(Rows):
+    """Delayed ``(X, y, weights)`` triples, none of them empty."""
+
+    def __init__(
+        self, parts: list[Any], shape: tuple[int, int], total: float, centre: Array
+    ) -> None:
+        self.shape, self.total, self.centre = shape, total, centre
+        self._parts = parts
+
+    def mean(self, function: Callable[[Block], Sums]) -> Sums:
+        sums = sum_partitions(partial(_partition_sums, function, self.centre), self._parts)
+        return divide(sums, self.total)
+
+
+def _partition_sums(function: Callable[[Block], Sums], centre: Array, part: Block) -> Sums:
+    return ArrayRows(*part, centre=centre).sum(function)

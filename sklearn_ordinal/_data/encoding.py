@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._utils.blocks import dense
 from .._utils.messages import listing, warn
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
@@ -17,7 +18,6 @@ from .columns import find_columns
 from .features import Features
 from .hashed import HashedValues, Hashes, hash_values
 from .matching import KnownValues, convert
-from .rows import dense
 from .words import Words
 
 # A design is sparse if it has more indicators than this, and four times as many as X has columns.

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, stats
 
+from .._utils.blocks import dense
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix, Order
 from ..exceptions import LabelOrderWarning
 from .labels import check_order, ordered_levels, own_order, positions
-from .rows import dense
 
 # A sample of this size shows the order in a fraction of a second. With more levels than this,
 # neighbouring classes are too alike to be told apart.

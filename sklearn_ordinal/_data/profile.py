@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._utils.blocks import dense
 from .._utils.messages import listing, warn
 from .._utils.types import Columns, Label, Matrix, TableLike
 from ..exceptions import FeatureWarning
@@ -20,7 +21,6 @@ from .columns import find_columns
 from .encoding import Encoding
 from .features import Features
 from .matching import REMEDIES, merge_spellings, odd_value, parse
-from .rows import dense
 from .words import UNSPACED, fit_words
 
 # With at most this number of distinct values, a column is neither an ID nor free text.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .. import _kernel
-from .._utils.blocks import Sums, divide, row_blocks, sum_over
+from .._utils.blocks import Sums, dense, divide, row_blocks, sum_over
 from .._utils.types import Array, Matrix, is_sparse
 
 # The most cells that are read to find the columns with few values, which bounds the time.
@@ -190,11 +190,6 @@ def _shift(X: Matrix, centre: Array) -> Matrix:
         return X
     ones = sparse.csr_array(np.ones((X.shape[0], 1)))
     return X - ones @ sparse.csr_array(centre[None])
-
-
-def dense(X: Matrix) -> Array:
-    """Return a block as a dense array."""
-    return X.toarray() if is_sparse(X) else X
 
 
 def column_ranges(X: Matrix) -> tuple[Array, Array]:

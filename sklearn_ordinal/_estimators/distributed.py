@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from .._data.dask import aligned, blank_row, partitions
+from .._data.dask import PartitionedRows, aligned, blank_row, partitions
 from .._data.encoding import Encoding, find_fills
 from .._data.features import Features
 from .._data.labels import distinct, find_spellings, merge_floats, positions, read_labels
 from .._data.matching import parse
 from .._data.pairing import PAIRING
-from .._data.partitioned import PartitionedRows
 from .._data.profile import Profile, Request, encoding_from, profile_table
 from .._data.rows import find_centre
 from .._data.target import Target

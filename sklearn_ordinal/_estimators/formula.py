@@ -20,8 +20,8 @@ from .._data.features import Features
 from .._data.formula_functions import MISSING_LEVEL, as_factor
 from .._data.matching import KnownValues, convert
 from .._data.profile import fit_encoding
-from .._data.rows import dense
 from .._io.storage import Stored, atomic
+from .._utils.blocks import dense
 from .._utils.extras import require
 from .._utils.messages import listing
 from .._utils.types import Array, Columns, Label, TableLike, Unseen

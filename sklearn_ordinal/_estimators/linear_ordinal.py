@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.monotonic import read_monotonic
-from .._data.rows import Block, Rows, dense
+from .._data.rows import Block, Rows
 from .._data.target import Target
 from .._linear.fit_ordinal import fit_ordinal
 from .._loss.cutpoints import Structure
@@ -22,7 +22,7 @@ from .._models.linear import LinearOrdinalModel
 from .._optimize.objective import Controls
 from .._selective.decisions.kappa import moment_sums
 from .._selective.decisions.readout import Readout, Settings
-from .._utils.blocks import stack_blocks
+from .._utils.blocks import dense, stack_blocks
 from .._utils.checks import check_number, check_option
 from .._utils.messages import listing
 from .._utils.types import Array, ClassWeight, Columns, Costs, Matrix, Order, VectorLike

@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from .._data.rows import Block, Rows, dense
+from .._data.rows import Block, Rows
 from .._models.effects import Effects, Specification
-from .._utils.blocks import row_blocks
+from .._utils.blocks import dense, row_blocks
 from .._utils.types import Array
 
 

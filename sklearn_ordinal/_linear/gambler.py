@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _kernel
-from .._data.rows import Block, Fused, Rows, column_sums, dense
+from .._data.rows import Block, Fused, Rows, column_sums
 from .._loss.gambler import Gambler, GamblerTerms
 from .._optimize.hessian import Hessian
-from .._utils.blocks import row_blocks
+from .._utils.blocks import dense, row_blocks
 from .._utils.types import Array
 from .columns import Moments
 from .proportional import count_moved

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import Block, Rows, dense, gram, scale_rows
+from .._data.rows import Block, Rows, gram, scale_rows
 from .._loss.cumulative import cutpoint_hessian, interval
 from .._loss.links import Terms, log1mexp
 from .._models.effects import Effects, Specification
 from .._optimize.hessian import Hessian
-from .._utils.blocks import Sums, row_blocks, sum_over
+from .._utils.blocks import Sums, dense, row_blocks, sum_over
 from .._utils.types import Array, Matrix
 from .proportional import MAX_DENSE_CUTPOINTS
 

@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from .. import _kernel
-from .._data.rows import Block, Fused, Rows, column_sums, dense, gram
+from .._data.rows import Block, Fused, Rows, column_sums, gram
 from .._loss import cumulative
 from .._loss.cutpoints import Structure
 from .._loss.links import Link, Terms
 from .._optimize.hessian import Hessian
 from .._optimize.parameters import ParameterLayout
+from .._utils.blocks import dense
 from .._utils.types import Array, Matrix
 
 # Up to this many cutpoints, a dense Hessian is as quick as a banded one.

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.rows import Block, column_sums, dense, gram
+from .._data.rows import Block, column_sums, gram
 from .._data.target import Target
 from .._loss.cumulative import interval
 from .._models.effects import Effects, Specification
 from .._models.linear import LinearOrdinalModel
-from .._utils.blocks import row_blocks, sum_over
+from .._utils.blocks import dense, row_blocks, sum_over
 from .._utils.types import Array
 from .fit_cumulative import CumulativeFit
 from .general import row_terms

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from .._data.rows import Block, dense
+from .._data.rows import Block
+from .._utils.blocks import dense
 from .._utils.types import Array
 from .groups import Numbered
 from .precision import Groups

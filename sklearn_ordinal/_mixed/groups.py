@@ -9,9 +9,10 @@ from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.profile import Request
-from .._data.rows import Block, dense
+from .._data.rows import Block
 from .._linear.columns import null_space
 from .._models.mixed import MixedModel, group_keys
+from .._utils.blocks import dense
 from .._utils.checks import check_size
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Columns, Matrix

@@ -17,10 +17,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse, special
 
-from .._data.rows import Block, column_sums, dense
+from .._data.rows import Block, column_sums
 from .._loss.cumulative import Interval, by_cutpoint, interval
 from .._loss.cutpoints import Structure
 from .._loss.links import Link, Terms
+from .._utils.blocks import dense
 from .._utils.types import Array
 from .design import RandomDesign
 from .precision import Precision, product, sum_by

@@ -16,8 +16,7 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg, sparse
 
-from .._data.rows import dense
-from .._utils.blocks import row_blocks
+from .._utils.blocks import dense, row_blocks
 from .._utils.checks import check_size
 from .._utils.types import Array, Matrix
 

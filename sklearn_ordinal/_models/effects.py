@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import dense
 from .._loss.cutpoints import Structure
 from .._loss.links import Link
 from .._optimize.parameters import ParameterLayout
-from .._utils.blocks import finite_product
+from .._utils.blocks import dense, finite_product
 from .._utils.types import Array, Matrix
 
 

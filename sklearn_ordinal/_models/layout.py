@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import dense
+from .._utils.blocks import dense
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
 from .scaling import Scaler

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.rows import dense
 from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
-from .._utils.blocks import finite_product
+from .._utils.blocks import dense, finite_product
 from .._utils.messages import warn
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix

@@ -10,9 +10,8 @@ import numpy as np
 from scipy import special
 
 from .._data.encoding import Encoding
-from .._data.rows import dense
 from .._loss.cumulative import all_intervals
-from .._utils.blocks import row_blocks
+from .._utils.blocks import dense, row_blocks
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 from .cumulative import Cumulative, noise_variance

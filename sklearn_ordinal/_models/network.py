@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import dense
+from .._utils.blocks import dense
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix
 from .layout import Layout

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
-from .._data.rows import dense
+from .._utils.blocks import dense
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
 

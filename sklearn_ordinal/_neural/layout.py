@@ -7,8 +7,8 @@ from scipy import sparse
 
 from .._data.encoding import Encoding
 from .._data.profile import MOSTLY_POOLED
-from .._data.rows import dense as as_array
 from .._models.layout import Layout
+from .._utils.blocks import dense as as_array
 from .._utils.blocks import row_blocks
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix

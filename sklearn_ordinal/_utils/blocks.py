@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from .checks import check_size
-from .types import Array, Matrix
+from .types import Array, Matrix, is_sparse
 
 # The number of floats in a block (4 MiB): enough to make Python's overhead and the GIL negligible.
 BLOCK_SIZE = 2**19
@@ -168,3 +168,8 @@ def finite_product(X: Matrix, weights: Array) -> Array:
         rescued = np.clip((X.astype(float) * shrink) @ weights / shrink, -limit, limit)
         product = np.where(np.isfinite(product), product, rescued)
     return product
+
+
+def dense(X: Matrix) -> Array:
+    """Return a block as a dense array."""
+    return X.toarray() if is_sparse(X) else X

@@ -1,13 +1,19 @@
-"""Checks of parameters and sizes."""
+"""Checks of parameters, and of sizes against the memory that this process may use."""
 
-from collections.abc import Collection
+import math
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cache
 from numbers import Integral, Real
+from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 import numpy as np
 from sklearn.utils.validation import check_random_state
 
-from .memory import memory_limit
+# By controller, the folder and file of a limit in versions 2 and 1 of Linux's control groups.
+_LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
 
 
 def check_option(name: str, value: object, options: Collection[Any]) -> None:
@@ -75,3 +81,32 @@ def refuse_masked(values: Any, name: str) -> None:
             f"{name} has {np.ma.count_masked(values)} masked, that is missing, values. "
             "Drop those rows or fill them in."
         )
+
+
+@cache
+def memory_limit(root: Path = Path("/")) -> tuple[float, str]:
+    """Return the limit in bytes, and whether it is the "machine"'s or a "container"'s."""
+    try:
+        physical: float = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError):  # Windows refuses the allocation itself.
+        physical = math.inf
+    granted = min(_group_limits(root), default=math.inf)
+    return (granted, "container") if granted < physical else (physical, "machine")
+
+
+def _group_limits(root: Path) -> Iterator[int]:
+    """Yield the limits of this process's control group, and of those that hold it.
+
+    A container may see its own group at the top, under a path that only its host has.
+    """
+    try:
+        lines = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
+    except OSError:
+        return
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        own = PurePosixPath(path.lstrip("/"))
+        for controller in _LIMIT_FILES.keys() & controllers.split(","):
+            folder, name = _LIMIT_FILES[controller]
+            for group in (own, *own.parents):
+                with suppress(OSError, ValueError):  # no such group, or "max"
+                    yield int((root / "sys/fs/cgroup" / folder / group / name).read_text())

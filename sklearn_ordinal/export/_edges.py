@@ -8,7 +8,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
-from .._data.rows import dense
+from .._utils.blocks import dense
 from .._utils.types import Array, Estimator
 from ._inputs import SymbolicTable
 from ._probes import dissect

@@ -15,8 +15,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.ensemble import VotingClassifier
 
-from .._data.rows import dense
 from .._selective.decisions.predict import DEFAULT_THRESHOLD, class_positions
+from .._utils.blocks import dense
 from .._utils.extras import require
 from .._utils.messages import listing
 from .._utils.types import Array, Estimator, Matrix

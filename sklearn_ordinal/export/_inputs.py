@@ -11,7 +11,7 @@ from .._data.cells import all_zoned
 from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.matching import KnownValues, convert
-from .._data.rows import dense
+from .._utils.blocks import dense
 from .._utils.messages import listing
 from .._utils.types import Array, Estimator, TableLike, is_sparse
 from ._graph import Graph

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import dense
+from .._utils.blocks import dense
 from .._utils.types import Array, Matrix, TableLike
 from ._encoding import matches
 from ._graph import Graph

@@ -30,8 +30,8 @@ from sklearn.preprocessing import (
 from sklearn.utils import _safe_indexing
 
 from .._data.cells import as_builtins, is_missing
-from .._data.rows import dense
 from .._io.storage import Stored
+from .._utils.blocks import dense
 from .._utils.types import Array, Estimator, TableLike, is_sparse
 from . import _foreign
 from ._encoding import find_codes, look_up, matches

@@ -20,7 +20,7 @@ from sklearn_ordinal import (
     predict_confidence,
     predict_unfamiliar,
 )
-from sklearn_ordinal._data.partitioned import PartitionedRows
+from sklearn_ordinal._data.dask import PartitionedRows
 from sklearn_ordinal.metrics import get_scorer
 
 from ..helpers import simulate

@@ -7,7 +7,7 @@ import pytest
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier
 from sklearn_ordinal._utils import checks
-from sklearn_ordinal._utils.memory import memory_limit
+from sklearn_ordinal._utils.checks import memory_limit
 
 from ..helpers import simulate
 

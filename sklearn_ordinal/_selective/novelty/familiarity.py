@@ -17,8 +17,8 @@ from ..._data.encoding import Encoding
 from ..._data.features import Features
 from ..._data.matching import holds_dates
 from ..._data.profile import Pooling, fit_encoding, is_private, is_prose
-from ..._data.rows import column_ranges, dense
-from ..._utils.blocks import row_blocks
+from ..._data.rows import column_ranges
+from ..._utils.blocks import dense, row_blocks
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Matrix, TableLike, is_sparse
 from ..wrapping.nested import first_step, own_encoding

@@ -15,7 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._data.encoding import Encoding
-from ..._data.rows import column_ranges, dense
+from ..._data.rows import column_ranges
+from ..._utils.blocks import dense
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Matrix
 from ..decisions.outputs import Ground, Outputs, name_columns

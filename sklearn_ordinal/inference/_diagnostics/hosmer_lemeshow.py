@@ -8,12 +8,12 @@ The sum of those variances over E is the statistic's mean, and serves as its deg
 import numpy as np
 from scipy import linalg
 
-from ..._data.rows import Block, dense
+from ..._data.rows import Block
 from ..._linear.sandwich import reweighted
 from ..._loss.cutpoints import Structure
 from ..._models.effects import Effects, Specification
 from ..._models.linear import LinearOrdinalModel
-from ..._utils.blocks import row_blocks
+from ..._utils.blocks import dense, row_blocks
 from ..._utils.checks import check_number
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike

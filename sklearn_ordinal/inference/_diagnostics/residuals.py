@@ -5,11 +5,10 @@ from sklearn.utils.validation import check_consistent_length
 
 from ..._data.features import refuse_dask
 from ..._data.labels import positions, read_labels
-from ..._data.rows import dense
 from ..._linear.sandwich import class_weighted
 from ..._loss.links import LINKS
 from ..._selective.wrapping.nested import unwrap
-from ..._utils.blocks import row_blocks
+from ..._utils.blocks import dense, row_blocks
 from ..._utils.checks import check_seed
 from ..._utils.types import Array, Estimator, Seed, TableLike, VectorLike
 from .._fit.record import linear_ordinal, modelled_labels

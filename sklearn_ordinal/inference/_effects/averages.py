@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._data.labels import level_values
-from ..._data.rows import dense, scale_rows
+from ..._data.rows import scale_rows
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import Grouping, fitted_groupings, normal_rules
-from ..._utils.blocks import row_blocks
+from ..._utils.blocks import dense, row_blocks
 from ..._utils.types import Array, Matrix
 from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty, information_root, uncertainty
 from .._fit.record import (

@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..._data.rows import dense
 from ..._linear.general import row_terms
 from ..._models.cumulative import spread_cutpoints
-from ..._utils.blocks import stack_blocks
+from ..._utils.blocks import dense, stack_blocks
 from ..._utils.checks import check_option
 from ..._utils.messages import warn
 from ..._utils.types import Array, Estimator, Matrix, TableLike

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ..._data.pairing import check_pairing
-from ..._data.rows import dense
 from ..._data.weights import row_weights
+from ..._utils.blocks import dense
 from ..._utils.checks import check_option
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, Estimator, Matrix, TableLike, VectorLike

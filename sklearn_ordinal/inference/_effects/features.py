@@ -12,8 +12,8 @@ from ..._data.cells import Column, as_builtins, read_cells
 from ..._data.columns import find_columns
 from ..._data.features import Features
 from ..._data.matching import KnownValues, convert
-from ..._data.rows import dense
 from ..._selective.wrapping.nested import transformers
+from ..._utils.blocks import dense
 from ..._utils.types import Array, Estimator, Matrix, TableLike
 from .._fit.columns import design_columns, learnt_levels
 from .._fit.record import linear_ordinal

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from ..._data.rows import Block, dense
+from ..._data.rows import Block
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import fitted_groupings
+from ..._utils.blocks import dense
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.columns import feature_names

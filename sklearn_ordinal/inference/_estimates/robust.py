@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_consistent_length
 
 from ..._data.labels import distinct, positions, read_labels
 from ..._data.pairing import check_pairing
-from ..._data.rows import Block, dense, gram
+from ..._data.rows import Block, gram
 from ..._linear.general import row_scores
 from ..._linear.sandwich import balanced
 from ..._models.linear import LinearOrdinalModel
-from ..._utils.blocks import row_blocks
+from ..._utils.blocks import dense, row_blocks
 from ..._utils.checks import check_option
 from ..._utils.messages import listing, warn
 from ..._utils.types import Array, Estimator, TableLike, VectorLike

@@ -6,11 +6,11 @@ from functools import cache, partial
 import numpy as np
 from scipy import linalg
 
-from ..._data.rows import ArrayRows, Block, dense, find_centre, gram
+from ..._data.rows import ArrayRows, Block, find_centre, gram
 from ..._loss.cutpoints import Structure
 from ..._models.effects import Specification
 from ..._models.linear import LinearOrdinalModel
-from ..._utils.blocks import row_blocks
+from ..._utils.blocks import dense, row_blocks
 from ..._utils.checks import check_size
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike

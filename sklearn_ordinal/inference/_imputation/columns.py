@@ -11,8 +11,8 @@ import numpy as np
 from ..._data.encoding import Encoding
 from ..._data.features import Features
 from ..._data.profile import fit_encoding
-from ..._data.rows import dense
 from ..._selective.wrapping.nested import unwrap
+from ..._utils.blocks import dense
 from ..._utils.messages import listing
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Matrix

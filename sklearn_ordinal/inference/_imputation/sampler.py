@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..._data.rows import ArrayRows, Block, dense
+from ..._data.rows import ArrayRows, Block
 from ..._linear.fit_ordinal import fit_ordinal
 from ..._loss.cumulative import interval
 from ..._mixed.fit_mixed import fit_mixed
@@ -22,6 +22,7 @@ from ..._models.cumulative import spread_cutpoints
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, fitted_groupings, group_keys
 from ..._optimize.objective import Controls
+from ..._utils.blocks import dense
 from ..._utils.types import Array, Matrix
 from .._effects.features import Inputs
 from .._fit.record import linear_ordinal
