@@ -24,7 +24,7 @@ from ._selective.decisions.ordered import (
     predict_mean,
 )
 from ._selective.decisions.outputs import Decisions
-from ._selective.decisions.reject import (
+from ._selective.decisions.predict import (
     predict_confidence,
     predict_unfamiliar,
     predict_with_reject,

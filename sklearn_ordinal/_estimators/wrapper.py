@@ -32,13 +32,20 @@ from .._data.weights import row_weights
 from .._io.storage import Stored, atomic
 from .._linear.weight_type import WEIGHT_TYPES
 from .._selective.decisions.outputs import Outputs, partition_outputs
-from .._selective.decisions.reject import check_marker
+from .._selective.decisions.predict import check_marker
 from .._selective.rules.segments import Segments, fit_segments
 from .._selective.wrapping.changes import FrozenCopies, take_snapshots
-from .._selective.wrapping.fitting import adopt, find_order, refuse_seen_rows, train, with_checks
 from .._selective.wrapping.nested import Wrapper, final_estimator, fit_parameter, is_ours, learner
 from .._selective.wrapping.precomputed import fit_precomputed
-from .._selective.wrapping.source import Member, Source
+from .._selective.wrapping.source import (
+    Member,
+    Source,
+    adopt,
+    find_order,
+    refuse_seen_rows,
+    train,
+    with_checks,
+)
 from .._selective.wrapping.split import (
     CV,
     Fold,

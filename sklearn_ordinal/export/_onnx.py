@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.features import as_frame, refuse_dask, take
 from .._selective.decisions.outputs import Decisions, Outputs
-from .._selective.decisions.predict import predict_outputs
-from .._selective.decisions.reject import check_marker
+from .._selective.decisions.predict import check_marker, predict_outputs
 from .._selective.wrapping.nested import final_estimator
 from .._utils.messages import listing
 from .._utils.types import Array, Estimator, TableLike

@@ -12,8 +12,12 @@ from .._data.labels import distinct, read_labels
 from .._data.pairing import check_pairing
 from .._selective.decisions.costs import read_costs
 from .._selective.decisions.order import fitted_order, model_order, spread_proba
-from .._selective.decisions.predict import predict_labels, predict_outputs, predict_proba
-from .._selective.decisions.reject import predict_with_reject
+from .._selective.decisions.predict import (
+    predict_labels,
+    predict_outputs,
+    predict_proba,
+    predict_with_reject,
+)
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._utils.checks import check_number, check_option
 from .._utils.types import Array, Costs, Estimator, Order, TableLike, VectorLike

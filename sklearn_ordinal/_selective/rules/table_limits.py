@@ -14,7 +14,7 @@ from ..._data.profile import is_prose
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Matrix, TableLike
 from ..decisions.outputs import Ground, Outputs
-from ..wrapping.nested import Wrapper, final_estimator, first_step, is_ours, own_encoding
+from ..wrapping.nested import first_step
 from ..wrapping.schema import used_columns
 from .limits import Limits, fit_limits, measure_spread
 
@@ -61,21 +61,6 @@ class TableLimits(NamedTuple):
 
     def reasons(self, outputs: Outputs, X: TableLike, rows: Array) -> list[str] | str:
         return self.limits.reasons(outputs, self._cells(X), rows)
-
-
-def stop_checking(model: Estimator, columns: Sequence[int]) -> None:
-    """Make a fitted model accept any value in these columns of its X. This changes the model.
-
-    Behind a transformer, an estimator's columns cannot be traced to those of X. It then loses all
-    its limits, and the caller checks X with `fit_table_limits`. An inner wrapper keeps its own.
-    """
-    final = final_estimator(model, "_outputs")
-    if not columns or isinstance(final, Wrapper):
-        return
-    if hasattr(reader := first_step(model), "_evaluate_formula"):
-        reader._unchecked = [reader._names[j] for j in columns]
-    if is_ours(final) and final._limits is not None:
-        final._limits = None if own_encoding(model) is None else final._limits.without(columns)
 
 
 def fit_table_limits(
