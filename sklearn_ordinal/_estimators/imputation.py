@@ -19,7 +19,7 @@ from .._data.features import Features, as_given, refuse_dask
 from .._data.labels import accuracy
 from .._data.pairing import check_pairing
 from .._io.storage import Stored, atomic
-from .._models.mixture import Mixture
+from .._models.cumulative import Mixture
 from .._selective.decisions.outputs import Decisions, Ground, Outputs
 from .._selective.decisions.predict import UnseenLevel, predict_outputs
 from .._selective.decisions.readout import Readout

@@ -10,11 +10,10 @@ from .._data.rows import Rows
 from .._data.target import Target
 from .._loss.gambler import Gambler
 from .._models.linear import LinearGamblerModel
-from .._optimize.lbfgs import RESOLUTION, lbfgs
+from .._optimize.lbfgs import RESOLUTION, lbfgs, preconditioned_lbfgs
 from .._optimize.newton import newton
 from .._optimize.objective import Controls, Penalty, Solution, Status
 from .._optimize.parameters import Bounds
-from .._optimize.preconditioned import preconditioned_lbfgs
 from .._utils.checks import check_size
 from .._utils.types import Array
 from .clipping import ClippedRows, find_limits

@@ -1,6 +1,8 @@
 """The cumulative-link distribution: P(y <= k) = F((t_k - latent) / scale)."""
 
 from dataclasses import dataclass
+from functools import reduce
+from typing import Self
 
 import numpy as np
 
@@ -90,3 +92,25 @@ def pool(link: Link, latents: Array, scales: Array, *, widen: bool = True) -> tu
 def noise_variance(link: Link) -> Array:
     """Return the noise's variance as read from its quartiles, which even Cauchy noise has."""
     return ((link.quantile(0.75) - link.quantile(0.25)) / 1.349) ** 2
+
+
+@dataclass(frozen=True)
+class Mixture(Cumulative):
+    """Equally likely parts over the same levels. The inherited fields are the first part's."""
+
+    parts: list[Cumulative]
+
+    @classmethod
+    def of(cls, parts: list[Cumulative]) -> Self:
+        first = parts[0]
+        return cls(first.link, first.cutpoints, first.ranks, first.latent, first.scale, parts)
+
+    def log_proba(self) -> Array:
+        total = reduce(np.logaddexp, (part.log_proba() for part in self.parts))
+        return total - np.log(len(self.parts))
+
+    def cdf(self) -> Array:
+        return reduce(np.add, (part.cdf() for part in self.parts)) / len(self.parts)
+
+    def quantile(self, q: float) -> Array:
+        return self.ranks[(self.cdf() < q).sum(axis=1)]

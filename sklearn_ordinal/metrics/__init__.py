@@ -1,8 +1,7 @@
 """Metrics for ordered labels and for predictions that may be rejected, and scorers."""
 
 from .._io.public import publish as _publish
-from ._costs import mean_cost
-from ._decisions import coverage_score, miss_rate, selective_risk
+from ._decisions import coverage_score, mean_cost, miss_rate, reject_report, selective_risk
 from ._ordinal import (
     accuracy_within,
     concordance_index,
@@ -10,7 +9,6 @@ from ._ordinal import (
     quadratic_kappa,
     ranked_probability_score,
 )
-from ._report import reject_report
 from ._scorers import Scorer, get_scorer
 from ._selective import (
     augrc,

@@ -21,8 +21,7 @@ from .._selective.decisions.predict import (
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._utils.checks import check_number, check_option
 from .._utils.types import Array, Costs, Estimator, Order, TableLike, VectorLike
-from ._costs import mean_cost
-from ._decisions import coverage_score, miss_rate, selective_risk
+from ._decisions import coverage_score, mean_cost, miss_rate, selective_risk
 from ._losses import read_mask, row_losses
 from ._ordinal import (
     concordance_index,
