@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.labels import positions
 from .._selective.decisions.order import refuse_codes
-from .._selective.decisions.pooling import fit_probability_rule
+from .._selective.decisions.readout import fit_probability_rule
 from .._selective.rules.conformal import conformity, fit_level_thresholds, hull
 from .._selective.wrapping.source import Source
 from .._selective.wrapping.split import CV, Sample

@@ -10,8 +10,8 @@ from .._data.features import take
 from .._data.labels import positions, read_labels
 from .._selective.decisions.costs import read_costs, row_costs
 from .._selective.decisions.outputs import Decisions, Ground, Outputs, Rule
-from .._selective.decisions.pooling import fit_probability_rule
 from .._selective.decisions.predict import check_marker
+from .._selective.decisions.readout import fit_probability_rule
 from .._selective.rules.calibrate import Calibration, Goals, calibrate
 from .._selective.rules.design import Scored
 from .._selective.rules.guard import Committee, Guard, check_novelty, fit_guard

@@ -25,8 +25,8 @@ from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ..decisions.order import agreed_order, fitted_order, spread_proba
 from ..decisions.outputs import Outputs, Rule, join_outputs
-from ..decisions.pooling import ProbabilityRule
 from ..decisions.predict import class_positions, predict_labels, predict_outputs, predict_proba
+from ..decisions.readout import ProbabilityRule
 from ..rules.segments import Segments
 from ..rules.table_limits import fit_table_limits
 from .nested import (
