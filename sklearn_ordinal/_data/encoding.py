@@ -293,7 +293,7 @@ class Encoding:
         starts = np.searchsorted(self.design_sources, np.arange(n_features))
         factors = np.flatnonzero(self.kinds == "category")
         numbers = np.flatnonzero(~np.isin(self.kinds, ("category", "group")))
-        codes = matrix[:, factors].toarray() if is_sparse(matrix) else matrix[:, factors]
+        codes = dense(matrix[:, factors])
         if self.stand_ins:
             codes = np.where(codes < 0, [self.stand_ins.get(j, 0) for j in factors.tolist()], codes)
         rows, which = np.nonzero(codes > 0)

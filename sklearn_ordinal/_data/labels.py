@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -11,12 +10,11 @@ import numpy as np
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from .._utils.checks import refuse_masked
-from .._utils.messages import listing, warn
+from .._utils.messages import listing
 from .._utils.types import Array, Order, VectorLike
-from ..exceptions import LabelWarning
 from .cells import declared_categories, is_missing, read_cells, read_series
 from .codes import may_be_codes, order_codes
-from .features import as_frame, as_given
+from .features import as_frame
 from .matching import KnownValues, merge_spellings
 from .weights import row_weights
 
@@ -26,6 +24,9 @@ MAX_FRACTIONAL_LEVELS = 25
 # a thousand times larger leaves such a rounding error. Up to the second they may be rounding errors
 # of float32 or distinct labels, and are refused as ambiguous.
 SAME_FLOAT, NEAR_FLOAT = 1e-12, 1e-3
+GIVE_ORDER = (
+    "Pass order=[...] with the labels from lowest to highest, or make y an ordered Categorical."
+)
 
 
 def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
@@ -186,24 +187,6 @@ def tidy_labels(y: VectorLike, known: Order | None = None) -> VectorLike:
     return np.array([changes.get(label, label) for label in labels.tolist()], dtype=object)
 
 
-def warn_if_reordered(X: object, y: object, sample_weight: object = None) -> None:
-    """Warn if pandas objects have the same index in different orders."""
-    if (pandas := nw.dependencies.get_pandas()) is None:
-        return
-    given = {"X": as_given(X), "y": y, "sample_weight": sample_weight}
-    indexes = [
-        (k, v.index) for k, v in given.items() if isinstance(v, pandas.Series | pandas.DataFrame)
-    ]
-    for (first, index), (second, other) in pairwise(indexes):
-        if len(index) == len(other) and not index.equals(other) and index.isin(other).all():
-            warn(
-                f"{first} and {second} have the same index in different orders, and their rows "
-                f"were paired by position. If one was sorted or shuffled alone, pass "
-                f"{second}.loc[{first}.index]. If this is meant, pass {second}.to_numpy().",
-                LabelWarning,
-            )
-
-
 def positions(values: Array, levels: Array, name: str = "order", remedy: str = "") -> Array:
     """Return where each label stands among the levels, which need not be sorted."""
     if _is_compact(values) and _is_compact(levels):
@@ -262,10 +245,7 @@ def ordered_levels(seen: Array, declared: Array | None, order: Order | None) -> 
         return _like(levels, seen)
     found = own_order(seen) if declared is None else declared
     if found is None and len(seen) > 2:
-        raise ValueError(
-            f"The labels {listing(seen)} have no order of their own. Pass order=[...] with the "
-            "labels from lowest to highest, or make y an ordered Categorical."
-        )
+        raise ValueError(f"The labels {listing(seen)} have no order of their own. {GIVE_ORDER}")
     return seen if found is None else found
 
 

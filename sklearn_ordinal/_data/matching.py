@@ -105,6 +105,14 @@ def convert(name: Hashable, column: Column, fitted: str) -> Column:
     )
 
 
+def lost_integers(name: Hashable) -> ValueError:
+    """Return the error for a column of long integer codes that has been loaded as floats."""
+    return ValueError(
+        f"The column {name!r} had integers in fit that floats cannot tell apart, but now holds "
+        "floats. Load it as text or as the dtype 'Int64'."
+    )
+
+
 def odd_value(values: Sequence[Hashable]) -> Hashable:
     """Return an example for a message: text that `parse` cannot read, or else the first value."""
     return next((value for value in values if isinstance(parse(value), str)), values[0])
@@ -279,10 +287,7 @@ class KnownValues:
 
     def _check_type(self, column: Column, unseen: list[Hashable]) -> None:
         if column.cells.dtype.kind == "f" and self._needs_integers:
-            raise ValueError(
-                f"The column {self.name!r} had integers in fit that floats cannot tell apart, "
-                "but now holds floats. Load it as text or as the dtype 'Int64'."
-            )
+            raise lost_integers(self.name)
         if not unseen or self.kind in (column.kind, "empty"):
             return
         if column.kind in ("time", "duration") and self._is_later_time(unseen[0]):

@@ -14,7 +14,7 @@ from .._utils.blocks import dense
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix, Order
 from ..exceptions import LabelOrderWarning
-from .labels import check_order, ordered_levels, own_order, positions
+from .labels import GIVE_ORDER, check_order, ordered_levels, own_order, positions
 
 # A sample of this size shows the order in a fraction of a second. With more levels than this,
 # neighbouring classes are too alike to be told apart.
@@ -98,9 +98,6 @@ def _may_be_ranks(rows: Labelled | None, seen: Array, as_codes: Array) -> bool:
 
 
 def _learn_order(seen: Array, rows: Labelled | None) -> Array:
-    remedy = (
-        "Pass order=[...] with the labels from lowest to highest, or make y an ordered Categorical."
-    )
     if rows is None or len(seen) > MAX_LEVELS:
         return ordered_levels(seen, None, None)  # which raises
     means, variances = class_scores(rows, seen)
@@ -110,11 +107,11 @@ def _learn_order(seen: Array, rows: Labelled | None) -> Array:
     if not z.min() > APART:
         raise ValueError(
             f"The labels {listing(seen)} have no order of their own, and the rows do not tell "
-            f"which of {listing(seen[order][z.argmin() :][:2])} comes first. {remedy}"
+            f"which of {listing(seen[order][z.argmin() :][:2])} comes first. {GIVE_ORDER}"
         )
     warn(
         f"The labels have no order of their own. The rows put them in the order "
-        f"{listing(seen[order], MAX_LEVELS)} or its reverse, and that was used. {remedy}",
+        f"{listing(seen[order], MAX_LEVELS)} or its reverse, and that was used. {GIVE_ORDER}",
         LabelOrderWarning,
     )
     return seen[order]

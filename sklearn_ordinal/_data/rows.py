@@ -23,6 +23,11 @@ class Block(NamedTuple):
     y: Array
     weights: Array | None
 
+    @property
+    def row_weights(self) -> Array:
+        """Return the weights as floats, or ones if there are none."""
+        return self.weigh(np.ones(len(self.y)))
+
     def weigh(self, values: Array) -> Array:
         """Multiply by the weights, along the last axis."""
         return values if self.weights is None else values * self.weights
@@ -139,23 +144,21 @@ class ArrayRows(Rows):
         return {int(j): own for j, own in zip(columns, values, strict=True) if len(own) <= 3}
 
 
-class Reweighted(Rows):
-    """Rows in which those that ``keep`` does not select have weight 0."""
+class MappedRows(Rows):
+    """Rows whose blocks pass through ``change`` before they are summed."""
 
-    def __init__(self, rows: Rows, keep: Callable[[Matrix], Array]) -> None:
+    def __init__(self, rows: Rows, change: Callable[[Block], Block]) -> None:
         self.shape, self.total, self.centre = rows.shape, rows.total, rows.centre
-        self._rows, self._keep = rows, keep
+        self._rows, self._change = rows, change
 
     def mean(self, function: Callable[[Block], Sums]) -> Sums:
-        return self._rows.mean(partial(_on_kept, self._keep, function))
+        return self._rows.mean(partial(_on_changed, self._change, function))
 
 
-def _on_kept(
-    keep: Callable[[Matrix], Array], function: Callable[[Block], Sums], block: Block
+def _on_changed(
+    change: Callable[[Block], Block], function: Callable[[Block], Sums], block: Block
 ) -> Sums:
-    kept = keep(block.X).astype(float)
-    # Zeroed as well, since no weight cancels an infinite loss.
-    return function(Block(scale_rows(block.X, kept), block.y, block.weigh(kept)))
+    return function(change(block))
 
 
 def find_centre(X: Matrix) -> Array:

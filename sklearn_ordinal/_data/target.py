@@ -57,10 +57,9 @@ class Target(NamedTuple):
             self.check_direction(what)
 
     def same_levels(self, other: "Target") -> bool:
-        """Tell whether a model of the other target can start a fit of this one."""
-        return np.array_equal(self.levels, other.levels) and np.array_equal(
-            self.modelled, other.modelled
-        )
+        """Tell whether both targets have the same levels, and model the same ones."""
+        same = np.array_equal(self.levels, other.levels)
+        return same and np.array_equal(self.modelled, other.modelled)
 
     def by_class(self, values: Array, fill: float) -> Array:
         """Move (n_rows, n_modelled) values into the columns of the sorted labels."""

@@ -18,7 +18,7 @@ from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.features import Features
 from .._data.formula_functions import MISSING_LEVEL, as_factor
-from .._data.matching import KnownValues, convert
+from .._data.matching import KnownValues, convert, lost_integers
 from .._data.profile import fit_encoding
 from .._io.storage import Stored, atomic
 from .._utils.blocks import dense
@@ -297,10 +297,7 @@ def _has_long_integers(cells: Array) -> bool:
 def _integers(table: Features, j: int) -> Array:
     column = convert(table.name(j), table.column(j), "number")
     if column.cells.dtype.kind not in "iu":
-        raise ValueError(
-            f"The column {table.name(j)!r} had integers in fit that floats cannot tell apart, "
-            "but now holds floats. Load it as text or as the dtype 'Int64'."
-        )
+        raise lost_integers(table.name(j))
     return column.cells[column.index]
 
 

@@ -31,7 +31,7 @@ from .._utils.messages import warn
 from .._utils.types import Array, Estimator, Matrix, Seed, TableLike, Unseen, VectorLike, is_sparse
 from ..inference import Summary, summary
 from ..inference._effects.features import Inputs
-from ..inference._imputation.columns import encoded, survey
+from ..inference._imputation.columns import encoded, find_imputed_columns
 from ..inference._imputation.imputer import Imputer
 from ..inference._imputation.sampler import Sampler
 from .linear_ordinal import LinearCumulative
@@ -158,7 +158,7 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
             rng = np.random.default_rng(check_seed(self.random_state).randint(2**31))
             given = self._read(as_given(X), None)
             fit = partial(_fit_copy, y=y, sample_weight=sample_weight)
-            columns, start = survey(given, partial(fit, self.estimator), rng)
+            columns, start = find_imputed_columns(given, partial(fit, self.estimator), rng)
             observed = columns.read(given)
             write = partial(columns.write, given, observed, np.arange(len(observed)))
             first = fit(self.estimator, filled := write(start))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from .._data.rows import Block, Reweighted, Rows, column_sums, gram
+from .._data.rows import Block, MappedRows, Rows, column_sums, gram, scale_rows
 from .._utils.messages import listing
 from .._utils.types import Array, Matrix, is_sparse
 
@@ -48,7 +48,7 @@ class GramSums(NamedTuple):
 
 
 def _power_sums(block: Block, X: Matrix) -> PowerSums:
-    weights = block.weigh(np.ones(len(block.y)))
+    weights = block.row_weights
     squares = _with_entries(X, _entries(X) ** 2)
     return PowerSums(column_sums(X, weights), column_sums(squares, weights))
 
@@ -94,7 +94,7 @@ def _outlying_entries(about: Moments, X: Matrix) -> Array:
 
 def _trimmed_sums(about: Moments, block: Block) -> TrimmedSums:
     X, outlying = block.X, _outlying_entries(about, block.X)
-    weights = block.weigh(np.ones(len(block.y)))
+    weights = block.row_weights
     return TrimmedSums(
         _power_sums(block, _with_entries(X, np.where(outlying, 0, _entries(X)))),
         column_sums(_with_entries(X, outlying), weights),
@@ -118,8 +118,10 @@ def trimmed_moments(rows: Rows) -> tuple[Moments, Array]:
     return result, trimmed
 
 
-def _has_no_outlier(about: Moments, X: Matrix) -> Array:
-    return _with_entries(X, _outlying_entries(about, X)).sum(axis=1) == 0
+def _zero_outlying_rows(about: Moments, block: Block) -> Block:
+    kept = 1.0 * (_with_entries(block.X, _outlying_entries(about, block.X)).sum(axis=1) == 0)
+    # X is zeroed too, since no weight cancels an infinite loss.
+    return Block(scale_rows(block.X, kept), block.y, block.weigh(kept))
 
 
 def without_outliers(rows: Rows) -> Rows | None:
@@ -128,11 +130,11 @@ def without_outliers(rows: Rows) -> Rows | None:
     if not trimmed.any():
         return None
     about = Moments(mean, np.where(trimmed, sd, np.inf))
-    return Reweighted(rows, partial(_has_no_outlier, about))
+    return MappedRows(rows, partial(_zero_outlying_rows, about))
 
 
 def _gram_sums(block: Block) -> GramSums:
-    weights = block.weigh(np.ones(len(block.y)))
+    weights = block.row_weights
     return GramSums(column_sums(block.X, weights), gram(block.X, block.weights))
 
 

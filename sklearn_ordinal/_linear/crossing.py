@@ -25,8 +25,6 @@ def crossing_gain(rows: Rows, spec: Specification, effects: Effects) -> float:
 def _gain(spec: Specification, effects: Effects, centre: Array, block: Block) -> float:
     excess = np.zeros(len(block.y))
     for rows in row_blocks(len(excess), spec.size):
-        X = dense(block.X[rows]) + centre
-        z = spec.row_cutpoints(effects, X) - (X @ effects.coef)[:, None]
-        cumulative = spec.link.cdf(z / spec.row_scale(effects, X)[:, None])
+        cumulative = spec.link.cdf(spec.boundaries(effects, dense(block.X[rows]) + centre))
         excess[rows] = np.maximum(-np.diff(cumulative), 0).sum(axis=1)
     return block.weigh(np.log1p(excess)).sum()

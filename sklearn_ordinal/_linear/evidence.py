@@ -45,7 +45,7 @@ def prior_units(rows: Rows, columns: Moments, trimmed: Array) -> Moments:
 
 def _deviations(mean: Array, block: Block) -> Array:
     """Sum each column's absolute deviations, and the weight of its rows above the mean."""
-    X, weights, sums = block.X, block.weigh(np.ones(len(block.y))), []
+    X, weights, sums = block.X, block.row_weights, []
     for function in (np.abs, lambda deviations: 1.0 * (deviations > 0)):
         if is_sparse(X):
             at_zero, beyond = function(-mean), X.copy()
@@ -74,14 +74,14 @@ def sample_size(rows: Rows, counts: bool) -> float:
 
 def _weight_sums(block: Block) -> Array:
     """Sum the squared weights, the weights and the rows, for each binary exponent of a weight."""
-    weights = block.weigh(np.ones(len(block.y)))
+    weights = block.row_weights
     weights = weights[weights > 0]
     exponents = np.frexp(weights)[1] + 1074
     return np.array([np.bincount(exponents, weights**power, 2100) for power in (2, 1, 0)])
 
 
 def _count_fractions(unit: float, block: Block) -> int:
-    counts = block.weigh(np.ones(len(block.y))) / unit
+    counts = block.row_weights / unit
     return int((np.abs(counts - counts.round()) > 1e-6).sum())
 
 

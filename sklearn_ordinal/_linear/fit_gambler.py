@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from .._data.encoding import Encoding
-from .._data.rows import Rows
+from .._data.rows import MappedRows, Rows
 from .._data.target import Target
 from .._loss.gambler import Gambler
 from .._models.linear import LinearGamblerModel
@@ -16,7 +16,7 @@ from .._optimize.objective import Controls, Penalty, Solution, Status
 from .._optimize.parameters import Bounds
 from .._utils.checks import check_size
 from .._utils.types import Array
-from .clipping import ClippedRows, find_limits
+from .clipping import clip_block, find_limits
 from .columns import find_aliased, trimmed_moments
 from .evidence import choose_alpha, prior_units, sample_size
 from .gambler import GamblerLoss
@@ -52,7 +52,7 @@ def fit_gambler(
     )
     moments, trimmed = trimmed_moments(rows)
     if (limits := find_limits(rows, moments, trimmed)) is not None:
-        rows = ClippedRows(rows, limits)
+        rows = MappedRows(rows, partial(clip_block, limits))
     columns = prior_units(rows, moments, trimmed) if alpha == "auto" else moments
     logistic = GamblerLoss(rows, columns, len(totals), Gambler())
     gambler = GamblerLoss(rows, columns, len(totals) + 1, Gambler(payoff, likelihood_weight))

@@ -123,7 +123,7 @@ def _block_sums(
         return sums
     mean, units = standard
     size = len(coef) * (len(mean) + 1)
-    weights, hessian = block.weigh(np.ones(len(block.y))), np.zeros((size, size))
+    weights, hessian = block.row_weights, np.zeros((size, size))
     for rows in row_blocks(len(weights), size):
         Z = np.column_stack([np.ones_like(weights[rows]), (dense(block.X[rows]) - mean) * units])
         second = gambler.hessian(GamblerTerms(*(part[..., rows] for part in terms)), block.y[rows])

@@ -108,7 +108,7 @@ class GeneralLikelihood:
 
 def _in_pieces(function: Callable[[Block], Sums], width: int, block: Block) -> Sums:
     """Split a block further, since the derivatives are dense and wider than X."""
-    weights = block.weigh(np.ones(len(block.y)))
+    weights = block.row_weights
 
     def sum_block(rows: slice) -> Sums:
         return function(Block(dense(block.X[rows]), block.y[rows], weights[rows]))

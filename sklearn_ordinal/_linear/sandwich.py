@@ -88,7 +88,7 @@ def _block_sums(
 ) -> ScoreSums:
     """Sum over a block. Its weights are counts times class ``factors``, or else all no counts."""
     n_levels, y = len(effects.cutpoints) + 1, block.y
-    weights = block.weigh(np.ones(len(y)))
+    weights = block.row_weights
     squared = weights * (weights * rescaling if factors is None else factors[y])
     members = np.zeros((2 * n_levels, len(y)))
     members[[y, y + n_levels], np.arange(len(y))] = weights, squared

@@ -50,7 +50,7 @@ def read_weights(rows: Rows, target: Target, declared: str) -> tuple[str, Target
 
 def _weight_sums(factors: Array, mean: float, block: Block) -> Array:
     """By label, count the fractional, unit and small weights, and sum three powers of them."""
-    weights = block.weigh(np.ones(len(block.y)))
+    weights = block.row_weights
     given = weights / factors[block.y]
     whole = given.round()
     terms = [np.abs(given - whole) > 1e-12 * given, whole == 1, whole <= SMALL_COUNT]

@@ -125,6 +125,13 @@ class Specification(NamedTuple):
         log_scale = finite_product(self.scale_design(X, origin), effects.scale)
         return np.exp(np.clip(log_scale, -700, 700))
 
+    def boundaries(self, effects: Effects, X: Array) -> Array:
+        """Return z at every cutpoint, of shape (n_rows, n_cutpoints)."""
+        if self.proportional:
+            return effects.cutpoints - (X @ effects.coef)[:, None]
+        shifted = self.row_cutpoints(effects, X) - (X @ effects.coef)[:, None]
+        return shifted / self.row_scale(effects, X)[:, None]
+
     def boundary(
         self, effects: Effects, X: Array, k: Array, origin: Array | float = 0.0
     ) -> tuple[Array, Array]:

@@ -90,10 +90,9 @@ def hosmer_lemeshow_test(
         for each in (fitted.effects(), effect_positions(fitted))
     )
     root = _covariance_root(fitted, places)
-    codes, weights = np.searchsorted(cuts, rows.y), rows.weigh(np.ones(len(rows.y)))
+    codes, weights = np.searchsorted(cuts, rows.y), rows.row_weights
     with np.errstate(all="ignore"):
-        z = spec.row_cutpoints(effects, rows.X) - (rows.X @ effects.coef)[:, None]
-        cdf = spec.link.cdf(z / spec.row_scale(effects, rows.X)[:, None])
+        cdf = spec.link.cdf(spec.boundaries(effects, rows.X))
         groups = [
             _pearson(spec, effects, root, Block(rows.X[at], codes[at], weights[at]), cdf[at])
             for at in _group_rows(-cdf.sum(axis=1), weights, n_groups)
@@ -138,7 +137,7 @@ def _pearson(
     spec: Specification, effects: Effects, root: Array, rows: Block, cdf: Array
 ) -> tuple[float, float, int]:
     """Return one group's part of the statistic, of its mean, and of the number of cells."""
-    weights = rows.weigh(np.ones(len(cdf)))
+    weights = rows.row_weights
     cdf = np.pad(cdf, [(0, 0), (1, 1)], constant_values=(0, 1))
     below, edges = weights @ cdf, [0]
     for k in range(1, len(below) - 1):

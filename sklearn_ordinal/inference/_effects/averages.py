@@ -116,25 +116,26 @@ class Averager(NamedTuple):
 
     def cumulative(self, design: Matrix, weights: Array) -> tuple[Array, Array]:
         """Sum each weighted P(y <= k) over the rows, and its gradient."""
+        spec, effects = self.fitted.spec(), self.fitted.effects()
         values, tied, by_roots = np.zeros((3, 1))
         with np.errstate(all="ignore"):
             for part in self._blocks(design):
                 X, own = dense(design[part]).astype(float), weights[part]
-                cdf, density, roots = self._integrate(z := self._boundaries(X), X, own)
+                cdf, density, roots = self._integrate(z := spec.boundaries(effects, X), X, own)
                 values, by_roots = values + own @ cdf, by_roots + roots
                 tied = tied + self._through_z(X, z, own, density)
         return values, np.hstack([self._untie(tied), by_roots])
 
     def slopes(self, design: Matrix) -> Callable[[Matrix, Array], tuple[Array, Array]]:
         """Return a function like `cumulative`, for the change under a small move of the design."""
-        spec, coef, blocks = self.fitted.spec(), self.fitted.coef, self._blocks(design)
+        spec, effects, blocks = self.fitted.spec(), self.fitted.effects(), self._blocks(design)
 
         def by_differences(move: Matrix, weights: Array) -> tuple[Array, Array]:
             above, below = (self.cumulative(design + move * half, weights) for half in (0.5, -0.5))
             return above[0] - below[0], above[1] - below[1]
 
         def curves(i: int) -> tuple[Array, Array, Array]:
-            z = self._boundaries(X := dense(design[blocks[i]]).astype(float))
+            z = spec.boundaries(effects, X := dense(design[blocks[i]]).astype(float))
             density = spec.link.cdf_and_pdf(z)[1]
             return X, density, density * spec.link.slope(z)
 
@@ -146,7 +147,7 @@ class Averager(NamedTuple):
             with np.errstate(all="ignore"):
                 for i, part in enumerate(blocks):
                     (X, density, bend), moves = kept(i), scale_rows(move[part], weights[part])
-                    shifts = -(moves @ coef)
+                    shifts = -(moves @ effects.coef)
                     own = self._through_z(X, bend, shifts, bend)
                     own[:, 1:] -= density.T @ moves
                     values, tied = values + shifts @ density, tied + own
@@ -178,14 +179,6 @@ class Averager(NamedTuple):
 
     def _blocks(self, design: Matrix) -> list[slice]:
         return row_blocks(design.shape[0], 3 * len(self.uncertainty.df))
-
-    def _boundaries(self, X: Array) -> Array:
-        """Return each row's z at each cutpoint."""
-        spec, effects = self.fitted.spec(), self.fitted.effects()
-        if spec.proportional:
-            return effects.cutpoints - (X @ effects.coef)[:, None]
-        shifted = spec.row_cutpoints(effects, X) - (X @ effects.coef)[:, None]
-        return shifted / spec.row_scale(effects, X)[:, None]
 
     def _through_z(self, X: Array, z: Array, weights: Array, by_z: Array) -> Array:
         """Sum the rows' derivatives by each cutpoint's own effects, given those by its z."""

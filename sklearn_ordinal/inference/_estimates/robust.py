@@ -92,7 +92,7 @@ def robust_covariance(
     check_pairing(X, y, sample_weight, groups=groups, strata=strata)
     root = information_root(fitted)
     rows, kept = training_rows(model, X, y, sample_weight)
-    weights = rows.weigh(np.ones(len(kept)))
+    weights = rows.row_weights
     rows = rows._replace(weights=weights)
     if strata is not None:
         if jackknife != "auto" and jackknife:

@@ -312,7 +312,7 @@ def _joint_covariance(binary: Specification, estimates: Array, rows: Block, cent
     """
     count, size = len(estimates), binary.size - (binary.offset is not None)
     meat = np.zeros((count, size, count, size))
-    weights, link = rows.weigh(np.ones(len(rows.y))), binary.link
+    weights, link = rows.row_weights, binary.link
     for part in row_blocks(len(weights), size + 4 * count):
         X = centre - dense(rows.X[part])
         design = np.column_stack([np.ones(len(X)), X])

@@ -89,11 +89,8 @@ def _lacking_columns(smaller: Estimator, larger: Estimator) -> list[str]:
 
 def _why_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str:
     low, high = maximum(small), maximum(large)
-    if not (
-        np.array_equal(small.target.levels, large.target.levels)
-        and np.array_equal(small.target.modelled, large.target.modelled)
-        and np.allclose(small.target.totals, large.target.totals)
-    ):
+    same_levels = small.target.same_levels(large.target)
+    if not (same_levels and np.allclose(small.target.totals, large.target.totals)):
         return "they were fitted on different labels or weights"
     if small.link != large.link:
         return f"their links differ, {small.link!r} and {large.link!r}"

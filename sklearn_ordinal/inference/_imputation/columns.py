@@ -84,7 +84,7 @@ def encoded(inputs: Inputs) -> Matrix:
     return linear_ordinal(inputs.model).encoding.transform(unwrap(inputs.model, inputs.native)[1])
 
 
-def survey(
+def find_imputed_columns(
     given: Inputs, fit: Callable[[Inputs], Estimator], rng: np.random.Generator
 ) -> tuple[ImputedColumns, Array]:
     """Return the columns that an estimator uses, and their cells with the gaps filled at random.
