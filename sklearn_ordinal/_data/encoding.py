@@ -278,15 +278,15 @@ class Encoding:
     def design(self, matrix: Matrix) -> Matrix:
         """Map the result of `transform` to (n_rows, design_width), dense or CSR."""
         gaps = np.isnan(dense(matrix[:, list(self.marked)])) if self.marked else None
-        if (self.fills is not None or "boolean" in self.special.values()) and np.isnan(
-            matrix.sum()
-        ):
-            fills = 0.0 if self.fills is None else self.fills
-            matrix = (
-                matrix.copy() if is_sparse(matrix) else np.where(np.isnan(matrix), fills, matrix)
-            )
+        takes_nan = self.fills is not None or "boolean" in self.special.values()
+        if takes_nan and np.isnan(matrix.sum()):
             if is_sparse(matrix):
+                matrix = matrix.copy()
                 np.nan_to_num(matrix.data, copy=False)
+            else:
+                matrix = np.where(
+                    np.isnan(matrix), 0.0 if self.fills is None else self.fills, matrix
+                )
         if not (self.categories or self.marked):
             return matrix
         n_rows, n_features = matrix.shape
@@ -300,10 +300,8 @@ class Encoding:
         columns = starts[factors][which] + codes[rows, which].astype(np.intp) - 1
         if gaps is not None:
             more, which = np.nonzero(gaps)
-            rows, columns = (
-                np.append(rows, more),
-                np.append(columns, starts[list(self.marked)][which] + 1),
-            )
+            rows = np.append(rows, more)
+            columns = np.append(columns, starts[list(self.marked)][which] + 1)
         shape = n_rows, self.design_width
         few = shape[1] - len(numbers) <= max(MAX_DENSE_INDICATORS, 4 * n_features)
         if few and not is_sparse(matrix):

@@ -77,9 +77,8 @@ def rank_comparisons(text: str, ordered: Sequence[int]) -> str:
 
     def replace(found: re.Match[str]) -> str:
         position, compared = int(found["position"]), found["after"] or found["before"] is not None
-        return (found["after"] or "") + placeholder(
-            position, bool(compared) and position in ordered
-        )
+        ranked = bool(compared) and position in ordered
+        return (found["after"] or "") + placeholder(position, ranked)
 
     return _COMPARED.sub(replace, text)
 
@@ -191,10 +190,8 @@ def evaluate(
     formulaic = require("formulaic", "formula")
     state = deepcopy(state or {"transforms": {}, "levels": {}})
     unseen: Unseen = {}
-    parsed, context = (
-        formulaic.Formula(text),
-        functions(partial(_show_names, columns=columns), unseen),
-    )
+    parsed = formulaic.Formula(text)
+    context = functions(partial(_show_names, columns=columns), unseen)
     for factor in (factor for term in parsed for factor in term.factors):
         if factor.expr.count("(") > 1:
             factor.expr = _spell_apart(factor.expr)
@@ -233,9 +230,8 @@ def evaluate(
 
     _, *indices = spec.term_indices.items()
     terms = [(kinds(term), [j - 1 for j in own]) for term, own in indices if own]
-    return Design(
-        matrix, names, terms, {"transforms": spec.transform_state, "levels": levels}, unseen
-    )
+    state = {"transforms": spec.transform_state, "levels": levels}
+    return Design(matrix, names, terms, state, unseen)
 
 
 def check_rowwise(text: str, frame: "DataFrame", columns: Sequence[str], design: Design) -> None:

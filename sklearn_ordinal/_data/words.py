@@ -47,9 +47,8 @@ class Words(NamedTuple):
     def transform(self, column: Column) -> tuple[Array, sparse.csr_array]:
         """Return each row's number of terms or NaN, and its weights, whose length is 1 or 0."""
         texts, index = column.distinct()
-        index = np.where(
-            np.array([*(t in MISSING_SPELLINGS for t in texts), True])[index], -1, index
-        )
+        missing = np.array([*(text in MISSING_SPELLINGS for text in texts), True])
+        index = np.where(missing[index], -1, index)
         counts = _count([*texts, ""], self.token, self.n_hashes)
         rows = np.repeat(np.arange(len(texts) + 1), np.diff(counts.indptr))
         lengths = np.append(np.bincount(rows, counts.data, len(texts)), np.nan)

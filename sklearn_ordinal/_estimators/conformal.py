@@ -146,10 +146,8 @@ class ConformalOrdinalClassifier(WrappingClassifier):
         check_number("level", level, 0, 1, closed="neither")
         outputs = self._outputs(X, proba=True).gathered()[0]
         refuse_codes(self, "A range of codes")
-        scores, segments = (
-            conformity(outputs, self.order_, self._thresholds.refined),
-            outputs.segments,
-        )
+        scores = conformity(outputs, self.order_, self._thresholds.refined)
+        segments = outputs.segments
         thresholds = self._thresholds.at(level)
         lacking = np.isinf(thresholds) & np.isin(np.arange(len(thresholds)), segments)[:, None]
         if lacking.any():

@@ -166,11 +166,8 @@ class Formula(TransformerMixin, Stored):
                 self._ranked[j] = levels
             if compared == uses and self._encoding is not None:
                 # A declared level that had no rows in fit is then accepted too.
-                self._encoding = replace(
-                    self._encoding,
-                    categories=self._encoding.categories
-                    | {self._used.index(j): np.array(levels, object)},
-                )
+                own = {self._used.index(j): np.array(levels, object)}
+                self._encoding = replace(self._encoding, categories=self._encoding.categories | own)
 
     def _describe(self, design: language.Design) -> None:
         if len(set(names := self.get_feature_names_out().tolist())) < len(names):
@@ -190,13 +187,11 @@ class Formula(TransformerMixin, Stored):
         columns = {}
         for place, order in self._ranked.items():
             ranks = _ranks(table, positions[self._used.index(place)], order)
-            columns[language.placeholder(place, ranked=True)] = as_factor(
-                ranks, order, ordered=True
-            )
+            name = language.placeholder(place, ranked=True)
+            columns[name] = as_factor(ranks, order, ordered=True)
         if self._encoding is not None:
-            matrix = dense(
-                self._encoding.transform(table.select(list(positions)), quiet=True)
-            ).astype(float)
+            encoded = self._encoding.transform(table.select(list(positions)), quiet=True)
+            matrix = dense(encoded).astype(float)
             for j, place in enumerate(self._used):
                 values = matrix[:, j]
                 if (levels := self._encoding.categories.get(j)) is not None:

@@ -110,11 +110,8 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
         return tags
 
     def _check_parameters(self) -> None:
-        *steps, last = (
-            dict(self.estimator.steps).values()
-            if isinstance(self.estimator, Pipeline)
-            else [self.estimator]
-        )
+        model = self.estimator
+        *steps, last = dict(model.steps).values() if isinstance(model, Pipeline) else [model]
         if not isinstance(last, LinearCumulative) or any(hasattr(s, "fit_resample") for s in steps):
             raise TypeError(
                 "estimator must be a LinearOrdinalLogitClassifier or MixedOrdinalClassifier, or a "
@@ -212,16 +209,12 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
         """Apply the readers to the mean of the fits' distributions, each at its own draw of X."""
         check_is_fitted(self)
         inputs, columns = self._read(X, self.estimators_[0]), self._imputer.columns
-        finals, observed, found = (
-            list(map(final_estimator, self.estimators_)),
-            columns.read(inputs),
-            [],
-        )
+        finals = list(map(final_estimator, self.estimators_))
+        observed, found = columns.read(inputs), []
         settings = [final._fitted_settings() for final in finals]
         if settings[0].kappa_cuts is not None:
-            settings[0] = settings[0]._replace(
-                kappa_cuts=np.mean([s.kappa_cuts for s in settings], 0)
-            )
+            cuts = np.mean([each.kappa_cuts for each in settings], axis=0)
+            settings[0] = settings[0]._replace(kappa_cuts=cuts)
         for block in row_blocks(len(observed), len(finals) * observed.shape[1], at_least=5000):
             rows = np.arange(len(observed))[block]
             gaps = np.isnan(observed[rows]).any(axis=1)
@@ -252,9 +245,8 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
         typical = imputer.columns.write(
             inputs, observed, np.arange(len(gaps)), np.where(gaps, imputer.typical, observed)
         )
-        for rejection in (
-            predict_outputs(inputs.model, typical.native).only(Ground.UNFAMILIAR).rejections
-        ):
+        checked = predict_outputs(inputs.model, typical.native).only(Ground.UNFAMILIAR)
+        for rejection in checked.rejections:
             outputs = outputs.add(rejection)
         names = [inputs.names[j] for j in imputer.columns.locate(Features(inputs.native))]
         rules = [
@@ -373,10 +365,8 @@ def _fit_copy(
         head = found[:-1]
         X = unwrap(model, X)[1] if shared else head.fit_transform(X, y)
         found.steps = [*head.steps, found.steps[-1]]  # with a cache, it has fitted clones
-    found.steps = [
-        *found.steps[:-1],
-        (model.steps[-1][0], clone(model[-1]).fit(X, y, sample_weight)),
-    ]
+    last = clone(model[-1]).fit(X, y, sample_weight)
+    found.steps = [*found.steps[:-1], (model.steps[-1][0], last)]
     return found
 
 

@@ -37,21 +37,16 @@ class OrdinalMixin:
         self, seen: Array, declared: Array | None, n_rows: int, rows: Labelled | None
     ) -> tuple[Array, bool]:
         if self.order is None and declared is None:
-            refuse_continuous(
-                seen,
-                n_rows,
-                "Use a regressor or bin y; to make each value a level, pass order=np.unique(y).",
+            remedy = (
+                "Use a regressor or bin y; to make each value a level, pass order=np.unique(y)."
             )
+            refuse_continuous(seen, n_rows, remedy)
         levels, directed = find_levels(seen, declared, self.order, rows)
         # Rows can contradict any wrong reading of codes but the one that reverses the order.
-        if (
-            not directed
-            and (signed := self._signed_parameters())
-            and (
-                self.order is None or (np.diff(levels[np.isin(levels, seen)].astype(int)) < 0).all()
-            )
-        ):
-            raise ValueError(f"{signed[0]} {unknown_direction(levels)}")
+        if not directed and (signed := self._signed_parameters()):
+            present = levels[np.isin(levels, seen)]
+            if self.order is None or (np.diff(present.astype(int)) < 0).all():
+                raise ValueError(f"{signed[0]} {unknown_direction(levels)}")
         return levels, directed
 
     def _signed_parameters(self) -> list[str]:
@@ -70,11 +65,8 @@ class OrdinalMixin:
     def _may_be_misordered(self, y: VectorLike, target: Target) -> bool:
         """Tell whether the order rests on integers alone, which may be mere codes."""
         integers = self.order is None and target.levels.dtype.kind in "iuf"
-        return (
-            integers
-            and 2 < len(target.totals) <= MAX_LEVELS
-            and not getattr(getattr(y, "dtype", None), "ordered", False)
-        )
+        declared = getattr(getattr(y, "dtype", None), "ordered", False)
+        return integers and 2 < len(target.totals) <= MAX_LEVELS and not declared
 
     def _settings(self, payoff: object, costs: Array | None = None) -> Settings:
         gambler = () if payoff is None else GAMBLER_CONFIDENCES

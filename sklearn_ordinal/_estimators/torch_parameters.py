@@ -66,14 +66,12 @@ class TorchParameters(NetParameters, Classifier[NetModel]):
         self
             The estimator.
         """
-        module, callbacks = (
-            {
-                key.removeprefix(start): params.pop(key)
-                for key in list(params)
-                if key.startswith(start)
-            }
-            for start in (_MODULE, _CALLBACKS)
-        )
+
+        def pop(prefix: str) -> dict[str, object]:
+            keys = [key for key in params if key.startswith(prefix)]
+            return {key.removeprefix(prefix): params.pop(key) for key in keys}
+
+        module, callbacks = pop(_MODULE), pop(_CALLBACKS)
         super().set_params(**params)
         if module:
             self.module_params = {**(self.module_params or {}), **module}

@@ -220,9 +220,8 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         if isinstance(learner(estimator), FrozenEstimator):
             refuse_seen_rows(source.estimators[0], rows)
         if unchecked := self._unchecked(rows.X):
-            self._copies = (
-                FrozenCopies()
-            )  # the copies are changed, and no longer stand for originals
+            # The copies are about to change, and can no longer be stored in their originals' place.
+            self._copies = FrozenCopies()
         return replace(with_checks(source, rows, unchecked), segments=segments), rows
 
     def _read_sample(

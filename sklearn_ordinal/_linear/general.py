@@ -161,9 +161,8 @@ def _untied(
     inverse = np.maximum(upper[:, 0], lower[:, 0])  # of each row's scale
 
     def by_cutpoint(at_upper: Array, at_lower: Array) -> Array:
-        return (members @ (upper[:, :1] * at_upper))[:-1] + (members @ (lower[:, :1] * at_lower))[
-            1:
-        ]
+        above, below = members @ (upper[:, :1] * at_upper), members @ (lower[:, :1] * at_lower)
+        return above[:-1] + below[1:]
 
     slopes = -terms.upper[:, None], terms.lower[:, None]
     gradient = np.append(by_cutpoint(*slopes), tied.gradient[1:])

@@ -86,10 +86,8 @@ class NetModel(FittedModel):
             )
         unfamiliar = None
         if block is not None and self.network.decoys:
-            outputs, unfamiliar = (
-                outputs[..., :-1],
-                self.network.unfamiliar(outputs[..., -1], block),
-            )
+            unfamiliar = self.network.unfamiliar(outputs[..., -1], block)
+            outputs = outputs[..., :-1]
         return self._pool(outputs, float(self.network.weights["temperature"]), unfamiliar)
 
     def _pool(self, outputs: Array, temperature: float, unfamiliar: Array | None) -> Distribution:

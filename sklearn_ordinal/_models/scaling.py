@@ -88,10 +88,8 @@ def _columns(X: Matrix, weights: Array) -> Iterator[tuple[Array, Array]]:
         for start, stop in zip(X.indptr[:-1], X.indptr[1:], strict=True):
             values, stored = X.data[start:stop], weights[X.indices[start:stop]]
             if len(values) < len(weights):
-                values, stored = (
-                    np.append(values, 0),
-                    np.append(stored, max(total - stored.sum(), 0)),
-                )
+                values = np.append(values, 0)
+                stored = np.append(stored, max(total - stored.sum(), 0))
             yield values, stored
         return
     size = SAMPLE if X.ndim == 2 else 1 + 10 * SAMPLE // X[0].size

@@ -93,10 +93,8 @@ class Averaging(Callback):
     def _update(self) -> None:
         # A short memory at first, or the random start would linger.
         share = max(1 / self.span, 5 / (self._steps + 4))
-        share, self._counted = (
-            1 - (1 - share) ** (self._steps - self._counted),
-            self._steps,
-        )
+        share = 1 - (1 - share) ** (self._steps - self._counted)
+        self._counted = self._steps
         for live, average in zip(self._live, self._other, strict=True):
             average.lerp_(live, share)
 

@@ -159,13 +159,10 @@ class Scorer:
         kind, options = _KINDS[self.name], dict(self.options)
         check_pairing(X, y_true, sample_weight)
         y_true, sample_weight, *outputs = gather(y_true, sample_weight, *kind.reads(estimator, X))
+        needs_ranks = options.get("tolerance") or options.get("loss") == "absolute"
         if "costs" in options:
             options["order"] = _cost_axes(estimator, y_true, options)
-        elif (
-            kind.reads in (_labels, _proba)
-            or options.get("tolerance")
-            or options.get("loss") == "absolute"
-        ):
+        elif kind.reads in (_labels, _proba) or needs_ranks:
             options["order"] = model_order(estimator, y_true, options.get("order"))
         if kind.reads is _proba:
             outputs = [spread_proba(outputs[0], estimator.classes_, np.sort(options["order"]))]

@@ -66,10 +66,8 @@ class CoefficientDisplay:
                 figsize=size, layout="constrained"
             )
         diverges = np.array([DIVERGES in note for note in table["note"][rows]], dtype=bool)
-        estimates, heights = (
-            np.where(diverges, np.nan, table["estimate"][rows]),
-            np.arange(len(rows)),
-        )
+        estimates = np.where(diverges, np.nan, table["estimate"][rows])
+        heights = np.arange(len(rows))
         style = {"fmt": "o", "capsize": 3, **errorbar_kw}
         self.errorbar_ = ax.errorbar(
             estimates, heights, xerr=table["upper"][rows] - estimates, **style

@@ -84,10 +84,8 @@ def _foreign_outputs(
     estimator: Estimator, X: Any, needs_proba: bool, threshold: float | None
 ) -> Outputs:
     """Ask another package's classifier, which may have its own confidence or rejection."""
-    classes, own_confidence = (
-        np.asarray(estimator.classes_),
-        hasattr(estimator, "predict_confidence"),
-    )
+    classes = np.asarray(estimator.classes_)
+    own_confidence = hasattr(estimator, "predict_confidence")
     proba = np.asarray(predict_proba(estimator, X)) if needs_proba or not own_confidence else None
     if hasattr(estimator, "predict_with_reject"):
         labels, rejected = estimator.predict_with_reject(X, threshold)

@@ -120,10 +120,8 @@ def gather_evidence(cell: Cell) -> list[Evidence]:
     cuts, steps = cell.steps()
     n_steps = len(cuts.clear)
     # The lowest threshold that answers the same rows lies just above the next score.
-    thresholds, wrong_at = (
-        np.append(cuts.above[1:], 0.0)[:n_steps],
-        np.where(cell.errors, steps, n_steps),
-    )
+    thresholds = np.append(cuts.above[1:], 0.0)[:n_steps]
+    wrong_at = np.where(cell.errors, steps, n_steps)
     return [
         Evidence(thresholds, *d.counts(steps, wrong_at, n_steps), cuts.clear, d.share)
         for d in cell.designs

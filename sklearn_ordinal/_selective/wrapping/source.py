@@ -212,9 +212,8 @@ def with_checks(source: Source, rows: Sample, unchecked: list[int]) -> Source:
     source = source if ours else replace(source, schema=fit_schema(X, reader))
     # A subclass that predicts in its own way may ignore its limits. A wrapper inside that leaves
     # columns unchecked has its own checks of the others.
-    limited = getattr(final_estimator(inner), "_limits", None) and is_native(reader) == is_ours(
-        reader
-    )
+    overridden = is_native(reader) != is_ours(reader)
+    limited = getattr(final_estimator(inner), "_limits", None) and not overridden
     nested = getattr(final_estimator(inner, "_outputs"), "unchecked_features", None) is not None
     if (ours and limited) or nested or is_pairwise(inner, X):
         return source

@@ -208,9 +208,8 @@ def _adjusted(
         rank, df = np.linalg.matrix_rank(coefficients), np.minimum(df, 1e9)
         return stats.f.sf(z**2 / rank, rank, df), np.sqrt(rank * stats.f.ppf(level, rank, df))
     if adjust == "sidak":
-        return -np.expm1(count * np.log1p(-p.clip(max=1 - 1e-16))), critical_value(
-            level ** (1 / count), df
-        )
+        adjusted = -np.expm1(count * np.log1p(-p.clip(max=1 - 1e-16)))
+        return adjusted, critical_value(level ** (1 / count), df)
     known = np.nan_to_num(p, nan=1)
     if adjust == "fdr":
         found = stats.false_discovery_control(known)

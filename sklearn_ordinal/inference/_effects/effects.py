@@ -135,9 +135,8 @@ def _used_features(inputs: Inputs) -> list[Feature]:
     found = {j: describe(inputs, j) for j in used}
     for j in set(range(len(inputs.names))) - set(used):
         with suppress(TypeError, ValueError):  # a column that is not used may hold anything
-            if len(inputs.column(j).distinct()[0]) == 1 and _moves(
-                inputs, own := describe(inputs, j)
-            ):
+            constant = len(inputs.column(j).distinct()[0]) == 1
+            if constant and _moves(inputs, own := describe(inputs, j)):
                 found[j] = own
     for name, _, levels, *_ in found.values():
         if len(levels) > MAX_UNLEARNT_LEVELS and name not in learnt_levels(inputs.model):
@@ -226,9 +225,8 @@ def _slope(
     found = Estimates(*slopes(move, per_unit), averager.troubles(design, per_unit, move))
     if steps:
         return _unknown(found, "the model takes it in steps")
-    return (
-        found if abs(move).sum() else _unknown(found, "the model does not use it, or only in steps")
-    )
+    unused = "the model does not use it, or only in steps"
+    return found if abs(move).sum() else _unknown(found, unused)
 
 
 def _nudges(numbers: Array) -> tuple[Array, Array]:

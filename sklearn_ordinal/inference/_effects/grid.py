@@ -48,14 +48,12 @@ def _levels_or_mean(inputs: Inputs, j: int, counts: Array) -> Feature:
     """Return a column with the levels that X has; a number's only one is its mean."""
     feature = describe(inputs, j, two_values_are_levels=True)
     if feature.levels:
-        return feature.select(
-            np.unique(feature.codes[(counts > 0) & (feature.codes >= 0)]).tolist() or [0]
-        )
+        present = np.unique(feature.codes[(counts > 0) & (feature.codes >= 0)])
+        return feature.select(present.tolist() or [0])
     numbers = inputs.column(j).numbers()
     known = ~np.isnan(numbers)
-    return feature._replace(
-        levels=(np.average(numbers[known], weights=counts[known]),), numeric=True
-    )
+    mean = np.average(numbers[known], weights=counts[known])
+    return feature._replace(levels=(mean,), numeric=True)
 
 
 def _find_nests(
@@ -144,10 +142,8 @@ class Grid:
         self._codes = dict(
             zip([*self.nests, *self._crossed], [*combinations[nest].T, *codes], strict=True)
         )
-        self.rows, self.shares = (
-            inputs.take(rows[repeated]),
-            counts[rows[repeated]] * frequencies[nest],
-        )
+        self.rows = inputs.take(rows[repeated])
+        self.shares = counts[rows[repeated]] * frequencies[nest]
         for j, own in self._codes.items():
             self.rows = self.rows.with_levels(self.features[j], own)
 

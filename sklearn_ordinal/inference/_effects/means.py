@@ -187,10 +187,8 @@ def _means(averager: Averager, grid: Grid, scale: str) -> Estimates:
 def _latent(fitted: LinearOrdinalModel, found: Uncertainty, rows: list[Array]) -> Estimates:
     """Return minus the mean of z over the cutpoints, in the noise's units at the mean row."""
     spec, effects, X = fitted.spec(free_cutpoints=True), fitted.effects(), np.array(rows)
-    shares, layout = (
-        np.full(len(effects.cutpoints), 1 / len(effects.cutpoints)),
-        effect_layout(fitted),
-    )
+    shares = np.full(len(effects.cutpoints), 1 / len(effects.cutpoints))
+    layout = effect_layout(fitted)
     by_nominal = np.kron(X[:, spec.nominal], shares)
     by_scale = np.zeros((len(X), len(effects.scale)))
     gradients = np.hstack([np.tile(-shares, (len(X), 1)), X, by_nominal, by_scale])
@@ -247,12 +245,8 @@ def _table(
         name: ["(missing)" if cell[j] is None else cell[j] for cell in cells]
         for j, name in enumerate(levels)
     }
-    result._levels, result._outcomes, result._scale, result._note = (
-        texts,
-        outcomes,
-        scale,
-        join(*notes),
-    )
+    result._levels, result._outcomes = texts, outcomes
+    result._scale, result._note = scale, join(*notes)
     result._fits = [(tuple(means), tuple(uncertainty)) for means, uncertainty in found]
     result._residual_df = residual_df(fitted)
     result._log_odds = scale == "latent" and fitted.link == "logit" and fitted.spec().proportional

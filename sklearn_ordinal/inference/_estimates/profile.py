@@ -104,10 +104,8 @@ def profile_intervals(
         sds, names = np.linalg.norm(grouping.factor, axis=1), spread_names(model, grouping)
         units = np.append(1, grouping.multipliers(block.X)[:, 1:].std(axis=0))
         for term, sd in enumerate(sds):
-            root, step = (
-                cache(partial(signed_root, "sd", k, term=term)),
-                max(sd, 0.2 / units[term]) / 2,
-            )
+            root = cache(partial(signed_root, "sd", k, term=term))
+            step = max(sd, 0.2 / units[term]) / 2
             own = _interval(root, critical, sd, step, sign=1, diverges=False)
             rows.append((names[term], sd, *own, _LOST if np.isnan(own).any() else ""))
     fields = "estimate", "lower", "upper", "note"

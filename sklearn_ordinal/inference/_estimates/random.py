@@ -51,10 +51,8 @@ def spread_rows(records: list[MixedModel], k: int, level: float) -> dict[str, Ar
         errors[0] = grouping.sd_error
         parts.append((values, errors, np.full(len(values), np.inf)))
     values, errors, df, _ = pooled = pool(parts, residual_df(records[0]))
-    is_sd, converged = (
-        np.arange(len(values)) < len(grouping.factor),
-        all(f.converged for f in records),
-    )
+    is_sd = np.arange(len(values)) < len(grouping.factor)
+    converged = all(f.converged for f in records)
     room = np.where(is_sd, values, 1 - values**2)
     with np.errstate(all="ignore"):
         margins = np.outer([-1, 1], critical_value(level, df) * errors / room)

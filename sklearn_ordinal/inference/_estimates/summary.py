@@ -103,10 +103,8 @@ class Summary(Table):
     converged: bool
 
     def _shown_rows(self) -> list[int | None]:
-        cuts, rows = (
-            np.flatnonzero(each).tolist()
-            for each in (self["kind"] == "cutpoint", self["kind"] != "cutpoint")
-        )
+        is_cutpoint = self["kind"] == "cutpoint"
+        cuts, rows = np.flatnonzero(is_cutpoint).tolist(), np.flatnonzero(~is_cutpoint).tolist()
         return [*fold(rows), *fold(cuts, MAX_SHOWN_CUTPOINTS)]
 
 
@@ -189,9 +187,8 @@ def _add_random_effects(result: Summary, model: Estimator, records: list[Any]) -
     fitted: MixedModel = records[0]
     nodes, slopes = fitted.n_quadrature, any(each.slopes for each in fitted.groupings)
     effects = "random intercepts" + " and slopes" * slopes
-    result.title += f", {effects} by " + (
-        "Laplace's approximation" if nodes == 1 else f"quadrature on {nodes} nodes"
-    )
+    method = "Laplace's approximation" if nodes == 1 else f"quadrature on {nodes} nodes"
+    result.title += f", {effects} by {method}"
     for k, grouping in enumerate(fitted.groupings):
         names, rows = spread_names(model, grouping), spread_rows(records, k, result.level)
         result.index += names
@@ -239,9 +236,8 @@ def _describe_fit(result: Summary, records: list[LinearOrdinalModel]) -> str:
         "{:.3f} (Nagelkerke). ": result.nagelkerke_r2,
     }
     known = "".join(text.format(value) for text, value in measures.items() if not np.isnan(value))
-    return f"Rows: {count:,.10g}. {known}" + (
-        "Converged." if result.converged else "NOT CONVERGED."
-    )
+    status = "Converged." if result.converged else "NOT CONVERGED."
+    return f"Rows: {count:,.10g}. {known}{status}"
 
 
 def _test_all_features(result: Summary, fits: list[Fit]) -> str:

@@ -50,14 +50,13 @@ def _unit_note(column: TracedColumn) -> str:
 
 def common_note(fitted: LinearOrdinalModel, covariance: ArrayLike | None) -> str:
     """Return the short caveat that holds for every test and interval of a model."""
+    invalid = why_invalid(fitted, covariance)
     return join(
-        why_invalid(fitted, covariance),
+        invalid,
         "no standard errors" if covariance is None and why_no_covariance(fitted) else "",
         "" if fitted.converged else "not converged",
         "penalised: biased toward 0" if fitted.alpha else "",
-        "class-weighted"
-        if class_weighted(fitted.target) and not why_invalid(fitted, covariance)
-        else "",
+        "class-weighted" if class_weighted(fitted.target) and not invalid else "",
         CROSSING if fitted.crossing_gain > NOTABLE_GAIN else "",
         "assumes a noise scale of 1" if _fixed_scale(fitted) else "",
     )
@@ -124,11 +123,8 @@ def _covariance_notes(fitted: LinearOrdinalModel, covariance: ArrayLike | None) 
     elif reason := why_no_covariance(fitted):
         notes.append(reason)
     if (df := getattr(covariance, "df", None)) is not None and np.isfinite(df).any():
-        span = " to ".join(
-            dict.fromkeys(
-                f"{end:.3g}" if end < 1e3 else f"{end:,.0f}" for end in (df.min(), df.max())
-            )
-        )
+        ends = (f"{end:.3g}" if end < 1e3 else f"{end:,.0f}" for end in (df.min(), df.max()))
+        span = " to ".join(dict.fromkeys(ends))
         notes.append(
             f"Rows are clustered or stratified, so z is referred to a t distribution, on {span} "
             "degrees of freedom."

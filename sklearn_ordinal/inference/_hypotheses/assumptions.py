@@ -287,16 +287,11 @@ def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array,
     for k in range(n_cutpoints):
         above = (rows.y > k).astype(int)
         table = ArrayRows(rows.X, above, rows.weights, centre)
-        fit, label = (
-            maximise(table, binary, np.bincount(above, rows.weights)),
-            modelled_labels(fitted)[k],
-        )
+        fit = maximise(table, binary, np.bincount(above, rows.weights))
+        label = modelled_labels(fitted)[k]
         if fit.separated is not None:
-            lost = (
-                slice(None)
-                if fit.diverging is None
-                else binary.split(fit.diverging).coef.any(axis=1)
-            )
+            basis = fit.diverging
+            lost = slice(None) if basis is None else binary.split(basis).coef.any(axis=1)
             troubles[lost] = f"the labels above {label} are separated"
         if fit.solution.status != "converged":
             troubles[:] = f"the binary fit above {label} did not converge"
@@ -327,11 +322,8 @@ def _joint_covariance(binary: Specification, estimates: Array, rows: Block, cent
             )
         for k in range(count):
             for j in range(k + 1):
-                shared = np.where(
-                    z[j] <= z[k],
-                    over_upper[j] * over_lower[k],
-                    over_upper[k] * over_lower[j],
-                )
+                in_order, crossed = over_upper[j] * over_lower[k], over_upper[k] * over_lower[j]
+                shared = np.where(z[j] <= z[k], in_order, crossed)
                 meat[j, :, k] += gram(design[:, :size], weights[part] * shared)
                 meat[k, :, j] = meat[j, :, k]
     bread = linalg.block_diag(

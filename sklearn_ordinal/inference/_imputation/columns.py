@@ -45,9 +45,8 @@ class ImputedColumns(NamedTuple):
         table = Features(inputs.native)
         table = table.select(self.locate(table))
         marked = list(self.encoding.categories)
-        return self.encoding.mark_missing(table, self.encoding.transform(table), marked).astype(
-            float
-        )
+        cells = self.encoding.mark_missing(table, self.encoding.transform(table), marked)
+        return cells.astype(float)
 
     def design(self, cells: Array, rows: object = None) -> Array:
         """Return the predictors of the columns' models."""

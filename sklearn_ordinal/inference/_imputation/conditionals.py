@@ -107,10 +107,8 @@ class Learner:
         coef = (np.linalg.solve(products, (weights * column) @ X) * per_unit)[:, None]
         intercept = np.average(column, weights=weights) - mean @ coef
         # Rows in the order of their means, each repeated as often as its weight says.
-        means, count = (
-            predictors @ coef[:, 0] + intercept,
-            np.clip(len(column) // MIN_ROWS, 1, MAX_RANGES),
-        )
+        means = predictors @ coef[:, 0] + intercept
+        count = np.clip(len(column) // MIN_ROWS, 1, MAX_RANGES)
         order, size = np.argsort(means, kind="stable"), len(column) // count * count
         marks = (np.arange(size) + 0.5) / size * weights.sum()
         rows = order[np.searchsorted(weights[order].cumsum(), marks)].reshape(count, -1)

@@ -277,8 +277,6 @@ def _spacing(gaps: Array) -> int:
     Successive sweeps correlate by about the fraction of missing information, which two columns'
     gaps stand in for, and by the chance that a row keeps its cells.
     """
-    missing, stays = (
-        min(gaps.any(axis=1).mean(), 2 * gaps.mean(axis=0).max(), 0.9),
-        1 / (1 + N_CANDIDATES),
-    )
+    missing = min(gaps.any(axis=1).mean(), 2 * gaps.mean(axis=0).max(), 0.9)
+    stays = 1 / (1 + N_CANDIDATES)
     return int(np.ceil(np.log(CORRELATION) / np.log(stays + (1 - stays) * missing)))
