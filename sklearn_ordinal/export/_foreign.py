@@ -20,6 +20,7 @@ from .._utils.blocks import dense
 from .._utils.extras import require
 from .._utils.messages import listing
 from .._utils.types import Array, Estimator, Matrix
+from ._edges import check_edges
 from ._encoding import find_codes
 from ._forests import averaged_trees, forest_proba
 from ._graph import OPSETS, Graph, runner
@@ -36,7 +37,7 @@ from ._probes import (
     restrictions,
     row_by_row,
 )
-from ._rounding import Error, check_edges, dtype_of
+from ._rounding import Error, dtype_of
 from ._symbol import Symbol
 from ._trees import put_splits, take_splits
 
