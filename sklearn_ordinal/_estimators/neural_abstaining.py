@@ -91,7 +91,7 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
         Stop after this many epochs without a lower held-out error. With
         ``max_epochs="auto"``, an epoch without progress counts fourfold, and one that clearly
         overfits eightfold. Where few rows err, it counts once at most unless it overfits.
-        On tables of up to about 140 rows, those counts are halved.
+        An epoch of at most 16 steps, as by default up to about 5,800 rows, counts half as much.
     callbacks : list of skorch callbacks, default=None
         They are copied for each fit; what they record goes to ``history_``.
     device : str, default="cpu"

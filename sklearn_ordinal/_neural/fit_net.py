@@ -25,7 +25,7 @@ from .losses import Criterion
 from .warm_start import warm_start
 
 DECOY_WEIGHT = 0.3
-# hidden_layer_sizes="auto". Two classes gain nothing from the wider layers.
+# hidden_layer_sizes="auto". For two classes, the wider layers gain about 1% in 1.5 times as long.
 LAYERS, TWO_CLASS_LAYERS = (128, 64), (64, 32)
 # The parameters that shape a net, besides the fields of its recipe and of its head.
 SHAPING = [

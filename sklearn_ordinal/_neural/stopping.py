@@ -20,6 +20,7 @@ from .net import Net
 TEMPERATURES = 2.0 ** (np.arange(-2, 13) / 4)
 # Fewer held-out rows than this may only make a net less sure.
 MIN_TO_SHARPEN = 100
+# With this many training rows, the outputs are moved halfway toward the classes' shares.
 HALF_TRUSTED = 15
 # In standard errors: a change within the first is no change, and one beyond the second is clear.
 AS_GOOD, CLEAR = 0.5, 2.0
@@ -27,11 +28,14 @@ AS_GOOD, CLEAR = 0.5, 2.0
 FEW = 0.1
 # The patience that an epoch uses up if errors are many and do not fall, and if it overfits.
 STALL_MISSES, OVERFIT_MISSES = 4, 8
+# An epoch of at most this many steps is short, as by default up to about 5,800 rows. There the
+# ensemble gains long after its members have stalled: haste cost up to 5% of the loss.
+SHORT_EPOCH = 16
 # Progress is slow once the last third of the epochs removes under this share of the error.
 MIN_GAIN = 0.03
-# Short epochs are cheap and show little, so that third spans at least this many rows for each
-# epoch of patience.
-PATIENCE_ROWS = 600
+# A few early epochs would show too little. So that third is at least this share of the patience,
+# or on a larger table the epochs that pass over this many rows for each epoch of patience.
+PATIENCE_SHARE, PATIENCE_ROWS = 0.25, 600
 
 
 class Tempering(Callback):
@@ -151,6 +155,8 @@ class Budget(Stopping):
 
     Once progress is clearly slow, half as many epochs again are left for annealing, unless it
     clearly picks up. The rate also falls as patience is used up.
+
+    Short epochs are cheap and show little. They count half, and patience does not lower their rate.
     """
 
     misses_: int
@@ -159,9 +165,9 @@ class Budget(Stopping):
         super().on_train_begin(net, **kwargs)
         self._errors: list[Array] = []
         self._lowest: Array | None = None
-        # An epoch of a single step shows little: it counts half, and does not lower the rate.
-        self._slow_since, self._one_step = 0, len(X) <= net.batch_size
-        self._least_window = self.patience * min(0.25, PATIENCE_ROWS / len(X))
+        self._slow_since, self._short = 0, len(X) <= SHORT_EPOCH * net.batch_size
+        share = min(PATIENCE_SHARE, PATIENCE_ROWS / len(X))
+        self._least_window = (1 + self._short) * self.patience * share
         self._others = {type(callback): callback for _, callback in net.callbacks_}
 
     def _mean(self, values: Array) -> float:
@@ -169,7 +175,7 @@ class Budget(Stopping):
         return float((self._others[Tempering].weights_ * values).sum())
 
     def _gain(self, before: Array, standard_errors: float) -> float:
-        """Return how far the error has fallen, plus so many standard errors."""
+        """Return how far the error has fallen, plus a margin of ``standard_errors``."""
         gains = before - self._errors[-1]
         mean = self._mean(gains)
         variance = self._mean(self._others[Tempering].weights_ * (gains - mean) ** 2)
@@ -180,13 +186,13 @@ class Budget(Stopping):
         if net.history[-1, self.monitor] < self.dynamic_threshold_:
             self._lowest = self._errors[-1]
         elif self._lowest is not None:
-            misses = math.ceil(self._misses(net, self._lowest) / (1 + self._one_step))
+            misses = math.ceil(self._misses(net, self._lowest) / (1 + self._short))
             # skorch adds the last miss, and stops at exactly its patience.
             self.misses_ = min(self.misses_ + misses, self.patience) - 1
         share = self._share_left()
         super().judge(net)
         if Annealing in self._others:
-            left = 1.0 if self._one_step else 1 - self.misses_ / self.patience
+            left = 1.0 if self._short else 1 - self.misses_ / self.patience
             self._others[Annealing].limit = min(share, left)
         if not share:
             self.misses_ = self.patience

@@ -43,7 +43,8 @@ BOTH_SIDES, ORDINAL_BOTH_SIDES = 200, 330
 # An annealed learning rate starts this many times higher, so that its mean stays near lr. Grown
 # batches leave few steps on a small table, so it starts higher there.
 PEAK, SMALL_PEAK, SMALL_TABLE = 1.5, 2.0, 5000
-# The moving average of the weights spans so many steps, or with grown batches about two epochs.
+# The moving average of the weights spans 100 steps. With grown batches that could be most of a
+# fit, so it spans two epochs, within these bounds.
 FEWEST_AVERAGED, AVERAGING_STEPS = 30, 100
 # The size of Shampoo's steps, in learning rates; the second is for grown batches.
 STEP_SIZE, GROWN_STEP_SIZE = 0.2, 0.3

@@ -74,7 +74,7 @@ def test_only_the_default_recipe_takes_fewer_and_larger_steps(options, n_rows, e
     ids=["stays", "picks up"],
 )
 def test_a_plateau_ends_a_fit_unless_it_picks_up(levels, shares):
-    budget, tempering = Budget(patience=8), Tempering(shared=False)
+    budget, tempering = Budget(patience=4), Tempering(shared=False)
     tempering.weights_ = np.full(100, 0.01)
     budget.on_train_begin(
         SimpleNamespace(callbacks_=[("", tempering)], batch_size=128), X=range(100)
@@ -94,10 +94,10 @@ def test_two_classes_get_narrower_layers(kind, n_classes, width):
     assert net.module_.body.width == width
 
 
-@pytest.mark.parametrize(
-    ("n_rows", "batch_size", "one_step"), [(100, 16, False), (900, 1000, True)]
-)
-def test_one_step_follows_the_batch_size(n_rows, batch_size, one_step):
-    budget = Budget(patience=8)
-    budget.on_train_begin(SimpleNamespace(callbacks_=[], batch_size=batch_size), range(n_rows))
-    assert budget._one_step == one_step
+@pytest.mark.parametrize(("n_rows", "batch_size", "short"), [(300, "auto", True), (300, 16, False)])
+def test_short_epochs_get_twice_the_patience_at_a_steady_rate(n_rows, batch_size, short):
+    # At this rate nothing changes, so each epoch after the first is a stall.
+    options = {"lr": 1e-30, "n_iter_no_change": 8, "batch_size": batch_size}
+    net = OrdinalLogitClassifier(**SMALL, **options, callbacks=[Rates()]).fit(*simulate(n_rows))
+    rates = [row["lr"] for row in net.history_]
+    assert_allclose(np.divide(rates, rates[0]), [1, 1, 1, 1, 1] if short else [1, 1, 0.5])
