@@ -63,6 +63,8 @@ class Column(NamedTuple):
 
 def as_builtins(cells: Array) -> list[Label]:
     """Return values as text, booleans, and numbers that are whole where they can be."""
+    if cells.dtype.kind in "biuU":
+        return cells.tolist()
     if cells.dtype == np.float32:  # so that float32(0.1) is the category 0.1
         cells = cells.astype(str).astype(float)
     return [value if type(value) is str else _builtin(value) for value in cells.tolist()]
