@@ -1,6 +1,7 @@
 """Keeping a model's promises on rows that change, by moving its thresholds."""
 
 import copy
+import hashlib
 import pickle
 import threading
 import time
@@ -8,9 +9,9 @@ import uuid
 from collections.abc import Hashable
 from datetime import timedelta
 from itertools import compress
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import joblib
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
@@ -196,7 +197,7 @@ class RiskController(Stored):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.store = self.store
-        if memory := vars(self).pop("_memory", None):
+        if memory := self.__dict__.pop("_memory", None):
             self._log = MemoryStore(*from_plain(memory)), None
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -222,17 +223,15 @@ class RiskController(Stored):
 
     def _open(self) -> Store:
         """Return the store. A log that was kept in memory moves into a new database."""
-        if self._log and self._log[1] == self.store:
-            return self._log[0]
         with _LOCK:
-            if not self._log or self._log[1] != self.store:
-                seed = int(check_seed(self.random_state).randint(2**63, dtype=np.int64))
-                log: Store = MemoryStore(Policy(seed, {}, {}, {}), no_rows())
-                if self.store is not None:
-                    moving = self._log and self._log[1] is None and self._log[0].policy.models
-                    log = SQLStore(self.store, self._log[0] if moving else log)
+            log, address = self._log or (None, None)
+            if log is None or address != self.store:
+                if log is None or address is not None:
+                    seed = int(check_seed(self.random_state).randint(2**63, dtype=np.int64))
+                    log = MemoryStore(Policy(seed, {}, {}, {}), no_rows())
+                log = log if self.store is None else SQLStore(self.store, log)
                 self._log = log, self.store
-            return self._log[0]
+            return log
 
     def _policy(self) -> Policy:
         with (log := self._open()).session(write=False):
@@ -419,15 +418,12 @@ class RiskController(Stored):
             raise ValueError(
                 f"older_than must be an age, such as timedelta(days=90); got {older_than!r}."
             )
-        before, log, counts = (
-            int((time.time() - older_than.total_seconds()) * 1e6),
-            self._open(),
-            [],
-        )
-        while not counts or counts[-1]:  # a part at a time, so that decisions go on meanwhile
-            with log.session(write=True):
-                counts.append(log.drop(before))
-        return sum(counts)
+        before, total = int((time.time() - older_than.total_seconds()) * 1e6), 0
+        while True:  # a part at a time, so that decisions go on meanwhile
+            with (log := self._open()).session(write=True):
+                if not (count := log.drop(before)):
+                    return total
+            total += count
 
     def set_model(self, model: Estimator) -> Self:
         """Serve a retrained model from now on, with its promises, and keep the accounts.
@@ -448,16 +444,16 @@ class RiskController(Stored):
         """
         check_is_fitted(model)
         with _LOCK:
-            old = self._serve().promises
-            new = Promises.of(model, self.max_risk, self._max_risk)
+            old, decider = self._serve().promises, final_estimator(model, "risk_bound_")
             read_pair(self.classes_[:1], np.asarray(model.classes_)[:1], None)
-            goals = new.tuned and new.tuned._calibration.goals
+            goals = hasattr(decider, "risk_bound_") and decider._calibration.goals
             states_one = goals and (goals.max_risk is not None or goals.max_miss is not None)
             if old.misses and not states_one:
                 raise ValueError(
                     "The new model promises nothing, so max_miss could not be kept. Pass a "
                     "TunedRejectClassifier that has max_risk or max_miss."
                 )
+            new = Promises.of(model, self.max_risk, self._max_risk)
             if old.error_rule[:2] != new.error_rule[:2] and (self.max_risk or not states_one):
                 raise ValueError(
                     "The new model has another tolerance or order, so max_risk would change its "
@@ -532,7 +528,7 @@ class RiskController(Stored):
             rows = self._would_decide(X)[1]
             served = rows | {"label": table["label"], "rejected": _flags(rows)[0]}
         else:
-            served = self.history(_ids_of_rows(X, ids)).columns
+            served = self.history(np.array(_ids_of_rows(X, ids), dtype=object)).columns
         own, changed = served["threshold"], served["label"] != table["label"]
         served["threshold"] = np.where(np.isnan(own), table["threshold"], own)
         served["runner_up"] = np.where(changed, table["label"], table["runner_up"])
@@ -556,7 +552,11 @@ def _ids_of_rows(X: TableLike, ids: VectorLike) -> list[Hashable]:
 
 def _name_of(model: Estimator) -> str:
     """Return a name that is the same in each worker that loads this model."""
+    digest = hashlib.sha256()
+    pickler = pickle.Pickler(SimpleNamespace(write=digest.update), protocol=4)
+    pickler.fast = True  # or the bytes would tell which equal objects are one and the same
     try:
-        return joblib.hash(model)[:12]
-    except (pickle.PicklingError, AttributeError, TypeError):  # it has a lambda, or the like
+        pickler.dump(model)
+    except Exception:  # a model that cannot be pickled is this worker's alone
         return uuid.uuid4().hex[:12]
+    return digest.hexdigest()[:12]

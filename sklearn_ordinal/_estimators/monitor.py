@@ -1,7 +1,7 @@
 """Watching a model's promises, and its rows, while it is in use."""
 
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import Self
 
@@ -20,7 +20,7 @@ from .._selective.wrapping.nested import final_estimator, unwrap
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.table import Table
-from .._utils.types import Array, Estimator, TableLike, VectorLike
+from .._utils.types import Array, Estimator, Label, TableLike, VectorLike
 from ..exceptions import LabelWarning
 from .tuned_reject import TunedRejectClassifier
 
@@ -243,7 +243,7 @@ class RiskMonitor(Stored):
             self.alarm_at_ = before + int(crossed[0]) + 1
 
     def _chances_of_labels(self, decider: Estimator) -> tuple[float, float]:
-        """Return the chances that a random sample has so few rejected rows, and so many."""
+        """Return the chances that a random sample has at most, and at least, its rejected rows."""
         coverage = self._answered.rates()[0] if self._answered.n_rows else decider.coverage_
         n_rows, n_answered, _ = self._labelled
         at_most = special.bdtr([n_rows - n_answered, n_answered], n_rows, [1 - coverage, coverage])
@@ -341,7 +341,7 @@ def _warn_of_new_labels(y: Array, classes: Array) -> None:
         )
 
 
-def _protected(tuned: Estimator) -> list[Hashable]:
+def _protected(tuned: Estimator) -> list[Label]:
     return as_builtins(tuned.classes_[tuned._misses.classes]) if tuned._misses else []
 
 

@@ -206,11 +206,12 @@ class RiskCoverageDisplay:
         """
         final = final_estimator(estimator, "predict_with_reject")
         outputs, (y, sample_weight) = predict_outputs(estimator, X).gathered(y, sample_weight)
+        decides = hasattr(final, "predict_with_reject") or hasattr(final, "decide")
         return cls.from_predictions(
             y,
             outputs.labels,
             outputs.confidence,
-            rejected=outputs.rejected if hasattr(final, "predict_with_reject") else None,
+            rejected=outputs.rejected if decides else None,
             loss=loss,
             tolerance=tolerance,
             order=model_order(estimator, y, order) if tolerance or loss == "absolute" else None,

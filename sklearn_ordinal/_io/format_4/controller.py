@@ -104,7 +104,13 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
     }
     # Of the other answers, only the ids are known. Their labels must still be accepted.
     others = np.setdiff1d(np.arange(max(old["n_rows"] - N_KEPT, 0), old["n_rows"]), rows["id"])
-    blank = {"label": None, "confidence": np.nan, "reason": "", "entries": b"", "truth": None}
+    blank: dict[str, Any] = {
+        "label": None,
+        "confidence": np.nan,
+        "reason": "",
+        "entries": b"",
+        "truth": None,
+    }
     blank |= {"lane": entries.UNASKED, "wrong": entries.WAITING, "time": NO_TIME, "model": MODEL}
     blank |= {"position": others, "id": others, "threshold": np.nan}
     order = np.append(rows["id"], others).argsort()

@@ -31,14 +31,16 @@ HORIZON, HORIZON_BATCHES = 1000, 4
 # it is raised, and the most credit that is kept beyond the reserve.
 LIMIT, STEP, CREDIT = 5.0, 1.5, 6.0
 WAIT = 100
-# The reserve, a safety margin: 0.75 standard errors of the debt, with a prior of 6,000 cases.
-RESERVE, HEAD_START = 0.75, 6000
-# The target stays between these multiples of the promised rate.
-LOWEST, HIGHEST = 0.7, 2.0
+# The reserve, a safety margin: 0.75 standard errors of the debt, with a prior of 1,500 cases
+# that the segments share; and, against a collapse, 0.3 of the errors that unproven cases may have.
+RESERVE, HEAD_START, BLIND_SPOT = 0.75, 1500, 0.3
+# The target stays between these multiples of the promised rate. That of misses may go lower,
+# since there a rejected row repays debt too.
+LOWEST, LOWEST_MISSES, HIGHEST = 0.7, 0.4, 2.0
 # An answer whose forecast is below this multiple of the rate repays debt, whatever the target.
 HARMLESS = 0.8
-# The cut is set on about the last 1,000 rows.
-N_RECENT = 1000
+# The cut is set on about the last 1,000 rows. A sample of 64 shows ties that hold a tenth.
+N_RECENT, N_SAMPLED = 1000, 64
 # Fewer labels than this say nothing of a model, or of the rows since a stop.
 MIN_LABELS = 30
 # After this number of overdue audits in a row, the labels have stopped coming.
@@ -59,6 +61,7 @@ NUMBERS = (
     "n_rows",
     "last_position",  # of its latest row in the log
     "clock",  # that of the latest entry that was learnt from
+    "unproven",  # the cases of which the labels so far say too little
     "batch",  # the number of rows that come at once
     "case_share",  # of recent rows, those that can be cases
     "n_labels",  # the cases that were learnt from
@@ -81,9 +84,11 @@ ACCOUNT = np.dtype(
     + [(name, "<f8") for name in NUMBERS]
     # Fading histograms: recent rows, the exposed ones among them, labels, and their events.
     + [(name, "<f4", N_BINS) for name in ("rows", "exposed", "labelled", "events")]
+    + [("sample", "<f4", N_SAMPLED)]  # the scores of some recent exposed rows, which show ties
 )
 BLANK = np.zeros(1, ACCOUNT)
 BLANK["coef"], BLANK["braked_at"], BLANK[["least_chance", "case_share"]] = TRUSTING, -1, 1
+BLANK["sample"] = np.nan
 
 
 def add_rows(accounts: Array, at: Array, entries: Array) -> Array:
@@ -94,6 +99,8 @@ def add_rows(accounts: Array, at: Array, entries: Array) -> Array:
         new = histogram(at, len(accounts), entries["score"], weights)
         accounts[name] = accounts[name] * fading + new
     accounts["of_misses"][at], accounts["chance"][at] = entries["column"] > 0, entries["chance"]
+    exposed = np.where(entries["exposed"], entries["score"], np.nan)
+    accounts["sample"][at, entries["position"] % N_SAMPLED] = exposed
     before = accounts["rate"].copy()
     accounts["rate"][at] = entries["rate"]
     accounts["batch"] = np.maximum(accounts["batch"] - counts / 10, counts)
@@ -156,10 +163,11 @@ def noise(accounts: Array) -> Array:
 
 
 def _reserve(accounts: Array) -> Array:
-    """Return the credit to aim at: for the audits' noise, and half the worst debt."""
-    rate = accounts["rate"]
-    prior = HEAD_START * rate * (1 - rate) * (1 / accounts["chance"] - 1)
-    return RESERVE * np.sqrt(accounts["variance"] + prior) + accounts["peak"] / 2
+    """Return the credit to aim at: for the audits' noise, a collapse, and half the worst debt."""
+    rate, traffic = accounts["rate"], (accounts["n_rows"] + 1) / (accounts["last_position"] + 2)
+    prior = HEAD_START * traffic * rate * (1 - rate) * (1 / accounts["chance"] - 1)
+    blind = BLIND_SPOT * rate * accounts["unproven"]
+    return RESERVE * np.sqrt(accounts["variance"] + prior) + blind + accounts["peak"] / 2
 
 
 def review_brakes(accounts: Array) -> None:
@@ -170,7 +178,7 @@ def review_brakes(accounts: Array) -> None:
     debt = accounts["debt"] + accounts["expected"]
     accounts["n_raises"] *= debt > 0
     limit = np.minimum(accounts["raised_limit"], debt + STEP * unit)
-    over = debt > np.maximum(LIMIT * unit, limit)
+    over = (debt > np.maximum(LIMIT * unit, limit)) & (accounts["rate"] < 1)
     rested = n_rows - since >= WAIT + accounts["n_raises"] * (WAIT + 2 * debt)
     raised = over & (since >= 0) & rested & (accounts["clock"] >= since + MIN_LABELS)
     accounts["raised_limit"] = np.where(raised, debt + STEP * unit, limit)
@@ -188,13 +196,16 @@ def find_cuts(accounts: Array) -> Array:
     rate, coef, exposed = accounts["rate"], accounts["coef"], accounts["exposed"]
     owed = accounts["debt"] + accounts["expected"] + _reserve(accounts)
     target = rate - owed / _horizon(accounts, HORIZON / accounts["chance"] ** 0.25)
-    target = np.minimum(np.maximum(target, LOWEST * rate), HIGHEST * rate)
+    target = np.minimum(
+        np.maximum(target, np.where(accounts["of_misses"], LOWEST_MISSES, LOWEST) * rate),
+        HIGHEST * rate,
+    )
     target = np.minimum(target, (1 + rate) / 2)
     chances, of_misses = forecast(coef[:, None], CENTRES), accounts["of_misses"]
     losses = exposed * (chances - (target * ~of_misses)[:, None])
     allowance = target * of_misses * np.vecdot(accounts["rows"], chances)
-    harmless = (logit(np.maximum(target, HARMLESS * rate)) - coef[:, 0]) / coef[:, 1]
-    cuts = highest_score(losses, allowance, exposed)
+    harmless = (logit(np.maximum(target, HARMLESS * rate)) - coef[:, 0]) / coef[:, 1].clip(1e-9)
+    cuts = highest_score(losses, allowance, exposed, accounts["sample"])
     cuts = np.where(of_misses, cuts, np.maximum(cuts, harmless))
     return np.where(rate < 1, cuts, np.inf)
 

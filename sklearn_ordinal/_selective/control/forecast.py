@@ -20,8 +20,6 @@ CENTRES = (EDGES[1:] + EDGES[:-1]) / 2
 # The forecast starts by trusting the model. The precision of that prior, for the intercept and
 # the slope, is that of a few labels.
 TRUSTING, PRIOR = (0.0, 1.0), (0.5, 2.0)
-# A more confident row is never forecast to be worse, or a cut would make no sense.
-MIN_SLOPE = 0.05
 
 
 def score(probability: Array) -> Array:
@@ -36,8 +34,8 @@ def probability_at(scores: Array) -> Array:
 
 
 def forecast(coef: Array, scores: Array) -> Array:
-    """Return the chance of the event. The last axis of ``coef`` has intercept and slope."""
-    return expit(coef[..., 0] + coef[..., 1] * scores)
+    """Return the chance of the event, or 0 without a score. ``coef`` ends in intercept, slope."""
+    return np.fmax(expit(coef[..., 0] + coef[..., 1] * scores), 0)
 
 
 def histogram(at: Array | int, n_accounts: int, scores: Array, weights: Array | None) -> Array:
@@ -47,7 +45,7 @@ def histogram(at: Array | int, n_accounts: int, scores: Array, weights: Array | 
     return sums.reshape(n_accounts, -1)[:, :-1]
 
 
-def fit_forecast(start: Array, labelled: Array, events: Array) -> Array:
+def fit_forecast(start: Array, labelled: Array, events: Array, least_slope: Array) -> Array:
     """Return each account's logistic regression of events on scores, by Newton's method."""
     total = labelled.sum(axis=1, dtype=float)
     # Centred, so that a model that is badly off can be corrected by the intercept alone.
@@ -66,18 +64,23 @@ def fit_forecast(start: Array, labelled: Array, events: Array) -> Array:
         level, slope = (level, slope) - step / np.maximum(size, 1)
         if size.max(initial=0) < 0.02:
             break
-    slope = np.maximum(slope, MIN_SLOPE)
+    slope = np.maximum(slope, least_slope)
     return np.column_stack([level - slope * centre, slope])
 
 
-def highest_score(losses: Array, allowance: Array, exposed: Array) -> Array:
+def highest_score(losses: Array, allowance: Array, exposed: Array, sample: Array) -> Array:
     """Return the score up to which the bins' losses add up to at most the allowance.
 
-    Losses rise with the score. Scores are taken to be even within a bin, and the cut never
-    passes the last bin that has had a row.
+    Their sum crosses it once. The cut never passes the last bin that has had a row. Scores are
+    taken to be even within a bin, unless a ``sample`` of them shows that ties would let more pass.
     """
     sums, every = losses.cumsum(axis=1), np.arange(len(losses))
     last = N_BINS - 1 - (exposed[:, ::-1] > 1e-3).argmax(axis=1)
     at = np.minimum((sums <= allowance[:, None]).sum(axis=1), last)
-    part = 1 - (sums[every, at] - allowance).clip(0) / np.maximum(losses[every, at], 1e-300)
-    return EDGES[at] + part * (EDGES[at + 1] - EDGES[at])
+    part = 1 - np.maximum(sums[every, at] - allowance, 0) / np.maximum(losses[every, at], 1e-300)
+    low, high = EDGES[at], EDGES[at + 1]
+    inside = (sample > low[:, None]) & (sample <= high[:, None])
+    count, ordered = inside.sum(axis=1), np.sort(np.where(inside, sample, np.inf))
+    allowed = (part * count + np.sqrt(part * (1 - part) * count) + 1e-9).astype(int)
+    too_many = np.where(allowed < count, ordered[every, allowed % sample.shape[1]], np.inf)
+    return np.minimum(low + part * (high - low), too_many - 1e-5)

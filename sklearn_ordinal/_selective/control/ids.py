@@ -66,8 +66,9 @@ def _read_id(value: Any) -> Hashable:
     if isinstance(value, bool) or not isinstance(value, Real):
         return None
     # A large float may be another id, rounded.
-    exact = isinstance(value, Integral) or (value % 1 == 0 and np.spacing(abs(value)) <= 1)
-    return int(value) if exact else None  # type: ignore[call-overload]
+    number: Any = value
+    exact = isinstance(value, Integral) or (number % 1 == 0 and np.spacing(abs(number)) <= 1)
+    return int(number) if exact else None
 
 
 def as_array(values: list[Any]) -> Array:

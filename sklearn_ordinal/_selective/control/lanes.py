@@ -18,6 +18,8 @@ PATIENCE, PATIENCE_BATCHES, PATIENCE_DELAYS, SLOWEST, MAX_PATIENCE = 2000, 3, 1.
 DELAYS, DELAY_MEMORY = 2 ** np.arange(4, 21, 0.25), 2000
 # Any label has this chance of a wait longer than all that were seen.
 STRAGGLERS = 0.003
+# Where only one outcome has begun to come, it tells nothing until two thirds of it are in.
+CAUTION = 3
 # The rejected rows that never get a label may be the wrong ones. If a tenth of the last 200 have
 # none, the others keep only a twentieth of their weight.
 LOST_MEMORY, MAX_LOST, LEAST_TRUST = 200, 0.1, 0.05
@@ -74,16 +76,26 @@ def move_lines(lanes: Array, flight: Array, now: int, batch: float) -> Array:
     return lanes
 
 
-def chances_of_waiting(lanes: Array, flight: Array, now: int) -> Array:
-    """Return each entry's chance of having no label yet: without the event, and with it.
+def read_waits(lanes: Array, flight: Array, now: int) -> tuple[Array, Array, Array]:
+    """Return each entry's chance of no label yet, without the event and with it, and a weight.
 
-    An outcome of which no label has ever come is presumed to be slow.
+    An outcome of which no label has ever come is presumed to be slow. At an age at which the
+    quicker outcome's labels are just coming in, a small error in those chances would bias all
+    that is learnt, so the weight is 0 there.
     """
     slower = _slower(lanes) + 1e-9
     shares = np.maximum(slower / slower[..., :1], STRAGGLERS)
-    return shares[
-        flight["lane"], _kind(flight), :, DELAYS[:-1].searchsorted(now - flight["position"])
-    ].T
+    gap = np.abs(shares[..., 0, :] - shares[..., 1, :])
+    gap[..., :-1] = np.maximum(gap[..., :-1], gap[..., 1:])  # at either end of a bin
+    fewer = slower[..., :1].min(axis=-2)
+    gap = np.maximum(gap - np.sqrt(fewer) / (fewer + 2), 0)  # less what chance would give
+    weights = np.maximum(1 - CAUTION * gap * shares.min(axis=-2), 0)
+    lane, kind, age = (
+        flight["lane"],
+        _kind(flight),
+        DELAYS[:-1].searchsorted(now - flight["position"]),
+    )
+    return shares[lane, kind, 0, age], shares[lane, kind, 1, age], weights[lane, kind, age]
 
 
 def trust(lanes: Array) -> Array:

@@ -31,6 +31,10 @@ Rows: TypeAlias = dict[str, Array]
 N_KEPT = 50_000
 
 
+class KnownIdError(RuntimeError):
+    """The log has one of these ids already."""
+
+
 def no_rows() -> Rows:
     return {name: np.zeros(0, dtype) for name, dtype in COLUMNS.items()}
 
@@ -55,7 +59,7 @@ class Store(Protocol):
         """Shut out other writers. What a writer has done is lasting once the block ends."""
 
     def append(self, rows: Rows) -> None:
-        """Add decisions, whose ids are new."""
+        """Add decisions, or raise `KnownIdError`."""
 
     def find(self, ids: list[Hashable]) -> Rows:
         """Return the rows of those distinct ids that it has, in any order."""
@@ -93,14 +97,14 @@ class MemoryStore:
             yield
 
     def append(self, rows: Rows) -> None:
-        n_new = len(rows["id"])
+        ids, n_new = rows["id"].tolist(), len(rows["id"])
+        if not self._slots.keys().isdisjoint(ids):
+            raise KnownIdError
         if self._size + n_new > len(self._columns["id"]):
             self._keep(self.kept(), n_new + max(min(self._size, self.n_kept), 1000))
         for name, column in self._columns.items():
             column[self._size : self._size + n_new] = rows[name]
-        self._slots.update(
-            zip(rows["id"].tolist(), range(self._size, self._size + n_new), strict=True)
-        )
+        self._slots.update(zip(ids, range(self._size, self._size + n_new), strict=True))
         self._size += n_new
 
     def kept(self) -> Array:

@@ -22,16 +22,20 @@ from .entries import (
     stake,
 )
 from .forecast import fit_forecast, forecast, histogram
-from .lanes import LANE, chances_of_waiting, count_delays, move_lines, trust
+from .lanes import LANE, count_delays, move_lines, read_waits, trust
 
-# The forecast forgets over the rows that hold 100 audited cases, within these numbers of rows.
+# The forecast forgets over the rows that hold 100 audits, within these numbers of rows.
 MEMORY_AUDITS, MEMORY_ROWS = 100, (1000, 10_000)
+# A more confident answer is never forecast to be worse, or a cut on the risk would make no sense.
+MIN_SLOPE = 0.05
 # A new model is presumed to err as the last one did, whose labels keep this much weight.
 EARLIER_MODEL = 0.2
 # While audits stay out, this share of the audited rows is answered, to see when they are back.
 PROBE_SHARE = 0.1
 # The policy steps after 20 entries. A large one steps less often, since it is copied each time.
 INTERVAL, BYTES_AN_ENTRY = 20, 8000
+# An account takes 1.5 kB.
+MAX_ACCOUNTS = 100_000
 
 
 @stored_as("policy")
@@ -101,23 +105,23 @@ def judge(policy: Policy, claims: Array, audit_rate: float) -> Verdicts:
     draws, probes = draw(policy.seed, positions) / audit_rate, np.zeros(len(claims), dtype=bool)
     for j in reversed(range(claims.shape[1])):  # the risk is that of the rows that misses leave
         own = entries[:, j]
-        keys, at = np.unique(own["account"], return_inverse=True)
-        accounts = policy.select(keys)
+        accounts = policy.select(np.unique(own["account"]))
+        at = accounts["key"].searchsorted(own["account"])
         own["exposed"] &= ~objects.any(axis=1)
         # The cut allows for these rows, since a batch may be harder than the last.
         add_rows(accounts, at, own)
         scores, start = own["score"], own["start"]
-        own["forecast"] = np.nan_to_num(forecast(accounts["coef"][at], scores))
+        own["forecast"] = forecast(accounts["coef"][at], scores)
         own["clock"] = accounts["n_rows"][at]
         cut, young = find_cuts(accounts)[at], is_young(accounts)[at]
         debt = accounts["debt"] + accounts["expected"]
         follows = young & ((start == REJECT) | (start == ANSWER) & (debt <= 0)[at])
         agrees = np.where(follows, start == ANSWER, scores <= cut)
-        promised = accounts["rate"] < 1
-        silent = ((accounts["n_silent"] >= N_SILENT) & promised)[at] & claims["exposed"][:, j]
-        stopped = (accounts["braked_at"] >= 0)[at] | silent & (draws >= PROBE_SHARE)
-        objects[:, j], probes = claims["exposed"][:, j] & (~agrees | stopped), probes | silent
-        cuts[:, j] = np.where(stopped, -np.inf, np.where(follows, np.nan, cut))
+        bound = claims["exposed"][:, j] & (own["rate"] < 1)
+        silent = (accounts["n_silent"] >= N_SILENT)[at] & bound
+        stopped = (accounts["braked_at"] >= 0)[at] & bound | silent & (draws >= PROBE_SHARE)
+        objects[:, j], probes = bound & ~agrees | stopped, probes | silent
+        cuts[:, j] = np.where(stopped, -np.inf, np.where(follows & bound, np.nan, cut))
     n_objections = objects.sum(axis=1, keepdims=True)
     answered, audited = claims["exposed"][:, 0] & (n_objections[:, 0] == 0), draws < 1
     entries["exposed"] = claims["exposed"] & (n_objections == objects)
@@ -139,6 +143,11 @@ def draw(seed: int, positions: Array) -> Array:
 def record(policy: Policy, entries: Array, names: dict[int, str]) -> Policy:
     """Return the policy with the entries of new decisions or labels, and their accounts' names."""
     new_names = policy.new_names | {k: name for k, name in names.items() if k not in policy.names}
+    if len(policy.names) + len(new_names) > MAX_ACCOUNTS:
+        raise ValueError(
+            f"These rows would give the controller over {MAX_ACCOUNTS:,} promises, one for each "
+            "segment and label. Let `by` name a column with fewer values."
+        )
     policy = policy._replace(news=join(policy.news, entries), new_names=new_names)
     size = policy.accounts.nbytes + policy.flight.nbytes
     return step(policy) if len(policy.news) >= max(INTERVAL, size / BYTES_AN_ENTRY) else policy
@@ -219,7 +228,8 @@ def _settle(policy: Policy, accounts: Array, ripe: Array, late: Array) -> None:
     learnt = _learn(
         policy, accounts, at, settled, signs * used, signs * used * assumed_event(settled)
     )
-    accounts["clock"], accounts["labelled"], accounts["events"] = learnt
+    for name, values in learnt.items():
+        accounts[name] = values
     is_case = np.where(
         settled["column"] > 0, event == 1, ~np.isnan(settled["score"]) & (event >= 0)
     )
@@ -234,37 +244,41 @@ def _anticipate(policy: Policy, accounts: Array, flight: Array) -> None:
     """
     flight = flight.compress(flight["event"] >= WAITING)
     at, waits = accounts["key"].searchsorted(flight["account"]), flight["event"] == WAITING
-    prior = np.nan_to_num(forecast(accounts["coef"][at], flight["score"]))
-    if_not, if_so = chances_of_waiting(policy.lanes, flight, policy.n_rows)
+    prior = forecast(accounts["coef"][at], flight["score"])
+    if_not, if_so, sure = read_waits(policy.lanes, flight, policy.n_rows)
     posterior = prior * if_so / (prior * if_so + (1 - prior) * if_not)
-    events = np.where(waits, posterior, flight["event"])
+    events = prior + sure * (np.where(waits, posterior, flight["event"]) - prior)
     # A row that waits weighs as much as its wait tells, and has its likelihood's gradient.
-    weights = np.where(waits, np.abs(if_so - if_not) / np.maximum(if_so, if_not), 1)
-    _, *histograms = _learn(policy, accounts, at, flight, weights, events - (1 - weights) * prior)
-    accounts["coef"] = fit_forecast(accounts["coef"], *histograms)
-    surprise = stake(flight) * (events - flight["forecast"]) / flight["chance"]
-    accounts["expected"] = np.bincount(at, surprise * (flight["lane"] < REJECTION), len(accounts))
+    weights = sure * np.where(waits, np.abs(if_so - if_not) / np.maximum(if_so, if_not), 1)
+    learnt = _learn(policy, accounts, at, flight, weights, events - (1 - weights) * prior)
+    least = np.where(accounts["of_misses"], -np.inf, MIN_SLOPE)
+    accounts["coef"] = fit_forecast(accounts["coef"], learnt["labelled"], learnt["events"], least)
+    audits = (flight["lane"] < REJECTION) / flight["chance"]
+    surprise = stake(flight) * (events - flight["forecast"])
+    cases = np.where(flight["column"] > 0, prior, flight["at_stake"])
+    unproven = cases * np.maximum(waits, np.abs(if_so - if_not))
+    for name, each in ("expected", surprise), ("unproven", unproven):
+        accounts[name] = np.bincount(at, audits * each, len(accounts))
 
 
 def _learn(
     policy: Policy, accounts: Array, at: Array, entries: Array, counts: Array, events: Array
-) -> tuple[Array, Array, Array]:
-    """Return the accounts' clocks and histograms of labels and events, with these entries."""
-    clock, clocks, lane = accounts["clock"].copy(), entries["clock"], entries["lane"]
-    np.maximum.at(clock, at, clocks * (counts > 0.5))
-    cases = accounts["chance"] * np.maximum(accounts["case_share"], 1e-9)
-    memory = np.clip(MEMORY_AUDITS / cases, *MEMORY_ROWS)
+) -> dict[str, Array]:
+    """Return what the accounts remember of their labels, once they have these entries too."""
+    clock, lane, n_accounts = accounts["clock"].copy(), entries["lane"], len(accounts)
+    np.maximum.at(clock, at, entries["clock"] * (counts > 0.5))
+    passed, ages = clock - accounts["clock"], np.maximum(clock[at] - entries["clock"], 0)
+    # A rare class needs more rows, but its reviews hold many of its cases.
+    cases = accounts["chance"] * np.sqrt(accounts["case_share"] + 1e-9)
+    memory = np.minimum(np.maximum(MEMORY_AUDITS / cases, MEMORY_ROWS[0]), MEMORY_ROWS[1])
     # Rejected rows are many, and weighted equally they would hide a change among the answers.
-    weights = np.where(
-        lane == AUDITED_ANSWER, 1, np.sqrt(entries["chance"]) * trust(policy.lanes)[lane]
-    )
-    weights *= np.exp((clocks - clock[at]).clip(max=0) / memory[at])
+    of_rejected = np.sqrt(entries["chance"]) * trust(policy.lanes)[lane]
+    weights = np.where(lane == AUDITED_ANSWER, 1, of_rejected)
     weights[entries["position"] < policy.new_since] *= EARLIER_MODEL
-    fading = np.exp((accounts["clock"] - clock) / memory)[:, None]
-    labelled, events = (
-        (
-            accounts[name] * fading + histogram(at, len(clock), entries["score"], weights * each)
-        ).clip(0)
-        for name, each in (("labelled", counts), ("events", events))
-    )
-    return clock, labelled, np.minimum(events, labelled)
+
+    weights, fading = weights * np.exp(-ages / memory[at]), np.exp(-passed / memory)[:, None]
+    learnt = {"clock": clock}
+    for name, each in ("labelled", counts), ("events", events):
+        new = histogram(at, n_accounts, entries["score"], weights * each)
+        learnt[name] = np.maximum(accounts[name] * fading + new, 0)
+    return learnt | {"events": np.minimum(learnt["events"], learnt["labelled"])}

@@ -72,7 +72,7 @@ def first_chances(delay: Any, n_rows: int, rows: Array, days: Array | None) -> A
     column = read_cells(np.ravel(np.asarray(delay)), "delay")
     delays = column.numbers()
     if (
-        column.kind not in ("number", "duration")
+        column.kind not in ("number", "duration", "empty")
         or len(delays) not in (1, n_rows)
         or (delays < 0).any()
     ):
@@ -81,7 +81,7 @@ def first_chances(delay: Any, n_rows: int, rows: Array, days: Array | None) -> A
             "for all rows, or one for each."
         )
     delays, following = np.broadcast_to(delays, n_rows)[rows], np.arange(len(rows)) + 1
-    if column.kind == "number":
+    if column.kind != "duration":
         return following + delays
     need_dates("A delay that is a duration", days)
     assert days is not None

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from ..decisions.explain import find_reasons
 from ..decisions.outputs import LOW_CONFIDENCE, Outputs
 from ..decisions.predict import predict_outputs
 from ..wrapping.nested import final_estimator
+from .claims import find_claims
 from .entries import CANCELLED, ENTRY, UNASKED, WAITING, join
 from .forecast import probability_at
-from .log import Rows, Store, no_rows, take_rows
+from .log import KnownIdError, Rows, Store, no_rows, take_rows
 from .policy import Policy, add_model, judge, record
 from .promises import Promises, are_wrong
 
@@ -49,21 +51,21 @@ class Service(NamedTuple):
         proba = hasattr(final_estimator(self.model, "_outputs"), "predict_proba")
         outputs = predict_outputs(self.model, *gather(X), proba=proba)
         labels = np.array(self.promises.labels, dtype=object)[outputs.codes]
-        return Request(outputs, *self.promises.claims(outputs), labels, find_reasons(outputs))
+        return Request(outputs, *find_claims(self.promises, outputs), labels, find_reasons(outputs))
 
     def decide(
         self, policy: Policy, request: Request, rows: Array | slice, audit_rate: float
     ) -> tuple[Policy, Array, Rows]:
         """Return the policy with this model in service, and some rows' entries and log rows."""
-        policy, claims = (
-            add_model(policy, self.name, self.promises.error_rule),
-            request.entries[rows],
-        )
+        claims, error_rule = request.entries[rows], self.promises.error_rule
+        policy = add_model(policy, self.name, error_rule)
         entries, objects, cuts = judge(policy, claims, audit_rate)
-        protected = self.promises.error_rule[2]
-        texts = [LOW_CONFIDENCE, *(f"could be {c}, which must not be missed" for c in protected)]
+        texts = [
+            LOW_CONFIDENCE,
+            *(f"could be {c}, which must not be missed" for c in error_rule[2]),
+        ]
         reasons = np.where(claims["exposed"][:, 0], "", request.reasons[rows])
-        for j, text in enumerate(texts):
+        for j, text in enumerate(texts if objects.any() else ()):
             reasons[objects[:, j]] = text
             starts = objects[:, j] & np.isnan(cuts[:, j])
             reasons[starts] = request.reasons[rows][starts]
@@ -90,36 +92,36 @@ class Service(NamedTuple):
         self, store: Store, request: Request, ids: list[Hashable], audit_rate: float, *, fresh: bool
     ) -> Rows:
         """Return each id's decision. Unless they are ``fresh``, some may have one already."""
-        rows: Any = slice(None)
-        distinct = ids if fresh else list(first := _first_rows(ids, request))
+
+        def log(ids: list[Hashable], rows: Array | slice) -> Rows:
+            policy, entries, new = self.decide(store.policy, request, rows, audit_rate)
+            new["id"], policy = np.array(ids, object), record(policy, entries, request.names)
+            store.append(new)
+            store.policy = policy
+            return new
+
+        if fresh or len(set(ids)) == len(ids):  # a retry is rare, so it is not looked for at first
+            with suppress(*[KnownIdError] * (not fresh)), store.session(write=True):
+                return log(ids, slice(None))
+        first = _first_rows(ids, request)
         with store.session(write=True):
-            new = found = no_rows() if fresh else store.find(distinct)
-            if not (are_new := len(distinct) - len(found["id"]) == len(ids)):
-                known = set(found["id"].tolist())
-                distinct = [each for each in distinct if each not in known]
-                rows = np.array([first[each] for each in distinct], dtype=np.intp)
-            if distinct:
-                policy, entries, new = self.decide(store.policy, request, rows, audit_rate)
-                new["id"], policy = (
-                    np.array(distinct, object),
-                    record(policy, entries, request.names),
-                )
-                store.append(new)
-                store.policy = policy
-        return new if are_new else arrange({c: np.append(found[c], new[c]) for c in new}, ids)
+            found = store.find(list(first))
+            for each in found["id"].tolist():
+                del first[each]
+            new = log(list(first), np.array([*first.values()])) if first else no_rows()
+        return arrange({name: np.append(found[name], new[name]) for name in new}, ids)
 
 
 def _first_rows(ids: list[Hashable], request: Request) -> dict[Hashable, int]:
     """Return each distinct id's first row. Rows that share an id must be the same case."""
     first: dict[Hashable, int] = {}
     rows = [first.setdefault(each, row) for row, each in enumerate(ids)]
-    if len(first) < len(ids):
-        same = np.isclose(request.confidence[rows], request.confidence, equal_nan=True)
-        if not (same := same & (request.labels[rows] == request.labels)).all():
-            raise ValueError(
-                f"The ids {listing(dict.fromkeys(np.array(ids, object)[~same]))} each stand for "
-                "several different rows of this batch. Give each case an id of its own."
-            )
+    same = np.isclose(request.confidence[rows], request.confidence, equal_nan=True)
+    if not (same := same & (request.labels[rows] == request.labels)).all():
+        raise ValueError(
+            f"The ids {listing(dict.fromkeys(np.array(ids, object)[~same]))} each stand for "
+            "several different rows of this batch. Give each case an id of its own."
+        )
     return first
 
 

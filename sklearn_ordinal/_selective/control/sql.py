@@ -1,8 +1,8 @@
 """The store in SQLite or PostgreSQL, for several workers.
 
-Writers take turns by a lock on the table ``head``, which they hold for a few statements and never
-while a model predicts. Its one row has the policy's news. The larger rest is in ``policy``, and
-is read only when its version has changed.
+Writers take turns by a lock on the table ``risk_head``, which they hold for a few statements and
+never while a model predicts. Its one row has the policy's news. The larger rest of the policy is in
+``risk_policy``, and is read only when its version has changed.
 """
 
 import json
@@ -22,7 +22,7 @@ from ..._utils.extras import require
 from .account import ACCOUNT
 from .entries import ENTRY, UNASKED, WAITING
 from .lanes import LANE
-from .log import COLUMNS, Rows, Store, no_rows
+from .log import COLUMNS, KnownIdError, Rows, Store, no_rows
 from .policy import Policy
 
 SCHEMA = 1
@@ -42,10 +42,20 @@ CREATE TABLE risk_log (position BIGINT PRIMARY KEY, id TEXT NOT NULL UNIQUE, tim
 CREATE INDEX risk_queue ON risk_log (lane, position) WHERE {_OPEN};
 INSERT INTO risk_head (schema_version) VALUES ({SCHEMA});
 INSERT INTO risk_policy (fields) VALUES (NULL)"""
+_HEAD = "SELECT version, news, new_names, has_dropped FROM risk_head"
+# By whether it is SQLite, and whether it writes. A reader sees one moment, and may take its time.
+_OPENINGS = {
+    (True, True): ("BEGIN IMMEDIATE", _HEAD),
+    (True, False): ("BEGIN", _HEAD),
+    (False, True): (f"{_HEAD} FOR UPDATE",),
+    (False, False): (
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+        "SET LOCAL idle_in_transaction_session_timeout = 0",
+        _HEAD,
+    ),
+}
 _ARRAYS = {"accounts": ACCOUNT, "lanes": LANE, "flight": ENTRY}
 _FIELDS = "seed", "names", "models", "n_rows", "batch", "new_since"
-# As JSON, which tells 7 from "7".
-_JSON = "id", "label", "truth"
 _ENGINES: weakref.WeakSet[Any] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):  # a connection that two processes share is corrupted
     os.register_at_fork(before=lambda: [engine.dispose() for engine in _ENGINES])
@@ -55,8 +65,8 @@ class Address(str):
     """A database's URL, whose password is neither shown nor stored."""
 
     def __str__(self) -> str:
-        url = re.sub(r"(?s)(?<=://)([^:/]*):.*@", r"\1@", self[:])
-        return re.sub(r"(?i)(?<=[?&])\w*(password|pwd)=[^&]*&?", "", url).rstrip("?&")
+        url = re.sub(r"(?i)\b\w*password=[^&]*&?", "", self[:]).rstrip("?&")
+        return re.sub(r"(?s)^((?:[\w+]+:/{1,2})?+[^:/]*):.*@", r"\1@", url)
 
     def __repr__(self) -> str:
         return repr(str(self))
@@ -80,11 +90,9 @@ class SQLStore:
         self.policy, self.has_dropped = start.policy, start.has_dropped
         self._lock, self._stepped = threading.RLock(), start.policy
         self._version: str | None = None
-        with self._transaction():
-            # Workers that start together must not both create the tables.
-            self._run(
-                "BEGIN IMMEDIATE" if self._is_sqlite else "SELECT pg_advisory_xact_lock(7415)"
-            )
+        # Workers that start together must not both create the tables.
+        alone = "BEGIN IMMEDIATE" if self._is_sqlite else "SELECT pg_advisory_xact_lock(7415)"
+        with self._transaction(alone):
             if not self._sql.inspect(self._connection).has_table("risk_head"):
                 # Only an INTEGER key is the row's own address in SQLite.
                 types = ("BIGINT P", "INTEGER P") if self._is_sqlite else ("BLOB", "BYTEA")
@@ -127,7 +135,7 @@ class SQLStore:
             engine = self._sql.create_engine(url.set(query={"timeout": str(TIMEOUT), **url.query}))
             settings = ["PRAGMA synchronous = FULL", "PRAGMA journal_mode = WAL"]
         else:
-            engine = self._sql.create_engine(url, pool_pre_ping=True)
+            engine = self._sql.create_engine(url)
             names = "lock_timeout", "idle_in_transaction_session_timeout"
             settings = [f"SET {name} = '{TIMEOUT}s'" for name in names]
 
@@ -146,10 +154,19 @@ class SQLStore:
         return self._connection.exec_driver_sql(marked, values)
 
     @contextmanager
-    def _transaction(self) -> Iterator[None]:
+    def _transaction(self, *openings: str) -> Iterator[Any]:
+        """Yield the result of the last of the opening statements."""
         try:
-            with self._lock, self._engine.begin() as self._connection:
-                yield
+            with self._lock, self._engine.connect() as self._connection:
+                try:
+                    results = [self._run(statement) for statement in openings]
+                except self._sql.exc.DBAPIError as error:
+                    if not error.connection_invalidated:
+                        raise
+                    self._connection.rollback()  # the server has been restarted since the last call
+                    results = [self._run(statement) for statement in openings]
+                yield results[-1]
+                self._connection.commit()
         except self._sql.exc.DBAPIError as error:
             error.add_note(
                 f"The store {self._address!r} failed, so this call has no result. It is safe to "
@@ -160,13 +177,7 @@ class SQLStore:
 
     @contextmanager
     def session(self, *, write: bool) -> Iterator[None]:
-        with self._transaction():
-            if self._is_sqlite:
-                self._run("BEGIN IMMEDIATE" if write else "BEGIN")
-            elif not write:
-                self._run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            lock = " FOR UPDATE" if write and not self._is_sqlite else ""
-            head = self._run(f"SELECT version, news, new_names, has_dropped FROM risk_head{lock}")
+        with self._transaction(*_OPENINGS[self._is_sqlite, write]) as head:
             version, news, new_names, self.has_dropped = head.one()
             if version != self._version:
                 self._stepped, self._version = self._load(), version
@@ -200,8 +211,11 @@ class SQLStore:
 
     def append(self, rows: Rows) -> None:
         marks = ", ".join("?" * len(COLUMNS))
-        if values := _to_sql(rows, COLUMNS):
-            self._run(f"INSERT INTO risk_log VALUES ({marks})", values)
+        try:
+            if values := _to_sql(rows, COLUMNS):
+                self._run(f"INSERT INTO risk_log VALUES ({marks})", values)
+        except self._sql.exc.IntegrityError as error:
+            raise KnownIdError from error
 
     def find(self, ids: list[Hashable]) -> Rows:
         found, keys = [], list(map(_encode, ids))
@@ -237,6 +251,7 @@ def _limit(n_rows: int | None) -> tuple[int]:
 
 
 def _encode(value: Hashable) -> str:
+    """Return an id or a label as JSON, which tells 7 from "7"."""
     return str(value) if type(value) is int else json.dumps(value)
 
 
@@ -245,9 +260,10 @@ def _decode(texts: Sequence[str]) -> list[Any]:
 
 
 def _to_sql(rows: Rows, names: Any) -> list[tuple[Any, ...]]:
-    encoders = {"id": _encode, "label": cache(_encode), "truth": cache(_encode)}
+    encoders: dict[str, Any] = {"id": _encode, "label": cache(_encode), "truth": cache(_encode)}
     columns = (
-        map(encoders[name], rows[name]) if name in _JSON else rows[name].tolist() for name in names
+        map(encoders[name], rows[name]) if name in encoders else rows[name].tolist()
+        for name in names
     )
     return list(zip(*columns, strict=True))
 
@@ -256,6 +272,6 @@ def _from_sql(found: Sequence[Any]) -> Rows:
     if not found:
         return no_rows()
     columns: dict[str, Any] = dict(zip(COLUMNS, zip(*found, strict=True), strict=True))
-    columns |= {name: _decode(columns[name]) for name in _JSON}
+    columns |= {name: _decode(columns[name]) for name in ("id", "label", "truth")}
     columns["entries"] = list(map(bytes, columns["entries"]))
     return {name: np.array(columns[name], dtype) for name, dtype in COLUMNS.items()}

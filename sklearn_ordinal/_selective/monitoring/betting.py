@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 from ..._utils.types import Array
 
-# Each bet is that the odds of an error are so many times the promised ones.
+# Each bet is on the odds of an error being one of these multiples of the promised odds.
 ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2, 3, 6, 20])
 
 

@@ -16,7 +16,7 @@ from .streams import Streams, start_streams
 
 # What each stream bets on.
 CHANGES = "more rows are rejected", "fewer rows are rejected", "more rows are unfamiliar"
-# A model that has no estimates of its own gets them from so many of the first rows.
+# A model that has no estimates of its own gets them from the first 1,000 rows.
 N_REFERENCE = 1000
 
 
@@ -43,7 +43,7 @@ class Drift(NamedTuple):
 def start_drift(
     coverage: float, unfamiliar_share: float, n_rows: float, n_thresholds: int, delta: float
 ) -> Drift:
-    """Start from the shares among so many independent rows.
+    """Start from the shares among ``n_rows`` independent rows.
 
     A threshold was chosen on those same rows, so the bound on coverage is one that holds at
     every threshold at once (Massart, 1990). With several it is approximate, and each further

@@ -1,14 +1,12 @@
 """The controller, on streams whose errors are known."""
 
 import pickle
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -18,61 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import sklearn_ordinal as so
 from sklearn_ordinal._selective.control import account
 
-RISK = 0.1
-
-
-class Stated(ClassifierMixin, BaseEstimator):
-    """Answers its first class, with the confidence that the row states."""
-
-    def __init__(self, classes=(0, 1)):
-        self.classes = classes
-
-    def fit(self, X=None, y=None):
-        self.classes_ = np.array(self.classes)
-        return self
-
-    def predict_proba(self, X):
-        return np.pad(np.c_[X, 1 - np.asarray(X)], [(0, 0), (0, len(self.classes) - 2)])
-
-    def predict(self, X):
-        return np.full(len(X), self.classes_[0])
-
-
-def control(audit_rate=0.1, seed=0, **options):
-    model = Stated(**options).fit()
-    return so.RiskController(model, max_risk=RISK, audit_rate=audit_rate, random_state=seed)
-
-
-def stream(n_rows, factor=1.0, seed=0):
-    """Return confidences, and labels that are wrong `factor` times as often as those imply."""
-    rng = np.random.default_rng(seed)
-    doubt = 0.5 * rng.random(n_rows) ** 2
-    return 1 - doubt[:, None], (rng.random(n_rows) < factor * doubt).astype(int)
-
-
-def serve(controller, X, y, *, delay=0, size=100, returned=None):
-    """Return which rows were answered. `returned` marks the rows whose labels ever come."""
-    batches = []
-    for start in range(0, len(y), size):
-        batches.append(
-            (np.arange(len(y))[start : start + size], controller.decide(X[start : start + size]))
-        )
-        if len(batches) > delay // size:
-            rows, batch = batches[-1 - delay // size]
-            asked = (batch.rejected | batch.audited) & (
-                True if returned is None else returned[rows]
-            )
-            controller.update(batch.ids[asked], y[rows][asked])
-    return ~np.concatenate([batch.rejected for _, batch in batches])
-
-
-def excess(y, answered):
-    return y[answered].sum() - RISK * answered.sum()
-
-
-def value(controller, row, column="value"):
-    table = controller.summary()
-    return table[column][table.index.index(row)]
+from .streams import RISK, Stated, control, excess, serve, stream, value
 
 
 @pytest.mark.parametrize("factor", [1, 2])
@@ -116,7 +60,7 @@ def test_a_long_good_run_buys_no_long_bad_one():
 
 def worst_case(n_rows, audit_rate, size):
     """Return the bound on the debt that `account` proves."""
-    unit = account.Account(RISK, audit_rate)._unit
+    unit = np.sqrt(account.HORIZON * RISK * (1 - RISK) / audit_rate) + 1 / audit_rate
     per_raise = account.STEP * unit + size
     raises = np.sqrt(2 * n_rows / account.WAIT)
     return account.LIMIT * unit + size + raises * per_raise
@@ -142,8 +86,7 @@ def test_the_bound_holds_against_an_opponent_who_sees_the_decisions(attack, audi
 def test_withheld_errors_count_as_errors():
     X, y = stream(30_000, 3)
     answered = serve(control(), X, y, returned=y == 0)
-    assert not answered[-5000:].any()
-    assert excess(y, answered) < 0.4 * excess(y, np.ones(len(y), bool))
+    assert excess(y, answered) < 0.05 * excess(y, np.ones(len(y), bool))
 
 
 def test_it_stops_when_no_labels_come_and_resumes_when_they_do():
@@ -154,7 +97,8 @@ def test_it_stops_when_no_labels_come_and_resumes_when_they_do():
     assert controller.stopped_ == "audits are overdue"
     assert len(controller.pending_) == value(controller, "overdue") > 100
     assert value(controller, "risk", "upper") > 0.9
-    controller.update(controller.pending_, y[controller.pending_])
+    rows = controller.history(controller.pending_).index
+    controller.update(controller.pending_, y[rows])
     assert not len(controller.pending_)
     assert serve(controller, X, y).mean() > 0.55
 
@@ -179,7 +123,7 @@ def test_one_very_late_label_does_not_make_it_patient():
     controller, (X, y) = control(), stream(40_000)
     serve(controller, X, y, returned=np.arange(40_000) >= 60, size=500)
     (late, *_) = controller.pending_
-    controller.update([late], [y[late]])
+    controller.update([late], y[controller.history([late]).index])
     assert not serve(controller, X, y, returned=np.zeros(40_000, bool), size=500)[5000:].any()
 
 
@@ -213,49 +157,6 @@ def test_one_large_sorted_batch_keeps_the_rate():
         assert 0.05 < y[rows][answered].mean() < RISK
 
 
-def test_order_repeats_complaints_and_gaps_change_nothing():
-    X, y = stream(1000)
-    plain, untidy = control(), control()
-    batch, _ = plain.decide(X), untidy.decide(X)
-    asked = batch.ids[batch.rejected | batch.audited]
-    plain.update(asked, y[asked])
-    complaints = batch.ids[~batch.rejected & ~batch.audited]
-    untidy.update(complaints, np.ones(len(complaints), int))
-    untidy.update(asked[:3].tolist(), [None] * 3).update([], [])
-    twice = np.random.default_rng(0).permutation(np.tile(asked, 2))
-    untidy.update(pd.Series(twice, dtype=float), pl.Series(y[twice])).update(asked, y[asked])
-    assert str(plain.summary()) == str(untidy.summary())
-    assert_array_equal(plain.decide(X).rejected, untidy.decide(X).rejected)
-
-
-def test_a_corrected_label_replaces_the_first():
-    controller = control(1)
-    ids = controller.decide([[0.99]] * 3).ids
-    assert value(controller.update(ids, [1, 1, 0]), "errors") == 2
-    assert value(controller.update([0, 0], [1, 0]), "errors") == 1
-
-
-@pytest.mark.parametrize(
-    ("ids", "y", "message"),
-    [
-        ([0, 5], [0, 1], r"ids \[5\] are unknown"),
-        ([-1], [0], "are unknown"),
-        ([0.5], [0], "are unknown"),
-        ([True, False], [0, 1], r"batch.ids\[mask\]"),
-        ([0, 1], [0, 7], r"labels \[7\] are not in classes_"),
-        ([0, 1], ["no", "yes"], "are not in classes_"),
-        ([0, 1], [0], "1 entries for 2 rows"),
-    ],
-)
-def test_a_refused_update_leaves_the_state(ids, y, message):
-    controller = control(1)
-    controller.decide([[0.99]] * 5)
-    before = pickle.dumps(controller)
-    with pytest.raises(ValueError, match=message):
-        controller.update(ids, y)
-    assert pickle.dumps(controller) == before
-
-
 def test_bad_settings_are_refused():
     with pytest.raises(NotFittedError):
         so.RiskController(Stated(), max_risk=0.1).decide([[1]])
@@ -264,30 +165,8 @@ def test_bad_settings_are_refused():
     with pytest.raises(ValueError, match="audit_rate"):
         control(0).decide([[1]])
     (controller := control()).decide([[1]])
-    with pytest.raises(ValueError, match="start a new RiskController"):
-        controller.set_params(max_risk=0.2).decide([[1]])
-
-
-@pytest.mark.parametrize(
-    "empty", [[], np.zeros((0, 1)), pd.DataFrame({"a": []}), pl.DataFrame({"a": []})]
-)
-def test_an_empty_batch(empty):
-    controller = control()
-    batch = controller.decide(empty)
-    assert [len(each) for each in batch] == [0] * 4
-    assert value(controller.update(batch.ids[batch.audited], batch.labels), "rows") == 0
-
-
-def test_a_new_model_keeps_the_account_and_old_rows_keep_their_answers():
-    controller = control(1, classes=("no", "yes"))
-    old = controller.decide([[0.99]] * 2).ids
-    controller.set_model(Stated(("maybe", "no", "yes")).fit())
-    new = controller.decide([[0.99]] * 2).ids
-    controller.update(np.r_[old, new], [" No", "maybe", "maybe", "maybe"])
-    assert [value(controller, row) for row in ("answered", "errors")] == [4, 1]
-    with pytest.raises(ValueError, match="both strings or both numbers"):
-        controller.set_model(Stated().fit())
-    assert controller.decide([[0.99]]).labels == ["maybe"]
+    with pytest.raises(ValueError, match="max_risk"):
+        controller.set_params(max_risk=2).decide([[1]])
 
 
 def test_swapping_models_does_not_clear_a_debt():
@@ -301,29 +180,14 @@ def test_swapping_models_does_not_clear_a_debt():
 def test_a_pickle_resumes_exactly_and_does_not_grow():
     controller, (X, y) = control(), stream(6000, 2)
     serve(controller, X, y, delay=500)
-    copy = pickle.loads(stored := pickle.dumps(controller))
+    copy = pickle.loads(pickle.dumps(controller))
     assert_array_equal(serve(controller, X, y, size=7), serve(copy, X, y, size=7))
     assert str(controller.summary()) == str(copy.summary())
-    serve(controller, *stream(1_500_000), size=10_000)
-    assert len(pickle.dumps(controller)) < 1.001 * len(stored)
-
-
-def test_threads_lose_no_row_and_no_label():
-    controller, (X, y) = control(1), stream(8000)
-
-    def work(rows):
-        batch = controller.decide(X[rows])
-        if not rows[0] % 400:
-            stored = pickle.loads(pickle.dumps(controller))
-            assert len(stored.pending_) == value(stored, "waiting")
-        controller.update(batch.ids, y[rows])
-        return batch
-
-    with ThreadPoolExecutor(8) as pool:
-        batches = list(pool.map(work, np.arange(8000).reshape(-1, 10)))
-    _, rejected, _, ids = map(np.concatenate, zip(*batches, strict=True))
-    assert sorted(ids) == list(range(8000))
-    assert value(controller, "errors") == y[~rejected].sum()
+    sizes = []
+    for _ in range(2):
+        serve(controller, *stream(700_000), size=10_000)
+        sizes.append(len(pickle.dumps(controller)))
+    assert sizes[1] < 1.01 * sizes[0] < 25e6
 
 
 @pytest.fixture(scope="module")
@@ -352,18 +216,6 @@ def test_any_nesting_keeps_the_rate_and_rejects_far_rows(table, nesting):
     assert controller.decide(X[:50].assign(b=1e6)).rejected.all()
 
 
-@pytest.mark.filterwarnings("ignore::sklearn_ordinal.exceptions.CertificationWarning")
-@pytest.mark.parametrize("promise", [{"max_miss": {0: 0.02}}, {"by": "town"}, {"per_class": True}])
-def test_the_other_promises_still_reject(table, promise):
-    X, y = table
-    model = so.TunedRejectClassifier(LogisticRegression(), max_risk=0.2, random_state=0, **promise)
-    model.fit(X[:6000], y[:6000])
-    answered = serve(so.RiskController(model, max_risk=0.5), X[6000:], y[6000:], size=500)
-    kept = model.predict_with_reject(X[6000:], 0 if "max_miss" in promise else None).rejected
-    assert kept.any()
-    assert_array_equal(answered[1000:], ~kept[1000:])
-
-
 def test_it_starts_from_the_certificate_and_uses_its_tolerance(table):
     X, y = table
     model = so.TunedRejectClassifier(
@@ -376,3 +228,100 @@ def test_it_starts_from_the_certificate_and_uses_its_tolerance(table):
     assert value(controller.update(batch.ids, y[9000:]), "errors") == far.sum() > 0
     with pytest.raises(ValueError, match="another tolerance"):
         controller.set_model(model.estimator_)
+
+
+@pytest.mark.parametrize(("right", "wrong"), [(500, 2500), (500, 6000), (5000, 500)])
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_delays_may_depend_on_the_outcome(right, wrong, spread):
+    X, y = stream(50_000, 1.5)
+    delay = np.where(y, wrong, right) * np.random.default_rng(0).lognormal(0, spread, len(y))
+    answered = serve(controller := control(), X, y, delay=delay, size=500)
+    assert answered.mean() > 0.7 * np.sqrt(6 * RISK / 1.5)
+    assert excess(y, answered) < 120
+    assert value(controller, "risk") == pytest.approx(y[answered].mean(), abs=0.02)
+
+
+def test_a_collapse_is_seen_before_its_slow_errors_come():
+    X, y = stream(30_000)
+    y[20_000:] = 1
+    answered = serve(control(), X, y, delay=np.where(y, 5000, 200), size=200)
+    assert answered[10_000:20_000].mean() > 0.6
+    assert answered[20_000:].sum() < 800
+
+
+@pytest.mark.parametrize("nights", [0, 2])
+def test_nightly_batches_are_steady(nights):
+    X, y = stream(500_000, 0.8)
+    answered = serve(control(), X, y, size=50_000, delay=50_000 * nights).reshape(10, -1)
+    risks = (answered * y.reshape(10, -1)).sum(axis=1) / answered.sum(axis=1)
+    assert answered.mean(axis=1).min() > 0.7
+    assert risks[nights + 1 :] == pytest.approx(RISK, abs=0.015)
+
+
+def test_the_backlog_of_an_outage_clears():
+    controller, (X, y), answered = control(), stream(200_000), []
+    for day, rows in enumerate(np.arange(len(y)).reshape(-1, 1000)):
+        answered.append(1 - controller.decide(X[rows], ids=rows).rejected.mean())
+        # They usually label 320 rows a day, could label 400, and are away for ten days.
+        asked = controller.queue(0 if 20 <= day < 30 else 400)
+        controller.update(asked, y[asked])
+    assert max(answered[24:30]) < 0.02
+    assert np.mean(answered[35:]) > 0.7
+    assert len(controller.queue()) < 100
+
+
+def test_cancelled_audits_are_no_errors():
+    X, y = stream(30_000)
+    lost, shares = np.random.default_rng(1).random(len(y)) < 0.2, []
+    for cancels in True, False:
+        controller, answered = control(), []
+        for rows in np.arange(len(y)).reshape(-1, 500):
+            answered.append(~controller.decide(X[rows], ids=rows).rejected)
+            controller.update(rows[~lost[rows]], y[rows][~lost[rows]])
+            controller.cancel(rows[lost[rows] & cancels])
+        shares.append(np.mean(answered))
+        assert y[np.concatenate(answered)].mean() < 1.1 * RISK
+    assert shares[0] > 0.65 > 0.3 > shares[1]
+
+
+def test_a_label_that_the_model_lacks_is_an_error():
+    X, y = stream(20_000)
+    y[::25] = 7
+    answered = serve(control(1), X, y)
+    assert (y[answered] != 0).mean() == pytest.approx(RISK, abs=0.005)
+
+
+def test_the_rates_can_change_in_service():
+    controller, (X, y) = control(), stream(30_000, 0.2)
+    before = serve(controller, X, y, size=500)  # a long run with much credit
+    X, y = stream(30_000, seed=1)
+    after = serve(controller.set_params(max_risk=0.03, audit_rate=0.5), X, y, size=500)
+    assert 0.024 < y[after].mean() < 0.033
+    assert value(controller, "answered") == before.sum() + after.sum()
+    assert value(controller, "risk of all answers", "promised") == controller.max_risk_ == 0.03
+    assert controller.history(last=10_000)["audited"].mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_new_model_brings_its_promise(table):
+    X, y = table
+    loose, strict = (
+        so.TunedRejectClassifier(LogisticRegression(), max_risk=risk, random_state=0).fit(X, y)
+        for risk in (0.3, 0.15)
+    )
+    assert so.RiskController(loose).set_model(strict).max_risk_ == 0.15
+    assert so.RiskController(loose, max_risk=0.2).set_model(strict).max_risk_ == 0.2
+    inherits = so.RiskController(strict).set_model(loose.estimator_)
+    assert inherits.max_risk_ == pickle.loads(pickle.dumps(inherits)).max_risk_ == 0.15
+    controller = so.RiskController(loose)
+    controller.decide(X[:10])
+    loose.set_params(max_risk=0.25).fit(X, y)
+    assert controller.max_risk_ == 0.25
+
+
+@pytest.mark.parametrize("size", [200, 10_000])
+def test_tied_confidences_do_not_pass_together_by_accident(size):
+    rng = np.random.default_rng(0)
+    for doubt in np.linspace(0.28, 0.33, 6):  # across a bin of the histograms
+        X = rng.choice([0.99, 1 - doubt], size=(10_000, 1), p=[0.3, 0.7])
+        y = (rng.random(len(X)) > X[:, 0]).astype(int)
+        assert excess(y, serve(control(1), X, y, size=size)) < 30

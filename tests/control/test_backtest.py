@@ -1,6 +1,7 @@
 """Replaying a history."""
 
 import pickle
+from datetime import timedelta
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -35,10 +36,10 @@ def test_it_agrees_with_a_loop_by_hand(history):
     labels, rejected = model.fit(X[:6000], y[:6000]).predict_with_reject(X[6000:])
     controller, batches = so.RiskController(model, random_state=0), []
     for start in range(6000, 20_000, 250):
-        batches.append(controller.decide(X[start : start + 250]))
+        batches.append(controller.decide(X[start : start + 250], ids=range(start, start + 250)))
         for batch in batches[-2:-1]:
             asked = batch.ids[batch.rejected | batch.audited]
-            controller.update(asked, y[6000:][asked])
+            controller.update(asked, y[asked])
     answered = ~np.array([rejected, np.concatenate([batch.rejected for batch in batches])])
     assert_array_equal(result.answered, answered)
     assert result["risk"] == pytest.approx([(labels != y[6000:])[own].mean() for own in answered])
@@ -98,6 +99,10 @@ def test_a_class_that_appears_later_is_an_error(history):
         ({"times": ["May", "June"] * 10_000}, "to_datetime"),
         ({"times": [np.nan] * 20_000}, "no time"),
         ({"delay": -1}, "delay"),
+        ({"delay": [1, 2]}, "one for each"),
+        ({"delay": timedelta(1)}, "Pass them as times"),
+        ({"capacity": 10, "times": range(20_000)}, "Pass them as times"),
+        ({"sample_weight": np.full(20_000, 1e6)}, "Scale them"),
         ({"train_size": 1}, "train_size"),
     ],
 )
@@ -113,3 +118,86 @@ def test_the_plot_and_the_progress_bar(history, capsys):
     assert [line.get_ydata()[-1] for line in top.lines] == pytest.approx([*result["risk"], 0.1])
     assert np.mean(bottom.lines[1].get_ydata()) == pytest.approx(result["automated"][1], abs=0.001)
     plt.close(figure)
+
+
+HOURS = pd.date_range("2020", periods=20_000, freq="6min")  # 240 rows a day
+
+
+@pytest.mark.parametrize("place", ["column", "text", "polars", "index"])
+def test_dates_that_are_out_of_order_need_times(history, place):
+    (X, y), days = history, HOURS[::-1]
+    X = {
+        "column": lambda: X.assign(day=days),
+        "text": lambda: X.assign(day=days.astype(str)),
+        "polars": lambda: pl.from_pandas(X.assign(day=days)),
+        "index": lambda: X.set_index(days),
+    }[place]()
+    with pytest.raises(ValueError, match="out of order"):
+        so.backtest(LogisticRegression(), X, y, **OPTIONS)
+
+
+def test_a_delay_as_a_duration_or_for_each_row(history):
+    X, y = history
+    expected = so.backtest(LogisticRegression(), X, y, delay=479, **OPTIONS).answered
+    for delay in timedelta(days=2), np.full(len(y), 479), pd.Series([pd.Timedelta("2D")] * len(y)):
+        options = OPTIONS | {"delay": delay, "times": HOURS[::-1]}
+        found = so.backtest(LogisticRegression(), X[::-1].to_numpy(), y[::-1], **options)
+        assert_array_equal(found.answered, expected)
+    never = so.backtest(LogisticRegression(), X, y, delay=np.full(len(y), np.nan), **OPTIONS)
+    assert not never.answered[1, 3000:].any()
+
+
+def test_the_workload_and_the_reviewers(history):
+    X, y = history
+    free, busy, careless = (
+        so.backtest(LogisticRegression(), X, y, times=HOURS, **OPTIONS, **options)
+        for options in ({}, {"capacity": 40}, {"reviewer_error": 0.04})
+    )
+    touched = pd.Series(~free.answered[1] | free.audited[1], HOURS[6000:])
+    daily = touched.resample("D").sum()
+    assert free["untouched"][1] == pytest.approx(1 - touched.mean())
+    assert [free["mean day"][1], free["bad day"][1]] == [daily.mean(), daily.quantile(0.95)]
+    # Audits go first, so the promise holds while the rejected rows pile up.
+    assert busy["risk"][1] < 0.125 < 0.3 < busy["automated"][1]
+    backlog = int(busy.notes[0].split()[3].replace(",", ""))
+    assert backlog == pytest.approx(
+        busy["reviews"][1] + busy["audits"][1] - 40 * 14_000 / 240, abs=50
+    )
+    assert careless["automated"][1] < 0.8 * free["automated"][1]
+
+
+def test_each_promise_is_reported(history):
+    X, y = history
+    X = X.assign(town=np.arange(len(y)) % 2)
+    promises = {"max_risk": {"yes": 0.1}, "max_miss": {"yes": 0.1}, "by": "town", "cv": 0.5}
+    model = so.TunedRejectClassifier(LogisticRegression(), random_state=0, **promises)
+    result = so.backtest(model, X, y, **OPTIONS | {"max_risk": None})
+    table = result.promises.to_frame()
+    assert table.index.tolist() == [
+        f"{k} of 'yes' in {t}" for k in ("risk", "misses") for t in (0, 1)
+    ]
+    rows = ((X.town == 1) & (y == "yes"))[6000:]
+    found = table.loc["misses of 'yes' in 1", ["fixed certificate", "controller"]]
+    assert found.tolist() == result.wrong[:, rows].mean(axis=1).tolist()
+    assert table["fixed certificate"].min() > 0.14 > table["controller"].max()
+    assert "misses of &#x27;yes&#x27; in 1" in result._repr_html_()
+
+
+def test_weights_and_groups_reach_the_fit_and_the_replay(history):
+    X, y = history
+    kept = (y == "yes") | (np.arange(len(y)) % 4 == 0)
+    X, y, weights = X[kept], y[kept], np.where(y[kept] == "yes", 1, 4)
+    tuned = so.TunedRejectClassifier(LogisticRegression(), max_risk=0.1, random_state=0)
+    model, groups, n = (
+        make_pipeline(StandardScaler(), tuned),
+        np.arange(len(y)) // 2,
+        len(y) * 3 // 10,
+    )
+    options = {"groups": groups, "sample_weight": weights, "retrain_every": 7000}
+    result = so.backtest(model, X, y, **options, **OPTIONS)
+    options = {f"tunedrejectclassifier__{name}": options[name][:n] for name in list(options)[:2]}
+    labels, rejected = so.predict_with_reject(model.fit(X[:n], y[:n], **options), X[n:])
+    assert result.answered.shape[1] == weights[n:].sum()
+    assert result["risk"][0] == pytest.approx(
+        np.average(labels != y[n:], weights=weights[n:] * ~rejected)
+    )
