@@ -14,8 +14,13 @@ demo: $(VENV)/.examples
 test: $(VENV)/.test
 	$(PYTEST) -m "not slow"
 
-test-slow: $(VENV)/.dev
-	$(PYTEST) -m slow
+test-slow: $(VENV)/.dev $(VENV)/oldest-onnxruntime
+	OLDEST_ONNXRUNTIME=$(abspath $(VENV))/oldest-onnxruntime $(PYTEST) -m slow
+
+# Exported graphs must also run on this one.
+$(VENV)/oldest-onnxruntime: requirements/oldest.txt | $(VENV)/.dev
+	rm -rf $@
+	$(BIN)/pip install -q --no-deps --target $@ -c requirements/oldest.txt onnxruntime
 
 # What sums over rows, as it runs where there was no compiler.
 test-numpy: $(VENV)/.test
