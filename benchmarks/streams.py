@@ -37,6 +37,24 @@ UNSEEN = {
     "cinema": "ggplot2movies movies; rating 2; year; length votes Action Comedy Drama Short",
     "opinions": "stevedata gss_abortion; abany; year; age educ partyid abpoor abrape",
 }
+# The column within whose values a risk is promised.
+SEGMENTS = {
+    "hotel": "market_segment",
+    "airports": "origin",
+    "flights": "origin",
+    "stops": "policePrecinct",
+    "power": "WorkDay",
+    "rodents": "plot_type",
+    "wages": "educcat",
+    "clinics": "drive_thru_ind",
+    "crashes": "dvcat",
+    "birds": "time_of_day",
+    "voters": "race4",
+    "workers": "south",
+    "nations": "region",
+    "cinema": "Drama",
+    "opinions": "partyid",
+}
 
 
 @cache
