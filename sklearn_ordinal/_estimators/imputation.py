@@ -43,11 +43,11 @@ CHAIN_LENGTH = 10
 class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin, Stored):
     """A linear or mixed ordinal model for rows with missing numbers and categories.
 
-    It fills the gaps of X several times, by draws that see y and the other columns, and fits the
-    estimator to each completed table. :meth:`summary` and the tests, effects, means and contrasts
-    of :mod:`sklearn_ordinal.inference` pool those fits by Rubin's rules. They are valid if whether
-    a cell is missing depends only on y and on observed cells that the estimator uses. See
-    :doc:`/missing`.
+    It imputes the missing values of X several times, conditional on y and the other columns, and
+    fits the estimator to each completed table. :meth:`summary` and the tests, effects, means and
+    contrasts of :mod:`sklearn_ordinal.inference` pool those fits by Rubin's rules. They are valid
+    if values are missing at random: whether a cell is missing may depend only on y and on observed
+    cells that the estimator uses. See :doc:`/missing`.
 
     A prediction is the mean of the fits' probabilities. A new row's gaps are filled without y.
 

@@ -1,4 +1,4 @@
-"""Choosing the ridge of a multinomial fit from its own rows, by the evidence (MacKay, 1992).
+"""Choosing a multinomial fit's ridge by empirical Bayes: the evidence of MacKay (1992).
 
 A ridge ``alpha`` on the mean loss of n rows is a normal prior of precision ``n alpha``.
 The likeliest precision is the effective number of coefficients over their sum of squares.

@@ -1,4 +1,4 @@
-"""The covariance of a fit whose weights are no counts of rows.
+"""The sandwich covariance of a fit with sampling weights or class weights.
 
 A sampling weight or a class weight multiplies a row's score, and so enters the variance
 squared. With H the weighted information and s each row's score, the covariance is

@@ -17,9 +17,9 @@ from .._data.target import Target
 from .._utils.types import Array
 
 WEIGHT_TYPES = ("auto", "counts", "sampling")
-# Rows that nearly all differ are seldom repeated more often than this.
+# In a table whose rows nearly all differ, a frequency weight seldom exceeds this.
 SMALL_COUNT = 10
-# Single observations that should show this many duplicates show none with a chance of e^-15.
+# If 15 duplicates are expected among single observations, the chance of seeing none is e^-15.
 CONVINCING_DUPLICATES = 15
 # In a larger table, only a random share of the distinct rows of X is compared.
 MAX_COMPARED_ROWS = 100_000

@@ -31,7 +31,8 @@ MANY_CROSSED = 500
 # A parameter of the effects' covariance below this share of its error is zero: that costs the
 # log-likelihood under 1e-6.
 ZERO_SD = 1e-3
-# The noise has no say once the effects are this many times as wide, and most labels so sure.
+# A fit has diverged if the random effects' standard deviation is 10 times the noise's, and most
+# labels get a probability of 0.99.
 RUNAWAY_SD, SURE = 10.0, 0.99
 
 

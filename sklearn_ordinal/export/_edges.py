@@ -1,4 +1,4 @@
-"""Edges, splits and ties within a step that skl2onnx converts whole."""
+"""Refusing steps whose bin edges, tree splits or ties skl2onnx would not reproduce exactly."""
 
 import numpy as np
 from sklearn import preprocessing

@@ -64,7 +64,7 @@ class Graph:
         # By the cell of a text that was filled in, the cell as it was before.
         self.unfilled: dict[int, Any] = {}
         self.inputs: list[ValueInfoProto] = []
-        # Masks of one cell each, which hold unless Python would refuse the row.
+        # Boolean cells that are false for the rows on which Python would raise an error.
         self.conditions: list[Any] = []
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []

@@ -1,4 +1,4 @@
-"""Rows made to differ from the sample, and the kinds of row that a graph can turn away."""
+"""Probes: synthetic rows that test a converted step, and the kinds of row a graph may reject."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""How far a computed number may be from Python's, and which steps can bear that.
+"""How far the graph's numbers may be from Python's, and which steps tolerate that.
 
 On rounded data, many rows lie exactly on a bin's edge or halfway between two values, where a tree
 splits. The last bit then decides. So a step that compares is exported only after steps

@@ -40,7 +40,7 @@ class Cuts(NamedTuple):
         return np.cumsum(np.bincount(self.place, values))
 
     def keeping(self, n_rows: Array | int) -> Array:
-        """Return the highest clear score that has at least ``n_rows`` rows at or above it."""
+        """Return the place of the highest clear score with ``n_rows`` or more at or above it."""
         clear = np.flatnonzero(self.clear)
         return clear[np.searchsorted(self.total()[clear], n_rows)]
 

@@ -24,7 +24,8 @@ from .._fit.significance import Result, chi_squared, results_table
 
 # A scale from 0 to 10 stays whole. More levels are pooled, since thin cells cost power.
 MAX_LEVELS = 11
-# One row in a cell that expects far fewer would decide the test; see benchmarks/diagnostics.py.
+# The least expected count of a cell. In a cell that expects far less, a single row would decide the
+# test; see benchmarks/diagnostics.py.
 MIN_EXPECTED = 2
 ADVICE = "A small p says that the model does not fit: plots.ResidualDisplay shows where."
 

@@ -35,7 +35,10 @@ MAX_KEPT_DENSITIES = 2**24
 
 
 class Estimates(NamedTuple):
-    """m functions of the P effects: values (m,), gradients (m, P), and troubles (m,)."""
+    """m functions of the P effects: values (m,), gradients (m, P), and troubles (m,).
+
+    A trouble is the reason why a value has no valid standard error, or "".
+    """
 
     values: Array
     gradients: Array

@@ -37,7 +37,7 @@ def contrast(
     means : MarginalMeans
         From :func:`marginal_means`.
     method : {"pairwise", "reference", "consecutive"} or dict, default="pairwise"
-        Each mean less each later one; each less the first; each less the one before; or for
+        Each mean minus each later one; each minus the first; each minus the one before; or for
         each contrast's name, one coefficient for each mean that is compared.
     by : str, int or list of them, default=None
         Features of the means within whose levels the others are compared. Each level is a

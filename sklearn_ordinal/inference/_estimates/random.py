@@ -19,7 +19,7 @@ from .._fit.significance import Result, critical_value, join
 FEW_GROUPS = 5
 # With fewer rows for each of a group's effects than this, Laplace's approximation is poor.
 FEW_ROWS = 5
-# In standard errors: an error of the approximation that a reader should know of.
+# The summary reports an error of the approximation that exceeds this number of standard errors.
 NOTABLE_ERROR = 0.2
 
 

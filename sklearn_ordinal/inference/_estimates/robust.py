@@ -22,8 +22,8 @@ from .._fit.covariance import RobustCovariance, information_root, masked, robust
 from .._fit.record import effect_names, effect_positions, estimated_effects, without_groups
 from .._fit.refit import likelihood, training_rows
 
-# Below these counts, of all clusters and of those that one estimate rests on, the plain
-# estimator is too small and too noisy.
+# The plain cluster-robust estimator is biased low and noisy with fewer clusters than the first
+# number, or if an estimate's effective number of clusters is below the second.
 FEW_CLUSTERS, FEW_EFFECTIVE_CLUSTERS = 30, 10
 
 

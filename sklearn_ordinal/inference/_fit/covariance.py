@@ -1,4 +1,4 @@
-"""The covariance of a fitted model's effects, and what it cannot speak for."""
+"""The covariance of a fitted model's estimates, and which contrasts have no valid error."""
 
 from typing import Any, NamedTuple, Self, cast
 

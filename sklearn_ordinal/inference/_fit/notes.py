@@ -186,7 +186,7 @@ def missing_level_notes(names: Sequence[Hashable]) -> list[str]:
 
 
 def probability_notes(fitted: LinearOrdinalModel, population: bool) -> list[str]:
-    """Say whose average probabilities a table shows."""
+    """Return the footnote on the population that a table's probabilities are averaged over."""
     if class_weighted(fitted.target):
         return ["Class weights make these the probabilities of a reweighted population."]
     if not fitted_groupings(fitted):

@@ -1,4 +1,4 @@
-"""The record inside a fitted model, and what became of each of its effects."""
+"""The record inside a fitted model, and the names, positions and status of its estimates."""
 
 from itertools import pairwise
 

@@ -1,4 +1,4 @@
-"""The rows that a model was fitted on, and other models of them, for tests and profiles."""
+"""Checking a model's training rows, and refitting them for likelihood ratios and profiles."""
 
 from collections.abc import Callable
 from functools import partial
@@ -28,7 +28,8 @@ from .significance import Result, chi_squared, join
 NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
 CROSSING = "the cutpoints cross, which inflates the likelihood"
 SEPARATED = "separated: from the likelihood's supremum"
-# Of the log-likelihood: half of what AIC charges for a parameter.
+# A gain in log-likelihood from crossing cutpoints is reported above this: half of the penalty that
+# AIC puts on one parameter.
 NOTABLE_GAIN = 0.5
 
 

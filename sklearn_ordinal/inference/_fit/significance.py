@@ -44,7 +44,7 @@ def join(*notes: str) -> str:
 
 
 def critical_value(level: float, df: Array | float = np.inf) -> Array:
-    """Return the standard errors that a confidence interval reaches on each side."""
+    """Return the critical value of a two-sided interval, from the t or normal distribution."""
     check_number("level", level, 0, 1, closed="neither")
     return stats.t.ppf((1 + level) / 2, df)
 

@@ -31,7 +31,7 @@ from .conditionals import Learner, redraw
 
 # The rivals of a row's present cells in each sweep. More would seldom be chosen, and cost time.
 N_CANDIDATES = 4
-# Imputations are taken so many sweeps apart that their correlation is under this.
+# The chain is thinned until the correlation between successive imputations is below this.
 CORRELATION = 0.15
 # The spacings that go before a chain's first imputation, which leave 2% of its start's error.
 BURN_IN = 2
