@@ -48,7 +48,7 @@ _AS_CODES = re.compile(r"\bC\(|[=!]=|isin\(|%|//")
 _MODULES = ("np", "contr")
 
 
-class Design(NamedTuple):
+class ModelMatrix(NamedTuple):
     """A formula's values on some rows.
 
     Attributes
@@ -185,7 +185,7 @@ def _spell_apart(expression: str) -> str:
 
 def evaluate(
     text: str, frame: "DataFrame", columns: Sequence[str], state: State | None = None
-) -> Design:
+) -> ModelMatrix:
     """Evaluate a parsed formula on a pandas frame of placeholders; learn the state if None."""
     formulaic = require("formulaic", "formula")
     state = deepcopy(state or {"transforms": {}, "levels": {}})
@@ -231,10 +231,12 @@ def evaluate(
     _, *indices = spec.term_indices.items()
     terms = [(kinds(term), [j - 1 for j in own]) for term, own in indices if own]
     state = {"transforms": spec.transform_state, "levels": levels}
-    return Design(matrix, names, terms, state, unseen)
+    return ModelMatrix(matrix, names, terms, state, unseen)
 
 
-def check_rowwise(text: str, frame: "DataFrame", columns: Sequence[str], design: Design) -> None:
+def check_rowwise(
+    text: str, frame: "DataFrame", columns: Sequence[str], design: ModelMatrix
+) -> None:
     """Raise if a row's values depend on the other rows, as those of ``x - x.mean()`` do."""
     for rows in (slice(1), slice(len(frame) // 2, None)):
         alone = evaluate(text, frame[rows].reset_index(drop=True), columns, design.state).matrix

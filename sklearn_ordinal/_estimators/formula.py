@@ -169,7 +169,7 @@ class Formula(TransformerMixin, Stored):
                 own = {self._used.index(j): np.array(levels, object)}
                 self._encoding = replace(self._encoding, categories=self._encoding.categories | own)
 
-    def _describe(self, design: language.Design) -> None:
+    def _describe(self, design: language.ModelMatrix) -> None:
         if len(set(names := self.get_feature_names_out().tolist())) < len(names):
             raise ValueError(
                 f"The output would have repeated names: {listing(names, 30)}. Leave the "

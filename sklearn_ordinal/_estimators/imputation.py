@@ -19,7 +19,7 @@ from .._data.features import Features, as_given, refuse_dask
 from .._data.labels import accuracy
 from .._data.pairing import check_pairing
 from .._io.storage import Stored, atomic
-from .._models.cumulative import Mixture
+from .._models.cumulative import CumulativeMixture
 from .._selective.decisions.outputs import Decisions, Ground, Outputs
 from .._selective.decisions.predict import UnseenLevel, predict_outputs
 from .._selective.decisions.readout import Readout
@@ -229,7 +229,7 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
                     final._model.distribution(matrix[places + i * gaps.sum() * gaps])
                     for i, final in enumerate(finals)
                 ]
-                readout = Readout(finals[0]._model.target, Mixture.of(parts), settings[0])
+                readout = Readout(finals[0]._model.target, CumulativeMixture.of(parts), settings[0])
                 found.append([reader(readout) for reader in readers])
         return [np.concatenate(each) for each in zip(*found, strict=True)]
 

@@ -12,7 +12,7 @@ from .._data.target import Target, unknown_direction
 from .._models.kelly import GAMBLER_CONFIDENCES
 from .._selective.decisions.readout import Readout, Settings
 from .._utils.checks import check_number, check_option
-from .._utils.types import Array, Matrix, VectorLike
+from .._utils.types import Array, TableLike, VectorLike
 from .base import Recorded
 
 
@@ -75,7 +75,7 @@ class OrdinalMixin:
         check_number("tolerance", self.tolerance, 0, integer=True)
         return Settings(self.confidence, self.decision, self.tolerance, costs)
 
-    def predict_latent(self, X: Matrix) -> Array:
+    def predict_latent(self, X: TableLike) -> Array:
         """Return the latent score, which ``cutpoints_`` cut into labels.
 
         Parameters
@@ -91,7 +91,7 @@ class OrdinalMixin:
         self._target.check_signs("The latent score")
         return self._predict(X, Readout.latent, by_level=False)
 
-    def predict_mean(self, X: Matrix) -> Array:
+    def predict_mean(self, X: TableLike) -> Array:
         """Return the expected label, or the expected rank if the labels are not numbers.
 
         Parameters
@@ -107,7 +107,7 @@ class OrdinalMixin:
         self._target.check_direction("The mean")
         return self._predict(X, partial(Readout.mean, values=level_values(self.order_)))
 
-    def predict_scale(self, X: Matrix) -> Array:
+    def predict_scale(self, X: TableLike) -> Array:
         """Return the scale of the noise around the latent score.
 
         ``P(y <= order_[k]) = F((cutpoints_[k] - latent) / scale)``.
@@ -124,7 +124,7 @@ class OrdinalMixin:
         """
         return self._predict(X, Readout.scale, by_level=False)
 
-    def predict_cumulative_proba(self, X: Matrix) -> Array:
+    def predict_cumulative_proba(self, X: TableLike) -> Array:
         """Return the probability of each label or a lower one.
 
         Parameters
@@ -140,7 +140,7 @@ class OrdinalMixin:
         self._target.check_signs("A cumulative probability")
         return self._predict(X, Readout.cumulative_proba)
 
-    def predict_interval(self, X: Matrix, level: float = 0.9) -> Array:
+    def predict_interval(self, X: TableLike, level: float = 0.9) -> Array:
         """Return the central range of labels that has at least this probability.
 
         The probability is the model's own. For a guarantee that holds even where the

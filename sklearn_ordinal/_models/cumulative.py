@@ -95,7 +95,7 @@ def noise_variance(link: Link) -> Array:
 
 
 @dataclass(frozen=True)
-class Mixture(Cumulative):
+class CumulativeMixture(Cumulative):
     """Equally likely parts over the same levels. The inherited fields are the first part's."""
 
     parts: list[Cumulative]

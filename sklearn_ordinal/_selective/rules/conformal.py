@@ -16,7 +16,7 @@ from ..._utils.types import Array
 from ..decisions.order import spread_proba
 from ..decisions.outputs import Outputs
 from .cuts import find_cuts
-from .design import Design, divide, kept_shares
+from .design import Design, kept_shares, rows_by_cell
 
 
 def conformity(outputs: Outputs, levels: Array, refined: bool = True) -> Array:
@@ -69,7 +69,7 @@ def fit_level_thresholds(
 ) -> LevelThresholds:
     """Calibrate on the conformity of the true labels; ``cells`` index the flattened shape."""
     thresholds, levels = [], []
-    for rows, own in divide(cells, shape[0] * shape[1], designs):
+    for rows, own in rows_by_cell(cells, shape[0] * shape[1], designs):
         # Above any probability, the predicted label's infinity might as well be 2.
         cuts = find_cuts(np.minimum(scores[rows], 2))
         thresholds.append(cuts.below[cuts.clear])

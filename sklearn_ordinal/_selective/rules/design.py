@@ -161,7 +161,9 @@ def kept_shares(cuts: Cuts, designs: list[Design], rows: Array | slice = slice(N
     return np.min([(cuts.total(d.weights[rows]) + 1e-9) / d.room for d in designs], axis=0)
 
 
-def divide(cells: Array, n_cells: int, designs: list[Design]) -> list[tuple[Array, list[Design]]]:
+def rows_by_cell(
+    cells: Array, n_cells: int, designs: list[Design]
+) -> list[tuple[Array, list[Design]]]:
     """Return the positions and the designs of each cell's rows, less those of no weight."""
     kept = np.logical_or.reduce([design.weights > 0 for design in designs])
     if n_cells == 1 and kept.all():

@@ -28,7 +28,7 @@ from ...exceptions import CertificationWarning
 from ..decisions.outputs import Ground, Outputs
 from .certificate import min_rows_to_certify
 from .cuts import find_cuts
-from .design import Design, Scored, divide
+from .design import Design, Scored, rows_by_cell
 
 _TINY = 1e-300
 
@@ -92,7 +92,7 @@ def fit_misses(held: Scored, rates: Array, ranks: Array, tolerance: int, delta: 
     codes = positions(
         held.y, labels := np.concatenate([classes, *others]), "the estimator's classes_"
     )
-    parts = divide(
+    parts = rows_by_cell(
         outputs.segments * len(labels) + codes, len(segments) * len(labels), held.designs
     )
     missed, cells = held.errors & ~outputs.rejected, []

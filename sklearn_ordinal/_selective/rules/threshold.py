@@ -16,7 +16,7 @@ from ..._utils.types import Array
 from ...exceptions import CertificationWarning
 from ..decisions.outputs import LOW_CONFIDENCE, Ground, Outputs
 from .cuts import Cuts, find_cuts
-from .design import Design, Scored, divide
+from .design import Design, Scored, rows_by_cell
 
 # The number of cells that one warning lists.
 MAX_NAMED = 20
@@ -105,11 +105,11 @@ def find_cells(held: Scored, by_class: bool) -> list[Cell]:
     outputs, cells = held.outputs, []
     is_open = ~outputs.rejected & ~np.isnan(outputs.confidence)
     labels = outputs.classes.tolist() if by_class else [None]
-    segments = divide(np.asarray(outputs.segments), len(held.segments or [0]), held.designs)
+    segments = rows_by_cell(np.asarray(outputs.segments), len(held.segments or [0]), held.designs)
     for segment, (rows, designs) in zip(held.segments or [None], segments, strict=True):
         # An error weighs as its true label does, so each answer keeps the scale of its segment.
         designs = [design.rescaled(held.errors[rows]) for design in designs]
-        parts = divide(outputs.codes[rows] * by_class, len(labels), designs)
+        parts = rows_by_cell(outputs.codes[rows] * by_class, len(labels), designs)
         for label, (own, own_designs) in zip(labels, parts, strict=True):
             names = [f"the segment {segment!r}"] * bool(held.segments)
             names += [f"the predicted class {label!r}"] * by_class
