@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._data.dask import gather
 from .._data.labels import check_order, positions, read_labels
+from .._data.pairing import check_pairing
 from .._loss.links import LINKS
 from .._models.cumulative import Cumulative
 from .._selective.wrapping.nested import unwrap
@@ -213,6 +214,7 @@ class CutpointDisplay:
         CutpointDisplay
             The display.
         """
+        check_pairing(X, y)
         final, X = unwrap(estimator, X)
         if not hasattr(final, "predict_latent"):
             raise TypeError(

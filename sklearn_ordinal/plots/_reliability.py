@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from .._data.dask import gather
+from .._data.pairing import check_pairing
 from .._data.weights import row_weights
 from .._selective.decisions.order import model_order, spread_proba
 from .._selective.decisions.predict import predict_outputs
@@ -242,6 +243,7 @@ class ReliabilityDisplay:
             The display.
         """
         check_option("kind", kind, ("confidence", "cumulative"))
+        check_pairing(X, y, options.get("sample_weight"))
         outputs = predict_outputs(estimator, X, proba=kind == "cumulative", threshold=0)
         outputs, (y, options["sample_weight"]) = outputs.gathered(y, options.get("sample_weight"))
         if outputs.proba is not None and kind == "cumulative":

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_consistent_length
 from .._data.columns import find_columns
 from .._data.features import Features, refuse_dask, take
 from .._data.labels import read_labels
+from .._data.pairing import check_pairing
 from .._data.weights import row_weights
 from .._loss.links import LINKS
 from .._utils.checks import check_seed
@@ -149,6 +150,7 @@ class ResidualDisplay:
         """
         fitted = linear_ordinal(estimator)
         refuse_dask("ResidualDisplay", X=X, y=y)
+        check_pairing(X, y, sample_weight)
         table, labels = Features(X), read_labels(y)[0]
         check_consistent_length(table.source, labels)
         if sample_weight is None and fitted.n_rows not in (None, fitted.target.totals.sum()):

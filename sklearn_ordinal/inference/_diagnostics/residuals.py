@@ -5,6 +5,7 @@ from sklearn.utils.validation import check_consistent_length
 
 from ..._data.features import refuse_dask
 from ..._data.labels import positions, read_labels
+from ..._data.pairing import check_pairing
 from ..._linear.sandwich import class_weighted
 from ..._loss.links import LINKS
 from ..._selective.wrapping.nested import unwrap
@@ -59,6 +60,7 @@ def surrogate_residuals(
             "would show that and not the model's fit. Fit without class_weight."
         )
     refuse_dask("surrogate_residuals", X=X, y=y)
+    check_pairing(X, y)
     matrix = fitted.encoding.transform(unwrap(model, X)[1])
     codes = positions(read_labels(y)[0], modelled_labels(fitted), "the labels that fit saw")
     check_consistent_length(matrix, codes)
