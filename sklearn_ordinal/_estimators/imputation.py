@@ -373,7 +373,7 @@ def _fit_copy(
 def _read_outcome(
     model: Estimator, matrix: Matrix, y: VectorLike, sample_weight: VectorLike | None, gaps: Array
 ) -> tuple[Array, Array]:
-    """Return each row's place among the modelled levels, and weights that sum to their worth."""
+    """Return each row's place among the modelled levels, and weights in units of rows."""
     final = final_estimator(model)
     fitted, target = final._model, final._model.target
     known = target.levels, target.directed

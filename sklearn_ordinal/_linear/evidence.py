@@ -18,6 +18,8 @@ from .columns import Moments, moments
 from .gambler import GamblerLoss
 from .weight_type import SMALL_COUNT
 
+# The prior precision from which the fixed-point iteration starts, and a bound on its steps, each of
+# which costs a fit.
 FIRST_PRECISION, MAX_UPDATES = 2.0, 8
 # Correlated columns determine fewer coefficients than the Hessian's diagonal suggests.
 DETERMINED = 0.7

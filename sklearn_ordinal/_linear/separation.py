@@ -15,7 +15,8 @@ from ..exceptions import SeparationWarning
 # The ridge on standardised coefficients that makes a separated fit finite. It is
 # constant, so that neither repeating rows nor scaling weights changes the fit.
 RESCUE_ALPHA = 1e-4
-# For `probe_divergence`: the gradient of a rough fit, and the least move of a row's score.
+# For `probe_divergence`: the gradient tolerance of a rough fit, and the change in a row's latent
+# score below which two fits count as the same.
 ROUGH_TOL = 1e-5
 MOVED = 0.1
 

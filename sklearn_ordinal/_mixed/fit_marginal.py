@@ -25,6 +25,8 @@ from .likelihood import MarginalLikelihood, Mode
 from .sampling import design_root, split_weights
 from .solver import descend, minimise, whiten
 
+# The random effects' first standard deviation. It cannot be 0, where the likelihood is symmetric in
+# it and so has no slope.
 START_SD = 0.5
 # From this many crossed groups on, their dense matrix takes most of the time.
 MANY_CROSSED = 500

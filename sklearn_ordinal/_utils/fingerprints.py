@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+# Hexadecimal digits: 64 bits. Stored models hold fingerprints, so this cannot change.
 LENGTH = 16
 
 

@@ -13,6 +13,7 @@ from scipy import special
 from .._utils.types import Array
 from ._symbol import implements
 
+# Of the Chebyshev interpolants, which sets the accuracy that is stated above.
 DEGREE = 24
 
 

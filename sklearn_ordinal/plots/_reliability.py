@@ -24,6 +24,7 @@ from ._text import literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# matplotlib's default cycle has ten colours, so more curves could not be told apart.
 MAX_CURVES = 10
 
 

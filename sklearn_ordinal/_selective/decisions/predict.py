@@ -12,6 +12,7 @@ from ..rules.threshold import Threshold
 from ..wrapping.nested import Wrapper, is_native, unwrap
 from .outputs import Decisions, Ground, Outputs, Rejection, name_columns
 
+# For another package's classifier: an answer must be at least as likely right as wrong.
 DEFAULT_THRESHOLD = 0.5
 
 

@@ -15,6 +15,7 @@ from .._fit.notes import missing_level_notes
 from .._fit.record import linear_ordinal
 from .features import Feature, Inputs, describe, level_codes, level_name
 
+# Each mean evaluates the model on the whole grid, which grows with the product of the levels.
 MAX_GRID_ROWS = 1_000_000
 
 
