@@ -18,7 +18,8 @@ class Stored(BaseEstimator):
     """An estimator whose pickle holds its records as plain dicts, and a format number."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**to_plain(super().__getstate__()), "_format": FORMAT}
+        # Sorted, so that a model has the same bytes after it has been loaded.
+        return {**to_plain(dict(sorted(super().__getstate__().items()))), "_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
