@@ -17,7 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from torch import nn
 
 import sklearn_ordinal as so
@@ -31,6 +31,7 @@ METHODS = [
     "predict_with_reject",
     "predict_interval",
     "predict_latent",
+    "predict_mean",
     "predict_scale",
     "predict_cumulative_proba",
     "predict_bets",
@@ -58,6 +59,8 @@ def models():
         "linear_fixed_cutpoints": linear(order=ORDER, cutpoints=[1, 4]),
         "linear_empty_levels": linear(order=WIDER, nominal_features=[2], class_weight={"poor": 2}),
         "linear_lasso": linear(order=ORDER, cutpoints="equidistant", alpha=0.05, l1_ratio=1),
+        "linear_kappa": (kappa := linear(order=ORDER, decision="kappa")),
+        "tuned_reject_kappa_folds": so.TunedRejectClassifier(kappa, cv=3, random_state=0),
         "linear_lbfgs": linear(order=ORDER, solver="lbfgs"),
         "linear_abstaining": so.LinearAbstainingClassifier(),
         "linear_abstaining_empty_class": so.LinearAbstainingClassifier(class_weight={"good": 0}),
@@ -71,7 +74,7 @@ def models():
             ordinal, coverage=0.6, per_class=True, random_state=0
         ),
         "tuned_reject_frozen_net": so.TunedRejectClassifier(
-            FrozenEstimator(so.AbstainingClassifier(**NET).fit(X, y)), max_risk=0.3
+            FrozenEstimator(so.AbstainingClassifier(**NET).fit(X + 0.01, y)), max_risk=0.3
         ),
         "conformal": so.ConformalOrdinalClassifier(ordinal, random_state=0),
     }
@@ -144,6 +147,42 @@ def raw_models(frame, y, rng):
     yield from unusual_models(raw, y)
     yield from foreign_models(few, y)
     yield from screening_models(few, y)
+    yield from grouped_and_incomplete_models(few, y)
+
+
+def grouped_and_incomplete_models(table, y):
+    """Yield models with groups, weights, private columns or gaps, and one more controller."""
+    linear, row = so.LinearOrdinalLogitClassifier(order=ORDER), np.arange(len(y))
+    design = {"groups": row // 2, "sample_weight": 1 + row % 3 / 2}
+    options = {"unchecked_features": ["age"], "novelty": "auto", "random_state": 0}
+    tuned = so.TunedRejectClassifier(linear, max_risk=0.4, cv=0.5, **options)
+    far = table[:60].assign(age=1.2 ** row[:60])
+    yield "tuned_reject_grouped", tuned.fit(table, y, **design), far
+    ranges = so.ConformalOrdinalClassifier(linear, random_state=0)
+    yield "conformal_grouped", ranges.fit(table, y, **design), table[:20]
+
+    mail = [f"user{i % 40}@example.org" for i in row]
+    private = table.assign(mail=mail, town=["Bath", *table.town[1:]])
+    yield "linear_hashed", clone(linear).fit(private, y), private[:20]
+    some = make_column_transformer((StandardScaler(), ["age", "dose"]), (OneHotEncoder(), ["town"]))
+    dropping = so.TunedRejectClassifier(make_pipeline(some, LogisticRegression()), **options)
+    yield "tuned_reject_hashed", dropping.fit(private.assign(town=table.town), y), private[1:20]
+    codes = table.assign(code=10**18 + row % 3)
+    yield "formula_long_codes", so.Formula("C(code)").fit(codes, y), codes[:8]
+
+    gaps = table[["age", "dose", "town"]]
+    gaps = gaps.assign(dose=gaps.dose.mask(row % 5 == 0), town=gaps.town.mask(row % 7 == 0))
+    for name, inner in ("", linear), ("_formula", make_pipeline(so.Formula("town * dose"), linear)):
+        imputing = so.MultipleImputationClassifier(inner, n_imputations=3, random_state=0)
+        yield f"imputation{name}", imputing.fit(gaps, y), gaps[:15]
+
+    X, ranks = np.c_[table[["age", "dose"]], row % 2], pd.Categorical(y, ORDER).codes
+    promises = {"max_risk": 0.3, "max_miss": {0: 0.2}, "by": 2, "cv": 0.5, "random_state": 0}
+    model = so.TunedRejectClassifier(so.LinearOrdinalLogitClassifier(), **promises).fit(X, ranks)
+    controller = so.RiskController(model, audit_rate=0.5, random_state=0)
+    controller.decide(X, ids=row)
+    controller.update(row[:400], ranks[:400]).cancel(row[400:420]).decide(X[:3], ids=list("abc"))
+    yield "controller_promises", controller, X[:60]
 
 
 def unusual_rows(raw, *, blank):
@@ -213,6 +252,8 @@ def main():
         results = {m: getattr(model, m)(X) for m in METHODS if hasattr(model, m)}
         if hasattr(model, "decide"):  # on a copy, since deciding changes it
             results["decide"] = copy.deepcopy(model).decide(X)
+            if name == "controller_promises" and not (path := folder / f"{name}.sqlite").exists():
+                copy.deepcopy(model).set_params(store=f"sqlite:///{path}").summary()
         elif hasattr(model, "summary"):
             results["summary"] = model.summary()["std_error"]
         if getattr(model, "novelty", None):  # its verdicts alone would hide small changes

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._data.cells import as_builtins
 from ..._selective.control import entries, lanes
-from ..._selective.control.account import BLANK, settle
+from ..._selective.control.account import BLANK, HEAD_START, settle
 from ..._selective.control.forecast import histogram, probability_at
 from ..._selective.control.log import COLUMNS, N_KEPT
 from ..._selective.control.policy import Policy, draw
@@ -73,6 +73,9 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
         "cases": n_back / rate,
     }.items():
         account[field] = value
+    # Its reserve started from a prior of 6,000 answers, which it keeps.
+    spread = books["max_risk"] * (1 - books["max_risk"]) * (1 / rate - 1)
+    account["variance"] += (6000 - HEAD_START) * spread
     first = np.zeros(size, dtype=np.intp)
     # Labels that came ahead of their turn go back in flight, and are settled again later.
     settle(account, first[early], own[early], -np.ones(early.sum()))
