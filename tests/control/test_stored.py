@@ -1,5 +1,6 @@
 """Controllers and databases that a release has stored."""
 
+import copy
 import gzip
 import pickle
 import shutil
@@ -46,14 +47,16 @@ def test_a_stored_database_opens_and_decides_as_it_did(path, tmp_path):
     controller = so.RiskController(twin.model, store=url, audit_rate=twin.audit_rate)
     assert str(controller.summary()) == str(twin.summary())
     assert str(controller.history()) == str(twin.history())
-    assert_array_equal(controller.decide(X)[:3], twin.set_model(twin.model).decide(X)[:3])
+    assert_array_equal(
+        controller.decide(X)[:3], twin.set_model(copy.deepcopy(twin.model)).decide(X)[:3]
+    )
     waiting = controller.queue()
     assert not len(controller.update(waiting, [0] * len(waiting)).queue())
 
 
 def test_a_model_has_one_name_in_every_worker():
     X, y = stream(2000)
-    fitted = so.TunedRejectClassifier(so.LinearAbstainingClassifier(), max_risk=0.3).fit(X, y)
+    fitted = so.TunedRejectClassifier(so.LinearAbstainingClassifier(), max_miss=0.3).fit(X, y)
     model = clone(fitted).fit(X[:1500], y[:1500])
     names = [
         so.RiskController(each).model_id_
