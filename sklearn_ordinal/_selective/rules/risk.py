@@ -93,7 +93,7 @@ def warn_of_missed_classes(held: Scored, threshold: Threshold) -> None:
     if len(lost := np.flatnonzero(rare & (2 * n_missed > n_rows) & (n_missed >= 5))):
         labels = classes[lost].tolist()
         warn(
-            f"max_risk is met, but {n_missed[lost].sum():,.0f} of the {n_rows[lost].sum():,} "
+            f"max_risk is met, but {n_missed[lost].sum():,.0f} of the {n_rows[lost].sum():,.0f} "
             f"held-out rows of {listing(labels)} are answered wrongly: they are too rare to "
             f"count in it. If they matter, pass max_miss={{{labels[0]!r}: 0.05}} or the like.",
             CertificationWarning,
