@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from . import columns, controller, estimators, wrappers
+from . import columns, controller, wrappers
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
-    for step in (estimators, columns, wrappers, controller):
+    for step in (columns, wrappers, controller):
         state = step.migrate(state)
     return state
