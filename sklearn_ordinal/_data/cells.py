@@ -16,7 +16,8 @@ from .._utils.types import Array, Label
 
 _KINDS = {"b": "boolean", **dict.fromkeys("iuf", "number"), "M": "time", "m": "duration"}
 _MICROSECONDS_A_DAY = 86_400e6
-# From here on, a frame's own library finds distinct texts sooner than Python makes them objects.
+# From this number of rows, pandas and polars find a column's distinct strings faster than a Python
+# dict does.
 MANY_ROWS = 2000
 
 
@@ -25,7 +26,7 @@ class Column(NamedTuple):
 
     Attributes
     ----------
-    cells : of a numpy dtype that tells their kind; objects count as text.
+    cells : the values, in a numpy dtype that gives their `kind`; objects count as text.
     declared : the categories of a categorical dtype, if it has some order for them.
     categorical : whether the dtype is categorical.
     zoned : whether times had a time zone. They are then in UTC.
