@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._data.dask import gather
+from .._data.pairing import check_pairing
 from .._selective.decisions.order import model_order
 from .._selective.decisions.predict import predict_outputs
 from .._selective.wrapping.nested import final_estimator
@@ -204,6 +205,7 @@ class RiskCoverageDisplay:
         RiskCoverageDisplay
             The display.
         """
+        check_pairing(X, y, sample_weight)
         final = final_estimator(estimator, "predict_with_reject")
         outputs, (y, sample_weight) = predict_outputs(estimator, X).gathered(y, sample_weight)
         decides = hasattr(final, "predict_with_reject") or hasattr(final, "decide")

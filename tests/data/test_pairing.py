@@ -5,7 +5,12 @@ import pytest
 
 from sklearn_ordinal import LinearOrdinalLogitClassifier
 from sklearn_ordinal.inference import surrogate_residuals
-from sklearn_ordinal.plots import CutpointDisplay, ReliabilityDisplay, ResidualDisplay
+from sklearn_ordinal.plots import (
+    CutpointDisplay,
+    ReliabilityDisplay,
+    ResidualDisplay,
+    RiskCoverageDisplay,
+)
 
 from ..helpers import simulate
 
@@ -17,6 +22,7 @@ from ..helpers import simulate
         CutpointDisplay.from_estimator,
         ReliabilityDisplay.from_estimator,
         ResidualDisplay.from_estimator,
+        RiskCoverageDisplay.from_estimator,
     ],
 )
 def test_diagnostics_refuse_sorted_labels(function):
