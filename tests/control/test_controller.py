@@ -19,6 +19,7 @@ from sklearn_ordinal._selective.control import account
 from .streams import RISK, Stated, control, excess, serve, stream, value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1, 2])
 @pytest.mark.parametrize(("audit_rate", "delay", "share"), [(1, 0, 0.95), (0.1, 500, 0.85)])
 def test_it_answers_nearly_all_that_the_best_threshold_could(factor, audit_rate, delay, share):
@@ -66,6 +67,7 @@ def worst_case(n_rows, audit_rate, size):
     return account.LIMIT * unit + size + raises * per_raise
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("audit_rate", [1, 0.2])
 @pytest.mark.parametrize("attack", ["answers", "lure", "confident"])
 def test_the_bound_holds_against_an_opponent_who_sees_the_decisions(attack, audit_rate):
@@ -103,6 +105,7 @@ def test_it_stops_when_no_labels_come_and_resumes_when_they_do():
     assert serve(controller, X, y).mean() > 0.55
 
 
+@pytest.mark.slow
 def test_reviews_alone_do_not_keep_it_answering_and_lost_audits_do_not_stop_it_for_good():
     controller, (X, y), answered = control(), stream(30_000), []
     for rows in np.arange(30_000).reshape(-1, 100):
@@ -114,6 +117,7 @@ def test_reviews_alone_do_not_keep_it_answering_and_lost_audits_do_not_stop_it_f
     assert serve(controller, X, y)[-10_000:].mean() > 0.3
 
 
+@pytest.mark.slow
 def test_it_learns_a_long_delay():
     X, y = stream(50_000)
     assert serve(control(), X, y, delay=5000)[20_000:].mean() > 0.6
@@ -127,6 +131,7 @@ def test_one_very_late_label_does_not_make_it_patient():
     assert not serve(controller, X, y, returned=np.zeros(40_000, bool), size=500)[5000:].any()
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_true_errors_and_is_exact_with_every_label():
     X, y = stream(4000, 1.5)
     covered = []
@@ -177,13 +182,17 @@ def test_swapping_models_does_not_clear_a_debt():
     assert total < 0.03 * 200 * len(X)
 
 
-def test_a_pickle_resumes_exactly_and_does_not_grow():
+def test_a_pickle_resumes_exactly():
     controller, (X, y) = control(), stream(6000, 2)
     serve(controller, X, y, delay=500)
     copy = pickle.loads(pickle.dumps(controller))
     assert_array_equal(serve(controller, X, y, size=7), serve(copy, X, y, size=7))
     assert str(controller.summary()) == str(copy.summary())
-    sizes = []
+
+
+@pytest.mark.slow
+def test_a_pickle_does_not_grow():
+    controller, sizes = control(), []
     for _ in range(2):
         serve(controller, *stream(700_000), size=10_000)
         sizes.append(len(pickle.dumps(controller)))
@@ -258,6 +267,7 @@ def test_nightly_batches_are_steady(nights):
     assert risks[nights + 1 :] == pytest.approx(RISK, abs=0.015)
 
 
+@pytest.mark.slow
 def test_the_backlog_of_an_outage_clears():
     controller, (X, y), answered = control(), stream(200_000), []
     for day, rows in enumerate(np.arange(len(y)).reshape(-1, 1000)):

@@ -23,6 +23,7 @@ from .streams import value
 pytest.importorskip("gunicorn")
 
 
+@pytest.mark.slow
 def test_two_workers_serve_one_log(tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=4000)})

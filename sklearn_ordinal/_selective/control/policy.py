@@ -181,7 +181,7 @@ def step(policy: Policy) -> Policy:
     timely, late = labels.compress(~is_late), labels.compress(is_late)
     places = flight["position"].searchsorted(timely["position"]) + timely["column"]
     flight["event"][places] = timely["event"]
-    lanes = count_delays(policy.lanes, labels, policy.n_rows)
+    lanes = count_delays(policy.lanes, labels, policy.n_rows) if len(labels) else policy.lanes
     policy = policy._replace(lanes=move_lines(lanes, flight, policy.n_rows, policy.batch))
     behind = flight["position"] < policy.lanes["line"][flight["lane"]]
     ripe, flight = flight.compress(behind), flight.compress(~behind)
