@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from .._neural.ensemble import Ensemble
     from .._neural.holdout import Rows
 
-# A user's module gets an input for each category and term, so it gets fewer.
+# A user's module gets one dense input for each category and term, so fewer are kept for it.
 BUILT_IN = Pooling(min_rows=2, max_categories=10_000, max_terms=20_000)
 FOR_A_MODULE = Pooling(min_rows=2, max_categories=100, max_terms=1000)
 
@@ -48,11 +48,11 @@ FOR_A_MODULE = Pooling(min_rows=2, max_categories=100, max_terms=1000)
 class NeuralClassifier(TorchParameters):
     """A classifier that skorch trains."""
 
-    # Nothing else could be meant by it, so it needs no set_fit_request.
+    # It has only one meaning here, so metadata routing requests it by default.
     __metadata_request__fit: ClassVar = {"groups": True}
 
     history_: Epochs
-    # Of all rows so far, so that more training can widen the limits.
+    # The column statistics of all rows seen so far, so that more training can widen the limits.
     _spread: Spread | None = None
 
     def __sklearn_tags__(self) -> Tags:
@@ -121,7 +121,7 @@ class NeuralClassifier(TorchParameters):
             return self._model.encoding, self._encode(X)
         built_in, texts = self.module is None, self.text_features
         if not built_in and isinstance(texts, str) and texts == "auto":
-            texts = None  # a module may expect so many inputs
+            texts = None  # a module may expect a fixed number of inputs
         pooling = (BUILT_IN if built_in else FOR_A_MODULE)._replace(online=online)
         encoding, matrix = self._fit_encoding(
             X, allow_nd=not built_in, text_features=texts, pooling=pooling

@@ -42,16 +42,17 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     likelihood_weight : float, default=1.0
         The weight of the plain likelihood in the gambler's loss; 0 is the paper's.
     warmup_epochs : int, default=1
-        First epochs on the plain likelihood alone. The last epoch is never one.
+        The number of initial epochs that train on the plain likelihood alone. The last epoch always
+        uses the gambler's loss.
     hard_mining : float, default=0.0
         The strength with which rows of high reservation are weighted up in each batch;
         0 is off.
     decoy_weight : float or "auto", default="auto"
-        The weight of a loss that tells made-up rows from real ones, so that the net holds
-        its stake back on unfamiliar rows. 0 is off. "auto" is 0.3, or 0 with a ``module``.
+        The weight of an auxiliary loss that separates synthetic rows from real ones, so that the
+        net abstains on unfamiliar rows. 0 is off. "auto" is 0.3, or 0 with a ``module``.
     confidence : {"probability", "kelly", "reservation", "cost"}, default="probability"
         The top probability, ``max(b) + r / payoff``, or ``1 - r``.
-        "cost" is one less the expected cost over the largest entry of ``costs``.
+        "cost" is one minus the expected cost divided by the largest entry of ``costs``.
     costs : array-like or pandas.DataFrame of shape (n_classes, n_classes), default=None
         The cost of each prediction (column) for each true label (row), in the order of
         ``classes_`` or by a frame's labels. ``predict`` then takes the label of least expected
@@ -59,9 +60,9 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
     hidden_layer_sizes : tuple of int or "auto", default="auto"
         The widths of the ReLU layers. "auto" is (128, 64), or (64, 32) for two classes.
     embedding_size : int or "auto", default="auto"
-        Learnt cosines for each column that has more than two values. "auto" is 8, or
-        fewer so as to stay within 192 in all. Of over 96 such columns, it takes the 48 that
-        tell most about y.
+        The number of periodic (cosine) features learnt for each column that has more than two
+        values. "auto" is 8, or fewer so as to stay within 192 in all. Of over 96 such columns, only
+        the 48 most associated with y get any.
     dropout : float in [0, 1) or "auto", default="auto"
         On the embeddings, and between hidden layers. "auto" is ``1000 / n_samples``, and
         at most 0.07.

@@ -10,9 +10,10 @@ Rows = tuple[Matrix, Array, Array | None]
 # Below this share of distinct rows in some class, duplicates mislead early stopping. A
 # bootstrap sample has 63%. Real tables with fewer duplicates have them among new rows too.
 MIN_DISTINCT = 0.75
-# So it is with a row that occurs this many times as often as the average one.
+# A row that occurs over 10 times as often as the average one also recurs among new rows, and is not
+# treated as a duplicate.
 POPULAR = 10
-# Up to this many rows are sorted, so that their order does not matter.
+# A table of at most this number of rows is sorted, so that the fit does not depend on their order.
 TINY = 64
 
 

@@ -18,13 +18,13 @@ from .ensemble import Ensemble
 from .net import Net
 
 TEMPERATURES = 2.0 ** (np.arange(-2, 13) / 4)
-# Fewer held-out rows than this may only make a net less sure.
+# With fewer held-out rows than this, the temperature may only flatten the probabilities.
 MIN_TO_SHARPEN = 100
 # With this many training rows, the outputs are moved halfway toward the classes' shares.
 HALF_TRUSTED = 15
 # In standard errors: a change within the first is no change, and one beyond the second is clear.
 AS_GOOD, CLEAR = 0.5, 2.0
-# Errors are few if this share of the rows would carry them all, were they of equal size.
+# Errors count as few if their effective number, by Kish's formula, is under this share of the rows.
 FEW = 0.1
 # The patience that an epoch uses up if errors are many and do not fall, and if it overfits.
 STALL_MISSES, OVERFIT_MISSES = 4, 8
