@@ -87,7 +87,8 @@ def against_peers(folder, kind):
     columns = {}
     for name, peer in peers.items():
         columns |= {f"{c} / {name}": tables.ratios(found[c], peer[c]) for c in measures}
-        columns[f"time / {name}"] = tables.ratios(found.seconds.loc[:, [0]], peer.seconds)
+    # Not over CatBoost's, which are cached from another run.
+    columns["time / LightGBM"] = tables.ratios(found.seconds, peers["LightGBM"].seconds)
     ratios, means = pd.DataFrame(columns), found.groupby("table").mean()
     others = ["rows", "seconds", "warnings"]
     rows = [[name, *ratios.loc[name], *means.loc[name, others]] for name in ratios.index]
@@ -122,18 +123,18 @@ class CatBoostOnFrames(BaseEstimator):
 
 
 def raw_frames(folder):
-    """The nets on raw frames, over the encoded matrix and over CatBoost on the same frame."""
+    """The nets on raw frames, over the encoded matrix and over LightGBM on the same frame."""
     ratios = {}
     for name in tables.among(folder, RAW):
         kind = tables.index(folder)[name]["kind"]
         run = partial(tables.evaluate, folder, [name])
         raw, encoded = (run(NETS[kind], present=p) for p in (tables.as_frames, tables.encode))
-        peer = run(CatBoostOnFrames(), splits=[0], present=tables.as_frames, keep_as="catboost-raw")
+        peer = run(LightGBM(), present=tables.as_frames)
         measure = MEASURES[kind][0]
         ratios[name] = [tables.ratios(raw[measure], x[measure])[name] for x in (encoded, peer)]
     ratios = pd.DataFrame(ratios).T
     rows = [[name, *row] for name, row in ratios.iterrows()] + summarise(ratios)
-    show("RPS or AURC on raw frames", ["", "over encoded", "over CatBoost, split 0"], rows)
+    show("RPS or AURC on raw frames", ["", "over encoded", "over LightGBM"], rows)
 
 
 def run(folder):
