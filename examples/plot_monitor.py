@@ -33,6 +33,9 @@ X = bookings[
         "near_new_years",
     ]
 ]
+# A party books several rooms alike. The monitor needs independent rows, so keep one of each.
+X = X.drop_duplicates()
+day, y = day[X.index], y[X.index]
 
 # %%
 # Certify on the first eight months. The promise is about bookings like those.
