@@ -15,6 +15,7 @@ BENCHMARKS = {
     "net-speed": ("net_speed", "large", True),
     "net-threads": ("net_speed", "threads", True),
     "net-parts": ("net_parts", "run", True),
+    "net-peers": ("net_peers", "run", True),
     "net-cuda": ("net_speed", "cuda", True),
     "dates": ("dates", "later_rows", False),
     "dated-certificates": ("dates", "certificates", False),
@@ -55,7 +56,6 @@ BENCHMARKS = {
     "net-gambling": ("gambling", "nets", True),
     "review-cost": ("gambling", "review_cost", True),
     "label-noise": ("gambling", "label_noise", True),
-    "fashion": ("fashion", "run", False),
 }
 
 
