@@ -219,3 +219,10 @@ def test_threads_lose_no_row_and_no_label(store):
     assert_array_equal(rejected[::2], rejected[1::2])
     assert value(controller, "rows") == 2000
     assert value(controller, "errors") == y[~rejected[::2].ravel()].sum()
+
+
+@pytest.mark.parametrize(("fitted", "given"), [("f4", "f8"), ("f8", "f4")])
+def test_fractional_labels_match_in_either_precision(fitted, given, store):
+    controller = control(1, store=store, classes=np.array([0.1, 0.2], fitted))
+    ids = controller.decide([[0.99]] * 3).ids
+    assert value(controller.update(ids, np.array([0.1, 0.1, 0.2], given)), "errors") == 1

@@ -128,6 +128,8 @@ def read_truth(y: Any, n_rows: int, classes: Array) -> tuple[list[Any], Array]:
     labels, has_label = read_partial_labels(y, n_rows)
     if len(labels):
         read_pair(labels[:1], classes[:1], None)  # refuses text beside numbers
+    if labels.dtype.kind == classes.dtype.kind == "f":  # so that float32(0.1) is the label 0.1
+        labels, classes = (np.array(as_builtins(each), float) for each in (labels, classes))
     return as_builtins(np.asarray(tidy_labels(labels, classes))), has_label
 
 
