@@ -14,12 +14,11 @@ from sklearn_ordinal._neural.ensemble import build
 
 from . import tables
 from .common import geometric_mean, show
-from .net_speed import default_net, measure, whole
+from .net_speed import default_net, measure
 
 # A few tables, since each part needs all of their fits again. Tiny ones are cut to 50 rows.
 TINY, TINY_ROWS = ["lev", "eucalyptus", "help", "attrition"], 50
 SMALL = ["lev", "auto", "eucalyptus", "help", "attrition", "parkinson", "wine_white", "phoneme"]
-LARGE = ["california", "pendigits", "insteval"]
 
 
 def _adam(parameters, layers, both_sides, step_size, **options):
@@ -58,8 +57,6 @@ def _cases(folder):
             yield "tiny", name, seed, tables.Split(X[rows[:TINY_ROWS]], y[rows[:TINY_ROWS]], *test)
     for name in tables.among(folder, SMALL):
         yield "small", name, 100, tables.split(folder, name, 100)
-    for name in tables.among(folder, LARGE):
-        yield "large", name, 100, whole(folder, name, 100)
 
 
 def without(folder, part):

@@ -1,6 +1,5 @@
-"""Columns of free text: the raw frame, beside TF-IDF by hand and CatBoost's text features."""
+"""Columns of free text: the raw frame, beside TF-IDF by hand."""
 
-import time
 import warnings
 from functools import cache
 
@@ -20,7 +19,7 @@ from sklearn_ordinal.metrics import ranked_probability_score
 
 from .common import show
 from .quality import summarise
-from .tables import MAX_ROWS, catboost
+from .tables import MAX_ROWS
 
 # R's package and table; the label, which is cut into fifths if it is a number; the columns of
 # free text; and the other columns.
@@ -51,14 +50,9 @@ def without_words(X, texts, seed):
     return OrdinalLogitClassifier(text_features=None, random_state=seed), X
 
 
-def _filled(X, texts):
-    """Return X with empty text for missing text, and its columns of categories."""
-    words = X.columns.difference(X.select_dtypes("number").columns)
-    return X.fillna(dict.fromkeys(words, "")), words.difference(texts).tolist()
-
-
 def by_hand(X, texts, seed):
-    X, categories = _filled(X, texts)
+    words = X.columns.difference(X.select_dtypes("number").columns)
+    X, categories = X.fillna(dict.fromkeys(words, "")), words.difference(texts).tolist()
     encoder = make_column_transformer(
         *((TfidfVectorizer(min_df=2, ngram_range=(1, 2), sublinear_tf=True), t) for t in texts),
         (OneHotEncoder(handle_unknown="ignore"), categories),
@@ -67,35 +61,26 @@ def by_hand(X, texts, seed):
     return make_pipeline(encoder, OrdinalLogitClassifier(random_state=seed)), X
 
 
-def boosted(X, texts, seed):
-    X, categories = _filled(X, texts)
-    return catboost(iterations=300, text_features=texts, cat_features=categories), X
-
-
 def measure(make, name, seed):
-    """Return the ranked probability score on a 70/30 split, and the fit's seconds of CPU."""
+    """Return the ranked probability score on a 70/30 split."""
     X, y = read(name)
     model, X = make(X, TABLES[name][3], seed)
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed)
-    start = time.process_time()
     with warnings.catch_warnings(action="ignore"):
         model.fit(X, y)
-        seconds = time.process_time() - start
         proba = model.predict_proba(X_test)
-    return ranked_probability_score(y_test, proba, order=np.unique(y)), seconds
+    return ranked_probability_score(y_test, proba, order=np.unique(y))
 
 
 def run(_, seeds=range(2)):
-    """CatBoost takes so long that it gets only the first split."""
     rows = {}
     with threadpool_limits(1):
         for name in TABLES:
-            ours, hand, plain = (
-                np.array([measure(make, name, seed) for seed in seeds])
-                for make in (raw, by_hand, without_words)
+            ours, *others = (
+                np.mean([measure(make, name, seed) for seed in seeds])
+                for make in (raw, without_words, by_hand)
             )
-            losses = [ours[:, 0].mean() / other[:, 0].mean() for other in (plain, hand)]
-            rows[name] = [*losses, *(ours[0] / measure(boosted, name, seeds[0]))]
+            rows[name] = ours / others
     found = pd.DataFrame(rows).T
-    header = ["", "without words", "TF-IDF by hand", "CatBoost", "CatBoost's time"]
+    header = ["", "without words", "TF-IDF by hand"]
     show("The raw frame's loss, over that of", header, [*found.itertuples(), *summarise(found)])
