@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -144,6 +143,8 @@ def fit_parameter(estimator: Estimator, name: str) -> str | None:
     # The wrappers that calibrate take all three.
     if has_fit_parameter(last, name) or has_fit_parameter(last, "train_only"):
         return prefix + name
+    from sklearn.calibration import CalibratedClassifierCV  # slow to import
+
     # A search keeps groups for its splitter, and calibration hands them on. Both pass the rest.
     if isinstance(last, CalibratedClassifierCV) or (name != "groups" and learner(last) is not last):
         inner = last.estimator is not None and fit_parameter(last.estimator, name)
