@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from sklearn_ordinal import TunedRejectClassifier
+from sklearn_ordinal import AbstainingClassifier, TunedRejectClassifier
 from sklearn_ordinal.metrics import coverage_at_risk
 
 from . import tables
@@ -20,7 +20,7 @@ DELTA, MAX_ROWS, SIZES = 0.05, 15_000, (1000, 3000)
 # The risk to promise on each table. The miss rate is that of its rarest class.
 RISKS = {"magic": 0.05, "adult": 0.05, "phoneme": 0.05, "drybean": 0.02, "lending": 0.02}
 MISS = 0.1
-DRAWS = {"LightGBM": 20, "forest": 12, "tree": 30}
+DRAWS = {"LightGBM": 20, "forest": 12, "tree": 30, "net": 5}
 
 
 def _learner(name):
@@ -30,6 +30,7 @@ def _learner(name):
         "LightGBM": LGBMClassifier(learning_rate=0.05, num_leaves=15, verbose=-1, n_jobs=1),
         "forest": RandomForestClassifier(random_state=0),
         "tree": DecisionTreeClassifier(min_samples_leaf=20, max_features=0.3, random_state=0),
+        "net": AbstainingClassifier(random_state=0),
     }[name]
 
 
