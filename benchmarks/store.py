@@ -21,6 +21,7 @@ from .common import race, show, simulate
 FILL = """WITH RECURSIVE old(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM old WHERE i < {n})
 INSERT INTO risk_log SELECT -i, '"case-' || (i * CAST(7919 AS BIGINT) % 1000000007) || '"',
 0, 'old', '1', 0.9, 0.8, '', 3, -1, 'null', '' FROM old"""
+COPY = """INSERT INTO bare (id) SELECT replace(id, '"', '') FROM risk_log ORDER BY 1"""
 
 
 @contextmanager
@@ -50,7 +51,10 @@ def fit(inner=None):
 
 
 def cost(folder, sizes=(0, 10**7)):
-    """Time a decision beside the model's prediction and an insert of its id, label and verdict."""
+    """Time a decision beside the model's prediction and an insert of its id, label and verdict.
+
+    Both tables have the same number of rows, and an index on the id.
+    """
     (model, X, y), rows, serial = fit(), [], count()
 
     def new_ids(size):  # in no order, as is hardest for an index
@@ -68,6 +72,8 @@ def cost(folder, sizes=(0, 10**7)):
                 bare.create(connection)
                 if n_logged:
                     connection.execute(sa.text(FILL.format(n=n_logged)))
+                    connection.execute(sa.text(COPY))
+            os.sync()
 
             def plain(batch, engine=engine, bare=bare):
                 labels, rejected = model.predict_with_reject(batch)
@@ -82,11 +88,11 @@ def cost(folder, sizes=(0, 10**7)):
                 controller.decide(batch, ids=new_ids(len(batch)))
 
             rows.append([kind, n_logged])
-            for batches in X[:200, None], X[:5000].reshape(5, 1000, -1):
+            for batches in X[:200, None], X.reshape(20, 1000, -1):
                 calls = {
                     f: lambda f=f, batches=batches: list(map(f, batches)) for f in (plain, stored)
                 }
-                times = [1e3 * each[1] / len(batches) for each in race(calls, most=4).values()]
+                times = [1e3 * each[1] / len(batches) for each in race(calls, most=6).values()]
                 rows[-1] += [*times, times[1] / times[0]]
     header = [f"{size}: {what}" for size in (1, 1000) for what in ("bare, ms", "ours, ms", "ratio")]
     show("A stored decision", ["store", "logged rows", *header], rows)

@@ -134,6 +134,8 @@ class SQLStore:
             # With a write-ahead log, reading the history holds up no decision.
             engine = self._sql.create_engine(url.set(query={"timeout": str(TIMEOUT), **url.query}))
             settings = ["PRAGMA synchronous = FULL", "PRAGMA journal_mode = WAL"]
+            # In a long log, each id in no order touches a page of its own. So allow 64 MB of them.
+            settings += ["PRAGMA cache_size = 16000", "PRAGMA wal_autocheckpoint = 16000"]
         else:
             engine = self._sql.create_engine(url)
             names = "lock_timeout", "idle_in_transaction_session_timeout"
