@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import get_config
 from sklearn.base import clone
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.parallel import Parallel, delayed
@@ -249,6 +248,8 @@ def _fit_member(
     estimator: Estimator, sample: Sample, rows: Array, order: Order | None, params: dict[str, Any]
 ) -> Member:
     """Fit a clone on some of the rows."""
+    from sklearn.calibration import CalibratedClassifierCV  # slow to import
+
     estimator, (labels, declared) = clone(estimator), read_labels(sample.y)
     order, seen = declared if order is None else order, distinct(labels)
     absent = set(seen.tolist()) - set(distinct(labels[rows]).tolist())
