@@ -232,3 +232,12 @@ def test_a_usual_new_category_is_not_taken_for_a_reference_that_one_row_had():
     assert not so.predict_unfamiliar(model, new).any()
     assert_array_equal(model.predict_proba(new), model.predict_proba(usual))
     assert_array_equal(run(so.export.to_onnx(model, usual), new)[0], model.predict(usual))
+
+
+def test_a_table_of_many_blocks_is_checked_row_by_row():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200_000, 20))
+    model = so.LinearOrdinalLogitClassifier().fit(X[:2000], rng.integers(3, size=2000))
+    far = np.sort(rng.choice(len(X), 50, replace=False))
+    X[far, far % 20] = 1000
+    assert np.flatnonzero(so.predict_unfamiliar(model, X)).tolist() == far.tolist()

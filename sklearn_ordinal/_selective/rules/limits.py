@@ -16,7 +16,7 @@ from scipy import sparse
 
 from ..._data.encoding import Encoding
 from ..._data.rows import column_ranges
-from ..._utils.blocks import dense
+from ..._utils.blocks import BLOCK_SIZE, dense, stack_blocks, threads_if_large
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Matrix
 from ..decisions.outputs import Ground, Outputs, name_columns
@@ -111,7 +111,10 @@ class Limits(NamedTuple):
         return sparse.csr_array((np.ones(len(places[0])), places), shape=cells.shape)
 
     def rejects(self, outputs: Outputs, X: Matrix) -> Array:
-        return self._odd_cells(X).sum(axis=1) > 0
+        if type(X) is not np.ndarray or X.size <= BLOCK_SIZE:
+            return self._odd_cells(X).sum(axis=1) > 0
+        with threads_if_large(X.size):  # in blocks, whose masks stay in the cache
+            return stack_blocks(lambda rows: [self._odd_cells(rows).any(axis=1)], X, X[0].size)[0]
 
     def columns(self, outputs: Outputs, X: Matrix, rows: Array) -> tuple[list[Hashable], Array]:
         """Return the columns in which any of these rows is unfamiliar, and a (rows, columns) mask.
