@@ -84,4 +84,6 @@ def _count_cells(direction: Array, stride: int, block: Block) -> sparse.csr_arra
     keys = ((block.X * direction).sum(axis=1).view(np.uint64) >> np.uint64(2)).astype(np.int64)
     kept = keys % stride == 0
     places = block.y[kept] % 1024, keys[kept]
-    return sparse.csr_array((np.ones(kept.sum()), places), shape=(1024, 2**62))
+    cells = sparse.coo_array((np.ones(kept.sum()), places), shape=(1024, 2**62))
+    cells.sum_duplicates()  # scipy 1.13's conversion would keep them apart
+    return cells.tocsr()
