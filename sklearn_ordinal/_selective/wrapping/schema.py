@@ -4,6 +4,7 @@ Another package's model may read columns by position whatever their names, and t
 number 1 for a category that is new beside the text "1". Either would void a promise.
 """
 
+from collections import UserList
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -73,6 +74,8 @@ def used_columns(table: Features, reader: Estimator) -> list[int]:
 
 
 def _positions(table: Features, columns: object) -> list[int]:
+    if isinstance(columns, UserList):  # scikit-learn 1.6's remainder, which warns when it is read
+        columns = columns.data
     if not isinstance(columns, slice):
         return find_columns("columns", columns, table.shape[1], table.names, words=[None])
     start, stop, names = columns.start, columns.stop, table.names or []
