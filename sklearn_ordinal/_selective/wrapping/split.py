@@ -21,7 +21,6 @@ from sklearn.utils import get_tags
 from ..._data.copies import may_be_tabulated
 from ..._data.features import as_given, take
 from ..._data.labels import distinct, positions
-from ..._data.weights import check_total_weight
 from ..._mixed.groups import determines
 from ..._utils.messages import listing, warn
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
@@ -78,7 +77,11 @@ class Sample(NamedTuple):
     def designs(self) -> list[Design]:
         """Return the designs of `held`."""
         designs = [Design(each, self.groups).take(self.held).rescaled() for each in self.weights]
-        check_total_weight(designs[0].weights.sum())
+        if not designs[0].weights.any():
+            raise ValueError(
+                "Every held-out row has a weight of zero, so no class is left to calibrate on. "
+                "Pass more rows that have weight, or hold out a larger share with cv."
+            )
         return designs
 
     def with_duplicates(self, pattern: Array, rng: np.random.RandomState) -> "Sample":

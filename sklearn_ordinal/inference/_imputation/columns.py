@@ -120,7 +120,8 @@ def _find_used(given: Inputs, filled: Inputs, incomplete: list[int]) -> ImputedC
     flat = filled.repeat_first(base.shape[0])
     for j, name in enumerate(filled.names):
         other = (given if j in incomplete else flat).table[:, j]
-        with suppress(ValueError):  # a model that refuses the gaps uses the column
+        # A model that fails on the gaps uses the column. A vectorizer calls a method of each cell.
+        with suppress(ValueError, TypeError, AttributeError):
             moved = np.ravel((encoded(filled.with_cells(j, other)) != base).sum(axis=0)) > 0
             if not (moved & ~groups).any():
                 continue
