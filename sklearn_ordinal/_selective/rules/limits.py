@@ -113,8 +113,12 @@ class Limits(NamedTuple):
     def rejects(self, outputs: Outputs, X: Matrix) -> Array:
         if type(X) is not np.ndarray or X.size <= BLOCK_SIZE:
             return self._odd_cells(X).sum(axis=1) > 0
+
+        def of_block(rows: Matrix) -> list[Array]:
+            return [np.asarray(self._odd_cells(rows).any(axis=1))]
+
         with threads_if_large(X.size):  # in blocks, whose masks stay in the cache
-            return stack_blocks(lambda rows: [self._odd_cells(rows).any(axis=1)], X, X[0].size)[0]
+            return stack_blocks(of_block, X, X[0].size)[0]
 
     def columns(self, outputs: Outputs, X: Matrix, rows: Array) -> tuple[list[Hashable], Array]:
         """Return the columns in which any of these rows is unfamiliar, and a (rows, columns) mask.
