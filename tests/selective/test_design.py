@@ -126,6 +126,32 @@ def test_errors_that_would_weigh_more_are_allowed_for_where_none_is_seen():
     assert model.fit(np.eye(2)[y * 1], y, sample_weight=np.where(y, 1, 10)).threshold_[1] == np.inf
 
 
+@pytest.mark.parametrize(("label", "risk", "in_sample"), [(1, 0.3, 3 / 73), (0, 0.05, 10 / 29)])
+def test_one_answers_risk_after_undersampling_has_the_exact_test(label, risk, in_sample):
+    # The sample's odds of an error are the population's, times or over 10.
+    rows, weights = undersampled(np.random.default_rng(0), 8000)
+    model = Tuned("precomputed", max_risk={label: risk}).fit(*rows, **weights)
+    plain = Tuned("precomputed", max_risk={label: in_sample}).fit(*rows)
+    assert_array_equal(model.threshold_, plain.threshold_)
+    assert 0.5 < model.threshold_[label] < 1
+    assert model.risk_bound_ == {label: risk}
+
+
+@quiet
+def test_errors_of_several_weights_are_not_counted_as_alike():
+    # Of the answers 0, 3% are wrong in the sample. If the class 2 weighs 10, that is 24%.
+    y, predicted = (
+        np.repeat([0, 2, 1, 2], [970, 30, 500, 500]),
+        np.repeat([0, 1, 2], [1000, 500, 500]),
+    )
+    model = Tuned("precomputed", max_risk={0: 0.1})
+    assert (
+        model.fit(np.eye(3)[predicted], y, sample_weight=np.where(y == 1, 10, 1)).threshold_[0] == 0
+    )
+    model.fit(np.eye(3)[predicted], y, sample_weight=np.where(y == 2, 10, 1))
+    assert model.threshold_[0] == np.inf
+
+
 def test_a_segment_of_light_rows_is_certified_as_if_alone():
     proba, y = cases(np.random.default_rng(0), 4000)
     light = np.arange(4000) < 2000

@@ -11,7 +11,7 @@ from .cost import fit_cost
 from .coverage import fit_coverage
 from .design import Scored
 from .misses import MissRule, fit_misses
-from .risk import Rates, fit_risk, read_rates
+from .risk import Rates, fit_risk, read_rates, undo_undersampling
 from .threshold import Threshold, find_cells
 
 
@@ -73,6 +73,8 @@ def calibrate(held: Scored, goals: Goals, ranks: Array) -> Calibration:
     reason += " segment" * bool(held.segments)
     if goals.max_risk is not None:
         risks = read_rates("max_risk", goals.max_risk, classes)
+        if by_class and not goals.tolerance:
+            cells = undo_undersampling(cells, held)
         found = fit_risk(cells, risks, deltas, held.advice)
     elif goals.review_cost is not None:
         found, reason = fit_cost(cells, goals.review_cost, deltas), LOW_CONFIDENCE

@@ -52,6 +52,11 @@ class Evidence(NamedTuple):
     n_errors: Array
     clear: Array  # whether rounding can move no row across the threshold
     share: float = 1.0  # of delta
+    error_weight: float = 1.0  # of a wrong answer, where a right one weighs 1
+
+    def in_sample(self, risk: float) -> float:
+        """Return the share of errors among these rows that matches a risk in the population."""
+        return _scale_odds(risk, 1 / self.error_weight)
 
     def _p_values(self, max_risk: float, rows: Array, growth: float = 1.0) -> Array:
         right = np.maximum(growth * self.n_right[rows], 1e-300)
@@ -59,6 +64,7 @@ class Evidence(NamedTuple):
 
     def passes(self, max_risk: float, delta: float) -> Array:
         """Return the mask of the thresholds that pass."""
+        max_risk = self.in_sample(max_risk)
         # An effective number may fall from one threshold to the next.
         n_rows, delta = np.maximum.accumulate(self.n_right + self.n_errors), delta * self.share
         if not n_rows.max(initial=0) >= 1:
@@ -92,14 +98,14 @@ class Evidence(NamedTuple):
             part[some][:: -1 - some.sum() // 2000] for part in (self.n_errors, self.n_right)
         )
         bounds = special.betainccinv(errors + 1, right, [[delta], [delta / N_STEPS / 10]])
-        low, high = bounds.min(axis=1, initial=1)
+        low, high = (_scale_odds(each.min(initial=1), self.error_weight) for each in bounds)
         tried = _RISKS[(max(low, above) <= _RISKS) & (1.1 * max(high, above) >= _RISKS)].tolist()
         found = bisect_left(tried, True, key=lambda risk: self.certify(risk, delta) < np.inf)
         return tried[found] if found < len(tried) else None
 
     def growth_needed(self, max_risk: float, delta: float) -> float | None:
         """Return about the factor by which the sample must grow to certify the risk, or None."""
-        n_rows = self.n_right + self.n_errors
+        n_rows, max_risk = self.n_right + self.n_errors, self.in_sample(max_risk)
         # A few flawless rows at the very top are no sign that more would be.
         telling = n_rows >= min(1 / max_risk, n_rows.max(initial=0))
         telling &= self.n_errors < max_risk * n_rows
@@ -108,6 +114,10 @@ class Evidence(NamedTuple):
             if (self._p_values(max_risk, rows, growth) <= delta / 20).any():
                 return float(growth)
         return None
+
+
+def _scale_odds(rate: float, factor: float) -> float:
+    return rate * factor / (1 + (factor - 1) * rate)
 
 
 def min_rows_to_certify(rate: float, delta: float) -> float:
@@ -123,7 +133,9 @@ def gather_evidence(cell: Cell) -> list[Evidence]:
     thresholds = np.append(cuts.above[1:], 0.0)[:n_steps]
     wrong_at = np.where(cell.errors, steps, n_steps)
     return [
-        Evidence(thresholds, *d.counts(steps, wrong_at, n_steps), cuts.clear, d.share)
+        Evidence(
+            thresholds, *d.counts(steps, wrong_at, n_steps), cuts.clear, d.share, d.error_weight
+        )
         for d in cell.designs
     ]
 

@@ -38,10 +38,13 @@ class Design(NamedTuple):
     weights : in the units of `rescaled`, since the pseudo-group weighs at least 1.
         A weight of 0 leaves a row out.
     groups : codes, or None for independent rows.
+    error_weight : the factor by which a wrong answer weighs more than ``weights`` says.
+        Only the certificate reads it.
     """
 
     weights: Array
     groups: Array | None = None
+    error_weight: float = 1.0
 
     def take(self, rows: Array) -> "Design":
         """Return the design of the rows at these positions. Groups of one row are no groups."""
@@ -59,6 +62,13 @@ class Design(NamedTuple):
         weights = self.weights / (self.weights.max(initial=0) or 1)  # equal ones become exactly 1
         unit = max(w @ w / max(w.sum(), 1e-300) for w in (weights, weights[errors]))
         return self._replace(weights=weights / (unit or 1))
+
+    def weight_ratio(self, rows: Array) -> float | None:
+        """Return the other rows' weight over that of these rows, if each kind has only one."""
+        own, others = (self.weights[mask & (self.weights > 0)] for mask in (rows, ~rows))
+        if len(own) and len(others) and not np.ptp(own) and not np.ptp(others):
+            return float(others[0] / own[0])
+        return None
 
     @property
     def exact(self) -> bool:

@@ -1,6 +1,7 @@
 """The thresholds that keep a promised error rate, each with its `certificate`."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..._utils.messages import listing, warn
 from ..._utils.types import Array
 from ...exceptions import CertificationWarning
 from .certificate import gather_evidence, min_rows_to_certify
-from .design import Scored
+from .design import Design, Scored
 from .threshold import Cell, Threshold, warn_of_cells
 
 # One rate, or one for each of some labels.
@@ -40,6 +41,28 @@ def read_rates(name: str, rates: Rates, classes: Array) -> Array:
     return np.array([given.get(label, np.nan) for label in labels], dtype=float)
 
 
+def undo_undersampling(cells: list[Cell], held: Scored) -> list[Cell]:
+    """Replace the weights in each predicted class's cells by one ratio, where that says it all.
+
+    Suppose that one class has one weight, and all other rows another. Among its answers, every
+    error then weighs the same, and so does every right answer. The population's odds of an error
+    are the sample's times that ratio, so the rows can be counted, and the test is the exact one.
+    """
+    if all(design.exact for design in held.designs):
+        return cells
+    ratios = [
+        [d.weight_ratio(held.y == label) for d in held.designs] for label in held.outputs.classes
+    ]
+    return [
+        cell._replace(designs=list(map(_counted, cell.designs, own)))
+        for cell, own in zip(cells, cycle(ratios))
+    ]
+
+
+def _counted(design: Design, ratio: float | None) -> Design:
+    return design if ratio is None else Design(np.sign(design.weights), design.groups, ratio)
+
+
 def fit_risk(
     cells: list[Cell], by_class: Array, deltas: Array, advice: str
 ) -> list[tuple[float, float]]:
@@ -50,10 +73,13 @@ def fit_risk(
     """
     risks, thresholds = np.resize(by_class, len(cells)).tolist(), np.zeros(len(cells))
     promised = np.flatnonzero(~np.isnan(risks)).tolist()
-    able = [i for i in promised if cells[i].open.sum() >= min_rows_to_certify(risks[i], deltas[i])]
-    deltas = deltas / max(len(able), 1)
-    for i in promised:
-        first, *others = gather_evidence(cells[i])
+    evidence = {i: gather_evidence(cells[i]) for i in promised}
+    n_able = sum(
+        cells[i].open.sum() >= min_rows_to_certify(first.in_sample(risks[i]), deltas[i])
+        for i, (first, *_) in evidence.items()
+    )
+    deltas = deltas / max(n_able, 1)
+    for i, (first, *others) in evidence.items():
         thresholds[i] = first.certify(risks[i], deltas[i], *others)
     if failed := np.flatnonzero(np.isinf(thresholds)).tolist():
         i = max(failed, key=lambda i: len(cells[i].open))
@@ -72,7 +98,7 @@ def _explain(cell: Cell, max_risk: float, delta: float, *, several: bool) -> str
     if growth is not None:
         needed = float(f"{growth * count:.2g}")
         remedy = f"It would need about {needed:,.0f} {unit} like these. Hold out more"
-    elif count <= (fewest := min_rows_to_certify(max_risk, delta)):
+    elif count <= (fewest := min_rows_to_certify(evidence.in_sample(max_risk), delta)):
         remedy = f"Even a flawless model needs over {fewest:,.0f} {unit}. Hold out more"
     else:
         remedy = f"More {unit} like these would not help. Improve the model"
