@@ -113,17 +113,20 @@ def segments(folder, n_draws=50):
     frozen, rng, segment = FrozenEstimator(model), np.random.default_rng(0), X[BY].to_numpy()
     wrong, risks, ranges = np.abs(model.predict(X) - y) > 1, [], []
     for _ in range(n_draws):
-        at = rng.integers(len(y), size=5000)
+        # The draws are independent, though a loan may be drawn twice.
+        at, independent = rng.integers(len(y), size=5000), np.arange(5000)
         for by in (None, BY):
             tuned = TunedRejectClassifier(frozen, max_risk=0.12, tolerance=1, by=by)
             with warnings.catch_warnings(action="ignore"):
-                answered = ~tuned.fit(X.iloc[at], y[at]).predict_with_reject(X).rejected
+                tuned.fit(X.iloc[at], y[at], groups=independent)
+            answered = ~tuned.predict_with_reject(X).rejected
             risk = pd.Series(wrong[answered]).groupby(segment[answered]).mean()
             coverage = pd.Series(answered).groupby(segment).mean().add_prefix("coverage ")
             failed = {"by": str(by), "failed": (risk > 0.12).any()}
             risks.append(failed | dict(risk.add_prefix("risk ")) | dict(coverage))
         for options in ({}, {"per_class": True}, {"by": BY}):
-            conformal = ConformalOrdinalClassifier(frozen, **options).fit(X.iloc[at], y[at])
+            conformal = ConformalOrdinalClassifier(frozen, **options)
+            conformal.fit(X.iloc[at], y[at], groups=independent)
             with warnings.catch_warnings(action="ignore"):
                 low, high = conformal.predict_interval(X).T
             covered = pd.Series((low <= y) & (y <= high))
