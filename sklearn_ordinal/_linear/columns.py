@@ -14,6 +14,9 @@ from .._utils.types import Array, Matrix, is_sparse
 # An entry this many standard deviations from its column's mean may be a code such as 999999.
 # Under one in a million normal values is that far out.
 OUTLYING = 5.0
+# A cell is clipped at sqrt(n_rows) standard deviations of the column's other cells, where it alone
+# has as much variance as all of them; but at no fewer and no more than these.
+SPAN = 10, 30
 # Below this, an eigenvalue of the columns' correlations is rounding error.
 ALIASED = 1e-13
 
@@ -131,6 +134,32 @@ def without_outliers(rows: Rows) -> Rows | None:
         return None
     about = Moments(mean, np.where(trimmed, sd, np.inf))
     return MappedRows(rows, partial(_zero_outlying_rows, about))
+
+
+def find_limits(rows: Rows, columns: Moments, trimmed: Array) -> Array | None:
+    """Return the centred columns' lower and upper limits, or None if no cell needs one.
+
+    The other arguments are the results of `trimmed_moments`.
+    """
+    if not trimmed.any():
+        return None
+    reach = np.clip(rows.shape[0] ** 0.5, *SPAN) * np.where(trimmed, columns.sd, np.inf)
+    spans = np.array([-reach, reach])
+    needed = rows.mean(partial(_count_clipped, columns.mean + spans)) > 0
+    return columns.mean + spans * np.where(needed, 1, np.inf) if needed.any() else None
+
+
+def clip_block(limits: Array, block: Block) -> Block:
+    """Return a block whose cells are within the limits."""
+    if not is_sparse(block.X):
+        return block._replace(X=np.clip(block.X, *limits))
+    X = block.X.copy()
+    X.data = X.data.clip(*limits[:, X.indices])
+    return block._replace(X=X)
+
+
+def _count_clipped(limits: Array, block: Block) -> Array:
+    return column_sums(clip_block(limits, block).X != block.X, block.row_weights)
 
 
 def _gram_sums(block: Block) -> GramSums:

@@ -18,15 +18,20 @@ from .._loss.links import Link, Terms
 from .._models.effects import Effects, Specification
 from .._optimize.hessian import Hessian
 from .._optimize.objective import Solution
+from .._optimize.parameters import Bounds
 from .._utils.types import Array
-from .columns import null_space
-from .problem import Problem
+from .columns import moments, null_space
+from .coordinates import Coordinates
+from .problem import Problem, _per_parameter
 from .separation import RESCUE_ALPHA, diverging_columns
 
 # An end counts as infinite where the loss's slope by it is below this.
 NEGLIGIBLE_SLOPE = 1e-5
 # Cutpoints that cross by more than this are running apart.
 RUNAWAY_CROSSING = 8.0
+# A fit that has not converged is running away once a standard deviation of some column
+# changes the logarithm of the noise's scale by this much.
+RUNAWAY_LOG_SCALE = 2.0
 
 
 class SeparatedFit(NamedTuple):
@@ -177,3 +182,72 @@ def _infimum(problem: Problem, solution: Solution) -> float:
         x = replace(problem, penalty=ridge, barrier=factor * problem.barrier).descend(x).x
         least = np.fmin(least, plain.gradient(x)[0])
     return least
+
+
+def _runs_away(problem: Problem, solution: Solution) -> bool:
+    """Tell whether the likelihood has no finite maximum.
+
+    Scale effects diverge along a curve, on which Newton's method is too slow to end.
+    """
+    spec = problem.spec
+    if solution.status != "unfinished" or problem.penalty.coercive or spec.proportional:
+        return solution.status == "diverged"
+    units = np.append(moments(problem.rows).sd[spec.scale], np.ones(int(spec.learn_scale)))
+    log_scale_change = spec.split(solution.x - problem.null).scale * units
+    return bool((np.abs(log_scale_change) > RUNAWAY_LOG_SCALE).any())
+
+
+def _units(problem: Problem, spec: Specification, sd: Array) -> Array:
+    """Return the factor that standardises each parameter, and 0 for the cutpoints."""
+    units = spec.for_columns(sd / problem.unit, sd[spec.nominal], sd[spec.scale])
+    if spec.learn_scale:
+        units[-1] = 1
+    return units
+
+
+def _rescue(problem: Problem, diverged: Solution | None, bounds: Bounds, sd: Array) -> SeparatedFit:
+    """Penalise the diverging directions alone if they can be told apart, and else all."""
+    units = _units(problem, problem.spec, sd)
+    if diverged is not None and (rescued := penalise_diverging(problem, diverged, units)):
+        return rescued
+    # Under a ridge, aliased columns share their effect; constant ones have none.
+    whole = replace(
+        problem, bounds=bounds.hold(bounds.free & _per_parameter(problem.spec, sd == 0))
+    )
+    return penalise_all(whole, units, seek_infimum=diverged is not None)
+
+
+def _separating_columns(
+    spec: Specification, diverged: Solution | None, rescued: SeparatedFit, sd: Array
+) -> Array:
+    """Return the columns whose coefficients diverge under separation, fastest first."""
+    if diverged is None:
+        return np.arange(0)
+    units = _units(rescued.problem, spec, sd)
+    drift = np.abs(diverged.x if diverged.drift is None else diverged.drift) * units
+    if rescued.directions is not None:
+        shares = np.abs(rescued.directions) * units[:, None]
+        drift = np.nan_to_num(shares / shares.max(axis=0)).max(axis=1)
+    owners = _per_parameter(spec, 1 + np.arange(spec.n_features))
+    by_column = np.zeros(1 + spec.n_features)
+    np.maximum.at(by_column, owners, drift)
+    return diverging_columns(by_column[1:])
+
+
+def _diverging(
+    rescued: SeparatedFit, diverged: Solution | None, coordinates: Coordinates, sd: Array
+) -> Array:
+    """Return the diverging directions in terms of ``effects.flat()``."""
+    problem, spec = rescued.problem, rescued.problem.spec
+    marked = problem.bounds.free & (problem.penalty.l2 > 0)
+    if rescued.directions is None or diverged is None:
+        marked[spec.layout["cutpoints"]] = True
+        return generic(spec.marked_effects(marked))[:, None]
+    # The scale effects only stretch the directions, and in the limit they may overflow.
+    x = np.where(spec.layout.fill(False, scale=True), 0, diverged.x)
+    units = _units(problem, spec.free_cutpoints(), sd)
+    units[units == 0] = 1 / problem.unit
+    directions = without_rounding(coordinates.push(x, rescued.directions), units)
+    if rescued.straight:
+        return directions
+    return generic(directions.any(axis=1) | spec.marked_effects(marked))[:, None]

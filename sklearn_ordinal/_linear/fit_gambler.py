@@ -16,8 +16,7 @@ from .._optimize.objective import Controls, Penalty, Solution, Status
 from .._optimize.parameters import Bounds
 from .._utils.checks import check_size
 from .._utils.types import Array
-from .clipping import clip_block, find_limits
-from .columns import find_aliased, trimmed_moments
+from .columns import clip_block, find_aliased, find_limits, trimmed_moments
 from .evidence import choose_alpha, prior_units, sample_size
 from .gambler import GamblerLoss
 from .separation import RESCUE_ALPHA, diverging_columns, probe_divergence

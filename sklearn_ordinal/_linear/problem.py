@@ -154,3 +154,7 @@ class Problem:
         assert isinstance(self.objective, ProportionalLikelihood)
         shares = self.totals / self.totals.sum()
         return fit_lbfgs(self.objective, x, *settings, moments(self.rows), shares, self.controls)
+
+
+def _per_parameter(spec: Specification, by_column: Array) -> Array:
+    return spec.for_columns(by_column, by_column[spec.nominal], by_column[spec.scale])
