@@ -1,5 +1,6 @@
 """The columns' moments and outliers, and which columns are aliased (collinear)."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -28,42 +29,30 @@ class Moments(NamedTuple):
     sd: Array
 
 
-class PowerSums(NamedTuple):
-    """Each column's weighted sum, and that of its squares."""
+def cell_means(rows: Rows, function: Callable[..., Sequence[Array]], *by_column: Array) -> Array:
+    """Return the weighted column means of each array that ``function(cells, *by_column)`` gives.
 
-    first: Array
-    second: Array
-
-
-class TrimmedSums(NamedTuple):
-    """For each column: sums without its outliers, their weight, and its non-zeros' weight."""
-
-    powers: PowerSums
-    outlying: Array
-    filled: Array
+    The function works cell by cell. In sparse X it sees only the stored cells, so it should give
+    0 for a cell that is 0.
+    """
+    return rows.mean(partial(_cell_sums, function, by_column))
 
 
-class GramSums(NamedTuple):
-    """The weighted sums of the columns, and of their products."""
-
-    first: Array
-    products: Array
-
-
-def _power_sums(block: Block, X: Matrix) -> PowerSums:
-    weights = block.row_weights
-    squares = _with_entries(X, _entries(X) ** 2)
-    return PowerSums(column_sums(X, weights), column_sums(squares, weights))
+def _cell_sums(
+    function: Callable[..., Sequence[Array]], by_column: Sequence[Array], block: Block
+) -> Array:
+    X, weights = block.X, block.row_weights
+    parts = function(*_cells(X, by_column))
+    return np.array([column_sums(_with_cells(X, part), weights) for part in parts])
 
 
-def _entries(X: Matrix) -> Array:
-    return X.data if is_sparse(X) else X
+def _cells(X: Matrix, by_column: Sequence[Array]) -> list[Array]:
+    """Return the stored cells, and the columns' values in a shape that broadcasts with them."""
+    return [X.data, *(each[X.indices] for each in by_column)] if is_sparse(X) else [X, *by_column]
 
 
-def _with_entries(X: Matrix, entries: Array) -> Matrix:
-    if is_sparse(X):
-        return sparse.csr_array((entries, X.indices, X.indptr), shape=X.shape)
-    return entries
+def _with_cells(X: Matrix, cells: Array) -> Matrix:
+    return sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape) if is_sparse(X) else cells
 
 
 def _to_moments(first: Array, second: Array) -> Moments:
@@ -81,39 +70,27 @@ def _check_range(first: Array, second: Array) -> None:
         )
 
 
-def _moment_sums(block: Block) -> PowerSums:
-    return _power_sums(block, block.X)
-
-
 def moments(rows: Rows) -> Moments:
     """Return the moments of all rows."""
-    return _to_moments(*rows.mean(_moment_sums))
+    return _to_moments(*cell_means(rows, _powers))
 
 
-def _outlying_entries(about: Moments, X: Matrix) -> Array:
-    mean, sd = (m[X.indices] if is_sparse(X) else m for m in about)
-    return (np.abs(_entries(X) - mean) > OUTLYING * sd) & (_entries(X) != 0)
-
-
-def _trimmed_sums(about: Moments, block: Block) -> TrimmedSums:
-    X, outlying = block.X, _outlying_entries(about, block.X)
-    weights = block.row_weights
-    return TrimmedSums(
-        _power_sums(block, _with_entries(X, np.where(outlying, 0, _entries(X)))),
-        column_sums(_with_entries(X, outlying), weights),
-        column_sums(_with_entries(X, _entries(X) != 0), weights),
-    )
+def _powers(cells: Array) -> list[Array]:
+    return [cells, cells**2]
 
 
 def trimmed_moments(rows: Rows) -> tuple[Moments, Array]:
-    """Return moments that a few outliers do not distort, and where that mattered."""
+    """Return moments that a few outliers do not distort, and a mask of the trimmed columns.
+
+    A column is trimmed if leaving out its outliers more than halves its standard deviation.
+    """
     result = moments(rows)
     trimmed = np.zeros(rows.shape[1], dtype=bool)
     for _ in range(4):  # a large sentinel can hide a smaller one
-        (first, second), outlying, filled = rows.mean(partial(_trimmed_sums, result))
+        first, second, outlying, nonzero = cell_means(rows, _trimmed_terms, *result)
         rest = _to_moments(first / (1 - outlying), second / (1 - outlying))
         # The few non-zero entries of a rare indicator are all far out, and all real.
-        better = (rest.sd > 0) & (rest.sd < result.sd / 2) & (outlying < filled / 10)
+        better = (rest.sd > 0) & (rest.sd < result.sd / 2) & (outlying < nonzero / 10)
         if not better.any():
             break
         result = Moments(*np.where(better, rest, result))
@@ -121,10 +98,13 @@ def trimmed_moments(rows: Rows) -> tuple[Moments, Array]:
     return result, trimmed
 
 
-def _zero_outlying_rows(about: Moments, block: Block) -> Block:
-    kept = 1.0 * (_with_entries(block.X, _outlying_entries(about, block.X)).sum(axis=1) == 0)
-    # X is zeroed too, since no weight cancels an infinite loss.
-    return Block(scale_rows(block.X, kept), block.y, block.weigh(kept))
+def _trimmed_terms(cells: Array, mean: Array, sd: Array) -> list[Array]:
+    outlying = _is_outlying(cells, mean, sd)
+    return [*_powers(np.where(outlying, 0, cells)), outlying, cells != 0]
+
+
+def _is_outlying(cells: Array, mean: Array, sd: Array) -> Array:
+    return (np.abs(cells - mean) > OUTLYING * sd) & (cells != 0)
 
 
 def without_outliers(rows: Rows) -> Rows | None:
@@ -136,35 +116,37 @@ def without_outliers(rows: Rows) -> Rows | None:
     return MappedRows(rows, partial(_zero_outlying_rows, about))
 
 
-def find_limits(rows: Rows, columns: Moments, trimmed: Array) -> Array | None:
-    """Return the centred columns' lower and upper limits, or None if no cell needs one.
+def _zero_outlying_rows(about: Moments, block: Block) -> Block:
+    kept = 1.0 * (_with_cells(block.X, _is_outlying(*_cells(block.X, about))).sum(axis=1) == 0)
+    # X is zeroed too, since no weight cancels an infinite loss.
+    return Block(scale_rows(block.X, kept), block.y, block.weigh(kept))
 
-    The other arguments are the results of `trimmed_moments`.
+
+def winsorise(rows: Rows, columns: Moments, trimmed: Array) -> tuple[Rows, Array | None]:
+    """Clip gross outliers, such as 999999 for a missing value, given `trimmed_moments`.
+
+    A misclassified row's loss grows linearly with its score, so one such value could pull its
+    column's coefficient to 0. Once clipped, it is still extreme enough to decide its own row's
+    prediction. Returns the rows and the limits in X's units, (2, p), or None if no cell needs one.
     """
     if not trimmed.any():
-        return None
+        return rows, None
     reach = np.clip(rows.shape[0] ** 0.5, *SPAN) * np.where(trimmed, columns.sd, np.inf)
     spans = np.array([-reach, reach])
-    needed = rows.mean(partial(_count_clipped, columns.mean + spans)) > 0
-    return columns.mean + spans * np.where(needed, 1, np.inf) if needed.any() else None
+    needed = cell_means(rows, _beyond, *(columns.mean + spans)).any(axis=0)
+    if not needed.any():
+        return rows, None
+    limits = columns.mean + spans * np.where(needed, 1, np.inf)
+    return MappedRows(rows, partial(_clip_block, *limits)), limits + rows.centre
 
 
-def clip_block(limits: Array, block: Block) -> Block:
-    """Return a block whose cells are within the limits."""
-    if not is_sparse(block.X):
-        return block._replace(X=np.clip(block.X, *limits))
-    X = block.X.copy()
-    X.data = X.data.clip(*limits[:, X.indices])
-    return block._replace(X=X)
+def _beyond(cells: Array, lower: Array, upper: Array) -> list[Array]:
+    return [cells < lower, cells > upper]
 
 
-def _count_clipped(limits: Array, block: Block) -> Array:
-    return column_sums(clip_block(limits, block).X != block.X, block.row_weights)
-
-
-def _gram_sums(block: Block) -> GramSums:
-    weights = block.row_weights
-    return GramSums(column_sums(block.X, weights), gram(block.X, block.weights))
+def _clip_block(lower: Array, upper: Array, block: Block) -> Block:
+    cells, lower, upper = _cells(block.X, [lower, upper])
+    return block._replace(X=_with_cells(block.X, cells.clip(lower, upper)))
 
 
 def find_aliased(rows: Rows, orders: list[Array]) -> list[Array]:
@@ -180,11 +162,18 @@ def find_aliased(rows: Rows, orders: list[Array]) -> list[Array]:
     return _aliased_in(rows, orders)
 
 
+def _gram_with_constant(block: Block) -> Array:
+    """Return the weighted inner products of a column of ones and the columns of X."""
+    weights = block.row_weights
+    matrix = np.empty((block.X.shape[1] + 1,) * 2)
+    matrix[0, 0], matrix[1:, 1:] = weights.sum(), gram(block.X, block.weights)
+    matrix[0, 1:] = matrix[1:, 0] = column_sums(block.X, weights)
+    return matrix
+
+
 def _aliased_in(rows: Rows, orders: list[Array]) -> list[Array]:
-    first, second = rows.mean(_gram_sums)
-    _check_range(first, second.diagonal())
-    matrix = np.empty((len(first) + 1,) * 2)
-    matrix[0, 0], matrix[0, 1:], matrix[1:, 0], matrix[1:, 1:] = 1, first, first, second
+    matrix = rows.mean(_gram_with_constant)
+    _check_range(matrix[0, 1:], matrix.diagonal()[1:])
 
     def aliased(order: Array) -> Array:
         index = np.concatenate([[0], order + 1])

@@ -11,10 +11,10 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from .._data.rows import Block, Rows, column_sums
+from .._data.rows import Block, Rows
 from .._optimize.lbfgs import RESOLUTION
-from .._utils.types import Array, is_sparse
-from .columns import Moments, moments
+from .._utils.types import Array
+from .columns import Moments, cell_means, moments
 from .gambler import GamblerLoss
 from .weight_type import SMALL_COUNT
 
@@ -37,25 +37,22 @@ def prior_units(rows: Rows, columns: Moments, trimmed: Array) -> Moments:
     of sd, the rare categories and words, of which least is known, would be penalised least.
     """
     mean, sd = moments(rows)
-    deviation, above = rows.mean(partial(_deviations, mean))
+    deviation, share = cell_means(rows, _deviations, mean)
     # Cauchy and Schwarz's inequality, in which only two values give equality.
-    binary = deviation**2 > (1 - 1e-6) * 4 * above * (1 - above) * sd**2
+    binary = deviation**2 > (1 - 1e-6) * 4 * share * (1 - share) * sd**2
     units = (1 + binary) * sd**2 / deviation
     units = np.fmin(units, np.where(trimmed, MAX_WIDENING * columns.sd, np.inf))
     return Moments(columns.mean, np.where(columns.sd > 0, units, 0))
 
 
-def _deviations(mean: Array, block: Block) -> Array:
-    """Sum each column's absolute deviations, and the weight of its rows above the mean."""
-    X, weights, sums = block.X, block.row_weights, []
-    for function in (np.abs, lambda deviations: 1.0 * (deviations > 0)):
-        if is_sparse(X):
-            at_zero, beyond = function(-mean), X.copy()
-            beyond.data = function(X.data - mean[X.indices]) - at_zero[X.indices]
-            sums.append(column_sums(beyond, weights) + weights.sum() * at_zero)
-        else:
-            sums.append(column_sums(function(X - mean), weights))
-    return np.array(sums)
+def _deviations(cells: Array, mean: Array) -> list[Array]:
+    """Return terms whose means are the mean absolute deviation, and the share on one side.
+
+    The deviations on either side of the mean have equal sums. Taking the side away from 0 leaves
+    out the cells that a sparse X does not store.
+    """
+    outward = np.maximum((cells - mean) * np.copysign(1, mean), 0)
+    return [2 * outward, outward > 0]
 
 
 def sample_size(rows: Rows, counts: bool) -> float:

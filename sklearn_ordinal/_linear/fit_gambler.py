@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from .._data.encoding import Encoding
-from .._data.rows import MappedRows, Rows
+from .._data.rows import Rows
 from .._data.target import Target
 from .._loss.gambler import Gambler
 from .._models.linear import LinearGamblerModel
@@ -16,7 +16,7 @@ from .._optimize.objective import Controls, Penalty, Solution, Status
 from .._optimize.parameters import Bounds
 from .._utils.checks import check_size
 from .._utils.types import Array
-from .columns import clip_block, find_aliased, find_limits, trimmed_moments
+from .columns import find_aliased, trimmed_moments, winsorise
 from .evidence import choose_alpha, prior_units, sample_size
 from .gambler import GamblerLoss
 from .separation import RESCUE_ALPHA, diverging_columns, probe_divergence
@@ -50,8 +50,7 @@ def fit_gambler(
         "Merge classes or drop features.",
     )
     moments, trimmed = trimmed_moments(rows)
-    if (limits := find_limits(rows, moments, trimmed)) is not None:
-        rows = MappedRows(rows, partial(clip_block, limits))
+    rows, limits = winsorise(rows, moments, trimmed)
     columns = prior_units(rows, moments, trimmed) if alpha == "auto" else moments
     logistic = GamblerLoss(rows, columns, len(totals), Gambler())
     gambler = GamblerLoss(rows, columns, len(totals) + 1, Gambler(payoff, likelihood_weight))
@@ -100,7 +99,7 @@ def fit_gambler(
         payoff=payoff,
         likelihood_weight=float(likelihood_weight),
         alpha=float(alpha),
-        limits=None if limits is None else limits + rows.centre,
+        limits=limits,
         n_iter=solution.n_iter,
         converged=solution.status == "converged",
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -59,24 +58,15 @@ def one_sided_columns(rows: Rows, n_levels: int) -> Array:
     Returns the sign of the coefficient that does so, and 0 for other columns. Each of them
     separates by itself, and may be too rare for `probe_divergence` to notice.
     """
-    harmed = rows.mean(partial(_count_harmed, n_levels - 1))
-    return 1.0 * (harmed.by_rise == 0) - (harmed.by_fall == 0)
+    by_rise, by_fall = rows.mean(partial(_count_harmed, n_levels - 1))
+    return 1.0 * (by_rise == 0) - (by_fall == 0)
 
 
-class Harmed(NamedTuple):
-    """The rows that a rise, and a fall, of each coefficient would make less likely."""
-
-    by_rise: Array
-    by_fall: Array
-
-
-def _count_harmed(top: int, block: Block) -> Harmed:
-    positive, negative = block.X > 0, block.X < 0
-    below_top, above_bottom = (block.y < top) * 1.0, (block.y > 0) * 1.0
-    return Harmed(
-        below_top @ positive + above_bottom @ negative,
-        above_bottom @ positive + below_top @ negative,
-    )
+def _count_harmed(top: int, block: Block) -> Array:
+    """Count the rows that a rise, and a fall, of each coefficient would make less likely."""
+    # A higher score harms the rows below the top level, and a lower one those above the bottom.
+    harmed = np.array([block.y < top, block.y > 0], dtype=float)
+    return harmed @ (block.X > 0) + harmed[::-1] @ (block.X < 0)
 
 
 def diverging_columns(drift: Array) -> Array:
