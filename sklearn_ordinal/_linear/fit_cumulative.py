@@ -11,10 +11,10 @@ from .._optimize.hessian import Factor
 from .._optimize.objective import Controls, Penalty, Solution
 from .._optimize.parameters import Bounds
 from .._utils.types import Array
-from .columns import find_aliased, moments, trimmed_moments
+from .columns import find_aliased, moments
 from .coordinates import Coordinates
-from .divergence import _diverging, _rescue, _runs_away, _separating_columns
-from .problem import Problem, _per_parameter
+from .divergence import rescue, runs_away
+from .problem import Problem, per_parameter
 
 
 class CumulativeFit(NamedTuple):
@@ -66,7 +66,7 @@ def fit_cumulative(
     """
     signs = np.zeros(spec.n_features) if monotonic is None else monotonic
     bounds = _bounds(spec, signs, held or {})
-    penalised = _per_parameter(spec, np.ones(spec.n_features))
+    penalised = per_parameter(spec, np.ones(spec.n_features))
     penalty = Penalty(alpha * (1 - l1_ratio) * penalised, alpha * l1_ratio * penalised)
     aliased, redundant = _aliasing(rows, spec, bounds.free, signs != 0, wide)
     coordinates = Coordinates(spec, rows.centre, _origin(rows, spec, bounds))
@@ -77,15 +77,10 @@ def fit_cumulative(
     if alpha or spec.n_features < rows.shape[0]:
         start = None if warm is None else identified.clip(coordinates.from_effects(warm))
         solution = problem.solve(start)
-    separated, diverging = None, None
-    if solution is None or _runs_away(problem, solution):
-        sd = trimmed_moments(rows)[0].sd
-        rescued = _rescue(problem, solution, bounds, sd)
-        separated = _separating_columns(spec, solution, rescued, sd)
-        diverging = _diverging(rescued, solution, coordinates, sd)
-        problem, solution, least_loss = rescued.problem, rescued.solution, rescued.loss
+    if solution is None or runs_away(problem, solution):
+        problem, solution, least_loss, separated, diverging = rescue(problem, solution, bounds)
     else:
-        least_loss = solution.loss
+        least_loss, separated, diverging = solution.loss, None, None
 
     if not np.isfinite(solution.loss):
         raise ValueError(

@@ -156,5 +156,6 @@ class Problem:
         return fit_lbfgs(self.objective, x, *settings, moments(self.rows), shares, self.controls)
 
 
-def _per_parameter(spec: Specification, by_column: Array) -> Array:
+def per_parameter(spec: Specification, by_column: Array) -> Array:
+    """Give each parameter its column's value, and 0 to the cutpoints and a learnt scale."""
     return spec.for_columns(by_column, by_column[spec.nominal], by_column[spec.scale])
