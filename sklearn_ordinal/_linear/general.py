@@ -12,7 +12,7 @@ from .._loss.cumulative import cutpoint_hessian, interval
 from .._loss.links import Terms, log1mexp
 from .._models.effects import Effects, Specification
 from .._optimize.hessian import Hessian
-from .._utils.blocks import Sums, dense, row_blocks, sum_over
+from .._utils.blocks import Sums, add, dense, row_blocks, sum_over
 from .._utils.types import Array, Matrix
 from .proportional import MAX_DENSE_CUTPOINTS
 
@@ -90,17 +90,16 @@ class GeneralLikelihood:
         self.rows, self.spec, self.origin, self.barrier = rows, spec, origin, barrier
 
     def _mean(self, function: Callable[..., Sums], *arguments: Any) -> Sums:
+        # No method of self goes to Dask's workers, as it would take the rows along.
         bound = partial(function, self.spec, self.origin, *arguments)
         width = (self.spec.tied() if _banded(self.spec) else self.spec).size
         return self.rows.mean(partial(_in_pieces, bound, 4 * width))
 
     def gradient(self, x: Array) -> tuple[float, Array]:
-        sums = self._mean(_sums, x, self.barrier, False)
-        return sums.loss, sums.gradient
+        return self._mean(_sums, x, self.barrier, False)[:2]
 
     def curvature(self, x: Array) -> tuple[float, Array, Hessian]:
-        sums = self._mean(_sums, x, self.barrier, True)
-        return sums.loss, sums.gradient, sums.hessian
+        return self._mean(_sums, x, self.barrier, True)
 
     def moves(self, x: Array, step: Array, by: float) -> bool:
         return bool(self._mean(_count_moved, x, step, by))
@@ -129,33 +128,36 @@ def _count_moved(
 def _sums(
     spec: Specification, origin: Array, x: Array, barrier: float, hessian: bool, block: Block
 ) -> GeneralSums:
+    """Sum the loss and its derivatives over a dense block."""
     own = spec.tied() if _banded(spec) else spec
     terms, upper, lower = row_terms(own, spec.effects(x), block.X, block.y, origin)
     terms = Terms(*map(block.weigh, terms))
-    scores = RowTerms(terms, upper, lower).scores()
-    loss, gradient, matrix = -terms.log_p.sum(), scores.sum(axis=0), None
+    scores = (rows := RowTerms(terms, upper, lower)).scores()
+    sums = GeneralSums(-terms.log_p.sum(), scores.sum(axis=0))
     if hessian:
         matrix = gram(upper, terms.curvature_upper) + gram(lower, terms.curvature_lower)
         matrix += gram(upper - lower, terms.cross)
-        # z is linear in the others, and d2z / (d scale_j d any) = -x_j dz / d any.
+        # An end z is linear in all but the scale effects s: d2z / (ds_j d any) = -x_j dz / d any.
         scale = own.layout["scale"]
         mixed = spec.scale_design(block.X, origin).T @ scores
         matrix[scale] -= mixed
         matrix[: scale.start, scale] -= mixed[:, : scale.start].T
+        sums = sums._replace(hessian=Hessian.full(matrix))
     if barrier and len(spec.nominal):
-        extra = _barrier_sums(spec, x, block)
-        loss, gradient = loss + barrier * extra.loss, gradient + barrier * extra.gradient
-        matrix = None if matrix is None else matrix + barrier * extra.hessian
-    sums = GeneralSums(loss, gradient, None if matrix is None else Hessian.full(matrix))
-    if own is spec:
-        return sums
-    return _untied(spec, sums, RowTerms(terms, upper, lower), origin, block)
+        return add(
+            sums, _barrier_sums(spec, x, block._replace(weights=barrier * block.row_weights))
+        )
+    return _untied(spec, sums, rows, origin, block) if _banded(spec) else sums
 
 
 def _untied(
     spec: Specification, tied: GeneralSums, rows: RowTerms, origin: Array, block: Block
 ) -> GeneralSums:
-    """Divide among the cutpoints what the tied model has summed for all of them."""
+    """Turn the sums of `Specification.tied`, which has one shift, into those for each cutpoint.
+
+    The first column of the ends' derivatives is that by the shift. Summing it by level gives the
+    cutpoints' gradient and banded Hessian, with no array of rows by cutpoints.
+    """
     (terms, upper, lower), y, n_levels = rows, block.y, spec.structure.size + 1
     members = sparse.csc_array((np.ones(len(y)), y, np.arange(len(y) + 1)), (n_levels, len(y)))
     inverse = np.maximum(upper[:, 0], lower[:, 0])  # of each row's scale
@@ -180,7 +182,7 @@ def _untied(
 
 
 def _barrier_sums(spec: Specification, x: Array, block: Block) -> GeneralSums:
-    """Sum -log(1 - exp(-gap)) over each row's gaps, with its derivatives."""
+    """Sum the barrier -log(1 - exp(-gap)) over each row's gaps between cutpoints."""
     by_gap = np.diff(spec.structure.spread(np.eye(spec.structure.size)), axis=0)
     signed = np.column_stack([np.ones(len(block.y)), -block.X[:, spec.nominal]])
     places = spec.split(np.arange(spec.size))
@@ -191,4 +193,4 @@ def _barrier_sums(spec: Specification, x: Array, block: Block) -> GeneralSums:
     gradient[own] = -((block.weigh(slope) @ signed).T @ by_gap).ravel()
     for row, curvature in zip(by_gap, block.weigh(slope * (1 + slope)), strict=True):
         hessian[np.ix_(own, own)] += np.kron(gram(signed, curvature), np.outer(row, row))
-    return GeneralSums(-block.weigh(log1mexp(gaps)).sum(), gradient, hessian)
+    return GeneralSums(-block.weigh(log1mexp(gaps)).sum(), gradient, Hessian.full(hessian))

@@ -12,7 +12,6 @@ from .._loss import cumulative
 from .._loss.cutpoints import Structure
 from .._loss.links import Link, Terms
 from .._optimize.hessian import Hessian
-from .._optimize.parameters import ParameterLayout
 from .._utils.blocks import dense
 from .._utils.types import Array, Matrix
 
@@ -45,14 +44,14 @@ class ProportionalLikelihood:
 
     def __init__(self, rows: Rows, link: Link, structure: Structure) -> None:
         self.rows, self.link, self.structure = rows, link, structure
-        self.layout = ParameterLayout(cutpoints=(structure.size,), coef=(rows.shape[1],))
+        self._cutpoints, self._coef = slice(structure.size), slice(structure.size, None)
 
     def _sums(self, x: Array, *, hessian: bool) -> ProportionalSums | None:
-        cutpoints = self.structure.cutpoints(x[self.layout["cutpoints"]])
+        """Return None unless the cutpoints are finite and increasing."""
+        cutpoints, coef = self.structure.cutpoints(x[self._cutpoints]), x[self._coef]
         ordered = (cutpoints[1:] > cutpoints[:-1]).all()
         if not (ordered and -np.inf < cutpoints[0] and cutpoints[-1] < np.inf):
             return None
-        coef = x[self.layout["coef"]]
         plain = partial(_block_sums, self.link, cutpoints, coef, hessian)
         if self.link.name not in ("logit", "probit"):
             return self.rows.mean(plain)
@@ -75,12 +74,14 @@ class ProportionalLikelihood:
         return sums.loss, self._gradient(sums), Hessian.full(self._dense_hessian(sums))
 
     def _dense_hessian(self, sums: ProportionalSums) -> Array:
-        cutpoints, coef = self.layout["cutpoints"], self.layout["coef"]
+        """Return the Hessian by the structure's parameters and the coefficients."""
+        cutpoints, coef = self._cutpoints, self._coef
+        # The tridiagonal block times the basis, without forming that block.
         diagonal, subdiagonal = sums.band[0, :, None], sums.band[1, :-1, None]
         product = diagonal * self._basis
         product[1:] += subdiagonal * self._basis[:-1]
         product[:-1] += subdiagonal * self._basis[1:]
-        matrix = np.empty((self.layout.size,) * 2)
+        matrix = np.empty((self.structure.size + self.rows.shape[1],) * 2)
         matrix[cutpoints, cutpoints] = self.structure.gather(product)
         matrix[cutpoints, coef] = self.structure.gather(sums.border)
         matrix[coef, cutpoints], matrix[coef, coef] = matrix[cutpoints, coef].T, sums.corner
@@ -92,11 +93,11 @@ class ProportionalLikelihood:
         return self.structure.spread(np.eye(self.structure.size))
 
     def moves(self, x: Array, step: Array, by: float) -> bool:
-        shifts = self.structure.spread(step[self.layout["cutpoints"]])
-        gaps = np.diff(self.structure.cutpoints(x[self.layout["cutpoints"]]))
+        shifts = self.structure.spread(step[self._cutpoints])
+        gaps = np.diff(self.structure.cutpoints(x[self._cutpoints]))
         if np.abs(shifts).max() > by or (np.abs(np.diff(shifts)) > by * gaps).any():
             return True
-        arguments = step[self.layout["coef"]], by
+        arguments = step[self._coef], by
         count = Fused(partial(count_moved, *arguments), partial(_compiled_count, *arguments))
         return bool(self.rows.mean(count))
 
@@ -145,6 +146,7 @@ def _block_sums(
 def _by_edge(X: Matrix, y: Array, lower: Array, upper: Array, n_levels: int) -> Array:
     """Add each row of X, with two weights, to the sums of its level's two edges."""
     n_rows = len(y)
+    # With few levels, a dense product of mostly zeros costs less than building a sparse matrix.
     if n_levels <= 16 and not sparse.issparse(X):
         weights = np.zeros((n_levels + 1) * n_rows)
         at = y * n_rows + np.arange(n_rows)

@@ -76,10 +76,9 @@ def fit_lbfgs(
 
     if penalty.coercive:
         return solve(x, 0.0, controls)
-    ways = objective.layout.fill(0.0, coef=one_sided_columns(objective.rows, len(shares)))
+    ways = np.append(np.zeros(size), one_sided_columns(objective.rows, len(shares)))
     unbounded = np.isinf(np.where(ways > 0, bounds.upper, bounds.lower))
     lone = (ways != 0) & unbounded & (unit > 0) & (penalty.l2 == 0)
     if lone.any():
-        drift = lone * ways * unit
-        return Solution(x, np.nan, 0, "diverged", drift=drift)
+        return Solution(x, np.nan, 0, "diverged", drift=lone * ways * unit)
     return probe_divergence(solve, objective, x, controls)

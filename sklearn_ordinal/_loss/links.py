@@ -5,6 +5,7 @@ An interval runs from ``lower`` to ``upper``, either of which may be infinite. I
 Callers silence numpy's floating-point warnings: infinities are part of the method.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Link:
 
     log_concave = True
 
-    @property
+    @cached_property
     def name(self) -> str:
         return type(self).__name__.lower()
 
