@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from functools import partial
 from math import prod
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -30,6 +30,15 @@ from .base import Classifier, Record, Recorded
 from .distributed import read_partitions
 
 
+class Training(NamedTuple):
+    """The training data, as the fitters take it."""
+
+    rows: Rows
+    encoding: Encoding
+    target: Target
+    weight_type: str
+
+
 class LinearClassifier(Classifier[Record]):
     """A classifier fitted by sums over row blocks."""
 
@@ -38,7 +47,8 @@ class LinearClassifier(Classifier[Record]):
     tol: float
     warm_start: bool
     weight_type: str
-    # Whether missing numbers are filled in and marked, which would change an ordinal fit's errors.
+    # Whether missing numbers are imputed and get an indicator column. The ordinal estimators refuse
+    # them, as single imputation would make their standard errors too small.
     _fills = False
 
     coef_ = Recorded("coef", signed=True)
@@ -61,15 +71,9 @@ class LinearClassifier(Classifier[Record]):
         check_number("max_iter", self.max_iter, 1, integer=True)
 
     def _solve(
-        self,
-        rows: Rows,
-        encoding: Encoding,
-        target: Target,
-        weight_type: str,
-        controls: Controls,
-        warm: Record | None,
+        self, training: Training, controls: Controls, warm: Record | None
     ) -> tuple[Record, Array | None]:
-        """Return the model and any separating columns. ``warm`` is a record, or None."""
+        """Return the model, and the design columns that separate the labels, if any."""
         raise NotImplementedError
 
     def fit(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
@@ -96,14 +100,15 @@ class LinearClassifier(Classifier[Record]):
             weight_type = "counts"
             if sample_weight is not None:
                 weight_type, target = read_weights(rows, target, self.weight_type)
+            training = Training(rows, encoding, target, weight_type)
             warm = getattr(self, "_model", None) if self.warm_start else None
             if warm and not (
                 target.same_levels(warm.target) and warm.encoding.design_width == rows.shape[1]
             ):
                 warm = None
-            # BLAS starts its threads for a Hessian too, and they stall if a core is busy.
-            n_effects = rows.shape[1] * len(target.totals)
-            size = max(prod(rows.shape), n_effects**3)
+            # BLAS starts its threads for a Hessian too, and they stall if a core is busy. So the
+            # cost of factorising one counts toward the size too.
+            size = max(prod(rows.shape), (rows.shape[1] * len(target.totals)) ** 3)
             large = isinstance(rows, ArrayRows) and size > BLOCK_SIZE / 2
             with (
                 block_threads() if large else nullcontext(),
@@ -111,7 +116,7 @@ class LinearClassifier(Classifier[Record]):
                 np.errstate(all="ignore"),
             ):
                 controls = Controls(self.tol, self.max_iter, report)
-                model, separated = self._solve(rows, encoding, target, weight_type, controls, warm)
+                model, separated = self._solve(training, controls, warm)
             self._keep(model, rows)
             self._check_order(y, rows)
             if separated is not None:

@@ -4,10 +4,8 @@ from typing import Literal
 
 from sklearn.utils import Tags
 
-from .._data.encoding import Encoding
-from .._data.rows import Rows
-from .._data.target import Target
 from .._linear.fit_gambler import fit_gambler
+from .._loss.gambler import Gambler
 from .._models.kelly import resolve_payoff
 from .._models.linear import LinearGamblerModel
 from .._optimize.objective import Controls
@@ -15,7 +13,7 @@ from .._utils.checks import check_number
 from .._utils.types import Array, ClassWeight, Columns, Costs
 from .abstaining import GamblingMixin
 from .base import Recorded
-from .linear import LinearClassifier
+from .linear import LinearClassifier, Training
 
 
 class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerModel]):
@@ -153,22 +151,8 @@ class LinearAbstainingClassifier(GamblingMixin, LinearClassifier[LinearGamblerMo
         check_number("likelihood_weight", self.likelihood_weight, 0)
 
     def _solve(
-        self,
-        rows: Rows,
-        encoding: Encoding,
-        target: Target,
-        weight_type: str,
-        controls: Controls,
-        warm: LinearGamblerModel | None,
+        self, training: Training, controls: Controls, warm: LinearGamblerModel | None
     ) -> tuple[LinearGamblerModel, Array | None]:
-        return fit_gambler(
-            rows,
-            encoding,
-            target,
-            payoff=resolve_payoff(self.payoff, len(target.totals)),
-            likelihood_weight=self.likelihood_weight,
-            weight_type=weight_type,
-            alpha=self.alpha,
-            controls=controls,
-            warm=warm,
-        )
+        payoff = resolve_payoff(self.payoff, len(training.target.totals))
+        gambler = Gambler(payoff, float(self.likelihood_weight))
+        return fit_gambler(*training, gambler, alpha=self.alpha, controls=controls, warm=warm)

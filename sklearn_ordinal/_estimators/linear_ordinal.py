@@ -13,7 +13,6 @@ from .._data.columns import find_columns
 from .._data.encoding import Encoding
 from .._data.monotonic import read_monotonic
 from .._data.rows import Block, Rows
-from .._data.target import Target
 from .._linear.fit_ordinal import fit_ordinal
 from .._loss.cutpoints import Structure
 from .._loss.links import LINKS
@@ -29,7 +28,7 @@ from .._utils.types import Array, ClassWeight, Columns, Costs, Matrix, Order, Ve
 from ..inference import Summary, summary
 from ..inference._fit.covariance import covariance
 from .base import Recorded
-from .linear import LinearClassifier
+from .linear import LinearClassifier, Training
 from .ordinal import OrdinalMixin
 
 Record = TypeVar("Record", bound=LinearOrdinalModel)
@@ -355,20 +354,14 @@ class LinearOrdinalLogitClassifier(LinearCumulative[LinearOrdinalModel]):
         )
         if not spec.structure.flexible:
             refuse(
-                spec.nominal,
-                "which are also nominal_features. That needs cutpoints='flexible'.",
+                spec.nominal, "which are also nominal_features. That needs cutpoints='flexible'."
             )
         return signs if signs.any() else None
 
     def _solve(
-        self,
-        rows: Rows,
-        encoding: Encoding,
-        target: Target,
-        weight_type: str,
-        controls: Controls,
-        warm: LinearOrdinalModel | None,
+        self, training: Training, controls: Controls, warm: LinearOrdinalModel | None
     ) -> tuple[LinearOrdinalModel, Array | None]:
+        rows, encoding, target, weight_type = training
         spec = self._specification(encoding, len(target.totals))
         return fit_ordinal(
             rows,

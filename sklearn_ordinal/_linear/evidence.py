@@ -5,7 +5,6 @@ The likeliest precision is the effective number of coefficients over their sum o
 That needs only sums over rows, and no folds, so counts act exactly as repeated rows.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,9 +12,11 @@ from scipy.special import softmax
 
 from .._data.rows import Block, Rows
 from .._optimize.lbfgs import RESOLUTION
+from .._optimize.objective import Controls
 from .._utils.types import Array
 from .columns import Moments, cell_means, moments
 from .gambler import GamblerLoss
+from .separation import Solver
 from .weight_type import SMALL_COUNT
 
 # The prior precision from which the fixed-point iteration starts, and a bound on its steps, each of
@@ -85,19 +86,20 @@ def _count_fractions(unit: float, block: Block) -> int:
 
 
 def choose_alpha(
-    logistic: GamblerLoss,
-    sd: Array,
-    n_rows: float,
-    x: Array,
-    solve: Callable[[Array, float, float], Array],
+    logistic: GamblerLoss, sd: Array, n_rows: float, solve: Solver, x: Array, controls: Controls
 ) -> tuple[float, Array]:
-    """Return the ridge, and a rough fit near it. ``solve`` takes a start, a ridge and a tol."""
+    """Return the ridge, and a rough fit near it, by MacKay's fixed-point iteration from x.
+
+    The effective number of coefficients is the sum of h / (h + alpha) over the Hessian's
+    eigenvalues h, for which its diagonal stands in. ``sd`` holds the columns' standard deviations.
+    """
     n_free = logistic.n_outputs - 1
     variances = (sd[sd > 0] / logistic.columns.sd[sd > 0]) ** 2
     alpha = max(FIRST_PRECISION / n_rows, MIN_ALPHA)
     for _ in range(MAX_UPDATES):
-        # A tenth of the ridge's pull on a typical coefficient.
-        x = solve(x, alpha, max(0.1 * np.sqrt(alpha / n_rows), RESOLUTION))
+        # A tenth of the ridge's gradient at a coefficient of one prior standard deviation.
+        tol = max(0.1 * np.sqrt(alpha / n_rows), RESOLUTION)
+        x = solve(x, alpha, controls._replace(tol=tol)).x
         squares = np.square(x.reshape(logistic.n_outputs, -1)[:, 1:]).sum()
         if squares < 1e-16:
             break  # no column tells the classes apart, whatever the ridge

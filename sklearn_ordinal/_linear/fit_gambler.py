@@ -12,7 +12,7 @@ from .._loss.gambler import Gambler
 from .._models.linear import LinearGamblerModel
 from .._optimize.lbfgs import RESOLUTION, lbfgs, preconditioned_lbfgs
 from .._optimize.newton import newton
-from .._optimize.objective import Controls, Penalty, Solution, Status
+from .._optimize.objective import Controls, Penalty, Solution
 from .._optimize.parameters import Bounds
 from .._utils.checks import check_size
 from .._utils.types import Array
@@ -21,31 +21,38 @@ from .evidence import choose_alpha, prior_units, sample_size
 from .gambler import GamblerLoss
 from .separation import RESCUE_ALPHA, diverging_columns, probe_divergence
 
-# With more parameters, a Hessian costs more than the iterations that it saves.
+# Up to this many parameters, a Hessian preconditions L-BFGS. A convention: its eigenvectors cost
+# the cube of that number, which soon outweighs the iterations that they save.
 MAX_PRECONDITIONED = 800
-# Where it never pays to reserve, that intercept would have no finite optimum.
+# Where it never pays to reserve, the reservation's intercept would have no finite optimum. This
+# ridge keeps it finite, and is too small to bias the other intercepts noticeably.
 INTERCEPT_RIDGE = 1e-8
+# The gradient tolerance of a fit that only serves as a start, where more digits would be wasted.
+START_TOL = 1e-3
 
 
 def fit_gambler(
     rows: Rows,
     encoding: Encoding,
     target: Target,
-    *,
     weight_type: str,
-    payoff: float,
-    likelihood_weight: float,
+    gambler: Gambler,
+    *,
     alpha: float | Literal["auto"],
     controls: Controls,
-    warm: LinearGamblerModel | None = None,
+    warm: LinearGamblerModel | None,
 ) -> tuple[LinearGamblerModel, Array | None]:
     """Minimise the gambler's loss plus a ridge on the standardised coefficients.
 
+    The loss is not convex. So the start is the multinomial logistic fit, and no step depends on a
+    sample of the rows, or their order could decide which optimum is reached.
+
     Returns the model, and the design columns that separate the labels, if any.
     """
+    assert gambler.payoff is not None
     totals, kept = target.totals, np.append(target.modelled, True)
     check_size(
-        30.0 * len(kept) * rows.shape[1],
+        30.0 * len(kept) * rows.shape[1],  # L-BFGS keeps about 30 vectors of parameters
         f"Fitting {len(kept) - 1:,} classes on {rows.shape[1]:,} features",
         "Merge classes or drop features.",
     )
@@ -53,39 +60,26 @@ def fit_gambler(
     rows, limits = winsorise(rows, moments, trimmed)
     columns = prior_units(rows, moments, trimmed) if alpha == "auto" else moments
     logistic = GamblerLoss(rows, columns, len(totals), Gambler())
-    gambler = GamblerLoss(rows, columns, len(totals) + 1, Gambler(payoff, likelihood_weight))
     null = np.zeros((len(totals), rows.shape[1] + 1))
     null[:, 0] = np.log(totals / totals.sum())
 
     separated = None if alpha else _separating_columns(logistic, null, controls)
-    if separated is not None:
-        alpha = RESCUE_ALPHA
-    # The loss is not convex. No step may depend on a sample of the rows, or their order
-    # could decide which optimum is reached.
-    rough = controls._replace(tol=1e-3)
+    alpha = alpha if separated is None else RESCUE_ALPHA
     if alpha == "auto":
-        alpha, x = choose_alpha(
-            logistic,
-            moments.sd,
-            sample_size(rows, weight_type == "counts"),
-            null.ravel(),
-            lambda x, alpha, tol: _solve(logistic, x, alpha, controls._replace(tol=tol)).x,
-        )
+        n_rows, solve = sample_size(rows, weight_type == "counts"), partial(_solve, logistic)
+        alpha, x = choose_alpha(logistic, moments.sd, n_rows, solve, null.ravel(), controls)
     else:
-        x = _solve(logistic, null.ravel(), alpha, rough).x
-    table = x.reshape(null.shape)
-    start = np.append(table, table.mean(axis=0))
+        x = _solve(logistic, null.ravel(), alpha, controls._replace(tol=START_TOL)).x
+
+    loss = GamblerLoss(rows, columns, len(totals) + 1, gambler)
+    start = np.append(x, x.reshape(null.shape).mean(axis=0))  # the reservation's score comes last
     # The loss holds the likelihood this many times, which keeps alpha's meaning.
-    ridge = alpha * (1 + likelihood_weight)
+    ridge = alpha * (1 + gambler.likelihood_weight)
     if warm is not None:
-        # A fit that has given up on some classes is a local optimum under any payoff, so
-        # it must first prove as good as a rough fit from the usual start.
-        coef, intercept = warm.outputs()
-        previous = gambler.standardised(coef, intercept + coef @ rows.centre)
-        value = partial(_penalised, gambler, _ridge(gambler, ridge))
-        start = min(previous, _solve(gambler, start, ridge, rough).x, key=lambda x: value(x)[0])
-    solution = _solve(gambler, start, ridge, controls)
-    coef, intercept = gambler.linear(solution.x)
+        start = _better_start(loss, start, warm, ridge, controls)
+    solution = _solve(loss, start, ridge, controls)
+
+    coef, intercept = loss.linear(solution.x)
     intercept = intercept - coef @ rows.centre
     all_coef, all_intercepts = np.zeros((len(kept), rows.shape[1])), np.full(len(kept), -np.inf)
     # Adding the same to every output changes nothing.
@@ -96,14 +90,27 @@ def fit_gambler(
         coef=all_coef,
         intercept=all_intercepts,
         weight_type=weight_type,
-        payoff=payoff,
-        likelihood_weight=float(likelihood_weight),
+        payoff=gambler.payoff,
+        likelihood_weight=gambler.likelihood_weight,
         alpha=float(alpha),
         limits=limits,
         n_iter=solution.n_iter,
         converged=solution.status == "converged",
     )
     return model, separated
+
+
+def _better_start(
+    loss: GamblerLoss, start: Array, warm: LinearGamblerModel, ridge: float, controls: Controls
+) -> Array:
+    """Return the previous fit, unless a rough fit from the usual start is better.
+
+    A fit that has given up on some classes is a local optimum under any payoff.
+    """
+    coef, intercept = warm.outputs()
+    previous = loss.standardised(coef, intercept + coef @ loss.rows.centre)
+    rough = _solve(loss, start, ridge, controls._replace(tol=START_TOL)).x
+    return min(previous, rough, key=lambda x: _penalised(loss, _ridge(loss, ridge), x)[0])
 
 
 def _separating_columns(logistic: GamblerLoss, null: Array, controls: Controls) -> Array | None:
@@ -142,10 +149,6 @@ def _solve(loss: GamblerLoss, x: Array, alpha: float, controls: Controls) -> Sol
         x, n_iter, converged = lbfgs(penalised, x, coarse)
     else:
         x, n_iter, converged = preconditioned_lbfgs(
-            penalised,
-            lambda x: loss.curvature(x)[2].corner + np.diag(l2),
-            x,
-            controls,
+            penalised, lambda x: loss.curvature(x)[2].corner + np.diag(l2), x, controls
         )
-    status: Status = "converged" if converged else "unfinished"
-    return Solution(x, loss.gradient(x)[0], n_iter, status)
+    return Solution(x, loss.gradient(x)[0], n_iter, "converged" if converged else "unfinished")

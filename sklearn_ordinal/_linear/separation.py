@@ -19,13 +19,11 @@ RESCUE_ALPHA = 1e-4
 ROUGH_TOL = 1e-5
 MOVED = 0.1
 
+# Takes a start, and a ridge on the standardised coefficients.
+Solver = Callable[[Array, float, Controls], Solution]
 
-def probe_divergence(
-    solve: Callable[[Array, float, Controls], Solution],
-    objective: Objective,
-    x: Array,
-    controls: Controls,
-) -> Solution:
+
+def probe_divergence(solve: Solver, objective: Objective, x: Array, controls: Controls) -> Solution:
     """Solve with a small ridge, then without, for a solver that has no Hessian.
 
     Then go as far again. Around a finite optimum the loss has risen there, and the solver
