@@ -18,7 +18,8 @@ from .features import as_frame
 from .matching import KnownValues, merge_spellings
 from .weights import row_weights
 
-# More distinct fractional values than this look like measurements, not grades.
+# More distinct fractional values than this look like measurements, not grades. A convention, which
+# admits half points from 0 to 10 (21 values).
 MAX_FRACTIONAL_LEVELS = 25
 # Relative differences between float labels. Up to the first they are one label: subtracting numbers
 # a thousand times larger leaves such a rounding error. Up to the second they may be rounding errors

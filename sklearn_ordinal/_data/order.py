@@ -126,6 +126,7 @@ def class_scores(rows: Labelled, seen: Array, *, curved: bool = True) -> ClassSc
     X, columns, codes = _sample(rows, seen)
     counts = np.bincount(codes, minlength=len(seen))
     targets = (np.eye(len(seen))[codes] - counts / len(codes)) / np.sqrt(np.maximum(counts, 1))
+    # The best direction must beat the second by a margin, or its order would be arbitrary.
     best, scores = 1e-9, np.zeros(len(codes))
     for degree in (1, 4) if curved else (1,):
         predicted = _leave_one_out(

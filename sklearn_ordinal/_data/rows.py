@@ -12,7 +12,8 @@ from .. import _kernel
 from .._utils.blocks import Sums, dense, divide, row_blocks, sum_over
 from .._utils.types import Array, Matrix, is_sparse
 
-# The most cells that are read to find the columns with few values, which bounds the time.
+# The most cells that are read to find the columns with few values. A convention: it bounds the
+# time, and a sample may miss a rare value.
 EXAMINED_CELLS = 2**17
 
 
@@ -121,7 +122,8 @@ class ArrayRows(Rows):
 
     def sample(self, n_parameters: int) -> "ArrayRows | None":
         n_rows = self.shape[0]
-        # Balances the cost of the sample against the passes that its errors add.
+        # A larger sample costs more, and a smaller one leaves more passes over all rows. The factor
+        # and the floor are conventions, which change the time of a fit and not its result.
         size = max(int(7 * np.sqrt(n_rows * n_parameters)), 4000)
         if 3 * size > n_rows:
             return None
@@ -174,6 +176,7 @@ def find_centre(X: Matrix) -> Array:
         columns = columns[2 * filled >= probe.shape[0]]
         probe = probe[:, columns].toarray()
     probe = np.sort(probe, axis=0).astype(float, copy=False)
+    # A column is far from 0 if its median is over 8 times the range of its central 7/8.
     edge = len(probe) // 16
     median, spread = probe[len(probe) // 2], probe[-1 - edge] - probe[edge]
     centre = np.zeros(X.shape[1])

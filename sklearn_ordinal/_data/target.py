@@ -11,7 +11,8 @@ from .._utils.types import Array
 from ..exceptions import LabelWarning
 from .weights import check_total_weight
 
-# For models with an output or a dense block for each class.
+# The limit for models with an output or a dense block for each class. A convention: more labels are
+# likelier to be an ID column than a target.
 MAX_CLASSES = 2000
 
 

@@ -42,7 +42,14 @@ _NEEDS_COSTS = "confidence='cost' needs costs. Set them, or choose another confi
 
 
 class Labels(NamedTuple):
-    """The levels, whether their direction is known and their weights; then each row's."""
+    """The labels of some rows.
+
+    Attributes
+    ----------
+    levels, totals : the distinct labels in their order, and the weight of each.
+    directed : whether it is known which end of the order is high.
+    ranks, weights : each row's position among the levels, and its weight.
+    """
 
     levels: Array
     directed: bool
@@ -176,6 +183,11 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
     def _weigh(
         self, levels: Array, directed: bool, totals: Array, *, keep_empty: bool = False
     ) -> Target:
+        """Apply ``class_weight``, and decide which levels are modelled.
+
+        A meta-estimator may have replaced the labels by codes. ``levels`` are then those codes, and
+        ``names`` the labels of ``order``, to which the parameters refer.
+        """
         order = self._given_order()
         names = levels if order is None else order
         # Fixed cutpoints give every level its interval, whether it occurs or not.
@@ -190,7 +202,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         self._cost_table(levels)  # so that a wrong table fails before the fit, not after it
         factors = class_factors(self.class_weight, levels, totals, names)
         target = weigh_levels(levels, totals, factors, keep_empty=keep_empty or fixed, doubt=doubt)
-        # Two words follow classes_, as in any binary classifier of scikit-learn's.
+        # With two string labels, signs follow classes_, as in scikit-learn's binary classifiers.
         withheld = not directed and (len(levels) > 2 or order is not None)
         return target._replace(directed=directed, signs_withheld=withheld)
 
@@ -283,6 +295,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         settings = self._fitted_settings()
         if not is_dask(X):
             return self._read_out(self._encode(X), settings, [reader], by_level)[0]
+        # Dask needs the result's dtype and shape, which a row of zeros gives.
         zeros = self._read_layout(blank_row(X)).matrix()
         if n_terms := len(self._model.encoding.term_sources):
             zeros = sparse.csr_array((1, zeros.shape[1] + n_terms))
@@ -291,12 +304,7 @@ class Classifier(ClassifierMixin, Stored, Generic[Record]):
         return lazy[0]
 
     def _judge(
-        self,
-        outputs: Outputs,
-        encoding: Encoding,
-        table: Any,
-        matrix: Matrix,
-        threshold: float,
+        self, outputs: Outputs, encoding: Encoding, table: Any, matrix: Matrix, threshold: float
     ) -> Outputs:
         """Apply the rules of rejection to the outputs for these rows, as read and as encoded."""
         rules: list[Rule] = [Threshold.given(threshold)]

@@ -42,7 +42,7 @@ class OrdinalMixin:
             )
             refuse_continuous(seen, n_rows, remedy)
         levels, directed = find_levels(seen, declared, self.order, rows)
-        # Rows can contradict any wrong reading of codes but the one that reverses the order.
+        # The data can reveal any misreading of codes except an exact reversal of the order.
         if not directed and (signed := self._signed_parameters()):
             present = levels[np.isin(levels, seen)]
             if self.order is None or (np.diff(present.astype(int)) < 0).all():
@@ -51,7 +51,7 @@ class OrdinalMixin:
 
     def _signed_parameters(self) -> list[str]:
         """Return the parameters whose meaning would change if the order were reversed."""
-        coded = self.order is not None  # so a label's name may belong to either end
+        coded = self.order is not None  # y holds codes, so a label may refer to either end
         signed = {
             f"link={self.link!r}": self.link in ("cloglog", "loglog"),
             "An array of cutpoints": not isinstance(self.cutpoints, str),
@@ -159,6 +159,6 @@ class OrdinalMixin:
             The lowest and the highest label, both included.
         """
         check_number("level", level, 0, 1, closed="neither")
-        if self.order is not None:  # a range of words names its own ends
+        if self.order is not None:  # a range of strings is right in either direction
             self._target.check_signs("A range of codes")
         return self._predict(X, partial(Readout.interval, level=level), by_level=False)

@@ -16,9 +16,11 @@ from .._utils.types import Array, Matrix, is_sparse
 # Under one in a million normal values is that far out.
 OUTLYING = 5.0
 # A cell is clipped at sqrt(n_rows) standard deviations of the column's other cells, where it alone
-# has as much variance as all of them; but at no fewer and no more than these.
+# has as much variance as all of them. The bounds on that number are conventions: the lower spares
+# the long tails of small tables, and the upper limits one cell's leverage in large ones.
 SPAN = 10, 30
-# Below this, an eigenvalue of the columns' correlations is rounding error.
+# Below this, an eigenvalue of the columns' correlations is rounding error. It is 450 times
+# float64's precision, which leaves room for the errors of long sums.
 ALIASED = 1e-13
 
 
@@ -150,7 +152,7 @@ def _clip_block(lower: Array, upper: Array, block: Block) -> Block:
 
 
 def find_aliased(rows: Rows, orders: list[Array]) -> list[Array]:
-    """For each list of columns, mark those that a constant and earlier ones determine."""
+    """For each list of columns, mark the linear combinations of a constant and earlier ones."""
     # Columns that are independent in some rows are independent in all. Rare indicators
     # need the larger sample to show it.
     tried = 0
@@ -209,6 +211,9 @@ def null_space(products: Array, norms: Array) -> tuple[Array, Array]:
 
 
 def _independent(matrix: Array) -> bool:
-    """Tell at once whether `null_space` would find nothing: its basis is the root's inverse."""
+    """Tell by one Cholesky factorisation that `null_space` would find nothing.
+
+    Its Gram-Schmidt basis is the inverse of that factor, and is large only near a dependence.
+    """
     root, failed = lapack.dpotrf(matrix, lower=True)
     return not failed and ALIASED * (lapack.dtrtri(root, lower=True)[0] ** 2).sum() < 1

@@ -10,7 +10,7 @@ from .._utils.types import Array
 
 
 class Coordinates(NamedTuple):
-    """The shifts that the solver's view of the columns has undergone.
+    """How the solver's columns are centred.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class Coordinates(NamedTuple):
         return np.concatenate([centred, coef, *by_column, effects.scale])
 
     def push(self, x: Array, changes: Array) -> Array:
-        """Carry changes of the parameters, one in each column, to `Effects.flat`."""
+        """Multiply columns of changes by the Jacobian of `Effects.flat` at x (the delta method)."""
         cutpoints, coef, nominal, scale = self.spec.split(changes)
         nominal = self.spec.structure.spread(nominal)
         cutpoints = self.spec.structure.spread(cutpoints) + self._shift(coef, nominal)

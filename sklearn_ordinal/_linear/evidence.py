@@ -19,14 +19,17 @@ from .gambler import GamblerLoss
 from .separation import Solver
 from .weight_type import SMALL_COUNT
 
-# The prior precision from which the fixed-point iteration starts, and a bound on its steps, each of
-# which costs a fit.
+# These are conventions. The benchmark "linear-gambling" measures them together, not one by one.
+# The prior precision from which the fixed-point iteration starts (a standard deviation of 0.7 on
+# the logit scale), and a bound on its steps, each of which costs a fit.
 FIRST_PRECISION, MAX_UPDATES = 2.0, 8
-# Correlated columns determine fewer coefficients than the Hessian's diagonal suggests.
+# Discounts the effective number of coefficients. The Hessian's diagonal ignores correlations
+# between the columns, and so overstates it. A larger factor gives a stronger ridge.
 DETERMINED = 0.7
-# A long tail widens its column's unit, but one wild cell must not penalise the column away.
+# A column's unit is at most this many trimmed standard deviations. A long tail may widen it, but
+# one outlier must not shrink the column's effect to nothing.
 MAX_WIDENING = 5.0
-# Huge weights must not leave separable rows without a penalty.
+# The ridge falls as 1 / n. This floor keeps the fit of separable rows finite under huge counts.
 MIN_ALPHA = 1e-7
 
 
@@ -39,7 +42,7 @@ def prior_units(rows: Rows, columns: Moments, trimmed: Array) -> Moments:
     """
     mean, sd = moments(rows)
     deviation, share = cell_means(rows, _deviations, mean)
-    # Cauchy and Schwarz's inequality, in which only two values give equality.
+    # The Cauchy-Schwarz inequality between these is an equality only for a column of two values.
     binary = deviation**2 > (1 - 1e-6) * 4 * share * (1 - share) * sd**2
     units = (1 + binary) * sd**2 / deviation
     units = np.fmin(units, np.where(trimmed, MAX_WIDENING * columns.sd, np.inf))
@@ -57,26 +60,31 @@ def _deviations(cells: Array, mean: Array) -> list[Array]:
 
 
 def sample_size(rows: Rows, counts: bool) -> float:
-    """Return the number of rows that the weights stand for. ``counts`` says if they are those.
+    """Return the number of observations. ``counts`` says if the weights are frequency weights.
 
-    Small multiples of the least weight count rows in that unit, so that scaling a table of counts
-    changes nothing. For any other weights that are no counts, it is Kish's effective size.
+    Weights that are small whole multiples of the least one are counts in that unit, so that scaling
+    a frequency table changes nothing. Fractional or sampling weights give Kish's effective size.
     """
     squares, weights, n_rows = rows.mean(_weight_sums)
     lowest = np.flatnonzero(n_rows)[0]
     least = weights[lowest] / n_rows[lowest]
     small = rows.total / least < (1e3 if counts else SMALL_COUNT) * rows.shape[0]
-    for unit in [least] * bool(small) + [1.0] * counts:
-        if not rows.mean(partial(_count_fractions, unit)):
-            return rows.total / unit
+    if small and not rows.mean(partial(_count_fractions, least)):
+        return rows.total / least
+    if counts and not rows.mean(partial(_count_fractions, 1.0)):
+        return rows.total
     return rows.total / squares.sum()
 
 
 def _weight_sums(block: Block) -> Array:
-    """Sum the squared weights, the weights and the rows, for each binary exponent of a weight."""
+    """Sum the squared weights, the weights and the rows, for each binary exponent of a weight.
+
+    `Rows` offers sums and no minimum. Among whole multiples of the least weight, only that weight
+    itself has the lowest exponent, so it is the mean of the first bin that is not empty.
+    """
     weights = block.row_weights
     weights = weights[weights > 0]
-    exponents = np.frexp(weights)[1] + 1074
+    exponents = np.frexp(weights)[1] + 1074  # float64 has exponents from -1073 to 1024
     return np.array([np.bincount(exponents, weights**power, 2100) for power in (2, 1, 0)])
 
 

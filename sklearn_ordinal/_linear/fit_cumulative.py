@@ -155,6 +155,7 @@ def _origin(rows: Rows, spec: Specification, bounds: Bounds) -> Array:
 def _covariance(
     problem: Problem, coordinates: Coordinates, solution: Solution, estimated: Array
 ) -> tuple[Array | None, Array | None]:
+    """Return ``root`` and ``band`` of `CumulativeFit`, from the inverse of the information."""
     if solution.hessian is None or solution.status != "converged":
         return None, None
     factor = Factor(solution.hessian, problem.penalty.l2, estimated)

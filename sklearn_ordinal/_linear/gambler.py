@@ -93,7 +93,7 @@ def _compiled_sums(
     block: Block,
     centre: Array,
 ) -> GamblerSums:
-    """Compute `_block_sums`. The kernel puts the intercept last, and only centres."""
+    """Compute `_block_sums` by the kernel, which puts the intercept last and scales no column."""
     (X, y, weights), mean = block, standard[0] if standard else np.zeros(len(centre))
     table = np.column_stack([coef, intercept + coef @ mean])
     loss, gradient, blocks = _kernel.passes.gambler_sums(
@@ -112,7 +112,10 @@ def _compiled_sums(
 def _block_sums(
     gambler: Gambler, coef: Array, intercept: Array, standard: tuple[Array, ...], block: Block
 ) -> GamblerSums:
-    """Sum over one block; the Hessian too, if given the columns' means and inverse units."""
+    """Sum over one block. ``standard`` is empty, or asks for the Hessian too.
+
+    It then holds the columns' means, and the factors that standardise them.
+    """
     scores = np.ascontiguousarray(coef @ block.X.T) + intercept[:, None]
     terms = gambler.terms(scores, block.y)
     by_score = block.weigh(gambler.gradient(terms, block.y))

@@ -18,7 +18,8 @@ from .general import GeneralLikelihood
 from .proportional import ProportionalLikelihood
 from .quasi_newton import fit_lbfgs
 
-# Optima whose losses are closer than this count as one.
+# Optima whose mean losses are closer than this count as one. It is far above rounding error, and on
+# a million rows is still only 0.001 in log-likelihood.
 SAME_LOSS = 1e-9
 
 
@@ -81,7 +82,7 @@ class Problem:
         return self.objective.gradient(x)[0] + self.penalty(x)
 
     def solve(self, warm: Array | None = None) -> Solution:
-        """Find the optimum. A previous fit may shorten the way, but never spoils the end."""
+        """Find the optimum. A warm start may be quicker, and never gives a worse one."""
         if warm is None or not self.value(warm) < self.value(self.null):
             return self._solve_cold()
         found = self.descend(warm)
@@ -106,7 +107,7 @@ class Problem:
             return found._replace(status="diverged", drift=pilot.drift)
         solutions = [self.descend(pilot.x)]
         if not self.spec.link.log_concave and (inliers := without_outliers(self.rows)):
-            # Heavy tails have one optimum that obeys an outlier and one that ignores it.
+            # With heavy tails, one local optimum fits an outlier and another ignores it.
             solutions.append(self.descend(self._pilot(inliers).x))
         return min(solutions, key=self._penalised_loss)
 
@@ -128,14 +129,17 @@ class Problem:
         return found._replace(x=x, drift=drift, hessian=None)
 
     def _solve_from_sample(self) -> Solution | None:
-        """Take the short way for large tables, if a sample gives a good start."""
+        """Solve on two growing samples and then on all rows; None if there is no good start.
+
+        A sample's optimum is only as exact as its sampling error, so its tolerances are loose.
+        """
         sample = None if self.lbfgs else self.rows.sample(self.spec.size)
         if sample is None:
             return None
         smaller = replace(self, rows=sample.sample(self.spec.size // 4) or sample)
         start, settings = self.null, (self.penalty, self.bounds)
         for problem, tol in (smaller, 0.3), (replace(self, rows=sample), 0.15):
-            # A rough optimum will do, and one that takes long has met trouble.
+            # A sample that needs more steps than this is probably separated.
             found = newton(problem.objective, start, *settings, Controls(tol, 12), np.inf)
             if found.status != "converged":
                 return None

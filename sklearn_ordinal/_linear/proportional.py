@@ -15,7 +15,8 @@ from .._optimize.hessian import Hessian
 from .._utils.blocks import dense
 from .._utils.types import Array, Matrix
 
-# Up to this many cutpoints, a dense Hessian is as quick as a banded one.
+# Up to this many cutpoints the Hessian is dense, which needs fewer calls; beyond, it is banded,
+# which takes linear time. The exact number is a convention.
 MAX_DENSE_CUTPOINTS = 64
 
 

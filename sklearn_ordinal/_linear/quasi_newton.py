@@ -30,10 +30,11 @@ def fit_lbfgs(
 
     Log-gaps keep the cutpoints in order. ``shares`` holds each level's share of rows.
     """
-    # L-BFGS has no last step that squares its error.
+    # Newton's last step squares its error. L-BFGS has none, so it needs a tighter tolerance.
     controls = controls._replace(tol=controls.tol / 10)
     structure = objective.structure
     size = structure.size
+    # L-BFGS works on u = v / unit, for which the Hessian's diagonal is near 1.
     by_gap = np.bincount(structure.ties, shares[1:-1][: len(structure.ties)])
     by_coef = np.where(columns.sd > 0, CURVATURE * columns.sd**2 + penalty.l2[size:], np.inf)
     by_coef[~bounds.free[size:]] = 1
@@ -42,11 +43,13 @@ def fit_lbfgs(
     # Cutpoints have no bounds, and a constant column's free coefficient is 0 whatever u is.
     box = Bounds(*(side / np.where(unit > 0, unit, 1) for side in bounds))
 
-    # The shift is that of the typical cutpoint, which the gaps then leave alone.
+    # The shift is a mean of the cutpoints, weighted by the rows beside each. That makes it nearly
+    # uncorrelated with the gaps. ``lift`` is each gap's effect on that mean.
     above = (1 - np.cumsum(shares[:-1] + shares[1:]) / (2 - shares[0] - shares[-1]))[:-1]
     lift = np.bincount(structure.ties, above[: len(structure.ties)])
 
     def point(u: Array) -> Array:
+        """Return the objective's parameters."""
         v = u * unit
         v[1:size] = np.exp(v[1:size])
         v[0] += columns.mean @ v[size:] - lift @ v[1:size]
@@ -54,6 +57,7 @@ def fit_lbfgs(
         return v
 
     def function(l2: Array, u: Array) -> tuple[float, Array]:
+        """Return the loss with its ridge, and the gradient by u: the chain rule for `point`."""
         x = point(u)
         loss, gradient = objective.gradient(x)
         gradient = gradient + l2 * x
@@ -65,6 +69,7 @@ def fit_lbfgs(
 
     def solve(x: Array, ridge: float, controls: Controls) -> Solution:
         l2 = penalty.l2 + ridge * np.append(np.zeros(size), columns.sd**2)
+        # The inverse of `point`.
         v = np.concatenate([structure.to_gaps(x[:size]), x[size:]])
         v[0] -= columns.mean @ v[size:] - lift @ v[1:size]
         v[1:size] = np.log(v[1:size])
@@ -76,6 +81,7 @@ def fit_lbfgs(
 
     if penalty.coercive:
         return solve(x, 0.0, controls)
+    # An unpenalised column that separates the labels by itself diverges, unless a bound stops it.
     ways = np.append(np.zeros(size), one_sided_columns(objective.rows, len(shares)))
     unbounded = np.isinf(np.where(ways > 0, bounds.upper, bounds.lower))
     lone = (ways != 0) & unbounded & (unit > 0) & (penalty.l2 == 0)

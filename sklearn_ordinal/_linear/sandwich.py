@@ -2,8 +2,9 @@
 
 A sampling weight or a class weight multiplies a row's score, and so enters the variance
 squared. With H the weighted information and s each row's score, the covariance is
-``H^-1 (sum of count * weight^2 * s s') H^-1``. Class weights that were chosen to balance the
-labels at hand also fix each label's total, which takes its mean out of the scores.
+``H^-1 (sum of count * weight^2 * s s') H^-1``. Balanced class weights are estimated from the same
+rows and fix each label's total, so the scores are centred within each label, as in a stratified
+sample.
 """
 
 from functools import partial
@@ -58,7 +59,8 @@ def sandwich_root(fit: CumulativeFit, target: Target, sampling: bool) -> Array |
     if root is None:
         return None
     if fit.band is not None:
-        # With this many levels the sandwich would outgrow the fit, so it waits to be asked for.
+        # With this many levels the sandwich is dense and far larger than the fit, so it is left to
+        # `robust_covariance`.
         return np.full((len(root), 1), np.nan)
     spec, centred, total = spec.free_cutpoints(), root.copy(), target.totals.sum()
     if spec.proportional:
@@ -86,10 +88,14 @@ def _block_sums(
     rescaling: float,
     block: Block,
 ) -> ScoreSums:
-    """Sum over a block. Its weights are counts times class ``factors``, or else all no counts."""
+    """Sum over a block, whose weights are counts times the class weights ``factors``.
+
+    If ``factors`` is None they are sampling weights, which ``rescaling`` puts in the fit's unit.
+    """
     n_levels, y = len(effects.cutpoints) + 1, block.y
     weights = block.row_weights
     squared = weights * (weights * rescaling if factors is None else factors[y])
+    # Multiplying by this sums the rows by level, under the weights and then under their squares.
     members = np.zeros((2 * n_levels, len(y)))
     members[[y, y + n_levels], np.arange(len(y))] = weights, squared
 
@@ -106,6 +112,7 @@ def _block_sums(
     slope, by_edge = upper - lower, np.zeros((n_levels + 1, len(y)))
     by_edge[y, at], by_edge[y + 1, at] = lower, -upper
     by_cutpoint = by_edge[1:-1]
+    # One product with the scores gives both their sums by level and the cutpoints' products.
     left = np.vstack([members, by_cutpoint * squared])
     by_level, top = np.split(
         np.hstack([left @ by_cutpoint.T, column_sums(X, left * slope)]), [len(members)]

@@ -11,11 +11,13 @@ from .._utils.messages import listing, warn
 from .._utils.types import Array
 from ..exceptions import SeparationWarning
 
-# The ridge on standardised coefficients that makes a separated fit finite. It is
-# constant, so that neither repeating rows nor scaling weights changes the fit.
+# The ridge on standardised coefficients that makes a separated fit finite. Its size is a
+# convention: a smaller one is nearer the limit, with larger estimates and a worse conditioned
+# Hessian. It is constant, so that neither repeating rows nor scaling weights changes the fit.
 RESCUE_ALPHA = 1e-4
 # For `probe_divergence`: the gradient tolerance of a rough fit, and the change in a row's latent
-# score below which two fits count as the same.
+# score below which two fits count as the same. Both are conventions: tighter ones cost iterations,
+# and can take the solver's own error for divergence.
 ROUGH_TOL = 1e-5
 MOVED = 0.1
 
@@ -26,8 +28,9 @@ Solver = Callable[[Array, float, Controls], Solution]
 def probe_divergence(solve: Solver, objective: Objective, x: Array, controls: Controls) -> Solution:
     """Solve with a small ridge, then without, for a solver that has no Hessian.
 
-    Then go as far again. Around a finite optimum the loss has risen there, and the solver
-    comes back. After a separated fit the loss is flat, or the separated rows stay out.
+    Then extrapolate: step as far again in the same direction. Past a finite optimum the loss has
+    risen there, and the solver comes back. Under separation the loss is flat, or the solver leaves
+    the separated rows' scores where they are.
     """
     rough = controls._replace(tol=ROUGH_TOL)
     fine = controls._replace(tol=min(controls.tol, ROUGH_TOL / 100))
@@ -38,6 +41,7 @@ def probe_divergence(solve: Solver, objective: Objective, x: Array, controls: Co
         return found
     far = found.x + drift
     beyond, _ = objective.gradient(far)
+    # Around a finite optimum the loss is about symmetric, so the two sides would be about equal.
     if beyond - found.loss < 0.2 * (shrunk.loss - found.loss):
         return found._replace(status="diverged", drift=drift)
     if found.status != "converged" or not np.isfinite(beyond):
@@ -68,7 +72,7 @@ def _count_harmed(top: int, block: Block) -> Array:
 
 
 def diverging_columns(drift: Array) -> Array:
-    """Return the columns whose coefficients diverge, by their standardised drift."""
+    """Return the columns whose standardised drift is over 5% of the largest, fastest first."""
     order = np.argsort(-drift, kind="stable")
     return order[drift[order] > 0.05 * drift.max(initial=0)]
 

@@ -17,11 +17,13 @@ from .._data.target import Target
 from .._utils.types import Array
 
 WEIGHT_TYPES = ("auto", "counts", "sampling")
-# In a table whose rows nearly all differ, a frequency weight seldom exceeds this.
+# A convention: where nearly all rows differ, a frequency weight seldom exceeds this, while a
+# survey's weights mostly do.
 SMALL_COUNT = 10
 # If 15 duplicates are expected among single observations, the chance of seeing none is e^-15.
 CONVINCING_DUPLICATES = 15
-# In a larger table, only a random share of the distinct rows of X is compared.
+# Bounds the memory: in a larger table, a hash picks about this many rows to compare. Equal rows
+# have equal hashes, so duplicates are kept together.
 MAX_COMPARED_ROWS = 100_000
 
 
@@ -39,7 +41,7 @@ def read_weights(rows: Rows, target: Target, declared: str) -> tuple[str, Target
     if declared == "auto" and (n_fractions or n_ones == rows.shape[0]):
         found = "sampling" if n_fractions else "counts"
     elif declared == "auto":
-        # Cauchy and Schwarz's inequality is an equality where each label has a single weight.
+        # The weights have no variance within labels, as after downsampling some classes.
         by_label = np.allclose(sizes * squares, totals**2, rtol=1e-9, atol=0)
         found = _whole_type(rows, len(factors), by_label, n_small < rows.shape[0] / 4)
     if found == "sampling":
@@ -59,17 +61,19 @@ def _weight_sums(factors: Array, mean: float, block: Block) -> Array:
 
 
 def _whole_type(rows: Rows, n_levels: int, by_label: bool, large: bool) -> str:
-    """Judge whole weights, which may follow from the label alone, or be mostly large.
+    """Return the type of weights that are all whole numbers.
 
-    A frequency table lists each pair of X and label once or, if some of its columns were left
-    out, equally often. Single observations repeat such pairs unevenly, by chance.
+    ``by_label`` says that the label determines the weight, and ``large`` that most weights exceed
+    `SMALL_COUNT`. A frequency table lists each cell, a pair of X and label, once or, if some of its
+    columns were dropped, equally often. Single observations repeat cells unevenly, by chance.
     """
     direction = np.random.default_rng(0).uniform(1, 2, rows.shape[1])
     stride = 1 + rows.shape[0] // MAX_COMPARED_ROWS
     cells = rows.mean(partial(_count_cells, direction, stride))
     repeats, n_cells = (rows.total * cells.data).round(), cells.nnz
-    labels = np.unique(cells.indices, return_counts=True)[1]  # of each distinct row of X
+    labels = np.unique(cells.indices, return_counts=True)[1]  # their number at each distinct X
     most = repeats.max(initial=0)
+    # A full cross-table: three quarters of the cells occur, and most of them equally often.
     complete = 4 * n_cells >= 3 * len(labels) * n_levels and 2 * (repeats == most).sum() > n_cells
     # Two observations with one X share their label with a chance of at least 1 / n_levels.
     expected = (labels * (labels - 1) / 2).sum() / n_levels

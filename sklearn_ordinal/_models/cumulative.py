@@ -91,6 +91,7 @@ def pool(link: Link, latents: Array, scales: Array, *, widen: bool = True) -> tu
 
 def noise_variance(link: Link) -> Array:
     """Return the noise's variance as read from its quartiles, which even Cauchy noise has."""
+    # 1.349 is the interquartile range of the standard normal distribution.
     return ((link.quantile(0.75) - link.quantile(0.25)) / 1.349) ** 2
 
 

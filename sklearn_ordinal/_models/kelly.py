@@ -88,6 +88,7 @@ class Bets:
         # Without the likelihood, a class with a bet has p = b + r / o, and those with
         # next to none share the rest: find the vanishing w at which the sum is 1.
         log_staked = -np.logaddexp(0, self.log_odds)[:, None]
+        # Bisect log w, from where exp underflows. 45 halvings leave an interval of 2e-11.
         low = np.full(log_cover.shape, -800.0)
         high = np.zeros_like(low)
         for _ in range(45):

@@ -199,7 +199,7 @@ class LinearGamblerModel(FittedModel):
     intercept : (K + 1,); minus infinity for a class that is not modelled.
     alpha : the ridge used; None before format 3.
     weight_type : as in `LinearOrdinalModel`; it decides how many rows "auto" sees.
-    limits : (2, p), within which cells are kept; finite where a training cell was wild.
+    limits : (2, p), to which cells are clipped; finite for the columns that had gross outliers.
     """
 
     coef: Array

@@ -6,8 +6,8 @@ from scipy import linalg
 from .._utils.types import Array
 from .parameters import Bounds
 
-# A smaller slope frees no parameter. It lies above what damping leaves, so that a column
-# never joins those that determine it.
+# A parameter enters the active set only if its slope exceeds this. It is ten times the damping of
+# the Hessian, so that a column never enters beside those of which it is a linear combination.
 MIN_SLOPE = 1e-9
 
 

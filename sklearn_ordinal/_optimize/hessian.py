@@ -28,7 +28,9 @@ class Factor:
     """A Cholesky factorisation of a penalised Hessian, over its free parameters.
 
     Where the matrix is not positive definite, its diagonal is raised until it is, by
-    the share ``damping``. T's parameters are always free and never penalised.
+    the share ``damping``, as in Levenberg-Marquardt. T's parameters are always free and never
+    penalised. They are eliminated first: ``lift`` is T^-1 border, and ``schur`` the Schur
+    complement of T. Both are for the free parameters at ``index``, multiplied by ``norms``.
     """
 
     def __init__(self, hessian: Hessian, l2: Array, free: Array, damping: float = 0.0) -> None:

@@ -12,9 +12,11 @@ from .parameters import Bounds
 
 Function = Callable[[Array], tuple[float, Array]]
 
-# Below this gradient the loss changes too little for a line search to see.
+# At this gradient and a curvature of 1 a step gains 5e-13, which a line search can barely tell from
+# rounding error.
 RESOLUTION = 1e-6
-# Iterations before the basis is renewed.
+# Iterations before the preconditioner is renewed. A convention: fewer cost more Hessians, and more
+# leave it out of date.
 ROUND = 25
 
 
@@ -77,12 +79,7 @@ def _minimise(
         method="L-BFGS-B",
         bounds=optimize.Bounds(*bounds) if np.isfinite(bounds).any() else None,
         callback=lambda intermediate_result: controls.report(intermediate_result.fun),
-        options={
-            "gtol": controls.tol,
-            "ftol": 0,
-            "maxiter": controls.max_iter,
-            "maxls": 50,
-        },
+        options={"gtol": controls.tol, "ftol": 0, "maxiter": controls.max_iter, "maxls": 50},
     )
     slope = np.clip(result.jac, result.x - bounds.upper, result.x - bounds.lower)
     converged = np.abs(slope).max() <= max(controls.tol, RESOLUTION)
@@ -90,20 +87,14 @@ def _minimise(
 
 
 def preconditioned_lbfgs(
-    function: Function,
-    hessian: Callable[[Array], Array],
-    x: Array,
-    controls: Controls,
+    function: Function, hessian: Callable[[Array], Array], x: Array, controls: Controls
 ) -> tuple[Array, int, bool]:
-    """Run L-BFGS in a basis that is renewed now and then; returns as `lbfgs` does."""
+    """Run L-BFGS in a basis that whitens the Hessian, renewed each round; returns as `lbfgs`."""
     n_iter, converged, used = 0, False, 1
     while used and not converged and n_iter < controls.max_iter:
         basis = _whitening(hessian(x))
-        budget = Controls(
-            max(controls.tol, RESOLUTION),
-            min(ROUND, controls.max_iter - n_iter),
-            controls.report,
-        )
+        most = min(ROUND, controls.max_iter - n_iter)
+        budget = Controls(max(controls.tol, RESOLUTION), most, controls.report)
         u, used, converged = lbfgs(partial(_in_basis, function, x, basis), np.zeros(len(x)), budget)
         x, n_iter = x + basis @ u, n_iter + max(used, 1)
     if converged and controls.tol < RESOLUTION:

@@ -10,15 +10,21 @@ from .hessian import Factor, Hessian
 from .objective import Controls, Objective, Penalty, Solution
 from .parameters import Bounds
 
-# Below this decrement a step gains under 1e-12, and the loss counts as flat.
+# Below this decrement a step gains under 1e-12, near the rounding error of a sum over many rows,
+# and the loss counts as flat. If the parameters still move after four such steps, they diverge.
 FLAT = 1e-6
-# The last step may move no row's score further, which a separated fit never achieves.
-# It bounds the error of the Hessian that is kept for standard errors.
+# The last step may change no row's score by more than this, which a separated fit never achieves.
+# The Hessian that is kept for standard errors is from before that step, so its relative error is of
+# the same order.
 SETTLED = 1e-4
-# What `approach` leaves is sampling noise, whose effect on the Hessian averages out.
+# The same bound after `approach`. What is left then is sampling noise, whose effect on the Hessian
+# averages out over the rows. A convention: a tighter bound would cost a second Hessian.
 SETTLED_AFTER_APPROACH = 2e-3
-# Keeps active sets solvable among aliased columns.
+# Added to a unit diagonal, so that an active set with aliased columns has a Cholesky factor. Its
+# root is well above the least pivot that `Factor` accepts.
 ACTIVE_SET_DAMPING = 1e-10
+# The share of the predicted fall in loss that a step must achieve: the customary value.
+ARMIJO = 1e-4
 
 
 def newton(
@@ -65,23 +71,18 @@ def newton(
 
 
 def _halve(
-    objective: Objective,
-    penalty: Penalty,
-    x: Array,
-    step: Array,
-    loss: float,
-    gain: float,
+    objective: Objective, penalty: Penalty, x: Array, step: Array, loss: float, gain: float
 ) -> tuple[Array, tuple[float, Array, Hessian]] | None:
     """Halve the step until Armijo's condition holds, and return the point with its curvature."""
     before = loss + penalty(x)
     before += 1e-14 * max(before, 1)  # the rounding error of the loss
     # The full step is nearly always taken, so its Hessian is computed along with it.
     full = objective.curvature(trial := x + step)
-    if full[0] + penalty(trial) <= before - 1e-4 * gain:
+    if full[0] + penalty(trial) <= before - ARMIJO * gain:
         return trial, full
     for share in 0.5 ** np.arange(1, 60):
         trial = x + share * step
-        if objective.gradient(trial)[0] + penalty(trial) <= before - 1e-4 * share * gain:
+        if objective.gradient(trial)[0] + penalty(trial) <= before - ARMIJO * share * gain:
             return trial, objective.curvature(trial)
     return None
 
@@ -89,7 +90,7 @@ def _halve(
 def _direction(
     hessian: Hessian, gradient: Array, x: Array, penalty: Penalty, bounds: Bounds
 ) -> tuple[Array, float, bool]:
-    """Return the step, the fall in loss that its slope promises, and if it is damped."""
+    """Return the step, the first-order fall in loss along it, and whether it is damped."""
     gradient = gradient + penalty.l2 * x
     # A parameter that the gradient presses against its bound stays there for this step.
     free = np.where(gradient > 0, x > bounds.lower, x < bounds.upper)
@@ -104,7 +105,7 @@ def _direction(
     l1 = penalty.l1[index] / norms
     there = quadratic_minimum(factor.schur, factor.reduce(gradient), here, l1, box)
     step = factor.expand(gradient, there - here)
-    for exact in (np.zeros(len(x)), *bounds):  # which rounding would miss
+    for exact in (np.zeros(len(x)), *bounds):  # land exactly on 0 or a bound, despite rounding
         at = index[there == exact[index] * norms]
         step[at] = exact[at] - x[at]
     gain = -gradient @ step - penalty.l1 @ (np.abs(x + step) - np.abs(x))
@@ -134,10 +135,11 @@ def approach(
         best, ceiling = x, loss + penalty(x)
         step, gain, _ = _direction(start.hessian, gradient, x, penalty, bounds)
         decrement = sqrt(max(gain, 0))
+        # Convergence is linear. Unless each step halves the decrement, a new Hessian is cheaper.
         rate = decrement / previous if previous < np.inf else 0.5
         if rate > 0.5:
             return best
         x, previous = x + step, decrement
         if 1.4 * rate * decrement < controls.tol:
-            return x  # so short a step needs no test
+            return x  # the next decrement, predicted with a margin, is within the tolerance
     return best

@@ -44,7 +44,7 @@ class Penalty(NamedTuple):
 
 
 class Controls(NamedTuple):
-    """When to stop, and whom to tell of each iteration's loss."""
+    """When to stop, and a callback that gets each iteration's loss."""
 
     tol: float
     max_iter: int
