@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._utils.messages import listing
@@ -29,7 +30,7 @@ def find_columns(
     several = np.iterable(given) and not isinstance(given, str)
     items: list[Any] = list(given) if several else [given]  # type: ignore[call-overload]
     if several and len(items) == n_features and all(map(_is_boolean, items)):
-        items = np.flatnonzero(items).tolist()
+        items = np.flatnonzero(in_column_order(given, items, names)).tolist()
     index: dict[object, int] = {j: j % n_features for j in range(-n_features, n_features)}
     index.update((name, j) for j, name in enumerate(() if names is None else names))
     found = [_positions(item, index) for item in items]
@@ -41,6 +42,20 @@ def find_columns(
         f"among the {n_features} feature(s) of X, a list of those, or one boolean for each; got "
         f"{given!r:.200}, and {known if names is None else f'the names are {listing(names, 30)}'}."
     )
+
+
+def in_column_order(given: Any, values: list[Any], names: Sequence[str] | None) -> list[Any]:
+    """Reorder the values of a pandas Series whose index is a permutation of X's columns.
+
+    Anything else is read by position, and so is a Series with the default index.
+    """
+    if not nw.dependencies.is_pandas_series(given):
+        return values
+    labels, numbers = [str(label) for label in given.index], [str(j) for j in range(len(given))]
+    columns = numbers if names is None else list(names)
+    if labels in (numbers, columns) or sorted(labels) != sorted(columns):
+        return values
+    return [values[labels.index(column)] for column in columns]
 
 
 def _is_boolean(item: object) -> bool:

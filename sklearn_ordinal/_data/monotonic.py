@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils.messages import listing
 from .._utils.types import Array
-from .columns import find_columns
+from .columns import find_columns, in_column_order
 
 
 def read_monotonic(
@@ -18,9 +18,8 @@ def read_monotonic(
 
     ``names`` are those of the columns, or None; ``categorical`` marks columns.
     """
-    signs = np.zeros(n_features, dtype=np.int8)
     if hasattr(monotonic_cst, "items"):
-        # A pandas Series is read by its labels, unless they are only positions.
+        # A pandas Series that is indexed by names may, like a dict, leave columns out.
         given = dict(monotonic_cst.items())
         if isinstance(monotonic_cst, Mapping) or any(isinstance(key, str) for key in given):
             monotonic_cst = [0] * n_features
@@ -38,7 +37,7 @@ def read_monotonic(
             "monotonic_cst may hold only 1 (increasing), -1 (decreasing) and 0 (free); "
             f"got {listing(wrong)}."
         )
-    signs[:] = values
+    signs = np.array(in_column_order(monotonic_cst, values.tolist(), names), dtype=np.int8)
     if categorical is not None and len(at := np.flatnonzero(categorical & (signs != 0))):
         raise ValueError(
             "monotonic_cst constrains the categorical columns "

@@ -4,9 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
 
 import sklearn_ordinal as so
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
+from sklearn_ordinal._data.columns import find_columns
+from sklearn_ordinal._data.features import Features
+from sklearn_ordinal._selective.wrapping.schema import used_columns
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"x": rng.normal(size=600), "g": rng.integers(4, size=600)})
@@ -41,3 +45,27 @@ def test_anything_else_is_refused_with_the_names(parameter, given):
 def test_monotone_signs_go_by_position_too():
     by_name, by_position = (Linear(monotonic_cst={key: -1}).fit(X, y) for key in ("x", 0))
     assert by_name.coef_[0] == by_position.coef_[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("index", "names", "expected"),
+    [
+        (["c", "a", "b"], ["a", "b", "c"], [2]),
+        ([2, 0, 1], None, [2]),
+        ([2, 0, 1], ["2", "0", "1"], [0]),
+        ([0, 1, 2], ["2", "0", "1"], [0]),
+        ([7, 8, 9], None, [0]),
+        (["c", "a", "b"], None, [0]),
+        (["a", "a", "b"], ["a", "a", "b"], [0]),
+    ],
+)
+def test_a_mask_that_is_labelled_by_the_columns_is_read_by_its_labels(index, names, expected):
+    mask = pd.Series([True, False, False], index=index)
+    assert find_columns("nominal_features", mask, 3, names) == expected
+
+
+def test_a_column_transformers_mask_stays_positional():
+    mask = pd.Series([True, False], index=["g", "x"])
+    reader = make_column_transformer(("passthrough", mask)).fit(X)
+    assert reader.transform(X)[:, 0].tolist() == X.x.tolist()
+    assert used_columns(Features(X), reader) == [0]

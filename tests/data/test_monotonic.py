@@ -36,3 +36,9 @@ def test_every_form_gives_the_same_signs(given):
 def test_bad_constraints_are_named(given, names, message):
     with pytest.raises(ValueError, match=message):
         read_monotonic(given, 3, names, np.array([False, True, False]))
+
+
+@pytest.mark.parametrize("names", [None, ["0", "1", "2"]])
+def test_a_sorted_series_over_numbered_columns_is_read_by_its_labels(names):
+    given = pd.Series([1, 0, -1]).sort_values()
+    assert read_monotonic(given, 3, names).tolist() == [1, 0, -1]

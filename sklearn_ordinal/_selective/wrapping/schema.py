@@ -77,6 +77,7 @@ def _positions(table: Features, columns: object) -> list[int]:
     if isinstance(columns, UserList):  # scikit-learn 1.6's remainder, which warns when it is read
         columns = columns.data
     if not isinstance(columns, slice):
+        columns = getattr(columns, "array", columns)  # scikit-learn reads a Series by position
         return find_columns("columns", columns, table.shape[1], table.names, words=[None])
     start, stop, names = columns.start, columns.stop, table.names or []
     start = names.index(start) if isinstance(start, str) else start
