@@ -26,8 +26,8 @@ from .coordinates import Coordinates
 from .problem import Problem, per_parameter
 from .separation import RESCUE_ALPHA, diverging_columns
 
-# The three limits below are conventions. Each lies between the values of an ordinary fit and those
-# that a diverging one reaches, and errs toward the ordinary.
+# The three limits below are conventions. Milder ones would take strong finite effects for
+# divergence, and more extreme ones may not be reached before the solver stops.
 # An end counts as infinite where the loss's slope by it is below this: 11.5 logits from the score.
 NEGLIGIBLE_SLOPE = 1e-5
 # Cutpoints that cross by more than this, an odds ratio of 3,000, count as diverging.

@@ -16,7 +16,7 @@ from .._utils.types import Array
 from .links import Terms
 
 # A net's noise scale stays within exp(-8) to exp(8), so that its loss is bounded below. The
-# number is a convention: a factor of 3,000 either way restricts no real fit.
+# number is a convention: a factor of 3,000 either way, which is meant to bind only a runaway fit.
 MAX_LOG_SCALE = 8.0
 
 _MAX = np.finfo(float).max
