@@ -133,7 +133,8 @@ def marginal_log_likelihood(model: MixedModel, block: Block, groupings: list[Num
     spec, effects, random = model.spec(), model.effects(), RandomDesign(block, groupings)
     parameters = random.parameters([grouping.factor for grouping in fitted_groupings(model)])
     x = np.concatenate([spec.structure.nearest(effects.cutpoints), effects.coef, parameters])
-    likelihood = _likelihood(block, random, spec, model.n_quadrature, model.weight_type != "counts")
+    sampling = model.weight_type == "sampling"
+    likelihood = _likelihood(block, random, spec, model.n_quadrature, sampling)
     return -likelihood.gradient(x)[0]
 
 

@@ -68,6 +68,16 @@ def test_unclear_weights_are_refused_since_they_change_the_estimates():
     assert fit(rows, y, "g0", WEIGHTS.round(), weight_type="sampling").converged_
 
 
+def test_a_refit_names_unclear_weights_as_the_cause():
+    rows, weights = X[["z", "g0"]], np.random.default_rng(0).integers(1, 4, len(y))
+    model = fit(rows, y, "g0", weights)
+    assert model.weight_type_ == "unclear"
+    with pytest.raises(ValueError, match="weight_type='counts' or weight_type='sampling'"):
+        inference.profile_intervals(model, rows, y, sample_weight=weights)
+    with pytest.raises(ValueError, match="weight_type='counts' or weight_type='sampling'"):
+        inference.term_tests(model, rows, y, sample_weight=weights, test="likelihood_ratio")
+
+
 def test_tests_and_profiles_do_not_depend_on_the_unit_of_sampling_weights():
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=400), np.arange(400) // 10]
