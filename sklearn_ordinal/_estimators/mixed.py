@@ -1,7 +1,6 @@
 """The cumulative-link estimator with random intercepts and slopes."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,15 +14,9 @@ from .._data.rows import ArrayRows, Block
 from .._io.storage import atomic
 from .._linear.weight_type import SMALL_COUNT, read_weights
 from .._loss.links import LINKS
+from .._mixed.fit_marginal import Method
 from .._mixed.fit_mixed import fit_mixed
-from .._mixed.groups import (
-    Slopes,
-    group_columns,
-    read_groupings,
-    read_slopes,
-    warn_of_groupings,
-    warn_of_lost_effects,
-)
+from .._mixed.groups import Slopes, group_columns, read_groupings, read_slopes, warn_of_groupings
 from .._models.linear import UNCLEAR_WEIGHTS
 from .._models.mixed import MixedModel
 from .._optimize.objective import Controls
@@ -255,26 +248,18 @@ class MixedOrdinalClassifier(LinearCumulative[MixedModel]):
             self._limits = fit_limits(encoding, measure_spread(encoding, block.X))
             self._remembered = remember_rows(block.X)
             with progress(self.verbose, "step") as report, np.errstate(all="ignore"):
-                fit = partial(
-                    fit_mixed,
-                    block,
-                    encoding,
-                    target,
-                    spec,
-                    slopes,
-                    weight_type=weight_type,
-                    alpha=self.alpha,
-                    controls=Controls(self.tol, self.max_iter, report),
-                )
-                model, separated = fit(n_quadrature=n_nodes)
-                while self.n_quadrature == "auto" and _needs_more_nodes(model):
-                    model, separated = fit(n_quadrature=model.more_nodes)
+                controls = Controls(self.tol, self.max_iter, report)
+                method = Method(n_nodes, weight_type, self.alpha, controls)
+                while True:
+                    model, separated = fit_mixed(block, encoding, target, spec, slopes, method)
+                    if self.n_quadrature != "auto" or not _needs_more_nodes(model):
+                        break
+                    method = method._replace(n_quadrature=model.more_nodes)
             self._keep(model, block)
             self._check_order(y, ArrayRows(encoding.design(block.X), block.y, block.weights))
             if separated is not None:
                 self._warn_of_separation(separated, len(ranks))
-            warn_of_groupings(model)
-            warn_of_lost_effects(model, matrix)
+            warn_of_groupings(model, matrix)
             if not model.converged:
                 self._warn_of_convergence()
             if model.approximation_error > 1:

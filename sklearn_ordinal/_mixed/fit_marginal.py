@@ -6,7 +6,7 @@ not remove.
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from .._utils.types import Array
 from .design import RandomDesign
 from .groups import Numbered
 from .likelihood import MarginalLikelihood, Mode
-from .sampling import design_root, split_weights
+from .sampling import design_root
 from .solver import descend, minimise, whiten
 
 # The random effects' first standard deviation. It cannot be 0, where the likelihood is symmetric in
@@ -36,6 +36,22 @@ ZERO_SD = 1e-3
 # A fit has diverged if the random effects' standard deviation is 10 times the noise's, and most
 # labels get a probability of 0.99.
 RUNAWAY_SD, SURE = 10.0, 0.99
+# By the number of a group's effects: the nodes added to each in order to measure the error of the
+# approximation. Their total is a power of that number, so from five effects on it goes unmeasured.
+EXTRA_NODES = {1: 8, 2: 4, 3: 4, 4: 2}
+
+
+class Method(NamedTuple):
+    """How a mixed model is fitted. ``alpha`` is a ridge on the coefficients."""
+
+    n_quadrature: int
+    weight_type: str
+    alpha: float
+    controls: Controls
+
+    @classmethod
+    def of(cls, model: MixedModel, controls: Controls) -> Self:
+        return cls(model.n_quadrature, model.weight_type, model.alpha, controls)
 
 
 class RandomFit(NamedTuple):
@@ -62,28 +78,23 @@ def fit_marginal(
     groupings: list[Numbered],
     spec: Specification,
     totals: Array,
-    *,
-    n_nodes: int,
-    alpha: float,
-    controls: Controls,
-    sampling: bool = False,
+    method: Method,
     held: Mapping[int, float] | None = None,
     held_sd: tuple[int, int, float] | None = None,
 ) -> MarginalFit:
-    """Maximise the marginal likelihood, with a ridge of ``alpha`` on the coefficients.
+    """Maximise the marginal likelihood.
 
     ``held`` is as in `fit_cumulative`. ``held_sd`` fixes one standard deviation: it has the
-    position of a grouping, that of one of its terms, and the value. ``sampling`` tells whether the
-    weights are sampling weights.
+    position of a grouping, that of one of its terms, and the value.
     """
-    rows = ArrayRows(*block)
+    rows, (n_nodes, weight_type, alpha, controls) = ArrayRows(*block), method
     fixed = fit_cumulative(
         rows, spec, totals, alpha=alpha, l1_ratio=0, wide=False, controls=controls, held=held
     )
     if not groupings:
         return MarginalFit(fixed, [], fixed.supremum)
-    random = RandomDesign(block, groupings, held_sd and held_sd[:2])
-    likelihood = _likelihood(rows.whole(), random, spec, n_nodes, sampling)
+    centred, random = rows.whole(), RandomDesign(block, groupings, held_sd and held_sd[:2])
+    likelihood = MarginalLikelihood(centred, random, spec, n_nodes, weight_type)
     start, varied = _start(random, held_sd)
     start, free = np.append(fixed.solution.x, start), np.append(fixed.problem.bounds.free, varied)
     l2 = np.pad(rows.total * fixed.problem.penalty.l2, (0, len(varied)))
@@ -99,8 +110,10 @@ def fit_marginal(
     noiseless = _is_noiseless(likelihood, x, mode)
     root = None if noiseless else root
     approximation_error = np.nan
-    if root is not None and len(groupings) == 1:
-        approximation_error = _approximation_error(likelihood, x, l2, root)
+    if root is not None and len(groupings) == 1 and (extra := EXTRA_NODES.get(len(random.columns))):
+        # The length, in standard errors, of Newton's step under a finer quadrature.
+        finer = MarginalLikelihood(centred, random, spec, n_nodes + extra, weight_type)
+        approximation_error = float(np.linalg.norm((finer.gradient(x)[1] + l2 * x) @ root))
     if root is not None and likelihood.clusters is not None:
         root = design_root(root, likelihood.scores(mode, likelihood.clusters))
     changes = None if root is None else root[spec.size :]
@@ -133,19 +146,8 @@ def marginal_log_likelihood(model: MixedModel, block: Block, groupings: list[Num
     spec, effects, random = model.spec(), model.effects(), RandomDesign(block, groupings)
     parameters = random.parameters([grouping.factor for grouping in fitted_groupings(model)])
     x = np.concatenate([spec.structure.nearest(effects.cutpoints), effects.coef, parameters])
-    sampling = model.weight_type == "sampling"
-    likelihood = _likelihood(block, random, spec, model.n_quadrature, sampling)
+    likelihood = MarginalLikelihood(block, random, spec, model.n_quadrature, model.weight_type)
     return -likelihood.gradient(x)[0]
-
-
-def _likelihood(
-    block: Block, random: RandomDesign, spec: Specification, n_nodes: int, sampling: bool
-) -> MarginalLikelihood:
-    clusters = None
-    if sampling and block.weights is not None:
-        clusters, within = split_weights(random.groups, block.weights)
-        block = block._replace(weights=within)
-    return MarginalLikelihood(block, random, spec.link, spec.structure, n_nodes, clusters)
 
 
 def _start(random: RandomDesign, held_sd: tuple[int, int, float] | None) -> tuple[Array, Array]:
@@ -182,14 +184,3 @@ def _is_noiseless(likelihood: MarginalLikelihood, x: Array, mode: Mode) -> bool:
     """
     widest = np.abs(x[likelihood.n_fixed :]).max() / np.sqrt(noise_variance(likelihood.link))
     return bool(widest > RUNAWAY_SD and np.median(mode.terms.log_p) > np.log(SURE))
-
-
-def _approximation_error(likelihood: MarginalLikelihood, x: Array, l2: Array, root: Array) -> float:
-    """Return the length, in standard errors, of Newton's step under a finer quadrature."""
-    # The nodes multiply with each term.
-    more = {1: 8, 2: 4, 3: 4, 4: 2}.get(len(likelihood.random.columns))
-    if more is None:
-        return np.nan
-    parts = likelihood.block, likelihood.random, likelihood.link, likelihood.structure
-    finer = MarginalLikelihood(*parts, likelihood.n_nodes + more, likelihood.clusters)
-    return float(np.linalg.norm((finer.gradient(x)[1] + l2 * x) @ root))

@@ -9,11 +9,10 @@ from .._linear.fit_ordinal import record_fields
 from .._linear.sandwich import sandwich_root
 from .._models.effects import Specification
 from .._models.mixed import Grouping, MixedModel, spreads
-from .._optimize.objective import Controls
 from .._utils.checks import check_size
 from .._utils.types import Array
-from .fit_marginal import RandomFit, fit_marginal
-from .groups import Slopes, check_slopes, determines, grouped_rows, why_left_out
+from .fit_marginal import Method, RandomFit, fit_marginal
+from .groups import Numbered, Slopes, check_slopes, determines, grouped_rows, why_left_out
 
 
 def fit_mixed(
@@ -22,11 +21,7 @@ def fit_mixed(
     target: Target,
     spec: Specification,
     groupings: Slopes,
-    *,
-    n_quadrature: int,
-    weight_type: str,
-    alpha: float,
-    controls: Controls,
+    method: Method,
 ) -> tuple[MixedModel, Array | None]:
     """Return the fitted model, and the design columns that separate the labels, if any.
 
@@ -38,63 +33,48 @@ def fit_mixed(
         "Check that y is not an ID column, and list columns of many categories in "
         "random_intercepts.",
     )
-    # A row with a sampling weight is one row of its group, whatever the weight.
-    sampling = weight_type == "sampling"
-    counted = encoded._replace(weights=None) if sampling else encoded
-    block, found = grouped_rows(encoding, counted, groupings)
+    block, found = grouped_rows(encoding, encoded, groupings, method.weight_type)
     reasons = [why_left_out(groups, block, found[:k]) for k, groups in enumerate(found)]
     kept = [groups for groups, reason in zip(found, reasons, strict=True) if not reason]
     for groups in kept:
         check_slopes(groups, block, encoding.design_names())
-    fit = fit_marginal(
-        block._replace(weights=encoded.weights) if sampling else block,
-        kept,
-        spec,
-        target.totals,
-        n_nodes=n_quadrature,
-        alpha=alpha,
-        controls=controls,
-        sampling=sampling,
-    )
-    records, fitted = [], iter(fit.random)
-    for k, (columns, (keys, codes, slopes)) in enumerate(zip(groupings, found, strict=True)):
-        n, q, sizes = len(keys), 1 + len(slopes), np.bincount(codes, block.weights).astype(float)
-        absent = RandomFit(np.zeros((q, q)), None, *np.zeros((2, n, q)))
-        own = absent if reasons[k] else next(fitted)
+    fit = fit_marginal(block, kept, spec, target.totals, method)
+    # A row with a sampling weight is one row of its group, whatever the weight.
+    sampling = method.weight_type == "sampling"
+    counts, records, fitted = None if sampling else block.weights, [], iter(fit.random)
+    for columns, groups, reason in zip(groupings, found, reasons, strict=True):
+        n, q = len(groups.keys), 1 + len(groups.slopes)
+        own = RandomFit(np.zeros((q, q)), None, *np.zeros((2, n, q))) if reason else next(fitted)
         values, errors = spreads(own.root, own.root_changes)
-        shown = np.s_[:n, :] if slopes else np.s_[:n, 0]
-        records.append(
-            Grouping(
-                columns=columns,
-                keys=keys,
-                sizes=sizes[:n],
-                n_missing=float(sizes[n:].sum()),
-                within=tuple(
-                    j
-                    for j, other in enumerate(found)
-                    if j != k and _is_nested(codes, n, other.codes, len(other.keys))
-                ),
-                sd=float(values[0]),
-                sd_error=float(errors[0]),
-                effects=own.effects[shown],
-                effect_errors=own.effect_errors[shown],
-                left_out=reasons[k],
-                slopes=slopes,
-                root=own.root,
-                root_changes=own.root_changes,
-            )
+        sizes = np.bincount(groups.codes, counts).astype(float)
+        shown = np.s_[:n, :] if groups.slopes else np.s_[:n, 0]
+        record = Grouping(
+            columns=columns,
+            keys=groups.keys,
+            sizes=sizes[:n],
+            n_missing=float(sizes[n:].sum()),
+            within=tuple(j for j, other in enumerate(found) if _is_nested(groups, other)),
+            sd=float(values[0]),
+            sd_error=float(errors[0]),
+            effects=own.effects[shown],
+            effect_errors=own.effect_errors[shown],
+            left_out=reason,
+            slopes=groups.slopes,
+            root=own.root,
+            root_changes=own.root_changes,
         )
+        records.append(record)
     model = MixedModel(
         encoding=encoding,
         target=target,
         **record_fields(fit.fixed, target),
         sandwich=sandwich_root(fit.fixed, target, sampling) if sampling and not kept else None,
         n_rows=len(encoded.y),
-        alpha=float(alpha),
+        alpha=float(method.alpha),
         l1_ratio=0.0,
-        weight_type=weight_type,
+        weight_type=method.weight_type,
         groupings=records,
-        n_quadrature=int(n_quadrature),
+        n_quadrature=int(method.n_quadrature),
         supremum_without_groups=fit.supremum_without_groups,
         approximation_error=fit.approximation_error,
         noiseless=fit.noiseless,
@@ -102,7 +82,8 @@ def fit_mixed(
     return model, fit.fixed.separated
 
 
-def _is_nested(inner: Array, n_inner: int, outer: Array, n_outer: int) -> bool:
+def _is_nested(inner: Numbered, outer: Numbered) -> bool:
     """Tell whether each inner group lies in one outer group, among the rows that name both."""
-    known = (inner < n_inner) & (outer < n_outer)
-    return bool(known.any()) and determines(inner[known], outer[known])
+    known = (inner.codes < len(inner.keys)) & (outer.codes < len(outer.keys))
+    comparable = inner is not outer and bool(known.any())
+    return comparable and determines(inner.codes[known], outer.codes[known])

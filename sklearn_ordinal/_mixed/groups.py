@@ -99,12 +99,12 @@ class Numbered(NamedTuple):
 
 
 def grouped_rows(
-    encoding: Encoding, encoded: Block, groupings: Slopes
+    encoding: Encoding, encoded: Block, groupings: Slopes, weight_type: str
 ) -> tuple[Block, list[Numbered]]:
     """Return the rows with their design, and their groups in each grouping of columns."""
     matrix, y, weights = encoded
     keys = np.array([group_keys(encoding, matrix, columns) for columns in groupings])
-    if weights is not None and keys.min() < 0:
+    if weights is not None and weight_type != "sampling" and keys.min() < 0:
         # A row that counts thrice is three rows of unknown groups, not three of one group.
         copies = np.where(keys.min(axis=0) < 0, np.ceil(weights), 1)
         check_size(
@@ -171,7 +171,7 @@ def check_slopes(groups: Numbered, rows: Block, names: list[str]) -> None:
         )
 
 
-def warn_of_lost_effects(model: MixedModel, matrix: Matrix) -> None:
+def _warn_of_lost_effects(model: MixedModel, matrix: Matrix) -> None:
     """Point out a column, such as a treatment, that nests groups and has no effect of any kind."""
     encoding, all_columns = model.encoding, [set(each.columns) for each in model.groupings]
     for grouping, columns in zip(model.groupings, all_columns, strict=True):
@@ -192,7 +192,7 @@ def warn_of_lost_effects(model: MixedModel, matrix: Matrix) -> None:
             )
 
 
-def warn_of_groupings(model: MixedModel) -> None:
+def warn_of_groupings(model: MixedModel, matrix: Matrix) -> None:
     """Say where the groups may not have been taken as the user meant."""
     encoding = model.encoding
     for grouping in model.groupings:
@@ -207,3 +207,4 @@ def warn_of_groupings(model: MixedModel) -> None:
                 "as R does, drop them.",
                 FeatureWarning,
             )
+    _warn_of_lost_effects(model, matrix)

@@ -19,13 +19,13 @@ from scipy import linalg, sparse, special
 
 from .._data.rows import Block, column_sums
 from .._loss.cumulative import Interval, by_cutpoint, interval
-from .._loss.cutpoints import Structure
-from .._loss.links import Link, Terms
+from .._loss.links import Terms
+from .._models.effects import Specification
 from .._utils.blocks import dense
 from .._utils.types import Array
 from .design import RandomDesign
 from .precision import Precision, product, sum_by
-from .sampling import Clusters
+from .sampling import Clusters, split_weights
 
 # Newton's decrement at which the mode is found. The adjoint absorbs most of what is left.
 MODE_TOL = 1e-8
@@ -65,24 +65,20 @@ class Integral(NamedTuple):
 class MarginalLikelihood:
     """The negative log-likelihood, summed over rows, with the effects integrated out.
 
-    The parameters are the structure's, then b, then the random design's. With
-    ``clusters``, each one's part is multiplied by its weight.
+    The parameters are the structure's, then b, then the random design's. ``weights`` is the
+    weights' type. Sampling weights make ``clusters``, each of which counts by its own weight.
     """
 
     def __init__(
-        self,
-        block: Block,
-        random: RandomDesign,
-        link: Link,
-        structure: Structure,
-        n_nodes: int = 1,
-        clusters: Clusters | None = None,
+        self, block: Block, random: RandomDesign, spec: Specification, n_nodes: int, weights: str
     ) -> None:
-        self.block, self.random, self.link, self.structure = block, random, link, structure
-        self.n_nodes, self.n_fixed = n_nodes, structure.size + block.X.shape[1]
-        self.groups, self.clusters = random.groups, clusters
+        self.block, self.random, self.groups = block, random, random.groups
+        self.link, self.structure, self.n_fixed = spec.link, spec.structure, spec.size
+        self.n_nodes, self.clusters = n_nodes, None
         self._by_row, self._by_effect = np.ones(len(block.y)), np.ones(self.groups.n_effects)
-        if clusters is not None:
+        if weights == "sampling" and block.weights is not None:
+            clusters, within = split_weights(self.groups, block.weights)
+            self.clusters, self.block = clusters, block._replace(weights=within)
             self._by_row, self._by_effect = (clusters.weights[at] for at in clusters[:2])
         # The search for the mode starts from that of the best parameters so far.
         self._start, self._least_loss = np.zeros(self.groups.n_effects), np.inf

@@ -53,14 +53,6 @@ class Whitened(NamedTuple):
         return False  # separation is dealt with before
 
 
-class Optimum(NamedTuple):
-    """Where the solver ended. The inverse Hessian is ``root @ root.T``; None if not converged."""
-
-    x: Array
-    n_iter: int
-    root: Array | None
-
-
 def whiten(likelihood: MarginalLikelihood, x: Array, l2: Array, free: Array) -> Whitened:
     """Return the objective over the free parameters, around a start."""
     if (mode := likelihood.mode(x)) is None:
@@ -79,15 +71,18 @@ def descend(objective: Whitened, controls: Controls) -> tuple[Array, int]:
     return lbfgs(objective.gradient, start, controls._replace(tol=controls.tol / 10))[:2]
 
 
-def minimise(objective: Whitened, controls: Controls) -> Optimum:
-    """Approach the optimum by L-BFGS, and finish by Newton's method."""
+def minimise(objective: Whitened, controls: Controls) -> tuple[Array, int, Array | None]:
+    """Approach the optimum by L-BFGS, and finish by Newton's method.
+
+    Return the parameters, the iterations, and a root of the inverse Hessian if it has converged.
+    """
     near, n_iter = descend(objective, controls)
     if n_iter >= controls.max_iter:
-        return Optimum(objective.parameters(near), n_iter, None)
+        return objective.parameters(near), n_iter, None
     zero, free = np.zeros(len(near)), np.ones(len(near), dtype=bool)
     controls = controls._replace(max_iter=min(controls.max_iter - n_iter, MAX_NEWTON_STEPS))
     found = newton(objective, near, Penalty(zero, zero), Bounds.holding(~free), controls)
     root = None
     if found.status == "converged" and found.hessian:
         root = objective.basis @ Factor(found.hessian, zero, free).inverse_root()
-    return Optimum(objective.parameters(found.x), n_iter + found.n_iter, root)
+    return objective.parameters(found.x), n_iter + found.n_iter, root

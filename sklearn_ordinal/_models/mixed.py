@@ -193,22 +193,12 @@ def n_random_parameters(model: LinearOrdinalModel) -> int:
     return sum(comb(len(each.factor) + 1, 2) for each in fitted_groupings(model))
 
 
-class NormalRule(NamedTuple):
-    """The points and weights, both (n_rows, n_nodes), that integrate over some rows' effects.
-
-    ``noise`` is the scale to give the noise of each of those ``rows``.
-    """
-
-    rows: Array
-    points: Array
-    weights: Array
-    noise: Array
-
-
-def normal_rules(sd: Array, width: int) -> Iterator[NormalRule]:
+def normal_rules(sd: Array, width: int) -> Iterator[tuple[Array, Array, Array, Array]]:
     """Yield trapezoid rules for centred normal variables, in blocks of ``width`` numbers a node.
 
-    Their error, under 1e-7 for every link, falls exponentially as the spacing shrinks against
+    A block is some rows, their points and weights, both (n_rows, n_nodes), and their noise's scale.
+
+    The rules' error, under 1e-7 for every link, falls exponentially as the spacing shrinks against
     both the normal's width and the noise's. Gauss-Hermite nodes would part as sd grows. A slope
     far beyond its data can make sd any size: the noise is then kept at a thousandth of it,
     which bounds the nodes and moves a probability by under 1e-3.
@@ -222,7 +212,7 @@ def normal_rules(sd: Array, width: int) -> Iterator[NormalRule]:
             rows = alike[part]
             z = np.outer(spacing[rows], np.arange(-count, count + 1))
             weights = special.softmax(-z * z / 2, axis=1)
-            yield NormalRule(rows, sd[rows, None] * z, weights, noise[rows])
+            yield rows, sd[rows, None] * z, weights, noise[rows]
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from sklearn_ordinal._mixed.design import RandomDesign
 from sklearn_ordinal._mixed.groups import Numbered
 from sklearn_ordinal._mixed.likelihood import MarginalLikelihood
 from sklearn_ordinal._mixed.precision import Groups
+from sklearn_ordinal._models.effects import Specification
 
 from ..helpers import jacobian
 from .data import fit, simulate
@@ -66,7 +67,8 @@ def test_the_gradient_equals_finite_differences(link, design, n_nodes, cutpoints
     pairs = zip(DESIGNS[design], slopes, strict=False)
     random = RandomDesign(block, [Numbered(np.unique(c), c, own) for c, own in pairs])
     structure = Structure(cutpoints, 4)
-    likelihood = MarginalLikelihood(block, random, LINKS[link], structure, n_nodes)
+    spec = Specification(LINKS[link], structure, 2, np.arange(0), np.arange(0))
+    likelihood = MarginalLikelihood(block, random, spec, n_nodes, "counts")
     factor = np.resize([0.6, -0.4, 0.3, 0.5], len(random.entries[0]))
     x = np.r_[structure.nearest(np.array([-1.0, 0.1, 1.2])), 0.5, -0.3, factor]
     with np.errstate(all="ignore"):

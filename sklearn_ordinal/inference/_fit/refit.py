@@ -14,7 +14,7 @@ from ..._linear.crossing import crossing_gain
 from ..._linear.fit_cumulative import CumulativeFit, fit_cumulative
 from ..._linear.general import GeneralLikelihood
 from ..._linear.sandwich import class_weighted
-from ..._mixed.fit_marginal import fit_marginal, marginal_log_likelihood
+from ..._mixed.fit_marginal import Method, fit_marginal, marginal_log_likelihood
 from ..._mixed.groups import Numbered, grouped_rows
 from ..._models.effects import Effects, Specification
 from ..._models.linear import LinearOrdinalModel
@@ -194,11 +194,7 @@ def refitter(
         return block, partial(refit, fitted, ArrayRows(*block))
     encoded, _ = _encoded_rows(model, X, y, sample_weight)
     slopes = {grouping.columns: grouping.slopes for grouping in fitted_groupings(fitted)}
-    sampling = fitted.weight_type == "sampling"
-    block, groups = grouped_rows(
-        fitted.encoding, encoded._replace(weights=None) if sampling else encoded, slopes
-    )
-    block = block._replace(weights=encoded.weights) if sampling else block
+    block, groups = grouped_rows(fitted.encoding, encoded, slopes, fitted.weight_type)
     with np.errstate(all="ignore"):
         found = marginal_log_likelihood(fitted, block, groups)
     _require_same_rows(np.isclose(found, fitted.log_likelihood, rtol=1e-6))
@@ -214,20 +210,11 @@ def _refit_mixed(
     coef: dict[int, float] | None = None,
     sd: tuple[int, int, float] | None = None,
 ) -> Maximum:
-    at = effect_positions(fitted)
+    at, method = effect_positions(fitted), Method.of(fitted, Controls(1e-4, 500))
+    held = {at.coef[j]: value for j, value in (coef or {}).items()}
     with np.errstate(all="ignore"):
-        fit = fit_marginal(
-            block,
-            groups,
-            spec or fitted.spec(),
-            fitted.target.totals,
-            n_nodes=fitted.n_quadrature,
-            alpha=0,
-            controls=Controls(1e-4, 500),
-            sampling=fitted.weight_type == "sampling",
-            held={at.coef[j]: value for j, value in (coef or {}).items()},
-            held_sd=sd,
-        )
+        spec = spec or fitted.spec()
+        fit = fit_marginal(block, groups, spec, fitted.target.totals, method, held, sd)
     found = _maximum_of(fit.fixed)
     return found._replace(n_parameters=found.n_parameters + n_random_parameters(fitted) - bool(sd))
 

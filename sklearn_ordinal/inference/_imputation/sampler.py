@@ -17,6 +17,7 @@ from scipy import sparse
 from ..._data.rows import ArrayRows, Block
 from ..._linear.fit_ordinal import fit_ordinal
 from ..._loss.cumulative import interval
+from ..._mixed.fit_marginal import Method
 from ..._mixed.fit_mixed import fit_mixed
 from ..._models.cumulative import spread_cutpoints
 from ..._models.linear import LinearOrdinalModel
@@ -139,17 +140,7 @@ class Sampler:
         target, controls = last.target._replace(totals=totals, factors=None), Controls(1e-2, 100)
         if isinstance(last, MixedModel):
             slopes = {each.columns: each.slopes for each in last.groupings}
-            return fit_mixed(
-                block,
-                encoding,
-                target,
-                spec,
-                slopes,
-                n_quadrature=last.n_quadrature,
-                weight_type=last.weight_type,
-                alpha=last.alpha,
-                controls=controls,
-            )[0]
+            return fit_mixed(block, encoding, target, spec, slopes, Method.of(last, controls))[0]
         rows = ArrayRows(encoding.design(block.X), block.y, block.weights)
         return fit_ordinal(
             rows,
