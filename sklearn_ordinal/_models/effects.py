@@ -73,10 +73,14 @@ class Specification(NamedTuple):
         count = self.structure.n_cutpoints
         return self._replace(structure=Structure(np.arange(count), count + 1))
 
+    def positions(self) -> Effects:
+        """Return the position of each effect in `Effects.flat`."""
+        free = self.free_cutpoints()
+        return free.split(np.arange(free.size))
+
     def places(self, k: Array) -> Array:
         """For each cutpoint in k, return the positions of its effects in `Effects.flat`."""
-        free = self.free_cutpoints()
-        at = free.split(np.arange(free.size))
+        at = self.positions()
         coef, scale = (np.tile(shared, (len(k), 1)) for shared in (at.coef, at.scale))
         return np.column_stack([k, coef, at.nominal[k], scale])
 
@@ -159,14 +163,12 @@ def _layout(n_cutpoints: int, n_features: int, n_nominal: int, n_scale: int) -> 
     )
 
 
-def rests_on(contrasts: Array, diverging: Array | None) -> Array:
+def rests_on(contrasts: Array, diverging: Array) -> Array:
     """Mark the contrasts, rows over `Effects.flat`, that a separated fit cannot estimate.
 
     They are those that change along a diverging direction. Where a basis of these is not
     known, or too large, one direction with unrelated entries stands for several.
     """
-    if diverging is None:
-        return np.zeros(len(contrasts), dtype=bool)
     # Terms cancel only as exactly as a direction or a numerical slope is known.
     rounding = 1e-4 * (np.abs(contrasts) @ np.abs(diverging))
     return (np.abs(contrasts @ diverging) > rounding).any(axis=1)

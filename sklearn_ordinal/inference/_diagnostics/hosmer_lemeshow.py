@@ -6,19 +6,17 @@ The sum of those variances over E is the statistic's mean, and serves as its deg
 """
 
 import numpy as np
-from scipy import linalg
 
 from ..._data.rows import Block
 from ..._linear.sandwich import reweighted
 from ..._loss.cutpoints import Structure
 from ..._models.effects import Effects, Specification
-from ..._models.linear import LinearOrdinalModel
 from ..._utils.blocks import dense, row_blocks
 from ..._utils.checks import check_number
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
-from .._fit.covariance import why_no_covariance
-from .._fit.record import effect_positions, without_groups
+from .._fit.covariance import information_root
+from .._fit.record import without_groups
 from .._fit.refit import NOTABLE_GAIN, require_maximum_likelihood, training_rows
 from .._fit.significance import Result, chi_squared, results_table
 
@@ -82,15 +80,15 @@ def hosmer_lemeshow_test(
             "labels or crossing cutpoints, and this fit has one of those: see its summary. Use "
             "plots.ResidualDisplay, or test an added term with term_tests."
         )
-    rows, _ = training_rows(model, X, y, sample_weight)
+    rows = training_rows(model, X, y, sample_weight).block
     # The same model, for pooled levels: it has only the cutpoints between them.
     cuts = _kept_cutpoints(fitted.target.totals)
     spec = fitted.spec()._replace(structure=Structure("flexible", len(cuts) + 1))
     effects, places = (
         each._replace(cutpoints=each.cutpoints[cuts], nominal=each.nominal[cuts])
-        for each in (fitted.effects(), effect_positions(fitted))
+        for each in (fitted.effects(), fitted.spec().positions())
     )
-    root = _covariance_root(fitted, places)
+    root = information_root(fitted, places)
     codes, weights = np.searchsorted(cuts, rows.y), rows.row_weights
     with np.errstate(all="ignore"):
         cdf = spec.link.cdf(spec.boundaries(effects, rows.X))
@@ -111,18 +109,6 @@ def _kept_cutpoints(totals: Array) -> Array:
         return np.arange(len(totals) - 1)
     shares = np.cumsum(totals)[:-1, None] / totals.sum()
     return np.unique(abs(shares - np.arange(1, MAX_LEVELS) / MAX_LEVELS).argmin(axis=0))
-
-
-def _covariance_root(fitted: LinearOrdinalModel, places: Effects) -> Array:
-    """Return R such that R R' is the covariance of some effects, without forming that of all."""
-    if fitted.root is None:
-        raise ValueError(why_no_covariance(fitted))
-    root, cuts = fitted.root[places.flat()], places.cutpoints
-    if fitted.band is None:
-        return root
-    chosen = np.arange(fitted.band.shape[1])[:, None] == cuts
-    part = linalg.solveh_banded(fitted.band, 1.0 * chosen, lower=True)[cuts]
-    return np.hstack([root, np.eye(len(root), len(cuts)) @ np.linalg.cholesky(part)])
 
 
 def _group_rows(scores: Array, weights: Array, n_groups: int) -> list[Array]:

@@ -8,11 +8,10 @@ from ..._data.labels import positions, read_labels
 from ..._data.pairing import check_pairing
 from ..._linear.sandwich import class_weighted
 from ..._loss.links import LINKS
-from ..._selective.wrapping.nested import unwrap
 from ..._utils.blocks import dense, row_blocks
 from ..._utils.checks import check_seed
 from ..._utils.types import Array, Estimator, Seed, TableLike, VectorLike
-from .._fit.record import linear_ordinal, modelled_labels
+from .._fit.record import encode, linear_ordinal, modelled_labels
 
 
 def surrogate_residuals(
@@ -61,7 +60,7 @@ def surrogate_residuals(
         )
     refuse_dask("surrogate_residuals", X=X, y=y)
     check_pairing(X, y)
-    matrix = fitted.encoding.transform(unwrap(model, X)[1])
+    matrix = encode(model, X)
     codes = positions(read_labels(y)[0], modelled_labels(fitted), "the labels that fit saw")
     check_consistent_length(matrix, codes)
     # A new stream: the seed's own numbers may be those from which a simulation made X.

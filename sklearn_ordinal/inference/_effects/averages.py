@@ -14,13 +14,7 @@ from ..._models.mixed import Grouping, fitted_groupings, normal_rules
 from ..._utils.blocks import dense, row_blocks
 from ..._utils.types import Array, Matrix
 from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty, information_root, uncertainty
-from .._fit.record import (
-    cutpoint_names,
-    effect_layout,
-    effect_positions,
-    estimated_effects,
-    modelled_labels,
-)
+from .._fit.record import cutpoint_names, estimated_effects, modelled_labels
 from .._fit.significance import join
 
 SCALES = {
@@ -252,6 +246,6 @@ def aliased_directions(fitted: LinearOrdinalModel, design: Matrix, weights: Arra
     change = np.where(np.abs(change) > 1e-7, change, 0) / spread[:, None]
     shift = mean @ change
     shift[np.abs(shift) < 1e-7 * np.abs(mean) @ np.abs(change)] = 0
-    basis, at = np.zeros((effect_layout(fitted).size, len(shift))), effect_positions(fitted)
+    basis, at = np.zeros((len(fitted.effects().flat()), len(shift))), fitted.spec().positions()
     basis[at.cutpoints], basis[at.coef] = shift, change
     return basis

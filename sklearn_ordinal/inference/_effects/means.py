@@ -19,7 +19,7 @@ from .._fit.columns import input_columns, plain_name
 from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty
 from .._fit.notes import bound_notes, common_note, probability_notes, weight_notes
 from .._fit.pooling import Fit, pool, pool_notes, pooling_notes, read_fits, residual_df
-from .._fit.record import effect_layout, linear_ordinal
+from .._fit.record import linear_ordinal
 from .._fit.significance import critical_value, join
 from .averages import (
     SCALES,
@@ -188,7 +188,6 @@ def _latent(fitted: LinearOrdinalModel, found: Uncertainty, rows: list[Array]) -
     """Return minus the mean of z over the cutpoints, in the noise's units at the mean row."""
     spec, effects, X = fitted.spec(free_cutpoints=True), fitted.effects(), np.array(rows)
     shares = np.full(len(effects.cutpoints), 1 / len(effects.cutpoints))
-    layout = effect_layout(fitted)
     by_nominal = np.kron(X[:, spec.nominal], shares)
     by_scale = np.zeros((len(X), len(effects.scale)))
     gradients = np.hstack([np.tile(-shares, (len(X), 1)), X, by_nominal, by_scale])
@@ -197,7 +196,7 @@ def _latent(fitted: LinearOrdinalModel, found: Uncertainty, rows: list[Array]) -
         values += fitted.cutpoints.mean()
     elif len(spec.scale):
         centre = X[:, spec.scale].mean(axis=0)
-        gradients[:, layout["scale"]] = -np.outer(values, centre)
+        gradients[:, spec.layout["scale"]] = -np.outer(values, centre)
         values, gradients = (each * np.exp(-centre @ effects.scale) for each in (values, gradients))
     return Estimates(values, gradients, found.troubles(gradients))
 

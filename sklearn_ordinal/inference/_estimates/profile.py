@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from ..._data.rows import Block
-from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import fitted_groupings
 from ..._utils.blocks import dense
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
-from .._fit.columns import feature_names
+from .._fit.columns import effect_names
 from .._fit.covariance import DIVERGES, effect_errors
 from .._fit.notes import row_notes, weight_notes
-from .._fit.record import effect_names, effect_positions, estimated_effects, linear_ordinal
-from .._fit.refit import maximum, refitter, require_maximum_likelihood, why_no_likelihood
+from .._fit.record import estimated_effects, linear_ordinal
+from .._fit.refit import TrainingRows, require_maximum_likelihood, training_rows, why_no_likelihood
 from .._fit.significance import critical_value, join, odds_columns
 from .random import spread_names
 
 _LOST = "the profile could not be followed"
+# The square root of the likelihood-ratio statistic, by the value at which an estimate is held.
+Root = Callable[[float], float]
 
 
 def profile_intervals(
@@ -71,43 +71,39 @@ def profile_intervals(
     fitted.target.check_direction("The sign of each estimate")
     require_maximum_likelihood(fitted)
     critical = float(critical_value(level))
-    block, refit = refitter(model, X, y, sample_weight)
-    at, estimates = effect_positions(fitted), fitted.effects().flat()
+    training, spec = training_rows(model, X, y, sample_weight), fitted.spec()
+    at, estimates, names = spec.positions(), fitted.effects().flat(), effect_names(model)[0]
     errors, _, troubles = effect_errors(fitted, None)
-    notes, free = row_notes(model, troubles), estimated_effects(fitted)
-    free |= fitted.on_bound
+    notes, free = row_notes(model, troubles), estimated_effects(fitted) | fitted.on_bound
+    signs = np.zeros(len(estimates))
+    signs[at.coef] = 0 if fitted.monotonic is None else fitted.monotonic
 
-    def signed_root(kind: str, j: int, value: float, *, term: int = 0) -> float:
-        found = refit(sd=(j, term, value)) if kind == "sd" else refit(**{kind: {j: value}})
-        deviance = 2 * (maximum(fitted).log_likelihood - found.log_likelihood)
+    def root_for(place: int | tuple[int, int], value: float) -> float:
+        """Return the root of the deviance with an effect, or a grouping's term, held at a value."""
+        if isinstance(place, tuple):
+            found = training.refit(spec, held_sd=(*place, value))
+        else:
+            found = training.refit(spec, {place: value})
+        deviance = 2 * (fitted.supremum - found.log_likelihood)
         return np.sqrt(np.maximum(deviance / found.design_effect, 0))
 
-    ends = np.full((len(estimates), 2), np.nan)
-    reason = why_no_likelihood(fitted)
-    for kind in ("coef", "scale"):
-        for j, place in enumerate(getattr(at, kind)):
-            if free[place] and not reason:
-                root = cache(partial(signed_root, kind, j))
-                step = critical * errors[place]
-                if not step > 0:
-                    step = _natural_step(fitted, block, kind, j)
-                sign = fitted.monotonic[j] if kind == "coef" and fitted.monotonic is not None else 0
-                diverges = troubles[place] == DIVERGES
-                ends[place] = _interval(root, critical, estimates[place], step, sign, diverges)
-                if np.isnan(ends[place]).any():
-                    notes[place] = join(notes[place], _LOST)
-
-    shown = np.append(at.coef, at.scale)
-    names, _ = effect_names(fitted, feature_names(model))
-    rows = [(names[j], estimates[j], *ends[j], join(reason, notes[j])) for j in shown]
+    rows, shown, reason = [], np.append(at.coef, at.scale), why_no_likelihood(fitted)
+    for j in shown:
+        ends, note = np.full(2, np.nan), join(reason, notes[j])
+        if free[j] and not reason:
+            step = critical * errors[j] if errors[j] > 0 else _natural_step(training, j)
+            root, diverges = cache(partial(root_for, j)), troubles[j] == DIVERGES
+            ends = _interval(root, critical, estimates[j], step, signs[j], diverges)
+            note = join(note, _LOST if np.isnan(ends).any() else "")
+        rows.append((names[j], estimates[j], *ends, note))
     for k, grouping in enumerate(fitted_groupings(fitted)):
         sds, names = np.linalg.norm(grouping.factor, axis=1), spread_names(model, grouping)
-        units = np.append(1, grouping.multipliers(block.X)[:, 1:].std(axis=0))
+        units = np.append(1, grouping.multipliers(training.block.X)[:, 1:].std(axis=0))
         for term, sd in enumerate(sds):
-            root = cache(partial(signed_root, "sd", k, term=term))
-            step = max(sd, 0.2 / units[term]) / 2
-            own = _interval(root, critical, sd, step, sign=1, diverges=False)
-            rows.append((names[term], sd, *own, _LOST if np.isnan(own).any() else ""))
+            # The step is half the estimate, but moves the latent scores by at least about 0.1.
+            root, step = cache(partial(root_for, (k, term))), max(sd, 0.2 / units[term]) / 2
+            ends = _interval(root, critical, sd, step, sign=1, diverges=False)
+            rows.append((names[term], sd, *ends, _LOST if np.isnan(ends).any() else ""))
     fields = "estimate", "lower", "upper", "note"
     columns: dict[str, Any] = {field: [row[j] for row in rows] for j, field in enumerate(fields, 1)}
     if fitted.link == "logit":
@@ -119,19 +115,16 @@ def profile_intervals(
     return Table(title, [row[0] for row in rows], columns, weight_notes(fitted))
 
 
-def _natural_step(fitted: LinearOrdinalModel, rows: Block, kind: str, j: int) -> float:
+def _natural_step(rows: TrainingRows, place: int) -> float:
     """Return a change of an effect that moves the rows by about one unit of the noise."""
-    columns = np.arange(len(fitted.coef)) if kind == "coef" else fitted.scale_features
-    return 1 / np.ptp(dense(rows.X[:, [columns[j]]])) if j < len(columns) else 1.0
+    spec = rows.fitted.spec()
+    at = spec.positions()
+    columns = dict(zip([*at.coef, *at.scale], [*range(spec.n_features), *spec.scale], strict=False))
+    return 1 / np.ptp(dense(rows.block.X[:, [columns[place]]])) if place in columns else 1.0
 
 
 def _interval(
-    root: Callable[[float], float],
-    critical: float,
-    estimate: float,
-    step: float,
-    sign: int,
-    diverges: bool,
+    root: Root, critical: float, estimate: float, step: float, sign: int, diverges: bool
 ) -> Array:
     """Find where the root of the likelihood-ratio statistic reaches the critical value."""
     if diverges:
@@ -161,7 +154,7 @@ def _interval(
     return np.array([end(-1), end(1)])
 
 
-def _crossing(root: Callable[[float], float], critical: float, inner: float, outer: float) -> float:
+def _crossing(root: Root, critical: float, inner: float, outer: float) -> float:
     try:
         return optimize.brentq(
             lambda value: root(value) - critical, inner, outer, xtol=1e-6 * abs(outer - inner)

@@ -12,15 +12,14 @@ from ..._data.pairing import check_pairing
 from ..._data.rows import Block, gram
 from ..._linear.general import row_scores
 from ..._linear.sandwich import balanced
-from ..._models.linear import LinearOrdinalModel
 from ..._utils.blocks import dense, row_blocks
 from ..._utils.checks import check_option
 from ..._utils.messages import listing, warn
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
-from .._fit.columns import feature_names
+from .._fit.columns import effect_names
 from .._fit.covariance import RobustCovariance, information_root, masked, robust_array
-from .._fit.record import effect_names, effect_positions, estimated_effects, without_groups
-from .._fit.refit import likelihood, training_rows
+from .._fit.record import estimated_effects, without_groups
+from .._fit.refit import TrainingRows, likelihood, training_rows
 
 # The plain cluster-robust estimator is biased low and noisy with fewer clusters than the first
 # number, or if an estimate's effective number of clusters is below the second.
@@ -91,55 +90,54 @@ def robust_covariance(
     check_option("jackknife", jackknife, ("auto", True, False))
     check_pairing(X, y, sample_weight, groups=groups, strata=strata)
     root = information_root(fitted)
-    rows, kept = training_rows(model, X, y, sample_weight)
-    weights = rows.row_weights
-    rows = rows._replace(weights=weights)
+    rows = training_rows(model, X, y, sample_weight)
+    weights, kept = rows.block.row_weights, rows.kept
     if strata is not None:
         if jackknife != "auto" and jackknife:
             raise ValueError("jackknife=True is for clusters without strata. Drop one of the two.")
-        return _design_based(fitted, rows, root, *_sampling_units(strata, groups, y), kept)
+        return _design_based(rows, root, *_sampling_units(strata, groups, y))
     if groups is None:
         fitted.require_known_weights()
-        factors = fitted.target.factors
-        counted = weights if factors is None else weights * factors[fitted.target.modelled][rows.y]
+        factors, codes = fitted.target.factors, rows.block.y
+        counted = weights if factors is None else weights * factors[fitted.target.modelled][codes]
         if fitted.weight_type == "sampling":
             counted = weights**2 * len(kept) / (len(kept) - 1)
-        meat = sum([gram(scores, counted[part]) for part, scores in _scores(fitted, rows, root)])
+        meat = sum([gram(scores, counted[part]) for part, scores in _scores(rows, root)])
         return robust_array(fitted, root @ meat @ root.T, None, None)
 
     clusters = _number("groups", groups, y, kept)[1]
     if not clusters.any():
         raise ValueError("groups has one cluster; cluster-robust errors need at least two.")
-    members = sparse.csc_array((rows.weights, (clusters, np.arange(len(kept)))))
-    count, inverse = members.shape[0], root @ root.T
-    sums: Any = sum(members[:, part] @ scores for part, scores in _scores(fitted, rows, root))
-    shares = sum(members[:, part] @ moves**2 for part, moves in _scores(fitted, rows, inverse))
-    shares = shares / np.where(np.any(shares, axis=0), np.sum(shares, axis=0), 1)
+    count, inverse = int(clusters.max()) + 1, root @ root.T
+    sums = _sum_scores(rows, root, clusters, count)
+    shares = _sum_scores(rows, inverse, clusters, count, squared=True)
+    shares = shares / np.where(shares.any(axis=0), shares.sum(axis=0), 1)
     # The number of equal clusters that would give a variance as noisy as these unequal ones do.
     effective = 1 / np.maximum((shares**2).sum(axis=0), 1 / count)
     thin = (effective < FEW_EFFECTIVE_CLUSTERS) & ~np.isnan(np.diag(masked(fitted, inverse)))
     # A rare level's cutpoint gets few degrees of freedom, and casts no doubt on the coefficients.
-    thin[effect_positions(fitted).cutpoints] = False
+    thin[fitted.spec().positions().cutpoints] = False
 
     factor, undetermined = count / (count - 1), None
     few = count < FEW_CLUSTERS or thin.any()
     if few and jackknife == "auto":
-        _warn_of_few(count, np.array(effect_names(fitted, feature_names(model))[0])[thin])
+        _warn_of_few(count, np.array(effect_names(model)[0])[thin])
     if few if jackknife == "auto" else jackknife:
         # Leaving out a cluster with a small share of every estimate changes next to nothing.
         shares = shares[:, len(fitted.target.totals) - 1 :].max(axis=1, initial=0)
         large = np.flatnonzero((shares > 0.005) | (count <= 200))
-        sums[large], undetermined = _leave_out(fitted, rows, clusters, large, root, sums[large])
+        sums[large], undetermined = _leave_out(rows, clusters, large, root, sums[large])
         factor = 1 / factor
     influence = sums @ root.T
     df = np.clip(effective - 1, 1, count - 1)
     return robust_array(fitted, factor * influence.T @ influence, df, undetermined)
 
 
-def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Iterator[tuple[slice, Array]]:
+def _scores(training: TrainingRows, root: Array) -> Iterator[tuple[slice, Array]]:
     """Yield blocks of rows, and their scores times a root of the covariance, or another matrix."""
+    fitted, rows = training.fitted, training.block
     spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
-    parts = list(row_blocks(len(rows.y), 4 * spec.size))
+    parts = row_blocks(len(rows.y), 4 * spec.size)
 
     def scores(part: slice) -> Array:
         with np.errstate(all="ignore"):
@@ -149,11 +147,20 @@ def _scores(fitted: LinearOrdinalModel, rows: Block, root: Array) -> Iterator[tu
 
     means = np.zeros((len(fitted.target.totals), root.shape[1]))
     if balanced(fitted.target):
-        shares = rows.weights / fitted.target.totals[rows.y]
+        shares = rows.row_weights / fitted.target.totals[rows.y]
         by_level = sparse.csc_array((shares, (rows.y, np.arange(len(rows.y)))))
         means += sum(by_level[:, part] @ scores(part) for part in parts)
     for part in parts:
         yield part, scores(part) - means[rows.y[part]] if means.any() else scores(part)
+
+
+def _sum_scores(
+    rows: TrainingRows, root: Array, units: Array, n_units: int, squared: bool = False
+) -> Any:
+    """Return the weighted sum of `_scores`, or of their squares, over the rows of each unit."""
+    places = units, np.arange(len(units))
+    members = sparse.csc_array((rows.block.row_weights, places), shape=(n_units, len(units)))
+    return sum(members[:, part] @ (own**2 if squared else own) for part, own in _scores(rows, root))
 
 
 def _number(
@@ -187,48 +194,38 @@ def _sampling_units(
     return units, pairs // count
 
 
-def _design_based(
-    fitted: LinearOrdinalModel, rows: Block, root: Array, units: Array, strata: Array, kept: Array
-) -> RobustCovariance:
+def _design_based(rows: TrainingRows, root: Array, units: Array, strata: Array) -> RobustCovariance:
     """Add up the variance of the units' scores within each stratum. Units without weight count."""
-    places = units[kept], np.arange(len(kept))
-    members = sparse.csc_array((rows.weights, places), shape=(len(strata), len(kept)))
-    sums = sum(members[:, part] @ scores for part, scores in _scores(fitted, rows, root))
+    sums = _sum_scores(rows, root, units[rows.kept], len(strata))
     sizes = np.bincount(strata)[strata, None]
     by_stratum = sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
     centred = sums - (by_stratum @ sums)[strata] / sizes
     influence = np.sqrt(sizes / (sizes - 1)) * centred @ root.T
-    used = np.unique(units[kept])
+    used = np.unique(units[rows.kept])
     if not (df := len(used) - len(np.unique(strata[used]))):
         raise ValueError(
             "No stratum has two sampling units with weight, which leaves no degrees of freedom. "
             "Merge strata, or widen the subpopulation."
         )
-    return robust_array(fitted, influence.T @ influence, np.full(len(root), float(df)), None)
+    return robust_array(rows.fitted, influence.T @ influence, np.full(len(root), float(df)), None)
 
 
 def _leave_out(
-    fitted: LinearOrdinalModel,
-    rows: Block,
-    clusters: Array,
-    chosen: Array,
-    root: Array,
-    sums: Array,
+    training: TrainingRows, clusters: Array, chosen: Array, root: Array, sums: Array
 ) -> tuple[Array, Array]:
     """Return each chosen cluster's Newton step away from it, and the directions it alone fixes."""
-    space = _trusted_directions(fitted, rows, clusters, root)
-    basis = root @ space
+    fitted, rows = training.fitted, training.block
+    space = _trusted_directions(training, clusters, root)
+    basis, weights = root @ space, rows.row_weights
 
     def information(own: Array | slice) -> Array:
-        weights = None if rows.weights is None else rows.weights[own]
-        part = likelihood(fitted, Block(rows.X[own], rows.y[own], weights))
+        part = likelihood(fitted, Block(rows.X[own], rows.y[own], weights[own]))
         with np.errstate(all="ignore"):
             band, border, corner = part.curvature(fitted.effects().flat())[2]
         cuts, rest = np.split(basis, [len(border)])
         half = cuts.T @ border @ rest + (cuts[:-1].T * band[1, :-1]) @ cuts[1:]
-        return (
-            (cuts.T * band[0]) @ cuts + half + half.T + rest.T @ corner @ rest
-        ) * part.rows.total
+        mean = (cuts.T * band[0]) @ cuts + half + half.T + rest.T @ corner @ rest
+        return mean * part.rows.total
 
     # The penalty's curvature stays when a cluster goes.
     total = np.eye(basis.shape[1]) if fitted.alpha else information(slice(None))
@@ -244,15 +241,14 @@ def _leave_out(
     return np.reshape(steps, sums.shape), directions
 
 
-def _trusted_directions(
-    fitted: LinearOrdinalModel, rows: Block, clusters: Array, root: Array
-) -> Array:
+def _trusted_directions(training: TrainingRows, clusters: Array, root: Array) -> Array:
     """Return an orthonormal basis of the combinations of ``root`` that the jackknife corrects.
 
     Without a cluster that holds most of a level, that level's gap closes, and a Newton step
     overshoots by far. The cutpoints then move only together, or as the other effects pull them.
     """
-    at, held = effect_positions(fitted), sparse.csr_array((rows.weights, (rows.y, clusters)))
+    fitted, rows = training.fitted, training.block
+    at, held = fitted.spec().positions(), sparse.csr_array((rows.row_weights, (rows.y, clusters)))
     sparse_levels = (2 * dense(held.max(axis=1)).ravel() > fitted.target.totals).any()
     if not sparse_levels and fitted.band is None:
         return np.eye(root.shape[1])

@@ -10,17 +10,11 @@ from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, n_random_parameters
 from ..._utils.table import Table, fold
 from ..._utils.types import Array, Estimator
-from .._fit.columns import feature_names
+from .._fit.columns import effect_names
 from .._fit.covariance import effect_errors, uncertainty, why_invalid
 from .._fit.notes import common_note, footnotes, row_notes
 from .._fit.pooling import Fit, pool, pool_notes, pooling_notes, read_fits, residual_df
-from .._fit.record import (
-    column_effects,
-    effect_names,
-    estimated_effects,
-    has_log_odds,
-    wholly_penalised,
-)
+from .._fit.record import column_effects, estimated_effects, has_log_odds, wholly_penalised
 from .._fit.refit import maximum, null_maximum, ratio_test
 from .._fit.significance import Hypothesis, Result, join, odds_columns, wald_columns, wald_test
 from .random import (
@@ -146,7 +140,7 @@ def summary(
     fits = read_fits(model, None, covariance)
     (model, _, covariance), fitted = fits[0], fits[0].fitted
     fitted.target.check_direction("The sign of each estimate")
-    names, kinds = effect_names(fitted, feature_names(model))
+    names, kinds = effect_names(model)
     parts, notes = zip(*map(_estimates, fits), strict=True)
     values, errors, df, _ = pooled = pool(parts, residual_df(fitted))
     invalid = any(why_invalid(fit.fitted, fit.covariance) for fit in fits)

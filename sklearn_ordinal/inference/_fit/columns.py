@@ -10,7 +10,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from ..._data.cells import read_cells
 from ..._selective.wrapping.nested import final_estimator, transformers
 from ..._utils.types import Array, Estimator
-from .record import linear_ordinal
+from .record import cutpoint_names, linear_ordinal
 
 _DIVIDING = preprocessing.StandardScaler, preprocessing.RobustScaler, preprocessing.MaxAbsScaler
 _DISTORTING = (
@@ -59,6 +59,24 @@ def design_columns(model: Estimator) -> list[TracedColumn]:
 def feature_names(model: Estimator) -> list[str]:
     """Return the name of each coefficient."""
     return [column.name for column in design_columns(model)]
+
+
+def effect_names(model: Estimator) -> tuple[list[str], Array]:
+    """Return each effect's name and kind."""
+    fitted, columns = linear_ordinal(model), feature_names(model)
+    cuts = cutpoint_names(fitted)
+    groups = {
+        "cutpoint": cuts,
+        "coefficient": columns,
+        "nominal": [f"{columns[j]} at {cut}" for j in fitted.nominal_features for cut in cuts],
+        "scale": [f"scale: {columns[j]}" for j in fitted.scale_features]
+        + ["log(scale)"] * fitted.spec().learn_scale,
+    }
+    names = [name for group in groups.values() for name in group]
+    kinds = np.repeat(list(groups), [len(group) for group in groups.values()])
+    if fitted.offset is not None:
+        kinds[len(cuts) + fitted.offset] = "offset"
+    return names, kinds
 
 
 def plain_name(name: str) -> str:

@@ -4,16 +4,16 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
+from scipy import linalg, sparse
 
 from ..._linear.proportional import MAX_DENSE_CUTPOINTS
 from ..._linear.sandwich import class_weighted
-from ..._models.effects import rests_on
+from ..._models.effects import Effects, rests_on
 from ..._models.linear import LinearOrdinalModel, NoCovarianceError
-from ..._optimize.hessian import band_inverse, band_inverse_diagonal
+from ..._optimize.hessian import band_inverse_diagonal
 from ..._utils.checks import check_size
 from ..._utils.types import Array
-from .record import convergence_remedy, effect_layout, estimated_effects, wholly_penalised
+from .record import convergence_remedy, estimated_effects, wholly_penalised
 
 DIVERGES = "diverges: the labels are separated"
 ON_BOUND = "on its bound"
@@ -157,22 +157,20 @@ def why_invalid(fitted: LinearOrdinalModel, given: ArrayLike | None) -> str:
     return ""
 
 
-def information_root(fitted: LinearOrdinalModel) -> Array:
-    """Return R, of shape (P, n_parameters), such that R R' inverts the information."""
-    if reason := why_no_covariance(fitted):
-        raise NoCovarianceError(reason)
-    assert fitted.root is not None
-    size = len(fitted.root)
-    check_size(
-        3.0 * size**2,
-        f"The covariance of {size:,} estimates",
-        "standard_errors_ and summary() do without it.",
-    )
+def information_root(fitted: LinearOrdinalModel, places: Effects | None = None) -> Array:
+    """Return R such that R R' is the inverse information, or its part at some `positions`."""
+    if fitted.root is None:
+        raise NoCovarianceError(why_no_covariance(fitted))
+    places = places or fitted.spec().positions()
+    size, cuts = len(places.flat()), places.cutpoints
+    remedy = "standard_errors_ and summary() do without it."
+    check_size(3.0 * size**2, f"The covariance of {size:,} estimates", remedy)
+    root = fitted.root[places.flat()]
     if fitted.band is None:
-        return fitted.root
-    extra = np.zeros((size, fitted.band.shape[1]))
-    extra[effect_layout(fitted)["cutpoints"]] = np.linalg.cholesky(band_inverse(fitted.band))
-    return np.hstack([extra, fitted.root])
+        return root
+    chosen = np.arange(fitted.band.shape[1])[:, None] == cuts
+    inverse = linalg.solveh_banded(fitted.band, 1.0 * chosen, lower=True)[cuts]
+    return np.hstack([np.pad(np.linalg.cholesky(inverse), [(0, size - len(cuts)), (0, 0)]), root])
 
 
 def raw_covariance(fitted: LinearOrdinalModel) -> Array:
@@ -243,7 +241,7 @@ def effect_errors(
     else:
         variances = (fitted.root**2).sum(axis=1)
         if fitted.band is not None:
-            variances[effect_layout(fitted)["cutpoints"]] += band_inverse_diagonal(fitted.band)
+            variances[fitted.spec().positions().cutpoints] += band_inverse_diagonal(fitted.band)
     if fitted.diverging is not None:
         reasons[fitted.diverging.any(axis=1)] = DIVERGES
     return np.where(known & (reasons == ""), np.sqrt(variances), np.nan), df, reasons

@@ -12,7 +12,7 @@ from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator
 from .columns import TracedColumn, design_columns, learnt_levels, leaves, rescales
 from .covariance import ON_BOUND, why_invalid, why_no_covariance
-from .record import effect_positions, estimated_effects, linear_ordinal, wholly_penalised
+from .record import estimated_effects, linear_ordinal, wholly_penalised
 from .refit import CROSSING, NOTABLE_GAIN
 from .significance import join
 
@@ -20,7 +20,7 @@ from .significance import join
 def row_notes(model: Estimator, troubles: Array) -> Array:
     """Return a note for each effect, given its reason for having no error."""
     fitted = linear_ordinal(model)
-    spec, at = fitted.spec(free_cutpoints=True), effect_positions(fitted)
+    spec, at = fitted.spec(free_cutpoints=True), fitted.spec().positions()
     lasso = fitted.alpha * fitted.l1_ratio > 0
     aliased = spec.for_columns(
         fitted.aliased, *(fitted.aliased[j] for j in (spec.nominal, spec.scale))

@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..._models.linear import LinearOrdinalModel
 from ..._selective.wrapping.nested import final_estimator, transformers
 from ..._utils.types import Array, Estimator
-from .columns import feature_names
-from .record import effect_names, is_imputing, linear_ordinal
+from .columns import effect_names
+from .record import is_imputing, linear_ordinal
 
 
 class Fit(NamedTuple):
@@ -62,7 +62,7 @@ def read_fits(model: Estimator, X: Any, covariance: Any) -> list[Fit]:
 def _comparable(models: Sequence[Estimator]) -> Sequence[Estimator]:
     def signature(model: Estimator) -> object:
         fitted = linear_ordinal(model)
-        names = effect_names(fitted, feature_names(model))[0]
+        names = effect_names(model)[0]
         groups = [(each.columns, each.slopes) for each in getattr(fitted, "groupings", ())]
         return names, groups, fitted.link, fitted.structure, fitted.target.totals.round(6).tolist()
 

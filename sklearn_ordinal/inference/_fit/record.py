@@ -5,12 +5,10 @@ from itertools import pairwise
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..._models.effects import Effects
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel
-from ..._optimize.parameters import ParameterLayout
-from ..._selective.wrapping.nested import final_estimator, refuse_folds
-from ..._utils.types import Array, Estimator
+from ..._selective.wrapping.nested import final_estimator, refuse_folds, unwrap
+from ..._utils.types import Array, Estimator, Matrix, TableLike
 
 
 def is_imputing(final: Estimator) -> bool:
@@ -46,15 +44,9 @@ def without_groups(model: Estimator, function: str, instead: str) -> LinearOrdin
     return fitted
 
 
-def effect_layout(fitted: LinearOrdinalModel) -> ParameterLayout:
-    """Return the blocks of ``effects().flat()``, which are also those of ``covariance_``."""
-    return fitted.spec(free_cutpoints=True).layout
-
-
-def effect_positions(fitted: LinearOrdinalModel) -> Effects:
-    """Return the position of each effect in ``effects().flat()``."""
-    spec = fitted.spec(free_cutpoints=True)
-    return spec.split(np.arange(spec.size))
+def encode(model: Estimator, X: TableLike) -> Matrix:
+    """Return X as the model's record takes it: transformed, with a code for each category."""
+    return linear_ordinal(model).encoding.transform(unwrap(model, X)[1])
 
 
 def estimated_effects(fitted: LinearOrdinalModel) -> Array:
@@ -67,7 +59,7 @@ def column_effects(fitted: LinearOrdinalModel, columns: Array, *, scale: bool = 
 
     Tied cutpoints tie the nominal effects too, and then the first few determine the rest.
     """
-    at = effect_positions(fitted)
+    at = fitted.spec().positions()
     nominal = at.nominal[: fitted.spec().structure.size, np.isin(fitted.nominal_features, columns)]
     by_scale = at.scale[np.flatnonzero(np.isin(fitted.scale_features, columns) & scale)]
     own = np.concatenate([at.coef[columns], nominal.T.ravel(), by_scale])
@@ -76,7 +68,7 @@ def column_effects(fitted: LinearOrdinalModel, columns: Array, *, scale: bool = 
 
 def has_log_odds(fitted: LinearOrdinalModel) -> Array:
     """Mark the effects that are finite log odds ratios. With a scale other than 1, none is."""
-    at, known = effect_positions(fitted), estimated_effects(fitted) & (fitted.link == "logit")
+    at, known = fitted.spec().positions(), estimated_effects(fitted) & (fitted.link == "logit")
     known[at.cutpoints] = False
     if fitted.diverging is not None:
         known &= ~fitted.diverging.any(axis=1)
@@ -90,23 +82,6 @@ def modelled_labels(fitted: LinearOrdinalModel) -> Array:
 
 def cutpoint_names(fitted: LinearOrdinalModel) -> list[str]:
     return [f"{low}|{high}" for low, high in pairwise(modelled_labels(fitted).tolist())]
-
-
-def effect_names(fitted: LinearOrdinalModel, columns: list[str]) -> tuple[list[str], Array]:
-    """Return each effect's name and kind, given the names of the design columns."""
-    cuts = cutpoint_names(fitted)
-    groups = {
-        "cutpoint": cuts,
-        "coefficient": columns,
-        "nominal": [f"{columns[j]} at {cut}" for j in fitted.nominal_features for cut in cuts],
-        "scale": [f"scale: {columns[j]}" for j in fitted.scale_features]
-        + ["log(scale)"] * fitted.spec().learn_scale,
-    }
-    names = [name for group in groups.values() for name in group]
-    kinds = np.repeat(list(groups), [len(group) for group in groups.values()])
-    if fitted.offset is not None:
-        kinds[len(cuts) + fitted.offset] = "offset"
-    return names, kinds
 
 
 def wholly_penalised(fitted: LinearOrdinalModel) -> bool:

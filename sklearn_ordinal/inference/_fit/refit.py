@@ -1,7 +1,8 @@
 """Checking a model's training rows, and refitting them for likelihood ratios and profiles."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +21,8 @@ from ..._models.effects import Effects, Specification
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, fitted_groupings, n_random_parameters
 from ..._optimize.objective import Controls
-from ..._selective.wrapping.nested import unwrap
 from ..._utils.types import Array, Estimator, Matrix, TableLike, VectorLike
-from .record import convergence_remedy, effect_positions, linear_ordinal, wholly_penalised
+from .record import convergence_remedy, encode, linear_ordinal, wholly_penalised
 from .significance import Result, chi_squared, join
 
 NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
@@ -31,57 +31,14 @@ SEPARATED = "separated: from the likelihood's supremum"
 # A gain in log-likelihood from crossing cutpoints is reported above this: half of the penalty that
 # AIC puts on one parameter.
 NOTABLE_GAIN = 0.5
+# Refits are differenced, so they converge at least as closely as the estimators do by default. A
+# mixed fit's tolerance is in standard errors: 1e-4 of one costs the log-likelihood under 1e-8.
+LINEAR_CONTROLS, MIXED_CONTROLS = Controls(1e-6, 200), Controls(1e-4, 500)
 
 
 def read_design(model: Estimator, X: TableLike) -> Matrix:
     """Return the design matrix of X, with one column for each coefficient."""
-    encoding = linear_ordinal(model).encoding
-    return encoding.design(encoding.transform(unwrap(model, X)[1]))
-
-
-def training_rows(
-    model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
-) -> tuple[Block, Array]:
-    """Return the rows that the model was fitted on, and where they stand in X.
-
-    Models store no data, so users pass it again; other rows would give wrong errors
-    without any sign, so they must reproduce the log-likelihood.
-    """
-    fitted = linear_ordinal(model)
-    encoded, kept = _encoded_rows(model, X, y, sample_weight)
-    rows = encoded._replace(X=fitted.encoding.design(encoded.X))
-    table = likelihood(fitted, rows)
-    found = -table.gradient(fitted.effects().flat())[0] * table.rows.total
-    _require_same_rows(np.isclose(found, fitted.log_likelihood, rtol=1e-6))
-    return rows, kept
-
-
-def _encoded_rows(
-    model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
-) -> tuple[Block, Array]:
-    """Return the rows that have weight, as ``encoding.transform`` gives them, and their places."""
-    fitted = linear_ordinal(model)
-    check_pairing(X, y, sample_weight)
-    matrix = fitted.encoding.transform(unwrap(model, X)[1])
-    target, count = fitted.target, matrix.shape[0]
-    labels = read_labels(tidy_labels(y, target.levels))[0]
-    _require_same_rows(len(labels) == count)
-    ranks = positions(labels, target.levels, "order_")
-    weights = check_weights(sample_weight, count)
-    kept, codes, weights = target.encode(np.arange(count), ranks, weights)
-    if weights is not None and fitted.weight_type == "sampling":
-        weights = weights * (target.totals.sum() / weights.sum())
-    _require_same_rows(np.allclose(np.bincount(codes, weights, len(target.totals)), target.totals))
-    return Block(matrix if len(kept) == count else matrix[kept], codes, weights), kept
-
-
-def _require_same_rows(same: bool | np.bool_) -> None:
-    if not same:
-        raise ValueError(
-            "These are not the rows that the model was fitted on: they do not give its "
-            "log-likelihood. Pass the X, y and sample_weight that fit received. A wrapper that "
-            "holds rows out fits on the others alone: for inference, fit the model on its own."
-        )
+    return linear_ordinal(model).encoding.design(encode(model, X))
 
 
 def likelihood(fitted: LinearOrdinalModel, rows: Block) -> GeneralLikelihood:
@@ -99,9 +56,6 @@ class Maximum(NamedTuple):
     separated: bool
     crossing_gain: float = 0.0
     design_effect: float = 1.0
-
-
-Refit = Callable[..., Maximum]
 
 
 def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
@@ -137,8 +91,8 @@ def maximum(fitted: LinearOrdinalModel) -> Maximum:
     )
 
 
-def _maximum_of(fit: CumulativeFit) -> Maximum:
-    count = fit.estimated.sum() + fit.problem.bounds.are_active(fit.solution.x).sum()
+def _maximum_of(fit: CumulativeFit, n_random: int = 0) -> Maximum:
+    count = fit.estimated.sum() + fit.problem.bounds.are_active(fit.solution.x).sum() + n_random
     # A singular Hessian means that some parameter counts for no degree of freedom.
     converged = fit.solution.status == "converged" and fit.root is not None
     return Maximum(fit.supremum if converged else np.nan, int(count), fit.separated is not None)
@@ -148,75 +102,91 @@ def maximise(rows: Rows, spec: Specification, totals: Array, **options: Any) -> 
     """Fit without a penalty, to the precision that tests need."""
     with np.errstate(all="ignore"):
         return fit_cumulative(
-            rows,
-            spec,
-            totals,
-            alpha=0,
-            l1_ratio=0,
-            wide=False,
-            controls=Controls(1e-6, 200),
-            **options,
+            rows, spec, totals, alpha=0, l1_ratio=0, wide=False, controls=LINEAR_CONTROLS, **options
         )
 
 
-def refit(
-    fitted: LinearOrdinalModel,
-    rows: Rows,
-    spec: Specification | None = None,
-    *,
-    coef: dict[int, float] | None = None,
-    scale: dict[int, float] | None = None,
-) -> Maximum:
-    """Fit the rows again, as another model or with some coefficients or scale effects held."""
-    spec = spec or fitted.spec()
-    start: Effects | None = _start(fitted, spec)
-    free = spec.free_cutpoints()
-    at = free.split(np.arange(free.size))
-    held = {at.coef[j]: value for j, value in (coef or {}).items()}
-    held |= {at.scale[j]: value for j, value in (scale or {}).items()}
-    if len(spec.scale) and not len(fitted.scale_features):
-        start = None  # a cold fit starts from the model without scale effects anyway
-    fit = maximise(
-        rows, spec, fitted.target.totals, warm=start, held=held, monotonic=fitted.monotonic
-    )
-    return _maximum_of(fit)._replace(
-        crossing_gain=crossing_gain(rows, spec, fit.effects), design_effect=fitted.design_effect
-    )
+@dataclass
+class TrainingRows:
+    """The rows that a model was fitted on.
+
+    Attributes
+    ----------
+    block : the design, levels and weights of those that have weight.
+    kept : their positions in X.
+    groups : their groups in each of the model's `fitted_groupings`.
+    """
+
+    fitted: LinearOrdinalModel
+    block: Block
+    kept: Array
+    groups: list[Numbered]
+
+    @cached_property
+    def _table(self) -> ArrayRows:
+        return ArrayRows(*self.block)
+
+    def refit(
+        self,
+        spec: Specification,
+        held: Mapping[int, float] | None = None,
+        held_sd: tuple[int, int, float] | None = None,
+    ) -> Maximum:
+        """Fit the rows again, with some effects or a deviation held as in `fit_marginal`."""
+        fitted, totals = self.fitted, self.fitted.target.totals
+        if isinstance(fitted, MixedModel) and self.groups:
+            method = Method.of(fitted, MIXED_CONTROLS)
+            with np.errstate(all="ignore"):
+                mixed = fit_marginal(self.block, self.groups, spec, totals, method, held, held_sd)
+            return _maximum_of(mixed.fixed, n_random_parameters(fitted) - bool(held_sd))
+        # For a first scale effect, a cold fit starts from the model without any anyway.
+        start = None if len(spec.scale) and not len(fitted.scale_features) else _start(fitted, spec)
+        fit = maximise(self._table, spec, totals, warm=start, held=held, monotonic=fitted.monotonic)
+        gain = crossing_gain(self._table, spec, fit.effects)
+        return _maximum_of(fit)._replace(crossing_gain=gain, design_effect=fitted.design_effect)
 
 
-def refitter(
+def training_rows(
     model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
-) -> tuple[Block, Refit]:
-    """Return the rows that a model was fitted on, and `refit` for it and them."""
-    fitted = linear_ordinal(model)
-    if not (isinstance(fitted, MixedModel) and fitted_groupings(fitted)):
-        block, _ = training_rows(model, X, y, sample_weight)
-        return block, partial(refit, fitted, ArrayRows(*block))
-    encoded, _ = _encoded_rows(model, X, y, sample_weight)
+) -> TrainingRows:
+    """Read the rows that the model was fitted on.
+
+    Models store no data, so users pass it again; other rows would give wrong errors
+    without any sign, so they must reproduce the log-likelihood.
+    """
+    check_pairing(X, y, sample_weight)
+    fitted, matrix = linear_ordinal(model), encode(model, X)
+    target, count = fitted.target, matrix.shape[0]
+    labels = read_labels(tidy_labels(y, target.levels))[0]
+    _require_same_rows(len(labels) == count)
+    ranks = positions(labels, target.levels, "order_")
+    weights = check_weights(sample_weight, count)
+    kept, codes, weights = target.encode(np.arange(count), ranks, weights)
+    if weights is not None and fitted.weight_type == "sampling":
+        weights = weights * (target.totals.sum() / weights.sum())
+    _require_same_rows(np.allclose(np.bincount(codes, weights, len(target.totals)), target.totals))
+
+    block = Block(matrix if len(kept) == count else matrix[kept], codes, weights)
     slopes = {grouping.columns: grouping.slopes for grouping in fitted_groupings(fitted)}
-    block, groups = grouped_rows(fitted.encoding, encoded, slopes, fitted.weight_type)
-    with np.errstate(all="ignore"):
-        found = marginal_log_likelihood(fitted, block, groups)
+    if isinstance(fitted, MixedModel) and slopes:
+        block, groups = grouped_rows(fitted.encoding, block, slopes, fitted.weight_type)
+        with np.errstate(all="ignore"):
+            found = marginal_log_likelihood(fitted, block, groups)
+    else:
+        block, groups = block._replace(X=fitted.encoding.design(block.X)), []
+        loss = likelihood(fitted, block)
+        found = -loss.gradient(fitted.effects().flat())[0] * loss.rows.total
     _require_same_rows(np.isclose(found, fitted.log_likelihood, rtol=1e-6))
-    return block, partial(_refit_mixed, fitted, block, groups)
+    return TrainingRows(fitted, block, kept, groups)
 
 
-def _refit_mixed(
-    fitted: MixedModel,
-    block: Block,
-    groups: list[Numbered],
-    spec: Specification | None = None,
-    *,
-    coef: dict[int, float] | None = None,
-    sd: tuple[int, int, float] | None = None,
-) -> Maximum:
-    at, method = effect_positions(fitted), Method.of(fitted, Controls(1e-4, 500))
-    held = {at.coef[j]: value for j, value in (coef or {}).items()}
-    with np.errstate(all="ignore"):
-        spec = spec or fitted.spec()
-        fit = fit_marginal(block, groups, spec, fitted.target.totals, method, held, sd)
-    found = _maximum_of(fit.fixed)
-    return found._replace(n_parameters=found.n_parameters + n_random_parameters(fitted) - bool(sd))
+def _require_same_rows(same: bool | np.bool_) -> None:
+    if not same:
+        raise ValueError(
+            "These are not the rows that the model was fitted on: they do not give its "
+            "log-likelihood. Pass the X, y and sample_weight that fit received. A wrapper that "
+            "holds rows out fits on the others alone: for inference, fit the model on its own."
+        )
 
 
 def _start(fitted: LinearOrdinalModel, spec: Specification) -> Effects:

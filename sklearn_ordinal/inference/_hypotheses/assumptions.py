@@ -17,10 +17,10 @@ from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.notes import weight_notes
 from .._fit.record import linear_ordinal, modelled_labels, without_groups
 from .._fit.refit import (
+    TrainingRows,
     maximise,
     maximum,
     ratio_test,
-    refit,
     require_maximum_likelihood,
     training_rows,
     why_no_likelihood,
@@ -34,6 +34,9 @@ OVERALL = "(all tested)"
 MAX_TESTED_LEVELS = 50
 NOMINAL_ADVICE = "A small p says that the effect differs between cutpoints: see nominal_features."
 SCALE_ADVICE = "A small p says that the noise's scale changes with the term: see scale_features."
+
+# Tests some design columns together.
+ColumnsTest = Callable[[Array], Result]
 
 
 def nominal_test(
@@ -78,12 +81,10 @@ def nominal_test(
     >>> nominal_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    fitted = _testable(model, "nominal_test", MAX_TESTED_LEVELS)
-    test = partial(
-        _free, fitted, ArrayRows(*training_rows(model, X, y, sample_weight)[0]), "nominal"
-    )
+    _require_testable(model, "nominal_test", MAX_TESTED_LEVELS)
+    test = partial(_test_nominal, training_rows(model, X, y, sample_weight))
     title = "Likelihood-ratio tests of proportional odds"
-    return _by_term(title, model, terms, partial(_why_not_nominal, fitted), test, NOMINAL_ADVICE)
+    return _by_term(title, model, terms, test, NOMINAL_ADVICE)
 
 
 def scale_test(
@@ -126,13 +127,12 @@ def scale_test(
     >>> scale_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["p"][:2].round(3)
     array([0.746, 0.601])
     """
-    fitted = _testable(model, "scale_test")
-    test = partial(_free, fitted, ArrayRows(*training_rows(model, X, y, sample_weight)[0]), "scale")
-    title = "Likelihood-ratio tests of a constant scale"
-    return _by_term(title, model, terms, partial(_why_not_scale, fitted), test, SCALE_ADVICE)
+    _require_testable(model, "scale_test")
+    test = partial(_test_scale, training_rows(model, X, y, sample_weight))
+    return _by_term("Likelihood-ratio tests of a constant scale", model, terms, test, SCALE_ADVICE)
 
 
-def _testable(model: Estimator, function: str, most_levels: float = np.inf) -> LinearOrdinalModel:
+def _require_testable(model: Estimator, function: str, most_levels: float = np.inf) -> None:
     instead = (
         "If the groups are large, test a LinearOrdinalLogitClassifier that has them among its "
         "categorical_features."
@@ -144,35 +144,39 @@ def _testable(model: Estimator, function: str, most_levels: float = np.inf) -> L
             f"{count:,} levels; it takes {most_levels}. Use scale_test, or fit and test a model "
             "of merged levels, such as pandas.qcut(y, 10)."
         )
-    return fitted
 
 
-def _free(fitted: LinearOrdinalModel, rows: ArrayRows, role: str, columns: Array) -> Result:
-    """Test the model in which some columns have nominal or scale effects too."""
-    spec = fitted.spec()
-    larger = spec._replace(**{role: np.union1d(getattr(spec, role), columns)})  # type: ignore[arg-type]
-    return ratio_test(maximum(fitted), refit(fitted, rows, larger))
+def _test_nominal(rows: TrainingRows, columns: Array) -> Result:
+    """Test the model in which some more columns have nominal effects."""
+    if reason := _why_not_nominal(rows.fitted, columns):
+        return Result(note=reason)
+    spec = rows.fitted.spec()
+    larger = spec._replace(nominal=np.union1d(spec.nominal, columns))
+    return ratio_test(maximum(rows.fitted), rows.refit(larger))
+
+
+def _test_scale(rows: TrainingRows, columns: Array) -> Result:
+    """Test the model in which some more columns have scale effects."""
+    spec = rows.fitted.spec()
+    if np.isin(columns, spec.scale).all():
+        return Result(note="already has scale effects")
+    if np.isin(columns, spec.nominal).any():
+        return Result(note="its nominal effects already stretch the cutpoints")
+    if reason := _why_not_freed(rows.fitted, columns):
+        return Result(note=reason)
+    larger = spec._replace(scale=np.union1d(spec.scale, columns))
+    return ratio_test(maximum(rows.fitted), rows.refit(larger))
 
 
 def _by_term(
-    title: str,
-    model: Estimator,
-    given: TermsByHand | None,
-    why_not: Callable[[Array], str],
-    test: Callable[[Array], Result],
-    advice: str,
+    title: str, model: Estimator, given: TermsByHand | None, test: ColumnsTest, advice: str
 ) -> Table:
     """Test the columns of each term, and then those of all that could be tested."""
     terms = model_terms(model, given)
-    results: list[Result] = []
-    tested: set[int] = set()
-    for term in terms.tested:
-        columns = terms.span(term)
-        reason = why_not(columns)
-        results.append(Result(note=reason) if reason else test(columns))
-        if not np.isnan(results[-1].p):
-            tested.update(columns)
-    overall = test(np.array(sorted(tested))) if tested else Result(note="no feature can be tested")
+    spans = [terms.span(term) for term in terms.tested]
+    results = list(map(test, spans))
+    tested = [j for k, span in enumerate(spans) if not np.isnan(results[k].p) for j in span]
+    overall = test(np.unique(tested)) if tested else Result(note="no feature can be tested")
     names = [term.name for term in terms.tested]
     notes = advice, *term_notes(model, given), *weight_notes(linear_ordinal(model))
     return results_table(title, [*names, OVERALL], [*results, overall], *notes)
@@ -186,14 +190,6 @@ def _why_not_nominal(fitted: LinearOrdinalModel, columns: Array) -> str:
         return "the cutpoints are fixed"
     if np.isin(columns, fitted.nominal_features).all():
         return "already has nominal effects"
-    return _why_not_freed(fitted, columns)
-
-
-def _why_not_scale(fitted: LinearOrdinalModel, columns: Array) -> str:
-    if np.isin(columns, fitted.scale_features).all():
-        return "already has scale effects"
-    if np.isin(columns, fitted.nominal_features).any():
-        return "its nominal effects already stretch the cutpoints"
     return _why_not_freed(fitted, columns)
 
 
@@ -246,8 +242,8 @@ def brant_test(
     >>> brant_test(LinearOrdinalLogitClassifier().fit(X, y), X, y)["df"]
     array([2., 2., 4.])
     """
-    fitted = _testable(model, "brant_test", MAX_TESTED_LEVELS)
-    rows, _ = training_rows(model, X, y, sample_weight)
+    _require_testable(model, "brant_test", MAX_TESTED_LEVELS)
+    fitted, rows = linear_ordinal(model), training_rows(model, X, y, sample_weight).block
     offset = [] if fitted.offset is None else [fitted.offset]
     used = np.setdiff1d(np.flatnonzero(~fitted.aliased), offset)
 
@@ -255,12 +251,11 @@ def brant_test(
     def binary_fits() -> tuple[Array, Array, Array]:
         return _binary_fits(fitted, rows._replace(X=rows.X[:, [*used, *offset]]))
 
-    def why_not(columns: Array) -> str:
-        if len(fitted.scale_features):
-            return "the model has scale effects: use nominal_test"
-        return _why_not_nominal(fitted, columns)
-
     def test(columns: Array) -> Result:
+        if len(fitted.scale_features):
+            return Result(note="the model has scale effects: use nominal_test")
+        if reason := _why_not_nominal(fitted, columns):
+            return Result(note=reason)
         estimates, covariance, troubles = binary_fits()
         own = np.flatnonzero(np.isin(used, np.setdiff1d(columns, fitted.nominal_features)))
         if reason := join(*troubles[own]):
@@ -268,8 +263,7 @@ def brant_test(
         # Each binary fit has its cutpoint first.
         return _wald(estimates, covariance * fitted.design_effect, 1 + own)
 
-    title = "Brant's tests of proportional odds"
-    return _by_term(title, model, terms, why_not, test, NOMINAL_ADVICE)
+    return _by_term("Brant's tests of proportional odds", model, terms, test, NOMINAL_ADVICE)
 
 
 def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array, Array]:

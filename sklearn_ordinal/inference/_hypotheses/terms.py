@@ -19,14 +19,14 @@ from .._fit.columns import TracedColumn, design_columns, leaves
 from .._fit.covariance import DIVERGES, raw_covariance, uncertainty
 from .._fit.notes import missing_level_notes, weight_notes, with_missing_level
 from .._fit.pooling import Fit, pooling_notes, read_fits, residual_df
-from .._fit.record import column_effects, effect_positions, linear_ordinal
+from .._fit.record import column_effects, linear_ordinal
 from .._fit.refit import (
     Maximum,
-    Refit,
+    TrainingRows,
     maximum,
     ratio_test,
-    refitter,
     require_maximum_likelihood,
+    training_rows,
     why_no_likelihood,
 )
 from .._fit.significance import Hypothesis, Result, join, results_table, wald_test
@@ -210,8 +210,7 @@ def term_tests(
             "received. Pass them, or use test='wald'."
         )
     else:
-        _, refit = refitter(model, X, y, sample_weight)
-        title, tester = "Likelihood-ratio", _ratio_tester(fitted, refit)
+        title, tester = "Likelihood-ratio", _ratio_tester(training_rows(model, X, y, sample_weight))
 
     found, results = model_terms(model, terms), []
     for term in found.tested:
@@ -236,14 +235,15 @@ def _caveats(fitted: LinearOrdinalModel, term: Term, above: list[Term]) -> list[
     return notes
 
 
-def _ratio_tester(fitted: LinearOrdinalModel, refit: Refit) -> Tester:
+def _ratio_tester(rows: TrainingRows) -> Tester:
+    fitted, spec = rows.fitted, rows.fitted.spec()
+
     @cache
     def without(columns: frozenset[int]) -> Maximum:
         if not columns:
             return maximum(fitted)
-        spec = fitted.spec()
-        spec = spec._replace(nominal=np.setdiff1d(spec.nominal, list(columns)))
-        return refit(spec, coef=dict.fromkeys(columns, 0.0))
+        smaller = spec._replace(nominal=np.setdiff1d(spec.nominal, list(columns)))
+        return rows.refit(smaller, dict.fromkeys(spec.positions().coef[list(columns)], 0.0))
 
     def test(columns: Array, above: Array) -> Result:
         if reason := why_no_likelihood(fitted):
@@ -260,7 +260,7 @@ def _wald_tester(fits: list[Fit]) -> Tester:
         hypotheses = []
         for fitted, found in records:
             own, others = column_effects(fitted, columns), column_effects(fitted, above)
-            if fitted.on_bound[effect_positions(fitted).coef[columns]].any():
+            if fitted.on_bound[fitted.spec().positions().coef[columns]].any():
                 return Result(note="on its bound: use test='likelihood_ratio'")
             if not len(own):
                 return Result(note="aliased with other columns")
