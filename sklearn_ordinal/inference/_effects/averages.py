@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +10,20 @@ from numpy.typing import ArrayLike
 from ..._data.labels import level_values
 from ..._data.rows import scale_rows
 from ..._models.linear import LinearOrdinalModel
-from ..._models.mixed import Grouping, fitted_groupings, normal_rules
+from ..._models.mixed import fitted_groupings, normal_rules
 from ..._utils.blocks import dense, row_blocks
 from ..._utils.types import Array, Matrix
-from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty, information_root, uncertainty
-from .._fit.record import cutpoint_names, estimated_effects, modelled_labels
-from .._fit.significance import join
+from .._fit.covariance import (
+    DIVERGES,
+    NOT_ESTIMABLE,
+    Uncertainty,
+    information_root,
+    join,
+    uncertainty,
+)
+from .._fit.pooling import Quantities
+from .._fit.record import cutpoint_names, estimated_effects, linear_ordinal, modelled_labels
+from .features import Inputs
 
 SCALES = {
     "latent": "the latent score",
@@ -59,24 +67,27 @@ class Estimates(NamedTuple):
                 np.array(list(map(join, troubles[:-1], troubles[1:])), dtype=object),
             )
         target = fitted.target
-        values = (
-            1.0 + target.ranks if scale == "rank" else level_values(target.levels)[target.ranks]
-        )
+        values = level_values(target.levels)[target.ranks] if scale == "mean" else target.ranks + 1
         return self.combine(-np.diff(values)[None], total * values[-1])
 
-    def columns(self, uncertainty: Uncertainty) -> tuple[Array, Array, Array]:
-        """Return the values, their errors and degrees of freedom, with NaN where invalid."""
-        unknown = [NOT_ESTIMABLE in trouble for trouble in self.troubles]
+    def quantities(self, uncertainty: Uncertainty, scale: str) -> Quantities:
+        """Add errors. A value that is not estimable, or is an infinite latent score, is NaN."""
+        lost = [NOT_ESTIMABLE in t or (scale == "latent" and DIVERGES in t) for t in self.troubles]
         errors = np.where(self.troubles == "", uncertainty.errors(self.gradients), np.nan)
-        return np.where(unknown, np.nan, self.values), errors, uncertainty.degrees(self.gradients)
+        values = np.where(lost, np.nan, self.values)
+        return Quantities(values, errors, uncertainty.degrees(self.gradients), self.troubles)
+
+
+# The change of each weighted sum of P(y <= k), given a small move of the design and the weights.
+Slopes = Callable[[Matrix, Array], Estimates]
 
 
 def stack(parts: list[Estimates]) -> Estimates:
     return Estimates(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Averager(NamedTuple):
-    """A model whose probabilities are to be averaged.
+class Averager:
+    """A model whose probabilities are to be averaged, for a table of rows with these weights.
 
     Attributes
     ----------
@@ -84,52 +95,46 @@ class Averager(NamedTuple):
     uncertainty : of the effects, and then of each of those groupings' ``root``.
     """
 
-    fitted: LinearOrdinalModel
-    uncertainty: Uncertainty
-    groupings: list[Grouping]
-
-    @classmethod
-    def of(cls, fitted: LinearOrdinalModel, covariance: ArrayLike | None, population: bool) -> Self:
+    def __init__(
+        self, inputs: Inputs, weights: Array, covariance: ArrayLike | None, population: bool
+    ) -> None:
+        self.fitted = fitted = linear_ordinal(inputs.model)
+        self.spec, self.effects = fitted.spec(), fitted.effects()
+        self.groupings = fitted_groupings(fitted) if population else []
         found = uncertainty(fitted, covariance)
-        groupings = fitted_groupings(fitted) if population else []
-        if not groupings:
-            return cls(fitted, found, [])
-        changes = [each.root_changes for each in groupings if each.root_changes is not None]
-        if covariance is not None or not changes:
-            raise ValueError(
-                "population=True needs the joint covariance of the fixed and the random part. "
-                "Pass no covariance; and if an earlier release stored this model, fit it again."
-            )
-        root = information_root(fitted) * estimated_effects(fitted)[:, None]
-        root = np.vstack([root, *(each.reshape(-1, root.shape[1]) for each in changes)])
-        joint = found._replace(matrix=root @ root.T, df=np.full(len(root), np.inf), directions={})
-        return cls(fitted, joint, groupings).also(DIVERGES, fitted.diverging)
-
-    def also(self, reason: str, basis: Array | None) -> Self:
-        """Return this with more directions of the effects in which there are no errors."""
-        if basis is not None:
-            basis = np.pad(basis, [(0, len(self.uncertainty.df) - len(basis)), (0, 0)])
-        return self._replace(uncertainty=self.uncertainty.also(reason, basis))
+        if self.groupings:
+            changes = [g.root_changes for g in self.groupings if g.root_changes is not None]
+            if covariance is not None or not changes:
+                raise ValueError(
+                    "population=True needs the joint covariance of the fixed and the random part. "
+                    "Pass no covariance; and if an earlier release stored this model, fit it again."
+                )
+            root = information_root(fitted) * estimated_effects(fitted)[:, None]
+            root = np.vstack([root, *(each.reshape(-1, root.shape[1]) for each in changes)])
+            found = Uncertainty(root @ root.T, np.full(len(root), np.inf), {}, found.invalid)
+            found = found.also(DIVERGES, fitted.diverging)
+        self.uncertainty = found.also(NOT_ESTIMABLE, _aliased_directions(fitted, inputs, weights))
 
     def cumulative(self, design: Matrix, weights: Array) -> tuple[Array, Array]:
         """Sum each weighted P(y <= k) over the rows, and its gradient."""
-        spec, effects = self.fitted.spec(), self.fitted.effects()
         values, tied, by_roots = np.zeros((3, 1))
         with np.errstate(all="ignore"):
             for part in self._blocks(design):
                 X, own = dense(design[part]).astype(float), weights[part]
-                cdf, density, roots = self._integrate(z := spec.boundaries(effects, X), X, own)
+                z = self.spec.boundaries(self.effects, X)
+                cdf, density, roots = self._integrate(z, X, own)
                 values, by_roots = values + own @ cdf, by_roots + roots
                 tied = tied + self._through_z(X, z, own, density)
         return values, np.hstack([self._untie(tied), by_roots])
 
-    def slopes(self, design: Matrix) -> Callable[[Matrix, Array], tuple[Array, Array]]:
-        """Return a function like `cumulative`, for the change under a small move of the design."""
-        spec, effects, blocks = self.fitted.spec(), self.fitted.effects(), self._blocks(design)
+    def slopes(self, design: Matrix) -> Slopes:
+        """Return the function that gives slopes at these rows: exact ones where that is quick."""
+        spec, effects, blocks = self.spec, self.effects, self._blocks(design)
 
-        def by_differences(move: Matrix, weights: Array) -> tuple[Array, Array]:
+        def by_differences(move: Matrix, weights: Array) -> Estimates:
             above, below = (self.cumulative(design + move * half, weights) for half in (0.5, -0.5))
-            return above[0] - below[0], above[1] - below[1]
+            changes = above[0] - below[0], above[1] - below[1]
+            return Estimates(*changes, self.troubles(design, weights, move))
 
         def curves(i: int) -> tuple[Array, Array, Array]:
             z = spec.boundaries(effects, X := dense(design[blocks[i]]).astype(float))
@@ -139,7 +144,7 @@ class Averager(NamedTuple):
         small = design.shape[0] * (spec.size + spec.structure.n_cutpoints) <= MAX_KEPT_DENSITIES
         kept = cache(curves) if small else curves
 
-        def by_derivatives(move: Matrix, weights: Array) -> tuple[Array, Array]:
+        def by_derivatives(move: Matrix, weights: Array) -> Estimates:
             values, tied = np.zeros((2, 1))
             with np.errstate(all="ignore"):
                 for i, part in enumerate(blocks):
@@ -148,7 +153,7 @@ class Averager(NamedTuple):
                     own = self._through_z(X, bend, shifts, bend)
                     own[:, 1:] -= density.T @ moves
                     values, tied = values + shifts @ density, tied + own
-            return values, self._untie(tied)
+            return Estimates(values, self._untie(tied), self.troubles(design, weights, move))
 
         return by_derivatives if spec.proportional and not self.groupings else by_differences
 
@@ -158,7 +163,7 @@ class Averager(NamedTuple):
         That is so if any row's z, or its change, runs along a direction that the rows of the
         fit did not determine.
         """
-        spec, effects, found = self.fitted.spec().tied(), self.fitted.effects(), self.uncertainty
+        spec, effects, found = self.spec.tied(), self.effects, self.uncertainty
         reasons = np.full(len(effects.cutpoints), found.invalid, dtype=object)
         if not (found.directions or np.isnan(np.diag(found.matrix)).any()):
             return reasons
@@ -179,19 +184,19 @@ class Averager(NamedTuple):
 
     def _through_z(self, X: Array, z: Array, weights: Array, by_z: Array) -> Array:
         """Sum the rows' derivatives by each cutpoint's own effects, given those by its z."""
-        spec = self.fitted.spec()
-        per_scale = (weights / spec.row_scale(self.fitted.effects(), X))[:, None]
+        spec = self.spec
+        per_scale = (weights / spec.row_scale(self.effects, X))[:, None]
         sums = by_z.T @ (np.column_stack([np.ones(len(X)), -X, -X[:, spec.nominal]]) * per_scale)
         if spec.proportional:
             return sums
         return np.hstack([sums, -(by_z * z).T @ (spec.scale_design(X) * weights[:, None])])
 
     def _untie(self, tied: Array) -> Array:
-        return dense(self.fitted.spec().untie(tied, np.arange(len(tied))))
+        return dense(self.spec.untie(tied, np.arange(len(tied))))
 
     def _integrate(self, z: Array, X: Array, weights: Array) -> tuple[Array, Array, Array]:
         """Return E F(z - random part), its derivative by z, and the sum of those by the roots."""
-        link = self.fitted.spec().link
+        link = self.spec.link
         if not self.groupings:
             return *link.cdf_and_pdf(z), np.zeros((z.shape[1], 0))
         variance, by_roots = np.zeros(len(z)), []
@@ -228,7 +233,7 @@ def refuse_crossing(fitted: LinearOrdinalModel, design: Matrix) -> None:
             )
 
 
-def aliased_directions(fitted: LinearOrdinalModel, design: Matrix, weights: Array) -> Array | None:
+def _aliased_directions(fitted: LinearOrdinalModel, inputs: Inputs, weights: Array) -> Array | None:
     """Return the directions along which the effects can move without changing any row.
 
     An aliased coefficient was set to 0 by convention, and what rests on that convention,
@@ -236,7 +241,7 @@ def aliased_directions(fitted: LinearOrdinalModel, design: Matrix, weights: Arra
     """
     if fitted.alpha or not fitted.aliased.any():
         return None
-    X = dense(design[np.flatnonzero(weights)]).astype(float)
+    X = dense(inputs.design()[np.flatnonzero(weights)]).astype(float)
     mean, spread = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
     X, kept, aliased = (X - mean) / spread, ~fitted.aliased, fitted.aliased
     kept &= np.arange(len(kept)) != fitted.offset
@@ -246,6 +251,7 @@ def aliased_directions(fitted: LinearOrdinalModel, design: Matrix, weights: Arra
     change = np.where(np.abs(change) > 1e-7, change, 0) / spread[:, None]
     shift = mean @ change
     shift[np.abs(shift) < 1e-7 * np.abs(mean) @ np.abs(change)] = 0
-    basis, at = np.zeros((len(fitted.effects().flat()), len(shift))), fitted.spec().positions()
+    at = fitted.spec().positions()
+    basis = np.zeros((len(at.flat()), len(shift)))
     basis[at.cutpoints], basis[at.coef] = shift, change
     return basis

@@ -1,6 +1,6 @@
 """Contrasts between marginal means, adjusted for their number."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import combinations, compress, product
 from typing import Any
 
@@ -12,12 +12,12 @@ from ..._utils.checks import check_option
 from ..._utils.messages import listing
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, VectorLike
-from .._fit.covariance import Uncertainty
-from .._fit.pooling import pool, pool_notes
-from .._fit.significance import critical_value, join, odds_columns, wald_columns
+from .._fit.covariance import Uncertainty, join
+from .._fit.pooling import Quantities, pool
+from .._fit.significance import critical_value, odds_columns, wald_columns
 from .averages import SCALES, Estimates
 from .features import level_name
-from .means import MarginalMeans, finite_columns
+from .means import MarginalMeans
 
 ADJUSTMENTS = ("auto", "tukey", "holm", "bonferroni", "sidak", "scheffe", "fdr", "none")
 
@@ -86,17 +86,15 @@ def contrast(
 
     parts = []
     for own in members:
-        found, troubles = zip(
-            *(_combine(fit, own, coefficients, means._scale) for fit in means._fits), strict=True
-        )
-        values, errors, df, _ = pooled = pool(found, means._residual_df)
+        found = [_combine(fit, own, coefficients, means._scale) for fit in means._fits]
+        values, errors, df, *_ = pooled = pool(found, means._residual_df)
         part = wald_columns(values, errors, level, df)
         part["p"], critical = _adjusted(adjust, part["z"], part["p"], df, level, coefficients)
         part["lower"], part["upper"] = values - critical * errors, values + critical * errors
         part |= pooled.columns
         if means._log_odds:
             part |= odds_columns(part, np.isclose(coefficients.sum(axis=1), 0))
-        remarks = np.where((errors == 0), "0 by the model's form", pool_notes(troubles))
+        remarks = np.where(errors == 0, "0 by the model's form", pooled.notes)
         parts.append(part | {"note": np.array([join(note, means._note) for note in remarks])})
     columns = {name: np.array(values).repeat(len(names)) for name, values in families.items()}
     columns |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -110,10 +108,8 @@ def contrast(
     return result
 
 
-def _combine(
-    fit: tuple[Any, Any], members: Array, coefficients: Array, scale: str
-) -> tuple[tuple[Array, Array, Array], Array]:
-    """Return one fit's contrasts in a family, with errors and degrees of freedom, and troubles."""
+def _combine(fit: tuple[Any, Any], members: Array, coefficients: Array, scale: str) -> Quantities:
+    """Return one fit's contrasts among the members of a family."""
     family, uncertainty = Estimates(*(each[members] for each in fit[0])), Uncertainty(*fit[1])
     found = family.combine(coefficients)
     if scale == "latent":
@@ -121,7 +117,7 @@ def _combine(
         size = np.abs(coefficients) @ np.abs(family.gradients)
         found.gradients[np.abs(found.gradients) < 1e-10 * size] = 0
         found = found._replace(troubles=uncertainty.troubles(found.gradients))
-    return finite_columns(found, uncertainty, scale), found.troubles
+    return found.quantities(uncertainty, scale)
 
 
 def _compared(levels: list[object], coefficients: Array) -> object:
@@ -136,7 +132,7 @@ def _compared(levels: list[object], coefficients: Array) -> object:
 
 def _families(
     means: MarginalMeans, given: object
-) -> tuple[list[str], dict[str, Sequence[object]], Array]:
+) -> tuple[list[str], dict[str, list[object]], Array]:
     """Return the names of what is compared, the families' columns, and each family's means."""
     names = means._names
     by = [names[j] for j in find_columns("by", given, len(names), names, words=[None])]
@@ -153,10 +149,9 @@ def _families(
     members = np.arange(len(means.index)).reshape(shape).transpose(axes).reshape(-1, len(compared))
     cells = product(*([f"{name} = {level}" for level in means._levels[name]] for name in by))
     within = [", ".join(cell) for cell in cells]
-    families: dict[str, Sequence[object]] = (
-        {"by": np.repeat(within, len(members) // len(within)).tolist()} if by else {}
-    )
-    families |= {name: values * len(within) for name, values in means._outcomes.items()}
+    families = {name: values * len(within) for name, values in means._outcomes.items()}
+    if by:
+        families = {"by": np.repeat(within, len(members) // len(within)).tolist(), **families}
     return compared, families, members
 
 

@@ -1,6 +1,6 @@
 """Average marginal effects: how each label's probability moves with a feature."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -14,20 +14,12 @@ from ..._utils.checks import check_option
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, Estimator, Matrix, TableLike, VectorLike
 from .._fit.columns import learnt_levels
-from .._fit.covariance import NOT_ESTIMABLE, ON_BOUND
+from .._fit.covariance import ON_BOUND, join
 from .._fit.notes import common_note, missing_level_notes, probability_notes, weight_notes
-from .._fit.pooling import Fit, pool, pool_notes, pooling_notes, read_fits, residual_df
+from .._fit.pooling import Fit, Quantities, pool, pooling_notes, read_fits
 from .._fit.record import linear_ordinal
-from .._fit.significance import join, wald_columns
-from .averages import (
-    SCALES,
-    Averager,
-    Estimates,
-    aliased_directions,
-    outcome_columns,
-    refuse_crossing,
-    stack,
-)
+from .._fit.significance import wald_columns
+from .averages import SCALES, Averager, Estimates, Slopes, outcome_columns, refuse_crossing, stack
 from .features import Feature, Inputs, describe, level_name, used_columns
 
 # A column with more distinct values that are no categories of the model holds free text or IDs.
@@ -111,14 +103,14 @@ def marginal_effects(
         )
     weights = row_weights(sample_weight, inputs.table.shape[0])
     found = [_effects(fit, chosen, weights / weights.sum(), scale, population) for fit in fits]
-    pooled = pool([columns for columns, _ in found], residual_df(fitted))
+    pooled = pool(found, fits[0].residual_df)
     names, changes = np.repeat(rows, len(pooled.values) // len(rows), axis=0).T
     columns = {
         "change": changes,
         **{name: own * len(rows) for name, own in outcome_columns(fitted, scale).items()},
         **wald_columns(pooled.values, pooled.errors, level, pooled.df),
         **pooled.columns,
-        "note": pool_notes(notes for _, notes in found),
+        "note": pooled.notes,
     }
     footnotes = probability_notes(fitted, population) + weight_notes(fitted, fits[0].covariance)
     footnotes += missing_level_notes([each.name for each in chosen if None in each.levels])
@@ -131,7 +123,7 @@ def _used_features(inputs: Inputs) -> list[Feature]:
     if inputs.direct:
         sources = np.unique(linear_ordinal(inputs.model).encoding.design_sources)
         return [describe(inputs, j) for j in sources.tolist()]
-    used = used_columns(inputs, inputs.design())
+    used = used_columns(inputs)
     found = {j: describe(inputs, j) for j in used}
     for j in set(range(len(inputs.names))) - set(used):
         with suppress(TypeError, ValueError):  # a column that is not used may hold anything
@@ -164,23 +156,23 @@ def _changes(feature: Feature) -> list[str]:
 
 def _effects(
     fit: Fit, features: list[Feature], weights: Array, scale: str, population: bool
-) -> tuple[tuple[Array, Array, Array], list[str]]:
-    """Return one fit's effects with their errors and degrees of freedom, and their notes."""
+) -> Quantities:
+    """Return one fit's effects of all the features."""
     fitted, inputs = fit.fitted, Inputs.read(fit.model, fit.X)
-    averager, design = Averager.of(fitted, fit.covariance, population), inputs.design()
+    averager, design = Averager(inputs, weights, fit.covariance, population), inputs.design()
     refuse_crossing(fitted, design)
-    averager = averager.also(NOT_ESTIMABLE, aliased_directions(fitted, design, weights))
-    averager = averager.also(ON_BOUND, np.eye(len(fitted.on_bound))[:, fitted.on_bound])
+    held = np.eye(len(fitted.on_bound))[:, fitted.on_bound]
+    averager.uncertainty = averager.uncertainty.also(ON_BOUND, held)
     slopes = averager.slopes(design)
     parts: list[Estimates] = []
     for feature in features:
         if feature.levels:
             parts += _differences(averager, inputs, feature, weights)
         else:
-            parts.append(_slope(averager, slopes, inputs, design, feature.position, weights))
-    effects = stack([part.on_scale(scale, fitted, 0) for part in parts])
-    note = common_note(fitted, fit.covariance)
-    return effects.columns(averager.uncertainty), [join(each, note) for each in effects.troubles]
+            parts.append(_slope(slopes, inputs, design, feature.position, weights))
+    effects, note = stack([part.on_scale(scale, fitted, 0) for part in parts]), common_note(fit)
+    notes = np.array([join(each, note) for each in effects.troubles], dtype=object)
+    return effects.quantities(averager.uncertainty, scale)._replace(notes=notes)
 
 
 def _differences(
@@ -199,18 +191,11 @@ def _differences(
         yield found if abs(move).sum() else _unknown(found, "the model treats these levels alike")
 
 
-def _slope(
-    averager: Averager,
-    slopes: Callable[[Matrix, Array], tuple[Array, Array]],
-    inputs: Inputs,
-    design: Matrix,
-    j: int,
-    weights: Array,
-) -> Estimates:
+def _slope(slopes: Slopes, inputs: Inputs, design: Matrix, j: int, weights: Array) -> Estimates:
     """Return the mean derivative of each P(y <= k) by a column of numbers."""
     numbers = inputs.column(j).numbers()
     if inputs.direct:  # a short cut, which spares a wide table several copies for each column
-        own = np.flatnonzero(averager.fitted.encoding.design_sources == j)
+        own = np.flatnonzero(linear_ordinal(inputs.model).encoding.design_sources == j)
         column = sparse.csr_array((np.ones(len(own)), (0 * own, own)), (1, design.shape[1]))
         width = np.full(len(numbers), 1e-4 * (numbers.std() or 1))
         move, steps = sparse.csr_array(width[:, None]) @ column, False
@@ -222,7 +207,7 @@ def _slope(
         steps = _crosses_a_step(inputs, design, j, move)
     share = np.where(width > 0, weights, 0)
     per_unit = np.divide(share, width * share.sum(), out=share.copy(), where=share > 0)
-    found = Estimates(*slopes(move, per_unit), averager.troubles(design, per_unit, move))
+    found = slopes(move, per_unit)
     if steps:
         return _unknown(found, "the model takes it in steps")
     unused = "the model does not use it, or only in steps"

@@ -243,8 +243,9 @@ def _jumps(inputs: Inputs, j: int, numbers: Array) -> bool:
     return bool((here != near).any(axis=1).mean() >= 0.5 and (near == far).all())
 
 
-def used_columns(inputs: Inputs, design: Matrix) -> dict[int, Array]:
+def used_columns(inputs: Inputs) -> dict[int, Array]:
     """Return the columns of X whose values make a difference, and the design columns they move."""
+    design = inputs.design()
 
     def affected_columns(j: int) -> Array:
         flat = inputs.with_cells(j, inputs.repeat_first(design.shape[0]).table[:, j])

@@ -1,7 +1,7 @@
 """Marginal means: predictions at chosen levels, averaged over the other columns."""
 
 from collections.abc import Mapping
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -10,26 +10,17 @@ from scipy import special
 
 from ..._data.pairing import check_pairing
 from ..._data.weights import row_weights
-from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import fitted_groupings
 from ..._utils.checks import check_option
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, Estimator, TableLike, VectorLike
 from .._fit.columns import input_columns, plain_name
-from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty
+from .._fit.covariance import join
 from .._fit.notes import bound_notes, common_note, probability_notes, weight_notes
-from .._fit.pooling import Fit, pool, pool_notes, pooling_notes, read_fits, residual_df
+from .._fit.pooling import Fit, Quantities, pool, pooling_notes, read_fits
 from .._fit.record import linear_ordinal
-from .._fit.significance import critical_value, join
-from .averages import (
-    SCALES,
-    Averager,
-    Estimates,
-    aliased_directions,
-    outcome_columns,
-    refuse_crossing,
-    stack,
-)
+from .._fit.significance import critical_value
+from .averages import SCALES, Averager, Estimates, outcome_columns, refuse_crossing, stack
 from .features import Inputs, level_name, used_columns
 from .grid import Grid, read_at
 
@@ -129,29 +120,25 @@ def marginal_means(
     check_option("population", population, (False, True))
     check_pairing(X, sample_weight=sample_weight)
     fits = read_fits(model, X, covariance)
-    fitted, found = fits[0].fitted, []
+    fitted = fits[0].fitted
     fitted.target.check_direction("A table of means")
-    for fit in fits:
-        inputs = Inputs.read(fit.model, fit.X)
-        design = inputs.design()
-        counts = row_weights(sample_weight, design.shape[0])
-        if fit is fits[0]:
-            chosen, given = inputs.find("features", features), read_at(inputs, at)
-            used = used_columns(inputs, design)
-            _refuse_groupings(
-                fit.model, [inputs.names[j] for j in (*chosen, *given) if j not in used]
-            )
-        grid = Grid(inputs, chosen, given, used, weights, counts)
-        if fit is fits[0]:
-            levels, notes = {inputs.names[j]: grid.levels(j) for j in chosen}, grid.notes()
-        # The latent score is linear in the random effects, whose mean is 0.
-        averager = Averager.of(fit.fitted, fit.covariance, population and scale != "latent")
-        averager = averager.also(NOT_ESTIMABLE, aliased_directions(fit.fitted, design, counts))
+    inputs, *others = (Inputs.read(fit.model, fit.X) for fit in fits)
+    used, counts = used_columns(inputs), row_weights(sample_weight, inputs.table.shape[0])
+    chosen, given = inputs.find("features", features), read_at(inputs, at)
+    _refuse_groupings(inputs.model, [inputs.names[j] for j in (*chosen, *given) if j not in used])
+    # One at a time, since grids can be large. The first also names the table's rows.
+    grids = (Grid(each, chosen, given, used, weights, counts) for each in (inputs, *others))
+    first, found = next(grids), []
+    # The latent score is linear in the random effects, whose mean is 0.
+    integrated = population and scale != "latent" and bool(fitted_groupings(fitted))
+    for fit, grid in zip(fits, chain([first], grids), strict=True):
+        averager = Averager(grid.inputs, counts, fit.covariance, integrated)
         found.append((_means(averager, grid, scale), averager.uncertainty))
+    pooled = pool([means.quantities(own, scale) for means, own in found], fits[0].residual_df)
 
-    result = _table(fits, found, levels, scale, level, bool(averager.groupings))
-    result._names = inputs.names
-    result.notes = notes + weight_notes(fitted, fits[0].covariance) + bound_notes(fitted)
+    result = _table(fits, first, scale, pooled, _intervals(pooled, level, scale, integrated))
+    result._fits = [(tuple(means), tuple(uncertainty)) for means, uncertainty in found]
+    result.notes = first.notes() + weight_notes(fitted, fits[0].covariance) + bound_notes(fitted)
     if scale != "latent":
         result.notes += probability_notes(fitted, population)
     elif fitted_groupings(fitted):
@@ -175,7 +162,7 @@ def _means(averager: Averager, grid: Grid, scale: str) -> Estimates:
     shape = (len(grid.features[j].levels) for j in grid.chosen)
     cells, fitted, parts = map(grid.cell, np.ndindex(*shape)), averager.fitted, []
     if scale == "latent":
-        return _latent(fitted, averager.uncertainty, [own @ rows.design() for rows, own in cells])
+        return _latent(averager, np.array([shares @ rows.design() for rows, shares in cells]))
     for rows, shares in cells:
         design, shares = rows.design()[np.flatnonzero(shares)], shares[shares > 0]
         refuse_crossing(fitted, design)
@@ -184,9 +171,9 @@ def _means(averager: Averager, grid: Grid, scale: str) -> Estimates:
     return stack(parts)
 
 
-def _latent(fitted: LinearOrdinalModel, found: Uncertainty, rows: list[Array]) -> Estimates:
+def _latent(averager: Averager, X: Array) -> Estimates:
     """Return minus the mean of z over the cutpoints, in the noise's units at the mean row."""
-    spec, effects, X = fitted.spec(free_cutpoints=True), fitted.effects(), np.array(rows)
+    fitted, spec, effects = averager.fitted, averager.spec, averager.effects
     shares = np.full(len(effects.cutpoints), 1 / len(effects.cutpoints))
     by_nominal = np.kron(X[:, spec.nominal], shares)
     by_scale = np.zeros((len(X), len(effects.scale)))
@@ -196,57 +183,46 @@ def _latent(fitted: LinearOrdinalModel, found: Uncertainty, rows: list[Array]) -
         values += fitted.cutpoints.mean()
     elif len(spec.scale):
         centre = X[:, spec.scale].mean(axis=0)
-        gradients[:, spec.layout["scale"]] = -np.outer(values, centre)
+        gradients[:, spec.positions().scale] = -np.outer(values, centre)
         values, gradients = (each * np.exp(-centre @ effects.scale) for each in (values, gradients))
-    return Estimates(values, gradients, found.troubles(gradients))
+    return Estimates(values, gradients, averager.uncertainty.troubles(gradients))
 
 
-def finite_columns(
-    estimates: Estimates, found: Uncertainty, scale: str
-) -> tuple[Array, Array, Array]:
-    """Return `Estimates.columns`, without the latent scores that are infinite in truth."""
-    values, errors, df = estimates.columns(found)
-    infinite = [scale == "latent" and DIVERGES in trouble for trouble in estimates.troubles]
-    return np.where(infinite, np.nan, values), errors, df
+def _intervals(means: Quantities, level: float, scale: str, integrated: bool) -> Array:
+    """Return the lower and the upper ends, of shape (2, n_means)."""
+    margins = np.outer([-1, 1], critical_value(level, means.df) * means.errors)
+    if scale not in ("probability", "cumulative"):
+        return means.values + margins
+    if not integrated:
+        return (means.values + margins).clip(0, 1)
+    # These cover better on the log-odds. The others stay symmetric, as in emmeans.
+    p = means.values.clip(1e-15, 1 - 1e-15)
+    return special.expit(special.logit(p) + margins / (p * (1 - p)))
 
 
 def _table(
-    fits: list[Fit],
-    found: list[tuple[Estimates, Uncertainty]],
-    levels: dict[str, list[object]],
-    scale: str,
-    level: float,
-    integrated: bool,
+    fits: list[Fit], grid: Grid, scale: str, means: Quantities, ends: Array
 ) -> MarginalMeans:
     fitted, outcomes = fits[0].fitted, outcome_columns(fits[0].fitted, scale)
-    pooled = pool([finite_columns(*each, scale) for each in found], residual_df(fitted))
-    values, errors, df, _ = pooled
-    margins = np.outer([-1, 1], critical_value(level, df) * errors)
-    lower, upper = (values + margins).clip(0, 1) if outcomes else values + margins
-    if outcomes and integrated:
-        # These cover better on the log-odds. The others stay symmetric, as in emmeans.
-        p = values.clip(1e-15, 1 - 1e-15)
-        lower, upper = special.expit(special.logit(p) + margins / (p * (1 - p)))
-    notes = [common_note(fit.fitted, fit.covariance) for fit in fits]
+    levels = {grid.features[j].name: grid.levels(j) for j in grid.chosen}
+    notes = list(map(common_note, fits))
     texts = {name: list(map(level_name, own)) for name, own in levels.items()}
     names = [", ".join(cell) for cell in product(*texts.values())]
     columns = {
         **{name: own * len(names) for name, own in outcomes.items()},
-        **{"estimate": values, "std_error": errors, "lower": lower, "upper": upper},
-        **pooled.columns,
-        "note": [join(each, *notes) for each in pool_notes(means.troubles for means, _ in found)],
+        **{"estimate": means.values, "std_error": means.errors, "lower": ends[0], "upper": ends[1]},
+        **means.columns,
+        "note": [join(each, *notes) for each in means.notes],
     }
     title = f"Marginal means of {SCALES[scale]}, by {', '.join(levels)}"
-    each = len(values) // len(names)
+    each = len(means.values) // len(names)
     cells = [cell for cell in product(*levels.values()) for _ in range(each)]
     result = MarginalMeans(title, np.repeat(names, each).tolist(), columns)
     result._factors = {
         name: ["(missing)" if cell[j] is None else cell[j] for cell in cells]
         for j, name in enumerate(levels)
     }
-    result._levels, result._outcomes = texts, outcomes
-    result._scale, result._note = scale, join(*notes)
-    result._fits = [(tuple(means), tuple(uncertainty)) for means, uncertainty in found]
-    result._residual_df = residual_df(fitted)
+    result._levels, result._outcomes, result._names = texts, outcomes, grid.inputs.names
+    result._scale, result._note, result._residual_df = scale, join(*notes), fits[0].residual_df
     result._log_odds = scale == "latent" and fitted.link == "logit" and fitted.spec().proportional
     return result

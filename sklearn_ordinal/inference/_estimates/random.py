@@ -1,6 +1,7 @@
 """What random effects add to a summary and to a likelihood-ratio test."""
 
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 from scipy import stats
@@ -10,10 +11,11 @@ from ..._models.mixed import Grouping, MixedModel, fitted_groupings, n_random_pa
 from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator
 from .._fit.columns import feature_names, input_columns, plain_name
-from .._fit.covariance import ON_BOUND
-from .._fit.pooling import pool, residual_df
+from .._fit.covariance import ON_BOUND, join
+from .._fit.pooling import Fit, Quantities, pool
+from .._fit.record import linear_ordinal
 from .._fit.refit import Maximum, maximum, ratio_test
-from .._fit.significance import Result, critical_value, join
+from .._fit.significance import Result, critical_value
 
 # With fewer groups than this, a standard deviation is barely known.
 FEW_GROUPS = 5
@@ -23,36 +25,35 @@ FEW_ROWS = 5
 NOTABLE_ERROR = 0.2
 
 
-def grouping_names(model: Estimator, groupings: list[Grouping]) -> list[str]:
-    """Name groupings of a model as R does, such as ``school:room``."""
+def _grouping_name(model: Estimator, grouping: Grouping) -> str:
+    """Name a grouping as R does, such as ``school:room``."""
     inputs = input_columns(model)
-    return [":".join(inputs[j].name for j in each.columns) for each in groupings]
+    return ":".join(inputs[j].name for j in grouping.columns)
 
 
 def spread_names(model: Estimator, grouping: Grouping) -> list[str]:
     """Name a grouping's `spreads`: ``sd(id)``, ``sd(week | id)``, ``cor(1, week | id)``."""
-    (name,), columns = grouping_names(model, [grouping]), feature_names(model)
+    name, columns = _grouping_name(model, grouping), feature_names(model)
     slopes = [columns[j] for j in grouping.slopes]
-    pairs = [
-        f"cor({first}, {second} | {name})" for first, second in combinations(["1", *slopes], 2)
-    ]
+    pairs = [f"cor({one}, {other} | {name})" for one, other in combinations(["1", *slopes], 2)]
     return [f"sd({name})", *(f"sd({slope} | {name})" for slope in slopes), *pairs]
 
 
-def spread_rows(records: list[MixedModel], k: int, level: float) -> dict[str, Array]:
+def spread_rows(fits: list[Fit], k: int, level: float) -> dict[str, Array]:
     """Return the summary's columns for the standard deviations and correlations of grouping k.
 
     The intervals are Wald's, for the logarithm and for Fisher's z. There is no test, as a
     standard deviation of 0 lies on the boundary.
     """
     parts = []
-    for grouping in (fitted.groupings[k] for fitted in records):
+    for fit in fits:
+        grouping = cast(MixedModel, fit.fitted).groupings[k]
         values, errors = spreads(grouping.factor, grouping.root_changes)
-        errors[0] = grouping.sd_error
-        parts.append((values, errors, np.full(len(values), np.inf)))
-    values, errors, df, _ = pooled = pool(parts, residual_df(records[0]))
+        errors[0], count = grouping.sd_error, len(values)
+        parts.append(Quantities(values, errors, np.full(count, np.inf), np.full(count, "")))
+    values, errors, df, *_ = pooled = pool(parts, fits[0].residual_df)
     is_sd = np.arange(len(values)) < len(grouping.factor)
-    converged = all(f.converged for f in records)
+    converged = all(fit.fitted.converged for fit in fits)
     room = np.where(is_sd, values, 1 - values**2)
     with np.errstate(all="ignore"):
         margins = np.outer([-1, 1], critical_value(level, df) * errors / room)
@@ -79,20 +80,18 @@ def spread_rows(records: list[MixedModel], k: int, level: float) -> dict[str, Ar
     }
 
 
-def describe_groups(fitted: MixedModel, names: list[str]) -> list[str]:
-    """Return the summary's lines on the groupings, which have these names."""
-    lines, encoding = [], fitted.encoding
-    for k, (name, grouping) in enumerate(zip(names, fitted.groupings, strict=True)):
+def describe_groups(model: Estimator, groupings: list[Grouping]) -> list[str]:
+    """Return the summary's lines on a model's groupings."""
+    lines, encoding = [], linear_ordinal(model).encoding
+    names = [_grouping_name(model, grouping) for grouping in groupings]
+    for k, (name, grouping) in enumerate(zip(names, groupings, strict=True)):
         if grouping.left_out:
             lines.append(f"{name} was left out: {grouping.left_out}.")
             continue
-        others = [j for j, other in enumerate(fitted.groupings) if j != k and not other.left_out]
+        others = [j for j, other in enumerate(groupings) if j != k and not other.left_out]
         nests = [names[j] for j in others if j in grouping.within]
-        crosses = [
-            names[j]
-            for j in others
-            if j < k and j not in grouping.within and k not in fitted.groupings[j].within
-        ]
+        earlier = [j for j in others if j < k and j not in grouping.within]
+        crosses = [names[j] for j in earlier if k not in groupings[j].within]
         least, most = (f"{size:,.6g}" for size in (grouping.sizes.min(), grouping.sizes.max()))
         parts = (
             f"{name}: {len(grouping.keys):,} groups of {least} "
@@ -104,7 +103,7 @@ def describe_groups(fitted: MixedModel, names: list[str]) -> list[str]:
             * bool(grouping.n_missing),
         )
         lines.append(join(*parts) + ".")
-        alone = [each.columns[0] for each in fitted.groupings if len(each.columns) == 1]
+        alone = [each.columns[0] for each in groupings if len(each.columns) == 1]
         bare = [j for j in grouping.columns if encoding.kinds[j] == "group" and j not in alone]
         if bare:
             named = listing([encoding.name(j) for j in bare])

@@ -1,7 +1,5 @@
 """The table of estimates."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,22 +7,15 @@ from ..._linear.sandwich import reweighted
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, n_random_parameters
 from ..._utils.table import Table, fold
-from ..._utils.types import Array, Estimator
+from ..._utils.types import Estimator
 from .._fit.columns import effect_names
-from .._fit.covariance import effect_errors, uncertainty, why_invalid
+from .._fit.covariance import effect_errors, join, uncertainty, why_invalid
 from .._fit.notes import common_note, footnotes, row_notes
-from .._fit.pooling import Fit, pool, pool_notes, pooling_notes, read_fits, residual_df
+from .._fit.pooling import Fit, Quantities, pool, pooling_notes, read_fits
 from .._fit.record import column_effects, estimated_effects, has_log_odds, wholly_penalised
 from .._fit.refit import maximum, null_maximum, ratio_test
-from .._fit.significance import Hypothesis, Result, join, odds_columns, wald_columns, wald_test
-from .random import (
-    against_no_groups,
-    describe_groups,
-    grouping_names,
-    mixed_notes,
-    spread_names,
-    spread_rows,
-)
+from .._fit.significance import Hypothesis, Result, odds_columns, wald_columns, wald_test
+from .random import against_no_groups, describe_groups, mixed_notes, spread_names, spread_rows
 
 # A printed summary shows only the first and last few of a longer list of cutpoints.
 MAX_SHOWN_CUTPOINTS = 12
@@ -141,70 +132,59 @@ def summary(
     (model, _, covariance), fitted = fits[0], fits[0].fitted
     fitted.target.check_direction("The sign of each estimate")
     names, kinds = effect_names(model)
-    parts, notes = zip(*map(_estimates, fits), strict=True)
-    values, errors, df, _ = pooled = pool(parts, residual_df(fitted))
+    pooled = pool(list(map(_estimates, fits)), fits[0].residual_df)
     invalid = any(why_invalid(fit.fitted, fit.covariance) for fit in fits)
-    columns = {
-        "kind": kinds,
-        **wald_columns(values, errors * np.nan if invalid else errors, level, df),
-    }
-    columns |= {"std_error": errors, **pooled.columns}
+    tested = pooled.errors * np.nan if invalid else pooled.errors
+    columns = {"kind": kinds, **wald_columns(pooled.values, tested, level, pooled.df)}
+    columns |= {"std_error": pooled.errors, **pooled.columns}
     if fitted.link == "logit":
         columns |= odds_columns(columns, np.all([has_log_odds(fit.fitted) for fit in fits], axis=0))
-    columns["note"] = pool_notes(notes)
+    columns["note"] = pooled.notes
 
     title = f"Cumulative-link model: {fitted.link} link, {fitted.structure} cutpoints"
     result = Summary(title, names, columns)
     result.level = level
-    result.notes = [
-        _describe_fit(result, [fit.fitted for fit in fits]),
-        _test_all_features(result, fits),
-        f"lower and upper bound a {100 * level:g}% confidence interval.",
-        *pooling_notes(fits),
-        *footnotes(model, covariance),
-    ]
+    measures = _describe_fit(result, [fit.fitted for fit in fits])
+    tests = [_test_all_features(result, fits)]
+    notes = [*pooling_notes(fits), *footnotes(model, covariance)]
     if isinstance(fitted, MixedModel):
-        _add_random_effects(result, model, [fit.fitted for fit in fits])
+        tests = _add_random_effects(result, fitted, fits) + (tests if result.lr_df > 0 else [])
+        notes += mixed_notes(fitted)
+    intervals = f"lower and upper bound a {100 * level:g}% confidence interval."
+    result.notes = [measures, *tests, intervals, *notes]
     return result
 
 
-def _estimates(fit: Fit) -> tuple[tuple[Array, Array, Array], Array]:
+def _estimates(fit: Fit) -> Quantities:
     """Return one fit's effects with their errors and degrees of freedom, and their notes."""
-    fitted, common = fit.fitted, common_note(fit.fitted, fit.covariance)
+    fitted, common = fit.fitted, common_note(fit)
     errors, df, troubles = effect_errors(fitted, fit.covariance)
     notes, estimated = row_notes(fit.model, troubles), estimated_effects(fitted)
     notes[estimated] = [join(note, common) for note in notes[estimated]]
-    return (fitted.effects().flat(), errors, df), notes
+    return Quantities(fitted.effects().flat(), errors, df, notes)
 
 
-def _add_random_effects(result: Summary, model: Estimator, records: list[Any]) -> None:
-    fitted: MixedModel = records[0]
+def _add_random_effects(result: Summary, fitted: MixedModel, fits: list[Fit]) -> list[str]:
+    """Add the rows and the test of the random effects, and return the lines on them."""
     nodes, slopes = fitted.n_quadrature, any(each.slopes for each in fitted.groupings)
     effects = "random intercepts" + " and slopes" * slopes
     method = "Laplace's approximation" if nodes == 1 else f"quadrature on {nodes} nodes"
     result.title += f", {effects} by {method}"
     for k, grouping in enumerate(fitted.groupings):
-        names, rows = spread_names(model, grouping), spread_rows(records, k, result.level)
+        names, rows = spread_names(fits[0].model, grouping), spread_rows(fits, k, result.level)
         result.index += names
         for column, values in result.columns.items():
             result.columns[column] = np.append(values, rows.get(column, [np.nan] * len(names)))
-    test = against_no_groups(fitted) if len(records) == 1 else Result()
+    test = against_no_groups(fitted) if len(fits) == 1 else Result()
     result.random_statistic, result.random_p = test.statistic, test.p
-    lines = describe_groups(fitted, grouping_names(model, fitted.groupings))
+    lines = describe_groups(fits[0].model, fitted.groupings)
     if not np.isnan(test.p):
         p = f"= {test.p:.3g}" if test.df == 1 else f"<= {test.p or 1e-300:.3g}"
         lines.append(
             f"Against the model without {effects}: likelihood ratio {test.statistic:.2f}, "
             f"p {p}, allowing for the boundary at 0."
         )
-    fit, features, *others = result.notes
-    result.notes = [fit, *lines, *[features] * (result.lr_df > 0), *others, *mixed_notes(fitted)]
-
-
-def _null_log_likelihood(fitted: LinearOrdinalModel) -> float:
-    """Return that without features. With random effects or an offset only the rows could tell."""
-    known = not n_random_parameters(fitted) and fitted.offset is None
-    return null_maximum(fitted).log_likelihood if known else np.nan
+    return lines
 
 
 def _describe_fit(result: Summary, records: list[LinearOrdinalModel]) -> str:
@@ -217,7 +197,9 @@ def _describe_fit(result: Summary, records: list[LinearOrdinalModel]) -> str:
     deviance = np.nan if reweighted(fitted) else -2 * result.log_likelihood
     result.aic = deviance + 2 * result.n_parameters
     result.bic = deviance + np.log(count) * result.n_parameters
-    null = _null_log_likelihood(fitted)
+    # With random effects or an offset, only the rows could tell the fit without features.
+    has_null = not n_random_parameters(fitted) and fitted.offset is None
+    null = null_maximum(fitted).log_likelihood if has_null else np.nan
     result.lr_statistic = 2 * (result.log_likelihood - null)
     result.mcfadden_r2 = float(1 - reached.mean() / null)
     cox_snell = -np.expm1(2 * (null - reached) / count).mean()
@@ -245,7 +227,7 @@ def _test_all_features(result: Summary, fits: list[Fit]) -> str:
         if not by_wald:
             ratio = ratio._replace(p=ratio_test(null, maximum(fitted)).p)
         elif covariance is not None or all(fit.fitted.root is not None for fit in fits):
-            wald = wald_test(list(map(_no_features, fits)), residual_df(fitted))
+            wald = wald_test(list(map(_no_features, fits)), fits[0].residual_df)
     result.lr_p = ratio.p
     result.wald_statistic, result.wald_df, result.wald_p, *_ = wald
 

@@ -22,6 +22,11 @@ NOT_ESTIMABLE = "not estimable: rests on an aliased column"
 UNKNOWN = "the covariance that was passed has none"
 
 
+def join(*notes: str) -> str:
+    """Put the notes or reasons of one row together."""
+    return "; ".join(dict.fromkeys(filter(None, notes)))
+
+
 class RobustCovariance(np.ndarray):
     """The array that :func:`robust_covariance` returns, with its degrees of freedom.
 
@@ -130,6 +135,7 @@ class Uncertainty(NamedTuple):
         """Return this with one more set of directions, which goes before the others."""
         if basis is None or not basis.size:
             return self
+        basis = np.pad(basis, [(0, len(self.df) - len(basis)), (0, 0)])  # for the random part
         return self._replace(directions=self.directions | {reason: basis})
 
 

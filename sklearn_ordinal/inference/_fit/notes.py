@@ -11,10 +11,10 @@ from ..._models.mixed import MixedModel, fitted_groupings
 from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator
 from .columns import TracedColumn, design_columns, learnt_levels, leaves, rescales
-from .covariance import ON_BOUND, why_invalid, why_no_covariance
+from .covariance import ON_BOUND, join, why_invalid, why_no_covariance
+from .pooling import Fit
 from .record import estimated_effects, linear_ordinal, wholly_penalised
 from .refit import CROSSING, NOTABLE_GAIN
-from .significance import join
 
 
 def row_notes(model: Estimator, troubles: Array) -> Array:
@@ -48,12 +48,12 @@ def _unit_note(column: TracedColumn) -> str:
     return "" if column.unit == 1 else f"scaled: per {column.unit:.4g} units"
 
 
-def common_note(fitted: LinearOrdinalModel, covariance: ArrayLike | None) -> str:
+def common_note(fit: Fit) -> str:
     """Return the short caveat that holds for every test and interval of a model."""
-    invalid = why_invalid(fitted, covariance)
+    fitted, invalid = fit.fitted, why_invalid(fit.fitted, fit.covariance)
     return join(
         invalid,
-        "no standard errors" if covariance is None and why_no_covariance(fitted) else "",
+        "no standard errors" if fit.covariance is None and why_no_covariance(fitted) else "",
         "" if fitted.converged else "not converged",
         "penalised: biased toward 0" if fitted.alpha else "",
         "class-weighted" if class_weighted(fitted.target) and not invalid else "",

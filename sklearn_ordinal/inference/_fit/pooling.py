@@ -5,7 +5,7 @@ estimate is their mean, and its variance is ``W + (1 + 1 / m) B`` (Rubin, 1987).
 passes through unchanged, so each function has one path for both.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..._models.linear import LinearOrdinalModel
 from ..._selective.wrapping.nested import final_estimator, transformers
 from ..._utils.types import Array, Estimator
 from .columns import effect_names
+from .covariance import join
 from .record import is_imputing, linear_ordinal
 
 
@@ -30,6 +31,11 @@ class Fit(NamedTuple):
     @property
     def fitted(self) -> LinearOrdinalModel:
         return linear_ordinal(self.model)
+
+    @property
+    def residual_df(self) -> float:
+        """Return the degrees of freedom that the rows would leave if none had a gap."""
+        return max(float(self.fitted.target.totals.sum() - self.fitted.estimated.sum()), 1.0)
 
 
 def read_fits(model: Estimator, X: Any, covariance: Any) -> list[Fit]:
@@ -75,17 +81,13 @@ def _comparable(models: Sequence[Estimator]) -> Sequence[Estimator]:
     return models
 
 
-def residual_df(fitted: LinearOrdinalModel) -> float:
-    """Return the degrees of freedom that the rows would leave if none had a gap."""
-    return max(float(fitted.target.totals.sum() - fitted.estimated.sum()), 1.0)
-
-
-class Pooled(NamedTuple):
-    """Estimates with their errors and degrees of freedom. Only pooled ones have a ``fmi``."""
+class Quantities(NamedTuple):
+    """Estimates with their errors, degrees of freedom and notes. Pooled ones have a ``fmi``."""
 
     values: Array
     errors: Array
     df: Array
+    notes: Array
     fmi: Array | None = None
 
     @property
@@ -94,31 +96,28 @@ class Pooled(NamedTuple):
         return {} if self.fmi is None else {"df": self.df, "fmi": self.fmi}
 
 
-def pool(parts: Sequence[tuple[Array, Array, Array]], complete_df: float) -> Pooled:
-    """Pool each fit's estimates, errors and degrees of freedom."""
+def pool(parts: Sequence[Quantities], complete_df: float) -> Quantities:
+    """Pool the same quantities of each fit. Each keeps the notes that it has in any fit."""
+    phrases = ("; ".join(row).split("; ") for row in zip(*(p.notes for p in parts), strict=True))
+    notes = np.array([join(*row) for row in phrases], dtype=object)
     if len(parts) == 1:
-        return Pooled(*parts[0])
-    values, errors, df = (np.array(each, dtype=float) for each in zip(*parts, strict=True))
+        return parts[0]._replace(notes=notes)
+    values, errors, df = np.stack([part[:3] for part in parts], axis=1, dtype=float)
     between = (1 + 1 / len(parts)) * (values - values[0]).var(axis=0, ddof=1)
     total = (errors**2).mean(axis=0) + between
     share = between / np.where(total == 0, 1, total)
-    df = pooled_df(share, len(parts), np.minimum(df.mean(axis=0), complete_df))
-    return Pooled(values.mean(axis=0), np.sqrt(total), df, share + (1 - share) * 2 / (df + 3))
+    df, fmi = pooled_df(share, len(parts), np.minimum(df.mean(axis=0), complete_df))
+    return Quantities(values.mean(axis=0), np.sqrt(total), df, notes, fmi)
 
 
-def pooled_df(share: Any, n_fits: int, complete_df: Any) -> Any:
-    """Return Barnard and Rubin's (1999) degrees of freedom.
+def pooled_df(share: Any, n_fits: int, complete_df: Any) -> tuple[Any, Any]:
+    """Return Barnard and Rubin's (1999) degrees of freedom, and the missing information.
 
     ``share`` is the part of the total variance that is owed to the missing values.
     """
     observed = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - share)
-    return observed / (1 + observed * share**2 / (n_fits - 1))
-
-
-def pool_notes(notes: Iterable[Iterable[str]]) -> Array:
-    """Give each row of a table the notes that it has in any fit."""
-    parts = ("; ".join(row).split("; ") for row in zip(*notes, strict=True))
-    return np.array(["; ".join(dict.fromkeys(filter(None, row))) for row in parts], dtype=object)
+    df = observed / (1 + observed * share**2 / (n_fits - 1))
+    return df, share + (1 - share) * 2 / (df + 3)
 
 
 def pooling_notes(fits: Sequence[Fit]) -> list[str]:

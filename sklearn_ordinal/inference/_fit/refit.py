@@ -22,8 +22,9 @@ from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, fitted_groupings, n_random_parameters
 from ..._optimize.objective import Controls
 from ..._utils.types import Array, Estimator, Matrix, TableLike, VectorLike
+from .covariance import join
 from .record import convergence_remedy, encode, linear_ordinal, wholly_penalised
-from .significance import Result, chi_squared, join
+from .significance import Result, chi_squared
 
 NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
 CROSSING = "the cutpoints cross, which inflates the likelihood"

@@ -9,7 +9,7 @@ from scipy import linalg, stats
 from ..._utils.checks import check_number
 from ..._utils.table import Table
 from ..._utils.types import Array
-from .covariance import Uncertainty
+from .covariance import Uncertainty, join
 from .pooling import pooled_df
 
 
@@ -36,11 +36,6 @@ def results_table(
         if pooled or name != "fmi"
     }
     return Table(title, names, columns, notes)
-
-
-def join(*notes: str) -> str:
-    """Put the notes of one row together."""
-    return "; ".join(dict.fromkeys(filter(None, notes)))
 
 
 def critical_value(level: float, df: Array | float = np.inf) -> Array:
@@ -116,8 +111,7 @@ def wald_test(fits: Sequence[Hypothesis], complete_df: float) -> Result:
         increase = (1 + 1 / m) * spread / ((m - 1) * q)
         statistic, share = statistic / (1 + increase), increase / (1 + increase)
         # B's q variances each have m - 1 degrees of freedom.
-        df = pooled_df(share, 1 + q * (m - 1), min(df, complete_df))
-        fmi = share + (1 - share) * 2 / (df + 3)
+        df, fmi = pooled_df(share, 1 + q * (m - 1), min(df, complete_df))
     if np.isinf(df):
         return chi_squared(statistic, q)
     return Result(statistic, q, stats.f.sf(statistic * hotelling / q, q, df), fmi=fmi)

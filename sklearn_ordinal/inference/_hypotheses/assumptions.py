@@ -14,6 +14,7 @@ from ..._utils.blocks import dense, row_blocks
 from ..._utils.checks import check_size
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
+from .._fit.covariance import join
 from .._fit.notes import weight_notes
 from .._fit.record import linear_ordinal, modelled_labels, without_groups
 from .._fit.refit import (
@@ -25,7 +26,7 @@ from .._fit.refit import (
     training_rows,
     why_no_likelihood,
 )
-from .._fit.significance import Result, chi_squared, join, quadratic_form, results_table
+from .._fit.significance import Result, chi_squared, quadratic_form, results_table
 from .terms import TermsByHand, model_terms, term_notes
 
 OVERALL = "(all tested)"

@@ -16,9 +16,9 @@ from ..._utils.messages import listing
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, Estimator, TableLike, VectorLike
 from .._fit.columns import TracedColumn, design_columns, leaves
-from .._fit.covariance import DIVERGES, raw_covariance, uncertainty
+from .._fit.covariance import DIVERGES, join, raw_covariance, uncertainty
 from .._fit.notes import missing_level_notes, weight_notes, with_missing_level
-from .._fit.pooling import Fit, pooling_notes, read_fits, residual_df
+from .._fit.pooling import Fit, pooling_notes, read_fits
 from .._fit.record import column_effects, linear_ordinal
 from .._fit.refit import (
     Maximum,
@@ -29,7 +29,7 @@ from .._fit.refit import (
     training_rows,
     why_no_likelihood,
 )
-from .._fit.significance import Hypothesis, Result, join, results_table, wald_test
+from .._fit.significance import Hypothesis, Result, results_table, wald_test
 
 # For each term's name, its coefficients or terms.
 TermsByHand = Mapping[str, Columns]
@@ -273,6 +273,6 @@ def _wald_tester(fits: list[Fit]) -> Tester:
                 matrix = (found.matrix if fitted.root is None else raw_covariance(fitted))[others]
                 contrasts[:, others] = -np.linalg.solve(matrix[:, others], matrix[:, own]).T
             hypotheses.append(Hypothesis(contrasts, fitted.effects().flat(), found))
-        return wald_test(hypotheses, residual_df(fitted))
+        return wald_test(hypotheses, fits[0].residual_df)
 
     return test
