@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
@@ -31,7 +31,8 @@ from .._utils.messages import warn
 from .._utils.types import Array, Estimator, Matrix, Seed, TableLike, Unseen, VectorLike, is_sparse
 from ..inference import Summary, summary
 from ..inference._effects.features import Inputs
-from ..inference._imputation.columns import encoded, find_imputed_columns
+from ..inference._fit.record import encode
+from ..inference._imputation.columns import Incomplete, find_imputed_columns
 from ..inference._imputation.imputer import Imputer
 from ..inference._imputation.sampler import Sampler
 from .linear_ordinal import LinearCumulative
@@ -131,6 +132,10 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
             validate_data(self, table.source, reset=model is None, skip_check_array=True)
         return Inputs.read(model, table)
 
+    def _read_gaps(self, X: TableLike) -> Incomplete:
+        check_is_fitted(self)
+        return self._imputer.columns.read(self._read(X, self.estimators_[0]))
+
     def fit(self, X: TableLike, y: VectorLike, sample_weight: VectorLike | None = None) -> Self:
         """Impute the gaps, and fit the estimator to each completed table.
 
@@ -156,20 +161,19 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
             given = self._read(as_given(X), None)
             fit = partial(_fit_copy, y=y, sample_weight=sample_weight)
             columns, start = find_imputed_columns(given, partial(fit, self.estimator), rng)
-            observed = columns.read(given)
-            write = partial(columns.write, given, observed, np.arange(len(observed)))
-            first = fit(self.estimator, filled := write(start))
-            matrix, gaps = encoded(filled._replace(model=first)), np.isnan(observed)
+            table = columns.read(given)
+            first = fit(self.estimator, filled := table.fill(start))
+            table = table._replace(inputs=given._replace(model=first))
+            matrix, gaps = encode(first, filled.native), np.isnan(table.observed)
             codes, weights = _read_outcome(first, matrix, y, sample_weight, gaps)
             completed, self.estimators_ = ([each] * self.n_imputations for each in (start, first))
             if gaps.any():
-                rows = given._replace(model=first)
-                run = delayed(Sampler(rows, columns, observed, start, matrix, codes, weights).run)
+                run = delayed(Sampler(table, start, matrix, codes, weights).run)
                 sizes = np.bincount(np.arange(self.n_imputations) // CHAIN_LENGTH)
                 chains = Parallel(self.n_jobs)(map(run, sizes, rng.spawn(len(sizes))))
                 completed = [cells for chain in chains for cells in chain]
-                self.estimators_ = [fit(first, write(cells), shared=True) for cells in completed]
-            self._imputer = Imputer.fit(columns, observed, completed, weights, rng)
+                self.estimators_ = [fit(first, table.fill(each), shared=True) for each in completed]
+            self._imputer = Imputer.fit(columns, table.observed, completed, weights, rng)
             self.classes_, self.order_ = first.classes_, final_estimator(first).order_
             for final in map(final_estimator, self.estimators_):
                 if not np.array_equal(final.order_, self.order_):  # each has learnt its own
@@ -192,25 +196,14 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
         list of data frames or arrays
             The completed tables.
         """
-        check_is_fitted(self)
-        inputs, columns = self._read(X, self.estimators_[0]), self._imputer.columns
-        every = np.arange(len(observed := columns.read(inputs)))
-        return [
-            columns.write(inputs, observed, every, each).native
-            for each in self._imputer.recall(observed)
-        ]
+        table = self._read_gaps(X)
+        return [table.fill(cells).native for cells in self._imputer.recall(table.observed)]
 
     def _read_out(
-        self,
-        X: TableLike,
-        readers: Sequence[Callable[[Readout], Array]],
-        unseen: Unseen | None = None,
+        self, table: Incomplete, *readers: Callable[[Readout], Array], unseen: Unseen | None = None
     ) -> list[Array]:
         """Apply the readers to the mean of the fits' distributions, each at its own draw of X."""
-        check_is_fitted(self)
-        inputs, columns = self._read(X, self.estimators_[0]), self._imputer.columns
-        finals = list(map(final_estimator, self.estimators_))
-        observed, found = columns.read(inputs), []
+        finals, observed, found = list(map(final_estimator, self.estimators_)), table.observed, []
         settings = [final._fitted_settings() for final in finals]
         if settings[0].kappa_cuts is not None:
             cuts = np.mean([each.kappa_cuts for each in settings], axis=0)
@@ -221,8 +214,8 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
             # A complete row is transformed once, and any other once for each fit.
             stacked = np.concatenate([rows[~gaps], *[rows[gaps]] * len(finals)])
             cells = np.vstack([observed[rows[~gaps]], *self._imputer.draw(observed[rows[gaps]])])
-            table = columns.write(inputs, observed, stacked, cells).native
-            matrix = finals[0]._encode(unwrap(inputs.model, table, unseen=unseen)[1])
+            filled = table.fill(cells, stacked)
+            matrix = finals[0]._encode(unwrap(filled.model, filled.native, unseen=unseen)[1])
             places = np.argsort(np.argsort(gaps, kind="stable"))
             with np.errstate(all="ignore"):
                 parts = [
@@ -237,27 +230,22 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
         self, X: TableLike, *, proba: bool = False, threshold: float | None = None
     ) -> Outputs:
         """Return labels, confidences and rejections, also of gaps where training had none."""
+        table, imputer = self._read_gaps(X), self._imputer
         readers = [Readout.codes, Readout.confidence] + [Readout.proba] * proba
-        codes, confidence, *found = self._read_out(X, readers, {})
+        codes, confidence, *found = self._read_out(table, *readers, unseen={})
         outputs = Outputs(self.classes_, codes, confidence, found[0] if proba else None)
-        inputs, imputer = self._read(X, self.estimators_[0]), self._imputer
-        gaps = np.isnan(observed := imputer.columns.read(inputs))
-        typical = imputer.columns.write(
-            inputs, observed, np.arange(len(gaps)), np.where(gaps, imputer.typical, observed)
-        )
-        checked = predict_outputs(inputs.model, typical.native).only(Ground.UNFAMILIAR)
+        gaps = np.isnan(table.observed)
+        typical = table.fill(np.where(gaps, imputer.typical, table.observed))
+        checked = predict_outputs(typical.model, typical.native).only(Ground.UNFAMILIAR)
         for rejection in checked.rejections:
             outputs = outputs.add(rejection)
-        names = [inputs.names[j] for j in imputer.columns.locate(Features(inputs.native))]
-        rules = [
-            UnseenLevel(names[k], gaps[:, k])
-            for k in np.flatnonzero(imputer.complete & gaps.any(axis=0))
-        ]
-        threshold = final_estimator(inputs.model).threshold_ if threshold is None else threshold
+        new_gaps = np.flatnonzero(imputer.complete & gaps.any(axis=0))
+        rules = [UnseenLevel(typical.names[table.positions[k]], gaps[:, k]) for k in new_gaps]
+        threshold = final_estimator(typical.model).threshold_ if threshold is None else threshold
         return outputs.judge([*rules, Threshold.given(threshold)], X)
 
     def _labels(self, X: TableLike) -> Array:
-        return self._read_out(X, [Readout.labels], {})[0]
+        return self._read_out(self._read_gaps(X), Readout.labels, unseen={})[0]
 
     def predict(self, X: TableLike) -> Array:
         """Predict a label for every row, by the estimator's ``decision`` or ``costs``.
@@ -272,7 +260,7 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
         ndarray of shape (n_samples,)
             Entries of ``classes_``.
         """
-        return self._read_out(X, [Readout.labels])[0]
+        return self._read_out(self._read_gaps(X), Readout.labels)[0]
 
     def predict_proba(self, X: TableLike) -> Array:
         """Predict the probability of each class.
@@ -287,7 +275,7 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
         ndarray of shape (n_samples, n_classes)
             Columns follow ``classes_``, which is sorted; rows sum to 1.
         """
-        return self._read_out(X, [Readout.proba])[0]
+        return self._read_out(self._read_gaps(X), Readout.proba)[0]
 
     def predict_with_reject(self, X: TableLike, threshold: float | None = None) -> Decisions:
         """Predict labels, and mark the rows that are unfamiliar or less confident than a threshold.

@@ -11,14 +11,12 @@ import numpy as np
 from ..._data.encoding import Encoding
 from ..._data.features import Features
 from ..._data.profile import fit_encoding
-from ..._selective.wrapping.nested import unwrap
-from ..._utils.blocks import dense
 from ..._utils.messages import listing
 from ..._utils.records import stored_as
-from ..._utils.types import Array, Estimator, Matrix
+from ..._utils.types import Array, Estimator
 from .._effects.features import Inputs, describe
 from .._fit.columns import learnt_levels
-from .._fit.record import linear_ordinal
+from .._fit.record import encode, linear_ordinal
 
 # A column with more values than this is neither imputed nor used to impute. The lower limit is for
 # text that the model has not learnt as categories: it may be prose or IDs, which are never stored.
@@ -32,31 +30,36 @@ class ImputedColumns(NamedTuple):
     positions: list[int]
     encoding: Encoding
 
-    def locate(self, table: Features) -> list[int]:
-        """Return their positions in a table. For a formula, a frame may lack the other columns."""
-        if self.encoding.names is None or table.names is None:
-            return self.positions
-        if lacking := [name for name in self.encoding.names if name not in table.names]:
-            raise ValueError(f"X lacks the columns {listing(lacking)}, which the model needs.")
-        return list(map(table.names.index, self.encoding.names))
-
-    def read(self, inputs: Inputs) -> Array:
-        """Return their cells as floats: NaN if missing, and -1 for a category that is new."""
-        table = Features(inputs.native)
-        table = table.select(self.locate(table))
-        marked = list(self.encoding.categories)
+    def read(self, inputs: Inputs) -> "Incomplete":
+        """Find these columns in X. For a formula, a frame may lack the others."""
+        table, names, positions = Features(inputs.native), self.encoding.names, self.positions
+        if names is not None and table.names is not None:
+            if lacking := [name for name in names if name not in table.names]:
+                raise ValueError(f"X lacks the columns {listing(lacking)}, which the model needs.")
+            positions = list(map(table.names.index, names))
+        table, marked = table.select(positions), list(self.encoding.categories)
         cells = self.encoding.mark_missing(table, self.encoding.transform(table), marked)
-        return cells.astype(float)
+        return Incomplete(inputs, positions, self.encoding, cells.astype(float))
 
-    def design(self, cells: Array, rows: object = None) -> Array:
-        """Return the predictors of the columns' models."""
-        return dense(self.encoding.design(cells))
 
-    def write(self, inputs: Inputs, observed: Array, rows: Array, cells: Array) -> Inputs:
-        """Return some rows of X with their gaps filled from ``cells``, given `read` of X."""
-        found, positions = inputs.take(rows), self.locate(Features(inputs.native))
+class Incomplete(NamedTuple):
+    """An X with gaps, and the positions and the encoding of its `ImputedColumns`.
+
+    ``observed`` has their cells as floats: NaN if missing, and -1 for a category that is new.
+    """
+
+    inputs: Inputs
+    positions: list[int]
+    encoding: Encoding
+    observed: Array
+
+    def fill(self, cells: Array, rows: Array | None = None) -> Inputs:
+        """Return X, or some of its rows, with the gaps filled from ``cells``."""
+        inputs, positions, encoding, observed = self
+        rows = np.arange(len(observed)) if rows is None else rows
+        found = inputs.take(rows)
         for k in np.flatnonzero(np.isnan(observed[rows]).any(axis=0)).tolist():
-            j, gaps, kind = positions[k], np.isnan(observed[rows, k]), self.encoding.kinds[k]
+            j, gaps, kind = positions[k], np.isnan(observed[rows, k]), encoding.kinds[k]
             if kind == "number":
                 found = found.with_cells(j, cells[:, k])
                 continue
@@ -69,18 +72,13 @@ class ImputedColumns(NamedTuple):
             elif kind == "category":
                 values, index = Features(inputs.native).column(j).distinct()
                 texts = np.array([*values, None], dtype=object)[index[rows]]
-                texts[gaps] = self.encoding.categories[k][cells[gaps, k].astype(int)]
+                texts[gaps] = encoding.categories[k][cells[gaps, k].astype(int)]
                 found = found.with_cells(j, texts.tolist())
             elif kind == "boolean":
                 found = found.with_cells(j, cells[:, k] == 1)
             else:
-                found = found.with_times(j, cells[:, k], kind, "UTC" * (k in self.encoding.zoned))
+                found = found.with_times(j, cells[:, k], kind, "UTC" * (k in encoding.zoned))
         return found
-
-
-def encoded(inputs: Inputs) -> Matrix:
-    """Return the rows as the model's record takes them."""
-    return linear_ordinal(inputs.model).encoding.transform(unwrap(inputs.model, inputs.native)[1])
 
 
 def find_imputed_columns(
@@ -110,20 +108,21 @@ def find_imputed_columns(
                 f"The columns {listing(empty)} have no values to impute from. Drop them."
             ) from error
         columns = _find_used(given, filled, incomplete)
-    return columns, columns.read(filled)
+    return columns, columns.read(filled).observed
 
 
 def _find_used(given: Inputs, filled: Inputs, incomplete: list[int]) -> ImputedColumns:
     """Find the columns that a model of the filled rows uses, other than to name groups."""
-    base, learnt = encoded(filled), learnt_levels(filled.model)
-    groups, positions, categorical = linear_ordinal(filled.model).encoding.kinds == "group", [], []
+    model = filled.model
+    base, learnt = encode(model, filled.native), learnt_levels(model)
+    groups, positions, categorical = linear_ordinal(model).encoding.kinds == "group", [], []
     flat = filled.repeat_first(base.shape[0])
     for j, name in enumerate(filled.names):
         other = (given if j in incomplete else flat).table[:, j]
         # A model that fails on the gaps uses the column. A vectorizer calls a method of each cell.
         with suppress(ValueError, TypeError, AttributeError):
-            moved = np.ravel((encoded(filled.with_cells(j, other)) != base).sum(axis=0)) > 0
-            if not (moved & ~groups).any():
+            moved = encode(model, filled.with_cells(j, other).native) != base
+            if not np.ravel(moved.sum(axis=0))[~groups].any():
                 continue
         count = len(describe(filled, j).levels)
         if count <= (MAX_CATEGORIES if name in learnt else MAX_UNLEARNT):

@@ -5,13 +5,13 @@ argument of a logarithm wherever the observed cells are.
 """
 
 import warnings
-from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 from sklearn import config_context
 
+from ..._data.encoding import Encoding
 from ..._data.rows import gram
 from ..._utils.records import stored_as
 from ..._utils.types import Array
@@ -57,30 +57,32 @@ class Conditional(NamedTuple):
         """Return a model whose size does not grow with the rows."""
         if self.residuals is None:
             return self
-        levels = (np.arange(STORED_QUANTILES) + 0.5) / STORED_QUANTILES
-        values, residuals = (
-            each
-            if each.shape[-1] <= len(levels)
-            else np.quantile(each, levels, -1, method="lower").T
-            for each in (self.values, self.residuals)
-        )
-        return self._replace(values=values, residuals=residuals)
+        return self._replace(values=_thin(self.values), residuals=_thin(self.residuals))
+
+
+def _thin(ordered: Array) -> Array:
+    """Keep at most STORED_QUANTILES of the values along the last axis."""
+    if ordered.shape[-1] <= STORED_QUANTILES:
+        return ordered
+    levels = (np.arange(STORED_QUANTILES) + 0.5) / STORED_QUANTILES
+    return np.quantile(ordered, levels, -1, method="lower").T
 
 
 class Learner:
-    """Fits one column's model again and again, each time from where the last fit ended.
+    """Fits the model of column k again and again, each time from where the last fit ended.
 
-    ``own`` lists the predictors that are made of the column itself.
+    It draws only the values that were observed. ``own`` lists the predictors that are made of
+    the column itself.
     """
 
-    def __init__(self, values: Array, categorical: bool, own: Array, n_predictors: int) -> None:
+    def __init__(self, encoding: Encoding, observed: Array, k: int) -> None:
         from sklearn.linear_model import LogisticRegression  # slow to import
 
-        self.values, self.own = values, own
-        self.categorical = len(values) == 2 or (categorical and len(values) > 2)
-        solver = (
-            "newton-cholesky" if len(values) * n_predictors <= MAX_NEWTON_COEFFICIENTS else "lbfgs"
-        )
+        self.values = np.unique(observed[~np.isnan(observed[:, k]), k])
+        self.own, count = encoding.design_columns([k]), len(self.values)
+        self.categorical = count == 2 or (k in encoding.categories and count > 2)
+        small = count * encoding.design_width <= MAX_NEWTON_COEFFICIENTS
+        solver = "newton-cholesky" if small else "lbfgs"
         self.classifier = LogisticRegression(solver=solver, tol=1e-3, warm_start=True)
 
     def fit(self, predictors: Array, column: Array, weights: Array) -> Conditional:
@@ -99,9 +101,8 @@ class Learner:
                 found = self.classifier.fit(X, np.searchsorted(self.values, column), weights)
             first = len(self.values) - len(found.coef_)  # two classes have a single score
             coef = np.pad((found.coef_ * per_unit).T, [(0, 0), (first, 0)])
-            return Conditional(
-                self.values, coef, np.pad(found.intercept_, (first, 0)) - mean @ coef
-            )
+            intercept = np.pad(found.intercept_, (first, 0)) - mean @ coef
+            return Conditional(self.values, coef, intercept)
         # scikit-learn's Ridge would spend several times as long on checking its input.
         products = gram(X, weights) + 1e-3 * np.eye(len(mean))
         coef = (np.linalg.solve(products, (weights * column) @ X) * per_unit)[:, None]
@@ -115,21 +116,3 @@ class Learner:
         # Off the rows' own means, whose last bit depends on the batch that they are in.
         edges = means[rows[:-1, -1]] + 1e-6 * column.std()
         return Conditional(self.values, coef, intercept, edges, np.sort((column - means)[rows]))
-
-
-def redraw(
-    cells: Array,
-    gaps: Array,
-    models: Iterable[tuple[int, Conditional]],
-    predictors: Callable[[Array, Array], Array],
-    uniforms: Callable[[int, Array], Array],
-) -> Array:
-    """Draw the gaps of each column in turn, given the other columns as they then are.
-
-    ``predictors`` takes some rows' cells and positions, ``uniforms`` a column and the positions.
-    """
-    cells = cells.copy()
-    for k, model in models:
-        if len(rows := np.flatnonzero(gaps[:, k])):
-            cells[rows, k] = model.draw(predictors(cells[rows], rows), uniforms(k, rows))
-    return cells

@@ -4,11 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..._utils.blocks import dense
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 from .columns import ImputedColumns
-from .conditionals import Conditional, redraw
-from .sampler import learner
+from .conditionals import Conditional, Learner
 
 # The passes over a new row's gaps. One gap needs one; several must forget where they started.
 N_PASSES = 6
@@ -47,9 +47,9 @@ class Imputer(NamedTuple):
         rng: np.random.Generator,
     ) -> Self:
         gaps, cells, m = np.isnan(observed), completed[-1], len(completed)
-        design, rows = columns.design(cells), np.flatnonzero(gaps.any(axis=1))
+        design, rows = dense(columns.encoding.design(cells)), np.flatnonzero(gaps.any(axis=1))
         conditionals = [
-            learner(columns, observed, k).fit(design, column, weights).thinned()
+            Learner(columns.encoding, observed, k).fit(design, column, weights).thinned()
             for k, column in enumerate(cells.T)
         ]
         # Evenly spread quantiles give a mean over m draws far less noise than random ones.
@@ -71,14 +71,13 @@ class Imputer(NamedTuple):
         """Return (m, n_rows, c) completions of rows, from their own cells alone."""
         m, gaps = len(self.drawn), np.tile(np.isnan(observed), (len(self.drawn), 1))
         cells = np.where(gaps, self.typical, np.tile(observed, (m, 1)))
-        for left, uniforms in zip(range(len(self.uniforms))[::-1], self.uniforms, strict=True):
-            cells = redraw(
-                cells,
-                gaps & (gaps.sum(axis=1, keepdims=True) > 1) if left else gaps,
-                enumerate(self.conditionals),
-                self.columns.design,
-                lambda k, rows, own=uniforms: own[k, rows // len(observed)],  # type: ignore[misc]
-            )
+        several = gaps & (gaps.sum(axis=1, keepdims=True) > 1)
+        for number, uniforms in enumerate(self.uniforms, 1):
+            redrawn = gaps if number == len(self.uniforms) else several
+            for k, model in enumerate(self.conditionals):
+                if len(rows := np.flatnonzero(redrawn[:, k])):
+                    predictors = dense(self.columns.encoding.design(cells[rows]))
+                    cells[rows, k] = model.draw(predictors, uniforms[k, rows // len(observed)])
         return cells.reshape(m, *observed.shape)
 
     def recall(self, observed: Array) -> Array:
@@ -92,9 +91,8 @@ class Imputer(NamedTuple):
         turn = np.arange(len(rows)) - np.searchsorted(keys[rows], keys[rows])
         starts, gaps = self.starts[low[rows] + turn % (high - low)[rows]], np.isnan(observed[rows])
         at, columns = np.nonzero(gaps)
-        found[:, rows[at], columns] = self.drawn[
-            :, (starts[:, None] + gaps.cumsum(axis=1) - 1)[gaps]
-        ]
+        places = (starts[:, None] + gaps.cumsum(axis=1) - 1)[gaps]
+        found[:, rows[at], columns] = self.drawn[:, places]
         return found
 
 

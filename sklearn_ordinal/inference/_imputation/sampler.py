@@ -8,7 +8,7 @@ factors, the first's by the Bayesian bootstrap and the second's from their covar
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,10 +25,9 @@ from ..._models.mixed import MixedModel, fitted_groupings, group_keys
 from ..._optimize.objective import Controls
 from ..._utils.blocks import dense
 from ..._utils.types import Array, Matrix
-from .._effects.features import Inputs
-from .._fit.record import linear_ordinal
-from .columns import ImputedColumns, encoded
-from .conditionals import Learner, redraw
+from .._fit.record import encode, linear_ordinal
+from .columns import Incomplete
+from .conditionals import Conditional, Learner
 
 # The rivals of a row's present cells in each sweep. More would seldom be chosen, and cost time.
 N_CANDIDATES = 4
@@ -72,31 +71,37 @@ def find_strata(
             shared = np.full(len(first), np.nan)
             shared[units[seen]] = observed[seen, k]
             repeats = seen.sum() - np.isfinite(shared).sum()
-            if units is rows or (
-                repeats >= MIN_REPEATS and (shared[units] == observed[:, k])[seen].all()
-            ):
+            agrees = (shared[units] == observed[:, k])[seen].all()
+            if units is rows or (agrees and repeats >= MIN_REPEATS):
                 observed[:, k] = shared[units]
                 columns.append(k)
                 break
     return [each for each in strata if np.isnan(observed[:, each.columns]).any()], observed
 
 
-@dataclass
-class Sampler:
+class Chain(NamedTuple):
+    """What changes as a chain runs: the completed cells, and the rows as the model takes them."""
+
+    cells: Array
+    matrix: Array
+    gaps: Array
+    learners: dict[int, Learner]
+    rng: np.random.Generator
+
+
+class Sampler(NamedTuple):
     """The training rows, and what a chain needs to impute them.
 
     Attributes
     ----------
-    inputs : X with its gaps, and a model whose transformers are fitted.
-    observed, start : X's cells as `ImputedColumns.read` gives them, with and without gaps.
+    table : X with its gaps, and a model whose transformers are fitted.
+    start : its ``observed`` cells with the gaps filled.
     matrix : the rows of ``start`` as the model takes them.
     y : each row's place among the modelled levels.
     weights : sampling weights that sum to their effective size. A row may have none.
     """
 
-    inputs: Inputs
-    columns: ImputedColumns
-    observed: Array
+    table: Incomplete
     start: Array
     matrix: Matrix
     y: Array
@@ -104,32 +109,31 @@ class Sampler:
 
     def run(self, n_imputations: int, rng: np.random.Generator) -> list[Array]:
         """Run one chain, and return its completed cells at even spacings."""
-        fitted, found = linear_ordinal(self.inputs.model), []
-        strata, known = find_strata(self.observed, fitted, self.matrix)
+        fitted, found = linear_ordinal(self.table.inputs.model), []
+        strata, known = find_strata(self.table.observed, fitted, self.matrix)
         gaps, cells = np.isnan(known), np.where(np.isnan(known), self.start, known)
         for columns, units, first, _ in strata:
             cells[:, columns] = cells[first[units]][:, columns]
-        matrix = self._encode(np.arange(len(self.y)), cells)
-        learners = {k: learner(self.columns, known, k) for each in strata for k in each.columns}
+        learners = {k: Learner(self.table.encoding, known, k) for s in strata for k in s.columns}
+        chain = Chain(cells, self._encode(cells, np.arange(len(cells))), gaps, learners, rng)
         spacing = _spacing(gaps) * bool(strata)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for _ in range(BURN_IN + n_imputations):
                 for _ in range(spacing):
-                    fitted = self._refit(fitted, matrix)
+                    fitted = self._refit(fitted, chain.matrix)
                     outcome = _draw_parameters(fitted, rng)
                     for stratum in strata:
-                        rows, candidates = self._propose(stratum, learners, cells, gaps, rng)
-                        self._choose(stratum, rows, candidates, outcome, cells, matrix, rng)
-                found.append(cells.copy())
+                        self._update(chain, stratum, outcome)
+                found.append(chain.cells.copy())
         return found[BURN_IN:]
 
-    def _encode(self, rows: Array, cells: Array) -> Array:
+    def _encode(self, cells: Array, rows: Array) -> Array:
         """Return some rows as the model takes them, given their cells."""
-        if not self.inputs.direct:
-            filled = self.columns.write(self.inputs, self.observed, rows, cells)
-            return dense(encoded(filled)).astype(float)
+        if not self.table.inputs.direct:
+            filled = self.table.fill(cells, rows)
+            return dense(encode(filled.model, filled.native)).astype(float)
         matrix = self.matrix[rows].astype(float)  # which has the same codes, and spares a table
-        matrix[:, self.columns.positions] = cells
+        matrix[:, self.table.positions] = cells
         return matrix
 
     def _refit(self, last: LinearOrdinalModel, matrix: Array) -> LinearOrdinalModel:
@@ -156,20 +160,14 @@ class Sampler:
             warm=last,
         )[0]
 
-    def _propose(
-        self,
-        stratum: Stratum,
-        learners: dict[int, Learner],
-        cells: Array,
-        gaps: Array,
-        rng: np.random.Generator,
-    ) -> tuple[Array, Array]:
+    def _propose(self, chain: Chain, stratum: Stratum) -> tuple[Array, Array]:
         """Return the rows that have gaps, and (N_CANDIDATES, n_rows, n_columns) cells for them.
 
         One pass backward through the columns, and from there several forward, give candidates that
         are exchangeable with the present cells (Besag and Clifford, 1989).
         """
-        (columns, units, first, peers), design = stratum, self.columns.design(cells)
+        (cells, _, gaps, learners, rng), (columns, units, first, peers) = chain, stratum
+        design = dense(self.table.encoding.design(cells))
         # A group's predictors are its rows' means: those of its first row, plus a shift. A row's
         # also include the means of the other rows in its groups.
         means = _means(units, design)
@@ -182,48 +180,35 @@ class Sampler:
         known = np.hstack([means, more])
         models = [(k, learners[k].fit(known, cells[first, k], weights)) for k in columns]
 
-        def draw(start: Array, own: Array, order: int) -> Array:
-            return redraw(
-                start,
-                gaps[first[own]],
-                models[::order],
-                lambda part, at: np.hstack(
-                    [self.columns.design(part) + shift[own[at]], more[own[at]]]
-                ),
-                lambda _, at: rng.random(len(at)),
-            )
+        def draw(start: Array, own: Array, in_turn: list[tuple[int, Conditional]]) -> Array:
+            """Draw some units' gaps column by column, each given the others as they then are."""
+            for k, model in in_turn:
+                if len(at := np.flatnonzero(gaps[first[own], k])):
+                    moved = dense(self.table.encoding.design(start[at])) + shift[own[at]]
+                    predictors = np.hstack([moved, more[own[at]]])
+                    start[at, k] = model.draw(predictors, rng.random(len(at)))
+            return start
 
         rows = np.flatnonzero(gaps[:, columns].any(axis=1))
         own, places = np.unique(units[rows], return_inverse=True)
-        hub = draw(cells[first[own]], own, -1)
-        drawn = draw(np.tile(hub, (N_CANDIDATES, 1)), np.tile(own, N_CANDIDATES), 1)
+        hub = draw(cells[first[own]], own, models[::-1])
+        drawn = draw(np.tile(hub, (N_CANDIDATES, 1)), np.tile(own, N_CANDIDATES), models)
         candidates = np.tile(cells[rows], (N_CANDIDATES, 1, 1))
-        candidates[..., columns] = drawn.reshape(N_CANDIDATES, len(own), -1)[:, places][
-            ..., columns
-        ]
+        candidates[..., columns] = drawn[:, columns].reshape(N_CANDIDATES, len(own), -1)[:, places]
         return rows, candidates
 
-    def _choose(
-        self,
-        stratum: Stratum,
-        rows: Array,
-        candidates: Array,
-        outcome: LinearOrdinalModel,
-        cells: Array,
-        matrix: Array,
-        rng: np.random.Generator,
-    ) -> None:
-        """Update ``cells`` and ``matrix``: each unit picks by the likelihood of its labels."""
-        rivals = self._encode(np.tile(rows, N_CANDIDATES), np.vstack(list(candidates)))
+    def _update(self, chain: Chain, stratum: Stratum, outcome: LinearOrdinalModel) -> None:
+        """Let each unit keep its cells or take a candidate's, by the likelihood of its labels."""
+        (cells, matrix, *_, rng), (rows, candidates) = chain, self._propose(chain, stratum)
+        rivals = self._encode(np.vstack(list(candidates)), np.tile(rows, N_CANDIDATES))
         options, units = np.vstack([matrix[rows], rivals]), stratum.units[rows]
         found, y = outcome.distribution(options), np.tile(self.y[rows], 1 + N_CANDIDATES)
         log_p = found.link.log_interval(*interval(found.cutpoints, y, found.latent, found.scale))
         log_p = np.where(self.weights[rows] > 0, log_p.reshape(-1, len(rows)), 0)
         sums = np.array([np.bincount(units, each) for each in log_p])
         # Adding Gumbel noise and taking the largest picks in proportion to the likelihood.
-        chosen = (sums + rng.gumbel(size=sums.shape)).argmax(axis=0)[units] * len(rows) + np.arange(
-            len(rows)
-        )
+        best = (sums + rng.gumbel(size=sums.shape)).argmax(axis=0)
+        chosen = best[units] * len(rows) + np.arange(len(rows))
         cells[rows], matrix[rows] = np.vstack([cells[rows], *candidates])[chosen], options[chosen]
 
 
@@ -252,14 +237,6 @@ def _draw_parameters(fitted: LinearOrdinalModel, rng: np.random.Generator) -> Li
             for each in fitted.groupings
         ]
     return replace(fitted, intercept=0.0, coef=coef, **drawn)
-
-
-def learner(columns: ImputedColumns, observed: Array, k: int) -> Learner:
-    """Return the learner of a column, whose values are those that were observed."""
-    values, encoding = np.unique(observed[~np.isnan(observed[:, k]), k]), columns.encoding
-    return Learner(
-        values, k in encoding.categories, encoding.design_columns([k]), encoding.design_width
-    )
 
 
 def _spacing(gaps: Array) -> int:
