@@ -1,7 +1,7 @@
 """From the user's columns to numbered groups, and the groupings that rows cannot measure."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,15 +22,14 @@ from ..exceptions import FeatureWarning
 Slopes = Mapping[tuple[int, ...], tuple[int, ...]]
 
 
-def read_groupings(given: object, table: Features) -> list[tuple[int, ...]]:
+def read_groupings(given: Any, table: Features) -> list[tuple[int, ...]]:
     """Return the positions of each grouping's columns, from ``random_intercepts``."""
 
     def find(columns: object) -> list[int]:
         return find_columns("random_intercepts", columns, table.shape[1], table.names)
 
-    listed: list[object] = (
-        list(given) if np.iterable(given) and not isinstance(given, str) else [given]
-    )
+    several = np.iterable(given) and not isinstance(given, str)
+    listed = list(given) if several else [given]
     try:
         if all(isinstance(item, bool | np.bool_) for item in listed):
             listed = [*find(given)]

@@ -123,11 +123,9 @@ class MarginalLikelihood:
         by_loading -= adjoint[groups.index] * weigh(terms.upper - terms.lower)
         by_loading -= mode.effects[groups.index] * (by_upper + by_lower)
 
-        loss = integral.loss + self._by_effect @ (
-            mode.precision.log_pivots / 2 - adjoint * mode.gradient
-        )
+        by_effect = mode.precision.log_pivots / 2 - adjoint * mode.gradient
         return (
-            loss,
+            integral.loss + self._by_effect @ by_effect,
             self._by_row * (integral.by_upper + by_upper),
             self._by_row * (integral.by_lower + by_lower),
             self._by_row * (integral.by_loading + by_loading),

@@ -140,8 +140,5 @@ def _pearson(
     proba, slopes = np.diff(cdf[:, edges]), np.diff(slopes, axis=0)
     observed, expected = np.histogram(rows.y, edges, weights=weights)[0], weights @ proba
     variances = weights @ (proba * (1 - proba)) - ((slopes @ root) ** 2).sum(axis=1)
-    return (
-        ((observed - expected) ** 2 / expected).sum(),
-        (variances / expected).sum(),
-        len(expected),
-    )
+    statistic = ((observed - expected) ** 2 / expected).sum()
+    return statistic, (variances / expected).sum(), len(expected)

@@ -48,12 +48,8 @@ class Estimates(NamedTuple):
 
     def combine(self, weights: Array, offset: Array | float = 0.0) -> "Estimates":
         """Return the linear combinations that the rows of the weights (n, m) give."""
-        troubles = [join(*self.troubles[row != 0]) for row in weights]
-        return Estimates(
-            weights @ self.values + offset,
-            weights @ self.gradients,
-            np.array(troubles, dtype=object),
-        )
+        troubles = np.array([join(*self.troubles[row != 0]) for row in weights], dtype=object)
+        return Estimates(weights @ self.values + offset, weights @ self.gradients, troubles)
 
     def on_scale(self, scale: str, fitted: LinearOrdinalModel, total: float) -> "Estimates":
         """Convert cumulative probabilities, or their changes, given the sum over all levels."""

@@ -72,13 +72,8 @@ def probability_bands(
         critical = critical_value(level, found.degrees(gradients))
         return np.outer([-1, 1], critical * found.errors(gradients))
 
-    def at_cutpoints(X: Array) -> tuple[Array, Array]:
-        """Return the bands (n_cutpoints, 2, n_rows), and mark those that are not valid."""
-        ends = [spec.boundary(effects, X, np.full(len(X), k)) for k in range(n_levels - 1)]
-        bands = [spec.link.cdf(z + margins(by_z)) for z, by_z in ends if cumulative]
-        return np.array(bands), np.array([found.troubles(by_z) != "" for _, by_z in ends])
-
     def at_levels(X: Array) -> Array:
+        """Return the bands of each level's probability, of shape (n_levels, 2, n_rows)."""
         rows = [row_terms(spec, effects, X, np.full(len(X), k)) for k in range(n_levels)]
         log_p = np.array([each.terms.log_p for each in rows])
         by_log_p = -np.array([each.scores() for each in rows])
@@ -96,8 +91,11 @@ def probability_bands(
 
     def block(rows: Matrix) -> Array:
         X = dense(rows).astype(float)
-        bands, unknown = at_cutpoints(X)
-        if not cumulative:
+        ends = [spec.boundary(effects, X, np.full(len(X), k)) for k in range(n_levels - 1)]
+        unknown = np.array([found.troubles(by_z) != "" for _, by_z in ends])
+        if cumulative:
+            bands = np.array([spec.link.cdf(z + margins(by_z)) for z, by_z in ends])
+        else:
             edges = np.pad(unknown, [(1, 1), (0, 0)])
             bands, unknown = at_levels(X), edges[1:] | edges[:-1]
         unknown |= (np.diff(spec.row_cutpoints(effects, X)) <= 0).any(axis=1)

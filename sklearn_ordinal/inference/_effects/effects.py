@@ -141,10 +141,9 @@ def _used_features(inputs: Inputs) -> list[Feature]:
 
 def _moves(inputs: Inputs, feature: Feature) -> bool:
     """Tell whether another value of a constant column would change the design."""
-    j, count = feature.position, len(feature.levels)
-    if count:
-        design = inputs.repeat_first(count).with_levels(feature, np.arange(count)).design()
-        return bool(np.ptp(dense(design), axis=0).any())
+    if feature.levels:
+        return bool(np.ptp(dense(inputs.at_each_level(feature).design()), axis=0).any())
+    j = feature.position
     below, above = (inputs.with_numbers(j, each) for each in _nudges(inputs.column(j).numbers()))
     return bool(abs(above.design() - below.design()).sum())
 
@@ -223,9 +222,10 @@ def _nudges(numbers: Array) -> tuple[Array, Array]:
     if low == high:
         spread = abs(low) or 1.0
         low, high = -np.inf, np.inf
-    step = np.maximum(
-        1e-5 * np.clip(np.abs(numbers), 1e-3 * spread, spread), 1e-13 * np.abs(numbers)
-    )
+    # About the cube root of the rounding error is best for a central difference. The step follows
+    # the value, for the sake of logarithms, but must not vanish in its last digits.
+    size = np.abs(numbers)
+    step = np.maximum(1e-5 * np.clip(size, 1e-3 * spread, spread), 1e-13 * size)
     return np.maximum(numbers - step, low), np.minimum(numbers + step, high)
 
 

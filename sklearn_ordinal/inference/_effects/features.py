@@ -94,9 +94,8 @@ class Inputs(NamedTuple):
     def with_times(self, j: int, values: Array, kind: str, zone: str | None) -> Self:
         """Return a copy with a column of times or durations, given in days."""
         ticks = np.round(values * (np.timedelta64(1, "D") / np.timedelta64(1, "us")))
-        times = (
-            np.nan_to_num(ticks).astype(np.int64).astype("M8[us]" if kind == "time" else "m8[us]")
-        )
+        dtype = "M8[us]" if kind == "time" else "m8[us]"
+        times = np.nan_to_num(ticks).astype(np.int64).astype(dtype)
         times[np.isnan(ticks)] = "NaT"
         if not zone:
             return self.with_cells(j, times)
@@ -113,6 +112,11 @@ class Inputs(NamedTuple):
             return self.with_cells(feature.position, cells)
         levels = np.fromiter(feature.levels, object)
         return self.with_cells(feature.position, levels[codes].tolist())
+
+    def at_each_level(self, feature: "Feature") -> Self:
+        """Return the first row, once with each level of the feature."""
+        count = len(feature.levels)
+        return self.repeat_first(count).with_levels(feature, np.arange(count))
 
     def with_cells(self, j: int, values: Any) -> Self:
         if self.is_frame:
@@ -181,7 +185,7 @@ def describe(inputs: Inputs, j: int, *, two_values_are_levels: bool = False) -> 
         return feature._replace(levels=tuple(values), codes=codes).select(order)
     # The reference is the one level that has no column, wherever a formula's contrasts put it.
     feature, every = feature._replace(levels=tuple(known), codes=codes), np.arange(len(known))
-    coded = inputs.repeat_first(len(known)).with_levels(feature, every).design() != 0
+    coded = inputs.at_each_level(feature).design() != 0
     sizes = np.ravel(coded[:, np.flatnonzero(coded.sum(axis=0) < len(known))].sum(axis=1))
     return feature.select([*every[sizes == 0], *every]) if (sizes == 0).sum() == 1 else feature
 

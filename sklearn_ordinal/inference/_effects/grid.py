@@ -80,11 +80,8 @@ def _find_nests(
         own, outer = ({features[i].name, f"C({features[i].name})"} for i in (j, k))
         terms = [set(column.factors or ()) for column in columns]
         having = [term for term in terms if term & own]
-        return (
-            bool(having)
-            and all(term & outer for term in having)
-            and any(term & outer and not term & own for term in terms)
-        )
+        outer_alone = any(term & outer and not term & own for term in terms)
+        return bool(having) and all(term & outer for term in having) and outer_alone
 
     outer = {j: [k for k in factors if within(j, k)] for j in factors}
     nested = [j for j in factors if outer[j] or any(j in each for each in outer.values())]
@@ -119,30 +116,21 @@ class Grid:
         self.nests = _find_nests(inputs, self.features, used)
         if weights != "equal" and self.nests.keys().isdisjoint([*chosen, *given]):
             self.nests = {}  # the rows keep their own combinations
-        self._crossed = [
-            j
-            for j, feature in self.features.items()
-            if j not in (*chosen, *self.nests)
-            and (
-                j in given or weights == "equal" or (weights == "proportional" and feature.numeric)
-            )
-        ]
+        # The other columns either keep the values that the rows of X have, or are crossed.
+        numbers = [j for j, feature in self.features.items() if feature.numeric]
+        varied = {"equal": [*used], "proportional": numbers, "observed": []}[weights] + [*given]
+        crossed = [j for j in self.features if j in varied and j not in (*chosen, *self.nests)]
         combinations, frequencies = self._nested_combinations(counts)
         rows = np.flatnonzero(counts)[: 1 if weights == "equal" else None]
-        shape = [
-            len(rows),
-            len(frequencies),
-            *(len(self.features[j].levels) for j in self._crossed),
-        ]
+        shape = [len(rows), len(frequencies), *(len(self.features[j].levels) for j in crossed)]
         if prod(shape) > max(MAX_GRID_ROWS, len(rows)):
             raise ValueError(
                 f"The other columns' levels make {prod(shape):,} rows to average over. Use "
                 "other weights, or fix some columns with at."
             )
         repeated, nest, *codes = np.unravel_index(np.arange(prod(shape)), shape)
-        self._codes = dict(
-            zip([*self.nests, *self._crossed], [*combinations[nest].T, *codes], strict=True)
-        )
+        codes = [*combinations[nest].T, *codes]
+        self._codes = dict(zip([*self.nests, *crossed], codes, strict=True))
         self.rows = inputs.take(rows[repeated])
         self.shares = counts[rows[repeated]] * frequencies[nest]
         for j, own in self._codes.items():
@@ -190,17 +178,13 @@ class Grid:
         feature = self.features[j]
         if not (feature.numeric and self.inputs.is_frame):
             return list(feature.levels)
-        every = np.arange(len(feature.levels))
-        return (
-            self.inputs.repeat_first(len(every)).with_levels(feature, every).table[:, j].to_list()
-        )
+        return self.inputs.at_each_level(feature).table[:, j].to_list()
 
     def notes(self) -> list[str]:
         """Return the footnotes that say what was averaged over, and what was held."""
         names = {j: feature.name for j, feature in self.features.items()}
-        held = [
-            j for j in self._codes if j not in self.chosen and len(self.features[j].levels) == 1
-        ]
+        others = [j for j in self._codes if j not in self.chosen]
+        held = [j for j in others if len(self.features[j].levels) == 1]
         averaged = ", ".join(name for j, name in names.items() if j not in (*self.chosen, *held))
         places = ", ".join(f"{names[j]} = {level_name(self.levels(j)[0])}" for j in held)
         parts = [f"Averaged over {averaged}, with {self.weights} weights."] * bool(averaged)

@@ -166,21 +166,17 @@ def at_boundary(result: Result, n_variances: int) -> Result:
 
 def why_groups_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str:
     """Give the reason if the larger model's random effects do not contain the smaller's."""
-    unmatched = fitted_groupings(large)
+    unmatched = [_signature(large, each) for each in fitted_groupings(large)]
     for grouping in fitted_groupings(small):
         names, sizes, slopes = _signature(small, grouping)
-        others = [_signature(large, each) for each in unmatched]
-        same = [
-            k
-            for k, other in enumerate(others)
-            if other[1] == sizes and (other[0] == names or not (names and other[0]))
-        ]
+        # Without names on both sides, sizes and counts have to do.
+        same = [o for o in unmatched if o[1] == sizes and (o[0] == names or not (names and o[0]))]
         if not same:
             return f"the second lacks the grouping {grouping.name(small.encoding)!r}"
-        other_names, _, other_slopes = others[same[0]]
+        other_names, _, other_slopes = same[0]
         if not slopes <= other_slopes if names and other_names else len(slopes) > len(other_slopes):
             return f"the second lacks random slopes of {grouping.name(small.encoding)!r}"
-        del unmatched[same[0]]
+        unmatched.remove(same[0])
     nodes = [each.n_quadrature for each in (small, large) if isinstance(each, MixedModel)]
     if fitted_groupings(small) and nodes[0] != nodes[1]:
         return f"their n_quadrature differ, {nodes[0]} and {nodes[1]}"

@@ -1,6 +1,7 @@
 """What the steps of a Pipeline have made of each column that a linear model sees."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class TracedColumn(NamedTuple):
 def input_columns(model: Estimator) -> list[TracedColumn]:
     """Return the columns that reach the final estimator."""
     *steps, final = _chain(model)
-    return _inputs(final, _trace_all(steps, None)) or []
+    return _inputs(final, reduce(_trace, steps, None)) or []
 
 
 def design_columns(model: Estimator) -> list[TracedColumn]:
@@ -113,10 +114,8 @@ def learnt_levels(model: Estimator) -> dict[str, list[Hashable]]:
             values, index = read_cells(np.asarray(own, dtype=object), name).distinct()
             levels = [values[i] if i >= 0 else None for i in index]
             first = [] if dropped is None or dropped[k] is None else [levels[dropped[k]]]
-            found.setdefault(
-                f"x{name}" if direct and isinstance(name, int) else name,
-                list(dict.fromkeys(first + levels)),
-            )
+            key = f"x{name}" if direct and isinstance(name, int) else name
+            found.setdefault(key, list(dict.fromkeys(first + levels)))
     return found
 
 
@@ -154,15 +153,7 @@ def _inputs(step: Estimator, columns: list[TracedColumn] | None) -> list[TracedC
     return [column._replace(name=name) for column, name in zip(columns, names, strict=True)]
 
 
-def _trace_all(
-    steps: Iterable[Estimator], columns: list[TracedColumn] | None
-) -> list[TracedColumn] | None:
-    for step in steps:
-        columns = _trace(step, columns)
-    return columns
-
-
-def _trace(step: Estimator, columns: list[TracedColumn] | None) -> list[TracedColumn] | None:
+def _trace(columns: list[TracedColumn] | None, step: Estimator) -> list[TracedColumn] | None:
     """Return a step's output columns, or None if it cannot name them."""
     columns = _inputs(step, columns)
     try:
@@ -173,10 +164,7 @@ def _trace(step: Estimator, columns: list[TracedColumn] | None) -> list[TracedCo
         found = _side_by_side(step, columns, len(names))
     elif hasattr(step, "terms_") and hasattr(step, "factors_"):
         terms = {name: term for term, own in step.terms_.items() for name in own}
-        found = [
-            TracedColumn(name, terms.get(name), step.factors_.get(terms.get(name)))
-            for name in names
-        ]
+        found = [TracedColumn(n, terms.get(n), step.factors_.get(terms.get(n))) for n in names]
     else:
         # A column that keeps its name keeps its history.
         before = {column.name: column for column in columns or ()}
@@ -193,13 +181,12 @@ def _side_by_side(step: Estimator, columns: list[TracedColumn], width: int) -> l
     for name, part, chosen in step.transformers_:
         if not _width(step, name):
             continue
-        if hasattr(part, "feature_names_in_"):
-            inputs = [by_name[each] for each in part.feature_names_in_]
-        elif isinstance(chosen, slice) or np.asarray(chosen).dtype.kind in "iub":
+        chosen = getattr(part, "feature_names_in_", chosen)
+        if isinstance(chosen, slice) or np.asarray(chosen).dtype.kind in "iub":
             inputs = [columns[j] for j in np.atleast_1d(np.arange(len(columns))[chosen])]
         else:
             inputs = [by_name[each] for each in np.atleast_1d(chosen)]
-        if (outputs := _trace_all(_chain(part), inputs)) is not None:
+        if (outputs := reduce(_trace, _chain(part), inputs)) is not None:
             found[step.output_indices_[name]] = outputs
     return found
 

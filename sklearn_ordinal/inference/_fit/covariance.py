@@ -112,10 +112,8 @@ class Uncertainty(NamedTuple):
         if np.isinf(self.df).all():
             return np.full(len(gradients), np.inf)
         shares = gradients**2 * np.nan_to_num(np.diag(self.matrix))
-        inverse = shares @ (1 / self.df)
-        return np.divide(
-            shares.sum(axis=-1), inverse, out=np.full(inverse.shape, np.inf), where=inverse > 0
-        )
+        total, inverse = shares.sum(axis=-1), shares @ (1 / self.df)
+        return np.divide(total, inverse, out=np.full(len(total), np.inf), where=inverse > 0)
 
     def troubles(self, contrasts: Array) -> Array:
         """For each of the contrasts (m, P), give the reason if it can have no error."""
@@ -146,9 +144,8 @@ def why_no_covariance(fitted: LinearOrdinalModel) -> str | None:
     if fitted.solver == "lbfgs":
         return "L-BFGS gives no standard errors. Fit with solver='newton'."
     if not fitted.converged:
-        return (
-            f"The fit did not converge, so it has no standard errors. {convergence_remedy(fitted)}"
-        )
+        remedy = convergence_remedy(fitted)
+        return f"The fit did not converge, so it has no standard errors. {remedy}"
     return "The Hessian is singular, so there are no standard errors. Drop collinear columns."
 
 
@@ -216,12 +213,9 @@ def uncertainty(fitted: LinearOrdinalModel, given: ArrayLike | None) -> Uncertai
         if (whole := given._unmasked) is not None:
             unchanged = np.array_equal(given, masked(fitted, whole, undetermined), equal_nan=True)
             matrix = whole if unchanged else given
-    found = Uncertainty(
-        np.where(np.outer(known, known), np.asarray(matrix, dtype=float), 0.0),
-        np.full(len(known), np.inf) if df is None else df,
-        {},
-        why_invalid(fitted, given),
-    )
+    matrix = np.where(np.outer(known, known), np.asarray(matrix, dtype=float), 0.0)
+    df = np.full(len(known), np.inf) if df is None else df
+    found = Uncertainty(matrix, df, {}, why_invalid(fitted, given))
     return found.also(ONE_CLUSTER, undetermined).also(DIVERGES, fitted.diverging)
 
 
@@ -234,18 +228,14 @@ def effect_errors(
     """
     known = estimated_effects(fitted)
     df, reasons = np.full(len(known), np.inf), np.full(len(known), "", dtype=object)
-    if given is None:
-        fitted.require_known_weights()
     if given is not None:
         found = uncertainty(fitted, given)
         variances, df = np.diag(found.matrix), found.df
         reasons = found._replace(invalid="").troubles(np.eye(len(known)))
-    elif fitted.root is None:
-        variances = np.full(len(known), np.nan)
-    elif fitted.sandwich is not None:
-        variances = (fitted.sandwich**2).sum(axis=1)
     else:
-        variances = (fitted.root**2).sum(axis=1)
+        fitted.require_known_weights()
+        root = fitted.root if fitted.sandwich is None else fitted.sandwich
+        variances = np.full(len(known), np.nan) if root is None else (root**2).sum(axis=1)
         if fitted.band is not None:
             variances[fitted.spec().positions().cutpoints] += band_inverse_diagonal(fitted.band)
     if fitted.diverging is not None:

@@ -22,9 +22,8 @@ def row_notes(model: Estimator, troubles: Array) -> Array:
     fitted = linear_ordinal(model)
     spec, at = fitted.spec(free_cutpoints=True), fitted.spec().positions()
     lasso = fitted.alpha * fitted.l1_ratio > 0
-    aliased = spec.for_columns(
-        fitted.aliased, *(fitted.aliased[j] for j in (spec.nominal, spec.scale))
-    )
+    aliased = fitted.aliased
+    aliased = spec.for_columns(aliased, aliased[spec.nominal], aliased[spec.scale])
     notes = np.where(aliased | (not lasso), "aliased", "shrunk to 0").astype(object)
     notes[fitted.on_bound] = ON_BOUND
     notes[at.coef[spec.nominal]] = "see nominal"
@@ -64,9 +63,7 @@ def common_note(fit: Fit) -> str:
 
 def _fixed_scale(fitted: LinearOrdinalModel) -> bool:
     # With one cutpoint there is no second to measure the scale against.
-    return (
-        fitted.structure == "fixed" and not fitted.spec().learn_scale and len(fitted.cutpoints) > 1
-    )
+    return fitted.structure == "fixed" and fitted.log_scale is None and len(fitted.cutpoints) > 1
 
 
 def footnotes(model: Estimator, covariance: ArrayLike | None) -> list[str]:
