@@ -16,8 +16,8 @@ from ..._utils.checks import check_number
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.covariance import information_root
-from .._fit.record import without_groups
-from .._fit.refit import NOTABLE_GAIN, require_maximum_likelihood, training_rows
+from .._fit.record import require_maximum_likelihood, without_groups
+from .._fit.refit import NOTABLE_GAIN, training_rows
 from .._fit.significance import Result, chi_squared, results_table
 
 # A scale from 0 to 10 stays whole. More levels are pooled, since thin cells cost power.

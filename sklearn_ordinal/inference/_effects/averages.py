@@ -13,16 +13,9 @@ from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import fitted_groupings, normal_rules
 from ..._utils.blocks import dense, row_blocks
 from ..._utils.types import Array, Matrix
-from .._fit.covariance import (
-    DIVERGES,
-    NOT_ESTIMABLE,
-    Uncertainty,
-    information_root,
-    join,
-    uncertainty,
-)
+from .._fit.covariance import DIVERGES, NOT_ESTIMABLE, Uncertainty, information_root, uncertainty
 from .._fit.pooling import Quantities
-from .._fit.record import cutpoint_names, estimated_effects, linear_ordinal, modelled_labels
+from .._fit.record import cutpoint_names, estimated_effects, join, linear_ordinal, modelled_labels
 from .features import Inputs
 
 SCALES = {

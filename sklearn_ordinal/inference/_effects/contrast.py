@@ -12,8 +12,9 @@ from ..._utils.checks import check_option
 from ..._utils.messages import listing
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, VectorLike
-from .._fit.covariance import Uncertainty, join
+from .._fit.covariance import Uncertainty
 from .._fit.pooling import Quantities, pool
+from .._fit.record import join
 from .._fit.significance import critical_value, odds_columns, wald_columns
 from .averages import SCALES, Estimates
 from .features import level_name

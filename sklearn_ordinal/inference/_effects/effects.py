@@ -14,10 +14,10 @@ from ..._utils.checks import check_option
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, Estimator, Matrix, TableLike, VectorLike
 from .._fit.columns import learnt_levels
-from .._fit.covariance import ON_BOUND, join
+from .._fit.covariance import ON_BOUND
 from .._fit.notes import common_note, missing_level_notes, probability_notes, weight_notes
 from .._fit.pooling import Fit, Quantities, pool, pooling_notes, read_fits
-from .._fit.record import linear_ordinal
+from .._fit.record import join, linear_ordinal
 from .._fit.significance import wald_columns
 from .averages import SCALES, Averager, Estimates, Slopes, outcome_columns, refuse_crossing, stack
 from .features import Feature, Inputs, describe, level_name, used_columns

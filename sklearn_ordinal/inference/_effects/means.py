@@ -15,10 +15,9 @@ from ..._utils.checks import check_option
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, Estimator, TableLike, VectorLike
 from .._fit.columns import input_columns, plain_name
-from .._fit.covariance import join
 from .._fit.notes import bound_notes, common_note, probability_notes, weight_notes
 from .._fit.pooling import Fit, Quantities, pool, pooling_notes, read_fits
-from .._fit.record import linear_ordinal
+from .._fit.record import join, linear_ordinal
 from .._fit.significance import critical_value
 from .averages import SCALES, Averager, Estimates, outcome_columns, refuse_crossing, stack
 from .features import Inputs, level_name, used_columns

@@ -12,10 +12,16 @@ from ..._utils.blocks import dense
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.columns import effect_names
-from .._fit.covariance import DIVERGES, effect_errors, join
+from .._fit.covariance import DIVERGES, effect_errors
 from .._fit.notes import row_notes, weight_notes
-from .._fit.record import estimated_effects, linear_ordinal
-from .._fit.refit import TrainingRows, require_maximum_likelihood, training_rows, why_no_likelihood
+from .._fit.record import (
+    estimated_effects,
+    join,
+    linear_ordinal,
+    require_maximum_likelihood,
+    why_no_likelihood,
+)
+from .._fit.refit import TrainingRows, training_rows
 from .._fit.significance import critical_value, odds_columns
 from .random import spread_names
 

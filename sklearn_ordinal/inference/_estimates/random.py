@@ -11,9 +11,9 @@ from ..._models.mixed import Grouping, MixedModel, fitted_groupings, n_random_pa
 from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator
 from .._fit.columns import feature_names, input_columns, plain_name
-from .._fit.covariance import ON_BOUND, join
+from .._fit.covariance import ON_BOUND
 from .._fit.pooling import Fit, Quantities, pool
-from .._fit.record import linear_ordinal
+from .._fit.record import join, linear_ordinal
 from .._fit.refit import Maximum, maximum, ratio_test
 from .._fit.significance import Result, critical_value
 

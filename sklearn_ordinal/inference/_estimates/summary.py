@@ -9,10 +9,10 @@ from ..._models.mixed import MixedModel, n_random_parameters
 from ..._utils.table import Table, fold
 from ..._utils.types import Estimator
 from .._fit.columns import effect_names
-from .._fit.covariance import effect_errors, join, uncertainty, why_invalid
+from .._fit.covariance import effect_errors, uncertainty, why_invalid
 from .._fit.notes import common_note, footnotes, row_notes
 from .._fit.pooling import Fit, Quantities, pool, pooling_notes, read_fits
-from .._fit.record import column_effects, estimated_effects, has_log_odds, wholly_penalised
+from .._fit.record import column_effects, estimated_effects, has_log_odds, join, wholly_penalised
 from .._fit.refit import maximum, null_maximum, ratio_test
 from .._fit.significance import Hypothesis, Result, odds_columns, wald_columns, wald_test
 from .random import against_no_groups, describe_groups, mixed_notes, spread_names, spread_rows

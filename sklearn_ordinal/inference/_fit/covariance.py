@@ -22,11 +22,6 @@ NOT_ESTIMABLE = "not estimable: rests on an aliased column"
 UNKNOWN = "the covariance that was passed has none"
 
 
-def join(*notes: str) -> str:
-    """Put the notes or reasons of one row together."""
-    return "; ".join(dict.fromkeys(filter(None, notes)))
-
-
 class RobustCovariance(np.ndarray):
     """The array that :func:`robust_covariance` returns, with its degrees of freedom.
 

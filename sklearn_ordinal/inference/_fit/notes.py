@@ -11,9 +11,9 @@ from ..._models.mixed import MixedModel, fitted_groupings
 from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator
 from .columns import TracedColumn, design_columns, learnt_levels, leaves, rescales
-from .covariance import ON_BOUND, join, why_invalid, why_no_covariance
+from .covariance import ON_BOUND, why_invalid, why_no_covariance
 from .pooling import Fit
-from .record import estimated_effects, linear_ordinal, wholly_penalised
+from .record import estimated_effects, join, linear_ordinal, wholly_penalised
 from .refit import CROSSING, NOTABLE_GAIN
 
 

@@ -17,8 +17,7 @@ from ..._models.linear import LinearOrdinalModel
 from ..._selective.wrapping.nested import final_estimator, transformers
 from ..._utils.types import Array, Estimator
 from .columns import effect_names
-from .covariance import join
-from .record import is_imputing, linear_ordinal
+from .record import is_imputing, join, linear_ordinal
 
 
 class Fit(NamedTuple):

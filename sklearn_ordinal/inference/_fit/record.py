@@ -5,10 +5,13 @@ from itertools import pairwise
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ..._linear.sandwich import class_weighted
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel
 from ..._selective.wrapping.nested import final_estimator, refuse_folds, unwrap
 from ..._utils.types import Array, Estimator, Matrix, TableLike
+
+NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
 
 
 def is_imputing(final: Estimator) -> bool:
@@ -97,3 +100,32 @@ def convergence_remedy(fitted: LinearOrdinalModel) -> str:
     if isinstance(fitted, MixedModel) and fitted.noiseless:
         return "Groups and columns together separate the labels: look for repeated rows or a leak."
     return "Raise max_iter and fit again."
+
+
+def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
+    """Raise unless the fit is one that chi-squared tests apply to."""
+    if fitted.alpha:
+        raise ValueError(
+            "This needs a maximum-likelihood fit, and this one is penalised. Fit with alpha=0."
+        )
+    if wholly_penalised(fitted):
+        raise ValueError(
+            "This needs a maximum-likelihood fit, and this one was penalised in every column "
+            "because the labels are separated. Fit it again, on more rows than columns."
+        )
+    if not fitted.converged:
+        raise ValueError(f"This needs a converged fit. {convergence_remedy(fitted)}")
+
+
+def why_no_likelihood(*records: LinearOrdinalModel) -> str:
+    """Give the reason if differences of log-likelihoods are not chi-squared."""
+    for each in records:
+        each.require_known_weights()
+        if each.weight_type == "sampling" and each.band is not None:
+            return "with this many levels the design effect is unknown: use robust_covariance"
+    return NO_LIKELIHOOD if any(class_weighted(each.target) for each in records) else ""
+
+
+def join(*notes: str) -> str:
+    """Put the notes or reasons of one row together."""
+    return "; ".join(dict.fromkeys(filter(None, notes)))

@@ -14,7 +14,6 @@ from ..._data.weights import check_weights
 from ..._linear.crossing import crossing_gain
 from ..._linear.fit_cumulative import CumulativeFit, fit_cumulative
 from ..._linear.general import GeneralLikelihood
-from ..._linear.sandwich import class_weighted
 from ..._mixed.fit_marginal import Method, fit_marginal, marginal_log_likelihood
 from ..._mixed.groups import Numbered, grouped_rows
 from ..._models.effects import Effects, Specification
@@ -22,11 +21,9 @@ from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, fitted_groupings, n_random_parameters
 from ..._optimize.objective import Controls
 from ..._utils.types import Array, Estimator, Matrix, TableLike, VectorLike
-from .covariance import join
-from .record import convergence_remedy, encode, linear_ordinal, wholly_penalised
+from .record import encode, join, linear_ordinal
 from .significance import Result, chi_squared
 
-NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
 CROSSING = "the cutpoints cross, which inflates the likelihood"
 SEPARATED = "separated: from the likelihood's supremum"
 # A gain in log-likelihood from crossing cutpoints is reported above this: half of the penalty that
@@ -57,30 +54,6 @@ class Maximum(NamedTuple):
     separated: bool
     crossing_gain: float = 0.0
     design_effect: float = 1.0
-
-
-def require_maximum_likelihood(fitted: LinearOrdinalModel) -> None:
-    """Raise unless the fit is one that chi-squared tests apply to."""
-    if fitted.alpha:
-        raise ValueError(
-            "This needs a maximum-likelihood fit, and this one is penalised. Fit with alpha=0."
-        )
-    if wholly_penalised(fitted):
-        raise ValueError(
-            "This needs a maximum-likelihood fit, and this one was penalised in every column "
-            "because the labels are separated. Fit it again, on more rows than columns."
-        )
-    if not fitted.converged:
-        raise ValueError(f"This needs a converged fit. {convergence_remedy(fitted)}")
-
-
-def why_no_likelihood(*records: LinearOrdinalModel) -> str:
-    """Give the reason if differences of log-likelihoods are not chi-squared."""
-    for each in records:
-        each.require_known_weights()
-        if each.weight_type == "sampling" and each.band is not None:
-            return "with this many levels the design effect is unknown: use robust_covariance"
-    return NO_LIKELIHOOD if any(class_weighted(each.target) for each in records) else ""
 
 
 def maximum(fitted: LinearOrdinalModel) -> Maximum:

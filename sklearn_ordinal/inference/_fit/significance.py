@@ -9,8 +9,9 @@ from scipy import linalg, stats
 from ..._utils.checks import check_number
 from ..._utils.table import Table
 from ..._utils.types import Array
-from .covariance import Uncertainty, join
+from .covariance import Uncertainty
 from .pooling import pooled_df
+from .record import join
 
 
 class Result(NamedTuple):

@@ -14,18 +14,16 @@ from ..._utils.blocks import dense, row_blocks
 from ..._utils.checks import check_size
 from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
-from .._fit.covariance import join
 from .._fit.notes import weight_notes
-from .._fit.record import linear_ordinal, modelled_labels, without_groups
-from .._fit.refit import (
-    TrainingRows,
-    maximise,
-    maximum,
-    ratio_test,
+from .._fit.record import (
+    join,
+    linear_ordinal,
+    modelled_labels,
     require_maximum_likelihood,
-    training_rows,
     why_no_likelihood,
+    without_groups,
 )
+from .._fit.refit import TrainingRows, maximise, maximum, ratio_test, training_rows
 from .._fit.significance import Result, chi_squared, quadratic_form, results_table
 from .terms import TermsByHand, model_terms, term_notes
 

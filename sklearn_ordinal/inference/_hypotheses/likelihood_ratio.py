@@ -8,10 +8,9 @@ from ..._utils.table import Table
 from ..._utils.types import Estimator
 from .._estimates.random import at_boundary, count_variances, why_groups_not_nested
 from .._fit.columns import design_columns, plain_name
-from .._fit.covariance import join
 from .._fit.notes import weight_notes
-from .._fit.record import linear_ordinal
-from .._fit.refit import maximum, ratio_test, require_maximum_likelihood, why_no_likelihood
+from .._fit.record import join, linear_ordinal, require_maximum_likelihood, why_no_likelihood
+from .._fit.refit import maximum, ratio_test
 from .._fit.significance import Result, results_table
 
 _BY_FREEDOM = ["fixed", "equidistant", "symmetric", "flexible"]

@@ -16,19 +16,17 @@ from ..._utils.messages import listing
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, Estimator, TableLike, VectorLike
 from .._fit.columns import TracedColumn, design_columns, leaves
-from .._fit.covariance import DIVERGES, join, raw_covariance, uncertainty
+from .._fit.covariance import DIVERGES, raw_covariance, uncertainty
 from .._fit.notes import missing_level_notes, weight_notes, with_missing_level
 from .._fit.pooling import Fit, pooling_notes, read_fits
-from .._fit.record import column_effects, linear_ordinal
-from .._fit.refit import (
-    Maximum,
-    TrainingRows,
-    maximum,
-    ratio_test,
+from .._fit.record import (
+    column_effects,
+    join,
+    linear_ordinal,
     require_maximum_likelihood,
-    training_rows,
     why_no_likelihood,
 )
+from .._fit.refit import Maximum, TrainingRows, maximum, ratio_test, training_rows
 from .._fit.significance import Hypothesis, Result, results_table, wald_test
 
 # For each term's name, its coefficients or terms.
