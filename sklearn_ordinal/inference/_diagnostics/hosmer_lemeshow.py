@@ -17,7 +17,7 @@ from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.covariance import information_root
 from .._fit.record import require_maximum_likelihood, without_groups
-from .._fit.refit import NOTABLE_GAIN, training_rows
+from .._fit.refit import NOTABLE_GAIN, TrainingRows
 from .._fit.significance import Result, chi_squared, results_table
 
 # A scale from 0 to 10 stays whole. More levels are pooled, since thin cells cost power.
@@ -80,7 +80,7 @@ def hosmer_lemeshow_test(
             "labels or crossing cutpoints, and this fit has one of those: see its summary. Use "
             "plots.ResidualDisplay, or test an added term with term_tests."
         )
-    rows = training_rows(model, X, y, sample_weight).block
+    rows = TrainingRows(model, X, y, sample_weight).block
     # The same model, for pooled levels: it has only the cutpoints between them.
     cuts = _kept_cutpoints(fitted.target.totals)
     spec = fitted.spec()._replace(structure=Structure("flexible", len(cuts) + 1))

@@ -21,7 +21,7 @@ from .._fit.record import (
     require_maximum_likelihood,
     why_no_likelihood,
 )
-from .._fit.refit import TrainingRows, training_rows
+from .._fit.refit import TrainingRows
 from .._fit.significance import critical_value, odds_columns
 from .random import spread_names
 
@@ -77,7 +77,7 @@ def profile_intervals(
     fitted.target.check_direction("The sign of each estimate")
     require_maximum_likelihood(fitted)
     critical = float(critical_value(level))
-    training, spec = training_rows(model, X, y, sample_weight), fitted.spec()
+    training, spec = TrainingRows(model, X, y, sample_weight), fitted.spec()
     at, estimates, names = spec.positions(), fitted.effects().flat(), effect_names(model)[0]
     errors, _, troubles = effect_errors(fitted, None)
     notes, free = row_notes(model, troubles), estimated_effects(fitted) | fitted.on_bound

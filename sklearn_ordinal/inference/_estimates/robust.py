@@ -19,7 +19,7 @@ from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from .._fit.columns import effect_names
 from .._fit.covariance import RobustCovariance, information_root, masked, robust_array
 from .._fit.record import estimated_effects, without_groups
-from .._fit.refit import TrainingRows, likelihood, training_rows
+from .._fit.refit import TrainingRows, likelihood
 
 # The plain cluster-robust estimator is biased low and noisy with fewer clusters than the first
 # number, or if an estimate's effective number of clusters is below the second.
@@ -90,7 +90,7 @@ def robust_covariance(
     check_option("jackknife", jackknife, ("auto", True, False))
     check_pairing(X, y, sample_weight, groups=groups, strata=strata)
     root = information_root(fitted)
-    rows = training_rows(model, X, y, sample_weight)
+    rows = TrainingRows(model, X, y, sample_weight)
     weights, kept = rows.block.row_weights, rows.kept
     if strata is not None:
         if jackknife != "auto" and jackknife:

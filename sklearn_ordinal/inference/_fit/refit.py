@@ -1,7 +1,6 @@
 """Checking a model's training rows, and refitting them for likelihood ratios and profiles."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from ..._linear.crossing import crossing_gain
 from ..._linear.fit_cumulative import CumulativeFit, fit_cumulative
 from ..._linear.general import GeneralLikelihood
 from ..._mixed.fit_marginal import Method, fit_marginal, marginal_log_likelihood
-from ..._mixed.groups import Numbered, grouped_rows
+from ..._mixed.groups import grouped_rows
 from ..._models.effects import Effects, Specification
 from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import MixedModel, fitted_groupings, n_random_parameters
@@ -80,9 +79,11 @@ def maximise(rows: Rows, spec: Specification, totals: Array, **options: Any) -> 
         )
 
 
-@dataclass
 class TrainingRows:
     """The rows that a model was fitted on.
+
+    Models store no data, so users pass it again; other rows would give wrong errors
+    without any sign, so they must reproduce the log-likelihood.
 
     Attributes
     ----------
@@ -91,10 +92,34 @@ class TrainingRows:
     groups : their groups in each of the model's `fitted_groupings`.
     """
 
-    fitted: LinearOrdinalModel
-    block: Block
-    kept: Array
-    groups: list[Numbered]
+    def __init__(
+        self, model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
+    ) -> None:
+        check_pairing(X, y, sample_weight)
+        fitted, matrix = linear_ordinal(model), encode(model, X)
+        target, count = fitted.target, matrix.shape[0]
+        labels = read_labels(tidy_labels(y, target.levels))[0]
+        _require_same_rows(len(labels) == count)
+        ranks = positions(labels, target.levels, "order_")
+        weights = check_weights(sample_weight, count)
+        kept, codes, weights = target.encode(np.arange(count), ranks, weights)
+        if weights is not None and fitted.weight_type == "sampling":
+            weights = weights * (target.totals.sum() / weights.sum())
+        totals = np.bincount(codes, weights, len(target.totals))
+        _require_same_rows(np.allclose(totals, target.totals))
+
+        block = Block(matrix if len(kept) == count else matrix[kept], codes, weights)
+        slopes = {grouping.columns: grouping.slopes for grouping in fitted_groupings(fitted)}
+        if isinstance(fitted, MixedModel) and slopes:
+            block, groups = grouped_rows(fitted.encoding, block, slopes, fitted.weight_type)
+            with np.errstate(all="ignore"):
+                found = marginal_log_likelihood(fitted, block, groups)
+        else:
+            block, groups = block._replace(X=fitted.encoding.design(block.X)), []
+            loss = likelihood(fitted, block)
+            found = -loss.gradient(fitted.effects().flat())[0] * loss.rows.total
+        _require_same_rows(np.isclose(found, fitted.log_likelihood, rtol=1e-6))
+        self.fitted, self.block, self.kept, self.groups = fitted, block, kept, groups
 
     @cached_property
     def _table(self) -> ArrayRows:
@@ -118,40 +143,6 @@ class TrainingRows:
         fit = maximise(self._table, spec, totals, warm=start, held=held, monotonic=fitted.monotonic)
         gain = crossing_gain(self._table, spec, fit.effects)
         return _maximum_of(fit)._replace(crossing_gain=gain, design_effect=fitted.design_effect)
-
-
-def training_rows(
-    model: Estimator, X: TableLike, y: VectorLike, sample_weight: VectorLike | None
-) -> TrainingRows:
-    """Read the rows that the model was fitted on.
-
-    Models store no data, so users pass it again; other rows would give wrong errors
-    without any sign, so they must reproduce the log-likelihood.
-    """
-    check_pairing(X, y, sample_weight)
-    fitted, matrix = linear_ordinal(model), encode(model, X)
-    target, count = fitted.target, matrix.shape[0]
-    labels = read_labels(tidy_labels(y, target.levels))[0]
-    _require_same_rows(len(labels) == count)
-    ranks = positions(labels, target.levels, "order_")
-    weights = check_weights(sample_weight, count)
-    kept, codes, weights = target.encode(np.arange(count), ranks, weights)
-    if weights is not None and fitted.weight_type == "sampling":
-        weights = weights * (target.totals.sum() / weights.sum())
-    _require_same_rows(np.allclose(np.bincount(codes, weights, len(target.totals)), target.totals))
-
-    block = Block(matrix if len(kept) == count else matrix[kept], codes, weights)
-    slopes = {grouping.columns: grouping.slopes for grouping in fitted_groupings(fitted)}
-    if isinstance(fitted, MixedModel) and slopes:
-        block, groups = grouped_rows(fitted.encoding, block, slopes, fitted.weight_type)
-        with np.errstate(all="ignore"):
-            found = marginal_log_likelihood(fitted, block, groups)
-    else:
-        block, groups = block._replace(X=fitted.encoding.design(block.X)), []
-        loss = likelihood(fitted, block)
-        found = -loss.gradient(fitted.effects().flat())[0] * loss.rows.total
-    _require_same_rows(np.isclose(found, fitted.log_likelihood, rtol=1e-6))
-    return TrainingRows(fitted, block, kept, groups)
 
 
 def _require_same_rows(same: bool | np.bool_) -> None:

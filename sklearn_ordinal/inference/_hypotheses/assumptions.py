@@ -23,7 +23,7 @@ from .._fit.record import (
     why_no_likelihood,
     without_groups,
 )
-from .._fit.refit import TrainingRows, maximise, maximum, ratio_test, training_rows
+from .._fit.refit import TrainingRows, maximise, maximum, ratio_test
 from .._fit.significance import Result, chi_squared, quadratic_form, results_table
 from .terms import TermsByHand, model_terms, term_notes
 
@@ -81,7 +81,7 @@ def nominal_test(
     array([2., 2., 4.])
     """
     _require_testable(model, "nominal_test", MAX_TESTED_LEVELS)
-    test = partial(_test_nominal, training_rows(model, X, y, sample_weight))
+    test = partial(_test_nominal, TrainingRows(model, X, y, sample_weight))
     title = "Likelihood-ratio tests of proportional odds"
     return _by_term(title, model, terms, test, NOMINAL_ADVICE)
 
@@ -127,7 +127,7 @@ def scale_test(
     array([0.746, 0.601])
     """
     _require_testable(model, "scale_test")
-    test = partial(_test_scale, training_rows(model, X, y, sample_weight))
+    test = partial(_test_scale, TrainingRows(model, X, y, sample_weight))
     return _by_term("Likelihood-ratio tests of a constant scale", model, terms, test, SCALE_ADVICE)
 
 
@@ -242,7 +242,7 @@ def brant_test(
     array([2., 2., 4.])
     """
     _require_testable(model, "brant_test", MAX_TESTED_LEVELS)
-    fitted, rows = linear_ordinal(model), training_rows(model, X, y, sample_weight).block
+    fitted, rows = linear_ordinal(model), TrainingRows(model, X, y, sample_weight).block
     offset = [] if fitted.offset is None else [fitted.offset]
     used = np.setdiff1d(np.flatnonzero(~fitted.aliased), offset)
 

@@ -26,7 +26,7 @@ from .._fit.record import (
     require_maximum_likelihood,
     why_no_likelihood,
 )
-from .._fit.refit import Maximum, TrainingRows, maximum, ratio_test, training_rows
+from .._fit.refit import Maximum, TrainingRows, maximum, ratio_test
 from .._fit.significance import Hypothesis, Result, results_table, wald_test
 
 # For each term's name, its coefficients or terms.
@@ -208,7 +208,7 @@ def term_tests(
             "received. Pass them, or use test='wald'."
         )
     else:
-        title, tester = "Likelihood-ratio", _ratio_tester(training_rows(model, X, y, sample_weight))
+        title, tester = "Likelihood-ratio", _ratio_tester(TrainingRows(model, X, y, sample_weight))
 
     found, results = model_terms(model, terms), []
     for term in found.tested:
