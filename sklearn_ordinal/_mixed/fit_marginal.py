@@ -100,7 +100,8 @@ def fit_marginal(
     l2 = np.pad(rows.total * fixed.problem.penalty.l2, (0, len(varied)))
     # BLAS's threads cost more than they save on products of vectors.
     with nullcontext() if random.groups.n_crossed > MANY_CROSSED else block_threads():
-        x, n_iter, root = minimise(whiten(likelihood, start, l2, free), controls)
+        objective = whiten(likelihood, start, l2, free)
+        x, n_iter, root = minimise(objective, controls)
 
     if (mode := likelihood.mode(x)) is None:
         raise ValueError(
@@ -126,7 +127,8 @@ def fit_marginal(
     if np.isnan(fixed.supremum):
         supremum = np.nan
     elif fixed.separated is not None:
-        released = whiten(likelihood, x, l2, free)._replace(l2=0 * l2)
+        # Go on without the ridge. The basis stays, as there is none at a variance of 0.
+        released = objective._replace(origin=x, l2=0 * l2)
         supremum = -released.gradient(descend(released, controls)[0])[0]
 
     x, coordinates = x[: spec.size], Coordinates(spec, rows.centre, fixed.problem.origin)

@@ -169,6 +169,21 @@ def test_a_separating_column_leaves_the_other_estimates_alone():
     assert found == pytest.approx(2 * (rest.log_likelihood_ - MODEL.log_likelihood_), abs=1e-3)
 
 
+@pytest.mark.parametrize("slopes", [None, {"g0": ["x"]}])
+def test_a_separated_fit_keeps_its_tests_if_the_groups_do_not_differ(slopes):
+    # Every group has the same rows, so each variance is estimated at 0.
+    rows = X[["x"]][:40].assign(mark=(y[:40] == 3) & (X.index[:40] < 15))
+    rows, labels = pd.concat([rows.assign(g0=k) for k in range(5)]), np.tile(y[:40], 5)
+    with pytest.warns(SeparationWarning):
+        model = fit(rows, labels, random_slopes=slopes)
+    with pytest.warns(SeparationWarning):
+        plain = LinearOrdinalLogitClassifier().fit(rows[["x", "mark"]], labels)
+    assert not model.random_sd_.any()
+    assert_allclose(model.summary()["p"][3], plain.summary()["p"][3], rtol=0.05)
+    expected = term_tests(plain, rows[["x", "mark"]], labels)["statistic"][-1]
+    assert term_tests(model, rows, labels)["statistic"][-1] == pytest.approx(expected, abs=1e-3)
+
+
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
 def test_separation_within_groups_is_no_converged_fit(link):
     labels = np.digitize(X.x + np.random.default_rng(1).normal(0, 2, 20)[X.g0], CUTPOINTS)
