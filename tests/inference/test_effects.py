@@ -331,3 +331,17 @@ def test_a_date_without_a_zone_is_in_the_columns(frame, value):
     expected = marginal_means(Model().fit(days, y), days, "age", at={"age": 182 - 1 / 24})
     found = marginal_means(Model().fit(dated, y), dated, "age", at={"age": value})
     assert_allclose(found["estimate"], expected["estimate"], rtol=1e-5)
+
+
+def test_a_level_at_which_the_curves_would_cross_has_no_effect():
+    # Either column narrows the middle level. No row has both, which would make it negative.
+    rng, kind = np.random.default_rng(0), np.arange(900) % 3
+    rows = pd.DataFrame({"a": 1 * (kind == 1), "b": 1 * (kind == 2), "c": np.arange(900) % 2})
+    noise, width = rng.logistic(size=900), np.where(kind == 0, 1.5, 0.2)
+    model = Model(nominal_features=["a", "b"]).fit(rows, 1 * (noise > -width) + (noise > width))
+    found = marginal_effects(model, rows, features=["a", "c"])
+    assert np.isnan([found["estimate"][:3], found["p"][:3]]).all()
+    assert "curves cross" in found["note"][0]
+    assert_allclose(found["estimate"][3:], difference(model, rows, "c", 1, 0))
+    found = marginal_effects(model, rows, features="a", sample_weight=1 - rows.b)
+    assert_allclose(found["estimate"], difference(model, rows[rows.b == 0], "a", 1, 0))

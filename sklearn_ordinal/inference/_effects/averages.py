@@ -210,16 +210,21 @@ def outcome_columns(fitted: LinearOrdinalModel, scale: str) -> dict[str, list[ob
     return {"label": modelled_labels(fitted).tolist()} if scale == "probability" else {}
 
 
+def crossing_rows(fitted: LinearOrdinalModel, design: Matrix) -> Array:
+    """Mark the rows to which the nominal effects give a negative probability."""
+    if not len(fitted.nominal_features):
+        return np.zeros(design.shape[0], dtype=bool)
+    return (np.diff(fitted.spec().row_cutpoints(fitted.effects(), design)) < 0).any(axis=1)
+
+
 def refuse_crossing(fitted: LinearOrdinalModel, design: Matrix) -> None:
-    """Raise if the model gives some rows no proper distribution."""
-    if len(fitted.nominal_features):
-        crossed = (np.diff(fitted.spec().row_cutpoints(fitted.effects(), design)) < 0).any(axis=1)
-        if crossed.any():
-            raise ValueError(
-                f"On {crossed.sum():,} of {crossed.size:,} rows the nominal effects make the "
-                "cumulative curves cross, and these averages would include their negative "
-                "probabilities. Use fewer nominal_features, or leave those rows out.",
-            )
+    """Raise if there are `crossing_rows`."""
+    if (crossed := crossing_rows(fitted, design)).any():
+        raise ValueError(
+            f"On {crossed.sum():,} of {crossed.size:,} rows the nominal effects make the "
+            "cumulative curves cross, and these averages would include their negative "
+            "probabilities. Use fewer nominal_features, or leave those rows out.",
+        )
 
 
 def _aliased_directions(fitted: LinearOrdinalModel, inputs: Inputs, weights: Array) -> Array | None:

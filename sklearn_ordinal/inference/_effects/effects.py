@@ -19,7 +19,16 @@ from .._fit.notes import common_note, missing_level_notes, probability_notes, we
 from .._fit.pooling import Fit, Quantities, pool, pooling_notes, read_fits
 from .._fit.record import join, linear_ordinal
 from .._fit.significance import wald_columns
-from .averages import SCALES, Averager, Estimates, Slopes, outcome_columns, refuse_crossing, stack
+from .averages import (
+    SCALES,
+    Averager,
+    Estimates,
+    Slopes,
+    crossing_rows,
+    outcome_columns,
+    refuse_crossing,
+    stack,
+)
 from .features import Feature, Inputs, describe, level_name, used_columns
 
 # A column with more distinct values that are no categories of the model holds free text or IDs.
@@ -187,7 +196,11 @@ def _differences(
         after, move = averager.cumulative(design, weights), design - reference
         troubles = averager.troubles(reference, weights, move)
         found = Estimates(after[0] - before[0], after[1] - before[1], troubles)
-        yield found if abs(move).sum() else _unknown(found, "the model treats these levels alike")
+        if not abs(move).sum():
+            found = _unknown(found, "the model treats these levels alike")
+        elif any(weights @ crossing_rows(averager.fitted, each) for each in (reference, design)):
+            found = _unknown(found, "some rows' curves cross here: use fewer nominal_features")
+        yield found
 
 
 def _slope(slopes: Slopes, inputs: Inputs, design: Matrix, j: int, weights: Array) -> Estimates:
