@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sklearn_ordinal as so
@@ -317,3 +317,17 @@ def test_bad_input_names_its_remedy():
 @parametrize_with_checks([imputing()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_a_categorical_that_the_model_reads_as_numbers_is_imputed_by_its_values():
+    rng = np.random.default_rng(0)
+    dose = rng.choice([0, 1, 10], 1000)
+    labels = np.digitize(0.5 * dose + rng.logistic(size=1000), [0, 2, 4])
+    rows = pd.DataFrame({"dose": pd.Categorical(dose)}).mask(rng.random((1000, 1)) < 0.4)
+    model = Model(categorical_features=None)
+    direct = imputing(model, 5).fit(rows, labels)
+    piped = imputing(make_pipeline(FunctionTransformer(), model), 5).fit(rows, labels)
+    assert_allclose(direct.summary()["estimate"], piped.summary()["estimate"])
+    seen = rows.dose.notna()
+    complete = model.fit(rows[seen], labels[seen]).coef_[0]
+    assert direct.summary()["estimate"][-1] == pytest.approx(complete, abs=0.03)

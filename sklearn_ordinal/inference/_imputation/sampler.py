@@ -129,12 +129,15 @@ class Sampler(NamedTuple):
 
     def _encode(self, cells: Array, rows: Array) -> Array:
         """Return some rows as the model takes them, given their cells."""
-        if not self.table.inputs.direct:
-            filled = self.table.fill(cells, rows)
-            return dense(encode(filled.model, filled.native)).astype(float)
-        matrix = self.matrix[rows].astype(float)  # which has the same codes, and spares a table
-        matrix[:, self.table.positions] = cells
-        return matrix
+        inputs, positions, encoding, _ = self.table
+        kinds = linear_ordinal(inputs.model).encoding.kinds
+        # If the model reads the columns as the imputer does, no table has to be built and read.
+        if inputs.direct and np.array_equal(kinds[positions], encoding.kinds):
+            matrix = self.matrix[rows].astype(float)
+            matrix[:, positions] = cells
+            return matrix
+        filled = self.table.fill(cells, rows)
+        return dense(encode(filled.model, filled.native)).astype(float)
 
     def _refit(self, last: LinearOrdinalModel, matrix: Array) -> LinearOrdinalModel:
         """Fit the model of y to the rows as they are now, without any class weights."""
