@@ -10,7 +10,7 @@ from ..._models.linear import LinearOrdinalModel
 from ..._models.mixed import Grouping, MixedModel, fitted_groupings, n_random_parameters, spreads
 from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator
-from .._fit.columns import feature_names, input_columns, plain_name
+from .._fit.columns import feature_names, input_columns
 from .._fit.covariance import ON_BOUND
 from .._fit.pooling import Fit, Quantities, pool
 from .._fit.record import join, linear_ordinal
@@ -162,32 +162,3 @@ def at_boundary(result: Result, n_variances: int) -> Result:
     if n_variances > 1:
         how = "variances of 0 are on the boundary: p is an upper bound"
     return Result(statistic, df, float(p + fewer) / 2, join(note, how))
-
-
-def why_groups_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str:
-    """Give the reason if the larger model's random effects do not contain the smaller's."""
-    unmatched = [_signature(large, each) for each in fitted_groupings(large)]
-    for grouping in fitted_groupings(small):
-        names, sizes, slopes = _signature(small, grouping)
-        # Without names on both sides, sizes and counts have to do.
-        same = [o for o in unmatched if o[1] == sizes and (o[0] == names or not (names and o[0]))]
-        if not same:
-            return f"the second lacks the grouping {grouping.name(small.encoding)!r}"
-        other_names, _, other_slopes = same[0]
-        if not slopes <= other_slopes if names and other_names else len(slopes) > len(other_slopes):
-            return f"the second lacks random slopes of {grouping.name(small.encoding)!r}"
-        unmatched.remove(same[0])
-    nodes = [each.n_quadrature for each in (small, large) if isinstance(each, MixedModel)]
-    if fitted_groupings(small) and nodes[0] != nodes[1]:
-        return f"their n_quadrature differ, {nodes[0]} and {nodes[1]}"
-    return ""
-
-
-def _signature(
-    fitted: LinearOrdinalModel, grouping: Grouping
-) -> tuple[set[str], list[float], set[str]]:
-    """Return what identifies a grouping across models: its columns, its sizes and its slopes."""
-    names, design = fitted.encoding.names, fitted.encoding.design_names()
-    own = {plain_name(names[j]) for j in grouping.columns} if names else set()
-    sizes = np.sort(grouping.sizes).astype(np.float32).tolist()
-    return own, sizes, {plain_name(design[j]) for j in grouping.slopes}

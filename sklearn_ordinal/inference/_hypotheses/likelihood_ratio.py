@@ -3,10 +3,11 @@
 import numpy as np
 
 from ..._models.linear import LinearOrdinalModel
+from ..._models.mixed import Grouping, MixedModel, fitted_groupings
 from ..._utils.messages import listing
 from ..._utils.table import Table
 from ..._utils.types import Estimator
-from .._estimates.random import at_boundary, count_variances, why_groups_not_nested
+from .._estimates.random import at_boundary, count_variances
 from .._fit.columns import design_columns, plain_name
 from .._fit.notes import weight_notes
 from .._fit.record import join, linear_ordinal, require_maximum_likelihood, why_no_likelihood
@@ -94,7 +95,7 @@ def _why_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str
         return "they were fitted on different labels or weights"
     if small.link != large.link:
         return f"their links differ, {small.link!r} and {large.link!r}"
-    if reason := why_groups_not_nested(small, large):
+    if reason := _why_groups_not_nested(small, large):
         return reason
     if high.n_parameters <= low.n_parameters:
         return f"they have {low.n_parameters} and {high.n_parameters} parameters"
@@ -106,3 +107,32 @@ def _why_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str
     if low.log_likelihood - high.log_likelihood > 1e-6 + 1e-8 * abs(low.log_likelihood):
         return "the first fits better"
     return ""
+
+
+def _why_groups_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str:
+    """Give the reason if the larger model's random effects do not contain the smaller's."""
+    unmatched = [_signature(large, each) for each in fitted_groupings(large)]
+    for grouping in fitted_groupings(small):
+        names, sizes, slopes = _signature(small, grouping)
+        # Without names on both sides, sizes and counts have to do.
+        same = [o for o in unmatched if o[1] == sizes and (o[0] == names or not (names and o[0]))]
+        if not same:
+            return f"the second lacks the grouping {grouping.name(small.encoding)!r}"
+        other_names, _, other_slopes = same[0]
+        if not slopes <= other_slopes if names and other_names else len(slopes) > len(other_slopes):
+            return f"the second lacks random slopes of {grouping.name(small.encoding)!r}"
+        unmatched.remove(same[0])
+    nodes = [each.n_quadrature for each in (small, large) if isinstance(each, MixedModel)]
+    if fitted_groupings(small) and nodes[0] != nodes[1]:
+        return f"their n_quadrature differ, {nodes[0]} and {nodes[1]}"
+    return ""
+
+
+def _signature(
+    fitted: LinearOrdinalModel, grouping: Grouping
+) -> tuple[set[str], list[float], set[str]]:
+    """Return what identifies a grouping across models: its columns, its sizes and its slopes."""
+    names, design = fitted.encoding.names, fitted.encoding.design_names()
+    own = {plain_name(names[j]) for j in grouping.columns} if names else set()
+    sizes = np.sort(grouping.sizes).astype(np.float32).tolist()
+    return own, sizes, {plain_name(design[j]) for j in grouping.slopes}
