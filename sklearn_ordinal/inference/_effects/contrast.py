@@ -89,10 +89,9 @@ def contrast(
     for own in members:
         found = [_combine(fit, own, coefficients, means._scale) for fit in means._fits]
         values, errors, df, *_ = pooled = pool(found, means._residual_df)
-        part = wald_columns(values, errors, level, df)
+        part = wald_columns(pooled, level)
         part["p"], critical = _adjusted(adjust, part["z"], part["p"], df, level, coefficients)
         part["lower"], part["upper"] = values - critical * errors, values + critical * errors
-        part |= pooled.columns
         if means._log_odds:
             part |= odds_columns(part, np.isclose(coefficients.sum(axis=1), 0))
         remarks = np.where(errors == 0, "0 by the model's form", pooled.notes)

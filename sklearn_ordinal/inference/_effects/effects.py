@@ -117,8 +117,7 @@ def marginal_effects(
     columns = {
         "change": changes,
         **{name: own * len(rows) for name, own in outcome_columns(fitted, scale).items()},
-        **wald_columns(pooled.values, pooled.errors, level, pooled.df),
-        **pooled.columns,
+        **wald_columns(pooled, level),
         "note": pooled.notes,
     }
     footnotes = probability_notes(fitted, population) + weight_notes(fitted, fits[0].covariance)

@@ -134,9 +134,9 @@ def summary(
     names, kinds = effect_names(model)
     pooled = pool(list(map(_estimates, fits)), fits[0].residual_df)
     invalid = any(why_invalid(fit.fitted, fit.covariance) for fit in fits)
-    tested = pooled.errors * np.nan if invalid else pooled.errors
-    columns = {"kind": kinds, **wald_columns(pooled.values, tested, level, pooled.df)}
-    columns |= {"std_error": pooled.errors, **pooled.columns}
+    # Invalid errors are shown, but give no test or interval.
+    tested = pooled._replace(errors=pooled.errors * np.nan) if invalid else pooled
+    columns = {"kind": kinds, **wald_columns(tested, level), "std_error": pooled.errors}
     if fitted.link == "logit":
         columns |= odds_columns(columns, np.all([has_log_odds(fit.fitted) for fit in fits], axis=0))
     columns["note"] = pooled.notes

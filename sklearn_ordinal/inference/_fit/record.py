@@ -11,8 +11,6 @@ from ..._models.mixed import MixedModel
 from ..._selective.wrapping.nested import final_estimator, refuse_folds, unwrap
 from ..._utils.types import Array, Estimator, Matrix, TableLike
 
-NO_LIKELIHOOD = "class weights leave no likelihood: fit without class_weight"
-
 
 def is_imputing(final: Estimator) -> bool:
     """Tell whether this is a `MultipleImputationClassifier`."""
@@ -123,7 +121,8 @@ def why_no_likelihood(*records: LinearOrdinalModel) -> str:
         each.require_known_weights()
         if each.weight_type == "sampling" and each.band is not None:
             return "with this many levels the design effect is unknown: use robust_covariance"
-    return NO_LIKELIHOOD if any(class_weighted(each.target) for each in records) else ""
+    weighted = any(class_weighted(each.target) for each in records)
+    return "class weights leave no likelihood: fit without class_weight" if weighted else ""
 
 
 def join(*notes: str) -> str:

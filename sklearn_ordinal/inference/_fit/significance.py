@@ -10,7 +10,7 @@ from ..._utils.checks import check_number
 from ..._utils.table import Table
 from ..._utils.types import Array
 from .covariance import Uncertainty
-from .pooling import pooled_df
+from .pooling import Quantities, pooled_df
 from .record import join
 
 
@@ -45,10 +45,9 @@ def critical_value(level: float, df: Array | float = np.inf) -> Array:
     return stats.t.ppf((1 + level) / 2, df)
 
 
-def wald_columns(
-    estimates: Array, errors: Array, level: float, df: Array | float = np.inf
-) -> dict[str, Array]:
-    """Return the columns that follow from estimates and their standard errors."""
+def wald_columns(quantities: Quantities, level: float) -> dict[str, Array]:
+    """Return a table's columns of estimates, with their Wald tests and intervals."""
+    estimates, errors, df, *_ = quantities
     margin = critical_value(level, df) * errors
     z = estimates / np.where(errors > 0, errors, np.nan)
     return {
@@ -58,6 +57,7 @@ def wald_columns(
         "p": 2 * stats.t.sf(np.abs(z), df),
         "lower": estimates - margin,
         "upper": estimates + margin,
+        **quantities.columns,
     }
 
 

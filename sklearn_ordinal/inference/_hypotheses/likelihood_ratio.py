@@ -8,7 +8,7 @@ from ..._utils.messages import listing
 from ..._utils.table import Table
 from ..._utils.types import Estimator
 from .._estimates.random import at_boundary, count_variances
-from .._fit.columns import design_columns, plain_name
+from .._fit.columns import design_columns, feature_names, plain_name
 from .._fit.notes import weight_notes
 from .._fit.record import join, linear_ordinal, require_maximum_likelihood, why_no_likelihood
 from .._fit.refit import maximum, ratio_test
@@ -71,7 +71,7 @@ def likelihood_ratio_test(smaller: Estimator, larger: Estimator) -> Table:
 def _why_other_offset(smaller: Estimator, larger: Estimator) -> str:
     """Give the reason if the larger model holds a coefficient at 1 that the smaller does not."""
     small, large = (
-        None if (j := linear_ordinal(m).offset) is None else plain_name(design_columns(m)[j].name)
+        None if (j := linear_ordinal(m).offset) is None else plain_name(feature_names(m)[j])
         for m in (smaller, larger)
     )
     named = all(linear_ordinal(model).encoding.names for model in (smaller, larger))
