@@ -1,8 +1,7 @@
 """Profile-likelihood intervals: the values that a likelihood-ratio test does not reject."""
 
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any
+from functools import cache
 
 import numpy as np
 from scipy import optimize
@@ -77,48 +76,54 @@ def profile_intervals(
     fitted.target.check_direction("The sign of each estimate")
     require_maximum_likelihood(fitted)
     critical = float(critical_value(level))
-    training, spec = TrainingRows(model, X, y, sample_weight), fitted.spec()
-    at, estimates, names = spec.positions(), fitted.effects().flat(), effect_names(model)[0]
+    training, at = TrainingRows(model, X, y, sample_weight), fitted.spec().positions()
+    estimates, names = fitted.effects().flat(), effect_names(model)[0]
     errors, _, troubles = effect_errors(fitted, None)
     notes, free = row_notes(model, troubles), estimated_effects(fitted) | fitted.on_bound
     signs = np.zeros(len(estimates))
     signs[at.coef] = 0 if fitted.monotonic is None else fitted.monotonic
-
-    def root_for(place: int | tuple[int, int], value: float) -> float:
-        """Return the root of the deviance with an effect, or a grouping's term, held at a value."""
-        if isinstance(place, tuple):
-            found = training.refit(spec, held_sd=(*place, value))
-        else:
-            found = training.refit(spec, {place: value})
-        deviance = 2 * (fitted.supremum - found.log_likelihood)
-        return np.sqrt(np.maximum(deviance / found.design_effect, 0))
 
     rows, shown, reason = [], np.append(at.coef, at.scale), why_no_likelihood(fitted)
     for j in shown:
         ends, note = np.full(2, np.nan), join(reason, notes[j])
         if free[j] and not reason:
             step = critical * errors[j] if errors[j] > 0 else _natural_step(training, j)
-            root, diverges = cache(partial(root_for, j)), troubles[j] == DIVERGES
+            root, diverges = _profile(training, j), troubles[j] == DIVERGES
             ends = _interval(root, critical, estimates[j], step, signs[j], diverges)
             note = join(note, _LOST if np.isnan(ends).any() else "")
         rows.append((names[j], estimates[j], *ends, note))
     for k, grouping in enumerate(fitted_groupings(fitted)):
-        sds, names = np.linalg.norm(grouping.factor, axis=1), spread_names(model, grouping)
+        sds, sd_names = np.linalg.norm(grouping.factor, axis=1), spread_names(model, grouping)
         units = np.append(1, grouping.multipliers(training.block.X)[:, 1:].std(axis=0))
         for term, sd in enumerate(sds):
             # The step is half the estimate, but moves the latent scores by at least about 0.1.
-            root, step = cache(partial(root_for, (k, term))), max(sd, 0.2 / units[term]) / 2
+            root, step = _profile(training, (k, term)), max(sd, 0.2 / units[term]) / 2
             ends = _interval(root, critical, sd, step, sign=1, diverges=False)
-            rows.append((names[term], sd, *ends, _LOST if np.isnan(ends).any() else ""))
+            rows.append((sd_names[term], sd, *ends, _LOST if np.isnan(ends).any() else ""))
     fields = "estimate", "lower", "upper", "note"
-    columns: dict[str, Any] = {field: [row[j] for row in rows] for j, field in enumerate(fields, 1)}
+    columns = {field: np.array([row[j] for row in rows]) for j, field in enumerate(fields, 1)}
     if fitted.link == "logit":
         # A diverging coefficient has no odds ratio, but its interval still bounds one.
         known = np.append(free[shown], np.zeros(len(rows) - len(shown), bool)) & (not len(at.scale))
-        columns |= odds_columns({name: np.array(own) for name, own in columns.items()}, known)
+        columns |= odds_columns(columns, known)
         columns["odds_ratio"][: len(shown)][troubles[shown] == DIVERGES] = np.nan
     title = f"Profile-likelihood intervals at {100 * level:g}%"
     return Table(title, [row[0] for row in rows], columns, weight_notes(fitted))
+
+
+def _profile(rows: TrainingRows, place: int | tuple[int, int]) -> Root:
+    """Return the profile of an effect, or of the standard deviation of a grouping's term."""
+
+    @cache
+    def root(value: float) -> float:
+        if isinstance(place, tuple):
+            found = rows.refit(rows.fitted.spec(), held_sd=(*place, value))
+        else:
+            found = rows.refit(rows.fitted.spec(), {place: value})
+        deviance = 2 * (rows.fitted.supremum - found.log_likelihood)
+        return np.sqrt(np.maximum(deviance / found.design_effect, 0))
+
+    return root
 
 
 def _natural_step(rows: TrainingRows, place: int) -> float:

@@ -24,6 +24,10 @@ from .._fit.refit import TrainingRows, likelihood
 # The plain cluster-robust estimator is biased low and noisy with fewer clusters than the first
 # number, or if an estimate's effective number of clusters is below the second.
 FEW_CLUSTERS, FEW_EFFECTIVE_CLUSTERS = 30, 10
+# Each jackknife step costs an eigendecomposition, and changes a cluster's score by about its share
+# of the information. So among more clusters than this, those with under 1 / 200 of every
+# coefficient's variance are left as they are.
+MANY_CLUSTERS = 200
 
 
 def robust_covariance(
@@ -91,41 +95,56 @@ def robust_covariance(
     check_pairing(X, y, sample_weight, groups=groups, strata=strata)
     root = information_root(fitted)
     rows = TrainingRows(model, X, y, sample_weight)
-    weights, kept = rows.block.row_weights, rows.kept
     if strata is not None:
         if jackknife != "auto" and jackknife:
             raise ValueError("jackknife=True is for clusters without strata. Drop one of the two.")
         return _design_based(rows, root, *_sampling_units(strata, groups, y))
     if groups is None:
-        fitted.require_known_weights()
-        factors, codes = fitted.target.factors, rows.block.y
-        counted = weights if factors is None else weights * factors[fitted.target.modelled][codes]
-        if fitted.weight_type == "sampling":
-            counted = weights**2 * len(kept) / (len(kept) - 1)
-        meat = sum([gram(scores, counted[part]) for part, scores in _scores(rows, root)])
-        return robust_array(fitted, root @ meat @ root.T, None, None)
-
-    clusters = _number("groups", groups, y, kept)[1]
+        return _huber_white(rows, root)
+    clusters = _number("groups", groups, y, rows.kept)[1]
     if not clusters.any():
         raise ValueError("groups has one cluster; cluster-robust errors need at least two.")
-    count, inverse = int(clusters.max()) + 1, root @ root.T
+    return _cluster_robust(rows, root, clusters, jackknife, model)
+
+
+def _huber_white(rows: TrainingRows, root: Array) -> RobustCovariance:
+    """Return the sandwich for independent rows. ``root`` is that of the inverse information.
+
+    A count enters the meat once, and a sampling weight or a class weight squared.
+    """
+    fitted, weights, target = rows.fitted, rows.block.row_weights, rows.fitted.target
+    fitted.require_known_weights()
+    if fitted.weight_type == "sampling":
+        weights = weights**2 * len(weights) / (len(weights) - 1)
+    elif target.factors is not None:
+        weights = weights * target.factors[target.modelled][rows.block.y]
+    meat = sum([gram(scores, weights[part]) for part, scores in _scores(rows, root)])
+    return robust_array(fitted, root @ meat @ root.T, None, None)
+
+
+def _cluster_robust(
+    rows: TrainingRows, root: Array, clusters: Array, jackknife: bool | str, model: Estimator
+) -> RobustCovariance:
+    """Return the cluster sandwich (CR1), or its one-step jackknife (CR3)."""
+    fitted, count, inverse = rows.fitted, int(clusters.max()) + 1, root @ root.T
     sums = _sum_scores(rows, root, clusters, count)
+    # Each cluster's share of each estimate's variance, were the rows independent.
     shares = _sum_scores(rows, inverse, clusters, count, squared=True)
     shares = shares / np.where(shares.any(axis=0), shares.sum(axis=0), 1)
-    # The number of equal clusters that would give a variance as noisy as these unequal ones do.
+    # The effective number of clusters: as many equal ones would give an equally noisy variance.
     effective = 1 / np.maximum((shares**2).sum(axis=0), 1 / count)
     thin = (effective < FEW_EFFECTIVE_CLUSTERS) & ~np.isnan(np.diag(masked(fitted, inverse)))
     # A rare level's cutpoint gets few degrees of freedom, and casts no doubt on the coefficients.
     thin[fitted.spec().positions().cutpoints] = False
+    if jackknife == "auto":
+        jackknife = bool(count < FEW_CLUSTERS or thin.any())
+        if jackknife:
+            _warn_of_few(count, np.array(effect_names(model)[0])[thin])
 
     factor, undetermined = count / (count - 1), None
-    few = count < FEW_CLUSTERS or thin.any()
-    if few and jackknife == "auto":
-        _warn_of_few(count, np.array(effect_names(model)[0])[thin])
-    if few if jackknife == "auto" else jackknife:
-        # Leaving out a cluster with a small share of every estimate changes next to nothing.
+    if jackknife:
         shares = shares[:, len(fitted.target.totals) - 1 :].max(axis=1, initial=0)
-        large = np.flatnonzero((shares > 0.005) | (count <= 200))
+        large = np.flatnonzero((shares > 1 / MANY_CLUSTERS) | (count <= MANY_CLUSTERS))
         sums[large], undetermined = _leave_out(rows, clusters, large, root, sums[large])
         factor = 1 / factor
     influence = sums @ root.T
