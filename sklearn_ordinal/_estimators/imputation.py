@@ -37,7 +37,8 @@ from ..inference._imputation.imputer import Imputer
 from ..inference._imputation.sampler import Sampler
 from .linear_ordinal import LinearCumulative
 
-# The imputations that one chain gives. Fewer would spend more sweeps on starting chains.
+# The imputations that one chain gives. Burn-in then takes a sixth of the sweeps. Longer chains
+# would waste less, but the default of 20 imputations could not run in parallel.
 CHAIN_LENGTH = 10
 
 
@@ -208,6 +209,7 @@ class MultipleImputationClassifier(Wrapper, MetaEstimatorMixin, ClassifierMixin,
         if settings[0].kappa_cuts is not None:
             cuts = np.mean([each.kappa_cuts for each in settings], axis=0)
             settings[0] = settings[0]._replace(kappa_cuts=cuts)
+        # Large blocks, since each builds a table and sends it through the Pipeline.
         for block in row_blocks(len(observed), len(finals) * observed.shape[1], at_least=5000):
             rows = np.arange(len(observed))[block]
             gaps = np.isnan(observed[rows]).any(axis=1)

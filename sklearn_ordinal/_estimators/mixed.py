@@ -29,7 +29,8 @@ from ..exceptions import SeparationWarning
 from .base import Recorded
 from .linear_ordinal import LinearCumulative
 
-# Each node costs a pass over the rows, in every iteration.
+# Each quadrature node costs a pass over the rows in every iteration. The limit is a convention: it
+# allows the largest n_quadrature, 100, with one slope, and 10 with three.
 MAX_NODES = 10_000
 
 
@@ -338,7 +339,10 @@ def _check_quadrature(n_nodes: int, groupings: Slopes) -> None:
 
 
 def _needs_more_nodes(model: MixedModel) -> bool:
-    """Tell whether the approximation is off by over a standard error, and can be refined."""
+    """Tell whether the approximation is off by over a standard error, and can be refined.
+
+    Such a bias lowers the coverage of a 95% interval to 83%.
+    """
     n_terms = max(len(grouping.factor) for grouping in model.groupings)
     affordable = model.n_quadrature < model.more_nodes and model.more_nodes**n_terms <= MAX_NODES
     return affordable and model.approximation_error > 1

@@ -25,19 +25,23 @@ from .likelihood import MarginalLikelihood, Mode
 from .sampling import design_root
 from .solver import descend, minimise, whiten
 
-# The random effects' first standard deviation. It cannot be 0, where the likelihood is symmetric in
-# it and so has no slope.
+# The starting value of each standard deviation: by convention, somewhat below the noise's. It
+# cannot be 0, where the likelihood is symmetric in it and so has no slope.
 START_SD = 0.5
-# From this many crossed groups on, their dense matrix takes most of the time.
+# BLAS keeps its threads only with more crossed effects than this, whose dense matrix then takes
+# most of the time. The switch is a convention. Threads made a fit of 20,000 rows in 1,000 groups,
+# none crossed, 1.7 times slower.
 MANY_CROSSED = 500
 # A parameter of the effects' covariance below this share of its error is zero: that costs the
 # log-likelihood under 1e-6.
 ZERO_SD = 1e-3
-# A fit has diverged if the random effects' standard deviation is 10 times the noise's, and most
-# labels get a probability of 0.99.
+# A fit has diverged if a standard deviation is over 10 times the noise's (an intraclass correlation
+# of 0.99), and most labels get a probability over 0.99. Both are conventions. The second is needed
+# because with many levels, groups can lie that far apart and still leave the labels uncertain.
 RUNAWAY_SD, SURE = 10.0, 0.99
-# By the number of a group's effects: the nodes added to each in order to measure the error of the
-# approximation. Their total is a power of that number, so from five effects on it goes unmeasured.
+# The approximation's error is measured against a quadrature with this many more nodes for each of a
+# group's q effects. Its cost is a power of q: after Laplace's approximation 9, 25, 125 and 81
+# passes over the rows. From five effects on, the error is not measured.
 EXTRA_NODES = {1: 8, 2: 4, 3: 4, 4: 2}
 
 

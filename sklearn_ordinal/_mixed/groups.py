@@ -107,7 +107,7 @@ def grouped_rows(
         # A row that counts thrice is three rows of unknown groups, not three of one group.
         copies = np.where(keys.min(axis=0) < 0, np.ceil(weights), 1)
         check_size(
-            copies.sum() * (50 + encoding.design_width),
+            copies.sum() * (50 + encoding.design_width),  # 50 for the fit's work arrays, roughly
             "Repeating each row whose group is missing by its weight",
             "Drop those rows, or fill in their groups.",
         )

@@ -27,8 +27,10 @@ from .design import RandomDesign
 from .precision import Precision, product, sum_by
 from .sampling import Clusters, split_weights
 
-# Newton's decrement at which the mode is found. The adjoint absorbs most of what is left.
+# The mode is found once Newton's decrement, the step's length in conditional standard deviations,
+# is below this. The adjoint corrects the loss to first order for what remains.
 MODE_TOL = 1e-8
+# Newton's method converges quadratically, so this only ends a search that fails. Halvings count.
 MAX_MODE_ITER = 100
 
 

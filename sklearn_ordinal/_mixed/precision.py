@@ -20,7 +20,8 @@ from .._utils.blocks import dense, row_blocks
 from .._utils.checks import check_size
 from .._utils.types import Array, Matrix
 
-# Above this share of filled cells, BLAS on all of them beats a sparse product.
+# From this density on, the crossing of two groupings is held as a dense matrix, since BLAS is far
+# quicker for each entry than a sparse product. The switch is a convention, and affects only speed.
 DENSE_SHARE = 0.1
 
 

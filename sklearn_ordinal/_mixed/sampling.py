@@ -15,8 +15,9 @@ from scipy.sparse.csgraph import connected_components
 from .._utils.types import Array
 from .precision import Groups
 
-# Fewer clusters make a sandwich too small and too noisy. The inverse Hessian then stands: at
-# the effective sizes, it allows for weights that vary independently of the rows.
+# With fewer clusters than this, or than twice the parameters, a sandwich is biased low and noisy
+# (the rule of thumb of `robust_covariance`). The inverse Hessian is used instead: at the effective
+# sizes, it allows for weights that vary independently of the rows.
 FEW_CLUSTERS = 30
 
 

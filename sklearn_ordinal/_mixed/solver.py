@@ -12,9 +12,11 @@ from .._optimize.parameters import Bounds
 from .._utils.types import Array
 from .likelihood import MarginalLikelihood
 
-# The step of the finite differences, in standard errors.
+# The step of the forward differences that give the Hessian, in standard errors. The best is near
+# the square root of the gradient's error, for which `MODE_TOL` stands.
 DIFFERENCE = 1e-4
-# Each costs a gradient for every parameter, and one is the rule.
+# A Newton step costs a gradient for each parameter. After L-BFGS one usually suffices, so this only
+# bounds the cost of a fit that does not converge.
 MAX_NEWTON_STEPS = 10
 
 

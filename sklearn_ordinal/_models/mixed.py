@@ -17,7 +17,8 @@ from .._utils.types import Array, Matrix
 from .cumulative import Cumulative, noise_variance
 from .linear import LinearOrdinalModel, NoCovarianceError
 
-# Below this, a difference of cumulative probabilities has lost too many digits.
+# A difference of cumulative probabilities has a rounding error near 1e-16, so below this it has
+# under ten digits left. Such rows are integrated again in log space.
 SMALL_PROBABILITY = 1e-6
 
 
@@ -142,7 +143,10 @@ class MixedModel(LinearOrdinalModel):
 
     @property
     def more_nodes(self) -> int:
-        """Return the next ``n_quadrature`` to try: 15 after Laplace's 1, or 7 with slopes."""
+        """Return the next ``n_quadrature`` to try: 15 after Laplace's 1, or 7 with slopes.
+
+        It at least doubles, so that few refits are needed. Slopes raise the cost to a power.
+        """
         return min(2 * self.n_quadrature + (5 if self.groupings[0].slopes else 13), 100)
 
     def require_known_weights(self) -> None:
@@ -198,10 +202,13 @@ def normal_rules(sd: Array, width: int) -> Iterator[tuple[Array, Array, Array, A
 
     A block is some rows, their points and weights, both (n_rows, n_nodes), and their noise's scale.
 
-    The rules' error, under 1e-7 for every link, falls exponentially as the spacing shrinks against
-    both the normal's width and the noise's. Gauss-Hermite nodes would part as sd grows. A slope
-    far beyond its data can make sd any size: the noise is then kept at a thousandth of it,
-    which bounds the nodes and moves a probability by under 1e-3.
+    The rule's error falls exponentially as the spacing shrinks against both the normal's width and
+    the noise's. The nodes span 7 standard deviations each way, and lie at most 0.35 of the noise's
+    scale apart. That leaves about exp(-2 pi / 0.35) = 2e-8 for the least smooth link, Cauchy's.
+    Gauss-Hermite nodes would drift apart as sd grows.
+
+    A random slope far beyond its data can make sd any size. The noise is then widened to a
+    thousandth of it, which bounds the number of nodes and moves a probability by under 1e-3.
     """
     noise = np.maximum(sd / 1000, 1)
     spacing = 0.35 / np.maximum(sd / noise, 0.5)

@@ -20,10 +20,11 @@ from .._fit.record import require_maximum_likelihood, without_groups
 from .._fit.refit import NOTABLE_GAIN, TrainingRows
 from .._fit.significance import Result, chi_squared, results_table
 
-# A scale from 0 to 10 stays whole. More levels are pooled, since thin cells cost power.
+# More levels than this are pooled, since sparse cells cost power. A scale from 0 to 10 stays whole.
 MAX_LEVELS = 11
-# The least expected count of a cell. In a cell that expects far less, a single row would decide the
-# test; see benchmarks/diagnostics.py.
+# The least expected count of a cell. One row in a cell that expects E adds about 1 / E to the
+# statistic, and could decide the test. With this limit, right models are rejected at the 5% level
+# in 2.6% to 6.1% of samples (docs/diagnostics.rst).
 MIN_EXPECTED = 2
 ADVICE = "A small p says that the model does not fit: plots.ResidualDisplay shows where."
 

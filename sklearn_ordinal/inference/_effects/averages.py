@@ -25,7 +25,8 @@ SCALES = {
     "rank": "the label's rank, counted from 1",
     "mean": "the label's value",
 }
-# Each row's densities at all cutpoints serve every slope, and are kept up to this many numbers.
+# The rows' densities at all cutpoints are the same for each feature's slope. They are cached if
+# they and the design take at most this many floats (128 MiB), and else computed again each time.
 MAX_KEPT_DENSITIES = 2**24
 
 
@@ -242,6 +243,7 @@ def _aliased_directions(fitted: LinearOrdinalModel, inputs: Inputs, weights: Arr
     change = np.zeros((len(mean), aliased.sum()))
     change[aliased] = np.eye(aliased.sum())
     change[kept] = -np.linalg.lstsq(X[:, kept], X[:, aliased])[0]
+    # The columns are standardised, so a coefficient under 1e-7 is taken for rounding error.
     change = np.where(np.abs(change) > 1e-7, change, 0) / spread[:, None]
     shift = mean @ change
     shift[np.abs(shift) < 1e-7 * np.abs(mean) @ np.abs(change)] = 0

@@ -114,6 +114,7 @@ def _combine(fit: tuple[Any, Any], members: Array, coefficients: Array, scale: s
     found = family.combine(coefficients)
     if scale == "latent":
         # A difference can be finite and estimable though neither mean is.
+        # What cancels to within rounding is set to exactly 0.
         size = np.abs(coefficients) @ np.abs(family.gradients)
         found.gradients[np.abs(found.gradients) < 1e-10 * size] = 0
         found = found._replace(troubles=uncertainty.troubles(found.gradients))
@@ -194,12 +195,14 @@ def _adjusted(
     if adjust == "none" or count == 1:
         return p, critical_value(level, df)
     if adjust == "tukey":
+        # Each quantile inverts a double integral, so similar degrees of freedom share one.
         distinct, which = np.unique(np.where(df < 1e4, df.round(1), np.inf), return_inverse=True)
         critical = stats.studentized_range.ppf(level, n_means, distinct)[which]
         tail = stats.studentized_range.sf(np.sqrt(2) * np.abs(z), n_means, distinct[which])
         # The integral cannot resolve a far tail, where Bonferroni's bound is nearly exact.
         return np.where(tail > 1e-10, tail, count * p), critical / np.sqrt(2)
     if adjust == "scheffe":
+        # scipy's F distribution takes no infinite degrees of freedom.
         rank, df = np.linalg.matrix_rank(coefficients), np.minimum(df, 1e9)
         return stats.f.sf(z**2 / rank, rank, df), np.sqrt(rank * stats.f.ppf(level, rank, df))
     if adjust == "sidak":

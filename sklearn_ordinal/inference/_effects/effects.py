@@ -31,7 +31,8 @@ from .averages import (
 )
 from .features import Feature, Inputs, describe, level_name, used_columns
 
-# A column with more distinct values that are no categories of the model holds free text or IDs.
+# A column that the model has not learnt as categories is taken for free text or IDs if it has more
+# distinct values than this. A convention: each value costs a pass over X and rows in the table.
 MAX_UNLEARNT_LEVELS = 100
 
 
@@ -242,7 +243,11 @@ def _nudges(numbers: Array) -> tuple[Array, Array]:
 
 
 def _crosses_a_step(inputs: Inputs, design: Matrix, j: int, change: Matrix) -> bool:
-    """Tell whether a column moves some design column by jumps, which no slope describes."""
+    """Tell whether some design column is a step function of column j, as after binning.
+
+    ``change`` is the design's response to the `_nudges`, which are some 1e-5 standard deviations.
+    A step function responds not at all, or by a jump: over a tenth of its overall variation.
+    """
     numbers = inputs.column(j).numbers()
     flat = np.where(np.isnan(numbers), np.nan, np.nanmedian(numbers))
     with_median = inputs.with_numbers(j, flat).design()

@@ -235,7 +235,8 @@ def _had_only(inputs: Inputs, j: int, low: float, high: float) -> bool:
 def _jumps(inputs: Inputs, j: int, numbers: Array) -> bool:
     """Tell whether the model reads a column's numbers as the names of categories.
 
-    Then any value that is slightly off is refused, or is as unknown as any other.
+    It does if it refuses slightly changed values, or encodes them all alike, as unknown. To bound
+    the cost, a column of over 1,000 distinct values is taken for a number without this probe.
     """
     if inputs.direct or len(rows := np.unique(numbers, return_index=True)[1]) > 1000:
         return False

@@ -15,7 +15,8 @@ from .._fit.notes import missing_level_notes
 from .._fit.record import linear_ordinal
 from .features import Feature, Inputs, describe, level_codes, level_name
 
-# Each mean evaluates the model on the whole grid, which grows with the product of the levels.
+# The grid grows with the product of the numbers of levels, and each mean builds its whole design.
+# The limit is a convention, which keeps that to 8 MB a column. A grid no longer than X is exempt.
 MAX_GRID_ROWS = 1_000_000
 
 

@@ -140,13 +140,19 @@ def _interval(
     """Find where the root of the likelihood-ratio statistic reaches the critical value."""
     if diverges:
         step = max(step, abs(estimate) / 4)
-        # The penalised estimate may itself be rejected, if there are many rows.
+        # With many rows the test may reject the penalised estimate itself. Then start further out,
+        # by at most 64 times.
         for _ in range(6):
             if not root(estimate) >= critical:
                 break
             estimate *= 2
 
     def end(direction: int) -> float:
+        """Bracket one end by doubling steps. Each costs a refit, so their number is bounded.
+
+        An end beyond 2,048 first steps is taken as infinite; or beyond 16 under separation, where
+        the first step is already at least a quarter of the estimate.
+        """
         inner = estimate
         for distance in step * 2.0 ** np.arange(5 if diverges else 12):
             outer = estimate + direction * distance

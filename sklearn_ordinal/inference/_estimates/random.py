@@ -17,11 +17,14 @@ from .._fit.record import join, linear_ordinal
 from .._fit.refit import Maximum, maximum, ratio_test
 from .._fit.significance import Result, critical_value
 
-# With fewer groups than this, a standard deviation is barely known.
+# From G groups, a standard deviation has a relative error of at least 1 / sqrt(2 (G - 1)), and
+# maximum likelihood understates the variance by about 1 / G. At 4 groups that is 41% and 25%.
 FEW_GROUPS = 5
-# With fewer rows for each of a group's effects than this, Laplace's approximation is poor.
+# Where the error of Laplace's approximation cannot be measured, the summary warns of it if the
+# median group has fewer rows than this for each of its effects. A rule of thumb.
 FEW_ROWS = 5
-# The summary reports an error of the approximation that exceeds this number of standard errors.
+# The summary reports the approximation's error from this many standard errors on. Such a bias
+# lowers the coverage of a 95% interval to 94.5%.
 NOTABLE_ERROR = 0.2
 
 

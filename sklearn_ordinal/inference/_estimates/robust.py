@@ -21,8 +21,9 @@ from .._fit.covariance import RobustCovariance, information_root, masked, robust
 from .._fit.record import estimated_effects, without_groups
 from .._fit.refit import TrainingRows, likelihood
 
-# The plain cluster-robust estimator is biased low and noisy with fewer clusters than the first
-# number, or if an estimate's effective number of clusters is below the second.
+# The jackknife replaces the usual cluster sandwich below 30 clusters, or 10 effective ones for some
+# coefficient. Both are rules of thumb. In docs/benchmarks/inference.rst the usual 5% test rejects
+# 6% of true hypotheses with 80 clusters, 12.5% with 15, and 15% with 40 of which 3 are treated.
 FEW_CLUSTERS, FEW_EFFECTIVE_CLUSTERS = 30, 10
 # Each jackknife step costs an eigendecomposition, and changes a cluster's score by about its share
 # of the information. So among more clusters than this, those with under 1 / 200 of every
@@ -251,11 +252,13 @@ def _leave_out(
     steps, lone = [], []
     for cluster, score in zip(chosen, sums, strict=True):
         left, axes = linalg.eigh(total - information(np.flatnonzero(clusters == cluster)))
+        # The eigenvalues are the shares of the information that remain. Under 1e-5 counts as none.
         known, inside = left > 1e-5, score @ space
         step = axes[:, known] @ (inside @ axes[:, known] / left[known])
         steps.append(score + space @ (step - inside))
         lone.append(basis @ axes[:, ~known])
     directions = np.hstack([root[:, :0], *lone])
+    # An estimate is not involved if such a direction holds under 1e-3 of its standard error.
     directions[np.abs(directions) < 1e-3 * np.linalg.norm(root, axis=1)[:, None]] = 0
     return np.reshape(steps, sums.shape), directions
 

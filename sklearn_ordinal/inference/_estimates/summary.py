@@ -17,7 +17,8 @@ from .._fit.refit import maximum, null_maximum, ratio_test
 from .._fit.significance import Hypothesis, Result, odds_columns, wald_columns, wald_test
 from .random import against_no_groups, describe_groups, mixed_notes, spread_names, spread_rows
 
-# A printed summary shows only the first and last few of a longer list of cutpoints.
+# A printed summary shows only the first and last six of a longer list of cutpoints, which would
+# bury the coefficients. The ten cutpoints of a scale from 0 to 10 stay whole.
 MAX_SHOWN_CUTPOINTS = 12
 
 

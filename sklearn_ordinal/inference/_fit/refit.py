@@ -184,10 +184,12 @@ def ratio_test(small: Maximum, large: Maximum) -> Result:
     df = large.n_parameters - small.n_parameters
     if df <= 0:
         return Result(note="aliased with other columns")
-    # A few far rows often cross, and change no conclusion.
+    # A few outlying rows often have crossing cutpoints, and change no conclusion. By convention the
+    # test is withheld only if they account for over half of the statistic.
     owed = 2 * (large.crossing_gain - small.crossing_gain)
     if owed > max(2 * NOTABLE_GAIN, statistic / 2):
         return Result(note=f"{CROSSING}: use brant_test, or merge rare levels")
+    # More negative than the solvers' tolerances and rounding explain, or NaN.
     if not statistic > -1e-4 - 1e-9 * abs(small.log_likelihood):
         return Result(note="a refit found no unique maximum")
     crossing = f"{owed:.3g} of the statistic is owed to crossing cutpoints"

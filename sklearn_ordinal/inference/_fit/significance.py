@@ -74,7 +74,7 @@ def quadratic_form(values: Array, covariance: Array) -> float:
     if not (errors > 0).all():
         return np.nan
     spectrum, axes = linalg.eigh(covariance / np.outer(errors, errors))
-    if spectrum[0] < 1e-13 * spectrum[-1]:
+    if spectrum[0] < 1e-13 * spectrum[-1]:  # rounding would leave under three digits
         return np.nan
     return float(((values / errors @ axes) ** 2 / spectrum).sum())
 

@@ -28,8 +28,8 @@ from .._fit.significance import Result, chi_squared, quadratic_form, results_tab
 from .terms import TermsByHand, model_terms, term_notes
 
 OVERALL = "(all tested)"
-# A test of proportional odds spends a degree of freedom on each cutpoint. Beyond this number of
-# levels it has next to no power, and its cost grows with their square.
+# A test of proportional odds spends a degree of freedom on each cutpoint, so its power falls with
+# the number of levels, while its cost grows with their square. The limit is a convention.
 MAX_TESTED_LEVELS = 50
 NOMINAL_ADVICE = "A small p says that the effect differs between cutpoints: see nominal_features."
 SCALE_ADVICE = "A small p says that the noise's scale changes with the term: see scale_features."

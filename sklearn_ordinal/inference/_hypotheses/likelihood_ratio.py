@@ -14,6 +14,7 @@ from .._fit.record import join, linear_ordinal, require_maximum_likelihood, why_
 from .._fit.refit import maximum, ratio_test
 from .._fit.significance import Result, results_table
 
+# The cutpoints' structures, from the most constrained to the least.
 _BY_FREEDOM = ["fixed", "equidistant", "symmetric", "flexible"]
 
 
@@ -104,6 +105,7 @@ def _why_not_nested(small: LinearOrdinalModel, large: LinearOrdinalModel) -> str
         and small.spec().structure.size > large.spec().structure.size + large.spec().learn_scale
     ):
         return "the first has the freer cutpoints"
+    # The margin allows for the solvers' tolerances, and for rounding in a sum over many rows.
     if low.log_likelihood - high.log_likelihood > 1e-6 + 1e-8 * abs(low.log_likelihood):
         return "the first fits better"
     return ""

@@ -18,8 +18,9 @@ from .._effects.features import Inputs, describe
 from .._fit.columns import learnt_levels
 from .._fit.record import encode, linear_ordinal
 
-# A column with more values than this is neither imputed nor used to impute. The lower limit is for
-# text that the model has not learnt as categories: it may be prose or IDs, which are never stored.
+# A column with more categories than this is neither imputed nor used to impute, as its multinomial
+# model is refitted in every sweep. The lower limit is for text that the model has not learnt as
+# categories: it may be prose or IDs, which must not be stored. Both limits are conventions.
 MAX_CATEGORIES, MAX_UNLEARNT = 200, 20
 
 

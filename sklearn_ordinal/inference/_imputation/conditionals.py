@@ -16,12 +16,15 @@ from ..._data.rows import gram
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 
-# A number's residuals are kept apart for up to this many ranges of its mean, which follows a
-# spread that changes and a relation that bends. Each range has at least this many rows.
+# A number is drawn as its predicted mean plus the residual of a row with a similar mean, from one
+# of up to 20 bins of at least 50 rows. These are conventions: more bins follow heteroscedasticity
+# and curvature more closely, but leave each fewer residuals to draw from.
 MAX_RANGES, MIN_ROWS = 20, 50
-# Newton's method is the quicker up to this many coefficients of a multinomial model.
+# A multinomial model with more coefficients is fitted by L-BFGS, since a Newton step's cost grows
+# with their square. The switch is a convention, chosen for speed alone.
 MAX_NEWTON_COEFFICIENTS = 200
-# The quantiles of values and of residuals that a stored model keeps.
+# The number of quantiles of values and of residuals that a stored model keeps. Their distribution
+# function is then off by at most 1 / 200.
 STORED_QUANTILES = 200
 
 

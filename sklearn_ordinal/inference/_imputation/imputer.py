@@ -10,7 +10,8 @@ from ..._utils.types import Array
 from .columns import ImputedColumns
 from .conditionals import Conditional, Learner
 
-# The passes over a new row's gaps. One gap needs one; several must forget where they started.
+# The Gibbs sweeps over a new row's missing cells. One cell needs one; several must forget their
+# start. Two normal columns of correlation r keep about r^2 of it a sweep: at 0.8, 7% after six.
 N_PASSES = 6
 
 

@@ -29,13 +29,16 @@ from .._fit.record import encode, linear_ordinal
 from .columns import Incomplete
 from .conditionals import Conditional, Learner
 
-# The rivals of a row's present cells in each sweep. More would seldom be chosen, and cost time.
+# The proposals that compete with a row's present cells in each sweep. With n of them, a row stays
+# as it is in about 1 of n + 1 sweeps. Each costs an evaluation of the model, so more gain little.
 N_CANDIDATES = 4
-# The chain is thinned until the correlation between successive imputations is below this.
+# The chain is thinned until the autocorrelation of the imputations is about this. A convention: it
+# understates the variance between m of them by about 0.35 / m, and 0.02 would take twice as long.
 CORRELATION = 0.15
-# The spacings that go before a chain's first imputation, which leave 2% of its start's error.
+# The imputations that are discarded at a chain's start. They leave 0.15^2, or 2%, of its error.
 BURN_IN = 2
-# A column counts as a property of groups if it agrees within them in this many repeats.
+# A column is taken to be constant within groups if no observed cell disagrees with its group, and
+# this many repeat another. A fair coin would pass once in 2^10 times.
 MIN_REPEATS = 10
 
 
@@ -144,6 +147,7 @@ class Sampler(NamedTuple):
         kept, spec, encoding = self.weights > 0, last.spec(), last.encoding
         block = Block(matrix[kept], self.y[kept], self.weights[kept])
         totals = np.bincount(block.y, block.weights, len(last.target.totals))
+        # A loose tolerance will do, as the parameters are then drawn with their whole covariance.
         target, controls = last.target._replace(totals=totals, factors=None), Controls(1e-2, 100)
         if isinstance(last, MixedModel):
             slopes = {each.columns: each.slopes for each in last.groupings}
@@ -245,8 +249,9 @@ def _draw_parameters(fitted: LinearOrdinalModel, rng: np.random.Generator) -> Li
 def _spacing(gaps: Array) -> int:
     """Return the sweeps between two imputations.
 
-    Successive sweeps correlate by about the fraction of missing information, which two columns'
-    gaps stand in for, and by the chance that a row keeps its cells.
+    A row keeps its cells with the probability ``stays``. Otherwise, successive sweeps correlate
+    by about the fraction of missing information. That is guessed as the share of incomplete rows,
+    but at most twice the worst column's share of gaps, and at most 0.9, which gives 23 sweeps.
     """
     missing = min(gaps.any(axis=1).mean(), 2 * gaps.mean(axis=0).max(), 0.9)
     stays = 1 / (1 + N_CANDIDATES)
