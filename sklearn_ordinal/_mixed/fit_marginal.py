@@ -185,8 +185,8 @@ def _random_fits(
 def _is_noiseless(likelihood: MarginalLikelihood, x: Array, mode: Mode) -> bool:
     """Tell whether groups and columns together separate the labels.
 
-    All parameters then grow together. Where the solver stops is set by the error of the
-    approximation, as each group's integrand turns into a box.
+    The likelihood then has no maximum, and all parameters grow together. The solver may still
+    report convergence, because the approximation fails as each group's integrand turns into a box.
     """
     widest = np.abs(x[likelihood.n_fixed :]).max() / np.sqrt(noise_variance(likelihood.link))
     return bool(widest > RUNAWAY_SD and np.median(mode.terms.log_p) > np.log(SURE))

@@ -1,4 +1,4 @@
-"""From the user's columns to numbered groups, and the groupings that rows cannot measure."""
+"""From the user's columns to numbered groups, and checks that their variances are identifiable."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -171,7 +171,7 @@ def check_slopes(groups: Numbered, rows: Block, names: list[str]) -> None:
 
 
 def _warn_of_lost_effects(model: MixedModel, matrix: Matrix) -> None:
-    """Point out a column, such as a treatment, that nests groups and has no effect of any kind."""
+    """Warn if groups are nested in a column, such as a treatment, that gets no effect at all."""
     encoding, all_columns = model.encoding, [set(each.columns) for each in model.groupings]
     for grouping, columns in zip(model.groupings, all_columns, strict=True):
         own = sorted(columns.difference(*(other for other in all_columns if other < columns)))

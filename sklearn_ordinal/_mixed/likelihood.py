@@ -35,7 +35,15 @@ MAX_MODE_ITER = 100
 
 
 class Mode(NamedTuple):
-    """The minimum of f: the effects, its gradient, the rows' part in it, H and the loadings."""
+    """The conditional mode of the effects, and what was computed there.
+
+    Attributes
+    ----------
+    effects, gradient : (n_effects,), u and the gradient of f, which is nearly 0.
+    ends, terms : each row's interval of the noise, and its log-probability with the derivatives.
+    precision : the factorised H.
+    loadings : (n_terms, n_rows).
+    """
 
     effects: Array
     gradient: Array
@@ -172,7 +180,7 @@ class MarginalLikelihood:
         """Return a positive semi-definite approximation to the Hessian, where L is diagonal.
 
         For the fixed parameters it is that of f at its mode; for those of L, the diagonal of
-        a linear mixed model's expected information.
+        a linear mixed model's expected information, which is NaN at a variance of 0.
         """
         size, y, terms, loadings = self.structure.size, self.block.y, mode.terms, mode.loadings
         parts = terms.curvature_upper, terms.curvature_lower, terms.cross
@@ -219,6 +227,7 @@ class MarginalLikelihood:
         )
 
     def _laplace(self, mode: Mode) -> Integral:
+        """Return Laplace's approximation, for any groupings."""
         upper, lower = self.block.weigh(mode.terms.upper), self.block.weigh(mode.terms.lower)
         by_loading = mode.effects[self.groups.index] * (upper - lower)
         inverse = mode.precision.inverse()
@@ -227,6 +236,7 @@ class MarginalLikelihood:
         return Integral(loss, -upper, lower, by_loading, mode.gradient, inverse)
 
     def _quadrature(self, mode: Mode) -> Integral:
+        """Return adaptive Gauss-Hermite quadrature on a product grid, for a single grouping."""
         (codes,), weigh, q = self.groups.codes, self.block.weigh, len(mode.loadings)
         centres = mode.effects.reshape(q, -1)
         inverse = self.random.by_group(mode.precision.inverse(), 0)

@@ -52,7 +52,7 @@ class Whitened(NamedTuple):
         return loss, gradient, Hessian.full((matrix + matrix.T) / 2)
 
     def moves(self, x: Array, step: Array, by: float) -> bool:
-        return False  # separation is dealt with before
+        return False  # the fit without random effects has already dealt with separation
 
 
 def whiten(likelihood: MarginalLikelihood, x: Array, l2: Array, free: Array) -> Whitened:
@@ -68,7 +68,7 @@ def whiten(likelihood: MarginalLikelihood, x: Array, l2: Array, free: Array) -> 
 
 def descend(objective: Whitened, controls: Controls) -> tuple[Array, int]:
     """Return the z that L-BFGS reaches, and its iterations."""
-    # It bounds the gradient's largest entry, and Newton's method its length.
+    # A tighter tolerance, as L-BFGS tests the gradient's largest entry, and Newton its length.
     start = np.zeros(objective.basis.shape[1])
     return lbfgs(objective.gradient, start, controls._replace(tol=controls.tol / 10))[:2]
 

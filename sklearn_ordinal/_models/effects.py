@@ -166,9 +166,9 @@ def _layout(n_cutpoints: int, n_features: int, n_nominal: int, n_scale: int) -> 
 def rests_on(contrasts: Array, diverging: Array) -> Array:
     """Mark the contrasts, rows over `Effects.flat`, that a separated fit cannot estimate.
 
-    They are those that change along a diverging direction. Where a basis of these is not
-    known, or too large, one direction with unrelated entries stands for several.
+    They are those that are not orthogonal to the columns of ``diverging``. Where a basis of the
+    diverging directions is unknown or too large, one generic combination of them stands for all.
     """
-    # Terms cancel only as exactly as a direction or a numerical slope is known.
+    # Directions and slopes are found numerically, so a sum under 1e-4 of its terms counts as 0.
     rounding = 1e-4 * (np.abs(contrasts) @ np.abs(diverging))
     return (np.abs(contrasts @ diverging) > rounding).any(axis=1)

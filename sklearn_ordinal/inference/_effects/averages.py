@@ -31,9 +31,12 @@ MAX_KEPT_DENSITIES = 2**24
 
 
 class Estimates(NamedTuple):
-    """m functions of the P effects: values (m,), gradients (m, P), and troubles (m,).
+    """The input of the delta method, for m functions of the P effects.
 
-    A trouble is the reason why a value has no valid standard error, or "".
+    Attributes
+    ----------
+    values, gradients : (m,) and (m, P).
+    troubles : (m,), the reason why a value has no valid standard error, or "".
     """
 
     values: Array
@@ -46,7 +49,7 @@ class Estimates(NamedTuple):
         return Estimates(weights @ self.values + offset, weights @ self.gradients, troubles)
 
     def on_scale(self, scale: str, fitted: LinearOrdinalModel, total: float) -> "Estimates":
-        """Convert cumulative probabilities, or their changes, given the sum over all levels."""
+        """Convert from the cumulative scale. ``total`` is 1 for probabilities, 0 for changes."""
         if scale == "cumulative":
             return self
         if scale == "probability":
@@ -118,7 +121,11 @@ class Averager:
         return values, np.hstack([self._untie(tied), by_roots])
 
     def slopes(self, design: Matrix) -> Slopes:
-        """Return the function that gives slopes at these rows: exact ones where that is quick."""
+        """Return the function that gives slopes at these rows.
+
+        It uses analytic derivatives for a proportional-odds model whose random effects, if any, are
+        taken as 0. Otherwise it uses central differences.
+        """
         spec, effects, blocks = self.spec, self.effects, self._blocks(design)
 
         def by_differences(move: Matrix, weights: Array) -> Estimates:
@@ -150,8 +157,8 @@ class Averager:
     def troubles(self, design: Matrix, weights: Array, move: Matrix | None = None) -> Array:
         """For each cutpoint, give the reason if the sum, or its change, has no valid error.
 
-        That is so if any row's z, or its change, runs along a direction that the rows of the
-        fit did not determine.
+        That is so if the linear predictor z of any row with weight, or its change under ``move``,
+        depends on one of the undetermined `Uncertainty.directions`.
         """
         spec, effects, found = self.spec.tied(), self.effects, self.uncertainty
         reasons = np.full(len(effects.cutpoints), found.invalid, dtype=object)
@@ -173,7 +180,11 @@ class Averager:
         return row_blocks(design.shape[0], 3 * len(self.uncertainty.df))
 
     def _through_z(self, X: Array, z: Array, weights: Array, by_z: Array) -> Array:
-        """Sum the rows' derivatives by each cutpoint's own effects, given those by its z."""
+        """Apply the chain rule from z to the effects, and sum over the weighted rows.
+
+        ``by_z`` is (n_rows, n_cutpoints). The result has a row for each cutpoint, in the parameters
+        of `Specification.tied`.
+        """
         spec = self.spec
         per_scale = (weights / spec.row_scale(self.effects, X))[:, None]
         sums = by_z.T @ (np.column_stack([np.ones(len(X)), -X, -X[:, spec.nominal]]) * per_scale)
@@ -185,7 +196,11 @@ class Averager:
         return dense(self.spec.untie(tied, np.arange(len(tied))))
 
     def _integrate(self, z: Array, X: Array, weights: Array) -> tuple[Array, Array, Array]:
-        """Return E F(z - random part), its derivative by z, and the sum of those by the roots."""
+        """Integrate the random effects out of P(y <= k) = F(z - random part).
+
+        Return the integral, its derivative by z, and its derivatives by the entries of the
+        groupings' ``root``. Only the last are summed over the weighted rows.
+        """
         link = self.spec.link
         if not self.groupings:
             return *link.cdf_and_pdf(z), np.zeros((z.shape[1], 0))
@@ -205,7 +220,7 @@ class Averager:
 
 
 def outcome_columns(fitted: LinearOrdinalModel, scale: str) -> dict[str, list[object]]:
-    """Return the column that tells the estimates of one mean or effect apart, if it has several."""
+    """Return a table's ``label`` or ``cutpoint`` column, on a scale that has a row for each."""
     if scale == "cumulative":
         return {"cutpoint": [*cutpoint_names(fitted)]}
     return {"label": modelled_labels(fitted).tolist()} if scale == "probability" else {}
@@ -229,7 +244,7 @@ def refuse_crossing(fitted: LinearOrdinalModel, design: Matrix) -> None:
 
 
 def _aliased_directions(fitted: LinearOrdinalModel, inputs: Inputs, weights: Array) -> Array | None:
-    """Return the directions along which the effects can move without changing any row.
+    """Return the design's null space: moves of the effects that change no row's prediction.
 
     An aliased coefficient was set to 0 by convention, and what rests on that convention,
     such as the mean of an empty cell, is not estimable.

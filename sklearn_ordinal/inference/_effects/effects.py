@@ -128,7 +128,7 @@ def marginal_effects(
 
 
 def _used_features(inputs: Inputs) -> list[Feature]:
-    """Return the columns that make a difference, also those that have a single value in X."""
+    """Return the columns that the model uses, also those that are constant in this X."""
     if inputs.direct:
         sources = np.unique(linear_ordinal(inputs.model).encoding.design_sources)
         return [describe(inputs, j) for j in sources.tolist()]
@@ -206,7 +206,7 @@ def _differences(
 def _slope(slopes: Slopes, inputs: Inputs, design: Matrix, j: int, weights: Array) -> Estimates:
     """Return the mean derivative of each P(y <= k) by a column of numbers."""
     numbers = inputs.column(j).numbers()
-    if inputs.direct:  # a short cut, which spares a wide table several copies for each column
+    if inputs.direct:  # the design moves as the column does, so X need not be copied
         own = np.flatnonzero(linear_ordinal(inputs.model).encoding.design_sources == j)
         column = sparse.csr_array((np.ones(len(own)), (0 * own, own)), (1, design.shape[1]))
         width = np.full(len(numbers), 1e-4 * (numbers.std() or 1))

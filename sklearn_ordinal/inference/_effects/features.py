@@ -183,7 +183,7 @@ def describe(inputs: Inputs, j: int, *, two_values_are_levels: bool = False) -> 
         keys = [(places.get(value, 0), isinstance(value, str), value) for value in values]
         order = sorted(range(len(values)), key=keys.__getitem__)
         return feature._replace(levels=tuple(values), codes=codes).select(order)
-    # The reference is the one level that has no column, wherever a formula's contrasts put it.
+    # Put the reference first: the one level whose dummy columns are all 0. A formula can set it.
     feature, every = feature._replace(levels=tuple(known), codes=codes), np.arange(len(known))
     coded = inputs.at_each_level(feature).design() != 0
     sizes = np.ravel(coded[:, np.flatnonzero(coded.sum(axis=0) < len(known))].sum(axis=1))
@@ -213,10 +213,12 @@ def _design_at(inputs: Inputs, j: int, values: Array) -> Array | None:
 
 
 def _had_only(inputs: Inputs, j: int, low: float, high: float) -> bool:
-    """Tell whether a number had no other values than these two in the fit, as it has in X.
+    """Tell whether a numeric column that has two values in X was also binary in the fit.
 
-    It had none if some design column that follows it alone had none, or just an imputed one.
-    Where there is no such column, or the record does not tell, X has to stand for the fit.
+    The model keeps the values of its design columns that had few. So look at the design columns
+    that depend on column j alone. It was binary if one of them held nothing but the images of
+    ``low`` and ``high``, and of a missing value that a step imputes. Without such a column, or
+    without kept values, X is trusted unless it has a single row.
     """
     seen, columns = linear_ordinal(inputs.model).few_values, design_columns(inputs.model)
     design = _design_at(inputs.repeat_first(3), j, np.array([low, high, (low + high) / 2]))
@@ -249,7 +251,7 @@ def _jumps(inputs: Inputs, j: int, numbers: Array) -> bool:
 
 
 def used_columns(inputs: Inputs) -> dict[int, Array]:
-    """Return the columns of X whose values make a difference, and the design columns they move."""
+    """Map each column of X that the model uses to the design columns that depend on it."""
     design = inputs.design()
 
     def affected_columns(j: int) -> Array:

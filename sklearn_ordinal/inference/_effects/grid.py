@@ -47,7 +47,7 @@ def read_at(inputs: Inputs, at: object) -> dict[int, Feature]:
 
 
 def _levels_or_mean(inputs: Inputs, j: int, counts: Array) -> Feature:
-    """Return a column with the levels that X has; a number's only one is its mean."""
+    """Return a factor with the levels that occur in X, or a number held at its mean."""
     feature = describe(inputs, j, two_values_are_levels=True)
     if feature.levels:
         present = np.unique(feature.codes[(counts > 0) & (feature.codes >= 0)])
@@ -61,11 +61,11 @@ def _levels_or_mean(inputs: Inputs, j: int, counts: Array) -> Feature:
 def _find_nests(
     inputs: Inputs, features: Mapping[int, Feature], used: Mapping[int, Array]
 ) -> dict[int, list[int]]:
-    """Return for each factor of a nest those that it lies within, the outermost factors first.
+    """Map each factor that takes part in nesting to those it is nested in, the outermost first.
 
-    A factor lies within another if each of its levels occurs with one level of that, or if a
-    formula has it only in interactions with that. Only what left aliased coefficients counts,
-    since a few rows can look nested by chance, and a full crossing needs no care.
+    A is nested in B if each level of A occurs with one level of B, or if a formula has A only in
+    interactions with B. That counts only if it left aliased coefficients: a few rows can look
+    nested by chance, and without aliasing every combination of levels is estimable.
     """
     aliased, columns = linear_ordinal(inputs.model).aliased, design_columns(inputs.model)
     factors = [j for j in used if aliased.any() and not features[j].numeric]
@@ -170,7 +170,7 @@ class Grid:
         for j, code in zip(self.chosen, codes, strict=True):
             rows = rows.with_levels(self.features[j], np.full(len(inside), code))
             inside &= self._codes.get(j, code) == code
-        # A combination that the nest lacks is left to be found not estimable.
+        # A combination that the nesting rules out is still averaged, and comes out not estimable.
         shares = self.shares * inside if inside.any() else self.shares
         return rows, shares / shares.sum()
 

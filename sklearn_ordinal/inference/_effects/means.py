@@ -171,7 +171,11 @@ def _means(averager: Averager, grid: Grid, scale: str) -> Estimates:
 
 
 def _latent(averager: Averager, X: Array) -> Estimates:
-    """Return minus the mean of z over the cutpoints, in the noise's units at the mean row."""
+    """Return the latent means at the design rows X: x'b, less the mean of the cutpoints.
+
+    Fixed cutpoints are not subtracted. With free ones and scale effects, the unit is the noise's
+    scale at the mean of X.
+    """
     fitted, spec, effects = averager.fitted, averager.spec, averager.effects
     shares = np.full(len(effects.cutpoints), 1 / len(effects.cutpoints))
     by_nominal = np.kron(X[:, spec.nominal], shares)
@@ -194,7 +198,7 @@ def _intervals(means: Quantities, level: float, scale: str, integrated: bool) ->
         return means.values + margins
     if not integrated:
         return (means.values + margins).clip(0, 1)
-    # These cover better on the log-odds. The others stay symmetric, as in emmeans.
+    # Population averages cover better on the log-odds. The others stay symmetric, as in emmeans.
     p = means.values.clip(1e-15, 1 - 1e-15)
     return special.expit(special.logit(p) + margins / (p * (1 - p)))
 

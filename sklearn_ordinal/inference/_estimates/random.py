@@ -57,10 +57,11 @@ def spread_rows(fits: list[Fit], k: int, level: float) -> dict[str, Array]:
     values, errors, df, *_ = pooled = pool(parts, fits[0].residual_df)
     is_sd = np.arange(len(values)) < len(grouping.factor)
     converged = all(fit.fitted.converged for fit in fits)
+    # One over the derivative of the logarithm, or of Fisher's z. It is 0 on the boundary.
     room = np.where(is_sd, values, 1 - values**2)
     with np.errstate(all="ignore"):
         margins = np.outer([-1, 1], critical_value(level, df) * errors / room)
-        # Around so vague an estimate, the logarithm's likelihood is nowhere near quadratic.
+        # If the error exceeds the estimate, the likelihood is far from quadratic in the logarithm.
         margins[:, is_sd & ~(errors < room)] = np.nan
         ends = np.where(is_sd, values * np.exp(margins), np.tanh(np.arctanh(values) + margins))
     near = np.where(is_sd, "near 0", "barely known")
@@ -153,8 +154,8 @@ def at_boundary(result: Result, n_variances: int) -> Result:
 
     With one, the statistic follows an equal mixture of chi-squared distributions on df - 1
     and df degrees of freedom (Self and Liang, 1987), also if its covariances go with it. With
-    more, the mixture also has fewer degrees; those of either parity still weigh a half, so the
-    same p is an upper bound.
+    more, the mixture (chi-bar-squared) also has parts on fewer degrees. Its even and its odd
+    degrees still weigh a half each, so the same p is an upper bound.
     """
     statistic, df, p, note, _ = result
     if not n_variances or np.isnan(p):

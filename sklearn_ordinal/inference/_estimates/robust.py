@@ -154,7 +154,10 @@ def _cluster_robust(
 
 
 def _scores(training: TrainingRows, root: Array) -> Iterator[tuple[slice, Array]]:
-    """Yield blocks of rows, and their scores times a root of the covariance, or another matrix."""
+    """Yield blocks of rows, and their scores (gradients of the loss) times ``root``.
+
+    Balanced class weights fix each label's total, so the scores are then centred by label.
+    """
     fitted, rows = training.fitted, training.block
     spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
     parts = row_blocks(len(rows.y), 4 * spec.size)
@@ -162,7 +165,7 @@ def _scores(training: TrainingRows, root: Array) -> Iterator[tuple[slice, Array]
     def scores(part: slice) -> Array:
         with np.errstate(all="ignore"):
             found = row_scores(spec, effects, dense(rows.X[part]).astype(float), rows.y[part])
-        # Before squaring, so that a column far from 0 cancels only once.
+        # Multiplied before any squaring, or a column far from 0 would lose twice the digits.
         return found @ root
 
     means = np.zeros((len(fitted.target.totals), root.shape[1]))
@@ -215,7 +218,10 @@ def _sampling_units(
 
 
 def _design_based(rows: TrainingRows, root: Array, units: Array, strata: Array) -> RobustCovariance:
-    """Add up the variance of the units' scores within each stratum. Units without weight count."""
+    """Return the Taylor-linearised covariance, from the units' scores within each stratum.
+
+    Units of weight 0 count, as the analysis of a subpopulation requires.
+    """
     sums = _sum_scores(rows, root, units[rows.kept], len(strata))
     sizes = np.bincount(strata)[strata, None]
     by_stratum = sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
@@ -233,7 +239,12 @@ def _design_based(rows: TrainingRows, root: Array, units: Array, strata: Array) 
 def _leave_out(
     training: TrainingRows, clusters: Array, chosen: Array, root: Array, sums: Array
 ) -> tuple[Array, Array]:
-    """Return each chosen cluster's Newton step away from it, and the directions it alone fixes."""
+    """Return one Newton step toward the fit without each chosen cluster.
+
+    ``sums`` are those clusters' scores. They and the steps are in the coordinates of ``root``,
+    where the information is the identity. Also return the directions, among the effects, about
+    which no information remains without some cluster.
+    """
     fitted, rows = training.fitted, training.block
     space = _trusted_directions(training, clusters, root)
     basis, weights = root @ space, rows.row_weights

@@ -22,13 +22,13 @@ _DISTORTING = (
 
 
 class TracedColumn(NamedTuple):
-    """One column, and its history.
+    """A column, and what the earlier steps of a Pipeline have done to it.
 
     Attributes
     ----------
     term : the formula's term or the categorical column that it belongs to, if any.
     factors : for each factor of a formula's term, "number" or "category".
-    unit : how many of the user's units make one of its own; NaN if that varies.
+    unit : the size of its unit, in those of X, after scalers; NaN after a nonlinear one.
     days : whether it is a time, which the estimator counts in days.
     """
 
@@ -135,11 +135,12 @@ def _chain(model: Estimator) -> Iterator[Estimator]:
 
 
 def _by_column(step: Estimator) -> bool:
-    """Tell a fitted ColumnTransformer, whose class is slow to import."""
+    """Tell whether this is a fitted ColumnTransformer, whose class is slow to import."""
     return hasattr(step, "output_indices_")
 
 
 def _width(step: Estimator, name: str) -> int:
+    """Count the columns that one part of a ColumnTransformer puts out."""
     return step.output_indices_[name].stop - step.output_indices_[name].start
 
 
@@ -177,6 +178,7 @@ def _trace(columns: list[TracedColumn] | None, step: Estimator) -> list[TracedCo
 
 
 def _side_by_side(step: Estimator, columns: list[TracedColumn], width: int) -> list[TracedColumn]:
+    """Trace each part of a ColumnTransformer, and return all their output columns."""
     found, by_name = [TracedColumn("")] * width, {column.name: column for column in columns}
     for name, part, chosen in step.transformers_:
         if not _width(step, name):
@@ -192,6 +194,7 @@ def _side_by_side(step: Estimator, columns: list[TracedColumn], width: int) -> l
 
 
 def _units(step: Estimator) -> Array | float:
+    """Return what a step divides its columns by; NaN for a scaler that is not linear."""
     if isinstance(step, _DIVIDING) and step.scale_ is not None:
         return step.scale_
     if isinstance(step, preprocessing.MinMaxScaler):

@@ -46,8 +46,9 @@ class RobustCovariance(np.ndarray):
     """
 
     df: Array | None = None
-    # Before NaN was put in, and the directions that one cluster determines. Neither
-    # survives arithmetic, and the first is ignored after a change in place.
+    # The matrix before `masked` put NaN in it, and the directions that a single cluster determines.
+    # With them, a contrast can have an error though the estimates in it have none. Arithmetic drops
+    # both, and the matrix is ignored once the user has changed the array in place.
     _unmasked: Array | None = None
     _undetermined: Array | None = None
 
@@ -80,8 +81,8 @@ class Uncertainty(NamedTuple):
     ----------
     matrix : (P, P), with zeros for what was held at zero and NaN for what is unknown.
     df : (P,), of the t distribution; infinite for the normal.
-    directions : for each reason why a combination of the effects may have no error, a
-        basis (P, d) of the directions that it must then be orthogonal to.
+    directions : maps a reason, such as separation, to a basis (P, d) of the directions that the
+        data leave undetermined. A contrast has an error only if it is orthogonal to all of them.
     invalid : the reason if nothing has a valid error.
     """
 
@@ -102,7 +103,8 @@ class Uncertainty(NamedTuple):
     def degrees(self, gradients: Array) -> Array:
         """Return their degrees of freedom, from those of the effects that they rest on.
 
-        Each effect counts by its share of the variance, correlations aside.
+        It is their harmonic mean, weighted by each effect's share of the variance without
+        correlations.
         """
         if np.isinf(self.df).all():
             return np.full(len(gradients), np.inf)
@@ -125,7 +127,7 @@ class Uncertainty(NamedTuple):
         return Uncertainty(matrix, self.df[effects], directions, self.invalid)
 
     def also(self, reason: str, basis: Array | None) -> Self:
-        """Return this with one more set of directions, which goes before the others."""
+        """Return a copy with more undetermined directions, whose reason takes precedence."""
         if basis is None or not basis.size:
             return self
         basis = np.pad(basis, [(0, len(self.df) - len(basis)), (0, 0)])  # for the random part
@@ -145,7 +147,7 @@ def why_no_covariance(fitted: LinearOrdinalModel) -> str | None:
 
 
 def why_invalid(fitted: LinearOrdinalModel, given: ArrayLike | None) -> str:
-    """Give the reason if the errors that there are support no test or interval."""
+    """Give the reason if the standard errors exist, but are invalid for tests and intervals."""
     if wholly_penalised(fitted):
         return "separated, with a ridge on every column: fit again, on more rows than columns"
     unknown = fitted.sandwich is None and class_weighted(fitted.target)  # as in format 1
@@ -179,7 +181,7 @@ def raw_covariance(fitted: LinearOrdinalModel) -> Array:
 
 
 def masked(fitted: LinearOrdinalModel, matrix: Array, undetermined: Array | None = None) -> Array:
-    """Put NaN where a covariance would give an error to what has none."""
+    """Put NaN in the rows and columns of effects that are held, diverge or are undetermined."""
     known = estimated_effects(fitted)
     for basis in (fitted.diverging, undetermined):
         if basis is not None:

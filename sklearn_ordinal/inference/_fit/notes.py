@@ -18,7 +18,7 @@ from .refit import CROSSING, NOTABLE_GAIN
 
 
 def row_notes(model: Estimator, troubles: Array) -> Array:
-    """Return a note for each effect, given its reason for having no error."""
+    """Return each effect's note. ``troubles`` are the reasons from `effect_errors`."""
     fitted = linear_ordinal(model)
     spec, at = fitted.spec(free_cutpoints=True), fitted.spec().positions()
     lasso = fitted.alpha * fitted.l1_ratio > 0
@@ -152,7 +152,7 @@ def weight_notes(fitted: LinearOrdinalModel, covariance: ArrayLike | None = None
         return []
     if covariance is not None and not hasattr(covariance, "df"):
         return ["The covariance that was passed decides how the weights count."]
-    # Clusters and strata make a sandwich read any weights as a survey's.
+    # With clusters or strata, `robust_covariance` reads any weights as sampling weights.
     if getattr(covariance, "df", None) is not None:
         return ["The weights were read as sampling weights, of which only the ratios matter."]
     if fitted.weight_type == "sampling":

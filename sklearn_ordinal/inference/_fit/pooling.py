@@ -33,7 +33,7 @@ class Fit(NamedTuple):
 
     @property
     def residual_df(self) -> float:
-        """Return the degrees of freedom that the rows would leave if none had a gap."""
+        """Return the complete-data degrees of freedom: the rows less the parameters."""
         return max(float(self.fitted.target.totals.sum() - self.fitted.estimated.sum()), 1.0)
 
 
@@ -65,6 +65,8 @@ def read_fits(model: Estimator, X: Any, covariance: Any) -> list[Fit]:
 
 
 def _comparable(models: Sequence[Estimator]) -> Sequence[Estimator]:
+    """Return the models, or raise unless they are fits of one model to the same labels."""
+
     def signature(model: Estimator) -> object:
         fitted = linear_ordinal(model)
         names = effect_names(model)[0]

@@ -58,7 +58,8 @@ def estimated_effects(fitted: LinearOrdinalModel) -> Array:
 def column_effects(fitted: LinearOrdinalModel, columns: Array, *, scale: bool = False) -> Array:
     """Return the positions of the parameters that were estimated for some design columns.
 
-    Tied cutpoints tie the nominal effects too, and then the first few determine the rest.
+    Under equidistant or symmetric cutpoints the nominal effects have the same structure. Only
+    the first few are then returned, which determine the rest.
     """
     at = fitted.spec().positions()
     nominal = at.nominal[: fitted.spec().structure.size, np.isin(fitted.nominal_features, columns)]

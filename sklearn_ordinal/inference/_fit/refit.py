@@ -82,12 +82,12 @@ def maximise(rows: Rows, spec: Specification, totals: Array, **options: Any) -> 
 class TrainingRows:
     """The rows that a model was fitted on.
 
-    Models store no data, so users pass it again; other rows would give wrong errors
-    without any sign, so they must reproduce the log-likelihood.
+    Models store no data, so users pass it again. Other rows would silently give wrong results, so
+    they are refused unless they reproduce the fit's log-likelihood.
 
     Attributes
     ----------
-    block : the design, levels and weights of those that have weight.
+    block : the design, levels and weights of the rows whose weight is positive.
     kept : their positions in X.
     groups : their groups in each of the model's `fitted_groupings`.
     """
@@ -155,7 +155,7 @@ def _require_same_rows(same: bool | np.bool_) -> None:
 
 
 def _start(fitted: LinearOrdinalModel, spec: Specification) -> Effects:
-    """Write the fitted model in the terms of another, as far as that can hold it."""
+    """Return the fitted effects as a warm start for a model with other nominal or scale columns."""
     effects = fitted.effects()
     by_cutpoint = np.tile(effects.coef, (len(effects.cutpoints), 1))
     by_cutpoint[:, fitted.nominal_features] = effects.nominal
@@ -168,7 +168,7 @@ def _start(fitted: LinearOrdinalModel, spec: Specification) -> Effects:
 
 
 def null_maximum(fitted: LinearOrdinalModel) -> Maximum:
-    """Return the maximum of the model without features, which the totals determine."""
+    """Return the maximum of the model without features, from the levels' frequencies alone."""
     totals, spec = fitted.target.totals, fitted.spec()
     if spec.structure.flexible:
         return Maximum(float(totals @ np.log(totals / totals.sum())), len(totals) - 1, False)

@@ -193,6 +193,7 @@ def _why_not_nominal(fitted: LinearOrdinalModel, columns: Array) -> str:
 
 
 def _why_not_freed(fitted: LinearOrdinalModel, columns: Array) -> str:
+    """Give the reason if neither nominal nor scale effects of some columns can be tested."""
     if fitted.aliased[columns].all():
         return "aliased with other columns"
     if fitted.monotonic is not None and fitted.monotonic[columns].any():
@@ -294,9 +295,10 @@ def _binary_fits(fitted: LinearOrdinalModel, rows: Block) -> tuple[Array, Array,
 
 
 def _joint_covariance(binary: Specification, estimates: Array, rows: Block, centre: Array) -> Array:
-    """Use that cov(1[y <= j], 1[y <= k]) = P(y <= j) P(y > k), for j the lower curve.
+    """Return the sandwich covariance of all binary fits, indexed [fit, estimate, fit, estimate].
 
-    Brant takes j as the lower cutpoint, which gives no covariance where fits cross.
+    It rests on cov(1[y <= j], 1[y <= k]) = P(y <= j) P(y > k). Brant takes j as the lower cutpoint,
+    which is no valid covariance for a row where the fitted curves cross. Here j is the lower curve.
     """
     count, size = len(estimates), binary.size - (binary.offset is not None)
     meat = np.zeros((count, size, count, size))
@@ -326,6 +328,7 @@ def _joint_covariance(binary: Specification, estimates: Array, rows: Block, cent
 
 
 def _wald(estimates: Array, covariance: Array, columns: Array) -> Result:
+    """Test that these columns' estimates are equal in all binary fits."""
     differences = np.diff(estimates[:, columns], axis=0).ravel()
     spread = np.diff(np.diff(covariance[:, columns][..., columns], axis=0), axis=2)
     statistic = quadratic_form(differences, spread.reshape(len(differences), -1))

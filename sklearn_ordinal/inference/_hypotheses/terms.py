@@ -98,7 +98,7 @@ def model_terms(model: Estimator, given: TermsByHand | None) -> ModelTerms:
 
 
 def term_notes(model: Estimator, given: TermsByHand | None) -> list[str]:
-    """Return a caveat if some step has made columns that belong together, unknown to us."""
+    """Return a caveat if a step expands a column into several, which are not grouped as a term."""
     steps = {type(step).__name__ for step in leaves(model) if isinstance(step, _EXPANDING)}
     note = (
         f"Each column made by {' and '.join(sorted(steps))} is tested alone. Group them with "

@@ -91,7 +91,7 @@ def find_imputed_columns(
     """
     filled, table, incomplete, empty = given, Features(given.native), [], []
     for j in range(table.shape[1]):
-        with suppress(TypeError):  # cells such as lists are the estimator's own business
+        with suppress(TypeError):  # cells such as lists are left to the estimator
             gaps, donors = table.column(j).index < 0, np.arange(table.shape[0])
             if gaps.all():
                 empty.append(table.name(j))

@@ -19,7 +19,7 @@ from ..._utils.types import Array
 # A number is drawn as its predicted mean plus the residual of a row with a similar mean, from one
 # of up to 20 bins of at least 50 rows. These are conventions: more bins follow heteroscedasticity
 # and curvature more closely, but leave each fewer residuals to draw from.
-MAX_RANGES, MIN_ROWS = 20, 50
+MAX_BINS, MIN_ROWS = 20, 50
 # A multinomial model with more coefficients is fitted by L-BFGS, since a Newton step's cost grows
 # with their square. The switch is a convention, chosen for speed alone.
 MAX_NEWTON_COEFFICIENTS = 200
@@ -36,8 +36,8 @@ class Conditional(NamedTuple):
     ----------
     values : (n_values,), sorted; what can be drawn.
     coef, intercept : (p, d) and (d,), where d is 1 for a number and else n_values.
-    edges : for a number, (n_ranges - 1,): where one range of its mean ends and the next starts.
-    residuals : for a number, (n_ranges, n_quantiles), each row sorted; else None.
+    edges : for a number, (n_bins - 1,): the edges between the bins of its predicted mean.
+    residuals : for a number, (n_bins, n_quantiles), each row sorted; else None.
     """
 
     values: Array
@@ -47,7 +47,7 @@ class Conditional(NamedTuple):
     residuals: Array | None = None
 
     def draw(self, predictors: Array, uniforms: Array) -> Array:
-        """Return each row's quantile at a number in [0, 1)."""
+        """Draw each row's value by inverse transform, from its uniform number in [0, 1)."""
         scores = predictors @ self.coef + self.intercept
         if self.residuals is None or self.edges is None:
             below = special.softmax(scores, axis=1).cumsum(axis=1)[:, :-1]
@@ -72,10 +72,10 @@ def _thin(ordered: Array) -> Array:
 
 
 class Learner:
-    """Fits the model of column k again and again, each time from where the last fit ended.
+    """Refits the `Conditional` of column k in each sweep, with a warm start.
 
-    It draws only the values that were observed. ``own`` lists the predictors that are made of
-    the column itself.
+    ``values`` are the column's observed ones. ``own`` lists the design columns that encode the
+    column itself, and so must not predict it.
     """
 
     def __init__(self, encoding: Encoding, observed: Array, k: int) -> None:
@@ -110,12 +110,12 @@ class Learner:
         products = gram(X, weights) + 1e-3 * np.eye(len(mean))
         coef = (np.linalg.solve(products, (weights * column) @ X) * per_unit)[:, None]
         intercept = np.average(column, weights=weights) - mean @ coef
-        # Rows in the order of their means, each repeated as often as its weight says.
+        # Resample the rows systematically by weight, in the order of their means, into equal bins.
         means = predictors @ coef[:, 0] + intercept
-        count = np.clip(len(column) // MIN_ROWS, 1, MAX_RANGES)
+        count = np.clip(len(column) // MIN_ROWS, 1, MAX_BINS)
         order, size = np.argsort(means, kind="stable"), len(column) // count * count
         marks = (np.arange(size) + 0.5) / size * weights.sum()
         rows = order[np.searchsorted(weights[order].cumsum(), marks)].reshape(count, -1)
-        # Off the rows' own means, whose last bit depends on the batch that they are in.
+        # Keep the bins' edges off the rows' own means, whose last bit varies with the batch.
         edges = means[rows[:-1, -1]] + 1e-6 * column.std()
         return Conditional(self.values, coef, intercept, edges, np.sort((column - means)[rows]))

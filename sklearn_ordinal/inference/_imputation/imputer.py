@@ -53,7 +53,7 @@ class Imputer(NamedTuple):
             Learner(columns.encoding, observed, k).fit(design, column, weights).thinned()
             for k, column in enumerate(cells.T)
         ]
-        # Evenly spread quantiles give a mean over m draws far less noise than random ones.
+        # Latin hypercube sampling, which gives a mean over m draws less noise than random numbers.
         even = np.tile((np.arange(m) + 0.5) / m, (N_PASSES, cells.shape[1], 1))
         keys, sizes = _hash(observed[rows]), gaps[rows].sum(axis=1)
         order = np.argsort(keys, kind="stable")
@@ -82,12 +82,12 @@ class Imputer(NamedTuple):
         return cells.reshape(m, *observed.shape)
 
     def recall(self, observed: Array) -> Array:
-        """As `draw`, but training rows get the imputations that the fits had, which saw y."""
+        """As `draw`, but training rows get their stored imputations, which were drawn given y."""
         found, keys = np.tile(observed, (len(self.drawn), 1, 1)), _hash(observed)
         low, high = (np.searchsorted(self.keys, keys, side) for side in ("left", "right"))
         new = np.isnan(observed).any(axis=1) & (low == high)
         found[:, new] = self.draw(observed[new])
-        # Equal rows take the imputations of their like in turn.
+        # Duplicate rows share a hash: the i-th copy gets the imputations of the i-th in training.
         rows = np.flatnonzero(low < high)[np.argsort(keys[low < high], kind="stable")]
         turn = np.arange(len(rows)) - np.searchsorted(keys[rows], keys[rows])
         starts, gaps = self.starts[low[rows] + turn % (high - low)[rows]], np.isnan(observed[rows])

@@ -42,11 +42,16 @@ BURN_IN = 2
 MIN_REPEATS = 10
 
 
-class Stratum(NamedTuple):
-    """Columns that are drawn together, once for each unit: a row, or a group of rows.
+class GibbsBlock(NamedTuple):
+    """Columns that are drawn together, once for each unit.
 
-    ``units`` numbers each row's unit from 0, and ``first`` is each unit's first row. For rows,
-    ``peers`` numbers their groups in each grouping.
+    A unit is a row; or a mixed model's group, for columns that are constant within groups.
+
+    Attributes
+    ----------
+    units : (n_rows,), each row's unit, numbered from 0.
+    first : (n_units,), each unit's first row.
+    peers : if the units are rows, their groups in each grouping; else empty.
     """
 
     columns: list[int]
@@ -55,22 +60,22 @@ class Stratum(NamedTuple):
     peers: list[Array]
 
 
-def find_strata(
+def find_blocks(
     observed: Array, model: LinearOrdinalModel, matrix: Matrix
-) -> tuple[list[Stratum], Array]:
-    """Divide the incomplete columns among the groupings that they describe, and the rows.
+) -> tuple[list[GibbsBlock], Array]:
+    """Assign each incomplete column to the coarsest grouping within which it is constant, if any.
 
-    Also return the cells, with those gaps filled that another row of the group determines.
+    Also return the cells, with such a column's gaps copied from other rows of the same group.
     """
     rows, observed = np.arange(len(observed)), observed.copy()
     keys = [group_keys(model.encoding, matrix, each.columns) for each in fitted_groupings(model)]
     found = [np.unique(np.where(own < 0, -1 - rows, own), True, True)[1:] for own in keys]
-    strata = [Stratum([], units, first, []) for first, units in found]
-    strata.append(Stratum([], rows, rows, [each.units for each in strata]))
-    strata.sort(key=lambda each: len(each.first))
+    blocks = [GibbsBlock([], units, first, []) for first, units in found]
+    blocks.append(GibbsBlock([], rows, rows, [each.units for each in blocks]))
+    blocks.sort(key=lambda each: len(each.first))
     for k in np.flatnonzero(np.isnan(observed).any(axis=0)).tolist():
         seen = ~np.isnan(observed[:, k])
-        for columns, units, first, _ in strata:
+        for columns, units, first, _ in blocks:
             shared = np.full(len(first), np.nan)
             shared[units[seen]] = observed[seen, k]
             repeats = seen.sum() - np.isfinite(shared).sum()
@@ -79,7 +84,7 @@ def find_strata(
                 observed[:, k] = shared[units]
                 columns.append(k)
                 break
-    return [each for each in strata if np.isnan(observed[:, each.columns]).any()], observed
+    return [each for each in blocks if np.isnan(observed[:, each.columns]).any()], observed
 
 
 class Chain(NamedTuple):
@@ -111,22 +116,22 @@ class Sampler(NamedTuple):
     weights: Array
 
     def run(self, n_imputations: int, rng: np.random.Generator) -> list[Array]:
-        """Run one chain, and return its completed cells at even spacings."""
+        """Run one chain, and return its completed cells after burn-in and thinning."""
         fitted, found = linear_ordinal(self.table.inputs.model), []
-        strata, known = find_strata(self.table.observed, fitted, self.matrix)
+        blocks, known = find_blocks(self.table.observed, fitted, self.matrix)
         gaps, cells = np.isnan(known), np.where(np.isnan(known), self.start, known)
-        for columns, units, first, _ in strata:
+        for columns, units, first, _ in blocks:
             cells[:, columns] = cells[first[units]][:, columns]
-        learners = {k: Learner(self.table.encoding, known, k) for s in strata for k in s.columns}
+        learners = {k: Learner(self.table.encoding, known, k) for b in blocks for k in b.columns}
         chain = Chain(cells, self._encode(cells, np.arange(len(cells))), gaps, learners, rng)
-        spacing = _spacing(gaps) * bool(strata)
+        spacing = _spacing(gaps) * bool(blocks)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for _ in range(BURN_IN + n_imputations):
                 for _ in range(spacing):
                     fitted = self._refit(fitted, chain.matrix)
                     outcome = _draw_parameters(fitted, rng)
-                    for stratum in strata:
-                        self._update(chain, stratum, outcome)
+                    for block in blocks:
+                        self._update(chain, block, outcome)
                 found.append(chain.cells.copy())
         return found[BURN_IN:]
 
@@ -167,22 +172,25 @@ class Sampler(NamedTuple):
             warm=last,
         )[0]
 
-    def _propose(self, chain: Chain, stratum: Stratum) -> tuple[Array, Array]:
+    def _propose(self, chain: Chain, block: GibbsBlock) -> tuple[Array, Array]:
         """Return the rows that have gaps, and (N_CANDIDATES, n_rows, n_columns) cells for them.
 
-        One pass backward through the columns, and from there several forward, give candidates that
-        are exchangeable with the present cells (Besag and Clifford, 1989).
+        This is the parallel method of Besag and Clifford (1989). One Gibbs pass through the columns
+        in reverse order leads to a "hub", and independent passes in forward order lead from there
+        to the candidates. Without y, these are exchangeable with the present cells, so that a
+        choice among them all by the likelihood of y leaves the target distribution invariant.
         """
-        (cells, _, gaps, learners, rng), (columns, units, first, peers) = chain, stratum
+        (cells, _, gaps, learners, rng), (columns, units, first, peers) = chain, block
         design = dense(self.table.encoding.design(cells))
-        # A group's predictors are its rows' means: those of its first row, plus a shift. A row's
-        # also include the means of the other rows in its groups.
+        # A group's predictors are its rows' means, written as its first row's plus a shift. A row's
+        # also include the leave-one-out means of its groups, which stand in for random effects.
         means = _means(units, design)
         shift, context = means - design[first], [design[first, :0]]
         for own in peers:
             centred, sizes = design - design.mean(axis=0), np.bincount(own)[own, None]
             context.append((sizes * _means(own, centred)[own] - centred) / np.maximum(sizes - 1, 1))
         more = np.hstack(context)
+        # The Bayesian bootstrap.
         weights = rng.exponential(size=len(first)) * _means(units, self.weights)
         known = np.hstack([means, more])
         models = [(k, learners[k].fit(known, cells[first, k], weights)) for k in columns]
@@ -204,16 +212,16 @@ class Sampler(NamedTuple):
         candidates[..., columns] = drawn[:, columns].reshape(N_CANDIDATES, len(own), -1)[:, places]
         return rows, candidates
 
-    def _update(self, chain: Chain, stratum: Stratum, outcome: LinearOrdinalModel) -> None:
+    def _update(self, chain: Chain, block: GibbsBlock, outcome: LinearOrdinalModel) -> None:
         """Let each unit keep its cells or take a candidate's, by the likelihood of its labels."""
-        (cells, matrix, *_, rng), (rows, candidates) = chain, self._propose(chain, stratum)
+        (cells, matrix, *_, rng), (rows, candidates) = chain, self._propose(chain, block)
         rivals = self._encode(np.vstack(list(candidates)), np.tile(rows, N_CANDIDATES))
-        options, units = np.vstack([matrix[rows], rivals]), stratum.units[rows]
+        options, units = np.vstack([matrix[rows], rivals]), block.units[rows]
         found, y = outcome.distribution(options), np.tile(self.y[rows], 1 + N_CANDIDATES)
         log_p = found.link.log_interval(*interval(found.cutpoints, y, found.latent, found.scale))
         log_p = np.where(self.weights[rows] > 0, log_p.reshape(-1, len(rows)), 0)
         sums = np.array([np.bincount(units, each) for each in log_p])
-        # Adding Gumbel noise and taking the largest picks in proportion to the likelihood.
+        # The Gumbel-max trick picks an option in proportion to its likelihood.
         best = (sums + rng.gumbel(size=sums.shape)).argmax(axis=0)
         chosen = best[units] * len(rows) + np.arange(len(rows))
         cells[rows], matrix[rows] = np.vstack([cells[rows], *candidates])[chosen], options[chosen]
@@ -226,7 +234,7 @@ def _means(units: Array, values: Array) -> Array:
 
 
 def _draw_parameters(fitted: LinearOrdinalModel, rng: np.random.Generator) -> LinearOrdinalModel:
-    """Return the model with one draw of its effects, and of each group's."""
+    """Return the model with its fixed and random effects drawn from their normal approximations."""
     flat, modelled = fitted.effects().flat(), fitted.target.modelled
     if fitted.root is not None:
         noise = fitted.root @ rng.normal(size=fitted.root.shape[1])
