@@ -230,7 +230,7 @@ def crossing_rows(fitted: LinearOrdinalModel, design: Matrix) -> Array:
     """Mark the rows to which the nominal effects give a negative probability."""
     if not len(fitted.nominal_features):
         return np.zeros(design.shape[0], dtype=bool)
-    return (np.diff(fitted.spec().row_cutpoints(fitted.effects(), design)) < 0).any(axis=1)
+    return np.diff(fitted.spec().row_cutpoints(fitted.effects(), design)).min(axis=1, initial=0) < 0
 
 
 def refuse_crossing(fitted: LinearOrdinalModel, design: Matrix) -> None:

@@ -188,7 +188,10 @@ def _side_by_side(step: Estimator, columns: list[TracedColumn], width: int) -> l
             inputs = [columns[j] for j in np.atleast_1d(np.arange(len(columns))[chosen])]
         else:
             inputs = [by_name[each] for each in np.atleast_1d(chosen)]
-        if (outputs := reduce(_trace, _chain(part), inputs)) is not None:
+        outputs: list[TracedColumn] | None = inputs
+        for each in _chain(part):
+            outputs = _trace(outputs, each)
+        if outputs is not None:
             found[step.output_indices_[name]] = outputs
     return found
 
