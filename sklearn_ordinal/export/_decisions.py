@@ -1,5 +1,6 @@
 """From a symbolic row to the decision on it, through each layer of a fitted model."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -123,7 +124,11 @@ def _with_cut_off(estimator: Estimator, table: SymbolicTable) -> tuple[Any, Any]
     proba: Any = decide(getattr(estimator, "estimator_", estimator.estimator), table).proba
     threshold = getattr(estimator, "best_threshold_", getattr(estimator, "threshold", None))
     threshold = 0.5 if threshold == "auto" else threshold
-    if getattr(estimator, "pos_label", None) == estimator.classes_[0]:
+    # A tuned cut-off keeps its positive label in a private scorer. So ask a copy that has no
+    # cut-off, and therefore gives that label to every row.
+    lenient = copy.copy(estimator)
+    lenient.threshold = lenient.best_threshold_ = -np.inf
+    if lenient.predict(table.X)[0] == estimator.classes_[0]:
         return (proba[:, 0] < threshold).astype(int), proba
     return (proba[:, 1] >= threshold).astype(int), proba
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
@@ -128,6 +129,9 @@ def test_precomputed_probabilities():
             make_pipeline(StandardScaler(), LINEAR), threshold=0.2, pos_label=0
         ),
         TunedThresholdClassifierCV(LogisticRegression(), cv=2),
+        TunedThresholdClassifierCV(
+            LogisticRegression(), scoring=make_scorer(f1_score, pos_label=0), cv=2
+        ),
     ],
 )
 def test_a_cut_off_and_the_confidence_in_its_answer(model):
