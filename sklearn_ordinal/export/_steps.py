@@ -38,6 +38,7 @@ from ._encoding import find_codes, look_up, matches
 from ._inputs import SymbolicTable, finite_numbers, hand_over, read_table
 from ._operations import side_by_side, where
 from ._probes import NEW_TEXT
+from ._quantiles import empirical_cdf, is_empirical_cdf
 from ._rounding import Error, computed, dtype_of, require_exact
 from ._symbol import Symbol
 from ._text import vectorize, weigh
@@ -82,6 +83,8 @@ def transform(step: Estimator, table: SymbolicTable) -> SymbolicTable:
         error = Error.FLOAT64 if type(step) in (TfidfTransformer, TfidfVectorizer) else error
     elif scale := _exact_scaling(step, table.X, dtype_of(X)):
         numbers = scale(finite_numbers(step, table, allow_nan=True))
+    elif is_empirical_cdf(step, table.X):
+        numbers, error = empirical_cdf(step, table)
     else:
         numbers, error = _foreign.transform(step, table)
     return SymbolicTable(X, computed(numbers, table.numbers, X, step, error), texts)

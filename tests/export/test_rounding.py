@@ -56,6 +56,25 @@ def test_a_scaler_before_edges_and_splits(scaler, rest, dtype):
     assert_decides_alike(make_pipeline(scaler, *rest), GRID.astype(dtype))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_quantiles", [1, 2, 64, 1000])
+def test_quantiles_with_ties_and_missing_values_stay_in_float64(n_quantiles, dtype, monkeypatch):
+    monkeypatch.setattr("skl2onnx.convert_sklearn", None)  # it would take most of a minute
+    X = np.column_stack([GRID[:, 0], SMOOTH[:, 1], SMOOTH[:, 2].clip(-1, 1), np.ones(len(Y))])
+    X[::7, 1] = np.nan
+    X, step = X.astype(dtype), preprocessing.QuantileTransformer(n_quantiles=n_quantiles)
+    model = make_pipeline(step, SimpleImputer(), LINEAR).fit(X[:1000], Y[:1000])
+    new = np.vstack([X, X + 0.5, X * 1e6, -X, step.quantiles_]).astype(dtype)
+    exported, _ = assert_same(model, X[:1], new, 1e-12 if dtype is np.float64 else 1e-6)
+    assert run(exported, X[:1] + dtype(np.inf))[3].all()
+
+
+def test_quantiles_before_splits():
+    assert_decides_alike(
+        make_pipeline(preprocessing.QuantileTransformer(n_quantiles=99), forest()), GRID
+    )
+
+
 def test_sparse_rows_and_a_frame_of_mixed_precisions():
     scaler = preprocessing.StandardScaler(with_mean=False)
     assert_decides_alike(make_pipeline(scaler, forest()), sparse.csr_matrix(GRID, dtype=np.float32))
