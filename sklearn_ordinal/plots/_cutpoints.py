@@ -15,8 +15,7 @@ from .._selective.wrapping.nested import unwrap
 from .._utils.checks import check_option
 from .._utils.extras import require
 from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
-from ._panels import two_panels
-from ._text import literal
+from ._drawing import literal, two_panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

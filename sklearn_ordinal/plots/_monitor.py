@@ -6,7 +6,7 @@ import numpy as np
 
 from .._utils.extras import require
 from .._utils.types import Array, Estimator
-from ._text import literal
+from ._drawing import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -19,7 +19,7 @@ from .._utils.extras import require
 from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ..metrics._losses import row_losses
 from ..metrics._ordinal import cumulative_events
-from ._text import literal
+from ._drawing import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

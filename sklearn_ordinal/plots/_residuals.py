@@ -17,8 +17,7 @@ from .._utils.types import Array, Estimator, Seed, TableLike, VectorLike
 from ..inference._diagnostics.residuals import surrogate_residuals
 from ..inference._fit.record import linear_ordinal
 from ..inference._fit.refit import read_design
-from ._panels import two_panels
-from ._text import literal
+from ._drawing import literal, two_panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

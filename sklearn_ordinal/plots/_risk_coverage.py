@@ -13,7 +13,7 @@ from .._utils.extras import require
 from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ..metrics._losses import read_mask, row_losses
 from ..metrics._selective import accumulate, area
-from ._text import literal
+from ._drawing import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
