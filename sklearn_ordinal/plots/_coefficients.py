@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._utils.extras import require
 from .._utils.types import Array, Estimator
 from ..inference import Summary, summary
 from ..inference._fit.covariance import DIVERGES
+from ._drawing import one_panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,28 +60,21 @@ class CoefficientDisplay:
         table = self.summary
         held = (table["estimate"] == 0) & np.isnan(table["std_error"])
         rows = np.flatnonzero(np.isin(table["kind"], ("coefficient", "nominal", "scale")) & ~held)
-        if ax is None:
-            size = 6.4, min(1.2 + 0.28 * len(rows), 30)
-            _, ax = require("matplotlib.pyplot", "plot").subplots(
-                figsize=size, layout="constrained"
-            )
+        # In inches: a line of text for each row, up to a height that still renders quickly.
+        ax = one_panel(ax, figsize=(6.4, min(1.2 + 0.28 * len(rows), 30)))
         diverges = np.array([DIVERGES in note for note in table["note"][rows]], dtype=bool)
         estimates = np.where(diverges, np.nan, table["estimate"][rows])
         heights = np.arange(len(rows))
-        style = {"fmt": "o", "capsize": 3, **errorbar_kw}
-        self.errorbar_ = ax.errorbar(
-            estimates, heights, xerr=table["upper"][rows] - estimates, **style
-        )
+        margins, style = table["upper"][rows] - estimates, {"fmt": "o", "capsize": 3, **errorbar_kw}
+        self.errorbar_ = ax.errorbar(estimates, heights, xerr=margins, **style)
         ax.axvline(0, color="grey", linewidth=0.8)
         names = [
             f"{table.index[row]} (diverges)" if lost else str(table.index[row])
             for row, lost in zip(rows, diverges, strict=True)
         ]
         ax.set_yticks(heights, names, parse_math=False)
-        ax.set(
-            xlabel=f"Estimate, with {100 * table.level:g}% confidence interval",
-            ylim=(len(rows) - 0.4, -0.6),
-        )
+        ax.set_xlabel(f"Estimate, with {100 * table.level:g}% confidence interval")
+        ax.set_ylim(len(rows) - 0.4, -0.6)  # the first row on top
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

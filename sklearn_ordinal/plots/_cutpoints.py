@@ -1,5 +1,6 @@
 """Latent scores against the cutpoints."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,6 +21,9 @@ from ._drawing import literal, two_panels
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
+
+# The most labels that the axis and the legend name; more would overlap at the default size.
+MAX_LABELS = 12
 
 
 class CutpointDisplay:
@@ -73,10 +77,8 @@ class CutpointDisplay:
         self.order, self.link, self.scale = order, link, scale
 
     def _probabilities(self, grid: Array) -> Array:
-        scale = np.full(len(grid), self.scale)
-        along = Cumulative(
-            LINKS[self.link], self.cutpoints, np.arange(len(self.order)), grid, scale
-        )
+        scale, ranks = np.full(len(grid), self.scale), np.arange(len(self.order))
+        along = Cumulative(LINKS[self.link], self.cutpoints, ranks, grid, scale)
         with np.errstate(all="ignore"):
             return np.diff(along.cdf(), prepend=0, append=1)
 
@@ -98,48 +100,32 @@ class CutpointDisplay:
         plt = require("matplotlib.pyplot", "plot")
         self.ax_ = top, bottom = two_panels(ax, nrows=2, sharex=True, figsize=(7, 5.5))
         finite = self.cutpoints[np.isfinite(self.cutpoints)]
-        # A wild row would squeeze all the others into a line.
+        # Without the extreme 0.2% at each end, since one outlier would squeeze all the other rows.
         span = np.concatenate([np.quantile(self.latent, [0.002, 0.998], method="nearest"), finite])
         margin = 0.08 * np.ptp(span) or 1.0
         grid = np.linspace(span.min() - margin, span.max() + margin, 400)
         colors = plt.get_cmap(cmap)(np.linspace(0, 0.9, len(self.order)))
         heights = self.ranks + np.random.default_rng(0).uniform(-0.3, 0.3, len(self.ranks))
-        alpha = float(np.clip(15 / np.sqrt(len(heights)), 0.05, 0.8))
+        alpha = float(np.clip(15 / np.sqrt(len(heights)), 0.05, 0.8))  # fainter where they crowd
         self.points_, self.lines_ = [], list["Line2D"]()
         for rank, proba in enumerate(self._probabilities(grid).T):
             rows, color = self.ranks == rank, colors[rank]
-            self.points_.append(
-                top.scatter(
-                    self.latent[rows],
-                    heights[rows],
-                    s=9,
-                    color=color,
-                    alpha=alpha,
-                    linewidths=0,
-                )
-            )
+            dots = top.scatter(self.latent[rows], heights[rows], 9, color=color, alpha=alpha, lw=0)
+            self.points_.append(dots)
             self.lines_ += bottom.plot(grid, proba, color=color, label=literal(self.order[rank]))
         self.cutpoint_lines_ = [
             panel.axvline(cutpoint, color="grey", linestyle="--", linewidth=0.8)
             for panel in self.ax_
             for cutpoint in finite
         ]
-        ticks = np.arange(0, len(self.order), -(-len(self.order) // 12))
+        ticks = np.arange(0, len(self.order), math.ceil(len(self.order) / MAX_LABELS))
         top.set_yticks(ticks, [literal(label) for label in self.order[ticks]])
         top.set(ylabel="True label", xlim=grid[[0, -1]])
         at_scale = "" if self.scale == 1 else f" at the median scale, {self.scale:.2g}"
-        bottom.set(
-            xlabel="Latent score (dashed: cutpoints)",
-            ylabel=f"Probability{at_scale}",
-            xlim=grid[[0, -1]],
-            ylim=(0, 1),
-        )
-        bottom.legend(
-            handles=[self.lines_[rank] for rank in ticks[::-1]],
-            loc="center left",
-            bbox_to_anchor=(1.0, 0.5),
-            fontsize="small",
-        )
+        bottom.set(xlabel="Latent score (dashed: cutpoints)", xlim=grid[[0, -1]])
+        bottom.set(ylabel=f"Probability{at_scale}", ylim=(0, 1))
+        named = [self.lines_[rank] for rank in ticks[::-1]]
+        bottom.legend(handles=named, loc="center left", bbox_to_anchor=(1.0, 0.5), fontsize="small")
         self.figure_ = top.figure
         return self
 
@@ -184,13 +170,9 @@ class CutpointDisplay:
                 f"Expected {len(ranks)} latent scores and {len(order) - 1} cutpoints; got "
                 f"the shapes {latent.shape} and {cutpoints.shape}."
             )
+        scale = float(np.median(scale))
         return cls(
-            latent=latent,
-            ranks=ranks,
-            cutpoints=cutpoints,
-            order=order,
-            link=link,
-            scale=float(np.median(scale)),
+            latent=latent, ranks=ranks, cutpoints=cutpoints, order=order, link=link, scale=scale
         ).plot(**plot_kw)
 
     @classmethod
@@ -224,13 +206,12 @@ class CutpointDisplay:
                 "With nominal_features each row has its own cutpoints, so one axis cannot "
                 "show them. Use CoefficientDisplay."
             )
-        y, latent, scale = gather(y, final.predict_latent(X), final.predict_scale(X))
         return cls.from_predictions(
             y,
-            latent,
+            final.predict_latent(X),
             cutpoints=final.cutpoints_,
             order=final.order_,
             link=final._model.link,
-            scale=scale,
+            scale=final.predict_scale(X),
             **plot_kw,
         )

@@ -1,20 +1,33 @@
 """What the displays share: their axes, and the labels in their legends."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._utils.extras import require
 from .._utils.types import Array
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def two_panels(ax: object, **layout: Any) -> Array:
-    """Return the user's pair of Axes, or for None those of a new figure with this layout."""
+
+def one_panel(ax: Any, **layout: Any) -> Any:
+    """Return the user's Axes, or for None those of a new figure with this layout."""
     if ax is None:
         _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained", **layout)
-    if (panels := np.array(ax, dtype=object)).shape != (2,):
+    return ax
+
+
+def two_panels(ax: object, **layout: Any) -> Array:
+    """As `one_panel`, for a pair of Axes."""
+    if (panels := np.array(one_panel(ax, **layout), dtype=object)).shape != (2,):
         raise ValueError(f"ax must be a pair of Axes, as from plt.subplots(2); got {ax!r}.")
     return panels
+
+
+def once(ax: "Axes", label: str) -> str:
+    """Return the label, or a form that the legend leaves out if it has that label already."""
+    return f"_{label}" if label in ax.get_legend_handles_labels()[1] else label
 
 
 def literal(value: object) -> str:

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._utils.extras import require
 from .._utils.types import Array, Estimator
-from ._drawing import literal
+from ._drawing import literal, once, one_panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,28 +71,20 @@ class MonitorDisplay:
         self
             The display.
         """
-        if ax is None:
-            _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")
+        ax = one_panel(ax)
         level, taken = 1 / self.delta, ax.get_legend_handles_labels()[1]
         # Limits first: after an alarm the evidence outgrows any axis.
         low = min(self.evidence.min() / 2, 0.1, ax.get_ylim()[0] if taken else 1)
         ax.set(yscale="log", ylim=(low, 1000 * level))
         line_kw.setdefault("label", literal(self.name))
         self.line_ = ax.plot(self.n_labelled, self.evidence, **line_kw)[0]
-        label = f"alarm level, {level:.3g}"
-        self.level_line_ = ax.axhline(
-            level, color="grey", linestyle="--", label=f"_{label}" if label in taken else label
-        )
+        label = once(ax, f"alarm level, {level:.3g}")
+        self.level_line_ = ax.axhline(level, color="grey", linestyle="--", label=label)
         self.alarm_point_ = None
         if self.alarm_at is not None:
+            color, label = self.line_.get_color(), f"alarm after {self.alarm_at:,}"
             (self.alarm_point_,) = ax.plot(
-                self.alarm_at,
-                level,
-                "o",
-                color=self.line_.get_color(),
-                mec="black",
-                zorder=3,
-                label=f"alarm after {self.alarm_at:,}",
+                self.alarm_at, level, "o", color=color, mec="black", zorder=3, label=label
             )
         ax.set(xlabel="Labelled answers", ylabel="Evidence against the promise")
         ax.legend(loc="best")
@@ -119,10 +110,7 @@ class MonitorDisplay:
             The display.
         """
         n_labelled, evidence = monitor.history()
+        delta, alarm_at = monitor.delta, monitor.alarm_at_
         return cls(
-            n_labelled=n_labelled,
-            evidence=evidence,
-            delta=monitor.delta,
-            alarm_at=monitor.alarm_at_,
-            name=name,
+            n_labelled=n_labelled, evidence=evidence, delta=delta, alarm_at=alarm_at, name=name
         ).plot(**plot_kw)

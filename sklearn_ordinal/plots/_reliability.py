@@ -15,11 +15,10 @@ from .._selective.decisions.order import model_order, spread_proba
 from .._selective.decisions.predict import predict_outputs
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._utils.checks import check_number, check_option
-from .._utils.extras import require
 from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ..metrics._losses import row_losses
 from ..metrics._ordinal import cumulative_events
-from ._drawing import literal
+from ._drawing import literal, one_panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,21 +85,15 @@ class ReliabilityDisplay:
         self
             The display.
         """
-        if ax is None:
-            _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")
+        ax = one_panel(ax)
         if "calibrated" not in ax.get_legend_handles_labels()[1]:
             ax.plot([0, 1], [0, 1], ":", color="grey", label="calibrated")
         self.errorbars_ = []
         for i in np.unique(np.linspace(0, len(self.names) - 1, MAX_CURVES).round().astype(int)):
             errors = np.abs(_wilson(self.observed[i], self.sizes[i]) - self.observed[i])
-            style: dict[str, Any] = {
-                "label": literal(self.names[i]),
-                "marker": ".",
-                "elinewidth": 0.7,
-            } | line_kw
-            self.errorbars_.append(
-                ax.errorbar(self.predicted[i], self.observed[i], errors, **style)
-            )
+            style = {"label": literal(self.names[i]), "marker": ".", "elinewidth": 0.7, **line_kw}
+            curve = ax.errorbar(self.predicted[i], self.observed[i], errors, **style)
+            self.errorbars_.append(curve)
         of_labels = self.kind == "confidence"
         ax.set(
             xlabel="Confidence" if of_labels else "Predicted cumulative probability",
@@ -158,8 +151,8 @@ class ReliabilityDisplay:
         ReliabilityDisplay
             The display.
         """
-        *pair, confidence, sample_weight = gather(y_true, y_pred, confidence, sample_weight)
-        errors, weights = row_losses(pair[0], pair[1], sample_weight, "zero_one", tolerance, order)
+        y_true, y_pred, confidence, weights = gather(y_true, y_pred, confidence, sample_weight)
+        errors, weights = row_losses(y_true, y_pred, weights, "zero_one", tolerance, order)
         proba = check_array(confidence, ensure_2d=False, input_name="confidence").reshape(-1, 1)
         check_consistent_length(errors, proba)
         if proba.min() < 0 or proba.max() > 1:
@@ -197,12 +190,10 @@ class ReliabilityDisplay:
             The display.
         """
         y_true, y_proba, sample_weight = gather(y_true, y_proba, sample_weight)
-        cdf, at_or_below, levels = cumulative_events(y_true, y_proba, order)
+        cdf, events, levels = cumulative_events(y_true, y_proba, order)
         names = [f"up to {level}" for level in levels[:-1]]
         weights = row_weights(sample_weight, len(cdf))
-        display = cls._from_events(
-            cdf, at_or_below, weights, n_bins, names=names, kind="cumulative"
-        )
+        display = cls._from_events(cdf, events, weights, n_bins, names=names, kind="cumulative")
         return display.plot(**plot_kw)
 
     @classmethod
@@ -255,15 +246,9 @@ class ReliabilityDisplay:
         if tolerance is None:
             tolerance = getattr(final, "tolerance", 0) if is_ours(final) else 0
         order = model_order(estimator, y, order) if tolerance else None
-        name = type(final).__name__ if name is None else name
+        options["name"] = type(final).__name__ if name is None else name
         return cls.from_predictions(
-            y,
-            outputs.labels,
-            outputs.confidence,
-            tolerance=tolerance,
-            order=order,
-            name=name,
-            **options,
+            y, outputs.labels, outputs.confidence, tolerance=tolerance, order=order, **options
         )
 
 

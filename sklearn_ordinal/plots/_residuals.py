@@ -93,7 +93,8 @@ class ResidualDisplay:
         quantile, known = LINKS[self.link].quantile, np.isfinite(self.x)
         x, residuals, n = self.x[known], self.residuals[known], len(self.residuals)
         self.points_ = left.scatter(x, residuals, s=8, c="grey", alpha=min(12 / n**0.5, 1), lw=0)
-        # The cube root is the usual balance of a bin's width against its noise.
+        # The cube root is the usual balance of a bin's width against its noise. By convention, a
+        # column of up to 20 values counts as discrete, and gets a bin for each.
         edges = np.quantile(x, np.linspace(0, 1, int(n ** (1 / 3)) + 1)[1:-1])
         bins = x if self.categories or len(set(x)) <= 20 else np.searchsorted(edges, x)
         each = [bins == value for value in np.unique(bins)]
@@ -157,12 +158,8 @@ class ResidualDisplay:
                 "This model was fitted with weights, without which its rows would seem not to "
                 "fit. Pass sample_weight, or 1 for rows that have none; and no class_weight."
             )
-        order = (rng := check_seed(random_state)).permutation(len(labels))
-        weights = np.cumsum(row_weights(sample_weight, len(labels))[order])
-        # Counts are repeated exactly. Sampling weights have no unit, and keep the number of rows.
-        n = weights[-1] if fitted.weight_type == "counts" else 0
-        n = int(min(max(n, len(labels)), MAX_POINTS))
-        rows = np.sort(order[np.searchsorted(weights, (np.arange(n) + 0.5) * weights[-1] / n)])
+        rng = check_seed(random_state)
+        rows = _resample(row_weights(sample_weight, len(labels)), fitted.weight_type, rng)
         X, name, categories = take(table.given, rows), "Latent score", None
         residuals = surrogate_residuals(estimator, X, labels[rows], random_state=rng)
         if feature is None:
@@ -174,3 +171,13 @@ class ResidualDisplay:
             x = x if categories is None else np.where(x < 0, np.nan, x)
         display = cls(residuals=residuals, x=x, link=fitted.link, name=name, categories=categories)
         return display.plot(ax)
+
+
+def _resample(weights: Array, weight_type: str | None, rng: np.random.RandomState) -> Array:
+    """Draw rows in proportion to their weights, by systematic sampling in a random order."""
+    order = rng.permutation(len(weights))
+    ends = np.cumsum(weights[order])
+    # Frequency weights are repeated exactly. Sampling weights have no unit, and keep the row count.
+    n = max(ends[-1], len(weights)) if weight_type == "counts" else len(weights)
+    n = int(min(n, MAX_POINTS))
+    return np.sort(order[np.searchsorted(ends, (np.arange(n) + 0.5) * ends[-1] / n)])

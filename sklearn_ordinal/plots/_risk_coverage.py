@@ -9,11 +9,10 @@ from .._data.pairing import check_pairing
 from .._selective.decisions.order import model_order
 from .._selective.decisions.predict import predict_outputs
 from .._selective.wrapping.nested import final_estimator
-from .._utils.extras import require
 from .._utils.types import Array, Estimator, Order, TableLike, VectorLike
 from ..metrics._losses import read_mask, row_losses
 from ..metrics._selective import accumulate, area
-from ._drawing import literal
+from ._drawing import literal, once, one_panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,33 +82,22 @@ class RiskCoverageDisplay:
         self
             The display.
         """
-        if ax is None:
-            _, ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")
+        ax = one_panel(ax)
         label = f"AURC {self.aurc:.3g}"
         label = label if self.name is None else f"{literal(self.name)} ({label})"
         self.line_ = ax.plot(self.coverage, self.risk, **{"label": label, **line_kw})[0]
-        color, taken = self.line_.get_color(), ax.get_legend_handles_labels()[1]
-
-        def once(label: str) -> str:
-            return f"_{label}" if label in taken else label
-
+        color = self.line_.get_color()
         self.best_line_ = self.chosen_point_ = None
         if plot_best and self.best is not None:
-            (self.best_line_,) = ax.plot(*self.best, ":", color=color, label=once("best possible"))
+            label = once(ax, "best possible")
+            (self.best_line_,) = ax.plot(*self.best, ":", color=color, label=label)
         if self.chosen is not None:
+            label = once(ax, "threshold in use")
             (self.chosen_point_,) = ax.plot(
-                *self.chosen,
-                "o",
-                color=color,
-                mec="black",
-                zorder=3,
-                label=once("threshold in use"),
+                *self.chosen, "o", color=color, mec="black", zorder=3, label=label
             )
-        ax.set(
-            xlabel="Coverage (share of rows answered)",
-            ylabel="Risk (mean loss on those rows)",
-            xlim=(0, 1.01),
-        )
+        ax.set(xlabel="Coverage (share of rows answered)", xlim=(0, 1.01))
+        ax.set(ylabel="Risk (mean loss on those rows)")
         ax.legend(loc="upper left")
         self.ax_, self.figure_ = ax, ax.figure
         return self
@@ -154,21 +142,11 @@ class RiskCoverageDisplay:
         )
         losses, weights = row_losses(y_true, y_pred, sample_weight, loss, tolerance, order)
         covered, lost, _ = accumulate(losses, weights, confidence)
-        ideal = accumulate(losses, weights, -losses)
-        grid = np.union1d(np.linspace(0, 1, 201)[1:], ideal[0])
-        best = (
-            grid,
-            np.interp(grid, np.append(0, ideal[0]), np.append(0, ideal[1])) / grid,
-        )
-        chosen = None
-        if rejected is not None:
-            kept = weights * ~read_mask(rejected, len(losses))
-            chosen = (
-                (kept.sum() / weights.sum(), kept @ losses / kept.sum()) if kept.any() else None
-            )
-        return cls(coverage=covered, risk=lost / covered, best=best, chosen=chosen, name=name).plot(
-            **plot_kw
-        )
+        best, chosen = _best_curve(losses, weights), None
+        if rejected is not None and (kept := weights * ~read_mask(rejected, len(losses))).any():
+            chosen = kept.sum() / weights.sum(), kept @ losses / kept.sum()
+        display = cls(coverage=covered, risk=lost / covered, best=best, chosen=chosen, name=name)
+        return display.plot(**plot_kw)
 
     @classmethod
     def from_estimator(
@@ -221,3 +199,11 @@ class RiskCoverageDisplay:
             name=type(final).__name__ if name is None else name,
             **plot_kw,
         )
+
+
+def _best_curve(losses: Array, weights: Array) -> tuple[Array, Array]:
+    """Return coverage and risk when the rows are answered from the smallest loss up."""
+    covered, lost, _ = accumulate(losses, weights, -losses)
+    # Between its few corners the risk is a hyperbola, which 200 points draw smoothly.
+    grid = np.union1d(np.linspace(0, 1, 201)[1:], covered)
+    return grid, np.interp(grid, np.append(0, covered), np.append(0, lost)) / grid
