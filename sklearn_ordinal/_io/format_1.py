@@ -17,8 +17,8 @@ def migrate(state: State) -> State:
         # It held the original beside the copy. Later formats hold the copy in both places.
         state = state | {"estimator": FrozenEstimator(state["estimator_"])}
     if "conformity_scores_" in state:
-        # Its thresholds stood on the scores themselves, and it rejected rows by their largest
-        # probability, whatever rule its estimator had.
+        # A conformal wrapper. Its thresholds were the conformity scores themselves, and it
+        # rejected rows by their largest probability, whatever rule its estimator had.
         bars = {"bars": [state["conformity_scores_"][::-1]], "largest": [1], "n_labels": 1}
         return {**state, "_bars": {KIND: "conformal_bars", **bars}, "_by_probability": True}
     if "_levels" not in state:

@@ -1,4 +1,4 @@
-"""From format 2, whose records were read with constants of the code, to format 3."""
+"""From format 2 to format 3, whose records hold the constants that their predictions use."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from .plain import KIND
 
-# The values that those constants had, by record. They never change.
+# By record, the constants in the code that wrote format 2. Old models need exactly these values.
 CONSTANTS: dict[str, dict[str, object]] = {
     "bets_by_stream": {"odds_ratios": np.array([1.1, 1.25, 1.5, 2, 3, 6, 20])},
     "column_ranges": {"unseen_penalty": 5.0},

@@ -1,6 +1,6 @@
 """What is remembered of the training table's columns, from format 4 to format 5.
 
-Format 4 held the text of IDs and of free text. It is hashed or dropped; no decision changes.
+Format 4 stored IDs and free text verbatim. They are hashed or dropped; no decision changes.
 """
 
 from typing import Any

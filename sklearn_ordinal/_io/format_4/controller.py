@@ -1,7 +1,7 @@
 """A controller's record, from format 4 to format 5.
 
-It had one account, of the risk of all answers, and ledgers of the rows whose labels it asked for.
-Those become the log. It knew neither the time of a decision nor any true label.
+Format 4 had one account, for the risk of all answers, and two ledgers: of audited answers and of
+reviewed rejections. The ledgers become the log. They held no time of decision and no true label.
 """
 
 from typing import Any
@@ -20,6 +20,7 @@ from ..._utils.types import Array
 from ..plain import to_plain
 
 MODEL, NO_TIME = "unknown", np.datetime64("NaT").astype(np.int64)
+REPLACED = "_state", "_settings", "_error_rule", "_known"
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +74,7 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
         "cases": n_back / rate,
     }.items():
         account[field] = value
-    # Its reserve started from a prior of 6,000 answers, which it keeps.
+    # In format 4 the safety margin had a prior of 6,000 answers, which this controller keeps.
     spread = books["max_risk"] * (1 - books["max_risk"]) * (1 / rate - 1)
     account["variance"] += (6000 - HEAD_START) * spread
     first = np.zeros(size, dtype=np.intp)
@@ -91,39 +92,27 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
     names, accounts = _share_out(account, final_estimator(state["model"], "risk_bound_"))
     policy = Policy(old["seed"], names, {}, models, old["n_rows"])
     policy = policy._replace(accounts=accounts, lanes=lines, flight=own[flies | early])
-    log = {
-        "position": rows["id"],
-        "id": rows["id"].astype(object),
-        "time": np.full(size, NO_TIME),
-        "model": np.array([MODEL], dtype=object).repeat(size),
-        "label": np.array(as_builtins(state["_known"]), dtype=object)[rows["code"]],
-        "confidence": 1 - probability_at(rows["score"].astype(float)),
-        "threshold": np.full(size, np.nan),
-        "reason": np.array(["unknown", ""], dtype=object)[1 * answered],
-        "lane": own["lane"].copy(),
-        "wrong": own["event"].copy(),
-        "truth": np.full(size, None),
-        "entries": np.array(own.view(f"V{own.itemsize}").tolist(), dtype=object),
-    }
+    log = _log(rows, own, state["_known"], old["n_rows"])
+    memory = to_plain(policy), log, len(log["id"]) < old["n_rows"]
+    kept = {name: value for name, value in state.items() if name not in REPLACED}
+    return kept | {"_max_risk": books["max_risk"], "_model_id": MODEL, "_memory": memory}
+
+
+def _log(rows: dict[str, Array], own: Array, labels: Array, n_rows: int) -> dict[str, Array]:
+    """Return the log's columns, from the ledgers' rows and their entries."""
     # Of the other answers, only the ids are known. Their labels must still be accepted.
-    others = np.setdiff1d(np.arange(max(old["n_rows"] - N_KEPT, 0), old["n_rows"]), rows["id"])
-    blank: dict[str, Any] = {
-        "label": None,
-        "confidence": np.nan,
-        "reason": "",
-        "entries": b"",
-        "truth": None,
-    }
-    blank |= {"lane": entries.UNASKED, "wrong": entries.WAITING, "time": NO_TIME, "model": MODEL}
-    blank |= {"position": others, "id": others, "threshold": np.nan}
-    order = np.append(rows["id"], others).argsort()
-    for field, dtype in COLUMNS.items():
-        log[field] = np.append(log[field], np.full(len(others), blank[field], dtype))[order]
-    kept = {
-        k: v for k, v in state.items() if k not in ("_state", "_settings", "_error_rule", "_known")
-    }
-    new = {"_max_risk": books["max_risk"], "_model_id": MODEL}
-    return kept | new | {"_memory": (to_plain(policy), log, len(order) < old["n_rows"])}
+    ids = np.union1d(np.arange(max(n_rows - N_KEPT, 0), n_rows), rows["id"])
+    blank: dict[str, Any] = {"position": ids, "id": ids, "time": NO_TIME, "model": MODEL}
+    blank |= {"label": None, "confidence": np.nan, "threshold": np.nan, "reason": ""}
+    blank |= {"lane": entries.UNASKED, "wrong": entries.WAITING, "truth": None, "entries": b""}
+    log = {field: np.full(len(ids), blank[field], dtype) for field, dtype in COLUMNS.items()}
+    asked = ids.searchsorted(rows["id"])
+    log["label"][asked] = np.array(as_builtins(labels), dtype=object)[rows["code"]]
+    log["confidence"][asked] = 1 - probability_at(rows["score"].astype(float))
+    log["reason"][asked[~rows["answered"]]] = "unknown"
+    log["lane"][asked], log["wrong"][asked] = own["lane"], own["event"]
+    log["entries"][asked] = np.array(own.view(f"V{own.itemsize}").tolist(), dtype=object)
+    return log
 
 
 def _share_out(account: Array, decider: Any) -> tuple[dict[int, str], Array]:
@@ -136,6 +125,5 @@ def _share_out(account: Array, decider: Any) -> tuple[dict[int, str], Array]:
     own["key"] = list(cells)
     own["debt"] /= len(cells) if account["braked_at"] < 0 else 1
     accounts = np.append(account, own)
-    return cells | {int(account["key"][0]): promise_name("risk")}, accounts[
-        accounts["key"].argsort()
-    ]
+    names_by_key = cells | {int(account["key"][0]): promise_name("risk")}
+    return names_by_key, accounts[accounts["key"].argsort()]

@@ -43,7 +43,7 @@ def migrate(state: State) -> State:
     if "risk_bound_" in state:
         state["_calibration"] = _calibration(state, rules)
     else:
-        # Entry k - 1 was the highest threshold that k rows reach.
+        # A conformal wrapper. Entry k - 1 was the highest threshold that k calibration rows reach.
         old = dict(state["_thresholds"])
         sizes = zip(map(len, old["thresholds"]), old.pop("largest"), strict=True)
         levels = [(np.arange(1, n + 1) + 1e-9) / (n + largest) for n, largest in sizes]
