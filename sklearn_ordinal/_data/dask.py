@@ -13,6 +13,10 @@ from .features import is_dask
 from .pairing import check_pairing
 from .rows import ArrayRows, Block, Rows
 
+# The number of partial sums that one task adds up, as in the reductions of Dask's frames. More
+# would hold more Hessians on one worker at once; fewer would make more tasks.
+FAN_IN = 8
+
 
 def partitions(data: Any) -> list[Any]:
     """Return delayed pieces that each hold whole rows."""
@@ -51,7 +55,10 @@ def aligned(column: Any, X: Any, name: str) -> list[Any]:
 
 
 def gather(*columns: Any) -> list[Any]:
-    """Bring those columns that are lazy to the client, at once so that their rows match."""
+    """Check that the columns' rows can be paired, and compute those that are Dask collections.
+
+    They are computed together, since a shuffle may give another row order each time.
+    """
     _check_columns(columns)
     if not any(map(is_dask, columns)):
         return list(columns)
@@ -89,28 +96,14 @@ def blank_row(X: Any) -> Any:
     return pd.DataFrame(0.0, index=[0], columns=X.columns)
 
 
-def sum_partitions(function: Callable[[Any], Sums], parts: list[Any]) -> Sums:
-    """Sum the function's results in a tree, so that the client receives only the total."""
-    from dask import delayed
-
-    sums = [delayed(function)(part) for part in parts]
-    while len(sums) > 1:
-        sums = [delayed(_total)(*sums[i : i + 8]) for i in range(0, len(sums), 8)]
-    return sums[0].compute()
-
-
-def _total(*sums: Sums) -> Sums:
-    return reduce(add, sums)
-
-
 def map_partitions(
     function: Callable[[Any], Sequence[Array]], X: Any, empty: Sequence[Array]
 ) -> list[Any]:
     """Apply a function to each partition lazily. ``empty`` is its result for zero rows.
 
     For a frame, the results are Series or frames with its index, since an array's rows would no
-    longer match the frame's after a shuffle. The function is copied now, with the estimator that it
-    refers to.
+    longer match the frame's after a shuffle. The function is pickled now, with the estimator that
+    it refers to, so that a later refit does not change the lazy results.
     """
     import cloudpickle
     import dask.array as da
@@ -123,15 +116,14 @@ def map_partitions(
         return [whole.map_partitions(part, meta=part(whole._meta)) for part in parts]
     task = delayed(partial(_apply, frozen=frozen))
     results = [task(part) for part in partitions(X)]
-    return [
-        da.concatenate(
-            [
-                da.from_delayed(result[i], (length, *meta.shape[1:]), meta=meta)
-                for result, length in zip(results, X.chunks[0], strict=True)
-            ]
-        )
-        for i, meta in enumerate(empty)
-    ]
+    stacked = []
+    for i, meta in enumerate(empty):
+        chunks = [
+            da.from_delayed(result[i], (length, *meta.shape[1:]), meta=meta)
+            for result, length in zip(results, X.chunks[0], strict=True)
+        ]
+        stacked.append(da.concatenate(chunks))
+    return stacked
 
 
 def _apply(part: Any, frozen: bytes) -> Sequence[Array]:
@@ -164,8 +156,14 @@ class PartitionedRows(Rows):
         self._parts = parts
 
     def mean(self, function: Callable[[Block], Sums]) -> Sums:
-        sums = sum_partitions(partial(_partition_sums, function, self.centre), self._parts)
-        return divide(sums, self.total)
+        from dask import delayed
+
+        of_partition = delayed(partial(_partition_sums, function, self.centre))
+        sums, total = list(map(of_partition, self._parts)), delayed(partial(reduce, add))
+        # Summed in a tree, so that the client receives only the total.
+        while len(sums) > 1:
+            sums = [total(sums[i : i + FAN_IN]) for i in range(0, len(sums), FAN_IN)]
+        return divide(sums[0].compute(), self.total)
 
 
 def _partition_sums(function: Callable[[Block], Sums], centre: Array, part: Block) -> Sums:

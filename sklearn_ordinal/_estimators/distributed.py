@@ -32,7 +32,15 @@ _WRITTEN_OBJECT = re.compile(r"\d{4}(-\d\d|Q[1-4])|\[.*\]|\{.*\}|\(.*,.*\)")
 
 
 class Census(NamedTuple):
-    """The summary of one partition that is sent to the client."""
+    """The summary of one partition that is sent to the client.
+
+    Attributes
+    ----------
+    labels, declared : its distinct labels, and the levels of y's dtype if that is ordered.
+    counts, totals : for each label, the number of rows with a positive weight, and their weight.
+    centre : the centre of each column of its design.
+    spread : what the checks for unfamiliar rows need; None if all its weights are 0.
+    """
 
     labels: Array
     declared: Array | None
@@ -70,7 +78,7 @@ def _fit_encoding(estimator: Classifier, X: Any, parts: list[Any], fills: bool) 
     encoding = encoding_from(profiles, layout, request, None, fills)
     for j, values in encoding.categories.items() if layout.names else ():
         if j not in request.listed and str(X.dtypes.iloc[j]) != "category":
-            # Booleans give the same model as text.
+            # Booleans that Dask has turned into text give the same model, so they may stay.
             others = (value for value in values if value not in ("True", "False"))
             remedy = "or, if they are categories, list it in categorical_features."
             _refuse_converted(f"The column {layout.name(j)!r}", others, remedy)
@@ -106,9 +114,8 @@ def _count(encoding: Encoding, part: Checked | None) -> Census | None:
     counts = np.bincount(at, None if weights is None else weights > 0)
     kept = X if weights is None else X[np.flatnonzero(weights)]
     spread = measure_spread(encoding, kept) if kept.shape[0] else None
-    return Census(
-        labels, declared, counts, np.bincount(at, weights), find_centre(encoding.design(X)), spread
-    )
+    centre = find_centre(encoding.design(X))
+    return Census(labels, declared, counts, np.bincount(at, weights), centre, spread)
 
 
 def _encode(
@@ -138,11 +145,7 @@ def read_partitions(
     """Check and count the rows, and return them as the solvers take them."""
     from dask import compute, delayed
 
-    columns = (
-        partitions(X),
-        aligned(y, X, "y"),
-        aligned(sample_weight, X, "sample_weight"),
-    )
+    columns = partitions(X), aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
     encoding = _fit_encoding(estimator, X, columns[0], fills)
     # Wrapped once, so that Dask neither takes a record apart nor sends it repeatedly.
     check = delayed(partial(_check, encoding))
@@ -162,6 +165,7 @@ def read_partitions(
     levels, directed = estimator._find_levels(seen, declared[0], int(n_rows.sum()), None)
     weight = np.bincount(positions(every, levels), np.concatenate(totals), len(levels))
     target = estimator._weigh(levels, directed, weight)
+    # Rows of a class whose class_weight is 0 are dropped, and so is a partition of only those.
     counted = np.ones(len(levels)) if target.factors is None else target.factors > 0
     sizes = [n @ counted[positions(found, levels)] for found, n in zip(labels, counts, strict=True)]
     shared = delayed(target, traverse=False)
