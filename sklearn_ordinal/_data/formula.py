@@ -32,6 +32,7 @@ _COMPARED = re.compile(
 )
 # An empty keyword expansion, which makes a call's text unique without changing its value.
 _NOTHING = ", **{}"
+# A name in backticks or in Q(), a string literal, a bare name, or the dot for all columns.
 _TOKEN = re.compile(
     r"""
       `(?P<quoted>[^`]*)`
@@ -42,10 +43,16 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+# A whole power at the end of a term, as in x**2 + z.
 _POWER = re.compile(r"(\*\*|\^)\s*\d+(?=\s*($|[-+*/:)]))")
 # A factor that reads numbers as codes: as levels, by equality or by their digits.
 _AS_CODES = re.compile(r"\bC\(|[=!]=|isin\(|%|//")
+# The modules that formulaic offers. In np.log(x), np is the module even if a column has that name.
 _MODULES = ("np", "contr")
+_GROUPS = (
+    "For a random intercept such as (1 | judge), give passthrough=['judge'] here, and "
+    "random_intercepts=['judge'] to MixedOrdinalClassifier, which also takes random_slopes."
+)
 
 
 class ModelMatrix(NamedTuple):
@@ -111,7 +118,8 @@ def parse(formula: str, columns: Sequence[str], others: Sequence[int]) -> tuple[
     if unknown := sorted(name for name in lookups if not _PLACEHOLDER.fullmatch(name)):
         raise _no_column(unknown[0], columns)
     for power in _POWER.finditer(text):
-        # Within a call, the term would change. Outside, x**2 is x * x, and that is x.
+        # Outside a call such as I(), x**2 crosses x with itself, which is just x. So a power is
+        # a mistake if the formula has the same terms without it.
         if formulaic.Formula(text[: power.start()] + text[power.end() :]) == parsed:
             raise ValueError(
                 f"In the formula {formula!r}, {power[0].strip()} has no effect, since it crosses "
@@ -122,7 +130,7 @@ def parse(formula: str, columns: Sequence[str], others: Sequence[int]) -> tuple[
 
 
 def written_columns(formula: str, columns: Sequence[str]) -> set[int]:
-    """Return the positions of the columns that a formula names, and no dot stands for."""
+    """Return the positions of the columns that a formula names itself, not through a dot."""
     return set(map(int, _PLACEHOLDER.findall(_hide_names(formula, columns, ()))))
 
 
@@ -131,12 +139,6 @@ def coded_columns(text: str) -> set[int]:
     parsed = require("formulaic", "formula").Formula(text)
     factors = (f.expr for term in parsed for f in term.factors if _AS_CODES.search(f.expr))
     return {int(j) for factor in factors for j in _PLACEHOLDER.findall(factor)}
-
-
-_GROUPS = (
-    "For a random intercept such as (1 | judge), give passthrough=['judge'] here, and "
-    "random_intercepts=['judge'] to MixedOrdinalClassifier, which also takes random_slopes."
-)
 
 
 def _no_column(name: str, columns: Sequence[str]) -> ValueError:
@@ -228,7 +230,7 @@ def evaluate(
         own = [factor.expr for factor in term.factors]
         return {_show_names(f, columns): "category" if f in levels else "number" for f in own}
 
-    _, *indices = spec.term_indices.items()
+    _intercept, *indices = spec.term_indices.items()
     terms = [(kinds(term), [j - 1 for j in own]) for term, own in indices if own]
     state = {"transforms": spec.transform_state, "levels": levels}
     return ModelMatrix(matrix, names, terms, state, unseen)
@@ -238,10 +240,11 @@ def check_rowwise(
     text: str, frame: "DataFrame", columns: Sequence[str], design: ModelMatrix
 ) -> None:
     """Raise if a row's values depend on the other rows, as those of ``x - x.mean()`` do."""
+    # Half of float64's digits: far above rounding, and far below any change that matters.
+    tolerance = 1e-8 * np.abs(design.matrix).max(axis=0)
     for rows in (slice(1), slice(len(frame) // 2, None)):
         alone = evaluate(text, frame[rows].reset_index(drop=True), columns, design.state).matrix
-        size = np.abs(design.matrix).max(axis=0)
-        if (differs := (np.abs(alone - design.matrix[rows]) > 1e-8 * size).any(axis=0)).any():
+        if (differs := (np.abs(alone - design.matrix[rows]) > tolerance).any(axis=0)).any():
             raise ValueError(
                 f"{listing(np.array(design.names)[differs])} would change with the other rows of "
                 "X, so new rows would be predicted wrongly. Use center(), scale() or poly(), "

@@ -24,7 +24,7 @@ State = dict[str, Any]
 def functions(show_names: Callable[[str], str], unseen: Unseen) -> dict[str, Callable[..., object]]:
     """Return the functions by name. ``show_names`` turns placeholders into columns' names.
 
-    ``C`` takes a value that is none of its levels for the first, and reports it in ``unseen``.
+    ``C`` treats an unseen level as the reference level, and reports its rows in ``unseen``.
     """
     transforms = require("formulaic.transforms", "formula")
     pandas = require("pandas", "formula")

@@ -158,6 +158,7 @@ class Formula(TransformerMixin, Stored):
         return encoding
 
     def _rank_comparisons(self, table: Features) -> None:
+        """Make ``<`` and ``>`` on an ordered category follow its declared order."""
         ordered = _ordered_levels(table, self._used)
         self._text, self._ranked = language.rank_comparisons(self._text, list(ordered)), {}
         for j, levels in ordered.items():
@@ -165,7 +166,7 @@ class Formula(TransformerMixin, Stored):
             if compared:
                 self._ranked[j] = levels
             if compared == uses and self._encoding is not None:
-                # A declared level that had no rows in fit is then accepted too.
+                # The column is only compared, so a declared level needs no rows in fit.
                 own = {self._used.index(j): np.array(levels, object)}
                 self._encoding = replace(self._encoding, categories=self._encoding.categories | own)
 
@@ -182,7 +183,7 @@ class Formula(TransformerMixin, Stored):
         by_column = language.levels_of_numbers(design.state) | by_column
         self.categories_ = {self._names[j]: values for j, values in sorted(by_column.items())}
 
-    def _read(self, table: Features, positions: Sequence[int], unseen: Unseen) -> "DataFrame":
+    def _read(self, table: Features, positions: list[int], unseen: Unseen) -> "DataFrame":
         """Return the columns that the formula uses, as pandas columns under placeholders."""
         columns = {}
         for place, order in self._ranked.items():
@@ -190,7 +191,7 @@ class Formula(TransformerMixin, Stored):
             name = language.placeholder(place, ranked=True)
             columns[name] = as_factor(ranks, order, ordered=True)
         if self._encoding is not None:
-            encoded = self._encoding.transform(table.select(list(positions)), quiet=True)
+            encoded = self._encoding.transform(table.select(positions), quiet=True)
             matrix = dense(encoded).astype(float)
             for j, place in enumerate(self._used):
                 values = matrix[:, j]
@@ -234,24 +235,23 @@ class Formula(TransformerMixin, Stored):
         return result
 
     def _evaluate_formula(self, X: TableLike, unseen: Unseen) -> "DataFrame | Array":
-        """Transform X. An unseen level is taken for the first, and reported in ``unseen``."""
+        """Transform X. An unseen level counts as the reference, and is reported in ``unseen``."""
         check_is_fitted(self)
         table, pandas = Features(X), require("pandas", "formula")
-        used, kept = np.split(self._locate(table, self._used + self._kept), [len(self._used)])
-        frame = self._read(table, used.astype(int).tolist(), unseen)
-        matrix, *_, found = language.evaluate(self._text, frame, self._names, self._state)
-        unseen |= found
+        found = self._locate(table, self._used + self._kept)
+        used, kept = found[: len(self._used)], found[len(self._used) :]
+        frame = self._read(table, used, unseen)
+        design = language.evaluate(self._text, frame, self._names, self._state)
+        unseen |= design.unseen
         for name in self._unchecked:
             unseen.pop(name, None)
-        extra: Any = table.select(kept.astype(int).tolist()).source if len(kept) else None
+        extra: Any = table.select(kept).source if kept else design.matrix[:, :0]
         if table.names is None:
-            extra = dense(extra) if len(kept) else matrix[:, :0]
-            return np.column_stack(
-                [matrix, extra.astype(object) if _has_long_integers(extra) else extra]
-            )
-        result = pandas.DataFrame(
-            matrix, columns=self._outputs, index=getattr(table.given, "index", None), copy=False
-        )
+            extra = dense(extra)
+            extra = extra.astype(object) if _has_long_integers(extra) else extra
+            return np.column_stack([design.matrix, extra])
+        index = getattr(table.given, "index", None)
+        result = pandas.DataFrame(design.matrix, columns=self._outputs, index=index, copy=False)
         for j, place in enumerate(self._kept):
             result[self._names[place]] = _cells(extra, j)
         return result
