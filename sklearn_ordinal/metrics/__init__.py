@@ -10,13 +10,7 @@ from ._ordinal import (
     ranked_probability_score,
 )
 from ._scorers import Scorer, get_scorer
-from ._selective import (
-    augrc,
-    aurc,
-    coverage_at_risk,
-    risk_at_coverage,
-    risk_coverage_curve,
-)
+from ._selective import augrc, aurc, coverage_at_risk, risk_at_coverage, risk_coverage_curve
 
 __all__ = [
     "Scorer",

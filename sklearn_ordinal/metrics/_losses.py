@@ -18,7 +18,7 @@ from .._utils.types import Array, Order, VectorLike
 
 
 def metric_order(y_true: VectorLike, seen: Array, order: Order | None) -> Array:
-    """Return the order for a metric, which sees only the labels of its own rows."""
+    """Return ``order``, or else that of an ordered dtype, or else that of the labels ``seen``."""
     if order is not None:
         return check_order(order)
     return ordered_levels(seen, read_labels(y_true)[1], None)
@@ -28,6 +28,7 @@ def _refuse_gaps(levels: Array) -> None:
     """Raise for numbers that are unevenly spaced or over 1 apart, so that ranks are unknown."""
     numbers = as_numbers(levels)
     steps = np.diff([] if numbers is None else numbers)
+    # The tolerance allows for fractional labels, such as 0.1 and 0.2, that were held in float32.
     if len(steps) and not np.allclose(steps, min(steps.min(), 1), rtol=1e-4):
         raise ValueError(
             f"Levels may be missing between the labels {listing(levels)}, so their distances in "

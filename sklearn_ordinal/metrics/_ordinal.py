@@ -247,6 +247,7 @@ def cumulative_events(
             f"y_proba has {proba.shape[1]} columns, but there are {len(levels)} levels. "
             "Pass order=model.order_."
         )
+    # The tolerance allows for a sum of many probabilities in float32.
     if proba.min() < 0 or not np.allclose(proba.sum(axis=1), 1, atol=1e-4):
         raise ValueError(
             "The rows of y_proba must be probabilities that sum to 1, as predict_proba gives."

@@ -44,6 +44,7 @@ def _reject_cost(
     order: Order | None = None,
     sample_weight: VectorLike | None = None,
 ) -> float:
+    """Return the mean loss when each rejected row costs ``cost`` (Chow's risk)."""
     check_number("cost", cost, 0)
     if costs is not None:
         how: dict[str, Any] = {"rejected": rejected, "order": order, "sample_weight": sample_weight}
@@ -57,12 +58,13 @@ def _coverage(_: VectorLike, __: VectorLike, rejected: VectorLike, **options: An
 
 
 def _c_index(y_true: VectorLike, proba: Array, *, order: Array, **options: Any) -> float:
+    """Return the C-index of the expected rank."""
     # Summed row by row, so that equal rows stay tied; a matrix product need not keep them so.
     return concordance_index(y_true, (proba * order.argsort()).sum(axis=1), order=order, **options)
 
 
 class _Kind(NamedTuple):
-    """A metric, what it reads of the model, and its options besides ``order``."""
+    """A metric, the model's outputs that it takes, and its options besides ``order``."""
 
     metric: Callable[..., float]
     reads: Callable[[Estimator, TableLike], Sequence[Array]]
@@ -132,9 +134,9 @@ class Scorer:
         if "costs" in options:
             _check_costs(options)
         if kind.reads not in (_labels, _proba):
-            tried = {
-                k: 0 if k == "label" else options[k] for k in options.keys() - {"order", "costs"}
-            }
+            tried = {name: options[name] for name in options.keys() - {"order", "costs"}}
+            if "label" in tried:
+                tried["label"] = 0  # that of the one row below
             kind.metric([0], [0], [0], **tried)
         self.name, self.options = name, options
         self._weight_request: bool | str | None = True
@@ -211,7 +213,10 @@ def _check_costs(options: dict[str, Any]) -> None:
 
 
 def _cost_axes(model: Estimator, y: VectorLike, options: dict[str, Any]) -> Any:
-    """Return the labels along a bare table's axes, as the estimators read their own."""
+    """Return the labels along the axes of ``costs``, or None for a frame, which names them.
+
+    An array follows the same labels as the estimators' own parameter ``costs``.
+    """
     if options.get("order") is None and hasattr(options["costs"], "loc"):
         return None
     unordered = is_ours(final_estimator(model)) and fitted_order(model) is None

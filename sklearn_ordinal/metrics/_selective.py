@@ -16,7 +16,7 @@ from ._losses import row_losses
 
 
 def accumulate(losses: Array, weights: Array, confidence: VectorLike) -> tuple[Array, Array, Array]:
-    """Return coverage and loss as shares of all the weight, at each distinct confidence."""
+    """Return coverage, generalised risk (loss over total weight) and each distinct confidence."""
     scores = column_or_1d(
         check_array(confidence, ensure_2d=False, dtype=np.float64, input_name="confidence")
     )
@@ -40,7 +40,11 @@ def _curve(
 
 
 def area(covered: Array, lost: Array) -> float:
-    """Integrate lost / covered exactly, lost being linear between the points."""
+    """Integrate the selective risk, lost / covered, exactly.
+
+    Between two points lost = a + b * covered, so the integral is a * log(ratio) + b * width.
+    The second terms, with the stretch before the first point, sum to ``lost[-1]``.
+    """
     widths = np.diff(covered)
     slopes = np.divide(np.diff(lost), widths, out=np.zeros_like(widths), where=widths > 0)
     return float(lost[-1] + (lost[:-1] - slopes * covered[:-1]) @ np.log1p(widths / covered[:-1]))
@@ -270,4 +274,5 @@ def coverage_at_risk(
     """
     check_number("risk", risk, 0)
     covered, lost, _ = _curve(y_true, y_pred, confidence, sample_weight, loss, tolerance, order)
+    # The slack covers the rounding of the sums, so that 1 error in 10 meets a risk of 0.1.
     return float(covered[lost <= risk * covered * (1 + 1e-12)].max(initial=0))
