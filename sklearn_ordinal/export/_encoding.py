@@ -165,7 +165,7 @@ def look_up(column: Symbol, codes: Mapping[str, int] | Mapping[float, int]) -> S
 def _apply(operator: str, column: Symbol, gives: DTypeLike, **attributes: object) -> Symbol:
     """Apply an operator that numpy has no name for to a (1, 1) symbol."""
     name = column.graph.node(operator, column.tensor((1,)), **attributes)
-    return Symbol.of(column.graph, name, (1,), gives, (1, 1))
+    return Symbol.row(column.graph, name, 1, gives)
 
 
 def matches(column: Symbol, pattern: str) -> Symbol:

@@ -114,7 +114,7 @@ class Converted(NamedTuple):
     def _read(self, graph: Graph, name: str, dtype: type, width: int) -> Symbol:
         name = graph.node("Reshape", graph.cast(name, dtype), graph.constant([-1, width]))
         name = graph.without_spare_rows(name, len(self.spare.numbers))
-        return Symbol.of(graph, name, (width,), dtype, (1, width))
+        return Symbol.row(graph, name, width, dtype)
 
 
 def _has_knn_imputer(model: "ModelProto") -> bool:

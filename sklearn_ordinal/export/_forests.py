@@ -59,8 +59,7 @@ def forest_proba(model: Estimator, table: SymbolicTable) -> Symbol:
         # Tree after tree, as Python adds them.
         name = graph.node("CumSum", name, graph.constant(1, np.int64))
         name = graph.node("Gather", name, graph.constant(width - 1, np.int64), axis=1)
-    votes = Symbol.of(graph, graph.cast(name, float), (n_classes,), float, (1, n_classes))
-    return votes / len(trees)
+    return Symbol.row(graph, graph.cast(name, float), n_classes) / len(trees)
 
 
 def _nodes(model: Estimator, number: int, member: tuple[Estimator, Array]) -> dict[str, Array]:

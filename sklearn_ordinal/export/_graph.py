@@ -82,11 +82,10 @@ class Graph:
         """Return ONNX's number for a numpy dtype."""
         return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
-    def input(self, name: str, dtype: DTypeLike, width: int, meaning: str) -> str:
-        """Declare an input of shape (n_rows, width)."""
+    def describe(self, name: str, dtype: DTypeLike, shape: Shape, meaning: str = "") -> Any:
+        """Return the declaration of an input or an output of shape (n_rows, *shape)."""
         declare = self.onnx.helper.make_tensor_value_info
-        self.inputs.append(declare(name, self.type_code(dtype), ["rows", width], meaning))
-        return name
+        return declare(name, self.type_code(dtype), ["rows", *shape], meaning)
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> str:
         """Return the name of a tensor that has no axis over the rows."""
@@ -178,16 +177,10 @@ class Graph:
 
     def model(self, outputs: dict[str, Any]) -> "ModelProto":
         """Return the ONNX model of these symbols, without the nodes that they do not need."""
-        helper, declared = self.onnx.helper, []
-        ends = [
-            helper.make_node("Identity", [self.tensor(symbol.cells[0, ...])], [name])
-            for name, symbol in outputs.items()
-        ]
+        helper, ends, declared = self.onnx.helper, [], []
         for name, symbol in outputs.items():
-            shape = ["rows", *symbol.shape[1:]]
-            declared.append(
-                helper.make_tensor_value_info(name, self.type_code(symbol.dtype), shape)
-            )
+            ends.append(helper.make_node("Identity", [self.tensor(symbol.cells[0, ...])], [name]))
+            declared.append(self.describe(name, symbol.dtype, symbol.shape[1:]))
         nodes, needed = [], set(outputs)
         for node in reversed(self._nodes + ends):
             if needed.intersection(node.output):

@@ -55,13 +55,18 @@ class Symbol(NDArrayOperatorsMixin):
         return cls(graph, graph.cells(Source(name, held)).reshape(shape), dtype)
 
     @classmethod
+    def row(cls, graph: Graph, name: str, width: int, dtype: DTypeLike = float) -> "Symbol":
+        """Return a tensor of shape (n_rows, width) as an array of shape (1, width)."""
+        return cls.of(graph, name, (width,), dtype, (1, width))
+
+    @classmethod
     def input(
         cls, graph: Graph, name: str, dtype: DTypeLike, width: int, meaning: str = ""
     ) -> "Symbol":
         """Declare an input of shape (n_rows, width), and return its row."""
-        graph.input(name, dtype, width, meaning)
+        graph.inputs.append(graph.describe(name, dtype, (width,), meaning))
         name = name if dtype == held_as(dtype) else graph.cast(name, held_as(dtype))
-        return cls.of(graph, name, (width,), dtype, (1, width))
+        return cls.row(graph, name, width, dtype)
 
     @classmethod
     def constant(cls, graph: Graph, values: ArrayLike) -> "Symbol":

@@ -45,8 +45,7 @@ def vectorize(step: CountVectorizer, table: SymbolicTable) -> Symbol:
     options = {"tokenexp": runs[1].replace(r"\w", LETTER), "mincharnum": 1, "pad_value": " "}
     name = graph.node("Tokenizer", name, domain="com.microsoft", mark=0, **options)
     name = graph.without_spare_rows(graph.cast(_count_terms(graph, step, name), float), 1)
-    width = len(step.vocabulary_)
-    counts = Symbol.of(graph, name, (width,), float, (1, width))
+    counts = Symbol.row(graph, name, len(step.vocabulary_))
     counts = where(counts > 0, 1.0, 0.0) if step.binary else counts
     return weigh(step, table._replace(numbers=counts)) if type(step) is TfidfVectorizer else counts
 

@@ -15,8 +15,7 @@ WEIGHTS = np.random.default_rng(1).normal(size=(3, 6, 6))
 
 
 def symbolic_row(width):
-    graph = Graph()
-    return Symbol.of(graph, graph.input("X", float, width, ""), (width,), float, (1, width))
+    return Symbol.input(Graph(), "X", float, width)
 
 
 def both(function, rows):
