@@ -8,7 +8,7 @@ import copy
 import warnings
 from collections.abc import Callable
 from functools import reduce
-from operator import add, and_
+from operator import add, and_, mul
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from ._graph import OPSETS, Graph, runner
 from ._inputs import SymbolicTable, hand_over
 from ._operations import side_by_side, where
 from ._probes import (
+    DISTANCES,
     MISSING,
     SIGNS,
     Probes,
@@ -37,7 +38,7 @@ from ._probes import (
     restrictions,
     row_by_row,
 )
-from ._rounding import Error, dtype_of
+from ._rounding import Error, dtype_of, measure_error
 from ._symbol import Symbol
 from ._trees import put_splits, take_splits
 
@@ -67,18 +68,6 @@ class Converted(NamedTuple):
     classes: Array | None
     spare: Probes
 
-    @classmethod
-    def of(
-        cls,
-        model: "ModelProto",
-        dtype: type[np.floating],
-        python: "Reference",
-        classes: Array | None,
-    ) -> Self:
-        incomplete = np.flatnonzero(np.isnan(python.probes.numbers).sum(axis=1) == 1)[:1]
-        spare = python.probes.take(incomplete if _has_knn_imputer(model) else np.arange(1))
-        return cls(model, dtype, python.values.shape[1], classes, spare)
-
     def runner(self) -> Callable[[Probes], Array]:
         """Return a function that evaluates the step alone, in onnxruntime."""
         graph, fragile = Graph(self.spare.missing_texts), _has_knn_imputer(self.model)
@@ -95,14 +84,10 @@ class Converted(NamedTuple):
 
     def apply(self, table: SymbolicTable) -> Symbol:
         """Return the step's values, after the label's position if there are ``classes``."""
-        graph, parts = table.numbers.graph, _parts(table)
-        names = [part.tensor(part.shape[1:]) for part in parts]
-        names = [
-            graph.with_spare_rows(name, rows)
-            if rows.dtype == object
-            else graph.cast(graph.with_spare_rows(name, rows.astype(float)), self.dtype)
-            for name, rows in zip(names, _parts(self.spare), strict=True)
-        ]
+        graph, names = table.numbers.graph, []
+        for part, spare in zip(_parts(table), _parts(self.spare), strict=True):
+            name = graph.with_spare_rows(part.tensor(part.shape[1:]), spare.astype(part.dtype))
+            names.append(name if part.dtype == object else graph.cast(name, self.dtype))
         outputs = graph.include(copy.deepcopy(self.model), names)
         if self.classes is None:
             return self._read(graph, outputs[-1], float, self.width)
@@ -115,6 +100,13 @@ class Converted(NamedTuple):
         name = graph.node("Reshape", graph.cast(name, dtype), graph.constant([-1, width]))
         name = graph.without_spare_rows(name, len(self.spare.numbers))
         return Symbol.row(graph, name, width, dtype)
+
+
+def _spare_row(model: "ModelProto", probes: Probes) -> Probes:
+    """Return the first row; for KNNImputer, the first that has one missing value."""
+    if _has_knn_imputer(model):
+        return probes.take(np.flatnonzero(np.isnan(probes.numbers).sum(axis=1) == 1)[:1])
+    return probes.take(np.arange(1))
 
 
 def _has_knn_imputer(model: "ModelProto") -> bool:
@@ -164,41 +156,53 @@ def transform(step: Estimator, table: SymbolicTable) -> tuple[Symbol, Error]:
 
 def classify(step: Estimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
     """Return the position of a classifier's label among its classes, and its probabilities."""
+    hand_over(step, table)
+    if averaged_trees(step):
+        proba = forest_proba(step, table)
+    elif type(step) is VotingClassifier:  # one by one, so that its forests stay exact
+        weights = step.weights if step.weights is not None else [1] * len(step.estimators)
+        kept = [w for w, (_, each) in zip(weights, step.estimators, strict=True) if each != "drop"]
+        votes = [classify(each, table)[1] for each in step.estimators_]
+        proba = reduce(add, map(mul, kept, votes)) / sum(kept)
+    else:
+        return _convert_classifier(step, table)
+    return proba.argmax(axis=1), proba
+
+
+def _convert_classifier(step: Estimator, table: SymbolicTable) -> tuple[Symbol, Symbol]:
+    """As `classify`, through skl2onnx."""
 
     def predict(X: Matrix) -> Array:
         label = class_positions(np.ravel(step.predict(X)), step.classes_)
         return np.column_stack([label, step.predict_proba(X)])
 
-    hand_over(step, table)
-    if averaged_trees(step):
-        values = forest_proba(step, table)
-        return values.argmax(axis=1), values
-    if type(step) is VotingClassifier:  # one by one, so that its forests stay exact
-        weights = step.weights if step.weights is not None else [1] * len(step.estimators)
-        kept = [w for w, (_, each) in zip(weights, step.estimators, strict=True) if each != "drop"]
-        votes = (
-            w * classify(each, table)[1] for w, each in zip(kept, step.estimators_, strict=True)
-        )
-        values = reduce(add, votes) / sum(kept)
-        return values.argmax(axis=1), values
     python, graph = Reference.of(step, table, predict), table.numbers.graph
     label, proba = python.values[:, 0], python.values[:, 1:]
     unlikely = (label != proba.argmax(axis=1)) & ~np.isnan(proba).any(axis=1)
     tied = _is_tied(proba, TIE) & ~python.refused
+    # Where the label is not always the likeliest one, it is read from the converted step.
     if (unlikely & ~tied).any() or (unlikely.any() and tied[: len(python.sample.numbers)].any()):
         values, _ = _checked(step, table, python, TOLERANCE, step.classes_)
         return values[:, 0].astype(int), values[:, 1:]
-    # Shares of votes land on the round numbers that people take as cut-offs, and must be exact.
-    on_cut_off = (abs(proba - proba.round(3)) < 1e-12) & (abs(proba - 0.5) < 0.4995)
-    if len(np.unique(proba[on_cut_off].round(3))) <= proba.shape[1]:  # no votes, but round priors
-        on_cut_off &= abs(proba - DEFAULT_THRESHOLD) < 1e-12
-    tolerance = np.where(on_cut_off & ~tied[:, None], 0, TOLERANCE)
+    tolerance = np.where(_on_a_cut_off(proba) & ~tied[:, None], 0, TOLERANCE)
     values, error = _checked(step, table, python._replace(values=proba), tolerance)
     if tied.any() and (error or unlikely.any()):
         # Python settles these by their last bits, or by scores that the graph does not give.
         graph.rejects.append(f"{type(step).__name__}: two equally likely labels")
         graph.conditions.append(~_is_tied(values, 2 * TIE))
     return values.argmax(axis=1), values
+
+
+def _on_a_cut_off(proba: Array) -> Array:
+    """Mark the probabilities that a user might take as a threshold, and so must be exact.
+
+    Shares of votes land on round numbers: those of up to three decimals, other than 0 and 1.
+    """
+    rounded = proba.round(3)
+    is_round = (abs(proba - rounded) < 1e-12) & (rounded > 0) & (rounded < 1)
+    if len(np.unique(rounded[is_round])) <= proba.shape[1]:  # no votes, but round class shares
+        return is_round & (abs(proba - DEFAULT_THRESHOLD) < 1e-12)
+    return is_round
 
 
 def _is_tied(proba: Array | Symbol, margin: float) -> Any:
@@ -219,7 +223,8 @@ def _checked(
     fault, cause = "", None
     for dtype in (np.float64, np.float32):
         try:
-            converted = Converted.of(_convert(step, table, dtype), dtype, python, classes)
+            model = _convert(step, table, dtype)
+            converted = Converted(model, dtype, width, classes, _spare_row(model, python.probes))
             found, failed = row_by_row(converted.runner(), python.probes, width)
         except Exception as error:  # skl2onnx and onnxruntime have no narrower class
             fault, cause = fault or f"fails on it ({error!r:.200})", error
@@ -243,10 +248,9 @@ def _checked(
         ) from cause
     table.numbers.graph.rejects += [f"{name}: {kind}" for kind in chosen]
     # Far rows are left out, since they lose digits in any precision.
-    near = ~wrong & ~(abs(python.probes.numbers) > 10 * python.sample.sizes).any(axis=1)
-    agree = [np.allclose(found[near], python.values[near], by, by, True) for by in (0, 1e-11)]
+    near = ~wrong & ~(abs(python.probes.numbers) > DISTANCES[0] * python.sample.sizes).any(axis=1)
     values = converted.apply(_restrict(table, chosen, python.sample, ~wrong))
-    return values, Error(2 - sum(agree))
+    return values, measure_error(found[near], python.values[near])
 
 
 def _parts(table: SymbolicTable | Probes) -> list[Any]:

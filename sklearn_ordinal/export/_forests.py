@@ -37,7 +37,7 @@ def forest_proba(model: Estimator, table: SymbolicTable) -> Symbol:
     rounded = table._replace(numbers=table.numbers.astype(np.float32))
     x = finite_numbers(model, rounded, allow_nan=_takes_nan(model, table))
     columns = getattr(model, "estimators_features_", [np.arange(x.shape[1])] * len(trees))
-    parts = [_nodes(model, *each) for each in enumerate(zip(trees, columns, strict=True))]
+    parts = [_nodes(model, tree, i, columns[i]) for i, tree in enumerate(trees)]
     nodes = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     values, leaves = nodes.pop("leaf_values"), nodes["nodes_modes"] == "LEAF"
     # Whole votes are summed exactly in float32 too. Else each tree gives its leaf's number.
@@ -62,9 +62,9 @@ def forest_proba(model: Estimator, table: SymbolicTable) -> Symbol:
     return Symbol.row(graph, graph.cast(name, float), n_classes) / len(trees)
 
 
-def _nodes(model: Estimator, number: int, member: tuple[Estimator, Array]) -> dict[str, Array]:
+def _nodes(model: Estimator, estimator: Estimator, number: int, columns: Array) -> dict[str, Array]:
     """Return the operator's attributes for a tree on some columns, and its leaves' values."""
-    (estimator, columns), tree = member, member[0].tree_
+    tree = estimator.tree_
     leaf = tree.children_left < 0
     values = np.zeros((leaf.sum(), len(model.classes_)))
     # A bagged tree may have seen only some classes.

@@ -90,18 +90,9 @@ def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
         require_exact(Symbol(graph, looked_up, float), "A column of categories or segments")
     labels = _label_table(model.classes_, marker)
     exported = graph.model(_outputs(decision, labels, marker is not None))
-    classes = _as_held(np.asarray(model.classes_)).tolist()
-    notes = {"classes": classes, "missing_text": graph.missing_texts[0], "rejects": graph.rejects}
-    notes |= {"zoned": graph.zoned, "precision_decides": graph.precision_decides}
-    notes["categories"] = {
-        name: list(dict.fromkeys(graph.categories[cell]))
-        for cell, name in graph.columns.items()
-        if cell in graph.categories
-    }
-    graph.onnx.helper.set_model_props(exported, {k: json.dumps(v) for k, v in notes.items()})
-    _compare(
-        type(model).__name__, runner(exported)(input_arrays(exported, X)), wanted, graph.rejects
-    )
+    graph.onnx.helper.set_model_props(exported, _metadata(graph, np.asarray(model.classes_)))
+    found = runner(exported)(input_arrays(exported, X))
+    _compare(type(model).__name__, found, wanted, graph.rejects)
     return exported
 
 
@@ -191,6 +182,20 @@ def _outputs(decision: Outputs, labels: Array, marks: bool) -> dict[str, Any]:
     label = np.asarray(labels, like=place)[place]
     parts = label, proba, decision.confidence + nan_unless_valid, rejected
     return dict(zip(OUTPUTS, parts, strict=True))
+
+
+def _metadata(graph: Graph, classes: Array) -> dict[str, str]:
+    """Return, as JSON, what a service or `onnx_inputs` needs to know beside the graph."""
+    columns = [(name, graph.categories.get(cell)) for cell, name in graph.columns.items()]
+    notes = {
+        "classes": _as_held(classes).tolist(),
+        "missing_text": graph.missing_texts[0],
+        "rejects": graph.rejects,
+        "zoned": graph.zoned,
+        "precision_decides": graph.precision_decides,
+        "categories": {name: list(dict.fromkeys(own)) for name, own in columns if own is not None},
+    }
+    return {key: json.dumps(value) for key, value in notes.items()}
 
 
 def _compare(name: str, found: list[Array], wanted: list[Array], rejects: list[str]) -> None:

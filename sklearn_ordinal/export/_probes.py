@@ -70,9 +70,8 @@ class Probes(NamedTuple):
     @property
     def sizes(self) -> Array:
         """Return each column's largest finite magnitude, and at least 1."""
-        return np.max(abs(self.numbers), 0, where=np.isfinite(self.numbers), initial=1).astype(
-            float
-        )
+        magnitudes = abs(self.numbers).astype(float)
+        return magnitudes.max(axis=0, where=np.isfinite(magnitudes), initial=1)
 
 
 def dissect(estimator: object) -> tuple[object, list[object]]:
@@ -87,9 +86,9 @@ def held_values(parts: list[object]) -> Iterator[object]:
         if isinstance(part, dict):
             yield from (*part, *part.values())
         elif isinstance(part, np.ndarray) and part.dtype.kind in "ifUO":
-            yield from part.flat[
-                :: 1 if part.dtype.kind in "UO" else 1 + part.size // 1000
-            ].tolist()
+            # Every text, but only about a thousand numbers of an array, which may be the data.
+            stride = 1 if part.dtype.kind in "UO" else 1 + part.size // 1000
+            yield from part.flat[::stride].tolist()
 
 
 def make_probes(sample: Probes, held: Sequence[object]) -> Probes:
@@ -102,11 +101,12 @@ def make_probes(sample: Probes, held: Sequence[object]) -> Probes:
         rows = sample.take(rng.integers(n_rows, size=len(values)))
         chosen = rng.random(rows.numbers.shape) < share
         chosen[np.arange(len(values)), np.resize(rng.permutation(width), len(values))] = True
-        if values.dtype != object:
+        if values.dtype == object:
+            for j, text in rows.texts.items():
+                np.copyto(text, values[:, 0], where=chosen[:, j])
+        else:
             chosen[:, list(sample.texts)] = False
             np.copyto(rows.numbers, values, where=chosen)
-        for j, text in rows.texts.items() if values.dtype == object else ():
-            np.copyto(text, values[:, 0], where=chosen[:, j])
         parts.append(rows)
 
     numbers = np.unique([v for v in held if isinstance(v, float | int) and abs(v) < 1e30])

@@ -11,7 +11,7 @@ from sklearn.preprocessing import QuantileTransformer
 
 from .._utils.types import Array, Estimator, TableLike, is_sparse
 from ._inputs import SymbolicTable, finite_numbers
-from ._rounding import Error
+from ._rounding import Error, measure_error
 from ._symbol import Symbol
 
 
@@ -36,8 +36,8 @@ def empirical_cdf(step: QuantileTransformer, table: SymbolicTable) -> tuple[Symb
     # On some processors numpy fuses the multiplication and the addition, and so rounds otherwise.
     rows = np.linspace(quantiles[0], quantiles[-1], 1000)
     with warnings.catch_warnings(action="ignore"):  # of the columns' names
-        exact = np.array_equal(cdf(rows), step.transform(rows.copy()))
-    return cdf(finite_numbers(step, table, allow_nan=True)), Error.NONE if exact else Error.FLOAT64
+        error = measure_error(cdf(rows), step.transform(rows.copy()))
+    return cdf(finite_numbers(step, table, allow_nan=True)), error
 
 
 def _interpolate(x: Any, knots: Array, values: Array) -> Any:

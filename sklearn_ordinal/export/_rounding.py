@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from .._utils.types import TableLike
+from .._utils.types import Array, TableLike
 from ._symbol import Symbol
 
 
@@ -17,6 +17,15 @@ class Error(IntEnum):
     """The difference from Python's value: none, or the rounding of float64 or of float32."""
 
     NONE, FLOAT64, FLOAT32 = range(3)
+
+
+def measure_error(found: Array, wanted: Array) -> Error:
+    """Classify the difference between a step's values in ONNX and in Python."""
+    if np.array_equal(found, wanted, equal_nan=True):
+        return Error.NONE
+    # About halfway, in digits, between the precision of float64 (2e-16) and of float32 (1e-7).
+    close = np.allclose(found, wanted, rtol=1e-11, atol=1e-11, equal_nan=True)
+    return Error.FLOAT64 if close else Error.FLOAT32
 
 
 def dtype_of(X: TableLike) -> np.dtype[np.generic]:

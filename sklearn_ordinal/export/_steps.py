@@ -112,11 +112,7 @@ def _by_columns(step: ColumnTransformer, table: SymbolicTable) -> Iterator[Branc
         chosen = chosen.data if isinstance(chosen, UserList) else chosen
         X = _safe_indexing(table.X, chosen, axis=1)
         if names:
-            found = (
-                [chosen]
-                if isinstance(chosen, str | int | np.integer)
-                else read_table(X).names or []
-            )
+            found: Any = [chosen] if np.isscalar(chosen) else read_table(X).names
             columns = [names.index(each) if isinstance(each, str) else int(each) for each in found]
         else:
             columns = np.atleast_1d(np.arange(width)[chosen]).tolist()
@@ -148,10 +144,10 @@ def _exact_scaling(step: Estimator, X: TableLike, dtype: DTypeLike) -> Callable[
     elif type(step) in (StandardScaler, RobustScaler, MaxAbsScaler):
         centre = step.mean_ if getattr(step, "with_mean", False) else getattr(step, "center_", None)
         operations = [] if centre is None else [(np.subtract, centre)]
-        if step.scale_ is not None:
-            operations += [
-                (np.multiply, 1 / step.scale_) if is_sparse(X) else (np.divide, step.scale_)
-            ]
+        if step.scale_ is not None and is_sparse(X):
+            operations.append((np.multiply, 1 / step.scale_))
+        elif step.scale_ is not None:
+            operations.append((np.divide, step.scale_))
     else:
         return None
 
