@@ -25,7 +25,7 @@ COMPARE_IN_FLOAT64 = (
 
 
 def _bearable_error(step: object) -> Error | None:
-    """Return the error in its input that a step with edges or splits bears; None for others."""
+    """Return the input's rounding error that a step with edges or splits tolerates, or None."""
     parts = dissect(step)[1]
     if any(isinstance(part, COMPARE_IN_FLOAT64) for part in parts):
         return Error.NONE
@@ -35,7 +35,7 @@ def _bearable_error(step: object) -> Error | None:
 def _can_tie(rows: Array) -> bool:
     """Tell whether rows repeat, or no column has the distinct values that make ties improbable."""
     columns = (each[~np.isnan(each)] for each in rows.T)
-    # In float32, a few of many continuous values are equal by chance.
+    # In float32, a few of many continuous values are equal by chance. The 1% is a convention.
     continuous = any(len(np.unique(each)) > 0.99 * len(each) for each in columns)
     return not continuous or len(np.unique(rows, axis=0)) < len(rows)
 
@@ -51,7 +51,7 @@ def check_edges(step: Estimator, table: SymbolicTable) -> None:
                 "on a grid, and among equally near neighbours skl2onnx takes others than Python. "
                 "Use another, such as SimpleImputer for missing values, or serve it from Python."
             )
-        # What comes after a computation: in a Pipeline, or on top of a stack.
+        # The steps that read computed numbers: in a Pipeline, or on top of a stack.
         chain = [each for _, each in part.steps] if isinstance(part, Pipeline) else []
         later = [each for each in chain if not isinstance(each, SimpleImputer)][1:]
         later += [part.final_estimator_] if isinstance(part, StackingClassifier) else []

@@ -76,7 +76,8 @@ class SymbolicEncoding(Encoding):
 def _reveal(known: HashedValues, table: SymbolicTable, j: int) -> list[Hashable]:
     """Return hashed categories as text, since ONNX cannot hash.
 
-    The text is what the model's own steps look up, or else that of the sample rows if it is no ID.
+    The candidates are the texts that the graph already looks up, and those of the sample rows
+    unless they look like IDs or free text.
     """
     texts, index = read_table(table.X).column(j).distinct()
     public = [] if is_private(texts, np.bincount(index + 1)[1:]) else map(str, texts)

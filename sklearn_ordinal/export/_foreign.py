@@ -1,7 +1,7 @@
 """Transformers and classifiers of other packages, through skl2onnx.
 
-Each is converted alone, and compared with itself on rows unlike the sample. The graph rejects
-the kinds of row on which the two differ. If those are ordinary, the step is refused by name.
+Each is converted alone, and ONNX is compared with Python on probes: rows unlike the sample. The
+graph rejects the kinds of row on which they differ. If those are ordinary, the step is refused.
 """
 
 import copy
@@ -45,9 +45,10 @@ from ._trees import put_splits, take_splits
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-# For probabilities, and for a transformer's values, which may be computed in float32.
+# The differences that pass, for probabilities and for a transformer's values. They are conventions:
+# about 100 and 1,000 times float32's precision, in which some converters must compute.
 TOLERANCE, STEP_TOLERANCE = 1e-5, 1e-4
-# Probabilities this close may be equal but for float32's rounding.
+# Probabilities this close may be equal but for rounding: float32's spacing below 1 is 6e-8.
 TIE = 2e-7
 
 
@@ -75,6 +76,7 @@ class Converted(NamedTuple):
 
         def evaluate(rows: Probes) -> Array:
             # A row with no finite distance to any other crashes onnxruntime 1.20's process.
+            # Squares of up to 1e15 can be summed in float32, which ends at 3e38.
             if fragile and not (np.fmax.reduce(abs(rows.numbers), axis=1) < 1e15).all():
                 raise ValueError("An empty or a huge row is not tried.")
             return run(rows.input_arrays())[0]
@@ -114,7 +116,14 @@ def _has_knn_imputer(model: "ModelProto") -> bool:
 
 
 class Reference(NamedTuple):
-    """What a step does in Python with the probes, of which the first are the ``sample``."""
+    """A step's results in Python.
+
+    Attributes
+    ----------
+    sample, probes : the user's rows as the step receives them, and those followed by the probes.
+    values, refused : for each of ``probes``, the step's values, and whether it raises instead.
+    in_float32 : whether it computes in float32.
+    """
 
     sample: Probes
     probes: Probes
@@ -137,11 +146,12 @@ class Reference(NamedTuple):
         return cls(sample, probes, values, refused, dtype_of(result) == np.float32)
 
     def passes(self) -> dict[str, Array]:
-        """Tell which probes pass each restriction that leaves the sample's rows their answers."""
+        """For each restriction that the graph may impose, tell which probes pass it."""
         graph = Graph(self.sample.missing_texts)
         masks = restrictions(self.probes.declare(graph), self.sample.sizes)
         found = runner(graph.model(masks))(self.probes.input_arrays())
-        # Signs are too ordinary to be rejected, except by a step that raises for them.
+        # None may reject a row of the sample that Python answers. Those on signs may not reject
+        # any probe that it answers, since negative values and zeros are ordinary.
         return {
             name: passed
             for name, passed in zip(masks, found, strict=True)
@@ -216,7 +226,10 @@ def _checked(
     tolerance: Array | float,
     classes: Array | None = None,
 ) -> tuple[Symbol, Error]:
-    """Apply a step in the first precision in which it agrees with Python."""
+    """Apply a converted step, in float64 or else in float32, and return its rounding error.
+
+    It must agree with Python on every probe, save for kinds of row that the graph then rejects.
+    """
     require("skl2onnx", "onnx")
     check_edges(step, table)
     name, width, passes = type(step).__name__, python.values.shape[1], python.passes()
@@ -233,6 +246,7 @@ def _checked(
         close = np.isclose(found, python.values, tolerance, tolerance, equal_nan=True)
         wrong = python.refused | failed | ~close.all(axis=1)
         if (chosen := fewest_restrictions(passes, wrong)) is not None:
+            # Missing values may be rejected only if Python gives no answer for them either.
             answered = ~python.refused & np.isfinite(python.values).all(axis=1)
             if MISSING not in chosen or not (answered & ~passes[MISSING]).any():
                 break

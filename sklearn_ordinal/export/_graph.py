@@ -19,9 +19,10 @@ from .._utils.types import Array
 if TYPE_CHECKING:
     from onnx import FunctionProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
+# The oldest that have RegexFullMatch and a LabelEncoder of float64, and their file format.
 OPSETS = {"": 20, "ai.onnx.ml": 4}
 IR_VERSION = 9
-# Ours, and what onnxruntime makes of the missing values in an array of objects.
+# Spellings of a missing text: ours, and onnxruntime's of the missing values in an object array.
 MISSING_TEXTS = "", "nan", "None", "<NA>", "NaT"
 
 Shape = tuple[int, ...]
@@ -49,7 +50,7 @@ class Graph:
         self.missing_texts = missing_texts
         # The kinds of row that are rejected on behalf of another package's step.
         self.rejects: list[str] = []
-        # By cell, the name of each input that only our own models have read so far.
+        # By cell, the name of each input that no step of another package has read so far.
         self.columns: dict[int, str] = {}
         # By cell, the categories that our models and wrappers have looked for.
         self.categories: dict[int, list[Hashable]] = {}
@@ -109,7 +110,7 @@ class Graph:
         return self.node("Cast", name, to=self.type_code(dtype))
 
     def with_spare_rows(self, name: str, rows: Array) -> str:
-        """Return the name of a tensor with these rows before the batch's own."""
+        """Put these rows before the batch's own, for operators that fail on an empty batch."""
         return self.node("Concat", self.constant(rows), name, axis=0)
 
     def without_spare_rows(self, name: str, n_spare: int) -> str:

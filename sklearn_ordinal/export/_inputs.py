@@ -63,10 +63,10 @@ class SymbolicTable(NamedTuple):
 
 
 def hand_over(step: Estimator, table: SymbolicTable) -> None:
-    """Note that another package's step reads the table, and refuse if it has dates."""
+    """Record that another package's step reads these columns, and refuse dates among them."""
     graph = table.numbers.graph
     for j in range(table.numbers.shape[1]) if graph.columns else ():
-        # Other packages match no value across types, so onnx_inputs must not for these columns.
+        # To other packages, 1 and "1" differ. So onnx_inputs must no longer convert this column.
         if (name := graph.columns.pop(table.column(j).cells.item(), None)) in graph.zoned:
             raise ValueError(
                 f"{type(step).__name__} cannot be exported, since it reads the times in {name!r} "

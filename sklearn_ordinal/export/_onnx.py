@@ -24,9 +24,11 @@ from ._symbol import Symbol
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-# The largest difference in probability that passes, which allows for steps in float32; and the
-# most rows of X that are compared, which keeps the export quick.
-TOLERANCE, MAX_CHECKED_ROWS = 1e-5, 1000
+# The largest difference in probability that passes: about 100 times the precision of float32, in
+# which some steps compute.
+TOLERANCE = 1e-5
+# A convention: more rows would find rarer differences, and slow the export.
+MAX_CHECKED_ROWS = 1000
 
 
 def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
@@ -173,6 +175,7 @@ def _as_held(labels: Array) -> Array:
 
 
 def _outputs(decision: Outputs, labels: Array, marks: bool) -> dict[str, Any]:
+    """Return the graph's outputs. With ``marks``, rejected rows get the last of ``labels``."""
     proba: Any = decision.proba
     valid = reduce(and_, proba.graph.conditions, np.isfinite(decision.confidence))
     rejected = decision.rejected | ~valid

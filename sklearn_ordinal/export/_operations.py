@@ -160,7 +160,7 @@ def _position(operator: str, x: Symbol, axis: int) -> Symbol:
 
 
 def _accumulate(ufunc: np.ufunc, x: Symbol, axis: int = 0) -> Symbol:
-    """Combine each entry with those before it, in steps of 1, 2, 4, ..."""
+    """Combine each entry with those before it, by a parallel scan in steps of 1, 2, 4, ..."""
     result = x.copy()
     along = _move(np.moveaxis, result, axis, 0)
     for power in range((len(along) - 1).bit_length()):
@@ -185,7 +185,7 @@ def _mean(x: Symbol, axis: Axes = None, keepdims: bool = False) -> Symbol:
 
 @implements(np.median)
 def _median(x: Symbol, axis: int) -> Symbol:
-    """Sort by exchanging neighbours, which suits the few folds of a wrapper."""
+    """Take the median by odd-even transposition sort, which suits the few folds of a wrapper."""
     ordered, n = _move(np.moveaxis, x.copy(), axis, 0), x.shape[axis]
     for turn in range(n):
         low, high = ordered[turn % 2 : n - 1 : 2], ordered[turn % 2 + 1 :: 2]

@@ -16,9 +16,11 @@ from ._graph import Graph
 from ._inputs import SymbolicTable, is_flat, read_table, read_text
 from ._symbol import Symbol
 
-# The number of rows of each kind of probe. All kinds together make about a thousand.
+# The number of rows of each kind of probe; all kinds make about a thousand. A convention: more
+# would find rarer differences, and slow the export.
 N_ROWS = 60
-# Multiples of a column's size in the sample. A step must be right up to the first.
+# Multiples of a column's largest magnitude in the sample. A step must be right up to the first. The
+# last four stop short of where squares, and then values, overflow in float32 and in float64.
 DISTANCES = 1e1, 1e2, 1e3, 1e4, 1e6, 1e9, 1e12, 1e18, 1e30, 1e150, 1e300
 MISSING = "a missing value"
 NEW_TEXT = "never seen"
@@ -111,6 +113,7 @@ def make_probes(sample: Probes, held: Sequence[object]) -> Probes:
 
     numbers = np.unique([v for v in held if isinstance(v, float | int) and abs(v) < 1e30])
     edges = rng.permutation(numbers)[: 2 * N_ROWS, None].astype(sample.numbers.dtype)
+    # Each value that the step holds may be a threshold, so its two neighbours are tried too.
     step = np.spacing(edges) * (edges != 0)
     edges = np.vstack([edges, edges + step, edges - step])
     if len(sample.texts) < width:
@@ -141,7 +144,7 @@ def make_probes(sample: Probes, held: Sequence[object]) -> Probes:
 def restrictions(table: SymbolicTable, sizes: Array) -> dict[str, Symbol]:
     """Return, for each kind of row that may be rejected, whether the row is not of it.
 
-    Those that reject the most ordinary rows come first.
+    Those that reject the most ordinary rows come first, so that they are the first to be dropped.
     """
     x, missing = table.numbers, np.isnan(table.numbers)
     for j, text in table.texts.items():
@@ -162,7 +165,10 @@ def restrictions(table: SymbolicTable, sizes: Array) -> dict[str, Symbol]:
 
 
 def fewest_restrictions(passes: dict[str, Array], wrong: Array) -> list[str] | None:
-    """Choose restrictions that reject all the wrong rows, or return None if none do."""
+    """Choose restrictions that reject all the wrong rows, or return None if none do.
+
+    Backward elimination: from all of them, drop in turn each that the others make needless.
+    """
 
     def suffice(names: list[str]) -> bool:
         return not reduce(and_, map(passes.__getitem__, names), wrong).any()
@@ -179,7 +185,7 @@ def fewest_restrictions(passes: dict[str, Array], wrong: Array) -> list[str] | N
 def row_by_row(
     function: Callable[[Probes], Array], probes: Probes, width: int
 ) -> tuple[Array, Array]:
-    """Return a function's values for each row, and whether it raises for the row."""
+    """Return a function's values for each row, and whether it raises for the row, by bisection."""
     n_rows = len(probes.numbers)
     try:
         return function(probes).reshape(n_rows, width), np.zeros(n_rows, dtype=bool)

@@ -49,7 +49,7 @@ def computed(result: Symbol, source: Symbol, X: TableLike, step: object, error: 
 
 
 def require_exact(numbers: Symbol, name: str, bearable: Error = Error.NONE) -> None:
-    """Raise unless the part with this name would put the numbers on the same side as in Python."""
+    """Refuse a part that compares these numbers, if their rounding error exceeds ``bearable``."""
     error, culprit = _largest_error(numbers)
     if error > bearable:
         raise ValueError(

@@ -36,7 +36,8 @@ def vectorize(step: CountVectorizer, table: SymbolicTable) -> Symbol:
         )
     text, graph = table.texts[0], table.numbers.graph
     graph.conditions.append(~matches(text, "|".join(graph.missing_texts))[:, 0])
-    # A spare document, since some operators fail where there is no row or no token.
+    # A spare document, since some operators fail where there is no row or no token. Its one word
+    # is long, so that it counts as a token under any likely token_pattern.
     name = graph.with_spare_rows(text.tensor(()), np.array(["spare" * 9], dtype=object))
     if step.lowercase:
         name = graph.node("StringNormalizer", name, case_change_action="LOWER", locale="C")
