@@ -159,7 +159,7 @@ class ConformalOrdinalClassifier(WrappingClassifier):
     def _warn_too_few(self, lacking: Array, level: float) -> None:
         """Name the cells, of shape (n_segments, n_labels), that cannot reach the level."""
         segments, ranks = np.nonzero(lacking)
-        axes = [[self.segments_[i] for i in segments]] if self._segments else []
+        axes = [[self.segments_[i] for i in segments]] if self._source.segments else []
         axes += [self.order_[ranks].tolist()] if lacking.shape[1] > 1 else []
         names = axes[0] if len(axes) == 1 else list(zip(*axes, strict=True))
         effect = "hold those labels" if lacking.shape[1] > 1 else "span all labels"

@@ -30,7 +30,7 @@ from .._selective.control.entries import (
 from .._selective.control.ids import as_array, new_ids, read_ids
 from .._selective.control.log import MemoryStore, Rows, Store, no_rows, take_rows
 from .._selective.control.policy import Policy, step
-from .._selective.control.promises import Promises, read_truth
+from .._selective.control.promises import Promises, calibration_of, read_truth
 from .._selective.control.report import find_stops, in_use, summarise, why_stopped
 from .._selective.control.service import Service, arrange, enter_labels
 from .._selective.control.sql import Address, SQLStore
@@ -38,7 +38,6 @@ from .._selective.decisions.explain import explain_decisions
 from .._selective.decisions.outputs import Decisions, Ground, Outputs, Rejection
 from .._selective.decisions.predict import predict_outputs
 from .._selective.rules.risk import Rates
-from .._selective.wrapping.nested import final_estimator
 from .._utils.checks import check_number, check_seed
 from .._utils.table import Table
 from .._utils.types import Array, Estimator, Seed, TableLike, VectorLike
@@ -210,7 +209,7 @@ class RiskController(Stored):
         check_number("audit_rate", self.audit_rate, 0, 1, closed="right")
         with _LOCK:
             model, (service, before) = self.model, self._service or (None, ())
-            calibration = getattr(final_estimator(model, "risk_bound_"), "_calibration", None)
+            calibration = calibration_of(model)
             now = model, calibration, repr((self.max_risk, list(getattr(model, "classes_", ()))))
             if service and model is before[0] and calibration is before[1] and now[2] == before[2]:
                 return service
@@ -444,9 +443,9 @@ class RiskController(Stored):
         """
         check_is_fitted(model)
         with _LOCK:
-            old, decider = self._serve().promises, final_estimator(model, "risk_bound_")
+            old, calibration = self._serve().promises, calibration_of(model)
             read_pair(self.classes_[:1], np.asarray(model.classes_)[:1], None)
-            goals = hasattr(decider, "risk_bound_") and decider._calibration.goals
+            goals = calibration and calibration.goals
             states_one = goals and (goals.max_risk is not None or goals.max_miss is not None)
             if old.misses and not states_one:
                 raise ValueError(

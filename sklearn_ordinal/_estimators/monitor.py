@@ -16,7 +16,7 @@ from .._selective.control.promises import are_wrong, cells_of, error_rule, promi
 from .._selective.decisions.predict import predict_outputs
 from .._selective.monitoring.drift import N_REFERENCE, Drift, start_drift
 from .._selective.monitoring.streams import N_RECENT, History, Tally, start_streams
-from .._selective.wrapping.nested import final_estimator, unwrap
+from .._selective.wrapping.nested import final_estimator, folds_of, unwrap
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.table import Table
@@ -129,14 +129,14 @@ class RiskMonitor(Stored):
         thresholds = np.ravel(decider.threshold_ if tuned else 0.0)
         promise = np.r_[risk, self.delta, getattr(decider, "coverage_", 0), thresholds]
         if misses.size:
-            promise = np.r_[promise, decider._misses.thresholds.ravel()]
+            promise = np.r_[promise, decider._calibration.misses.thresholds.ravel()]
         with _LOCK:
             if "_promise" not in vars(self):
                 self._streams = start_streams(np.array([risk]), by_cell, misses)
                 self._errors = self._answered = self._unfamiliar = Tally()
                 self._misses = [Tally()] * misses.shape[1]
-                if tuned and decider._n_calibration:
-                    shares = decider.coverage_, decider.unfamiliar_share_, decider._n_calibration
+                if tuned and (n_rows := decider._calibration.n_rows):
+                    shares = decider.coverage_, decider.unfamiliar_share_, n_rows
                     self._drift = start_drift(*shares, len(promise) - 3, self.delta)
                 self._promise, self._history = promise, History()
         if not np.array_equal(promise, self._promise, equal_nan=True):
@@ -172,9 +172,9 @@ class RiskMonitor(Stored):
         X = unwrap(self.model, X, "risk_bound_")[1] if tuned else X
         outputs, (y,) = predict_outputs(decider if tuned else self.model, X).gathered(y)
         labels, rejected, unfamiliar = outputs.labels, outputs.rejected, outputs.unfamiliar
-        cells = decider._threshold.cells(outputs) if tuned else 0
+        cells = decider._calibration.threshold.cells(outputs) if tuned else 0
         shares = rejected, unfamiliar
-        if not seen and tuned and len(decider._members()) > 1:
+        if not seen and tuned and folds_of(decider):
             # Calibration measured the folds' models one by one, and their mean rejects others.
             each = [
                 decider._outputs(X, fold=i).gathered()[0] for i in range(len(decider.estimators_))
@@ -326,9 +326,9 @@ def _promises(decider: Estimator, max_risk: float | None) -> tuple[float, Array,
         risk, by_class = bound, [bound]
     by_cell = np.where(np.isfinite(decider.threshold_), by_class, np.nan).ravel()
     misses = np.zeros((0, 0))
-    if decider._misses is not None:
+    if decider._calibration.misses is not None:
         rates = list(decider.miss_bound_.values())
-        misses = np.broadcast_to(rates, decider._misses.thresholds.shape)
+        misses = np.broadcast_to(rates, decider._calibration.misses.thresholds.shape)
     return risk, by_cell if by_cell.size > 1 else by_cell[:0], misses
 
 
@@ -342,7 +342,8 @@ def _warn_of_new_labels(y: Array, classes: Array) -> None:
 
 
 def _protected(tuned: Estimator) -> list[Label]:
-    return as_builtins(tuned.classes_[tuned._misses.classes]) if tuned._misses else []
+    misses = tuned._calibration.misses
+    return as_builtins(tuned.classes_[misses.classes]) if misses else []
 
 
 def _stream_names(tuned: Estimator) -> list[str]:

@@ -15,9 +15,7 @@ from .._selective.decisions.readout import fit_probability_rule
 from .._selective.rules.calibrate import Calibration, Goals, calibrate
 from .._selective.rules.design import Scored
 from .._selective.rules.guard import Committee, Guard, check_novelty, fit_guard
-from .._selective.rules.misses import MissRule
 from .._selective.rules.risk import Rates, check_rates, warn_of_missed_classes
-from .._selective.rules.threshold import Threshold
 from .._selective.wrapping.nested import final_estimator, is_ours
 from .._selective.wrapping.source import Source
 from .._selective.wrapping.split import CV, Sample
@@ -288,18 +286,6 @@ class TunedRejectClassifier(WrappingClassifier):
         return Scored(outputs, y, errors > 0, costs, rows.designs(), segments, advice)
 
     @property
-    def _misses(self) -> MissRule | None:
-        return self._calibration.misses
-
-    @property
-    def _threshold(self) -> Threshold:
-        return self._calibration.threshold
-
-    @property
-    def _n_calibration(self) -> float | None:
-        return self._calibration.n_rows
-
-    @property
     def _rules(self) -> tuple[Rule, ...]:
         """Return all of the wrapper's own rules of rejection, the strongest reason first."""
         return self._source.checks + self._calibration.rules()
@@ -307,13 +293,13 @@ class TunedRejectClassifier(WrappingClassifier):
     @property
     def threshold_(self) -> Array | float:
         check_is_fitted(self)
-        return self._threshold.values
+        return self._calibration.threshold.values
 
     def _decide(
         self, X: TableLike, proba: bool, threshold: float | None, fold: int | None
     ) -> Outputs:
         # The wrapper's threshold replaces the estimator's.
-        outputs = self._source.outputs(X, proba or self._misses is not None, None, fold)
+        outputs = self._source.outputs(X, proba or self._calibration.misses is not None, None, fold)
         return outputs.only(Ground.UNFAMILIAR).judge(self._calibration.rules(threshold), X)
 
     def predict_confidence(self, X: TableLike) -> Array:

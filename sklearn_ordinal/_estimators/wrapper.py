@@ -33,12 +33,11 @@ from .._io.storage import Stored, atomic
 from .._linear.weight_type import WEIGHT_TYPES
 from .._selective.decisions.outputs import Outputs, partition_outputs
 from .._selective.decisions.predict import check_marker
-from .._selective.rules.segments import Segments, fit_segments
+from .._selective.rules.segments import fit_segments
 from .._selective.wrapping.changes import FrozenCopies, take_snapshots
 from .._selective.wrapping.nested import Wrapper, final_estimator, fit_parameter, is_ours, learner
 from .._selective.wrapping.precomputed import fit_precomputed
 from .._selective.wrapping.source import (
-    Member,
     Source,
     adopt,
     find_order,
@@ -66,7 +65,9 @@ ROW_PARAMS = "groups", "sample_weight", "train_only"
 
 
 def _has_probabilities(wrapper: "WrappingClassifier") -> bool:
-    inner = wrapper._members()[0].estimator if "_source" in vars(wrapper) else wrapper.estimator
+    inner = (
+        wrapper._source.members[0].estimator if "_source" in vars(wrapper) else wrapper.estimator
+    )
     return isinstance(inner, str) or hasattr(inner, "predict_proba")
 
 
@@ -316,13 +317,6 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
     @property
     def _levels(self) -> Array:
         return getattr(self, "order_", read_labels(self.classes_)[0])
-
-    @property
-    def _segments(self) -> Segments | None:
-        return self._source.segments
-
-    def _members(self) -> list[Member]:
-        return self._source.members
 
     def _check_calibrated(self) -> None:
         if "_source" not in vars(self):

@@ -165,7 +165,7 @@ def test_a_change_after_calibration_is_named(name, change, keep):
 def test_a_changed_cut_off_or_a_refit_of_another_packages_model_is_refused(change, cv):
     cut = FixedThresholdClassifier(LogisticRegression(), threshold=0.5)
     model = Tuned(make_pipeline(StandardScaler(), cut), cv=cv).fit(X, y > 1)
-    change(model._members()[-1].estimator[-1])
+    change(model._source.members[-1].estimator[-1])
     for each in (model, pickle.loads(pickle.dumps(model))):
         with pytest.raises(ValueError, match="changed after"):
             each.predict_with_reject(X)

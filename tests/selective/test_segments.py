@@ -88,9 +88,9 @@ def test_segments_match_by_value_in_any_batch():
     rejected = model.predict_with_reject(frame).rejected
     reloaded = frame[doors != "5more"].astype({"doors": int})
     assert_array_equal(model.predict_with_reject(reloaded).rejected, rejected[doors != "5more"])
-    values, places = model._segments.read(reloaded[:2].assign(new=True))
+    values, places = model._source.segments.read(reloaded[:2].assign(new=True))
     assert [values[i] for i in places] == [("2", True), ("3", True)]
-    assert model._segments.read(frame[:2].assign(doors="9", new=True))[0] == [("9", True)]
+    assert model._source.segments.read(frame[:2].assign(doors="9", new=True))[0] == [("9", True)]
     with pytest.raises(ValueError, match="by must be a name or position"):
         model.set_params(by="town").fit(frame, y)
 

@@ -35,12 +35,12 @@ class Claims(NamedTuple):
 
 def find_claims(promises: Promises, outputs: Outputs) -> Claims:
     """Return the claims of some rows, whose outputs have probabilities if the model has any."""
-    tuned, codes, unfamiliar = promises.tuned, outputs.codes, outputs.unfamiliar
+    calibration, codes, unfamiliar = promises.calibration, outputs.codes, outputs.unfamiliar
     segments, places = promises.segments(outputs)
     parts: list[Any] = [(segment, None) for segment in segments]
     barred, confidence = unfamiliar.copy(), outputs.confidence.copy()
     if unfamiliar.any():
-        by = [*tuned._segments.columns, *(tuned._segments.names or ())] if segments[0] else []
+        by = [*promises.by.columns, *(promises.by.names or ())] if promises.by else []
         rows, columns = _earners(outputs, by)
         # Only a promise can earn an answer.
         barred[rows] = (promises.risks[codes[rows]] == 1) & (not promises.misses)
@@ -50,16 +50,19 @@ def find_claims(promises: Promises, outputs: Outputs) -> Claims:
         places[rows] = [known.setdefault((segments[i], c), len(known)) for i, c in pairs]
         parts = list(known)
     for each in outputs.rejections:  # those of an inner model, whose promises have no accounts
-        if each.ground is Ground.PROMISE and not (tuned and each.rule is tuned._misses):
+        if each.ground is Ground.PROMISE and not (calibration and each.rule is calibration.misses):
             barred |= each.rows
 
     entries = np.zeros((len(codes), 1 + len(promises.misses)), ENTRY)
     entries["column"], entries["event"] = np.arange(entries.shape[1]), WAITING
     risk, protected = entries[:, 0], entries[:, 1:]
     risk["rate"], risk["start"] = promises.risks[codes], TRUST
-    if tuned is not None:
+    if calibration is not None:
         judged = promises.verdict(outputs).outputs._replace(confidence=confidence)
-        passes, thresholds = ~tuned._threshold.rejects(judged, None), tuned._threshold.values
+        passes, thresholds = (
+            ~calibration.threshold.rejects(judged, None),
+            calibration.threshold.values,
+        )
         if promises.max_risk is None:  # a threshold for coverage or cost stays as it is
             barred |= ~passes & np.greater_equal(judged.segments, 0)
         # Thresholds by segment or by class hold at first, also if they certify too little.
@@ -67,11 +70,11 @@ def find_claims(promises: Promises, outputs: Outputs) -> Claims:
         follows = np.ndim(thresholds) > 0 or certified & np.isfinite(thresholds)
         starts = np.where(passes, np.where(certified, ANSWER, TRUST), REJECT)
         risk["start"] = np.where(follows, starts, TRUST)
-        if promises.misses:
+        if (misses := calibration.misses) is not None:
             protected["rate"] = list(promises.misses.values())
             protected["score"] = score(judged.proba[:, list(promises.misses)])
-            protected["exposed"] = tuned._misses.missed_by[codes] & ~barred[:, None]
-            protected["start"] = np.where(tuned._misses._too_likely(judged), REJECT, ANSWER)
+            protected["exposed"] = misses.missed_by[codes] & ~barred[:, None]
+            protected["start"] = np.where(misses.too_likely(judged), REJECT, ANSWER)
     risk["score"], risk["exposed"] = np.where(barred, np.nan, score(1 - confidence)), ~barred
     entries["start"][unfamiliar] = REJECT
     entries["account"], names = _find_accounts(promises, codes, parts, places)

@@ -1,8 +1,9 @@
 """What a model promises, and what counts as an error. The controller and the monitor read it."""
 
 import hashlib
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable
+from itertools import product
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from ..._data.cells import as_builtins
 from ..._data.labels import read_labels, read_pair, read_partial_labels, tidy_labels
 from ..._utils.types import Array, Estimator
 from ..decisions.outputs import Outputs
+from ..rules.calibrate import Calibration
 from ..rules.risk import Rates, check_rates, read_rates
+from ..rules.segments import Segments
 from ..wrapping.nested import final_estimator, is_ours
 
 
@@ -27,13 +30,21 @@ def promise_name(
     return kind + (of + where + unfamiliar or " of all answers")
 
 
+def calibration_of(model: Estimator) -> Calibration | None:
+    """Return that of the outermost fitted `TunedRejectClassifier` in a model, if there is one."""
+    return getattr(final_estimator(model, "_calibration"), "_calibration", None)
+
+
 def cells_of(decider: Estimator) -> list[tuple[tuple[Hashable, ...], Hashable]]:
     """Return the segment and the label of each of a model's thresholds, in their order."""
-    if not hasattr(decider, "risk_bound_"):
+    if (calibration := calibration_of(decider)) is None:
         return [((), None)]
-    values = decider.segments_ if decider._segments else [()]
-    labels = as_builtins(decider.classes_) if decider._threshold.by_class else [None]
-    return [(each if isinstance(each, tuple) else (each,), c) for each in values for c in labels]
+    labels = as_builtins(decider.classes_) if calibration.threshold.by_class else [None]
+    return list(product(_as_tuples(getattr(decider, "segments_", [()])), labels))
+
+
+def _as_tuples(segments: list[Any]) -> list[tuple[Hashable, ...]]:
+    return [each if isinstance(each, tuple) else (each,) for each in segments]
 
 
 def account_key(name: str) -> int:
@@ -52,7 +63,7 @@ class Promises(NamedTuple):
     certified : for each answer, whether the model's threshold certifies that rate.
     misses : the rate of each protected class, by its position.
     tolerance, order : by how many ranks an answer may be off, and then the labels' order.
-    tuned : the `TunedRejectClassifier` that decides, or None.
+    calibration, by : those of the `TunedRejectClassifier` that decides, or None.
     """
 
     labels: list[Any]
@@ -63,41 +74,38 @@ class Promises(NamedTuple):
     misses: dict[int, float]
     tolerance: int
     order: list[Any] | None
-    tuned: Estimator
+    calibration: Calibration | None
+    by: Segments | None
 
     @classmethod
-    def of(
-        cls, model: Estimator, max_risk: Rates | None, inherited: Rates | None = None
-    ) -> "Promises":
+    def of(cls, model: Estimator, max_risk: Rates | None, inherited: Rates | None) -> Self:
         """Read a model's promises, with any ``max_risk`` in place of its own.
 
         A model that was not asked for any rate keeps the ``inherited`` one, or else its bound.
         """
         check_rates("max_risk", max_risk)
-        classes, decider = read_labels(model.classes_)[0], final_estimator(model, "risk_bound_")
-        tuned = decider if hasattr(decider, "risk_bound_") else None
-        misses, own, by_label = {}, None, False
-        if tuned is not None:
-            goals, rates = tuned._calibration.goals, tuned.miss_bound_ if tuned._misses else {}
+        classes, decider = read_labels(model.classes_)[0], final_estimator(model, "_calibration")
+        own, misses, by_label, by = None, {}, False, None
+        if found := calibration_of(decider):
+            rates, by_label = found.miss_bound, found.threshold.by_class
             misses = {j: rates[c] for j, c in enumerate(classes.tolist()) if c in rates}
-            own, by_label = goals.max_risk, tuned._threshold.by_class
-        max_risk = own if max_risk is None else max_risk
+            own, by = found.goals.max_risk, decider._source.segments
         if own is None and not misses:
-            own = tuned.risk_bound_ if tuned is not None and 0 < tuned.risk_bound_ < 1 else None
-            max_risk = next((each for each in (max_risk, inherited) if each is not None), own)
+            own = decider.risk_bound_ if found and 0 < decider.risk_bound_ < 1 else None
+            max_risk = inherited if max_risk is None else max_risk
+        max_risk = own if max_risk is None else max_risk
         if max_risk is None and not misses:
             raise ValueError(
                 f"This {type(decider).__name__} promises no error rate. Pass max_risk, such as "
                 "max_risk=0.05, or a TunedRejectClassifier that has max_risk or max_miss."
             )
         by_label |= hasattr(max_risk, "items")
-        risks, owns = (
-            np.nan_to_num(read_rates("max_risk", 1.0 if each is None else each, classes), nan=1)
-            for each in (max_risk, own)
-        )
+        risks = _by_answer(max_risk, classes)
+        labels, certified = as_builtins(classes), _by_answer(own, classes) <= risks
         tolerance, order = error_rule(decider)
-        labels, certified = as_builtins(classes), owns <= risks
-        return cls(labels, max_risk, risks, by_label, certified, misses, tolerance, order, tuned)
+        return cls(
+            labels, max_risk, risks, by_label, certified, misses, tolerance, order, found, by
+        )
 
     @property
     def error_rule(self) -> list[Any]:
@@ -106,19 +114,25 @@ class Promises(NamedTuple):
 
     def verdict(self, outputs: Outputs) -> Any:
         """Return the `Rejection` by the wrapper's threshold, which has the rows as it saw them."""
-        return next(each for each in outputs.rejections if each.rule is self.tuned._threshold)
+        threshold = self.calibration and self.calibration.threshold
+        return next(each for each in outputs.rejections if each.rule is threshold)
 
     def segments(self, outputs: Outputs) -> tuple[list[tuple[Hashable, ...]], Array]:
         """Return the values of ``by`` that some rows have, and each row's place among them."""
-        if self.tuned is None or self.tuned._segments is None:
+        if self.by is None:
             return [()], np.zeros(len(outputs.codes), dtype=np.intp)
-        values, places = self.tuned._segments.read(self.verdict(outputs).X)
-        return [value if isinstance(value, tuple) else (value,) for value in values], places
+        values, places = self.by.read(self.verdict(outputs).X)
+        return _as_tuples(values), places
+
+
+def _by_answer(rates: Rates | None, classes: Array) -> Array:
+    """Return the rate for each answer; 1 where none is promised."""
+    return np.nan_to_num(read_rates("max_risk", 1.0 if rates is None else rates, classes), nan=1)
 
 
 def error_rule(decider: Estimator) -> tuple[int, list[Any] | None]:
     """Return by how many ranks a model's answers may be off, and then the order of the labels."""
-    goals = decider._calibration.goals if hasattr(decider, "risk_bound_") else decider
+    goals = calibration.goals if (calibration := calibration_of(decider)) else decider
     tolerance = int(getattr(goals, "tolerance", 0)) if is_ours(decider) else 0
     return tolerance, as_builtins(decider.order_) if tolerance else None
 
@@ -134,15 +148,12 @@ def read_truth(y: Any, n_rows: int, classes: Array) -> tuple[list[Any], Array]:
 
 
 def are_wrong(
-    truth: list[Any], labels: list[Any], tolerance: int, order: list[Any] | None
+    truth: Iterable[Any], labels: Iterable[Any], tolerance: int, order: list[Any] | None
 ) -> Array:
     """Tell which answers are errors. A true label that the model lacks always is one."""
     ranks = {label: rank for rank, label in enumerate(order or ())}
-    return np.array(
-        [
-            true != label
-            and not abs(ranks.get(true, np.nan) - ranks.get(label, np.nan)) <= tolerance
-            for true, label in zip(truth, labels, strict=True)
-        ],
-        dtype=bool,
-    )
+
+    def is_right(true: Any, label: Any) -> bool:
+        return true == label or abs(ranks.get(true, np.nan) - ranks.get(label, np.nan)) <= tolerance
+
+    return ~np.fromiter(map(is_right, truth, labels), dtype=bool)

@@ -52,7 +52,7 @@ class MissRule(NamedTuple):
     def ground(self) -> Ground:
         return Ground.PROMISE
 
-    def _too_likely(self, outputs: Outputs) -> Array:
+    def too_likely(self, outputs: Outputs) -> Array:
         """Tell, for each row and protected class, whether the answer risks too likely a miss."""
         codes, proba = outputs.codes, outputs.proba
         assert proba is not None
@@ -62,12 +62,12 @@ class MissRule(NamedTuple):
         return np.asarray(self.missed_by, like=codes)[codes] & ~(proba[:, self.classes] < own)
 
     def rejects(self, outputs: Outputs, X: object) -> Array:
-        return self._too_likely(outputs).sum(axis=1) > 0
+        return self.too_likely(outputs).sum(axis=1) > 0
 
     def reasons(self, outputs: Outputs, X: object, rows: Array) -> Array:
         labels = outputs.classes[self.classes].tolist()
         texts = np.array([f"could be {label}, which must not be missed" for label in labels])
-        return texts[self._too_likely(outputs)[rows].argmax(axis=1)]
+        return texts[self.too_likely(outputs)[rows].argmax(axis=1)]
 
     def share_left(self, by_class: bool, delta: float) -> Array:
         """Return the share of delta for a test of risk on the rows that this rule leaves.
