@@ -155,7 +155,7 @@ class RiskController(Stored):
     """
 
     # What `_serve` and `_open` have set up, and what from.
-    _service: tuple[Service, tuple[Any, ...]] | None = None
+    _service: Service | None = None
     _log: tuple[Store, str | None] | None = None
     # The rate and the name of the model in service, which outlast a pickle.
     _max_risk: Rates | None = None
@@ -208,17 +208,18 @@ class RiskController(Stored):
         """Return the model with its promises, which are read again if either has changed."""
         check_number("audit_rate", self.audit_rate, 0, 1, closed="right")
         with _LOCK:
-            model, (service, before) = self.model, self._service or (None, ())
-            calibration = calibration_of(model)
-            now = model, calibration, repr((self.max_risk, list(getattr(model, "classes_", ()))))
-            if service and model is before[0] and calibration is before[1] and now[2] == before[2]:
-                return service
+            model, old = self.model, self._service
+            terms = repr((self.max_risk, list(getattr(model, "classes_", ()))))
+            same = old and old.model is model and old.promises.calibration is calibration_of(model)
+            if old and same and old.terms == terms:
+                return old
             check_is_fitted(model)
             promises = Promises.of(model, self.max_risk, self._max_risk)
-            self._model_id = (service is None and self._model_id) or _name_of(model)
-            self._service = Service(model, promises, self._model_id), now
+            if old or self._model_id is None:  # after a pickle, the model keeps its name
+                self._model_id = _name_of(model)
+            self._service = Service(model, promises, self._model_id, terms)
             self._max_risk = promises.max_risk
-            return self._service[0]
+            return self._service
 
     def _open(self) -> Store:
         """Return the store. A log that was kept in memory moves into a new database."""
@@ -284,7 +285,7 @@ class RiskController(Stored):
         keys = new_ids(n_rows) if ids is None else _ids_of_rows(X, ids)
         rows = no_rows()
         if n_rows:
-            rows = service.serve(log, service.ask(X), keys, self.audit_rate, fresh=ids is None)
+            rows = service.serve(log, service.ask(X)[1], keys, self.audit_rate, fresh=ids is None)
         return Batch(self._as_labels(service, rows["label"]), *_flags(rows), as_array(keys))
 
     @staticmethod
@@ -507,10 +508,10 @@ class RiskController(Stored):
 
     def _would_decide(self, X: TableLike) -> tuple[Outputs, Rows]:
         """Return the decisions that `decide` would give now, and log nothing."""
-        request = (service := self._serve()).ask(X)
+        outputs, claims = (service := self._serve()).ask(X)
         with (log := self._open()).session(write=False):
             policy = log.policy
-        return request.outputs, service.decide(policy, request, slice(None), self.audit_rate)[2]
+        return outputs, service.decide(policy, claims, self.audit_rate)[2]
 
     def _preview(self, X: TableLike, threshold: float | None) -> Outputs:
         """Stand in for a model in `predict_outputs`."""

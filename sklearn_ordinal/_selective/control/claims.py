@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._data.labels import positions
 from ..._utils.types import Array
+from ..decisions.explain import find_reasons
 from ..decisions.outputs import Ground, Outputs, Rejection
 from ..rules.table_limits import TableLimits
 from .entries import ANSWER, ENTRY, REJECT, TRUST, WAITING
@@ -19,18 +20,24 @@ from .promises import Promises, account_key, promise_name
 
 
 class Claims(NamedTuple):
-    """What some rows ask of the accounts.
+    """What some rows ask of the accounts. It is found before the store is locked.
 
     Attributes
     ----------
+    names : of the rows' accounts, by key.
     entries : of shape (n_rows, 1 + n_protected), as far as they do not depend on the policy.
-    names : of their accounts, by key.
     confidence : the model's, which here is not 0 in an unfamiliar row that may earn its answer.
+    labels, reasons : each row's answer as a builtin, and the model's reason to reject it.
     """
 
-    entries: Array
     names: dict[int, str]
+    entries: Array
     confidence: Array
+    labels: Array
+    reasons: Array
+
+    def take(self, rows: list[int]) -> "Claims":
+        return Claims(self.names, *(each[rows] for each in self[1:]))
 
 
 def find_claims(promises: Promises, outputs: Outputs) -> Claims:
@@ -78,7 +85,8 @@ def find_claims(promises: Promises, outputs: Outputs) -> Claims:
     risk["score"], risk["exposed"] = np.where(barred, np.nan, score(1 - confidence)), ~barred
     entries["start"][unfamiliar] = REJECT
     entries["account"], names = _find_accounts(promises, codes, parts, places)
-    return Claims(entries, names, confidence)
+    labels = np.array(promises.labels, dtype=object)[codes]
+    return Claims(names, entries, confidence, labels, find_reasons(outputs))
 
 
 def _find_accounts(

@@ -82,23 +82,15 @@ class Policy(NamedTuple):
         return found
 
 
-class Verdicts(NamedTuple):
-    """What the accounts say of some rows. Each array is (n_rows, n_columns).
+def judge(policy: Policy, claims: Array, audit_rate: float) -> tuple[Array, Array, Array]:
+    """Decide the next rows, given the entries of their `Claims`.
 
-    Attributes
-    ----------
-    entries : with the forecasts, and with what is exposed and at stake.
-    objects : whether the promise keeps the row from being answered.
+    Returns
+    -------
+    entries : of shape (n_rows, n_columns), with the forecasts and what is exposed and at stake.
+    objects : for each entry, whether its promise keeps the row from being answered.
     cuts : the cut that applied; minus infinity under the brake, NaN for a young account's start.
     """
-
-    entries: Array
-    objects: Array
-    cuts: Array
-
-
-def judge(policy: Policy, claims: Array, audit_rate: float) -> Verdicts:
-    """Decide the next rows. ``claims`` are their entries as `Promises` gives them."""
     entries, positions = claims.copy(), policy.next_position + np.arange(len(claims))
     entries["position"], entries["chance"] = positions[:, None], audit_rate
     objects, cuts = np.zeros(claims.shape, dtype=bool), np.empty(claims.shape)
@@ -129,7 +121,7 @@ def judge(policy: Policy, claims: Array, audit_rate: float) -> Verdicts:
     entries["chance"][probes & answered] = 1  # a probe is answered only because it is audited
     lanes = np.array([[REJECTION, AUDITED_REJECTION], [UNASKED, AUDITED_ANSWER]])
     entries["lane"] = lanes[1 * answered, 1 * audited][:, None]
-    return Verdicts(entries, objects, cuts)
+    return entries, objects, cuts
 
 
 def draw(seed: int, positions: Array) -> Array:

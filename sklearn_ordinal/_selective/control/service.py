@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Hashable
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +10,10 @@ from ..._data.dask import gather
 from ..._utils.messages import listing, warn
 from ..._utils.types import Array, Estimator, TableLike
 from ...exceptions import LabelWarning
-from ..decisions.explain import find_reasons
+from ..decisions.explain import full_outputs
 from ..decisions.outputs import LOW_CONFIDENCE, Outputs
-from ..decisions.predict import predict_outputs
-from ..wrapping.nested import final_estimator
-from .claims import find_claims
+from ..rules.misses import miss_reason
+from .claims import Claims, find_claims
 from .entries import CANCELLED, ENTRY, UNASKED, WAITING, join
 from .forecast import probability_at
 from .log import KnownIdError, Rows, Store, no_rows, take_rows
@@ -23,53 +21,37 @@ from .policy import Policy, add_model, judge, record
 from .promises import Promises, are_wrong
 
 
-class Request(NamedTuple):
-    """What a model says of some rows, which is found before the store is locked.
+class Service(NamedTuple):
+    """A model in service.
 
     Attributes
     ----------
-    entries, names, confidence : as in `Claims`.
-    labels, reasons : each row's answer as a builtin, and the model's reason to reject it.
+    name : what the log knows it by.
+    terms : the controller's ``max_risk`` and the model's labels as text, which shows a change.
     """
-
-    outputs: Outputs
-    entries: Array
-    names: dict[int, str]
-    confidence: Array
-    labels: Array
-    reasons: Array
-
-
-class Service(NamedTuple):
-    """A model in service: its promises, and the name that the log knows it by."""
 
     model: Estimator
     promises: Promises
     name: str
+    terms: str
 
-    def ask(self, X: TableLike) -> Request:
-        proba = hasattr(final_estimator(self.model, "_outputs"), "predict_proba")
-        outputs = predict_outputs(self.model, *gather(X), proba=proba)
-        labels = np.array(self.promises.labels, dtype=object)[outputs.codes]
-        return Request(outputs, *find_claims(self.promises, outputs), labels, find_reasons(outputs))
+    def ask(self, X: TableLike) -> tuple[Outputs, Claims]:
+        outputs = full_outputs(self.model, *gather(X))
+        return outputs, find_claims(self.promises, outputs)
 
     def decide(
-        self, policy: Policy, request: Request, rows: Array | slice, audit_rate: float
+        self, policy: Policy, claims: Claims, audit_rate: float
     ) -> tuple[Policy, Array, Rows]:
-        """Return the policy with this model in service, and some rows' entries and log rows."""
-        claims, error_rule = request.entries[rows], self.promises.error_rule
-        policy = add_model(policy, self.name, error_rule)
-        entries, objects, cuts = judge(policy, claims, audit_rate)
-        texts = [
-            LOW_CONFIDENCE,
-            *(f"could be {c}, which must not be missed" for c in error_rule[2]),
-        ]
-        reasons = np.where(claims["exposed"][:, 0], "", request.reasons[rows])
-        for j, text in enumerate(texts if objects.any() else ()):
-            reasons[objects[:, j]] = text
-            starts = objects[:, j] & np.isnan(cuts[:, j])
-            reasons[starts] = request.reasons[rows][starts]
-            reasons[objects[:, j] & (cuts[:, j] == -np.inf)] = "stopped"
+        """Return the policy with this model in service, and the rows' entries and log rows."""
+        policy = add_model(policy, self.name, error_rule := self.promises.error_rule)
+        entries, objects, cuts = judge(policy, claims.entries, audit_rate)
+        reasons = np.where(claims.entries["exposed"][:, 0], "", claims.reasons)
+        if objects.any():
+            for j, text in enumerate([LOW_CONFIDENCE, *map(miss_reason, error_rule[2])]):
+                reasons[objects[:, j]] = text
+                by_certificate = objects[:, j] & np.isnan(cuts[:, j])
+                reasons[by_certificate] = claims.reasons[by_certificate]
+                reasons[objects[:, j] & (cuts[:, j] == -np.inf)] = "stopped"
         lanes, n_rows = entries["lane"][:, 0], len(entries)
         asked, packed = lanes != UNASKED, np.full(n_rows, b"", dtype=object)
         packed[asked] = entries.view(f"V{entries[0].nbytes}")[asked, 0].tolist()
@@ -77,8 +59,8 @@ class Service(NamedTuple):
             "position": entries["position"][:, 0],
             "time": np.full(n_rows, time.time_ns() // 1000),
             "model": np.array([self.name], dtype=object).repeat(n_rows),
-            "label": request.labels[rows],
-            "confidence": request.confidence[rows],
+            "label": claims.labels,
+            "confidence": claims.confidence,
             "threshold": np.where(cuts[:, 0] == -np.inf, np.inf, 1 - probability_at(cuts[:, 0])),
             "reason": reasons,
             "lane": lanes,
@@ -89,35 +71,39 @@ class Service(NamedTuple):
         return policy, entries.ravel(), logged
 
     def serve(
-        self, store: Store, request: Request, ids: list[Hashable], audit_rate: float, *, fresh: bool
+        self, store: Store, claims: Claims, ids: list[Hashable], audit_rate: float, *, fresh: bool
     ) -> Rows:
         """Return each id's decision. Unless they are ``fresh``, some may have one already."""
 
-        def log(ids: list[Hashable], rows: Array | slice) -> Rows:
-            policy, entries, new = self.decide(store.policy, request, rows, audit_rate)
-            new["id"], policy = np.array(ids, object), record(policy, entries, request.names)
+        def log(ids: list[Hashable], claims: Claims) -> Rows:
+            policy, entries, new = self.decide(store.policy, claims, audit_rate)
+            new["id"], policy = np.array(ids, object), record(policy, entries, claims.names)
             store.append(new)
             store.policy = policy
             return new
 
         if fresh or len(set(ids)) == len(ids):  # a retry is rare, so it is not looked for at first
-            with suppress(*[KnownIdError] * (not fresh)), store.session(write=True):
-                return log(ids, slice(None))
-        first = _first_rows(ids, request)
+            try:
+                with store.session(write=True):
+                    return log(ids, claims)
+            except KnownIdError:
+                if fresh:  # the logged decision would be another case's
+                    raise
+        first = _first_rows(ids, claims)
         with store.session(write=True):
             found = store.find(list(first))
             for each in found["id"].tolist():
                 del first[each]
-            new = log(list(first), np.array([*first.values()])) if first else no_rows()
+            new = log(list(first), claims.take([*first.values()])) if first else no_rows()
         return arrange({name: np.append(found[name], new[name]) for name in new}, ids)
 
 
-def _first_rows(ids: list[Hashable], request: Request) -> dict[Hashable, int]:
+def _first_rows(ids: list[Hashable], claims: Claims) -> dict[Hashable, int]:
     """Return each distinct id's first row. Rows that share an id must be the same case."""
     first: dict[Hashable, int] = {}
     rows = [first.setdefault(each, row) for row, each in enumerate(ids)]
-    same = np.isclose(request.confidence[rows], request.confidence, equal_nan=True)
-    if not (same := same & (request.labels[rows] == request.labels)).all():
+    same = np.isclose(claims.confidence[rows], claims.confidence, equal_nan=True)
+    if not (same := same & (claims.labels[rows] == claims.labels)).all():
         raise ValueError(
             f"The ids {listing(dict.fromkeys(np.array(ids, object)[~same]))} each stand for "
             "several different rows of this batch. Give each case an id of its own."
@@ -153,13 +139,12 @@ def enter_labels(store: Store, truths: dict[Hashable, Hashable]) -> None:
             return
         old, new, cancels = take_rows(rows, changes), new[changes], cancels[changes]
         entries, wrong = join(*old["entries"]), np.empty(len(new), dtype=np.int8)
-        row = np.repeat(
-            np.arange(len(new)), [len(each) // ENTRY.itemsize for each in old["entries"]]
-        )
+        n_entries = [len(each) // ENTRY.itemsize for each in old["entries"]]
+        row = np.repeat(np.arange(len(new)), n_entries)
         protected = np.full(len(entries), None)
         for name in set(old["model"].tolist()):
             (tolerance, order, classes), own = policy.models[name], old["model"] == name
-            wrong[own] = are_wrong(new[own].tolist(), old["label"][own].tolist(), tolerance, order)
+            wrong[own] = are_wrong(new[own], old["label"][own], tolerance, order)
             protected[own[row]] = np.array([None, *classes])[entries["column"][own[row]]]
         wrong[cancels] = CANCELLED
         for field, truth, errors in ("event", new, wrong), ("replaced", old["truth"], old["wrong"]):

@@ -64,9 +64,7 @@ def explain_decisions(model: Estimator, X: TableLike, *, ids: VectorLike | None 
             "ids name the decisions in a RiskController's log, and this model keeps none. Leave "
             "them out."
         )
-    outputs = predict_outputs(
-        model, X, proba=hasattr(final_estimator(model, "_outputs"), "predict_proba")
-    )
+    outputs = full_outputs(model, X)
     n_rows = len(outputs.codes)
     runner_up = np.full(n_rows, None)
     thresholds = [
@@ -89,6 +87,12 @@ def explain_decisions(model: Estimator, X: TableLike, *, ids: VectorLike | None 
     }
     index = X.index if nw.dependencies.is_pandas_dataframe(X) else range(n_rows)
     return Table("Decisions", index, columns)
+
+
+def full_outputs(model: Estimator, X: TableLike) -> Outputs:
+    """Return `predict_outputs`, with probabilities if the model has any."""
+    has_proba = hasattr(final_estimator(model, "_outputs"), "predict_proba")
+    return predict_outputs(model, X, proba=has_proba)
 
 
 def find_reasons(outputs: Outputs) -> Array:

@@ -65,8 +65,7 @@ class MissRule(NamedTuple):
         return self.too_likely(outputs).sum(axis=1) > 0
 
     def reasons(self, outputs: Outputs, X: object, rows: Array) -> Array:
-        labels = outputs.classes[self.classes].tolist()
-        texts = np.array([f"could be {label}, which must not be missed" for label in labels])
+        texts = np.array([*map(miss_reason, outputs.classes[self.classes].tolist())])
         return texts[self.too_likely(outputs)[rows].argmax(axis=1)]
 
     def share_left(self, by_class: bool, delta: float) -> Array:
@@ -77,6 +76,10 @@ class MissRule(NamedTuple):
         """
         n_rules = (self.missed_by if by_class else self.missed_by.any(axis=0)).sum(axis=-1)
         return 0.5 / (1 + math.log(2 * self.thresholds.size / delta)) ** n_rules
+
+
+def miss_reason(label: object) -> str:
+    return f"could be {label}, which must not be missed"
 
 
 def fit_misses(held: Scored, rates: Array, ranks: Array, tolerance: int, delta: float) -> MissRule:
