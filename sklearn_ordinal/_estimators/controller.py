@@ -154,9 +154,9 @@ class RiskController(Stored):
     True
     """
 
-    # What `_serve` and `_open` have set up, and what from.
+    # What `_serve` and `_open` have set up.
     _service: Service | None = None
-    _log: tuple[Store, str | None] | None = None
+    _log: Store | None = None
     # The rate and the name of the model in service, which outlast a pickle.
     _max_risk: Rates | None = None
     _model_id: str | None = None
@@ -187,7 +187,7 @@ class RiskController(Stored):
     def __getstate__(self) -> dict[str, Any]:
         state = {name: each for name, each in super().__getstate__().items() if name != "_service"}
         state["store"] = self.store and str(self.store)
-        if isinstance(log := (state.pop("_log", None) or [None])[0], MemoryStore):
+        if isinstance(log := state.pop("_log", None), MemoryStore):
             with log.session(write=False):
                 rows = take_rows(log.latest(None), kept := log.kept())
                 state["_memory"] = to_plain(log.policy), rows, log.has_dropped or not kept.all()
@@ -197,7 +197,7 @@ class RiskController(Stored):
         super().__setstate__(state)
         self.store = self.store
         if memory := self.__dict__.pop("_memory", None):
-            self._log = MemoryStore(*from_plain(memory)), None
+            self._log = MemoryStore(*from_plain(memory))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = type(self).__new__(type(self))
@@ -224,17 +224,17 @@ class RiskController(Stored):
     def _open(self) -> Store:
         """Return the store. A log that was kept in memory moves into a new database."""
         with _LOCK:
-            log, address = self._log or (None, None)
-            if log is None or address != self.store:
-                if log is None or address is not None:
-                    seed = int(check_seed(self.random_state).randint(2**63, dtype=np.int64))
-                    log = MemoryStore(Policy(seed, {}, {}, {}), no_rows())
-                log = log if self.store is None else SQLStore(self.store, log)
-                self._log = log, self.store
+            log = self._log
+            if log is None or log.address not in (None, self.store):
+                seed = int(check_seed(self.random_state).randint(2**63, dtype=np.int64))
+                log = MemoryStore(Policy(seed, {}, {}, {}), no_rows())
+            if self.store is not None and log.address is None:
+                log = SQLStore(self.store, log)
+            self._log = log
             return log
 
     def _policy(self) -> Policy:
-        with (log := self._open()).session(write=False):
+        with self._open().session(write=False) as log:
             return step(log.policy)
 
     @property
@@ -260,7 +260,7 @@ class RiskController(Stored):
 
     @property
     def pending_(self) -> Array:
-        with (log := self._open()).session(write=False):
+        with self._open().session(write=False) as log:
             return as_array(log.waiting(AUDITED_ANSWER, None))
 
     def decide(self, X: TableLike, *, ids: VectorLike | None = None) -> Batch:
@@ -286,16 +286,7 @@ class RiskController(Stored):
         rows = no_rows()
         if n_rows:
             rows = service.serve(log, service.ask(X)[1], keys, self.audit_rate, fresh=ids is None)
-        return Batch(self._as_labels(service, rows["label"]), *_flags(rows), as_array(keys))
-
-    @staticmethod
-    def _as_labels(service: Service, logged: Array) -> Array:
-        """Return logged answers in the model's dtype, unless an earlier model gave other ones."""
-        codes = {label: code for code, label in enumerate(service.promises.labels)}
-        found = np.array([codes.get(label, -1) for label in logged.tolist()], dtype=np.intp)
-        return (
-            as_array(logged.tolist()) if -1 in found else np.asarray(service.model.classes_)[found]
-        )
+        return Batch(_as_labels(rows["label"], service), *_flags(rows), as_array(keys))
 
     def update(self, ids: VectorLike, y: VectorLike) -> Self:
         """Take in the true labels of rejected or audited rows, in any order and at any time.
@@ -361,7 +352,7 @@ class RiskController(Stored):
         if n is not None:
             check_number("n", n, 0, integer=True)
         ids: list[Hashable] = []
-        with (log := self._open()).session(write=False):
+        with self._open().session(write=False) as log:
             for lane in AUDITED_ANSWER, AUDITED_REJECTION, REJECTION:
                 ids += log.waiting(lane, None if n is None else n - len(ids))
         return as_array(ids)
@@ -387,7 +378,7 @@ class RiskController(Stored):
         if last is not None:
             check_number("last", last, 0, integer=True)
         keys = None if ids is None else read_ids(ids)
-        with (log := self._open()).session(write=False):
+        with self._open().session(write=False) as log:
             rows = log.latest(last) if keys is None else arrange(log.find([*set(keys)]), keys)
             rows = {name: column.copy() for name, column in rows.items()}
         rejected, audited = _flags(rows)
@@ -420,7 +411,7 @@ class RiskController(Stored):
             )
         before, total = int((time.time() - older_than.total_seconds()) * 1e6), 0
         while True:  # a part at a time, so that decisions go on meanwhile
-            with (log := self._open()).session(write=True):
+            with self._open().session(write=True) as log:
                 if not (count := log.drop(before)):
                     return total
             total += count
@@ -499,7 +490,7 @@ class RiskController(Stored):
         matplotlib Figure
             The figure that holds them.
         """
-        with (log := self._open()).session(write=False):
+        with self._open().session(write=False) as log:
             rows, line = log.latest(last), step(log.policy).lanes["line"][AUDITED_ANSWER]
         known = (rows["lane"] == AUDITED_ANSWER) & (rows["wrong"] != CANCELLED)
         known &= rows["position"] < line
@@ -509,7 +500,7 @@ class RiskController(Stored):
     def _would_decide(self, X: TableLike) -> tuple[Outputs, Rows]:
         """Return the decisions that `decide` would give now, and log nothing."""
         outputs, claims = (service := self._serve()).ask(X)
-        with (log := self._open()).session(write=False):
+        with self._open().session(write=False) as log:
             policy = log.policy
         return outputs, service.decide(policy, claims, self.audit_rate)[2]
 
@@ -541,12 +532,18 @@ def _flags(rows: Rows) -> tuple[Array, Array]:
     return (lane != AUDITED_ANSWER) & (lane != UNASKED), lane <= AUDITED_REJECTION
 
 
+def _as_labels(logged: Array, service: Service) -> Array:
+    """Return logged answers in the model's dtype, unless an earlier model gave other ones."""
+    codes = {label: code for code, label in enumerate(service.promises.labels)}
+    found = np.array([codes.get(label, -1) for label in logged.tolist()], dtype=np.intp)
+    return as_array(logged.tolist()) if -1 in found else np.asarray(service.model.classes_)[found]
+
+
 def _ids_of_rows(X: TableLike, ids: VectorLike) -> list[Hashable]:
     check_pairing(X, ids=ids)
-    if len(keys := read_ids(ids)) != count_rows(X):
-        raise ValueError(
-            f"Got {len(keys):,} ids for {count_rows(X):,} rows. Pass one for each row."
-        )
+    keys, n_rows = read_ids(ids), count_rows(X)
+    if len(keys) != n_rows:
+        raise ValueError(f"Got {len(keys):,} ids for {n_rows:,} rows. Pass one for each row.")
     return keys
 
 

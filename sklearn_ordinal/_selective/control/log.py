@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol, TypeAlias
+from typing import Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -50,12 +50,14 @@ class Store(Protocol):
     ----------
     policy : the current one. A writer assigns the next.
     has_dropped : whether any row has left the log.
+    address : the database's URL, or None in memory.
     """
 
     policy: Policy
     has_dropped: bool
+    address: str | None
 
-    def session(self, *, write: bool) -> AbstractContextManager[None]:
+    def session(self, *, write: bool) -> AbstractContextManager[Self]:
         """Shut out other writers. What a writer has done is lasting once the block ends."""
 
     def append(self, rows: Rows) -> None:
@@ -81,6 +83,7 @@ class MemoryStore:
     """A store for one process, whose size is bounded."""
 
     n_kept = N_KEPT
+    address: str | None = None
 
     def __init__(self, policy: Policy, rows: Rows, has_dropped: bool = False) -> None:
         self.policy, self.has_dropped, self._lock = policy, has_dropped, threading.RLock()
@@ -92,9 +95,9 @@ class MemoryStore:
         self._slots = dict(zip(rows["id"].tolist(), range(self._size), strict=True))
 
     @contextmanager
-    def session(self, *, write: bool) -> Iterator[None]:
+    def session(self, *, write: bool) -> Iterator[Self]:
         with self._lock:
-            yield
+            yield self
 
     def append(self, rows: Rows) -> None:
         ids, n_new = rows["id"].tolist(), len(rows["id"])

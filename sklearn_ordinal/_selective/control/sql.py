@@ -11,7 +11,7 @@ import re
 import threading
 import uuid
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence, Sized
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, Self
@@ -81,8 +81,10 @@ class Address(str):
 class SQLStore:
     """Implements `Store`. A new database starts from the policy and the rows of ``start``."""
 
+    address: str | None
+
     def __init__(self, address: str, start: Store) -> None:
-        self._sql, self._address = require("sqlalchemy", "sql"), address
+        self._sql, self.address = require("sqlalchemy", "sql"), address
         self._is_sqlite = str(address).startswith("sqlite")
         self._engine = self._connect(address)
         _ENGINES.add(self._engine)
@@ -113,18 +115,14 @@ class SQLStore:
             )
 
     def _connect(self, address: str) -> Any:
-        url = None
+        url, usable = None, False
         with suppress(self._sql.exc.ArgumentError, TypeError, ValueError):  # may show a password
             url = self._sql.make_url(address[:])
-        if (
-            url is None
-            or url.get_backend_name() not in ("sqlite", "postgresql")
-            or (
-                url.database in (None, "", ":memory:")
-                if self._is_sqlite
-                else "@" in (url.host or "")
-            )
-        ):
+            if url.get_backend_name() == "sqlite":
+                usable = url.database not in (None, "", ":memory:")
+            elif url.get_backend_name() == "postgresql":
+                usable = "@" not in (url.host or "")
+        if url is None or not usable:
             raise ValueError(
                 "store must be None, which keeps the log in memory, or a URL such as "
                 "'sqlite:///triage.db' or 'postgresql+psycopg://user@host/database'. Escape any "
@@ -171,21 +169,21 @@ class SQLStore:
                 self._connection.commit()
         except self._sql.exc.DBAPIError as error:
             error.add_note(
-                f"The store {self._address!r} failed, so this call has no result. It is safe to "
+                f"The store {self.address!r} failed, so this call has no result. It is safe to "
                 "repeat with the same ids. A controller from a pickle has lost its password: give "
                 "it the URL again with set_params(store=...)."
             )
             raise
 
     @contextmanager
-    def session(self, *, write: bool) -> Iterator[None]:
+    def session(self, *, write: bool) -> Iterator[Self]:
         with self._transaction(*_OPENINGS[self._is_sqlite, write]) as head:
             version, news, new_names, self.has_dropped = head.one()
             if version != self._version:
                 self._stepped, self._version = self._load(), version
             news, new_names = np.frombuffer(news, ENTRY), dict(json.loads(new_names))
             self.policy = before = self._stepped._replace(news=news, new_names=new_names)
-            yield
+            yield self
             if write and self.policy is not before:
                 self._save(before)
 
@@ -206,16 +204,13 @@ class SQLStore:
             # Random, so that no version is mistaken for one that was rolled back or restored.
             self._stepped, self._version = policy, uuid.uuid4().hex
         names = json.dumps(list(policy.new_names.items()))
-        values = self._version, policy.news.tobytes(), names, int(self.has_dropped)
-        self._run(
-            "UPDATE risk_head SET version = ?, news = ?, new_names = ?, has_dropped = ?", values
-        )
+        statement = "UPDATE risk_head SET version = ?, news = ?, new_names = ?, has_dropped = ?"
+        self._run(statement, (self._version, policy.news.tobytes(), names, int(self.has_dropped)))
 
     def append(self, rows: Rows) -> None:
-        marks = ", ".join("?" * len(COLUMNS))
         try:
             if values := _to_sql(rows, COLUMNS):
-                self._run(f"INSERT INTO risk_log VALUES ({marks})", values)
+                self._run(f"INSERT INTO risk_log VALUES ({_marks(COLUMNS)})", values)
         except self._sql.exc.IntegrityError as error:
             raise KnownIdError from error
 
@@ -223,9 +218,7 @@ class SQLStore:
         found, keys = [], list(map(_encode, ids))
         for start in range(0, len(keys), CHUNK):
             part = tuple(keys[start : start + CHUNK])
-            found += self._run(
-                f"SELECT * FROM risk_log WHERE id IN ({', '.join('?' * len(part))})", part
-            )
+            found += self._run(f"SELECT * FROM risk_log WHERE id IN ({_marks(part)})", part)
         return _from_sql(found)
 
     def relabel(self, rows: Rows) -> None:
@@ -248,6 +241,10 @@ class SQLStore:
         return int(count)
 
 
+def _marks(values: Sized) -> str:
+    return ", ".join("?" * len(values))
+
+
 def _limit(n_rows: int | None) -> tuple[int]:
     return (2**62 if n_rows is None else int(n_rows),)
 
@@ -263,10 +260,7 @@ def _decode(texts: Sequence[str]) -> list[Any]:
 
 def _to_sql(rows: Rows, names: Any) -> list[tuple[Any, ...]]:
     encoders: dict[str, Any] = {"id": _encode, "label": cache(_encode), "truth": cache(_encode)}
-    columns = (
-        map(encoders[name], rows[name]) if name in encoders else rows[name].tolist()
-        for name in names
-    )
+    columns = (map(encoders[n], rows[n]) if n in encoders else rows[n].tolist() for n in names)
     return list(zip(*columns, strict=True))
 
 
