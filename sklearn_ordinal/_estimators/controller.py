@@ -20,13 +20,7 @@ from .._data.labels import read_pair
 from .._data.pairing import check_pairing
 from .._io.plain import from_plain, to_plain
 from .._io.storage import Stored
-from .._selective.control.entries import (
-    AUDITED_ANSWER,
-    AUDITED_REJECTION,
-    CANCELLED,
-    REJECTION,
-    UNASKED,
-)
+from .._selective.control.entries import ASKED, AUDITED_ANSWER, CANCELLED, is_audited, is_rejected
 from .._selective.control.ids import as_array, new_ids, read_ids
 from .._selective.control.log import MemoryStore, Rows, Store, no_rows, take_rows
 from .._selective.control.policy import Policy, step
@@ -286,7 +280,8 @@ class RiskController(Stored):
         rows = no_rows()
         if n_rows:
             rows = service.serve(log, service.ask(X)[1], keys, self.audit_rate, fresh=ids is None)
-        return Batch(_as_labels(rows["label"], service), *_flags(rows), as_array(keys))
+        labels, lanes = _as_labels(rows["label"], service), rows["lane"]
+        return Batch(labels, is_rejected(lanes), is_audited(lanes), as_array(keys))
 
     def update(self, ids: VectorLike, y: VectorLike) -> Self:
         """Take in the true labels of rejected or audited rows, in any order and at any time.
@@ -353,7 +348,7 @@ class RiskController(Stored):
             check_number("n", n, 0, integer=True)
         ids: list[Hashable] = []
         with self._open().session(write=False) as log:
-            for lane in AUDITED_ANSWER, AUDITED_REJECTION, REJECTION:
+            for lane in ASKED:
                 ids += log.waiting(lane, None if n is None else n - len(ids))
         return as_array(ids)
 
@@ -381,7 +376,7 @@ class RiskController(Stored):
         with self._open().session(write=False) as log:
             rows = log.latest(last) if keys is None else arrange(log.find([*set(keys)]), keys)
             rows = {name: column.copy() for name, column in rows.items()}
-        rejected, audited = _flags(rows)
+        rejected, audited = is_rejected(rows["lane"]), is_audited(rows["lane"])
         columns = {"id": as_array(rows["id"].tolist()), "time": rows["time"].view("M8[us]")}
         columns |= {"label": as_array(rows["label"].tolist()), "confidence": rows["confidence"]}
         columns |= {"threshold": rows["threshold"], "rejected": rejected, "reason": rows["reason"]}
@@ -494,7 +489,7 @@ class RiskController(Stored):
             rows, line = log.latest(last), step(log.policy).lanes["line"][AUDITED_ANSWER]
         known = (rows["lane"] == AUDITED_ANSWER) & (rows["wrong"] != CANCELLED)
         known &= rows["position"] < line
-        curve = ~_flags(rows)[0], known, known & (rows["wrong"] != 0)
+        curve = ~is_rejected(rows["lane"]), known, known & (rows["wrong"] != 0)
         return plot_course(axes, {"audits": curve}, self.max_risk_)
 
     def _would_decide(self, X: TableLike) -> tuple[Outputs, Rows]:
@@ -509,7 +504,7 @@ class RiskController(Stored):
         if threshold is not None:
             return predict_outputs(self.model, X, proba=True, threshold=threshold)
         outputs, rows = self._would_decide(X)
-        rejections = (Rejection(Ground.CONFIDENCE, _flags(rows)[0]),)
+        rejections = (Rejection(Ground.CONFIDENCE, is_rejected(rows["lane"])),)
         return outputs._replace(confidence=rows["confidence"], rejections=rejections)
 
     def _explain(self, X: TableLike, ids: VectorLike | None) -> Table:
@@ -517,19 +512,13 @@ class RiskController(Stored):
         table = explain_decisions(self.model, X)
         if ids is None:
             rows = self._would_decide(X)[1]
-            served = rows | {"label": table["label"], "rejected": _flags(rows)[0]}
+            served = rows | {"label": table["label"], "rejected": is_rejected(rows["lane"])}
         else:
             served = self.history(np.array(_ids_of_rows(X, ids), dtype=object)).columns
         own, changed = served["threshold"], served["label"] != table["label"]
         served["threshold"] = np.where(np.isnan(own), table["threshold"], own)
         served["runner_up"] = np.where(changed, table["label"], table["runner_up"])
         return Table(table.title, table.index, {name: served[name] for name in table.columns})
-
-
-def _flags(rows: Rows) -> tuple[Array, Array]:
-    """Return which rows were rejected, and which audited."""
-    lane = rows["lane"]
-    return (lane != AUDITED_ANSWER) & (lane != UNASKED), lane <= AUDITED_REJECTION
 
 
 def _as_labels(logged: Array, service: Service) -> Array:

@@ -20,7 +20,7 @@ import numpy as np
 from scipy.special import logit
 
 from ..._utils.types import Array
-from .entries import AUDITED_ANSWER, AUDITED_REJECTION, CANCELLED, WAITING, assumed_event, stake
+from .entries import AUDITED_ANSWER, CANCELLED, WAITING, assumed_event, is_audited, stake
 from .forecast import CENTRES, N_BINS, TRUSTING, forecast, highest_score, histogram
 
 # The constants were chosen on the streams `TUNED_ON` of benchmarks/streams.py.
@@ -129,7 +129,7 @@ def charge_forecasts(accounts: Array, at: Array, entries: Array) -> None:
 def settle(accounts: Array, at: Array, entries: Array, signs: Array) -> None:
     """Enter the outcome of audits, or with a sign of -1 take it out again."""
     event, at_stake, of_misses = entries["event"], entries["at_stake"], entries["column"] > 0
-    weights = signs * (entries["lane"] <= AUDITED_REJECTION) / entries["chance"]
+    weights = signs * is_audited(entries["lane"]) / entries["chance"]
     surprise = (assumed_event(entries) - entries["forecast"]) * (event != CANCELLED)
     answers, staked = signs * (entries["lane"] == AUDITED_ANSWER), weights * at_stake
     _add(

@@ -14,6 +14,7 @@ from ..._utils.types import Array
 WAITING, CANCELLED = -1, -2
 # Labels come back in three lanes, each at its own pace. No label is asked of other answers.
 AUDITED_ANSWER, AUDITED_REJECTION, REJECTION, UNASKED = range(4)
+ASKED = AUDITED_ANSWER, AUDITED_REJECTION, REJECTION  # in the order of the reviewers' queue
 # What an account does until it has labels of its own.
 REJECT, ANSWER, TRUST = range(3)
 
@@ -36,6 +37,19 @@ ENTRY = np.dtype(
         ("replaced", "i1"),  # the event before the latest label came
     ]
 )
+
+
+def find_lanes(answered: Array, audited: Array) -> Array:
+    lanes = np.array([[REJECTION, AUDITED_REJECTION], [UNASKED, AUDITED_ANSWER]])
+    return lanes[1 * answered, 1 * audited]
+
+
+def is_rejected(lanes: Array) -> Array:
+    return (lanes == AUDITED_REJECTION) | (lanes == REJECTION)
+
+
+def is_audited(lanes: Array) -> Array:
+    return lanes <= AUDITED_REJECTION
 
 
 def stake(entries: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Protocol, Self, TypeAlias
 import numpy as np
 
 from ..._utils.types import Array
-from .entries import AUDITED_REJECTION, REJECTION, UNASKED, WAITING
+from .entries import REJECTION, UNASKED, WAITING, is_audited
 from .policy import Policy
 
 # A row for each decision, and no features. Labels and ids are builtins.
@@ -115,7 +115,7 @@ class MemoryStore:
         rows = self.latest(None)
         kept = rows["position"] >= self.policy.n_rows - 4 * self.policy.batch
         lane = rows["lane"]
-        for kind in lane <= AUDITED_REJECTION, lane == REJECTION, lane == UNASKED:
+        for kind in is_audited(lane), lane == REJECTION, lane == UNASKED:
             kept[np.flatnonzero(kind)[-self.n_kept :]] = True
         return kept
 

@@ -11,13 +11,13 @@ from .account import ACCOUNT, BLANK, N_SILENT, add_rows, find_cuts, is_young
 from .entries import (
     ANSWER,
     AUDITED_ANSWER,
-    AUDITED_REJECTION,
     ENTRY,
     REJECT,
-    REJECTION,
     UNASKED,
     WAITING,
     assumed_event,
+    find_lanes,
+    is_audited,
     join,
     stake,
 )
@@ -119,8 +119,7 @@ def judge(policy: Policy, claims: Array, audit_rate: float) -> tuple[Array, Arra
     entries["exposed"] = claims["exposed"] & (n_objections == objects)
     entries["at_stake"] = claims["exposed"] & answered[:, None]
     entries["chance"][probes & answered] = 1  # a probe is answered only because it is audited
-    lanes = np.array([[REJECTION, AUDITED_REJECTION], [UNASKED, AUDITED_ANSWER]])
-    entries["lane"] = lanes[1 * answered, 1 * audited][:, None]
+    entries["lane"] = find_lanes(answered, audited)[:, None]
     return entries, objects, cuts
 
 
@@ -245,7 +244,7 @@ def _anticipate(policy: Policy, accounts: Array, flight: Array) -> None:
     learnt = _learn(policy, accounts, at, flight, weights, events - (1 - weights) * prior)
     least = np.where(accounts["of_misses"], -np.inf, MIN_SLOPE)
     accounts["coef"] = fit_forecast(accounts["coef"], learnt["labelled"], learnt["events"], least)
-    audits = (flight["lane"] < REJECTION) / flight["chance"]
+    audits = is_audited(flight["lane"]) / flight["chance"]
     surprise = stake(flight) * (events - flight["forecast"])
     cases = np.where(flight["column"] > 0, prior, flight["at_stake"])
     unproven = cases * np.maximum(waits, np.abs(if_so - if_not))
