@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
@@ -10,13 +10,13 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_consistent_length
 
-from .._data.cells import as_builtins
-from .._data.features import refuse_dask, take
+from .._data.cells import Column, as_builtins, read_cells
+from .._data.features import Features, read_if_table, refuse_dask, take
 from .._data.labels import read_labels, tidy_labels
+from .._data.matching import parse, parse_column
 from .._data.pairing import check_pairing
 from .._data.weights import check_weights
 from .._selective.control.promises import Promises, are_wrong, promise_name
-from .._selective.control.replay import Reviewers, first_chances, repeat_by_weight, time_order
 from .._selective.decisions.predict import predict_outputs
 from .._selective.rules.risk import Rates
 from .._selective.wrapping.nested import fit_parameter, learner
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 POLICIES = ["fixed certificate", "controller"]
+# A backtest holds a few hundred bytes for each row that it replays.
+MAX_REPLAYED = 20_000_000
 
 
 class BacktestResult(Table):
@@ -216,13 +218,13 @@ def backtest(
     check_consistent_length(X, y, groups)
     check_pairing(X, y, sample_weight, times=times, delay=delay, groups=groups)
     y = tidy_labels(y, getattr(learner(estimator), "order", None))
-    (order, days), truth = time_order(X, times), read_labels(y)[0]
+    (order, days), truth = _time_order(X, times), read_labels(y)[0]
     first, later = np.split(order, [int(train_size * len(order))])
     if (weights := check_weights(sample_weight, len(truth))) is not None:
-        later, unit = repeat_by_weight(later, weights[later])
+        later, unit = _repeat_by_weight(later, weights[later])
         weights = np.where(np.isin(np.arange(len(truth)), first), weights, unit)
     days = None if days is None else days[later]
-    reviewers = Reviewers.of(first_chances(delay, len(truth), later, days), capacity, days)
+    reviewers = _Reviewers.of(_first_chances(delay, len(truth), later, days), capacity, days)
     recipe, given = _certifier(estimator, max_risk, random_state), (groups, weights)
     model = _fit(recipe, X, take(y, first), first, *given)
     controller = RiskController(
@@ -263,6 +265,120 @@ def backtest(
     if capacity is not None:
         result.notes = [f"At the end, {reviewers.waiting.shape[1]:,} rows waited for a reviewer."]
     return result
+
+
+def _read_times(times: Any, name: Any) -> Column:
+    column = times if isinstance(times, Column) else read_cells(np.ravel(np.asarray(times)), name)
+    # One cell tells, so that a column of free text is not parsed.
+    is_dated = column.kind == "text" and not isinstance(parse(column.cells[0]), str)
+    return parse_column(name, column) if is_dated else column
+
+
+def _time_order(X: TableLike, times: Any) -> tuple[Array, Array | None]:
+    """Return the rows' positions, oldest first, and their times in days if those are dates."""
+    table = read_if_table(X)
+    names = table.names or [] if isinstance(table, Features) else []
+    if times is None:
+        others = {name: table.column(j) for j, name in enumerate(names) if not table.numbers[j]}
+        for name, cells in (others | {"index": getattr(X, "index", []) if names else []}).items():
+            column = _read_times(cells, name)
+            if column.kind == "time" and (np.diff(column.numbers()[column.index >= 0]) < 0).any():
+                raise ValueError(
+                    f"The dates in {name!r} are out of order, and a shuffled history hides all "
+                    "drift. Pass times, as a column's name or the dates. If the rows are "
+                    "already in the order of their arrival, pass times=range(len(X))."
+                )
+        return np.arange(X.shape[0] if hasattr(X, "shape") else len(X)), None  # type: ignore[arg-type]
+    if isinstance(times, str) and times not in names:
+        raise ValueError(f"X has no column {times!r}. Pass a column's name, or the times.")
+    column = _read_times(
+        table.column(names.index(times)) if isinstance(times, str) else times, "times"
+    )
+    check_consistent_length(X, column.index)
+    if column.kind == "text" or (column.index < 0).any():
+        raise ValueError(
+            "times must hold a date or a number for every row. Convert text that is no ISO date "
+            "with pandas.to_datetime, and drop the rows that have no time."
+        )
+    order = np.argsort(column.cells[column.index], kind="stable")
+    return order, column.numbers() if column.kind == "time" else None
+
+
+def _repeat_by_weight(rows: Array, weights: Array) -> tuple[Array, float]:
+    """Repeat each row as often as it occurs in the population; also return one row's weight.
+
+    Fractions add up from row to row. Weights with a mean below 1 are scaled up to that.
+    """
+    unit = min(weights.mean(), 1.0)
+    if not 0 < weights.sum() <= MAX_REPLAYED * unit:
+        raise ValueError(
+            f"A backtest replays each row as often as its weight says, from 1 to {MAX_REPLAYED:,} "
+            f"rows in all; the weights add up to {weights.sum():,.0f}. Scale them."
+        )
+    ends = np.floor(weights.cumsum() / unit + 0.5).astype(np.intp)
+    return rows.repeat(np.diff(ends, prepend=0)), unit
+
+
+def _first_chances(delay: Any, n_rows: int, rows: Array, days: Array | None) -> Array:
+    """Return the first place in the replay at which each of its rows can have a label."""
+    column = read_cells(np.ravel(np.asarray(delay)), "delay")
+    delays = column.numbers()
+    if (
+        column.kind not in ("number", "duration", "empty")
+        or len(delays) not in (1, n_rows)
+        or (delays < 0).any()
+    ):
+        raise ValueError(
+            "delay must be a number of rows or a duration such as timedelta(days=3), from 0: one "
+            "for all rows, or one for each."
+        )
+    delays, following = np.broadcast_to(delays, n_rows)[rows], np.arange(len(rows)) + 1
+    if column.kind != "duration":
+        return following + delays
+    _need_dates("A delay that is a duration", days)
+    assert days is not None
+    return np.maximum(following, days.searchsorted(days + delays - 1e-9))  # a day's rounding error
+
+
+def _need_dates(what: str, days: Array | None) -> None:
+    if days is None:
+        raise ValueError(f"{what} needs the rows' dates. Pass them as times.")
+
+
+class _Reviewers(NamedTuple):
+    """The people who label rows, and the rows that wait for them, in the order of the queue.
+
+    Attributes
+    ----------
+    ready : for each row, `_first_chances`.
+    budget : for each place in the replay, the labels that could have been made up to then.
+    """
+
+    ready: Array
+    budget: Array | None
+    waiting: Array = np.zeros((2, 0), dtype=np.intp)
+    place: int = 0
+
+    @classmethod
+    def of(cls, ready: Array, capacity: float | None, days: Array | None) -> "_Reviewers":
+        if capacity is None:
+            return cls(ready, None)
+        check_number("capacity", capacity, 0, closed="right")
+        _need_dates("capacity", days)
+        assert days is not None
+        return cls(ready, np.floor(capacity * (days - days[0])))
+
+    def ask(self, rows: Array, rejected: Array, audited: Array) -> "_Reviewers":
+        new = np.array([rows, rejected * (2 - audited)])[:, rejected | audited]
+        waiting = np.hstack([self.waiting, new])
+        return self._replace(waiting=waiting[:, waiting[1].argsort(kind="stable")])
+
+    def work(self, place: int) -> tuple["_Reviewers", Array]:
+        """Return the rows that have been labelled since the last call. Idle time is lost."""
+        done = self.ready[self.waiting[0]] <= place
+        if self.budget is not None:
+            done &= done.cumsum() <= self.budget[place] - self.budget[self.place]
+        return self._replace(waiting=self.waiting[:, ~done], place=place), self.waiting[0, done]
 
 
 def _certifier(estimator: Estimator, max_risk: Rates | None, random_state: Seed) -> Estimator:
