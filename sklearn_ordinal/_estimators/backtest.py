@@ -1,8 +1,7 @@
 """Replaying a history of rows, under a fixed certificate and under the controller."""
 
-from collections.abc import Hashable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn import get_config
@@ -16,7 +15,9 @@ from .._data.labels import read_labels, tidy_labels
 from .._data.matching import parse, parse_column
 from .._data.pairing import check_pairing
 from .._data.weights import check_weights
+from .._selective.control.entries import UNASKED, find_lanes
 from .._selective.control.promises import Promises, are_wrong, promise_name
+from .._selective.decisions.outputs import Outputs
 from .._selective.decisions.predict import predict_outputs
 from .._selective.rules.risk import Rates
 from .._selective.wrapping.nested import fit_parameter, learner
@@ -25,7 +26,7 @@ from .._utils.progress import progress
 from .._utils.table import Table
 from .._utils.types import Array, Estimator, Seed, TableLike, VectorLike
 from ..plots._course import plot_course
-from .controller import RiskController
+from .controller import Batch, RiskController
 from .tuned_reject import TunedRejectClassifier
 
 if TYPE_CHECKING:
@@ -98,10 +99,8 @@ class BacktestResult(Table):
         if days is not None:
             day = np.unique(np.floor(days), return_inverse=True)[1]
             work = [np.bincount(day, each) for each in touched]
-            columns |= {
-                "mean day": np.mean(work, axis=1),
-                "bad day": np.quantile(work, 0.95, axis=1),
-            }
+            columns["mean day"] = np.mean(work, axis=1)
+            columns["bad day"] = np.quantile(work, 0.95, axis=1)
         super().__init__(f"Backtest on {answered.shape[1]:,} rows", POLICIES, columns)
 
     def __repr__(self) -> str:
@@ -224,9 +223,18 @@ def backtest(
         later, unit = _repeat_by_weight(later, weights[later])
         weights = np.where(np.isin(np.arange(len(truth)), first), weights, unit)
     days = None if days is None else days[later]
-    reviewers = _Reviewers.of(_first_chances(delay, len(truth), later, days), capacity, days)
-    recipe, given = _certifier(estimator, max_risk, random_state), (groups, weights)
-    model = _fit(recipe, X, take(y, first), first, *given)
+    reviewers = _Reviewers(_first_chances(delay, len(truth), later, days), capacity, days)
+    recipe = _certifier(estimator, max_risk, random_state)
+    prefix = _wrapper_prefix(recipe, has_groups=groups is not None)
+
+    def fit(rows: Array, labelled: Array, **options: Any) -> Estimator:
+        """Fit a copy on some rows, with the labels of the rows ``labelled``."""
+        given = {"groups": groups, "sample_weight": weights}
+        options |= {name: take(each, rows) for name, each in given.items() if each is not None}
+        options = {prefix + name: each for name, each in options.items()}
+        return clone(recipe).fit(take(X, rows), take(y, labelled), **options)
+
+    model = fit(first, first)
     controller = RiskController(
         model, max_risk=max_risk, audit_rate=audit_rate, random_state=random_state
     )
@@ -240,7 +248,7 @@ def backtest(
     starts, known, trained_at = range(0, len(later), batch_size), [], 0
     with progress(verbose, "batch", len(starts)) as report:
         for start in starts:
-            reviewers, done = reviewers.work(start)
+            done = reviewers.work(start)
             controller.update(done, truth[said[done]])
             known.append(done)
             if retrain_every and start - trained_at >= retrain_every:
@@ -248,20 +256,17 @@ def backtest(
                 rows, labelled = np.append(first, later[asked]), np.append(first, said[asked])
                 # Rejected rows are no random sample, so they may train but not calibrate.
                 train_only = np.pad(~audited[1, asked], (len(first), 0))
-                controller.set_model(_fit(recipe, X, take(y, labelled), rows, *given, train_only))
+                controller.set_model(fit(rows, labelled, train_only=train_only))
             now = np.arange(start, min(start + batch_size, len(later)))
             batch = controller.decide(take(X, later[now]), ids=now)
             labels[1, now], answered[1, now] = as_builtins(batch.labels), ~batch.rejected
-            audited[1, now], reviewers = batch.audited, reviewers.ask(now, *batch[1:3])
+            audited[1, now] = batch.audited
+            reviewers.ask(batch)
             report()
-    true = as_builtins(truth[later])
-    wrong = answered & [are_wrong(true, own.tolist(), *promises.error_rule[:2]) for own in labels]
-    table = _tabulate(
-        promises, *promises.segments(fixed), np.array(true, object), labels, answered, wrong
-    )
-    result = BacktestResult(
-        answered, wrong, audited & answered, promises.max_risk, days=days, promises=table
-    )
+    true = np.array(as_builtins(truth[later]), dtype=object)
+    wrong = answered & [are_wrong(true, own, promises.tolerance, promises.order) for own in labels]
+    result = BacktestResult(answered, wrong, audited & answered, promises.max_risk, days=days)
+    result.promises = _tabulate(result, promises, fixed, true, labels)
     if capacity is not None:
         result.notes = [f"At the end, {reviewers.waiting.shape[1]:,} rows waited for a reviewer."]
     return result
@@ -291,9 +296,8 @@ def _time_order(X: TableLike, times: Any) -> tuple[Array, Array | None]:
         return np.arange(X.shape[0] if hasattr(X, "shape") else len(X)), None  # type: ignore[arg-type]
     if isinstance(times, str) and times not in names:
         raise ValueError(f"X has no column {times!r}. Pass a column's name, or the times.")
-    column = _read_times(
-        table.column(names.index(times)) if isinstance(times, str) else times, "times"
-    )
+    cells = table.column(names.index(times)) if isinstance(times, str) else times
+    column = _read_times(cells, "times")
     check_consistent_length(X, column.index)
     if column.kind == "text" or (column.index < 0).any():
         raise ValueError(
@@ -322,12 +326,8 @@ def _repeat_by_weight(rows: Array, weights: Array) -> tuple[Array, float]:
 def _first_chances(delay: Any, n_rows: int, rows: Array, days: Array | None) -> Array:
     """Return the first place in the replay at which each of its rows can have a label."""
     column = read_cells(np.ravel(np.asarray(delay)), "delay")
-    delays = column.numbers()
-    if (
-        column.kind not in ("number", "duration", "empty")
-        or len(delays) not in (1, n_rows)
-        or (delays < 0).any()
-    ):
+    delays, numeric = column.numbers(), column.kind in ("number", "duration", "empty")
+    if not numeric or len(delays) not in (1, n_rows) or (delays < 0).any():
         raise ValueError(
             "delay must be a number of rows or a duration such as timedelta(days=3), from 0: one "
             "for all rows, or one for each."
@@ -335,50 +335,47 @@ def _first_chances(delay: Any, n_rows: int, rows: Array, days: Array | None) -> 
     delays, following = np.broadcast_to(delays, n_rows)[rows], np.arange(len(rows)) + 1
     if column.kind != "duration":
         return following + delays
-    _need_dates("A delay that is a duration", days)
-    assert days is not None
+    days = _need_dates("A delay that is a duration", days)
     return np.maximum(following, days.searchsorted(days + delays - 1e-9))  # a day's rounding error
 
 
-def _need_dates(what: str, days: Array | None) -> None:
+def _need_dates(what: str, days: Array | None) -> Array:
     if days is None:
         raise ValueError(f"{what} needs the rows' dates. Pass them as times.")
+    return days
 
 
-class _Reviewers(NamedTuple):
-    """The people who label rows, and the rows that wait for them, in the order of the queue.
+class _Reviewers:
+    """The people who label rows, and the rows that wait for them.
 
     Attributes
     ----------
     ready : for each row, `_first_chances`.
     budget : for each place in the replay, the labels that could have been made up to then.
+    waiting : of shape (2, n_waiting), those rows and their lanes, in the order of the queue.
     """
 
-    ready: Array
-    budget: Array | None
-    waiting: Array = np.zeros((2, 0), dtype=np.intp)
-    place: int = 0
+    def __init__(self, ready: Array, capacity: float | None, days: Array | None) -> None:
+        self.ready, self.budget = ready, None
+        self.waiting, self.place = np.zeros((2, 0), dtype=np.intp), 0
+        if capacity is not None:
+            check_number("capacity", capacity, 0, closed="right")
+            days = _need_dates("capacity", days)
+            self.budget = np.floor(capacity * (days - days[0]))
 
-    @classmethod
-    def of(cls, ready: Array, capacity: float | None, days: Array | None) -> "_Reviewers":
-        if capacity is None:
-            return cls(ready, None)
-        check_number("capacity", capacity, 0, closed="right")
-        _need_dates("capacity", days)
-        assert days is not None
-        return cls(ready, np.floor(capacity * (days - days[0])))
+    def ask(self, batch: Batch) -> None:
+        lanes = find_lanes(~batch.rejected, batch.audited)
+        waiting = np.hstack([self.waiting, np.array([batch.ids, lanes])[:, lanes != UNASKED]])
+        self.waiting = waiting[:, waiting[1].argsort(kind="stable")]
 
-    def ask(self, rows: Array, rejected: Array, audited: Array) -> "_Reviewers":
-        new = np.array([rows, rejected * (2 - audited)])[:, rejected | audited]
-        waiting = np.hstack([self.waiting, new])
-        return self._replace(waiting=waiting[:, waiting[1].argsort(kind="stable")])
-
-    def work(self, place: int) -> tuple["_Reviewers", Array]:
+    def work(self, place: int) -> Array:
         """Return the rows that have been labelled since the last call. Idle time is lost."""
-        done = self.ready[self.waiting[0]] <= place
+        rows = self.waiting[0]
+        done = self.ready[rows] <= place
         if self.budget is not None:
             done &= done.cumsum() <= self.budget[place] - self.budget[self.place]
-        return self._replace(waiting=self.waiting[:, ~done], place=place), self.waiting[0, done]
+        self.waiting, self.place = self.waiting[:, ~done], place
+        return rows[done]
 
 
 def _certifier(estimator: Estimator, max_risk: Rates | None, random_state: Seed) -> Estimator:
@@ -396,31 +393,19 @@ def _certifier(estimator: Estimator, max_risk: Rates | None, random_state: Seed)
     return TunedRejectClassifier(estimator, max_risk=max_risk, random_state=random_state)
 
 
-def _fit(
-    recipe: Estimator,
-    X: TableLike,
-    labels: VectorLike,
-    rows: Array,
-    groups: VectorLike | None,
-    weights: Array | None,
-    train_only: Array | None = None,
-) -> Estimator:
-    """Fit a copy on some rows, and hand the options on to its wrapper."""
-    given = {"groups": groups, "sample_weight": weights}
-    options = {name: take(each, rows) for name, each in given.items() if each is not None}
-    options |= {} if train_only is None else {"train_only": train_only}
-    last, prefix = recipe, ""
-    if not get_config()["enable_metadata_routing"]:
-        prefix = str(fit_parameter(recipe, "train_only")).removesuffix("train_only")
-        while isinstance(last, Pipeline):
-            last = last[-1]
-        if groups is not None and last is not learner(recipe):
-            raise ValueError(
-                "A search keeps groups from the wrapper inside it. Put the search inside the "
-                "TunedRejectClassifier, or enable metadata routing."
-            )
-    options = {prefix + name: each for name, each in options.items()}
-    return clone(recipe).fit(take(X, rows), labels, **options)
+def _wrapper_prefix(recipe: Estimator, *, has_groups: bool) -> str:
+    """Return the prefix by which a parameter of ``fit`` reaches the recipe's wrapper."""
+    if get_config()["enable_metadata_routing"]:
+        return ""
+    last = recipe
+    while isinstance(last, Pipeline):
+        last = last[-1]
+    if has_groups and last is not learner(recipe):
+        raise ValueError(
+            "A search keeps groups from the wrapper inside it. Put the search inside the "
+            "TunedRejectClassifier, or enable metadata routing."
+        )
+    return str(fit_parameter(recipe, "train_only")).removesuffix("train_only")
 
 
 def _mislabel(truth: Array, rows: Array, rate: float, rng: np.random.RandomState) -> Array:
@@ -433,28 +418,22 @@ def _mislabel(truth: Array, rows: Array, rate: float, rng: np.random.RandomState
 
 
 def _tabulate(
-    promises: Promises,
-    segments: list[tuple[Hashable, ...]],
-    places: Array,
-    truth: Array,
-    labels: Array,
-    answered: Array,
-    wrong: Array,
+    result: BacktestResult, promises: Promises, fixed: Outputs, truth: Array, labels: Array
 ) -> Table:
     """Return the rate that each policy reached, for each promise in each segment."""
-    goals: list[tuple[str, Hashable, float, Array]] = [("risk", None, promises.risks[0], answered)]
+    segments, places = promises.segments(fixed)
+    # Each goal has a kind, a label, a rate, and for each policy the mask of its cases.
+    goals = [("risk", None, promises.risks[0], result.answered)]
     if promises.by_label:
         pairs = zip(promises.labels, promises.risks, strict=True)
-        goals = [("risk", label, rate, answered & (labels == label)) for label, rate in pairs]
+        goals = [("risk", c, rate, result.answered & (labels == c)) for c, rate in pairs]
     for j, rate in promises.misses.items():
-        goals.append(
-            ("misses", promises.labels[j], rate, np.tile(truth == promises.labels[j], (2, 1)))
-        )
+        label = promises.labels[j]
+        goals.append(("misses", label, rate, np.tile(truth == label, (2, 1))))
     names, found = [], []
     for kind, label, rate, cases in (goal for goal in goals if goal[2] < 1):
-        n_cases, n_errors = (
-            np.array([np.bincount(places, own) for own in each]) for each in (cases, cases & wrong)
-        )
+        n_cases = np.array([np.bincount(places, own) for own in cases])
+        n_errors = np.array([np.bincount(places, own) for own in cases & result.wrong])
         rates = n_errors / np.where(n_cases, n_cases, np.nan)
         found.append([np.full(len(segments), rate), *rates, n_errors[1] - rate * n_cases[1]])
         names += [promise_name(kind, label, segment) for segment in segments]
