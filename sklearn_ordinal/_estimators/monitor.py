@@ -14,8 +14,8 @@ from .._data.features import count_rows
 from .._io.storage import Stored, atomic
 from .._selective.control.promises import are_wrong, cells_of, error_rule, promise_name, read_truth
 from .._selective.decisions.predict import predict_outputs
+from .._selective.monitoring.betting import N_RECENT, History, Tally, start_streams
 from .._selective.monitoring.drift import N_REFERENCE, Drift, start_drift
-from .._selective.monitoring.streams import N_RECENT, History, Tally, start_streams
 from .._selective.wrapping.nested import final_estimator, folds_of, unwrap
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn

@@ -12,7 +12,7 @@ import numpy as np
 from ..._utils.records import stored_as
 from ..._utils.types import Array
 from ..rules.design import risk_bound
-from .streams import Streams, start_streams
+from .betting import Streams, start_streams
 
 # What each stream bets on.
 CHANGES = "more rows are rejected", "fewer rows are rejected", "more rows are unfamiliar"
