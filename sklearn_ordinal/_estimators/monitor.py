@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import product
+from itertools import count, product
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._data.cells import as_builtins
 from .._data.features import count_rows
 from .._io.storage import Stored, atomic
 from .._selective.control.promises import are_wrong, cells_of, error_rule, promise_name, read_truth
+from .._selective.decisions.outputs import Outputs
 from .._selective.decisions.predict import predict_outputs
 from .._selective.monitoring.betting import N_RECENT, History, Tally, start_streams
 from .._selective.monitoring.drift import N_REFERENCE, Drift, start_drift
@@ -28,6 +29,7 @@ from .tuned_reject import TunedRejectClassifier
 _LOCK = threading.RLock()
 # Labelled rows are no random sample if one would so seldom have their share of rejected ones.
 _UNLIKELY = 1e-4
+_MAX_LOG = 700  # exp overflows a little above this
 
 
 class RiskMonitor(Stored):
@@ -110,7 +112,7 @@ class RiskMonitor(Stored):
     @property
     def evidence_(self) -> float:
         self._start()
-        return float(np.exp(min(self._streams.log_evidence().max(), 700)))
+        return float(np.exp(min(self._streams.log_evidence().max(), _MAX_LOG)))
 
     def _start(self) -> Estimator:
         """Set up the state, or check that it is still for this promise; return who decides."""
@@ -118,7 +120,7 @@ class RiskMonitor(Stored):
         check_number("delta", self.delta, 0, 1, closed="neither")
         if self.max_risk is not None:
             check_number("max_risk", self.max_risk, 0, 1, closed="neither")
-        decider = final_estimator(self.model, "risk_bound_")
+        decider = final_estimator(self.model, "_calibration")
         risk, by_cell, misses = _promises(decider, self.max_risk)
         if not (np.r_[risk, by_cell, misses.ravel()] < 1).any():
             raise ValueError(
@@ -169,27 +171,22 @@ class RiskMonitor(Stored):
         if not count_rows(X):
             return self
         tuned = isinstance(decider, TunedRejectClassifier)
-        X = unwrap(self.model, X, "risk_bound_")[1] if tuned else X
-        outputs, (y,) = predict_outputs(decider if tuned else self.model, X).gathered(y)
-        labels, rejected, unfamiliar = outputs.labels, outputs.rejected, outputs.unfamiliar
-        cells = decider._calibration.threshold.cells(outputs) if tuned else 0
-        shares = rejected, unfamiliar
-        if not seen and tuned and folds_of(decider):
+        model, X = unwrap(self.model, X, "_calibration") if tuned else (self.model, X)
+        outputs, (y,) = predict_outputs(model, X).gathered(y)
+        shares = outputs.rejected, outputs.unfamiliar
+        if not seen and tuned and (n_folds := len(folds_of(decider))):
             # Calibration measured the folds' models one by one, and their mean rejects others.
-            each = [
-                decider._outputs(X, fold=i).gathered()[0] for i in range(len(decider.estimators_))
-            ]
+            each = [decider._outputs(X, fold=i).gathered()[0] for i in range(n_folds)]
             shares = tuple(np.mean([(own.rejected, own.unfamiliar) for own in each], axis=0))
         with _LOCK, atomic(self):
             if not seen:
                 self._watch_drift(*shares)
-                self._answered = self._answered.add(~rejected)
-                self._unfamiliar = self._unfamiliar.add(unfamiliar)
+                self._answered = self._answered.add(~outputs.rejected)
+                self._unfamiliar = self._unfamiliar.add(outputs.unfamiliar)
             if y is not None:
-                truth, known = read_truth(y, len(labels), outputs.classes)
+                truth, known = read_truth(y, len(outputs.codes), outputs.classes)
                 if known.any():
-                    parts = np.broadcast_arrays(labels, ~rejected, cells, outputs.segments)
-                    self._bet(decider, np.array(truth, object), *(part[known] for part in parts))
+                    self._bet(decider, outputs, known, np.array(truth, object))
         return self
 
     def _watch_drift(self, rejected: Array, unfamiliar: Array) -> None:
@@ -203,26 +200,24 @@ class RiskMonitor(Stored):
             rejected, unfamiliar = rejected[first:], unfamiliar[first:]
         self._drift = self._drift.add(rejected, unfamiliar)
 
-    def _bet(
-        self,
-        decider: Estimator,
-        y: Array,
-        labels: Array,
-        answered: Array,
-        cells: Array,
-        segments: Array,
-    ) -> None:
-        """Settle the bets on some labelled rows. The streams are in the order of `_promises`."""
-        errors, before = np.zeros(len(y)), self._errors.n_rows
-        pairs = y[answered].tolist(), as_builtins(labels[answered])
-        errors[answered] = are_wrong(*pairs, *error_rule(decider))
+    def _bet(self, decider: Estimator, outputs: Outputs, known: Array, y: Array) -> None:
+        """Settle the bets on the ``known`` rows, whose labels are y.
+
+        A row counts in up to three streams, which are in the order of `_promises`: that of all
+        answers, that of its cell, and that of its class's misses in its segment.
+        """
+        answered, errors, before = ~outputs.rejected[known], np.zeros(len(y)), self._errors.n_rows
+        answers = as_builtins(outputs.labels[known][answered])
+        errors[answered] = are_wrong(y[answered], answers, *error_rule(decider))
         _warn_of_new_labels(y[answered], self.model.classes_)
         self._labelled = self._labelled.add(answered)
         _, by_cell, misses = _promises(decider, self.max_risk)
         streams = np.full((len(y), 3), -1)
         streams[answered, 0] = 0
         if len(by_cell):
-            streams[answered, 1] = 1 + cells[answered]
+            streams[answered, 1] = (
+                1 + decider._calibration.threshold.cells(outputs)[known][answered]
+            )
         if misses.size and self._chances_of_labels(decider)[0] < _UNLIKELY:
             warn(
                 "Too few of the labelled rows are rejected ones, so they would overstate the "
@@ -230,6 +225,7 @@ class RiskMonitor(Stored):
                 LabelWarning,
             )
         elif misses.size:
+            segments = np.broadcast_to(outputs.segments, known.shape)[known]
             own = [(y == label) & (segments >= 0) for label in _protected(decider)]
             rows, which = np.nonzero(np.transpose(own))
             streams[rows, 2] = 1 + len(by_cell) + segments[rows] * len(own) + which
@@ -257,10 +253,9 @@ class RiskMonitor(Stored):
         n_labelled, evidence : ndarray of shape (n_points,)
             Numbers of labelled answers, and the evidence after each.
         """
-        latest = self.n_labelled_, self.evidence_
+        latest = {self.n_labelled_: self.evidence_}
         step, values = self._history
-        points = dict(enumerate(np.exp(np.minimum(values, 700)), start=1))
-        points = {step * i: value for i, value in points.items()} | dict([latest])
+        points = dict(zip(count(step, step), np.exp(np.minimum(values, _MAX_LOG)))) | latest
         return np.array(list(points)), np.array(list(points.values()))
 
     def report(self) -> Table:
@@ -298,9 +293,8 @@ class RiskMonitor(Stored):
         if self._drift is not None and self._drift.change:
             notes.insert(0, f"DRIFT: {self._drift.change} than expected. Audit new rows.")
         if self.n_labelled_:
-            notes += [
-                f"The evidence is {self.evidence_:.3g}; the alarm is at {1 / self.delta:.3g}."
-            ]
+            evidence, limit = self.evidence_, 1 / self.delta
+            notes += [f"The evidence is {evidence:.3g}; the alarm is at {limit:.3g}."]
         if (of_parts := self._streams.log_evidence()[1:]).max(initial=-np.inf) > 0:
             notes += [f"It is strongest for the {_stream_names(decider)[of_parts.argmax()]}."]
         if self._misses and min(self._chances_of_labels(decider)) < _UNLIKELY:
