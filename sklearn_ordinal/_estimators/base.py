@@ -30,6 +30,7 @@ from .._selective.decisions.outputs import Decisions, Outputs, Rule, partition_o
 from .._selective.decisions.readout import Readout, Settings
 from .._selective.rules.limits import Limits
 from .._selective.rules.threshold import Threshold
+from .._selective.wrapping.nested import OwnClassifier
 from .._utils.blocks import stack_blocks, threads_if_large
 from .._utils.checks import check_number
 from .._utils.messages import warn
@@ -88,7 +89,7 @@ class Recorded:
         estimator._model = replace(estimator._model, **{self.field: value})
 
 
-class Classifier(ClassifierMixin, Stored, Generic[Record]):
+class Classifier(ClassifierMixin, OwnClassifier, Stored, Generic[Record]):
     """A classifier that can say how confident it is. What it learns is in ``_model``.
 
     A mixin for the kind of label supplies ``_find_levels`` and ``_settings``.

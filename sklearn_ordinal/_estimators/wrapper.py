@@ -35,7 +35,14 @@ from .._selective.decisions.outputs import Outputs, partition_outputs
 from .._selective.decisions.predict import check_marker
 from .._selective.rules.segments import fit_segments
 from .._selective.wrapping.changes import FrozenCopies, take_snapshots
-from .._selective.wrapping.nested import Wrapper, final_estimator, fit_parameter, is_ours, learner
+from .._selective.wrapping.nested import (
+    Wrapper,
+    final_estimator,
+    fit_parameter,
+    is_ours,
+    learner,
+    outermost,
+)
 from .._selective.wrapping.precomputed import fit_precomputed
 from .._selective.wrapping.source import (
     Source,
@@ -264,7 +271,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         labels, declared = read_labels(y)
         if declared is None and not (hasattr(y, "dtype") and len(getattr(y, "shape", "1")) == 1):
             y = labels
-        if self.order is None and declared is None and not is_ours(inner):
+        if self.order is None and declared is None and not is_ours(outermost(inner)):
             refuse_continuous(distinct(labels), len(labels), "Use a regressor, or bin y.")
         X = X if isinstance(X, Features) else read_if_table(indexable(X)[0])
         return X, indexable(as_given(X), y)[1], labels

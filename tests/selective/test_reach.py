@@ -188,3 +188,14 @@ def test_codes_from_cross_val_predict_pass_through(wrapper):
         ]
     )
     assert_allclose(found, expected[:, np.argsort(WORDS)], atol=1e-6)
+
+
+def test_another_packages_classifier_is_not_taken_for_ours_by_its_attributes():
+    class Lookalike(LogisticRegression):
+        _outputs = impute = None
+
+    found, expected = (
+        Tuned(kind(), random_state=0).fit(X, y).predict_with_reject(X)
+        for kind in (Lookalike, LogisticRegression)
+    )
+    assert_array_equal(found, expected)

@@ -8,7 +8,7 @@ from ..._utils.table import Table
 from ..._utils.types import Array, Estimator, TableLike, VectorLike
 from ..rules.table_limits import TableLimits
 from ..rules.threshold import Threshold
-from ..wrapping.nested import final_estimator
+from ..wrapping.nested import outermost
 from .outputs import LOW_CONFIDENCE, Ground, Outputs
 from .predict import predict_outputs
 
@@ -91,8 +91,7 @@ def explain_decisions(model: Estimator, X: TableLike, *, ids: VectorLike | None 
 
 def full_outputs(model: Estimator, X: TableLike) -> Outputs:
     """Return `predict_outputs`, with probabilities if the model has any."""
-    has_proba = hasattr(final_estimator(model, "_outputs"), "predict_proba")
-    return predict_outputs(model, X, proba=has_proba)
+    return predict_outputs(model, X, proba=hasattr(outermost(model), "predict_proba"))
 
 
 def find_reasons(outputs: Outputs) -> Array:

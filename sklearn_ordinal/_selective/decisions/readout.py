@@ -14,7 +14,7 @@ from ..._models.cumulative import Cumulative, spread_cutpoints
 from ..._models.kelly import GAMBLER_CONFIDENCES, Bets, OrdinalBets
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Costs, Estimator
-from ..wrapping.nested import Wrapper, final_estimator, is_native
+from ..wrapping.nested import final_estimator, is_native, is_own_model
 from .costs import least_cost, read_costs
 
 
@@ -222,7 +222,7 @@ def fit_probability_rule(
     The wrapper's ``costs`` choose the label, and with ``by_cost`` give the confidence.
     """
     final = final_estimator(estimators[0], "predict_confidence")
-    ours = is_native(final) and not isinstance(final, Wrapper)
+    ours = is_own_model(final) and is_native(final)
     own = final._fitted_settings() if ours else Settings("probability")
     kind = own.confidence if ours or not hasattr(final, "predict_confidence") else "own"
     if costs is not None:

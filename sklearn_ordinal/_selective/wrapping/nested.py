@@ -16,36 +16,56 @@ from ..decisions.outputs import Outputs
 _PREDICTING = "predict", "predict_proba", "predict_confidence", "predict_with_reject"
 
 
-class Wrapper:
+class OwnClassifier:
+    """The base of this package's classifiers and wrappers, which give `Outputs` in one pass."""
+
+    _outputs: Callable[..., Outputs]
+
+
+class Wrapper(OwnClassifier):
     """A meta-estimator of this package, which hands its X unchanged to ``estimator_``.
 
-    A cross-fitted one has ``estimators_`` instead. Unwrapping stops there, since it has no single
-    estimator.
+    One that cross-fits or imputes has ``estimators_`` instead. Unwrapping stops there, since it has
+    no single estimator.
     """
 
     estimator_: Estimator
     _labels: Callable[[TableLike], Array]
-    _outputs: Callable[..., Outputs]
 
 
 def is_ours(estimator: Estimator) -> bool:
     """Tell whether this is one of our classifiers or wrappers, or a subclass of one."""
-    return hasattr(estimator, "_outputs")
+    return isinstance(estimator, OwnClassifier)
+
+
+def is_own_model(estimator: Estimator) -> bool:
+    """Tell whether this is one of our linear models or nets, as opposed to a wrapper."""
+    return is_ours(estimator) and not isinstance(estimator, Wrapper)
+
+
+def is_imputation(estimator: Estimator) -> bool:
+    """Tell whether this is a `MultipleImputationClassifier`, which a higher layer defines."""
+    return isinstance(estimator, Wrapper) and hasattr(estimator, "impute")
+
+
+def is_formula(step: Estimator) -> bool:
+    """Tell whether this is a `Formula`, frozen or not, which a higher layer defines."""
+    return hasattr(step, "_evaluate_formula")
 
 
 def is_native(estimator: Estimator, *methods: str) -> bool:
-    """Tell whether this is one of our estimators, with no prediction method overridden.
+    """Tell whether this is one of ours, and no subclass overrides these methods.
 
-    With ``methods``, those are looked at in place of the ones that predict.
+    By default they are the methods that predict. An override must be called, and with the user's X.
     """
     kind: type = type(estimator)
-    return _is_native(kind, methods or _PREDICTING)
+    return is_ours(estimator) and _inherits(kind, methods or _PREDICTING)
 
 
 @cache
-def _is_native(kind: type, methods: tuple[str, ...]) -> bool:
+def _inherits(kind: type, methods: tuple[str, ...]) -> bool:
     found = [getattr(kind, name).__module__ for name in methods if hasattr(kind, name)]
-    return is_ours(kind) and all(name.startswith("sklearn_ordinal.") for name in found)
+    return all(name.startswith("sklearn_ordinal.") for name in found)
 
 
 def folds_of(estimator: Estimator) -> list[Estimator]:
@@ -79,10 +99,15 @@ def final_estimator(model: Estimator, having: str | None = None) -> Estimator:
     return layer
 
 
+def outermost(model: Estimator) -> Estimator:
+    """Return what decides for a model: its outermost `Wrapper`, or else its final estimator."""
+    return final_estimator(model, "_outputs")
+
+
 def refuse_folds(final: Estimator, lacking: str) -> None:
     """Raise if unwrapping has stopped at a wrapper of several models, where one is needed."""
     if folds_of(final):
-        part = "imputation" if hasattr(final, "impute") else "fold"
+        part = "imputation" if is_imputation(final) else "fold"
         raise TypeError(
             f"This {type(final).__name__} holds a model for each {part}, and so has no {lacking}. "
             "Use one of its estimators_, or fit the estimator on its own."
@@ -110,7 +135,7 @@ def unwrap(
         for _, step in layer.steps[:-1] if isinstance(layer, Pipeline) else ():
             if hasattr(step, "fit_resample"):  # imbalanced-learn's act only in fitting
                 sampler = step
-            elif unseen is not None and hasattr(step, "_evaluate_formula"):
+            elif unseen is not None and is_formula(step):
                 X = step._evaluate_formula(X, unseen)
             elif step not in (None, "passthrough"):
                 X = step.transform(as_given(X))
@@ -163,16 +188,13 @@ def learner(estimator: Estimator) -> Estimator:
         return learner(estimator[-1])
     # Other packages' searches share no base class with scikit-learn's.
     search = {"estimator", "refit", "scoring"} <= getattr(estimator, "__dict__", {}).keys()
-    return (
-        learner(estimator.estimator) if search or hasattr(type(estimator), "impute") else estimator
-    )
+    return learner(estimator.estimator) if search or is_imputation(estimator) else estimator
 
 
 def own_encoding(model: Estimator) -> Encoding | None:
     """Return how one of our estimators reads X, if it gets X as it comes."""
     final = final_estimator(model)
-    direct = is_ours(final) and not isinstance(final, Wrapper) and not transformers(model)
-    return final._model.encoding if direct else None
+    return final._model.encoding if is_own_model(final) and not transformers(model) else None
 
 
 def first_step(model: Estimator) -> Estimator:

@@ -13,6 +13,7 @@ from ..._data.features import Features
 from ..._utils.messages import listing
 from ..._utils.records import stored_as
 from ..._utils.types import Estimator, TableLike
+from .nested import is_formula
 
 
 @stored_as("schema")
@@ -67,7 +68,7 @@ def fit_schema(table: TableLike, reader: Estimator) -> Schema | None:
 
 def used_columns(table: Features, reader: Estimator) -> list[int]:
     """Return the positions of all columns but those that a ColumnTransformer or a Formula drops."""
-    if hasattr(reader, "_evaluate_formula"):
+    if is_formula(reader):
         return sorted({*reader._locate(table, reader._used + reader._kept)})
     steps = getattr(reader, "transformers_", [("", reader, slice(None))])
     return sorted({j for _, step, own in steps if step != "drop" for j in _positions(table, own)})

@@ -32,10 +32,13 @@ from .nested import (
     Wrapper,
     final_estimator,
     first_step,
+    is_formula,
     is_native,
     is_ours,
+    is_own_model,
     last_step,
     learner,
+    outermost,
     own_encoding,
     splits_by,
     unwrap,
@@ -207,13 +210,13 @@ def with_checks(source: Source, rows: Sample, unchecked: list[int]) -> Source:
         stop_checking(estimator, unchecked)
     inner, X = source.estimators[0], rows.X
     reader = first_step(inner)
-    ours = is_ours(reader) or hasattr(reader, "_evaluate_formula")  # these read columns by name
+    ours = is_ours(reader) or is_formula(reader)  # these read columns by name
     source = source if ours else replace(source, schema=fit_schema(X, reader))
     # A subclass that predicts in its own way may ignore its limits. A wrapper inside that leaves
     # columns unchecked has its own checks of the others.
     overridden = is_native(reader) != is_ours(reader)
     limited = getattr(final_estimator(inner), "_limits", None) and not overridden
-    nested = getattr(final_estimator(inner, "_outputs"), "unchecked_features", None) is not None
+    nested = getattr(outermost(inner), "unchecked_features", None) is not None
     if (ours and limited) or nested or is_pairwise(inner, X):
         return source
     with suppress(ValueError, TypeError):  # documents, images and the like are no table
@@ -273,7 +276,7 @@ def _allow_for_absent(
 ) -> None:
     """Keep the parameters that go by label valid, when only held-out rows have some labels."""
     final = learner(estimator)
-    if not absent or not is_ours(final) or isinstance(final, FrozenEstimator | Wrapper):
+    if not absent or not is_own_model(final):
         return
     weighted, fixed = isinstance(final.class_weight, Mapping), np.ndim(vars(final).get("cutpoints"))
     if not hasattr(final, "order"):
@@ -291,7 +294,7 @@ def _fit(
     One of our estimators that has no ``order`` of its own gets this one.
     """
     final, X = learner(estimator), X if is_native(estimator, "fit") else as_given(X)
-    if is_ours(final) and not isinstance(final, FrozenEstimator):
+    if is_ours(final):
         if getattr(final, "order", ()) is None:
             final.order = order
         estimator.fit(X, y, **params)
@@ -334,10 +337,10 @@ def stop_checking(model: Estimator, columns: Sequence[int]) -> None:
     Behind a transformer, an estimator's columns cannot be traced to those of X. It then loses all
     its limits, and the caller checks X with `fit_table_limits`. An inner wrapper keeps its own.
     """
-    final = final_estimator(model, "_outputs")
+    final = outermost(model)
     if not columns or isinstance(final, Wrapper):
         return
-    if hasattr(reader := first_step(model), "_evaluate_formula"):
+    if is_formula(reader := first_step(model)):
         reader._unchecked = [reader._names[j] for j in columns]
     if is_ours(final) and final._limits is not None:
         final._limits = None if own_encoding(model) is None else final._limits.without(columns)
