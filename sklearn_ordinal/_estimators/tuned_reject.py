@@ -16,7 +16,7 @@ from .._selective.rules.calibrate import Calibration, Goals, calibrate
 from .._selective.rules.design import Scored
 from .._selective.rules.guard import Committee, Guard, check_novelty, fit_guard
 from .._selective.rules.risk import Rates, check_rates, warn_of_missed_classes
-from .._selective.wrapping.nested import final_estimator, is_ours
+from .._selective.wrapping.nested import all_layers, is_ours
 from .._selective.wrapping.source import Source
 from .._selective.wrapping.split import CV, Sample
 from .._utils.checks import check_number
@@ -276,10 +276,8 @@ class TunedRejectClassifier(WrappingClassifier):
         proba = self.max_miss is not None
         outputs, y = source.held_out(rows, proba).only(Ground.UNFAMILIAR), rows.labels[rows.held]
         errors = row_losses(y, outputs.labels, None, "zero_one", self.tolerance, self._levels)[0]
-        owner = final_estimator(source.estimators[0]) if self.costs is None else self
-        has_costs = is_ours(owner) and getattr(owner, "costs", None) is not None
-        by_table = has_costs and self.review_cost is not None
-        costs = row_costs(owner, y, outputs.labels) if by_table else errors
+        owner = None if self.review_cost is None else _owner_of_costs(self)
+        costs = errors if owner is None else row_costs(owner, y, outputs.labels)
         one_split = len(rows.folds) == 1 and len(rows.folds[0].train) > 0
         advice = ", calibrate on all with cv=5 (an approximate promise)" if one_split else ""
         segments = source.segments and source.segments.values
@@ -349,3 +347,9 @@ class TunedRejectClassifier(WrappingClassifier):
             The named tuple ``(labels, rejected)``.
         """
         return self._outputs(X, threshold=threshold).decisions
+
+
+def _owner_of_costs(model: Estimator) -> Estimator | None:
+    """Return the outermost of our classifiers in a model that has ``costs``, if any has."""
+    ours = filter(is_ours, all_layers(model))
+    return next((each for each in ours if getattr(each, "costs", None) is not None), None)

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sklearn_ordinal import (
     LinearOrdinalLogitClassifier,
+    MultipleImputationClassifier,
     TunedRejectClassifier,
     predict_with_reject,
 )
@@ -89,3 +90,20 @@ def test_costs_inside_a_search_inside_a_wrapper():
 def test_wrong_costs_fail_in_fit(make, options, message):
     with pytest.raises(ValueError, match=message):
         make(**options).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: MultipleImputationClassifier(model, random_state=0),
+        lambda model: TunedRejectClassifier(model, cv=3, random_state=0),
+        lambda model: TunedRejectClassifier(
+            LinearOrdinalLogitClassifier(), costs=model.costs, random_state=0
+        ),
+    ],
+    ids=["imputed", "cross-fitted", "on a wrapper"],
+)
+def test_a_review_is_weighed_against_costs_at_any_depth(wrap):
+    # If an error cost 1, no review at this price would pay.
+    inner = wrap(LinearOrdinalLogitClassifier(costs=100 * COSTS))
+    assert TunedRejectClassifier(inner, review_cost=2, random_state=0).fit(X, y).coverage_ < 0.5

@@ -69,7 +69,7 @@ def _inherits(kind: type, methods: tuple[str, ...]) -> bool:
 
 
 def folds_of(estimator: Estimator) -> list[Estimator]:
-    """Return the models of a cross-fitted wrapper. Any other estimator has none."""
+    """Return the models of a wrapper that cross-fits or imputes. Other estimators have none."""
     return vars(estimator).get("estimators_", []) if isinstance(estimator, Wrapper) else []
 
 
@@ -89,6 +89,14 @@ def layers(model: Estimator) -> Iterator[Estimator]:
     while model is not None:
         yield model
         model = vars(model).get("estimator_") if isinstance(model, Wrapper) else _content(model)
+
+
+def all_layers(model: Estimator) -> Iterator[Estimator]:
+    """As `layers`, but on into each of a wrapper's ``estimators_``."""
+    for layer in layers(model):
+        yield layer
+    for fold in folds_of(layer):
+        yield from all_layers(fold)
 
 
 def final_estimator(model: Estimator, having: str | None = None) -> Estimator:
