@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_ordinal import ConformalOrdinalClassifier as Conformal
+from sklearn_ordinal import Formula, predict_unfamiliar, predict_with_reject
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import TunedRejectClassifier as Tuned
-from sklearn_ordinal import predict_unfamiliar, predict_with_reject
 from sklearn_ordinal.metrics import get_scorer, mean_cost
 
 from ..helpers import simulate
@@ -101,3 +101,15 @@ def test_a_frozen_model_keeps_its_own_checks_also_through_a_pickle():
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert not each.predict_unfamiliar(far).any()
         assert predict_unfamiliar(each.estimator, far).all()
+
+
+@pytest.mark.parametrize(
+    "nest", [FrozenEstimator, make_pipeline, lambda step: FrozenEstimator(make_pipeline(step))]
+)
+def test_a_nested_formula_rejects_new_levels_unless_their_column_is_unchecked(nest):
+    frame = pd.DataFrame({"x": X[:, 0], "month": np.resize(["Jan", "Feb", "Mar"], 600)})
+    formula = nest(Formula("x + month").fit(frame))
+    inner, later = make_pipeline(formula, LogisticRegression()), frame.assign(month="Apr")
+    model = Tuned(inner, unchecked_features="month", random_state=0).fit(frame, y)
+    assert not model.predict_unfamiliar(later).any()
+    assert model.set_params(unchecked_features=None).fit(frame, y).predict_unfamiliar(later).all()

@@ -49,7 +49,7 @@ def is_imputation(estimator: Estimator) -> bool:
 
 
 def is_formula(step: Estimator) -> bool:
-    """Tell whether this is a `Formula`, frozen or not, which a higher layer defines."""
+    """Tell whether this is a `Formula`, which a higher layer defines."""
     return hasattr(step, "_evaluate_formula")
 
 
@@ -127,6 +127,14 @@ def transformers(model: Estimator) -> list[Pipeline]:
     return [layer[:-1] for layer in layers(model) if isinstance(layer, Pipeline) and len(layer) > 1]
 
 
+def _flatten(steps: list[tuple[str, Estimator]]) -> Iterator[Estimator]:
+    """Yield a pipeline's steps, and in place of a nested or frozen pipeline its own."""
+    for _, step in steps:
+        step = step.estimator if isinstance(step, FrozenEstimator) else step
+        # A subclass may have a ``transform`` of its own.
+        yield from _flatten(step.steps) if type(step) is Pipeline else [step]
+
+
 def unwrap(
     model: Estimator, X: TableLike, having: str | None = None, unseen: Unseen | None = None
 ) -> tuple[Estimator, TableLike]:
@@ -140,7 +148,7 @@ def unwrap(
         if layer is final:
             break
         # One by one: a slice that ends in a stateless step would count as unfitted.
-        for _, step in layer.steps[:-1] if isinstance(layer, Pipeline) else ():
+        for step in _flatten(layer.steps[:-1]) if isinstance(layer, Pipeline) else ():
             if hasattr(step, "fit_resample"):  # imbalanced-learn's act only in fitting
                 sampler = step
             elif unseen is not None and is_formula(step):
@@ -207,8 +215,5 @@ def own_encoding(model: Estimator) -> Encoding | None:
 
 def first_step(model: Estimator) -> Estimator:
     """Return the transformer or estimator that gets a fitted model's X as it comes."""
-    steps = transformers(model)
-    first = steps[0] if steps else final_estimator(model)
-    while isinstance(first, Pipeline):
-        first = first[0]
-    return first
+    ahead = transformers(model)
+    return next(_flatten(ahead[0].steps)) if ahead else final_estimator(model)
