@@ -212,7 +212,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         rows, params = self._read_sample(X, y, params)
         segments = None if self.by is None else fit_segments(rows.X, self.by)
         if trains or getattr(self, "novelty", None) is not None:
-            folds = split_rows(self.cv, rows.X, rows.labels, rows.groups, rows.train_only, rng)
+            folds = split_rows(self.cv, rows, rng)
             rows = rows._replace(folds=folds if trains else folds[-1:])
         # Equal probabilities do not show that two rows are one item: a tree has few of them.
         pattern = None if precomputed or rows.groups is not None else find_duplicates(rows.X)

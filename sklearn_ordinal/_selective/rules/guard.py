@@ -19,7 +19,7 @@ from ..._utils.types import Array, Estimator, TableLike
 from ...exceptions import CertificationWarning
 from ..decisions.outputs import Ground, Outputs, name_columns
 from ..novelty.familiarity import Familiarity, fit_familiarity
-from ..wrapping.split import split_rows
+from ..wrapping.split import random_folds
 from .cuts import find_cuts
 from .design import Design
 
@@ -106,7 +106,7 @@ def fit_guard(
     count = (~train_only).sum() if groups is None else len(np.unique(groups[~train_only]))
     # A quarter of the rows set the threshold, or up to half if a quarter is under 2 / rate rows.
     share = float(np.clip(2 / rate / count, 0.25, 0.5))
-    [(fitting, others)] = split_rows(share, X, None, groups, train_only, rng)
+    [(fitting, others)] = random_folds(share, groups, train_only, rng)
     shown = None
     if detector is None:
         detector = fit_familiarity(take(X, fitting), model, unchecked, rng)

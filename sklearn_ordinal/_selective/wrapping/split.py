@@ -5,7 +5,7 @@ certain error, and such rows must be as frequent here as they will be in use.
 """
 
 from itertools import islice
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -152,56 +152,18 @@ def weigh(X: TableLike, labels: Array, weights: Array) -> list[Array]:
     return [kept * 1.0, weights] if balances else [weights]
 
 
-def split_rows(
-    cv: CV,
-    X: TableLike,
-    y: Array | None,
-    groups: Array | None,
-    train_only: Array,
-    rng: np.random.RandomState,
-) -> list[Fold]:
+def split_rows(cv: CV, rows: Sample, rng: np.random.RandomState) -> list[Fold]:
     """Return one fold, or several for an integer or for a splitter that partitions the rows."""
-    free, extra = np.flatnonzero(~train_only), np.flatnonzero(train_only)
-    if isinstance(cv, float) and groups is None and len(free) > MANY_ROWS:
-        held = rng.random_sample(len(free)) < cv
-        folds = [Fold(free.compress(~held), free.compress(held))]
-    elif isinstance(cv, Real):
-        if isinstance(cv, Integral):
-            splitter = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=rng)
-        else:
-            kind = ShuffleSplit if groups is None else GroupShuffleSplit
-            splitter = kind(1, test_size=cv, random_state=rng)
-        splits = splitter.split(free, groups=None if groups is None else groups[free])
-        masks = (np.bincount(held, minlength=len(free)) > 0 for _, held in splits)
-        folds = [Fold(free.compress(~held), free.compress(held)) for held in masks]
-    else:
-        folds = _given_folds(cv, X, y, groups, train_only, rng)
-    if not len(extra):
-        return folds
-    # A held-out group stays unseen. Moving it to training would take the groups that have had
-    # a review, which are the hard ones, out of the calibration.
-    codes = np.arange(len(train_only)) if groups is None else groups
-    return [
-        Fold(np.union1d(train, extra[~np.isin(codes[extra], codes[held])]), held)
-        for train, held in folds
-    ]
-
-
-def _given_folds(
-    cv: BaseCrossValidator,
-    X: TableLike,
-    y: Array | None,
-    groups: Array | None,
-    train_only: Array,
-    rng: np.random.RandomState,
-) -> list[Fold]:
-    """Return all of a splitter's folds if they hold each row out once, and else its last."""
+    groups, train_only = rows.groups, rows.train_only
+    if not hasattr(cv, "split"):
+        return random_folds(cv, groups, train_only, rng)
     name, n_rows = type(cv).__name__, len(train_only)
-    splits = list(islice(cv.split(as_given(X), y, groups), MAX_SPLITS + 1))
+    splits = list(islice(cv.split(as_given(rows.X), rows.labels, groups), MAX_SPLITS + 1))
     if len(splits) > MAX_SPLITS:
         raise ValueError(f"{name} makes over {MAX_SPLITS} splits, each with its model. Pass cv=5.")
-    folds = [Fold(*(np.asarray(rows, dtype=np.intp) for rows in split)) for split in splits]
-    if (np.bincount(np.concatenate([fold.held for fold in folds]), minlength=n_rows) != 1).any():
+    folds = [Fold(*(np.asarray(side, dtype=np.intp) for side in split)) for split in splits]
+    times_held = np.bincount(np.concatenate([fold.held for fold in folds]), minlength=n_rows)
+    if (times_held != 1).any():
         folds = folds[-1:]
         if "Stratified" in name:
             warn(
@@ -209,7 +171,7 @@ def _given_folds(
                 "sample, so as many rows were drawn at random. Pass a share such as cv=0.25.",
                 CertificationWarning,
             )
-            return split_rows(len(folds[0].held) / n_rows, X, y, groups, train_only, rng)
+            return random_folds(len(folds[0].held) / n_rows, groups, train_only, rng)
     folds = [
         Fold(train, held[~train_only[held]]) for train, held in folds if not train_only[held].all()
     ]
@@ -221,7 +183,39 @@ def _given_folds(
             f"{name} puts some {'rows' if groups is None else 'groups'} on both sides of the "
             "split, so the promise would not hold for new ones. Pass a share such as cv=0.25."
         )
-    return folds
+    return [_add_train_only(fold, groups, train_only) for fold in folds]
+
+
+def random_folds(
+    cv: CV, groups: Array | None, train_only: Array, rng: np.random.RandomState
+) -> list[Fold]:
+    """Hold out a share of the rows or groups at random, or divide them into a number of folds."""
+    free = np.flatnonzero(~train_only)
+    if isinstance(cv, float) and groups is None and len(free) > MANY_ROWS:
+        masks = [rng.random_sample(len(free)) < cv]
+    else:
+        if isinstance(cv, Integral):
+            splitter = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=rng)
+        else:
+            kind = ShuffleSplit if groups is None else GroupShuffleSplit
+            splitter = kind(1, test_size=cv, random_state=rng)
+        splits = splitter.split(free, groups=None if groups is None else groups[free])
+        masks = [np.bincount(held, minlength=len(free)) > 0 for _, held in splits]
+    folds = (Fold(free.compress(~held), free.compress(held)) for held in masks)
+    return [_add_train_only(fold, groups, train_only) for fold in folds]
+
+
+def _add_train_only(fold: Fold, groups: Array | None, train_only: Array) -> Fold:
+    """Add the ``train_only`` rows to the training rows, unless their group is held out.
+
+    Moving such a group to training instead would take the groups that have had a review, which are
+    the hard ones, out of the calibration set.
+    """
+    if not len(extra := np.flatnonzero(train_only)):
+        return fold
+    if groups is not None:
+        extra = extra[~np.isin(groups[extra], groups[fold.held])]
+    return Fold(np.union1d(fold.train, extra), fold.held)
 
 
 def is_pairwise(estimator: Estimator, X: TableLike) -> bool:
