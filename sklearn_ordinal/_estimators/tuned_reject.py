@@ -1,7 +1,6 @@
 """The meta-estimator that tunes or certifies the threshold of rejection."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -24,6 +23,7 @@ from .._utils.types import Array, Columns, Costs, Estimator, Label, Order, Seed,
 from ..metrics._losses import row_losses
 from .wrapper import WrappingClassifier
 
+# A convention. Coverage is the default goal because it needs no knowledge of what errors cost.
 DEFAULT_COVERAGE = 0.9
 
 
@@ -214,23 +214,22 @@ class TunedRejectClassifier(WrappingClassifier):
             check_novelty(self.novelty)
         check_number("novelty_rate", self.novelty_rate, 0, 1, closed="neither")
 
+    def _needs_order(self) -> bool:
+        return self.tolerance > 0
+
+    def _needs_training_rows(self) -> bool:
+        return self.novelty is not None
+
     def _cost_table(self) -> Array | None:
         return None if self.costs is None else read_costs(self.costs, self._levels)
 
     def _goals(self) -> Goals:
         """Return the parameters as a record. Dicts are copied, since they can change in place."""
-        given: tuple[Any, ...] = self.max_risk, self.max_miss, self.review_cost
-        coverage = self.coverage or (DEFAULT_COVERAGE if all(v is None for v in given) else None)
-        rates: Any = [dict(v.items()) if hasattr(v, "items") else v for v in given]
-        return Goals(
-            coverage,
-            rates[0],
-            rates[1],
-            self.review_cost,
-            self.delta,
-            self.tolerance,
-            self.per_class,
-        )
+        goals = {name: getattr(self, name) for name in Goals._fields}
+        goals |= {name: dict(v.items()) for name, v in goals.items() if hasattr(v, "items")}
+        if all(goals[name] is None for name in ("coverage", "max_risk", "max_miss", "review_cost")):
+            goals["coverage"] = DEFAULT_COVERAGE
+        return Goals(**goals)
 
     def _calibrate(self, source: Source, rows: Sample, rng: np.random.RandomState) -> Source:
         if self.reject_label is not None:
@@ -250,8 +249,9 @@ class TunedRejectClassifier(WrappingClassifier):
         ranks = positions(read_labels(source.classes)[0], levels)
         held = self._score(source, rows)
         self._calibration = found = calibrate(held, goals, ranks)
-        alone = np.isscalar(goals.max_risk) and goals.max_miss is None
-        if alone and hasattr(source.estimators[0], "predict_proba"):  # which the remedy needs
+        # An overall risk can be met by giving up a class. max_miss, the cure, needs probabilities.
+        overall_only = np.isscalar(goals.max_risk) and goals.max_miss is None
+        if overall_only and hasattr(source.estimators[0], "predict_proba"):
             warn_of_missed_classes(held, found.threshold)
         self.coverage_, self.unfamiliar_share_ = found.coverage, found.unfamiliar_share
         self.risk_, self.risk_bound_ = found.risk, found.risk_bound

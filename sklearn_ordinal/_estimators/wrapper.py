@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.columns import find_columns
-from .._data.copies import find_duplicates, read_groups
+from .._data.copies import read_groups
 from .._data.dask import gather, map_partitions
 from .._data.features import Features, as_given, is_dask, read_if_table, take
 from .._data.labels import (
@@ -72,9 +72,7 @@ ROW_PARAMS = "groups", "sample_weight", "train_only"
 
 
 def _has_probabilities(wrapper: "WrappingClassifier") -> bool:
-    inner = (
-        wrapper._source.members[0].estimator if "_source" in vars(wrapper) else wrapper.estimator
-    )
+    inner = wrapper._source.estimators[0] if "_source" in vars(wrapper) else wrapper.estimator
     return isinstance(inner, str) or hasattr(inner, "predict_proba")
 
 
@@ -152,6 +150,14 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         if self.order is not None:
             check_order(self.order)
 
+    def _needs_order(self) -> bool:
+        """Tell whether the calibration needs the order of the labels."""
+        return True
+
+    def _needs_training_rows(self) -> bool:
+        """Tell whether the wrapper fits something of its own, also around a frozen model."""
+        return False
+
     def _calibrate(self, source: Source, rows: Sample, rng: np.random.RandomState) -> Source:
         """Set what the subclass learns, and return the source as it is to serve."""
         raise NotImplementedError
@@ -200,8 +206,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         self, X: TableLike, y: VectorLike, params: dict[str, Any], rng: np.random.RandomState
     ) -> tuple[Source, Sample]:
         """Read and split the rows, and fit the estimator or take it as it is."""
-        precomputed = isinstance(self.estimator, str)
-        trains = not (precomputed or isinstance(self.estimator, FrozenEstimator))
+        trains = not isinstance(self.estimator, str | FrozenEstimator)
         unused = sorted(params.keys() - set(ROW_PARAMS))
         if not trains and (unused or isinstance(self.cv, Integral)):
             what = f"{unused} would have no effect" if unused else f"cv={self.cv} cross-fits"
@@ -211,26 +216,31 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             )
         rows, params = self._read_sample(X, y, params)
         segments = None if self.by is None else fit_segments(rows.X, self.by)
-        if trains or getattr(self, "novelty", None) is not None:
-            folds = split_rows(self.cv, rows, rng)
-            rows = rows._replace(folds=folds if trains else folds[-1:])
-        # Equal probabilities do not show that two rows are one item: a tree has few of them.
-        pattern = None if precomputed or rows.groups is not None else find_duplicates(rows.X)
-        rows = rows if pattern is None else rows.with_duplicates(pattern, rng)
-        if precomputed:
-            source = adopt(fit_precomputed(rows.X, rows.y, self.order, segments), rows)
-            return replace(source, segments=segments), rows
-        estimator = self._copies.clone(self.estimator)
         if trains:
-            source = train(estimator, rows, self.order, self._route(params), self.n_jobs)
+            rows = rows._replace(folds=split_rows(self.cv, rows, rng))
+        elif self._needs_training_rows():
+            rows = rows._replace(folds=split_rows(self.cv, rows, rng)[-1:])
+        if isinstance(self.estimator, str):
+            # Equal probabilities are no duplicates: a tree gives few distinct ones.
+            source = adopt(fit_precomputed(rows.X, rows.y, self.order, segments), rows)
         else:
+            rows = rows.with_duplicates(rng)
+            source = self._fit_models(rows, params)
+        return replace(source, segments=segments), rows
+
+    def _fit_models(self, rows: Sample, params: dict[str, Any]) -> Source:
+        """Fit a clone on each fold, or copy a frozen model, and add the checks of new rows."""
+        estimator = self._copies.clone(self.estimator)
+        if isinstance(estimator, FrozenEstimator):
             source = adopt(estimator.estimator, rows)
+        else:
+            source = train(estimator, rows, self.order, self._route(params), self.n_jobs)
         if isinstance(learner(estimator), FrozenEstimator):
             refuse_seen_rows(source.estimators[0], rows)
         if unchecked := self._unchecked(rows.X):
             # The copies are about to change, and can no longer be stored in their originals' place.
             self._copies = FrozenCopies()
-        return replace(with_checks(source, rows, unchecked), segments=segments), rows
+        return with_checks(source, rows, unchecked)
 
     def _read_sample(
         self, X: TableLike, y: VectorLike, params: dict[str, Any]
@@ -248,13 +258,13 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         train_only = read_train_only(params.get("train_only"), len(labels))
         kind = self.weight_type
         kind = getattr(learner(self.estimator), "weight_type", kind) if kind == "auto" else kind
-        if keys and kind == "counts":
+        if keys and kind == "counts":  # frequency weights become repeated rows
             rows, others = expand_counts(weights), params.keys() - keys
             params = take_parameters({key: params[key] for key in others}, rows, len(labels))
             return self._read_sample(take(as_given(X), rows), take(y, rows), params)
-        readings = weigh(X, labels, weights) if keys and kind == "auto" else [weights]
+        weightings = weigh(X, labels, weights) if keys and kind == "auto" else [weights]
         whole = Fold(np.arange(0), np.flatnonzero(~train_only))
-        return Sample(X, y, labels, groups, train_only, [whole], readings), params
+        return Sample(X, y, labels, groups, train_only, [whole], weightings), params
 
     def _read_rows(self, X: TableLike, y: VectorLike) -> tuple[TableLike, VectorLike, Array]:
         """Return X and y in containers that can be indexed, and the labels as an array."""
@@ -304,9 +314,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
                 setattr(self, name, getattr(estimators[0], name))
         if source.segments is not None:
             self.segments_ = source.segments.values
-        # Ranges need an order, and so does a tolerance above 0.
-        needed = getattr(self, "tolerance", 1) > 0
-        if (order := find_order(source, rows, self.order, needed=needed)) is not None:
+        if (order := find_order(source, rows, self.order, needed=self._needs_order())) is not None:
             self.order_ = order
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -326,6 +334,7 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         return getattr(self, "order_", read_labels(self.classes_)[0])
 
     def _check_calibrated(self) -> None:
+        """Raise if the wrapper is unfitted or its models have changed; warn of its own changes."""
         if "_source" not in vars(self):
             check_is_fitted(self, "_source")
         refitted, reset = (each.changed(self) for each in self._snapshots)

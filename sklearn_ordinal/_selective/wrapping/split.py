@@ -18,7 +18,7 @@ from sklearn.model_selection import (
 )
 from sklearn.utils import get_tags
 
-from ..._data.copies import may_be_tabulated
+from ..._data.copies import find_duplicates, may_be_tabulated
 from ..._data.features import as_given, take
 from ..._data.labels import distinct, positions
 from ..._mixed.groups import determines
@@ -84,15 +84,17 @@ class Sample(NamedTuple):
             )
         return designs
 
-    def with_duplicates(self, pattern: Array, rng: np.random.RandomState) -> "Sample":
+    def with_duplicates(self, rng: np.random.RandomState) -> "Sample":
         """Return the sample with weights for each way in which its duplicates may have arisen.
 
         Each set of equal rows is an item, represented by one random row. If that row is held out,
         none of its duplicates is used in training. There are three weightings, and a promise must
         hold under all: new items that occur once each; new items that are repeated as often as
         these were; and traffic, in which any held-out row counts, since an item recurs whether or
-        not the model was trained on it.
+        not the model was trained on it. The user's ``groups`` take the place of all this.
         """
+        if self.groups is not None or (pattern := find_duplicates(self.X)) is None:
+            return self
         free = rng.permutation(np.flatnonzero(~self.train_only & (self.weights[0] > 0)))
         sizes = np.zeros(len(pattern))
         _, first, counts = np.unique(pattern[free], return_index=True, return_counts=True)
