@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.features import take
-from .._data.labels import positions, read_labels
 from .._selective.decisions.costs import read_costs, row_costs
+from .._selective.decisions.order import class_ranks
 from .._selective.decisions.outputs import Decisions, Ground, Outputs, Rule
 from .._selective.decisions.predict import check_marker
 from .._selective.decisions.readout import fit_probability_rule
@@ -246,9 +246,8 @@ class TunedRejectClassifier(WrappingClassifier):
         )
         guards = () if self.novelty is None else (self._fit_guard(source, rows, rng),)
         source = replace(source, pooling=pooling, checks=source.checks + guards)
-        ranks = positions(read_labels(source.classes)[0], levels)
         held = self._score(source, rows)
-        self._calibration = found = calibrate(held, goals, ranks)
+        self._calibration = found = calibrate(held, goals, class_ranks(source.classes, levels))
         # An overall risk can be met by giving up a class. max_miss, the cure, needs probabilities.
         overall_only = np.isscalar(goals.max_risk) and goals.max_miss is None
         if overall_only and hasattr(source.estimators[0], "predict_proba"):

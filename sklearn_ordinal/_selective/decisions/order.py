@@ -53,10 +53,9 @@ def refuse_codes(model: Estimator, what: str) -> None:
 def model_order(model: Estimator, y: VectorLike, order: Order | None = None) -> Array:
     """Return the order of a fitted model's labels together with those of y."""
     labels, declared = read_labels(tidy_labels(y, model.classes_))
-    seen = distinct(np.concatenate([read_labels(model.classes_)[0], distinct(labels)]))
     if getattr(final_estimator(model, "order_"), "order", None) is not None:
         declared = None  # the parameter outranks the dtype, as it did in fit
-    return agreed_order(seen, declared, order, fitted_order(model))
+    return agreed_order(all_labels(model.classes_, labels), declared, order, fitted_order(model))
 
 
 def agreed_order(
@@ -90,8 +89,18 @@ def _refuse_disagreement(first: Any, second: Any, one: str, other: str) -> None:
         )
 
 
+def all_labels(classes: Any, labels: Array) -> Array:
+    """Return the sorted union of a model's ``classes_`` and the labels of some rows."""
+    return distinct(np.concatenate([read_labels(classes)[0], distinct(labels)]))
+
+
+def class_ranks(classes: Any, levels: Array) -> Array:
+    """Return the position of each of a model's ``classes_`` among the ordered levels."""
+    return positions(read_labels(classes)[0], levels)
+
+
 def spread_proba(proba: Array, classes: Any, levels: Array) -> Array:
     """Move probabilities of these classes into the columns of the levels; others get 0."""
     placed = np.zeros((len(proba), len(levels)), dtype=proba.dtype)
-    placed[:, positions(read_labels(classes)[0], levels)] = proba
+    placed[:, class_ranks(classes, levels)] = proba
     return placed

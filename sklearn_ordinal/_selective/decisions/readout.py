@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.labels import positions, read_labels
 from ..._data.target import Target
 from ..._models.base import Distribution
 from ..._models.cumulative import Cumulative, spread_cutpoints
@@ -16,6 +15,7 @@ from ..._utils.records import stored_as
 from ..._utils.types import Array, Costs, Estimator
 from ..wrapping.nested import final_estimator, is_native, is_own_model
 from .costs import least_cost, read_costs
+from .order import class_ranks
 
 
 class Settings(NamedTuple):
@@ -234,7 +234,7 @@ def fit_probability_rule(
     )
     if len(estimators) == 1 and costs is None and not widens:
         return None
-    ranks, overrules = positions(read_labels(classes)[0], levels), costs is not None
+    ranks, overrules = class_ranks(classes, levels), costs is not None
     if ours and not overrules and len(estimators) > 1:
         costs = final.costs
     return ProbabilityRule(

@@ -21,7 +21,7 @@ from ..._data.rows import column_ranges
 from ..._utils.blocks import dense, row_blocks
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Matrix, TableLike, is_sparse
-from ..wrapping.nested import first_step, own_encoding
+from ..wrapping.nested import own_encoding
 from ..wrapping.schema import used_columns
 from .dependence import Tree, fit_tree
 from .mixture import Mixture, fit_mixture
@@ -121,9 +121,8 @@ def fit_familiarity(
     """
     try:
         table, like = Features(X), own_encoding(model)
-        used = [j for j in used_columns(table, first_step(model)) if j not in unchecked]
-        kinds = {j: _kind(table, j, like) for j in used}
-        if not (read := [j for j in used if kinds[j] != "ignored"]):
+        kinds = {j: _kind(table, j, like) for j in used_columns(table, model, unchecked)}
+        if not (read := [j for j, kind in kinds.items() if kind != "ignored"]):
             raise ValueError("No column is left for the novelty guard. Leave novelty out.")
         positions = read if len(read) < table.shape[1] else None
         listed = [at for at, j in enumerate(read) if kinds[j] == "category"]

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.labels import positions, read_labels
 from ..._utils.records import stored_as
 from ..._utils.types import Array
-from ..decisions.order import spread_proba
+from ..decisions.order import class_ranks, spread_proba
 from ..decisions.outputs import Outputs
 from .cuts import find_cuts
 from .design import Design, kept_shares, rows_by_cell
@@ -27,7 +26,7 @@ def conformity(outputs: Outputs, levels: Array, refined: bool = True) -> Array:
     what `find_cuts` treats as rounding error.
     """
     assert outputs.proba is not None
-    predicted = positions(read_labels(outputs.classes)[0], levels)[outputs.codes]
+    predicted = class_ranks(outputs.classes, levels)[outputs.codes]
     proba = spread_proba(outputs.proba, outputs.classes, levels).astype(float)
     proba[np.arange(len(proba)), predicted] = np.inf
     from_below = np.maximum.accumulate(proba, axis=1)

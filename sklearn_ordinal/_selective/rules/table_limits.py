@@ -14,7 +14,6 @@ from ..._data.profile import is_prose
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Matrix, TableLike
 from ..decisions.outputs import Ground, Outputs
-from ..wrapping.nested import first_step
 from ..wrapping.schema import used_columns
 from .limits import Limits, fit_limits, measure_spread
 
@@ -67,8 +66,8 @@ def fit_table_limits(
     table: Features, model: Estimator, unchecked: Sequence[int] = ()
 ) -> TableLimits | None:
     """Return limits on the numbers and categories that the fitted model reads, if there are any."""
-    used, kinds = [j for j in used_columns(table, first_step(model)) if j not in unchecked], {}
-    for j in used:
+    kinds = {}
+    for j in used_columns(table, model, unchecked):
         with suppress(TypeError, ValueError):  # cells such as lists are the model's own business
             kinds[j] = _kind(table, j)
     if not (columns := [j for j, kind in kinds.items() if kind]):

@@ -5,6 +5,7 @@ number 1 for a category that is new beside the text "1". Either would void a pro
 """
 
 from collections import UserList
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ..._data.features import Features
 from ..._utils.messages import listing
 from ..._utils.records import stored_as
 from ..._utils.types import Estimator, TableLike
-from .nested import is_formula
+from .nested import first_step, is_formula
 
 
 @stored_as("schema")
@@ -53,12 +54,12 @@ class Schema(NamedTuple):
                 )
 
 
-def fit_schema(table: TableLike, reader: Estimator) -> Schema | None:
-    """Describe a frame. ``reader`` is the fitted step that gets it first."""
+def fit_schema(table: TableLike, model: Estimator) -> Schema | None:
+    """Describe a frame that a fitted model reads."""
     if not isinstance(table, Features) or table.names is None:
         return None
-    kinds = {}
-    for j in used_columns(table, reader):
+    kinds, reader = {}, first_step(model)
+    for j in used_columns(table, model):
         with suppress(TypeError):  # cells such as lists are the estimator's own business
             if (kind := table.column(j).kind) != "empty":
                 kinds[table.names[j]] = kind
@@ -66,15 +67,21 @@ def fit_schema(table: TableLike, reader: Estimator) -> Schema | None:
     return Schema(None if by_name else table.names, kinds)
 
 
-def used_columns(table: Features, reader: Estimator) -> list[int]:
-    """Return the positions of all columns but those that a ColumnTransformer or a Formula drops."""
-    if is_formula(reader):
-        return sorted({*reader._locate(table, reader._used + reader._kept)})
-    steps = getattr(reader, "transformers_", [("", reader, slice(None))])
-    return sorted({j for _, step, own in steps if step != "drop" for j in _positions(table, own)})
+def used_columns(table: Features, model: Estimator, unchecked: Sequence[int] = ()) -> list[int]:
+    """Return the positions of the columns that a fitted model reads, less the ``unchecked``.
+
+    A Formula or a ColumnTransformer at its start may drop some. Any other step reads all.
+    """
+    if is_formula(reader := first_step(model)):
+        used = reader._locate(table, reader._used + reader._kept)
+    else:
+        steps = getattr(reader, "transformers_", [("", reader, slice(None))])
+        used = [j for _, step, own in steps if step != "drop" for j in _positions(table, own)]
+    return sorted(set(used).difference(unchecked))
 
 
 def _positions(table: Features, columns: object) -> list[int]:
+    """Return the positions of the columns that a ColumnTransformer gives to one of its steps."""
     if isinstance(columns, UserList):  # scikit-learn 1.6's remainder, which warns when it is read
         columns = columns.data
     if not isinstance(columns, slice):

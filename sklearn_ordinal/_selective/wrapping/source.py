@@ -22,7 +22,7 @@ from ..._data.order import Labelled, find_levels
 from ..._utils.messages import listing
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Order, TableLike, VectorLike
-from ..decisions.order import agreed_order, fitted_order, spread_proba
+from ..decisions.order import agreed_order, all_labels, fitted_order, spread_proba
 from ..decisions.outputs import Outputs, Rule, join_outputs
 from ..decisions.predict import class_positions, predict_labels, predict_outputs, predict_proba
 from ..decisions.readout import ProbabilityRule
@@ -173,7 +173,7 @@ def train(
     )
     # A class may have fallen wholly among the held-out rows.
     classes = members[0].classes
-    every = distinct(np.concatenate([read_labels(classes)[0], distinct(rows.labels)]))
+    every = all_labels(classes, rows.labels)
     return Source(members, every if len(every) > len(classes) else classes)
 
 
@@ -211,7 +211,7 @@ def with_checks(source: Source, rows: Sample, unchecked: list[int]) -> Source:
     inner, X = source.estimators[0], rows.X
     reader = first_step(inner)
     ours = is_ours(reader) or is_formula(reader)  # these read columns by name
-    source = source if ours else replace(source, schema=fit_schema(X, reader))
+    source = source if ours else replace(source, schema=fit_schema(X, inner))
     # A subclass that predicts in its own way may ignore its limits. A wrapper inside that leaves
     # columns unchecked has its own checks of the others.
     overridden = is_native(reader) != is_ours(reader)
@@ -234,8 +234,7 @@ def find_order(source: Source, rows: Sample, order: Order | None, *, needed: boo
     learnt = max((each for each in orders if each is not None), key=len, default=None)
     if not (needed or order is not None or learnt is not None):
         return None
-    declared = read_labels(rows.y)[1]
-    seen = distinct(np.concatenate([read_labels(source.classes)[0], distinct(rows.labels)]))
+    seen, declared = all_labels(source.classes, rows.labels), read_labels(rows.y)[1]
     # Integers beside an order may be ranks or an encoder's codes. Strings have no order.
     unsettled = (
         own_order(seen) is None if order is None else not np.isin(seen, check_order(order)).all()
