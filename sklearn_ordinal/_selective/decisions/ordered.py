@@ -69,7 +69,7 @@ def predict_mean(model: Estimator, X: TableLike) -> Array:
     >>> predict_mean(DummyClassifier().fit([[0]] * 4, [1, 2, 2, 10]), [[0]])
     array([3.75])
     """
-    if _speaks_for(final_estimator(model), model, "predict_mean"):
+    if _can_delegate(model, "predict_mean"):
         final, X = unwrap(model, X)
         return final.predict_mean(X)
     order, cdf = _accumulate(model, X)
@@ -102,7 +102,7 @@ def predict_cumulative_proba(model: Estimator, X: TableLike) -> Array:
     >>> predict_cumulative_proba(model, [[0]])
     array([[0.25, 0.75]])
     """
-    if _speaks_for(final_estimator(model), model, "predict_cumulative_proba"):
+    if _can_delegate(model, "predict_cumulative_proba"):
         final, X = unwrap(model, X)
         return final.predict_cumulative_proba(X)
     return _accumulate(model, X)[1]
@@ -136,7 +136,8 @@ def predict_interval(model: Estimator, X: TableLike, level: float = 0.9) -> Arra
     array([[2, 3]])
     """
     final = final_estimator(model, "predict_interval")
-    if final is not final_estimator(model) or _speaks_for(final, model, "predict_interval"):
+    is_conformal = final is not final_estimator(model)
+    if is_conformal or _can_delegate(model, "predict_interval"):
         return final.predict_interval(unwrap(model, X, "predict_interval")[1], level)
     check_number("level", level, 0, 1, closed="neither")
     order, cdf = _accumulate(model, X)
@@ -144,8 +145,12 @@ def predict_interval(model: Estimator, X: TableLike, level: float = 0.9) -> Arra
     return order[np.column_stack([(cdf < tail).sum(axis=1) for tail in tails])]
 
 
-def _speaks_for(final: Estimator, model: Estimator, method: str) -> bool:
-    """Tell whether the final estimator has the method, and all the model's levels."""
+def _can_delegate(model: Estimator, method: str) -> bool:
+    """Tell whether the final estimator has the method, and knows all of the model's levels.
+
+    A wrapper knows more levels if only its held-out rows had some.
+    """
+    final = final_estimator(model)
     return hasattr(final, method) and np.array_equal(fitted_order(final), fitted_order(model))  # type: ignore[arg-type]
 
 

@@ -36,21 +36,15 @@ class Segments(NamedTuple):
         """
         table = Features(X)
         positions = self.positions(table)
-        found, first, places = _distinct(table, positions)
-        several = len(positions) > 1
-        parts = []
-        for at, j in enumerate(positions):
-            fitted, raw = (
-                [v[at] for v in each] if several else each for each in (self.values, found)
-            )
-            known = KnownValues(table.name(j), dict.fromkeys(fitted))
-            codes = known.find(table.column(j))[0][first].tolist()
-            parts.append(
-                [known.values[c] if c >= 0 else v for c, v in zip(codes, raw, strict=True)]
-            )
-        index: dict[Any, int] = {}
-        spelt = zip(*parts, strict=True) if several else parts[0]
-        merged = np.array([index.setdefault(value, len(index)) for value in spelt])
+        occurring, first, places = _distinct(table, positions)
+        fitted = zip(*self.values, strict=True) if len(positions) > 1 else [self.values]
+        columns = []
+        for j, old, new in zip(positions, fitted, occurring, strict=True):
+            known = KnownValues(table.name(j), dict.fromkeys(old))
+            pairs = zip(known.find(table.column(j))[0][first].tolist(), new, strict=True)
+            columns.append([known.values[code] if code >= 0 else value for code, value in pairs])
+        index: dict[Any, int] = {}  # two spellings of one value become one segment
+        merged = np.array([index.setdefault(value, len(index)) for value in _join(columns)])
         return list(index), merged[places]
 
     def find(self, X: TableLike) -> Array:
@@ -67,19 +61,27 @@ def fit_segments(X: TableLike, by: Columns) -> Segments:
     names = table.names and [table.names[j] for j in positions]
     # What was given by position is also found in an array.
     named = any(isinstance(column, str) for column in np.ravel(np.array(by, dtype=object)))
-    values = sorted(set(_distinct(table, positions)[0]), key=_sort_key)
+    values = sorted(set(_join(_distinct(table, positions)[0])), key=_sort_key)
     return Segments([table.name(j) if named else j for j in positions], values, names)
 
 
 def _distinct(table: Features, positions: list[int]) -> tuple[list[Any], Array, Array]:
-    """Return the segments that occur, the first row of each, and each row's place among them."""
+    """Find the combinations of values that occur in these columns.
+
+    Return their values column by column, the first row of each, and each row's place among them.
+    """
     read = [table.column(j).distinct() for j in positions]
     places = np.zeros(table.shape[0], dtype=np.int64)
     for values, index in read:
         pairs = places * (len(values) + 1) + index + 1
         _, first, places = np.unique(pairs, return_index=True, return_inverse=True)
     parts = [[values[i] if i >= 0 else None for i in index[first]] for values, index in read]
-    return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True)), first, places
+    return parts, first, places
+
+
+def _join(columns: list[list[Any]]) -> list[Any]:
+    """Return the segments as the user sees them: values for one column, tuples for several."""
+    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
 
 def _positions(table: Features, by: object) -> list[int]:
