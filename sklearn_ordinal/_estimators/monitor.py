@@ -14,14 +14,14 @@ from .._data.features import count_rows
 from .._io.storage import Stored, atomic
 from .._selective.control.promises import are_wrong, cells_of, error_rule, promise_name, read_truth
 from .._selective.decisions.outputs import Outputs
-from .._selective.decisions.predict import predict_outputs
+from .._selective.decisions.predict import predict_outputs, reject_unseen
 from .._selective.monitoring.betting import N_RECENT, History, Tally, start_streams
 from .._selective.monitoring.drift import N_REFERENCE, Drift, start_drift
 from .._selective.wrapping.nested import final_estimator, folds_of, unwrap
 from .._utils.checks import check_number
 from .._utils.messages import listing, warn
 from .._utils.table import Table
-from .._utils.types import Array, Estimator, Label, TableLike, VectorLike
+from .._utils.types import Array, Estimator, Label, TableLike, Unseen, VectorLike
 from ..exceptions import LabelWarning
 from .tuned_reject import TunedRejectClassifier
 
@@ -171,12 +171,14 @@ class RiskMonitor(Stored):
         if not count_rows(X):
             return self
         tuned = isinstance(decider, TunedRejectClassifier)
-        model, X = unwrap(self.model, X, "_calibration") if tuned else (self.model, X)
-        outputs, (y,) = predict_outputs(model, X).gathered(y)
+        unseen: Unseen = {}
+        model, X = unwrap(self.model, X, "_calibration", unseen) if tuned else (self.model, X)
+        outputs, (y,) = reject_unseen(predict_outputs(model, X), unseen).gathered(y)
         shares = outputs.rejected, outputs.unfamiliar
         if not seen and tuned and (n_folds := len(folds_of(decider))):
             # Calibration measured the folds' models one by one, and their mean rejects others.
-            each = [decider._outputs(X, fold=i).gathered()[0] for i in range(n_folds)]
+            folds = (reject_unseen(decider._outputs(X, fold=i), unseen) for i in range(n_folds))
+            each = [own.gathered()[0] for own in folds]
             shares = tuple(np.mean([(own.rejected, own.unfamiliar) for own in each], axis=0))
         with _LOCK, atomic(self):
             if not seen:

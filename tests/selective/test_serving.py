@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_ordinal import ConformalOrdinalClassifier as Conformal
-from sklearn_ordinal import Formula, predict_unfamiliar, predict_with_reject
+from sklearn_ordinal import Formula, RiskMonitor, predict_unfamiliar, predict_with_reject
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import TunedRejectClassifier as Tuned
 from sklearn_ordinal.metrics import get_scorer, mean_cost
@@ -113,3 +113,12 @@ def test_a_nested_formula_rejects_new_levels_unless_their_column_is_unchecked(ne
     model = Tuned(inner, unchecked_features="month", random_state=0).fit(frame, y)
     assert not model.predict_unfamiliar(later).any()
     assert model.set_params(unchecked_features=None).fit(frame, y).predict_unfamiliar(later).all()
+
+
+@pytest.mark.parametrize("cv", [0.25, 3])
+def test_a_monitor_counts_a_formulas_new_levels_as_unfamiliar(cv):
+    frame = pd.DataFrame({"x": X[:, 0], "month": np.resize(["Jan", "Feb", "Mar"], 600)})
+    model = make_pipeline(Formula("x + month"), Tuned(Linear(), cv=cv, random_state=0))
+    monitor = RiskMonitor(model.fit(frame, y)).update(frame.assign(month="Apr"), y)
+    assert monitor.drift_alarm_
+    assert monitor.report()["observed"][1:].tolist() == [0, 1]

@@ -52,7 +52,12 @@ def predict_outputs(
         outputs = estimator._outputs(X, proba=proba, threshold=threshold)
     else:
         outputs = _foreign_outputs(estimator, as_given(X), proba, threshold)
-    return outputs.judge(map(UnseenLevel._make, unseen.items()), X) if unseen else outputs
+    return reject_unseen(outputs, unseen)
+
+
+def reject_unseen(outputs: Outputs, unseen: Unseen) -> Outputs:
+    """Reject the rows in which a formula met a new level on their way to the estimator."""
+    return outputs.judge(map(UnseenLevel._make, unseen.items()), None) if unseen else outputs
 
 
 def predict_labels(model: Estimator, X: TableLike, unseen: Unseen | None = None) -> Array:
