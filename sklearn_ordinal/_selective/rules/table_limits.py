@@ -46,12 +46,13 @@ class TableLimits(NamedTuple):
         """As `Limits.columns`, in the user's own table."""
         return self.limits.columns(outputs, self._cells(X), rows)
 
-    def forgetting(self) -> "TableLimits":
+    def without_texts(self) -> "TableLimits":
         """Return a rule that rejects the same rows, but stores none of the training texts.
 
         A column that accepts new values needs none of its own: only a missing value matters.
         """
         encoding, limits, high = self.encoding, self.limits, self.limits.high.copy()
+        # With None as its only category, a missing value has the code 0, and any other -1.
         free = [j for j in encoding.categories if np.isnan(limits.low[j])]
         high[free] = np.where(limits.complete[free], -0.5, np.nan)
         categories = encoding.categories | {j: np.array([None]) for j in free}
@@ -89,7 +90,7 @@ def fit_table_limits(
     )
     limits.low[prose] = np.nan  # new texts are usual, even if raters repeat them all
     limits = limits._replace(names=[*map(table.name, columns)] if chosen else None)
-    return TableLimits(chosen, encoding, limits).forgetting()
+    return TableLimits(chosen, encoding, limits).without_texts()
 
 
 def _kind(table: Features, j: int) -> str:
