@@ -144,7 +144,7 @@ class Outputs(NamedTuple):
     def rejected_on(self, *grounds: Ground) -> Array:
         """Return the mask of the rows that are rejected on any of these grounds."""
         masks = [each.rows for each in self.rejections if each.ground in grounds]
-        return reduce(or_, masks) if masks else self.codes < 0
+        return reduce(or_, masks) if masks else self.codes < 0  # all False, and lazy on Dask
 
     @property
     def rejected(self) -> Array:
@@ -162,9 +162,8 @@ class Outputs(NamedTuple):
         """Apply these rules in turn. Each sees the rejections of the earlier ones."""
         outputs = self
         for rule in rules:
-            outputs = outputs.add(
-                Rejection(rule.ground, rule.rejects(outputs, X), rule, outputs, X)
-            )
+            rows = rule.rejects(outputs, X)
+            outputs = outputs.add(Rejection(rule.ground, rows, rule, outputs, X))
         return outputs
 
     def add(self, rejection: Rejection) -> "Outputs":
@@ -196,11 +195,8 @@ def name_columns(names: Iterable[Hashable]) -> list[str]:
 
 def join_outputs(parts: list[Outputs]) -> Outputs:
     """Stack the outputs of several sets of rows. Of the rejections, only the masks are kept."""
-    arrays = (
-        None if each[0] is None else np.concatenate(each)
-        for each in zip(*map(_as_arrays, parts), strict=True)
-    )
-    return _from_arrays(parts[0].classes, *arrays)
+    columns = zip(*map(_as_arrays, parts), strict=True)
+    return _from_arrays(parts[0].classes, map(np.concatenate, columns))
 
 
 def partition_outputs(
@@ -210,17 +206,19 @@ def partition_outputs(
     empty = [np.zeros(0, np.intp), np.zeros(0), np.zeros(0, np.intp)]
     empty += [np.zeros(0, bool)] * len(Ground) + [np.zeros((0, len(classes)))] * proba
     arrays = map_partitions(lambda part: _as_arrays(predict(part))[: len(empty)], X, empty)
-    return _from_arrays(classes, *arrays, *[None] * (not proba))
+    return _from_arrays(classes, arrays)
 
 
-def _as_arrays(outputs: Outputs) -> list[Any]:
+def _as_arrays(outputs: Outputs) -> list[Array]:
+    """Return codes, confidences, segments, a mask for each `Ground`, and any probabilities."""
     segments = np.broadcast_to(outputs.segments, outputs.codes.shape)
-    masks = map(outputs.rejected_on, Ground)
-    return [outputs.codes, outputs.confidence, segments, *masks, outputs.proba]
+    arrays = [outputs.codes, outputs.confidence, segments, *map(outputs.rejected_on, Ground)]
+    return arrays if outputs.proba is None else [*arrays, outputs.proba]
 
 
-def _from_arrays(classes: Array, *arrays: Any) -> Outputs:
-    codes, confidence, segments, *masks, proba = arrays
-    return Outputs(
-        classes, codes, confidence, proba, segments, tuple(map(Rejection, Ground, masks))
-    )
+def _from_arrays(classes: Array, arrays: Iterable[Array]) -> Outputs:
+    """Invert `_as_arrays`."""
+    codes, confidence, segments, *masks = arrays
+    proba = masks.pop() if len(masks) > len(Ground) else None
+    rejections = tuple(map(Rejection, Ground, masks))
+    return Outputs(classes, codes, confidence, proba, segments, rejections)
