@@ -129,9 +129,10 @@ class RiskMonitor(Stored):
             )
         tuned = isinstance(decider, TunedRejectClassifier)
         thresholds = np.ravel(decider.threshold_ if tuned else 0.0)
-        promise = np.r_[risk, self.delta, getattr(decider, "coverage_", 0), thresholds]
         if misses.size:
-            promise = np.r_[promise, decider._calibration.misses.thresholds.ravel()]
+            thresholds = np.append(thresholds, decider._calibration.misses.thresholds)
+        # If any of these numbers changes, the model has been refitted or the promise is another.
+        promise = np.r_[risk, self.delta, getattr(decider, "coverage_", 0), thresholds]
         with _LOCK:
             if "_promise" not in vars(self):
                 self._streams = start_streams(np.array([risk]), by_cell, misses)
@@ -139,7 +140,7 @@ class RiskMonitor(Stored):
                 self._misses = [Tally()] * misses.shape[1]
                 if tuned and (n_rows := decider._calibration.n_rows):
                     shares = decider.coverage_, decider.unfamiliar_share_, n_rows
-                    self._drift = start_drift(*shares, len(promise) - 3, self.delta)
+                    self._drift = start_drift(*shares, len(thresholds), self.delta)
                 self._promise, self._history = promise, History()
         if not np.array_equal(promise, self._promise, equal_nan=True):
             raise ValueError(
@@ -217,9 +218,8 @@ class RiskMonitor(Stored):
         streams = np.full((len(y), 3), -1)
         streams[answered, 0] = 0
         if len(by_cell):
-            streams[answered, 1] = (
-                1 + decider._calibration.threshold.cells(outputs)[known][answered]
-            )
+            cells = decider._calibration.threshold.cells(outputs)[known]
+            streams[answered, 1] = 1 + cells[answered]
         if misses.size and self._chances_of_labels(decider)[0] < _UNLIKELY:
             warn(
                 "Too few of the labelled rows are rejected ones, so they would overstate the "

@@ -21,7 +21,7 @@ def fit_coverage(
     found, promised = [], coverage or 0
     small, beyond, few = [], [], []
     for cell, delta in zip(cells, deltas / len(cells), strict=True):
-        # The most that these rows can promise.
+        # The highest coverage that these rows can promise: n / (n + 1) for independent ones.
         reach = min(design.weights.sum() / design.room for design in cell.designs)
         if cell.in_segment and (not reach or reach + 1e-12 < promised < 1):
             small.append(cell)
@@ -31,11 +31,8 @@ def fit_coverage(
         # The few rows that are unfamiliar by chance are no reason to warn.
         if (weights := cell.designs[0].weights) @ cell.open < min(promised, 0.99) * weights.sum():
             beyond.append(cell)
-        if (
-            not cell.designs[0].exact
-            and reach
-            and min(promised / reach, 1) > promised + MAX_QUIET_MARGIN
-        ):
+        to_answer = min(promised / reach, 1) if reach else 0
+        if not cell.designs[0].exact and to_answer > promised + MAX_QUIET_MARGIN:
             few.append(cell)
     warn_of_cells(small, TOO_SMALL)
     warn_of_cells(

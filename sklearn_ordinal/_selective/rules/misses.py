@@ -14,7 +14,7 @@ allows for a threshold that rejects nothing. With several protected classes, the
 """
 
 import math
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,10 @@ from .certificate import min_rows_to_certify
 from .cuts import find_cuts
 from .design import Design, Scored, rows_by_cell
 
+# Keeps logarithms and the beta function's arguments off 0.
 _TINY = 1e-300
+# The score of a row that is missed at no threshold: anything well above a probability.
+_NEVER_MISSED = 2
 
 
 @stored_as("miss_rule")
@@ -78,6 +81,23 @@ class MissRule(NamedTuple):
         return 0.5 / (1 + math.log(2 * self.thresholds.size / delta)) ** n_rules
 
 
+class _Sample(NamedTuple):
+    """The held-out rows of one protected class in one segment.
+
+    Attributes
+    ----------
+    name : what the warning calls them.
+    size : the number of independent rows or groups.
+    scores : each row's probability of its true class if it would be missed, or `_NEVER_MISSED`.
+    """
+
+    name: str
+    size: int
+    rate: float
+    scores: Array
+    designs: list[Design]
+
+
 def miss_reason(label: object) -> str:
     return f"could be {label}, which must not be missed"
 
@@ -92,26 +112,23 @@ def fit_misses(held: Scored, rates: Array, ranks: Array, tolerance: int, delta: 
     classes, segments = read_labels(outputs.classes)[0], held.segments or [None]
     # A frozen model may lack a label, which "every class" then cannot include.
     others = [] if len(protected) == len(rates) else [np.setdiff1d(distinct(held.y), classes)]
-    codes = positions(
-        held.y, labels := np.concatenate([classes, *others]), "the estimator's classes_"
-    )
-    parts = rows_by_cell(
-        outputs.segments * len(labels) + codes, len(segments) * len(labels), held.designs
-    )
-    missed, cells = held.errors & ~outputs.rejected, []
+    labels = np.concatenate([classes, *others])
+    cells = outputs.segments * len(labels) + positions(held.y, labels, "the estimator's classes_")
+    parts = rows_by_cell(cells, len(segments) * len(labels), held.designs)
+    missed, samples = held.errors & ~outputs.rejected, []
     for (i, segment), j in product(enumerate(segments), protected):
         rows, designs = parts[i * len(labels) + j]
         name = repr(classes.tolist()[j]) + (f" in the segment {segment!r}" if held.segments else "")
-        count = min(np.count_nonzero(design.sizes) for design in designs)
-        scores = np.where(missed[rows], outputs.proba[rows, j], 2)
-        cells.append((name, count, rates[j], scores, [d.rescaled(missed[rows]) for d in designs]))
-    delta /= max(sum(n >= min_rows_to_certify(rate, delta) for _, n, rate, *_ in cells), 1)
-    thresholds = [_threshold(scores, designs, rate, delta) for *_, rate, scores, designs in cells]
+        size = min(int(np.count_nonzero(design.sizes)) for design in designs)
+        scores = np.where(missed[rows], outputs.proba[rows, j], _NEVER_MISSED)
+        designs = [design.rescaled(missed[rows]) for design in designs]
+        samples.append(_Sample(name, size, rates[j], scores, designs))
+    # Bonferroni's correction, over the samples that are large enough to pass at all.
+    delta /= max(sum(each.size >= min_rows_to_certify(each.rate, delta) for each in samples), 1)
+    thresholds = [_threshold(each, delta) for each in samples]
     short = [
-        f"{name} needs {max(math.ceil(min_rows_to_certify(rate, delta)), int(n) + 1):,} "
-        f"and has {n:,}"
-        for (name, n, rate, *_), threshold in zip(cells, thresholds, strict=True)
-        if np.isnan(threshold)
+        f"{name} needs {max(math.ceil(min_rows_to_certify(rate, delta)), n + 1):,} and has {n:,}"
+        for name, n, rate, *_ in compress(samples, np.isnan(thresholds))
     ]
     if short:
         unit = "rows" if held.designs[0].exact else "groups or rows, or more if some weigh more"
@@ -125,11 +142,9 @@ def fit_misses(held: Scored, rates: Array, ranks: Array, tolerance: int, delta: 
     return MissRule(protected, missed_by, np.fmax(thresholds, 0).reshape(-1, len(protected)))
 
 
-def _threshold(scores: Array, designs: list[Design], rate: float, delta: float) -> float:
-    """Return the highest threshold that keeps the rate, or NaN if the rows are too few for any.
-
-    ``scores`` has the probability of its true class for each row that would be missed, or else 2.
-    """
+def _threshold(sample: _Sample, delta: float) -> float:
+    """Return the highest threshold that keeps the rate, or NaN if the rows are too few for any."""
+    _, _, rate, scores, designs = sample
     n_rows, allowed = len(scores), len(scores) - 1
     # At step k, the k rows of the lowest scores are missed.
     missed_at = np.argsort(np.argsort(scores)) + 1
@@ -143,4 +158,4 @@ def _threshold(scores: Array, designs: list[Design], rate: float, delta: float) 
     # In logarithms, since the probabilities of a rare class may all be tiny.
     cuts = find_cuts(np.log(np.maximum(scores, _TINY)), probabilities=False)
     threshold = math.exp(cuts.below[cuts.keeping(n_rows - allowed)])
-    return 0.0 if threshold < _TINY else np.inf if threshold > 1.5 else threshold
+    return 0.0 if threshold < _TINY else np.inf if threshold > _NEVER_MISSED - 0.5 else threshold

@@ -249,7 +249,7 @@ def find_order(source: Source, rows: Sample, order: Order | None, *, needed: boo
 def _fit_member(
     estimator: Estimator, sample: Sample, rows: Array, order: Order | None, params: dict[str, Any]
 ) -> Member:
-    """Fit a clone on some of the rows."""
+    """Fit a clone on some of the rows. A calibrator inside it gets folds that respect groups."""
     from sklearn.calibration import CalibratedClassifierCV  # slow to import
 
     estimator, (labels, declared) = clone(estimator), read_labels(sample.y)
