@@ -27,7 +27,8 @@ from .tuned_reject import TunedRejectClassifier
 
 # One for all monitors, since a lock cannot be stored. Predictions are made outside it.
 _LOCK = threading.RLock()
-# Labelled rows are no random sample if one would so seldom have their share of rejected ones.
+# The level of a binomial test that the labelled rows are a random sample, by their share of
+# rejected ones. It is a convention, and low because the test is repeated at every update.
 _UNLIKELY = 1e-4
 _MAX_LOG = 700  # exp overflows a little above this
 

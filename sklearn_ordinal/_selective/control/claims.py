@@ -41,7 +41,11 @@ class Claims(NamedTuple):
 
 
 def find_claims(promises: Promises, outputs: Outputs) -> Claims:
-    """Return the claims of some rows, whose outputs have probabilities if the model has any."""
+    """Return the claims of some rows, whose outputs have probabilities if the model has any.
+
+    A row is *barred* if no account may answer it. An unfamiliar row is, unless a single column
+    makes it so: such rows get accounts of their own, and may *earn* answers from their reviews.
+    """
     calibration, codes, unfamiliar = promises.calibration, outputs.codes, outputs.unfamiliar
     segments, places = promises.segments(outputs)
     parts: list[Any] = [(segment, None) for segment in segments]
@@ -66,10 +70,8 @@ def find_claims(promises: Promises, outputs: Outputs) -> Claims:
     risk["rate"], risk["start"] = promises.risks[codes], TRUST
     if calibration is not None:
         judged = promises.verdict(outputs).outputs._replace(confidence=confidence)
-        passes, thresholds = (
-            ~calibration.threshold.rejects(judged, None),
-            calibration.threshold.values,
-        )
+        passes = ~calibration.threshold.rejects(judged, None)
+        thresholds = calibration.threshold.values
         if promises.max_risk is None:  # a threshold for coverage or cost stays as it is
             barred |= ~passes & np.greater_equal(judged.segments, 0)
         # Thresholds by segment or by class hold at first, also if they certify too little.

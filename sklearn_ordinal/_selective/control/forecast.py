@@ -9,8 +9,9 @@ from scipy.special import expit, logit
 
 from ..._utils.types import Array
 
+# A convention, and part of the stored format. Near even odds a bin spans 0.18 in log-odds.
 N_BINS = 64
-# Probabilities closer than this to 0 or 1 count as equal.
+# Probabilities closer than this to 0 or 1 count as equal, since float64 hardly tells them from 1.
 RESOLUTION = 1e-15
 # Log-odds beyond about this size are compressed, so that a few of them cannot sway the forecast.
 COMPRESSION = 8.0

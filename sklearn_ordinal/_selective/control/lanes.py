@@ -11,14 +11,19 @@ import numpy as np
 from ..._utils.types import Array
 from .entries import WAITING
 
+# These constants are conventions, which benchmarks/controller.py tries under late and lost labels.
+# More patience delays the response to a change; less counts more slow labels as errors.
+
 # A label is overdue after 2,000 rows, 3 batches, or 1.5 times the delay within which 98% of each
 # outcome came, whichever is most. The last has a cap, which bounds the entries in flight.
 PATIENCE, PATIENCE_BATCHES, PATIENCE_DELAYS, SLOWEST, MAX_PATIENCE = 2000, 3, 1.5, 0.02, 2_000_000
 # Delays are counted in steps of a quarter octave, over about the last 2,000 labels of a lane.
 DELAYS, DELAY_MEMORY = 2 ** np.arange(4, 21, 0.25), 2000
-# Any label has this chance of a wait longer than all that were seen.
+# Any label has this chance of a wait longer than all that were seen, so that a long wait alone
+# never proves an outcome.
 STRAGGLERS = 0.003
-# Where only one outcome has begun to come, it tells nothing until two thirds of it are in.
+# If errors and right answers come back at different speeds, the first labels are a biased sample.
+# They get no weight until 1 - 1 / CAUTION of the quicker outcome are in.
 CAUTION = 3
 # The rejected rows that never get a label may be the wrong ones. If a tenth of the last 200 have
 # none, the others keep only a twentieth of their weight.

@@ -28,6 +28,7 @@ COLUMNS = {
 }
 Rows: TypeAlias = dict[str, Array]
 # Memory keeps the latest 50,000 audited rows, as many rejected ones, and as many other answers.
+# It is a convention: the log's size against how late a label may come.
 N_KEPT = 50_000
 
 

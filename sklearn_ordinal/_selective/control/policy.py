@@ -24,9 +24,12 @@ from .entries import (
 from .forecast import fit_forecast, forecast, histogram
 from .lanes import LANE, count_delays, move_lines, read_waits, trust
 
-# The forecast forgets over the rows that hold 100 audits, within these numbers of rows.
+# These constants are conventions, which benchmarks/controller.py tries on real streams.
+
+# The forecast forgets over the rows that hold 100 audits, within these numbers of rows. A shorter
+# memory follows a change sooner, and is noisier.
 MEMORY_AUDITS, MEMORY_ROWS = 100, (1000, 10_000)
-# A more confident answer is never forecast to be worse, or a cut on the risk would make no sense.
+# The least slope of a forecast of risk. A threshold needs errors to fall as the confidence rises.
 MIN_SLOPE = 0.05
 # A new model is presumed to err as the last one did, whose labels keep this much weight.
 EARLIER_MODEL = 0.2
@@ -34,7 +37,7 @@ EARLIER_MODEL = 0.2
 PROBE_SHARE = 0.1
 # The policy steps after 20 entries. A large one steps less often, since it is copied each time.
 INTERVAL, BYTES_AN_ENTRY = 20, 8000
-# An account takes 1.5 kB.
+# An account takes 1.5 kB, so this bounds the policy to 150 MB.
 MAX_ACCOUNTS = 100_000
 
 

@@ -44,7 +44,7 @@ def predict_outputs(
 
     The outermost of our wrappers computes them, and calls this function on what it wraps.
     """
-    if hasattr(model, "_preview"):  # a controller
+    if hasattr(model, "_preview"):  # a controller, which decides by its own thresholds
         return model._preview(X, threshold)
     unseen: Unseen = {}
     estimator, X = unwrap(model, X, "_outputs", unseen)

@@ -229,9 +229,9 @@ def fit_probability_rule(
         kind = "cost" if by_cost or kind == "cost" else "probability"
     elif tolerance and kind == "kelly":  # another estimate of the same probability
         kind = "probability"
-    widens = (
-        tolerance and kind == "probability" and (kind, tolerance) != (own.confidence, own.tolerance)
-    )
+    # With a tolerance, the confidence is the probability of the labels within it.
+    as_own = (kind, tolerance) == (own.confidence, own.tolerance)
+    widens = tolerance and kind == "probability" and not as_own
     if len(estimators) == 1 and costs is None and not widens:
         return None
     ranks, overrules = class_ranks(classes, levels), costs is not None

@@ -18,13 +18,19 @@ from ..._utils.records import stored_as
 from ..._utils.types import Array
 
 # Each bet is on the odds of an error being one of these multiples of the promised odds.
+# The grid is a convention. Small ratios find a slight excess in the end, and large ones a collapse
+# at once; sharing the capital among 7 costs log(7) of evidence.
 ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2, 3, 6, 20])
-MAX_HISTORY = 1000
-N_RECENT = 1000
+# The points that `History` keeps, and the rows behind a recent rate. They bound the monitor's size,
+# and have no effect on an alarm.
+MAX_HISTORY, N_RECENT = 1000, 1000
 
 
 def unstaked(n_answers: Array, risk: Array | float) -> Array:
-    """Return the capital still in reserve; it falls so slowly that late bets get their share."""
+    """Return the capital still in reserve; it falls so slowly that late bets get their share.
+
+    Time is counted in tens of expected errors. Any schedule that falls from 1 would be valid.
+    """
     return 1 / np.log(np.e + n_answers * risk / 10)
 
 

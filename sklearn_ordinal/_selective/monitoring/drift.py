@@ -16,7 +16,8 @@ from .betting import Streams, start_streams
 
 # What each stream bets on.
 CHANGES = "more rows are rejected", "fewer rows are rejected", "more rows are unfamiliar"
-# A model that has no estimates of its own gets them from the first 1,000 rows.
+# A model that has no estimates of its own gets them from the first 1,000 rows. At delta=0.05
+# the margin on coverage in `start_drift` is then 0.05; more rows would narrow it, and start later.
 N_REFERENCE = 1000
 
 

@@ -33,7 +33,7 @@ class Tree(NamedTuple):
         return sum(terms, np.zeros(len(block)))
 
     def regrets(self, block: Array) -> Array:
-        """Return what each cell's best other value would add to the score."""
+        """Return how much the score would rise if one cell took its likeliest value."""
         bins = _bins(block, self.limits)
         totals = [np.zeros((len(block), len(each) + 1)) for each in self.limits]
         for i, j, table in self.edges:

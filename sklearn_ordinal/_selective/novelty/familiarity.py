@@ -26,8 +26,12 @@ from ..wrapping.schema import used_columns
 from .dependence import Tree, fit_tree
 from .mixture import Mixture, fit_mixture
 
+# The constants of this folder were chosen on the tables of the ``guard`` benchmark, whose results
+# are in docs/benchmarks/promises.rst.
+
 # To bound their time, the mixture and the tree see at most this many rows and columns.
 MAX_ROWS, MAX_COLUMNS = 10_000, 128
+# Only values that occur once are pooled, so that a new category stands out among very many.
 POOLING = Pooling(min_rows=2, max_categories=100_000)
 # The share of rows with a value that occurs once estimates the chance of a new one (Good, 1953).
 # A new value's penalty falls to 0 at this share, which is half of the default novelty_rate.
@@ -169,6 +173,7 @@ def _kind(table: Features, j: int, like: Encoding | None) -> str:
 
 
 def _fit_ranges(matrix: Matrix, categorical: Array, watched: Array) -> Ranges:
+    """Return the columns' ranges. Only the ``watched`` ones penalise a value beyond them."""
     low, high = map(np.nan_to_num, column_ranges(matrix))
     width = np.where(high > low, high - low, np.maximum(np.abs(low), 1))
     # An unseen category has the code -1, as the rare ones have, and so overshoots by 1.

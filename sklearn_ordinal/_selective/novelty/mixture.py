@@ -18,6 +18,8 @@ MAX_COMPONENTS, MAX_INDICATORS = 16, 128
 RIDGE = 0.1
 # Smaller components are dropped, since their means would reveal single training rows.
 MIN_COMPONENT_ROWS = 5
+# A column's normal scores are interpolated between 65 quantiles. The clip keeps the ends finite,
+# at 2.75 standard deviations; `Ranges` penalises what lies beyond.
 _QUANTILES = np.linspace(0, 1, 65)
 _NORMAL_SCORES = ndtri(_QUANTILES.clip(0.003, 0.997))
 
@@ -62,7 +64,11 @@ class Mixture(NamedTuple):
         return whitened, self.constants[:, None] - (whitened**2).sum(axis=2) / 2
 
     def regrets(self, block: Array) -> Array:
-        """Return about what each cell's best other value would add, in the nearest component."""
+        """Return about how much the score would rise if one cell took its likeliest value.
+
+        For a Gaussian that is the squared gradient over twice the precision. Each row's most likely
+        component is used.
+        """
         whitened, scores = self._components(block)
         slopes = whitened @ self.roots.transpose(0, 2, 1)
         gains = slopes**2 / (2 * (self.roots**2).sum(axis=2))[:, None]
@@ -82,6 +88,7 @@ def fit_mixture(block: Array, categorical: Array, rng: np.random.RandomState) ->
             f"novelty='auto' has only {len(points)} rows to learn from. Pass more rows, or "
             "leave novelty out."
         )
+    # A component needs 3 rows for each coordinate, and at least 50, to estimate its covariance.
     count = int(np.clip(len(points) // max(3 * points.shape[1], 50), 1, MAX_COMPONENTS))
     # Its products are small: BLAS's threads gain nothing, and stall if a core is busy.
     with block_threads(), warnings.catch_warnings():
@@ -95,6 +102,7 @@ def fit_mixture(block: Array, categorical: Array, rng: np.random.RandomState) ->
 
 
 def _fit_coordinates(block: Array, categorical: Array) -> NormalScores:
+    """Give numbers their normal scores, and categories and gaps in 1% of the rows an indicator."""
     knots, indicators = {}, []
     for j, column in enumerate(block.T):
         missing = np.isnan(column)

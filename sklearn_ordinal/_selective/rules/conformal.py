@@ -17,13 +17,17 @@ from ..decisions.outputs import Outputs
 from .cuts import find_cuts
 from .design import Design, kept_shares, rows_by_cell
 
+# Each rank of distance from the prediction lowers a conformity by this share and by this amount.
+# The share is five times `cuts.ROUNDING`, so that the steps are no ties; the amount parts zeros.
+# Stored thresholds were calibrated with them, so they must not change.
+TIE_SHARE, TIE_AMOUNT = 2.5e-4, 1e-12
+
 
 def conformity(outputs: Outputs, levels: Array, refined: bool = True) -> Array:
     """Return each level's conformity, which falls away on both sides of the prediction.
 
     With ``refined``, an unfamiliar row gets the whole range. Ties between levels, which trees often
-    give, are also broken in favour of the level nearer the prediction, by steps just larger than
-    what `find_cuts` treats as rounding error.
+    give, are also broken in favour of the level nearer the prediction.
     """
     assert outputs.proba is not None
     predicted = class_ranks(outputs.classes, levels)[outputs.codes]
@@ -33,7 +37,7 @@ def conformity(outputs: Outputs, levels: Array, refined: bool = True) -> Array:
     scores = np.minimum(from_below, np.maximum.accumulate(proba[:, ::-1], axis=1)[:, ::-1])
     if refined:
         distance = np.abs(np.arange(len(levels)) - predicted[:, None])
-        scores = scores * np.exp(-2.5e-4 * distance) - 1e-12 * distance
+        scores = scores * np.exp(-TIE_SHARE * distance) - TIE_AMOUNT * distance
         scores[outputs.unfamiliar] = np.inf
     return scores
 

@@ -10,7 +10,7 @@ from .design import kept_shares, risk_bound
 from .threshold import TOO_SMALL, Cell, warn_of_cells
 
 # With few held-out groups, more rows than promised must be answered to be sure of the coverage. A
-# larger excess than this gets a warning.
+# larger excess than this gets a warning. It is a convention, and changes no threshold.
 MAX_QUIET_MARGIN = 0.1
 
 

@@ -12,11 +12,14 @@ from scipy.ndimage import maximum_filter1d
 
 from ..._utils.types import Array
 
-# How far rounding may move a log-odds or a log-density computed in float32, and in float64.
+# How far rounding may move a log-odds or a log-density computed in float32, and in float64. These
+# are conventions, some hundreds of times float32's epsilon and far more of float64's, which leaves
+# room for long sums. Larger ones would take close scores of different rows for a tie.
 ROUNDING, FINE_ROUNDING = 5e-5, 1e-10
-# The distance that a threshold keeps from a score, where the next is far enough.
+# The distance that a threshold keeps from a score, where the next is far enough: twice ROUNDING.
 MARGIN = 1e-4
-# Rounding splits a tie into fewer distinct scores than this.
+# Rounding is assumed to split a tie into fewer distinct scores than this. So a longer run of close
+# scores is of different rows, and a threshold may stand within it.
 MAX_SPLIT = 100
 
 

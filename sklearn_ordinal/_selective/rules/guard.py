@@ -104,7 +104,8 @@ def fit_guard(
     No detector sees the columns at the positions ``unchecked``.
     """
     count = (~train_only).sum() if groups is None else len(np.unique(groups[~train_only]))
-    # A quarter of the rows set the threshold, or up to half if a quarter is under 2 / rate rows.
+    # A quarter of the rows set the threshold, or up to half if a quarter is under 2 / rate rows,
+    # which is twice the fewest that can keep the rate.
     share = float(np.clip(2 / rate / count, 0.25, 0.5))
     [(fitting, others)] = random_folds(share, groups, train_only, rng)
     shown = None
@@ -120,6 +121,7 @@ def fit_guard(
     if not len(finite):
         raise ValueError("The novelty detector gives no ordinary row a finite score. Use another.")
     room = Design(np.ones(len(scores)), None if groups is None else groups[others]).room
+    # The conformal quantile: keep ceil((1 - rate) (n + 1)) rows, with the largest group for the 1.
     largest, needed = room - len(scores), max(math.ceil((1 - rate) * room - 1e-9), 1)
     if needed > len(finite):
         warn(

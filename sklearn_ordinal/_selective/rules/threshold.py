@@ -18,7 +18,7 @@ from ..decisions.outputs import LOW_CONFIDENCE, Ground, Outputs
 from .cuts import Cuts, find_cuts
 from .design import Design, Scored, rows_by_cell
 
-# The number of cells that one warning lists.
+# The number of cells that one warning lists, so that it stays readable.
 MAX_NAMED = 20
 TOO_SMALL = (
     "There are too few held-out rows{where} to set a threshold, so such rows will be rejected. "

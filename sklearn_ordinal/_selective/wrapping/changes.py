@@ -73,7 +73,7 @@ def _parameters(
         return
     if isinstance(owner, FrozenEstimator) and not fitted:
         return  # the user's original, of which the wrapper has a copy
-    # A wrapper's or a search's parameters are recipes for clones.
+    # A wrapper or a search fits clones of its parameters, so those are never fitted themselves.
     recipes = isinstance(owner, Wrapper) or "best_estimator_" in vars(owner)
     free = _FREE_IN_OURS if is_ours(owner) else _FREE
     for name, value in owner.get_params().items():

@@ -186,7 +186,7 @@ def fit_parameter(estimator: Estimator, name: str) -> str | None:
         return prefix + name
     from sklearn.calibration import CalibratedClassifierCV  # slow to import
 
-    # A search keeps groups for its splitter, and calibration hands them on. Both pass the rest.
+    # A search keeps groups for its splitter and passes the rest on. Calibration passes on all.
     if isinstance(last, CalibratedClassifierCV) or (name != "groups" and learner(last) is not last):
         inner = last.estimator is not None and fit_parameter(last.estimator, name)
         return prefix + inner if inner else None

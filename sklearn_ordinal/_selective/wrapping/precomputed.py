@@ -41,7 +41,7 @@ class Precomputed(ClassifierMixin, BaseEstimator):
         proba = np.column_stack(
             [convert(table.name(j), table.column(j), "number").numbers() for j in columns]
         )
-        # Each may have been rounded to two decimals.
+        # Each may have been rounded to two decimals, and so be off by 0.005.
         fine = (proba >= 0).all(axis=1) & (np.abs(proba.sum(axis=1) - 1) <= 0.0051 * len(columns))
         if not fine.all():
             row = int(fine.argmin())

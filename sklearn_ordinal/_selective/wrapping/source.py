@@ -212,10 +212,10 @@ def with_checks(source: Source, rows: Sample, unchecked: list[int]) -> Source:
     reader = first_step(inner)
     ours = is_ours(reader) or is_formula(reader)  # these read columns by name
     source = source if ours else replace(source, schema=fit_schema(X, inner))
-    # A subclass that predicts in its own way may ignore its limits. A wrapper inside that leaves
-    # columns unchecked has its own checks of the others.
-    overridden = is_native(reader) != is_ours(reader)
+    # A subclass that predicts in its own way may ignore its limits.
+    overridden = is_ours(reader) and not is_native(reader)
     limited = getattr(final_estimator(inner), "_limits", None) and not overridden
+    # An inner wrapper with unchecked columns checks the others, and ours would undo its choice.
     nested = getattr(outermost(inner), "unchecked_features", None) is not None
     if (ours and limited) or nested or is_pairwise(inner, X):
         return source
@@ -223,6 +223,7 @@ def with_checks(source: Source, rows: Sample, unchecked: list[int]) -> Source:
         X = Features(X)
     if not isinstance(X, Features):
         return source
+    # With several folds or a frozen model, the limits come from all rows.
     (seen, _), *others = rows.folds
     limits = fit_table_limits(X if others or not len(seen) else X.take(seen), inner, unchecked)
     return replace(source, checks=(limits,) if limits else ())
@@ -273,7 +274,7 @@ def _fit_member(
 def _allow_for_absent(
     estimator: Estimator, absent: set[object], levels: Callable[[], Array]
 ) -> None:
-    """Keep the parameters that go by label valid, when only held-out rows have some labels."""
+    """Keep ``class_weight``, ``cutpoints`` and ``costs`` valid if training lacks some labels."""
     final = learner(estimator)
     if not absent or not is_own_model(final):
         return

@@ -33,11 +33,11 @@ CV: TypeAlias = float | int | BaseCrossValidator
 MAX_SPLITS = 100
 # Shuffling more rows takes half as long as fitting a linear model, so each is drawn on its own.
 MANY_ROWS = 10**6
-# Counts are written out as rows, which must fit the memory.
+# Counts are written out as rows, which must fit the memory: 80 MB for each column of floats.
 MAX_COUNTED = 10**7
 # An item's number of duplicates is capped at this quantile when it is used as a weight. A few very
 # common rows, such as an empty form, would otherwise shrink the effective sample size to a handful.
-# They recur among new rows, so the design that counts every row covers them.
+# They recur among new rows, so the design that counts every row covers them. 99% is a convention.
 COMMON = 0.99
 
 
