@@ -1,7 +1,6 @@
 """From a symbolic row to the decision on it, through each layer of a fitted model."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +19,13 @@ from .._selective.novelty.familiarity import Familiarity
 from .._selective.rules.guard import Committee, Guard
 from .._selective.rules.table_limits import TableLimits
 from .._selective.rules.threshold import Threshold
-from .._selective.wrapping.nested import Wrapper, folds_of, is_ours, layers, own_encoding
+from .._selective.wrapping.nested import (
+    Wrapper,
+    all_layers,
+    is_ours,
+    layers,
+    own_encoding,
+)
 from .._selective.wrapping.precomputed import Precomputed
 from .._selective.wrapping.source import Member
 from .._utils.types import Array, Estimator
@@ -33,17 +38,9 @@ from ._steps import transform
 RECORDS = LinearOrdinalModel, LinearGamblerModel, OrdinalNetModel, GamblerNetModel
 
 
-def _all_layers(model: Estimator) -> Iterator[Estimator]:
-    """As `layers`, but on into each fold's model."""
-    for layer in layers(model):
-        yield layer
-    for fold in folds_of(layer):
-        yield from _all_layers(fold)
-
-
 def input_encoding(model: Estimator) -> Encoding | None:
     """As `own_encoding`, but of the first fold's model if there are several."""
-    for layer in _all_layers(model):
+    for layer in all_layers(model):
         if isinstance(layer, Pipeline) and len(layer) > 1:
             break
         if is_ours(layer) and not isinstance(layer, Wrapper):
@@ -53,7 +50,7 @@ def input_encoding(model: Estimator) -> Encoding | None:
 
 def check_layers(model: Estimator) -> None:
     """Refuse, by name, the parts of this package that have no ONNX form."""
-    for layer in _all_layers(model):
+    for layer in all_layers(model):
         name, record = type(layer).__name__, getattr(layer, "__dict__", {}).get("_model")
         tuned = isinstance(layer, Wrapper) and hasattr(layer, "risk_bound_")
         if hasattr(layer, "impute"):
