@@ -382,7 +382,7 @@ class NeuralClassifier(TorchParameters):
         model = self._model
         if isinstance(model.network.body, MLPBody) and str(self.device) == "cpu":
             return super()._evaluate(matrix, read, row_size)
-        from .._neural.prediction import forward_pass
+        from .._neural.ensemble import forward_pass
 
         run = forward_pass(model.network, self.device)
         return stack_blocks(lambda block: read(model.distribution(block, run)), matrix, row_size)
@@ -397,7 +397,7 @@ class NeuralClassifier(TorchParameters):
     def module_(self) -> "Ensemble":
         """A copy of the trained torch module; ``module_.body.members`` are your own."""
         check_is_fitted(self)
-        from .._neural.prediction import load
+        from .._neural.ensemble import load
 
         return load(self._model.network, self.device)
 

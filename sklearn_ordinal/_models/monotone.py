@@ -1,4 +1,4 @@
-"""The monotone part of a net's latent score. `_neural.monotone` holds it in torch.
+"""The monotone part of a net's latent score. `_neural.bodies` holds it in torch.
 
 The body sees only the free columns, and so do the noise's scale and the reservation. From
 its features ``h`` and the constrained columns ``z``, the latent score gains

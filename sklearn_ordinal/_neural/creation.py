@@ -21,7 +21,7 @@ from .._models.scaling import Scaler, fit_scaler
 from .._utils.blocks import row_blocks
 from .._utils.checks import check_size
 from .._utils.types import Array, Matrix
-from .bodies import MLP, Layer, Periodic
+from .bodies import MLP, Layer, MonotoneTerm, Periodic
 from .custom import instantiate, user_body
 from .dates import fit_timeline
 from .devices import CPU, seeded_globally
@@ -29,7 +29,6 @@ from .ensemble import build, store
 from .heads import CumulativeHead
 from .holdout import Rows
 from .layout import entry_factors, fit_layout
-from .monotone import MonotoneTerm
 
 # embedding_size="auto" gives each column 8 cosines, but all columns together at most 192, which
 # bounds the time that wide tables take.

@@ -1,8 +1,14 @@
-"""The whole net as a torch module, to and from its record."""
+"""The whole net as a torch module: built from its record, stored in it, and run on rows.
+
+Prediction needs it only for a user's module, or on a GPU.
+"""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
@@ -10,14 +16,16 @@ from torch.nn.functional import pad
 
 from .._models.monotone import Monotone
 from .._models.network import CumulativeOutputs, MLPBody, Network, UserBody
-from .._utils.types import Array
-from .bodies import MLP, Copies, Layer
+from .._utils.types import Array, Matrix
+from .bodies import MLP, Copies, Layer, MonotoneTerm
+from .custom import module_dtype
 from .decoys import THRESHOLD
-from .devices import CPU, default_modes
+from .devices import CPU, default_modes, find_device, send, widest_dtype
 from .heads import CumulativeHead, Head, SoftmaxHead
-from .monotone import MonotoneTerm
 
 _USERS = "body.members."
+# Built once for each device, and dropped with the record. Prediction never changes them.
+_built: WeakKeyDictionary[Network, dict[torch.device, "Ensemble"]] = WeakKeyDictionary()
 
 
 class Ensemble(nn.Module):
@@ -108,3 +116,37 @@ def stored_cutpoints(network: Network) -> Array:
     head.load_state_dict({"log_gaps": torch.tensor(network.weights["head.log_gaps"])})
     divisor = 1 if head.learn_scale else network.weights["temperature"]
     return head.cutpoints().detach().numpy() / divisor
+
+
+def load(network: Network, device: object, *, share: bool = False) -> Ensemble:
+    """Return the net on the device, or on the CPU if this machine lacks the device."""
+    found, body = find_device(device) or CPU, network.body
+    # In float32, a row's result would vary with the batch that it comes in.
+    dtype = module_dtype(body.members[0]) if isinstance(body, UserBody) else widest_dtype(found)
+    with default_modes(found, gradients=False):
+        return build(network, dtype, found, share=share)
+
+
+def by_member(net: Ensemble, network: Network, block: Matrix, hide_below: float = 0.5) -> Tensor:
+    """Return the raw outputs of the record's torch net, shaped (members, rows, outputs)."""
+    like = net.output.weight
+    dtype = torch.long if network.takes_integers else like.dtype
+    inputs = send(network.inputs(block, hide_below), like.device, dtype)
+    return net.by_member(inputs, network.vector_weights(block))
+
+
+def forward_pass(network: Network, device: object) -> Callable[..., Array]:
+    """Return the function from a block to raw outputs of shape (members, rows, outputs)."""
+    found = find_device(device) or CPU
+    if found.type == "cpu" and not isinstance(network.body, UserBody):
+        return network.outputs
+    nets = _built.setdefault(network, {})
+    if found not in nets:
+        nets[found] = load(network, found, share=True)
+    net = nets[found]
+
+    def run(block: Matrix, hide_below: float = 0.5) -> Array:
+        with default_modes(found, gradients=False):
+            return by_member(net, network, block, hide_below).cpu().numpy().astype(np.float64)
+
+    return run

@@ -13,8 +13,8 @@ from .._utils.fingerprints import unchanged
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
 from ..exceptions import FeatureWarning
+from .ensemble import by_member, load
 from .holdout import Rows
-from .prediction import by_member, load
 
 # The number of rows on which a trained net and its scaling are checked before training resumes.
 SAMPLE = 500

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_ordinal as so
-from sklearn_ordinal._neural.prediction import by_member, load
+from sklearn_ordinal._neural.ensemble import by_member, load
 
 SMALL = {"hidden_layer_sizes": (16,), "max_epochs": 4, "early_stopping": False, "random_state": 0}
 SIGNS = {"up": 1, "down": -1}

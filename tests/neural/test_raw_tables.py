@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV
 from torch import nn
 
 from sklearn_ordinal import AbstainingClassifier, OrdinalLogitClassifier, TunedRejectClassifier
-from sklearn_ordinal._neural.prediction import by_member
+from sklearn_ordinal._neural.ensemble import by_member
 from sklearn_ordinal.exceptions import FeatureWarning
 
 from ..helpers import QUICK, simulate
