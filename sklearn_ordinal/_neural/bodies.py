@@ -1,6 +1,5 @@
 """The layers between a net's inputs and its output layer. `_models` has their numpy twins."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad, softplus
 
 from .._models.monotone import Monotone
+from .._models.network import MLPBody
 from .._utils.types import Array
 from .devices import send
 
@@ -62,7 +62,7 @@ class Periodic(nn.Module):
         # Half the amplitude, so that Adam's steps move it twice as fast.
         self.gain = nn.Parameter(torch.full_like(self.frequency, 0.25))
 
-    def draw(self, rng: np.random.Generator, n_rows: int = 0) -> None:
+    def draw(self, rng: np.random.Generator, n_rows: int) -> None:
         shape, (low, high) = self.frequency.shape, FREQUENCIES
         finer = np.clip(n_rows / FINER_FROM, 1, 10) ** 0.5
         low, high = low * finer**0.5, high * finer
@@ -133,25 +133,15 @@ class Dropout(nn.Module):
 class MLP(nn.Module):
     """ReLU layers on the inputs and their embeddings; see `MLPBody`."""
 
-    def __init__(
-        self,
-        n_members: int,
-        n_features: int,
-        hidden: Sequence[int],
-        graded: Array,
-        embedding_size: int,
-        vectors: tuple[int, int],
-        gated: bool,
-        gate_speed: float,
-    ) -> None:
+    def __init__(self, n_members: int, body: MLPBody) -> None:
         super().__init__()
-        n_embedded = embedding_size * len(graded)
-        sizes = [n_features + n_embedded + vectors[1], *hidden]
-        self.width, self.gate_speed = sizes[-1], gate_speed
-        self.periodic = Periodic(n_members, graded, embedding_size) if n_embedded else None
-        self.layers = nn.ModuleList(Layer(n_members, *pair) for pair in pairwise(sizes))
-        self.vectors = Vectors(n_members, *vectors) if vectors[0] else None
-        self.log_gates = nn.Parameter(torch.zeros(n_members, 1, n_features)) if gated else None
+        self.width, self.gate_speed = body.sizes[-1], body.gate_speed
+        embeds = body.embedding_size and len(body.graded)
+        self.periodic = Periodic(n_members, body.graded, body.embedding_size) if embeds else None
+        self.layers = nn.ModuleList(Layer(n_members, *pair) for pair in pairwise(body.sizes))
+        self.vectors = Vectors(n_members, *body.vectors) if body.vectors[0] else None
+        log_gates = torch.zeros(n_members, 1, body.n_features)
+        self.log_gates = nn.Parameter(log_gates) if body.gated else None
         self.dropout = Dropout()
 
     def forward(self, x: Tensor, vector_weights: sparse.csr_array | None, seed: int) -> Tensor:
@@ -197,8 +187,7 @@ class MonotoneTerm(nn.Module):
 
     def draw(self, rng: np.random.Generator) -> None:
         slopes = rng.exponential(INITIAL_SLOPE * len(self.columns) ** -0.5, self.weight.shape)
-        with torch.no_grad():
-            self.weight.copy_(torch.from_numpy(slopes))
+        _fill(self.weight, slopes)
 
     def blank(self, x: Tensor) -> Tensor:
         """Return inputs with the constrained ones at 0."""
@@ -215,11 +204,11 @@ class MonotoneTerm(nn.Module):
 
 
 class Copies(nn.Module):
-    """The user's module, once for each member."""
+    """The user's module, once for each member. `build` adds them, in their own dtype."""
 
-    def __init__(self, members: Sequence[nn.Module], width: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.members, self.width = nn.ModuleList(members), width
+        self.members, self.width = nn.ModuleList(), width
 
     def forward(self, x: Tensor, vector_weights: None, seed: int) -> Tensor:
         return torch.stack([member(rows) for member, rows in zip(self.members, x, strict=True)])

@@ -14,7 +14,6 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from .._models.monotone import Monotone
 from .._models.network import CumulativeOutputs, MLPBody, Network, UserBody
 from .._utils.types import Array, Matrix
 from .bodies import MLP, Copies, Layer, MonotoneTerm
@@ -37,22 +36,18 @@ class Ensemble(nn.Module):
     temperature: Tensor
     decoy_threshold: Tensor
 
-    def __init__(
-        self,
-        n_members: int,
-        body: MLP | Copies,
-        head: Head,
-        monotone: Monotone | None,
-        *,
-        decoys: bool,
-    ) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.n_members, self.body, self.head, self.decoys = n_members, body, head, decoys
-        self.output = Layer(n_members, body.width, head.n_outputs + decoys)
-        self.monotone = monotone and MonotoneTerm(n_members, monotone, body.width)
+        n_members, body, monotone = network.n_members, network.body, network.monotone
+        self.n_members, self.decoys = n_members, network.decoys
+        self.body = MLP(n_members, body) if isinstance(body, MLPBody) else Copies(body.width)
+        kind = CumulativeHead if isinstance(network.head, CumulativeOutputs) else SoftmaxHead
+        self.head: Head = kind(**network.head._asdict())
+        self.output = Layer(n_members, self.body.width, self.head.n_outputs + self.decoys)
+        self.monotone = monotone and MonotoneTerm(n_members, monotone, self.body.width)
         # Buffers, so that early stopping restores them with the weights.
         self.register_buffer("temperature", torch.ones((), dtype=torch.float64))
-        if decoys:
+        if self.decoys:
             self.register_buffer("decoy_threshold", torch.tensor(THRESHOLD, dtype=torch.float64))
 
     def forward(self, X: Tensor, vector_weights: sparse.csr_array | None = None) -> Tensor:
@@ -79,17 +74,12 @@ def build(
     network: Network, dtype: torch.dtype, device: torch.device, *, share: bool = False
 ) -> Ensemble:
     """Return the stored net. With ``share``, the user's modules are not copied."""
-    stored, n_members = network.body, network.n_members
-    kind = CumulativeHead if isinstance(network.head, CumulativeOutputs) else SoftmaxHead
-    body = MLP(n_members, *stored) if isinstance(stored, MLPBody) else Copies([], stored.width)
-    head = kind(**network.head._asdict())
-    net = Ensemble(n_members, body, head, network.monotone, decoys=network.decoys)
-    net = net.to(dtype)
+    net, stored = Ensemble(network).to(dtype), network.body
     if network.weights:
         net.load_state_dict({name: torch.tensor(value) for name, value in network.weights.items()})
-    if isinstance(stored, UserBody) and isinstance(body, Copies):
+    if isinstance(stored, UserBody) and isinstance(net.body, Copies):
         shared = share and device.type == "cpu"
-        body.members.extend(stored.members if shared else copy.deepcopy(stored.members))
+        net.body.members.extend(stored.members if shared else copy.deepcopy(stored.members))
     return net.to(device).eval()
 
 
