@@ -1,4 +1,12 @@
-"""Heads: from a net's raw outputs to the log-probability of the true label."""
+"""Heads: from a net's raw outputs, shaped (..., n_outputs), to the classes' probabilities q.
+
+Both heads have these methods:
+
+log_share : log q of the true label.
+log_odds : the log-odds of the reservation.
+tempered : log q of every class, and the log-odds. Above 1, a temperature flattens q.
+outputs_for : the leading outputs that give about the classes' shares of some totals.
+"""
 
 from typing import Any
 
@@ -14,40 +22,11 @@ from .._utils.types import Array
 from ..nn._bets import reservation_log_odds
 from ..nn._cumulative import LOG_GAP_RANGE, CumulativeLink
 
-# Pulls the log-scale toward 0. Without it, nets overfit by shrinking the noise.
-SCALE_PENALTY = 0.05
 # Gumbel tails are exponentially steep, and Adam squares gradients in float32.
 MAX_SLOPE = 1e12
 
 
-class Head(nn.Module):
-    """Reads outputs shaped (..., n_outputs)."""
-
-    n_outputs: int
-    n_classes: int
-
-    def log_share(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """Return log q_y."""
-        raise NotImplementedError
-
-    def log_odds(self, outputs: Tensor) -> Tensor:
-        """Return the log-odds of the reservation."""
-        raise NotImplementedError
-
-    def tempered(self, outputs: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
-        """Return log q for every class, and `log_odds`. Above 1, a temperature flattens q."""
-        raise NotImplementedError
-
-    def outputs_for(self, totals: Array, temperature: float) -> Array:
-        """Return the leading outputs that give about these shares of the classes."""
-        raise NotImplementedError
-
-    def regulariser(self, outputs: Tensor) -> Tensor | None:
-        """Return each row's penalty on the outputs, if there is one."""
-        return None
-
-
-class SoftmaxHead(Head):
+class SoftmaxHead(nn.Module):
     """One score for each class, and one for the reservation."""
 
     def __init__(self, n_classes: int) -> None:
@@ -69,7 +48,7 @@ class SoftmaxHead(Head):
         return temperature * np.log(totals / totals.mean())
 
 
-class CumulativeHead(CumulativeLink, Head):
+class CumulativeHead(CumulativeLink):
     """The latent score, then optionally the log-scale, then optionally the reservation.
 
     All members share the cutpoints, so that their latent scores can be averaged. The net
@@ -126,8 +105,8 @@ class CumulativeHead(CumulativeLink, Head):
         truth = y[:, None] <= torch.arange(self.n_classes - 1, device=y.device)
         return (cdf - truth.to(cdf.dtype)).square().mean(-1)
 
-    def regulariser(self, outputs: Tensor) -> Tensor | None:
-        return SCALE_PENALTY * outputs[..., 1].square() if self.learn_scale else None
+
+Head = SoftmaxHead | CumulativeHead
 
 
 class HostLogShare(torch.autograd.Function):

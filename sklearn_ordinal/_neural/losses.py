@@ -7,6 +7,10 @@ from ..nn._bets import gambler_loss, kelly_proba, mining_weights
 from .ensemble import Ensemble
 from .heads import CumulativeHead, Head
 
+# Pulls the log-scale toward 0. Without it, nets overfit by shrinking the noise; a larger one
+# would hide real differences in noise between rows.
+SCALE_PENALTY = 0.05
+
 
 class Criterion(nn.Module):
     """The training loss: the likelihood alone without a payoff or while warming up."""
@@ -47,8 +51,8 @@ class Criterion(nn.Module):
         if training and self.hard_mining and self.payoff is not None and not warming:
             log_odds = head.log_odds(outputs).view(net.n_members, -1)
             loss = loss * mining_weights(log_odds, self.hard_mining).flatten()
-        if training and (penalty := head.regulariser(outputs)) is not None:
-            loss = loss + penalty
+        if training and isinstance(head, CumulativeHead) and head.learn_scale:
+            loss = loss + SCALE_PENALTY * outputs[..., 1].square()
         return (loss if weights is None else loss * weights).mean()
 
     def on_decoys(self, real: Tensor, decoys: Tensor, weights: Tensor | None) -> Tensor:
