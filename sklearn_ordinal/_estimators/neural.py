@@ -26,7 +26,7 @@ from .._io.storage import atomic
 from .._models.base import Distribution
 from .._models.kelly import resolve_payoff
 from .._models.net import NetModel
-from .._models.network import CumulativeOutputs, Epochs, MLPBody, Network, SoftmaxOutputs
+from .._models.network import CumulativeOutputs, Epochs, MLPBody, SoftmaxOutputs
 from .._selective.decisions.outputs import Decisions
 from .._selective.decisions.readout import Readout
 from .._selective.rules.limits import Spread, fit_limits, measure_spread
@@ -101,12 +101,6 @@ class NeuralClassifier(TorchParameters):
     def _signs(self, encoding: Encoding) -> Array:
         """Return the sign of each column's monotone effect, or 0."""
         return np.zeros(encoding.row_shape[0], dtype=np.int8)
-
-    def _record(
-        self, network: Network, encoding: Encoding, target: Target, payoff: float | None
-    ) -> NetModel:
-        """Return the fitted model of a trained network."""
-        raise NotImplementedError
 
     def _read_layout(self, X: TableLike) -> Features:
         _refuse_datasets(X)
@@ -330,36 +324,30 @@ class NeuralClassifier(TorchParameters):
         resume: bool,
         online: bool,
     ) -> None:
-        from .._neural.dates import choose_memory
         from .._neural.fit_net import Task, fit_net
 
         refuse_many_classes(target.levels)
         head, cutpoints = self._head(target.totals)
         gambles = isinstance(head, SoftmaxOutputs) or head.gambles
         payoff = resolve_payoff(self.payoff, len(target.totals)) if gambles else None
+        signs, whole = self._signs(encoding), None if online else data
+        task = Task(encoding, target, head, cutpoints, payoff, signs, data, valid, groups, online)
 
-        whole = None if online else data
-
-        def as_estimator(network: Network, epochs: Epochs) -> NeuralClassifier:
+        def as_estimator(model: NetModel, epochs: Epochs) -> NeuralClassifier:
             snapshot = object.__new__(type(self))
             # A callback may hold a writer, which cannot be pickled.
             snapshot.__dict__.update(vars(self), callbacks=None, history_=epochs)
-            snapshot._keep(self._record(network, encoding, target, payoff), whole)
+            snapshot._keep(model, whole)
             return snapshot
 
         spread = measure_spread(encoding, data[0])
         self._spread = spread.merge(self._spread) if resume and self._spread else spread
         self._limits = fit_limits(encoding, self._spread)
         self._remembered = remember_rows(data[0])
-        task = Task(
-            encoding, head, cutpoints, payoff, self._signs(encoding), data, valid, online, groups
-        )
         before, history = (self._model.network, self.history_) if resume else (None, [])
         callbacks = list(copy_callbacks(self.callbacks or []))
-        network, self.history_ = fit_net(self, task, callbacks, before, history, as_estimator)
-        model = self._record(network, encoding, target, payoff)
-        has_dates = network.layout is not None and network.layout.timeline is not None
-        self._keep(choose_memory(model, data) if has_dates and not online else model, whole)
+        model, self.history_ = fit_net(self, task, callbacks, before, history, as_estimator)
+        self._keep(model, whole)
 
     def _read_outputs(self, raw: Array) -> dict[str, object]:
         """Read raw outputs for scoring callbacks, whose labels number the modelled levels."""

@@ -2,10 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from .._data.encoding import Encoding
-from .._data.target import Target
-from .._models.net import GamblerNetModel
-from .._models.network import Network, SoftmaxOutputs
+from .._models.network import SoftmaxOutputs
 from .._utils.types import Array, ClassWeight, Columns, Costs, Seed
 from .abstaining import GamblingMixin
 from .neural import NeuralClassifier
@@ -208,16 +205,3 @@ class AbstainingClassifier(GamblingMixin, NeuralClassifier):
 
     def _head(self, totals: Array) -> tuple[SoftmaxOutputs, None]:
         return SoftmaxOutputs(len(totals)), None
-
-    def _record(
-        self, network: Network, encoding: Encoding, target: Target, payoff: float | None
-    ) -> GamblerNetModel:
-        assert payoff is not None
-        return GamblerNetModel(
-            encoding=encoding,
-            target=target,
-            network=network,
-            payoff=payoff,
-            likelihood_weight=float(self.likelihood_weight),
-            averages_scores=False,
-        )

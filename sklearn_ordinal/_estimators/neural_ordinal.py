@@ -7,12 +7,9 @@ from sklearn.utils.metaestimators import available_if
 
 from .._data.encoding import Encoding
 from .._data.monotonic import read_monotonic
-from .._data.target import Target
 from .._loss.cutpoints import Structure, prior_shares
 from .._loss.links import LINKS
-from .._models.cumulative import spread_cutpoints
-from .._models.net import OrdinalNetModel
-from .._models.network import CumulativeOutputs, Network
+from .._models.network import CumulativeOutputs
 from .._selective.decisions.readout import Readout
 from .._utils.checks import check_number, check_option
 from .._utils.types import Array, ClassWeight, Columns, Costs, Order, Seed, TableLike, VectorLike
@@ -308,16 +305,6 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
                 "monotonic_cst=None."
             )
         return signs
-
-    def _record(
-        self, network: Network, encoding: Encoding, target: Target, payoff: float | None
-    ) -> OrdinalNetModel:
-        from .._neural.ensemble import stored_cutpoints
-
-        cutpoints = spread_cutpoints(stored_cutpoints(network), target.modelled, -np.inf, np.inf)
-        return OrdinalNetModel(
-            encoding=encoding, target=target, network=network, cutpoints=cutpoints, payoff=payoff
-        )
 
     @available_if(_gambles)
     def predict_bets(self, X: TableLike) -> Array:

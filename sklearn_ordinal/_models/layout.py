@@ -58,6 +58,11 @@ class Layout(NamedTuple):
     def n_vectors(self) -> int:
         return int(self.starts[-1]) + len(self.sparse)
 
+    @property
+    def number_columns(self) -> Array:
+        """Return the positions in X of the ``numbers``."""
+        return self.dense[self.numbers]
+
     def dense_columns(self, block: Matrix) -> Array:
         """Return the ``dense`` columns as an array."""
         return dense(block[:, self.dense] if len(self.sparse) else block)

@@ -1,28 +1,24 @@
 """An untrained net for a table, and fitting its inputs to further rows."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from .._data.encoding import Encoding
+from .._data.target import Target
 from .._models.layout import Layout
 from .._models.monotone import Monotone
-from .._models.network import (
-    CumulativeOutputs,
-    MLPBody,
-    Network,
-    SoftmaxOutputs,
-    UserBody,
-)
+from .._models.net import NetParameters
+from .._models.network import CumulativeOutputs, MLPBody, Network, SoftmaxOutputs, UserBody
 from .._models.scaling import Scaler, fit_scaler
 from .._utils.blocks import row_blocks
 from .._utils.checks import check_size
+from .._utils.fingerprints import fingerprint
 from .._utils.types import Array, Matrix
 from .bodies import MLP, Layer, MonotoneTerm, Periodic
-from .custom import instantiate, user_body
+from .custom import user_body
 from .dates import fit_timeline
 from .devices import CPU, seeded_globally
 from .ensemble import build, store
@@ -39,62 +35,91 @@ N_CHOSEN = 48
 WIDE = 128
 # The length of the vectors of rare categories and of sparse columns.
 VECTOR_WIDTH = 16
+# hidden_layer_sizes="auto". For two classes, the wider layers gain about 1% in 1.5 times as long.
+LAYERS, TWO_CLASS_LAYERS = (128, 64), (64, 32)
+# The parameters that shape a net, besides the fields of its recipe and of its head.
+SHAPING = [
+    "module",
+    "module_params",
+    "cutpoint_init",
+    "categorical_features",
+    "text_features",
+    "monotonic_cst",
+]
 
 
-class Recipe(NamedTuple):
-    """What a new net is made of; the names are the estimators' parameters."""
+class Task(NamedTuple):
+    """What a net is to learn.
 
-    hidden_layer_sizes: tuple[int, ...]
-    embedding_size: int | str
-    n_members: int
-    scale_inputs: bool
-
-
-def create(
-    recipe: Recipe,
-    module: Callable[..., object] | None,
-    module_params: Mapping[str, object] | None,
-    head: SoftmaxOutputs | CumulativeOutputs,
-    cutpoints: Array | None,
-    encoding: Encoding,
-    data: Rows,
-    seed: int,
-    *,
-    signs: Array,
-    decoys: bool,
-    online: bool,
-) -> Network:
-    """Return an untrained net. With ``online``, these rows are only the first batch.
-
-    ``signs`` are those of the columns' monotone effects, or 0.
+    Attributes
+    ----------
+    head, cutpoints : what the outputs mean, and the cutpoints to start from.
+    payoff : None unless the net gambles.
+    signs : of each column's monotone effect, or 0.
+    valid : the user's validation rows, or None.
+    groups : the codes of the rows that early stopping keeps together, or None.
+    online : whether these rows are one batch of ``partial_fit``.
     """
-    X, y, weights = data
-    layout = None
+
+    encoding: Encoding
+    target: Target
+    head: SoftmaxOutputs | CumulativeOutputs
+    cutpoints: Array | None
+    payoff: float | None
+    signs: Array
+    data: Rows
+    valid: Rows | None
+    groups: Array | None
+    online: bool
+
+
+def read_recipe(params: NetParameters, task: Task) -> dict[str, Any]:
+    """Return the parameters that shape a net and are stored as they are, by name."""
+    sizes = params.hidden_layer_sizes
+    if isinstance(sizes, str):
+        sizes = TWO_CLASS_LAYERS if len(task.target.totals) == 2 else LAYERS
+    others = {key: getattr(params, key) for key in ("embedding_size", "n_members", "scale_inputs")}
+    return {"hidden_layer_sizes": tuple(np.atleast_1d(sizes).tolist()), **others}
+
+
+def create(params: NetParameters, task: Task, seed: int, *, decoys: bool) -> Network:
+    """Return an untrained net."""
+    (X, _, weights), built_in = task.data, params.module is None
+    layout, monotone = None, None
     if X.ndim == 2:
-        layout = fit_layout(encoding, X, signs, built_in=module is None, online=online)
+        layout = fit_layout(task.encoding, X, task.signs, built_in=built_in, online=task.online)
+        if task.signs.any():
+            # The numbers stand first among the net's inputs.
+            signs = task.signs[layout.number_columns]
+            monotone = Monotone(np.pad(signs, (0, layout.n_inputs - len(signs))))
     scaler = _fit_scaler(layout, X, weights)
-    monotone = _monotone(layout, signs) if signs.any() else None
     network = Network(
-        n_members=recipe.n_members,
+        n_members=params.n_members,
         layout=layout,
-        scaler=scaler if recipe.scale_inputs else None,
+        scaler=scaler if params.scale_inputs else None,
         decoys=decoys,
         monotone=monotone,
-        body=UserBody([], 0),
-        head=head,
+        body=UserBody([], 0),  # a placeholder, since the body is chosen from this record's inputs
+        head=task.head,
         weights={},
         seed=seed,
-        recipe=recipe._asdict(),
+        recipe=read_recipe(params, task),
     )
-    if module is None:
-        network = replace(network, body=_mlp_body(recipe, network, scaler, data))
+    if built_in:
+        network = replace(network, body=_mlp_body(network, scaler, task.data))
     else:
         with seeded_globally(seed, CPU):
-            members = [instantiate(module, module_params or {}) for _ in range(recipe.n_members)]
-            body = user_body(members, network.inputs(X[:1])[0], scaled=recipe.scale_inputs)
-        network = replace(network, body=body)
+            network = replace(network, body=user_body(params, network.inputs(X[:1])[0]))
+    shaping = sorted(vars(params).keys() & {*SHAPING, "order"})
+    fingerprints = {name: fingerprint(vars(params)[name]) for name in shaping}
+    return _with_weights(replace(network, fingerprints=fingerprints), task)
+
+
+def _with_weights(network: Network, task: Task) -> Network:
+    """Return the net with its initial weights."""
+    (_, y, weights), layout = task.data, network.layout
     net = build(network, torch.float64, CPU, share=True)
-    rng = np.random.default_rng([seed, 0])
+    rng = np.random.default_rng([network.seed, 0])
     for part in net.modules():
         if isinstance(part, Layer | MonotoneTerm):
             part.draw(rng)
@@ -106,35 +131,27 @@ def create(
             first = len(layout.numbers)
             [*net.body.layers, net.output][0].weight[:, first : first + len(layout.missing)] = 0
             assert net.body.log_gates is not None
-            net.body.log_gates.fill_(
-                -np.log(max(layout.n_inputs / WIDE, 1)) / (2 * net.body.gate_speed)
-            )
-        if isinstance(head, SoftmaxOutputs) and not online:
+            excess = max(layout.n_inputs / WIDE, 1)
+            net.body.log_gates.fill_(-np.log(excess) / (2 * net.body.gate_speed))
+        if isinstance(net.head, CumulativeHead) and task.cutpoints is not None:
+            net.output.bias[..., 0] -= net.head.start_near(task.cutpoints)
+        elif not task.online:
             # From the class shares, which a net that stops at once then keeps.
-            totals = np.bincount(y, weights, head.n_classes)
-            net.output.bias[..., : head.n_classes] += torch.tensor(net.head.outputs_for(totals, 1))
-        if isinstance(net.head, CumulativeHead) and cutpoints is not None:
-            net.output.bias[..., 0] -= net.head.start_near(cutpoints)
+            totals = np.bincount(y, weights, net.head.n_classes)
+            net.output.bias[..., : len(totals)] += torch.tensor(net.head.outputs_for(totals, 1))
     return store(network, net)
 
 
 def _fit_scaler(layout: Layout | None, X: Matrix, weights: Array | None) -> Scaler:
     if layout is not None and len(layout.numbers) < X.shape[1]:
-        X = X[:, layout.dense[layout.numbers]]
+        X = X[:, layout.number_columns]
     return fit_scaler(X, weights)
 
 
-def _monotone(layout: Layout | None, signs: Array) -> Monotone:
-    """Carry signs from the columns of X to the dense inputs, where the numbers stand first."""
+def _mlp_body(network: Network, scaler: Scaler, data: Rows) -> MLPBody:
+    layout, monotone, recipe = network.layout, network.monotone, network.recipe
     assert layout is not None
-    of_numbers = signs[layout.dense[layout.numbers]]
-    return Monotone(np.pad(of_numbers, (0, layout.n_inputs - len(of_numbers))))
-
-
-def _mlp_body(recipe: Recipe, network: Network, scaler: Scaler, data: Rows) -> MLPBody:
-    layout, monotone = network.layout, network.monotone
-    assert layout is not None
-    graded, size = np.flatnonzero(scaler.graded), recipe.embedding_size
+    graded, size = np.flatnonzero(scaler.graded), recipe["embedding_size"]
     if monotone is not None:
         graded = np.setdiff1d(graded, monotone.columns)
     if isinstance(size, str):
@@ -142,10 +159,10 @@ def _mlp_body(recipe: Recipe, network: Network, scaler: Scaler, data: Rows) -> M
             graded = _most_telling(network, graded, data)
         size = min(EMBEDDING_SIZE, MAX_EMBEDDED // max(len(graded), 1))
     vectors = layout.n_vectors, VECTOR_WIDTH * bool(layout.n_vectors)
-    body = MLPBody(layout.n_inputs, recipe.hidden_layer_sizes, graded, int(size), vectors, True)
+    body = MLPBody(layout.n_inputs, recipe["hidden_layer_sizes"], graded, int(size), vectors, True)
     sizes = np.array(body.sizes, dtype=float)
     check_size(
-        4 * recipe.n_members * (sizes[1:] @ sizes[:-1] + np.prod(vectors)),
+        4 * network.n_members * (sizes[1:] @ sizes[:-1] + np.prod(vectors)),
         "Training this net",
         "Lower hidden_layer_sizes or n_members.",
     )

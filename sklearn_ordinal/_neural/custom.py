@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._models.net import NetParameters
 from .._models.network import UserBody
 from .._utils.types import Array
 
 
-def instantiate(module: object, arguments: Mapping[str, object]) -> nn.Module:
+def _instantiate(module: object, arguments: Mapping[str, object]) -> nn.Module:
     """Return a new module, from a class or from an instance that stays untouched."""
     if isinstance(module, nn.Module):
         if not arguments:
@@ -45,13 +46,15 @@ def module_dtype(module: nn.Module) -> torch.dtype:
     return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
 
 
-def user_body(members: list[nn.Module], row: Array, *, scaled: bool) -> UserBody:
-    """Run a small batch through each module, which also builds its lazy layers."""
+def user_body(params: NetParameters, row: Array) -> UserBody:
+    """Make each member's module and run a small batch through it, which builds its lazy layers."""
+    arguments = params.module_params or {}
+    members = [_instantiate(params.module, arguments) for _ in range(params.n_members)]
     # Sized unlike any other axis, so that a transposed output shows.
     n_rows = next(n for n in range(3, 20) if n not in row.shape)
     batch = torch.tensor(np.stack([row] * n_rows), dtype=module_dtype(members[0]))
     if integers := _needs_integers(members[0], batch):
-        if scaled:
+        if params.scale_inputs:
             raise ValueError(
                 "The module takes integers, as nn.Embedding does, but scaling would turn them "
                 "into fractions. Set scale_inputs=False."
@@ -83,11 +86,8 @@ def _output_width(module: nn.Module, batch: Tensor) -> int:
             + (", or use nn.LazyLinear." if "cannot be multiplied" in str(error) else ".")
         ) from error
     if not (isinstance(output, Tensor) and output.ndim == 2 and len(output) == n_rows):
-        got = (
-            f"shape {tuple(output.shape)}"
-            if isinstance(output, Tensor)
-            else f"a {type(output).__name__}"
-        )
+        is_tensor = isinstance(output, Tensor)
+        got = f"shape {tuple(output.shape)}" if is_tensor else f"a {type(output).__name__}"
         raise ValueError(
             f"For a batch of shape {tuple(batch.shape)}, the module returned {got}; "
             f"expected shape ({n_rows}, n_hidden). It must map each row to a vector of "

@@ -1,7 +1,6 @@
 """Fitting a `Timeline`: the dates' ranges, hiding them in training, and how long a level lasts."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -12,8 +11,6 @@ from .._utils.blocks import row_blocks
 from .._utils.types import Array
 from .devices import send
 from .holdout import Rows
-
-Model = TypeVar("Model", bound=NetModel)
 
 # To teach the net an "unknown time", training hides dates: in a quarter of the rows, each date
 # with probability 0.8. So most rows keep all their dates, and some lack only a few.
@@ -57,30 +54,28 @@ def hide_dates(timeline: Timeline, inputs: Tensor, rng: np.random.Generator) -> 
         inputs[send(rows, inputs.device), send(places, inputs.device)] = value
 
 
-def choose_memory(model: Model, data: Rows) -> Model:
+def choose_memory(model: NetModel, data: Rows) -> NetModel:
     """Return the model with the memories that do best in a backtest on the training rows."""
     layout = model.network.layout
-    assert layout is not None
-    timeline = layout.timeline
-    assert timeline is not None
+    if layout is None or (timeline := layout.timeline) is None:
+        return model
+    days = layout.dates(data[0])
     memory, spans = timeline.memory.copy(), timeline.last - timeline.first
     for i in np.flatnonzero(spans > 0).tolist():
         memories = spans[i] * (MEMORIES if spans[i] >= YEAR else MEMORIES[MEMORIES <= SHORT_MEMORY])
-        losses = np.sum([_backtest(model, data, i, cut, memories) for cut in CUTS], axis=0)
+        losses = np.sum([_backtest(model, data, days, i, cut, memories) for cut in CUTS], axis=0)
         if losses.any():
             memory[i] = memories[losses <= TOLERANCE * losses.min()].max()
-    return _with_timeline(model, timeline._replace(memory=memory))
+    return _with_timeline(model, memory=memory)
 
 
-def _backtest(model: NetModel, data: Rows, i: int, cut: float, memories: Array) -> Array:
+def _backtest(
+    model: NetModel, data: Rows, days: Array, i: int, cut: float, memories: Array
+) -> Array:
     """Return each memory's summed log loss on rows whose date ``i`` lies beyond the cut."""
-    (X, y, weights), layout = data, model.network.layout
-    assert layout is not None
-    assert layout.timeline is not None
-    days = layout.dates(X)
-    end = np.nanquantile(days[:, i], cut)
+    (X, y, weights), end = data, np.nanquantile(days[:, i], cut)
     last = np.fmax.reduce(days[days[:, i] <= end])
-    earlier = _with_timeline(model, layout.timeline._replace(last=last))
+    earlier = _with_timeline(model, last=last)
     later = np.flatnonzero(days[:, i] > end)
     later, losses = later[:: 1 + len(later) // N_LATER], np.zeros(len(memories))
     for part in row_blocks(len(later), model.row_size) if len(later) else ():
@@ -94,7 +89,9 @@ def _backtest(model: NetModel, data: Rows, i: int, cut: float, memories: Array) 
     return losses
 
 
-def _with_timeline(model: Model, timeline: Timeline) -> Model:
-    assert model.network.layout is not None
-    layout = model.network.layout._replace(timeline=timeline)
+def _with_timeline(model: NetModel, **fields: Array) -> NetModel:
+    layout = model.network.layout
+    assert layout is not None
+    assert layout.timeline is not None
+    layout = layout._replace(timeline=layout.timeline._replace(**fields))
     return replace(model, network=replace(model.network, layout=layout))

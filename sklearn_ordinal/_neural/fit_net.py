@@ -3,63 +3,31 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data.encoding import Encoding
-from .._models.net import NetParameters
-from .._models.network import CumulativeOutputs, Epochs, Network, Progress, SoftmaxOutputs
+from .._models.cumulative import spread_cutpoints
+from .._models.net import GamblerNetModel, NetModel, NetParameters, OrdinalNetModel
+from .._models.network import Epochs, Network, Progress, SoftmaxOutputs
 from .._utils.checks import check_seed
 from .._utils.fingerprints import fingerprint, unchanged
 from .._utils.messages import warn
 from .._utils.progress import progress
-from .._utils.types import Array
-from . import creation, training
+from . import training
+from .creation import SHAPING, Task, create, extend, read_recipe
+from .dates import choose_memory
 from .devices import default_modes, require_device
-from .holdout import Rows, merge_duplicates
+from .ensemble import stored_cutpoints
+from .holdout import merge_duplicates
 from .layout import warn_of_unused
 from .losses import Criterion
 from .warm_start import warm_start
 
 DECOY_WEIGHT = 0.3
-# hidden_layer_sizes="auto". For two classes, the wider layers gain about 1% in 1.5 times as long.
-LAYERS, TWO_CLASS_LAYERS = (128, 64), (64, 32)
-# The parameters that shape a net, besides the fields of its recipe and of its head.
-SHAPING = [
-    "module",
-    "module_params",
-    "cutpoint_init",
-    "categorical_features",
-    "text_features",
-    "monotonic_cst",
-]
-
-
-class Task(NamedTuple):
-    """What a net is to learn.
-
-    Attributes
-    ----------
-    head, cutpoints : what the outputs mean, and the cutpoints to start from.
-    payoff : None unless the net gambles.
-    signs : of each column's monotone effect, or 0.
-    valid : the user's validation rows, or None.
-    online : whether these rows are one batch of ``partial_fit``.
-    groups : the codes of the rows that early stopping keeps together, or None.
-    """
-
-    encoding: Encoding
-    head: SoftmaxOutputs | CumulativeOutputs
-    cutpoints: Array | None
-    payoff: float | None
-    signs: Array
-    data: Rows
-    valid: Rows | None
-    online: bool
-    groups: Array | None
 
 
 def fit_net(
@@ -68,23 +36,20 @@ def fit_net(
     callbacks: list[Any],
     before: Network | None,
     history: Epochs,
-    as_estimator: Callable[[Network, Epochs], object],
-) -> tuple[Network, Epochs]:
-    """Train a new net, or the one from ``before``. Return it with the longer history."""
+    as_estimator: Callable[[NetModel, Epochs], object],
+) -> tuple[NetModel, Epochs]:
+    """Train a new net, or the one from ``before``. Return it with the longer history.
+
+    ``as_estimator`` turns a model in training into what callbacks score and pickle.
+    """
     device = require_device(params.device)
-    encoding, head, cutpoints, payoff, signs, data, valid, online, groups = task
-    sizes = params.hidden_layer_sizes
-    if isinstance(sizes, str):
-        n_classes = head.n_classes if isinstance(head, SoftmaxOutputs) else len(head.offset) + 1
-        sizes = TWO_CLASS_LAYERS if n_classes == 2 else LAYERS
-    sizes = tuple(np.atleast_1d(sizes).tolist())
-    recipe = creation.Recipe(sizes, params.embedding_size, params.n_members, params.scale_inputs)
+    *_, payoff, signs, data, valid, groups, online = task
     decoy_weight = _decoy_weight(params, before, bool(signs.any())) if payoff else 0.0
     if before is not None:
-        _check_same_net(params, before, recipe._asdict() | head._asdict(), decoy_weight > 0)
-        before = creation.extend(before, data)
+        _check_same_net(params, task, before, decoy_weight > 0)
+        before = extend(before, data)
     elif data[0].ndim == 2:
-        warn_of_unused(encoding, data[0], online=online)
+        warn_of_unused(task.encoding, data[0], online=online)
     if params.early_stopping and not online and valid is None:
         data, groups = merge_duplicates(data, groups)
     if before is not None and not isinstance(params.random_state, Integral):
@@ -92,14 +57,10 @@ def fit_net(
     else:
         seed = int(check_seed(params.random_state).randint(2**31 - 1))
     schedule = training.plan(params, callbacks, len(data[1]), seed, online=online)
+    new = partial(create, params, task._replace(data=data), seed, decoys=decoy_weight > 0)
 
-    def create() -> Network:
-        parts = recipe, params.module, params.module_params, head, cutpoints, encoding, data, seed
-        new = creation.create(*parts, signs=signs, decoys=decoy_weight > 0, online=online)
-        shaping = vars(params).keys() & {*SHAPING, "order"}
-        return replace(
-            new, fingerprints={name: fingerprint(vars(params)[name]) for name in sorted(shaping)}
-        )
+    def snapshot(network: Network, epochs: Epochs) -> object:
+        return as_estimator(_record(params, task, network), epochs)
 
     epochs = schedule.max_epochs
     with (
@@ -112,21 +73,32 @@ def fit_net(
         same_task = None if online else fingerprint([data, loss, settings, *others])
         begun = Progress(task=same_task, loss=fingerprint(loss))
         if before is None:
-            network, untrained = replace(create(), progress=begun), True
+            network, untrained = replace(new(), progress=begun), True
         else:
-            gambles = payoff is not None
-            network, untrained = warm_start(before, begun, create, data, device, gambles=gambles)
+            network, untrained = warm_start(before, begun, new, data, device, gambles=bool(payoff))
         warmup = len(history) * untrained + params.warmup_epochs
         warmup = warmup if online else min(warmup, len(history) + epochs - 1)
         criterion = Criterion(
             payoff, params.likelihood_weight, params.hard_mining, warmup, decoy_weight
         )
         network, longer = training.train(
-            network, history, data, valid, groups, criterion, schedule, device, report, as_estimator
+            network, history, data, valid, groups, criterion, schedule, device, report, snapshot
         )
     if not schedule.adaptive:
         _warn_if_cut_short(longer[len(history) :], epochs)
-    return network, longer
+    model = _record(params, task, network)
+    return model if online else choose_memory(model, task.data), longer
+
+
+def _record(params: NetParameters, task: Task, network: Network) -> NetModel:
+    """Return the fitted model of a trained network."""
+    shared: dict[str, Any] = {"encoding": task.encoding, "target": task.target}
+    shared |= {"network": network, "payoff": task.payoff}
+    if isinstance(network.head, SoftmaxOutputs):
+        weight = float(params.likelihood_weight)
+        return GamblerNetModel(**shared, likelihood_weight=weight, averages_scores=False)
+    cutpoints = spread_cutpoints(stored_cutpoints(network), task.target.modelled, -np.inf, np.inf)
+    return OrdinalNetModel(**shared, cutpoints=cutpoints)
 
 
 def _decoy_weight(params: NetParameters, trained: Network | None, monotone: bool) -> float:
@@ -154,11 +126,10 @@ def has_changed(params: NetParameters, network: Network, name: str) -> bool:
     return not unchanged(before, fingerprint(vars(params)[name]))
 
 
-def _check_same_net(
-    params: NetParameters, network: Network, now: dict[str, Any], decoys: bool
-) -> None:
-    """Raise unless the parameters, and this recipe and head, are the trained net's."""
+def _check_same_net(params: NetParameters, task: Task, network: Network, decoys: bool) -> None:
+    """Raise unless the parameters, and the task's head, are those of the trained net."""
     before = network.recipe | network.head._asdict()
+    now = read_recipe(params, task) | task.head._asdict()
     shown = {"gambles": "payoff", "ties": "cutpoints", "offset": "cutpoints"}
     # The units of fixed cutpoints were measured on the first rows, and stay.
     now = {name: value for name, value in now.items() if name not in ("origin", "unit")}

@@ -76,7 +76,7 @@ def _rescaled(trained: Network, new: Network, X: Matrix) -> Network:
     stale = (new_size > 1e-6) & (clipped | (old_size < MIN_SPREAD * new_size))
     if not stale.any():
         return trained
-    where = f"the columns at {listing(layout.dense[layout.numbers][stale])}" if layout else "X"
+    where = f"the columns at {listing(layout.number_columns[stale])}" if layout else "X"
     warn(
         f"The values of {where} have another range than in the last fit, so the warm start "
         "scales them anew. Check their units, or set warm_start=False.",
