@@ -84,9 +84,8 @@ class NeuralClassifier(TorchParameters):
         self._require("optimizer", optimizer, "None or a class from torch.optim")
         callbacks = isinstance(self.callbacks, list | tuple | None)
         self._require("callbacks", callbacks, "None or a list of skorch callbacks")
-        self._require(
-            "module_params", isinstance(self.module_params, Mapping | None), "None or a dict"
-        )
+        arguments = isinstance(self.module_params, Mapping | None)
+        self._require("module_params", arguments, "None or a dict")
         used = self.module is not None or not self.module_params
         self._require("module_params", used, "None while module is None")
 
@@ -213,13 +212,11 @@ class NeuralClassifier(TorchParameters):
             _refuse_datasets(X)
             matrix = encoding.transform(X)
             check_pairing(X, y, sample_weight)
-            *_, totals, ranks, weights = self._read_target(
+            levels, _, totals, ranks, weights = self._read_target(
                 encoding, matrix, y, sample_weight, (target.levels, True)
             )
             weighed = totals if target.factors is None else totals * target.factors
-            positions(
-                target.levels[weighed > 0], target.levels[target.modelled], "the classes of y"
-            )
+            positions(levels[weighed > 0], levels[target.modelled], "the classes of y")
             check_total_weight(weighed.sum())
         except ValueError as error:
             raise ValueError(
@@ -308,10 +305,8 @@ class NeuralClassifier(TorchParameters):
             return not changed or check_order(order).tolist() == levels.tolist()
         if declared is None or "order" not in vars(self):
             return not changed or np.array_equal(levels, np.sort(levels))
-        return (
-            levels[np.isin(levels, declared)].tolist()
-            == declared[np.isin(declared, levels)].tolist()
-        )
+        shared = levels[np.isin(levels, declared)]
+        return shared.tolist() == declared[np.isin(declared, levels)].tolist()
 
     def _train(
         self,
@@ -351,10 +346,8 @@ class NeuralClassifier(TorchParameters):
 
     def _read_outputs(self, raw: Array) -> dict[str, object]:
         """Read raw outputs for scoring callbacks, whose labels number the modelled levels."""
-        target = self._model.target
-        readout = Readout(
-            target, self._model.from_outputs(raw), self._fitted_settings()._replace(costs=None)
-        )
+        target, settings = self._model.target, self._fitted_settings()._replace(costs=None)
+        readout = Readout(target, self._model.from_outputs(raw), settings)
         ranks = positions(readout.labels(), target.levels[target.modelled])
         confidence = readout.confidence()
         return {

@@ -283,15 +283,9 @@ class OrdinalLogitClassifier(OrdinalMixin, NeuralClassifier):
         if not isinstance(self.cutpoint_init, str):
             steps = np.linspace(0, self.cutpoint_init, len(start))
             start = steps - steps.mean()
-        head = CumulativeOutputs(
-            self.link,
-            structure.ties,
-            structure.offset,
-            bool(self.learn_scale),
-            self.payoff is not None,
-            origin,
-            unit,
-        )
+        ties, offset = structure.ties, structure.offset
+        learn_scale, gambles = bool(self.learn_scale), self.payoff is not None
+        head = CumulativeOutputs(self.link, ties, offset, learn_scale, gambles, origin, unit)
         return head, structure.cutpoints(structure.nearest(origin + unit * start))
 
     def _signs(self, encoding: Encoding) -> Array:

@@ -66,9 +66,8 @@ class MLPBody(NamedTuple):
         parts = [x * gates]
         if self.embedding_size and len(self.graded):
             columns = np.tile(self.graded, self.embedding_size)
-            angles = (
-                np.tile(x[:, self.graded], self.embedding_size) * weights["body.periodic.frequency"]
-            )
+            repeated = np.tile(x[:, self.graded], self.embedding_size)
+            angles = repeated * weights["body.periodic.frequency"]
             angles += weights["body.periodic.phase"]
             waves = np.cos(angles.astype(np.float32) if self.gated else angles).astype(float)
             waves *= 2 * weights["body.periodic.gain"] * gates[..., columns]
@@ -190,20 +189,16 @@ class Network:
 
     def inputs(self, block: Matrix, hide_below: float = 0.5) -> Array:
         """Return the body's dense inputs; see `Layout.inputs`."""
-        x = self._inputs(block, hide_below)
+        if self.layout is not None:
+            x = self.layout.inputs(block, self.scaler, hide_below)
+        else:
+            x = dense(block).astype(float) if self.scaler is None else self.scaler(block)
         if self.takes_integers and len(fractions := x[x != np.floor(x)]):
             raise ValueError(
                 f"The module takes integers, but would get {fractions[0]}. Pass whole numbers, "
                 "and leave decoy_weight at 'auto'."
             )
         return x
-
-    def _inputs(self, block: Matrix, hide_below: float) -> Array:
-        if self.layout is not None:
-            return self.layout.inputs(block, self.scaler, hide_below)
-        if self.scaler is not None:
-            return self.scaler(block)
-        return dense(block).astype(float)
 
     def vector_weights(self, block: Matrix) -> sparse.csr_array | None:
         """Return each row's weights on the table of vectors, if there is one."""
@@ -251,6 +246,6 @@ class Network:
     def unfamiliar(self, decoy_scores: Array, block: Matrix) -> Array:
         """Return the log-odds that each row is unlike the training rows."""
         learnt = self.decoy_slope * (decoy_scores.mean(axis=0) - self._doubles["decoy_threshold"])
-        return (
-            learnt if self.support is None else np.logaddexp(learnt, self.support.log_odds(block))
-        )
+        if self.support is None:
+            return learnt
+        return np.logaddexp(learnt, self.support.log_odds(block))

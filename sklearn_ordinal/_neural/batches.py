@@ -71,9 +71,8 @@ class DeviceRows:
         for X, (start, end) in zip(self._sources, pairwise(self._starts), strict=True):
             own = np.flatnonzero((start <= rows) & (rows < end))
             for block in row_blocks(len(own), 16 * math.prod(self.row_shape)):
-                inputs[own[block]] = send(
-                    self._convert(X[rows[own[block]] - start]), CPU, self._dtype
-                )
+                at = own[block]
+                inputs[at] = send(self._convert(X[rows[at] - start]), CPU, self._dtype)
         return inputs.to(self.device, non_blocking=self.device.type == "cuda")
 
 
@@ -128,23 +127,18 @@ class Batches(Dataset[Batch]):
         return self.rng.integers(first, end, (*shape, size))
 
     def __iter__(self) -> Iterator[Batch]:
-        table, rng = self.table, self.rng
+        table, rng, vectors = self.table, self.rng, self.table.vector_weights
         rows = self.rows if rng is None else rng.permuted(self.rows, axis=1)
         for real, made_up in zip(np.array_split(rows, self.count, 1), self._decoys(), strict=True):
             whole = np.hstack([real, made_up])
             X, size = table.inputs(whole.ravel()), -(-whole.shape[1] // self.n_parts)
             if rng is not None and table.timeline is not None:
                 hide_dates(table.timeline, X, rng)
-            parts = [
-                Part(
-                    X.unflatten(0, whole.shape)[:, own],
-                    None
-                    if table.vector_weights is None
-                    else table.vector_weights[whole[:, own].ravel()],
-                    0 if rng is None else int(rng.integers(2**31)),
-                )
-                for own in (slice(start, start + size) for start in range(0, whole.shape[1], size))
-            ]
+            parts, by_member = [], X.unflatten(0, whole.shape)
+            for own in (slice(start, start + size) for start in range(0, whole.shape[1], size)):
+                on_vectors = None if vectors is None else vectors[whole[:, own].ravel()]
+                seed = 0 if rng is None else int(rng.integers(2**31))
+                parts.append(Part(by_member[:, own], on_vectors, seed))
             at = send(real.ravel(), table.device)
             weights = None if table.weights is None else table.weights.index_select(0, at)
             inputs = BatchInputs(X=X, parts=parts, weights=weights, n_decoys=made_up.shape[1])

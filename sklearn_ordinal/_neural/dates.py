@@ -40,9 +40,8 @@ def fit_timeline(columns: Array, days: Array, before: Timeline | None = None) ->
 def _range(days: Array) -> Array:
     """Return the first and last day, less one row in a thousand, which may be a mistyped year."""
     known = np.sort(days[~np.isnan(days)])
-    return (
-        known[[len(known) // 1000, -1 - len(known) // 1000]] if len(known) else np.full(2, np.nan)
-    )
+    n_trimmed = len(known) // 1000
+    return known[[n_trimmed, -1 - n_trimmed]] if len(known) else np.full(2, np.nan)
 
 
 def hide_dates(timeline: Timeline, inputs: Tensor, rng: np.random.Generator) -> None:

@@ -106,11 +106,8 @@ def _column(X: Matrix, j: int) -> Array:
 
 def _by_column(X: Matrix, test: Callable[[Matrix], Matrix]) -> Array:
     """Count the cells of each column that pass the test."""
-    return np.asarray(sum(test(X[rows]).sum(axis=0) for rows in _blocks(X)))
-
-
-def _blocks(X: Matrix) -> list[slice]:
-    return row_blocks(X.shape[0], X.size / X.shape[0])
+    blocks = row_blocks(X.shape[0], X.size / X.shape[0])
+    return np.asarray(sum(test(X[rows]).sum(axis=0) for rows in blocks))
 
 
 def warn_of_unused(encoding: Encoding, matrix: Matrix, *, online: bool) -> None:
@@ -143,8 +140,7 @@ def _why_unused(encoding: Encoding, matrix: Matrix, j: int, *, online: bool) -> 
     if not len(present):
         return "they are empty. Drop them"
     if j in encoding.words:
-        return (
-            "" if len(encoding.words[j].hashes) else "no word is in two of their texts. Drop them"
-        )
+        has_terms = len(encoding.words[j].hashes)
+        return "" if has_terms else "no word is in two of their texts. Drop them"
     constant = len(present) == len(cells) and present.min() == present.max()
     return "they are constant. Drop them" if constant else ""

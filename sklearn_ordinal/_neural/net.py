@@ -52,12 +52,12 @@ class Net(ClassifierMixin, NeuralNet):
 
     def train_step(self, batch: Batch) -> dict[str, Tensor]:
         """Step as skorch does, less the bookkeeping that outlasts a small net."""
-        (X, y), step = batch, {}
+        (X, y), named, step = batch, self._named, {}
         if not self.module_.training:
             self.module_.train()
 
         def closure() -> Tensor:
-            for _, parameter in self._named:
+            for _, parameter in named:
                 parameter.grad = None
             parts = self._run(X)
             outputs = parts[0]
@@ -75,12 +75,7 @@ class Net(ClassifierMixin, NeuralNet):
                 # There are two, and a sum of two is the same in either order.
                 pairs = list(zip(parts, gradients, strict=True))
                 list(map_in_order(lambda pair: Tensor.backward(*pair), pairs))
-            self.notify(
-                "on_grad_computed",
-                named_parameters=self._named,
-                batch=batch,
-                training=True,
-            )
+            self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
             return total
 
         self.optimizer_.step(closure)  # type: ignore[arg-type]
@@ -139,15 +134,8 @@ class Net(ClassifierMixin, NeuralNet):
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: BatchInputs, training: bool = False
     ) -> Tensor:
-        epoch = len(self.history)
-        return self.criterion_(
-            self.module_,
-            y_pred,
-            y_true,
-            X["weights"],
-            epoch=epoch,
-            training=training,
-        )
+        module, weights, epoch = self.module_, X["weights"], len(self.history)
+        return self.criterion_(module, y_pred, y_true, weights, epoch=epoch, training=training)
 
     def _read(self, X: Batches, name: str) -> Any:
         # skorch's cache can be read only once, and a scorer may ask for two outputs.

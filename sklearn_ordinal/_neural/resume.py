@@ -1,5 +1,6 @@
 """What training keeps between calls besides the weights, as plain data."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,21 +17,18 @@ Moments = dict[int, dict[str, Array]]
 _PLAIN = (bool, int, float, str, list, tuple, dict, type(None))
 
 
+def _convert(values: object, kind: type, convert: Callable[[Any], object]) -> Any:
+    """Convert the values of one kind, at any depth of dicts and lists."""
+    if isinstance(values, dict):
+        return {key: _convert(value, kind, convert) for key, value in values.items()}
+    if isinstance(values, list):
+        return [_convert(value, kind, convert) for value in values]
+    return convert(values) if isinstance(values, kind) else values
+
+
 def to_arrays(values: object) -> Any:
     """Replace tensors by arrays, so that a pickle names nothing of torch."""
-    if isinstance(values, dict):
-        return {key: to_arrays(value) for key, value in values.items()}
-    if isinstance(values, list):
-        return [to_arrays(value) for value in values]
-    return values.detach().cpu().numpy().copy() if isinstance(values, torch.Tensor) else values
-
-
-def _to_tensors(values: object) -> Any:
-    if isinstance(values, dict):
-        return {key: _to_tensors(value) for key, value in values.items()}
-    if isinstance(values, list):
-        return [_to_tensors(value) for value in values]
-    return torch.tensor(values) if isinstance(values, np.ndarray) else values
+    return _convert(values, torch.Tensor, lambda tensor: tensor.detach().cpu().numpy().copy())
 
 
 def _plain(values: object) -> Any:
@@ -67,8 +65,8 @@ def save(net: Net, progress: Progress, *, moments: bool) -> tuple[Progress, Mome
 def restore(net: Net, progress: Progress, moments: Moments | None) -> None:
     """Take up the schedule, unless it has been changed or has run out."""
     if moments is not None:
-        state = {**net.optimizer_.state_dict(), "state": _to_tensors(moments)}
-        net.optimizer_.load_state_dict(state)
+        state = _convert(moments, np.ndarray, torch.tensor)
+        net.optimizer_.load_state_dict({**net.optimizer_.state_dict(), "state": state})
     for name, parameter in net.module_.named_parameters():
         if name in (progress.frozen or ()):
             parameter.requires_grad_(False)
