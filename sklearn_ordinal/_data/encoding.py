@@ -136,11 +136,12 @@ class Encoding:
         if table.numbers.all() and self._as_they_are(table) >= self.special.keys():
             matrix = table.matrix()
         elif is_sparse(table.source):
-            matrix = table.matrix()
+            # Set to 0, since subtracting the old column would leave its NaN in place.
+            matrix = table.matrix().copy()
+            matrix.data[np.isin(matrix.indices, list(self.special))] = 0
             for j in self.special:
                 place = sparse.csr_array(([1.0], ([0], [j])), shape=(1, table.shape[1]))
-                coded = sparse.csr_array(read(j)[:, None])
-                matrix = matrix - matrix[:, [j]] @ place + coded @ place
+                matrix = matrix + sparse.csr_array(read(j)[:, None]) @ place
         else:
             matrix = np.empty(table.shape, order="F")
             plain = table.numbers.copy()
@@ -280,13 +281,12 @@ class Encoding:
         gaps = np.isnan(dense(matrix[:, list(self.marked)])) if self.marked else None
         takes_nan = self.fills is not None or "boolean" in self.special.values()
         if takes_nan and np.isnan(matrix.sum()):
+            fills = np.zeros(matrix.shape[1], matrix.dtype) if self.fills is None else self.fills
             if is_sparse(matrix):
                 matrix = matrix.copy()
-                np.nan_to_num(matrix.data, copy=False)
+                matrix.data = np.where(np.isnan(matrix.data), fills[matrix.indices], matrix.data)
             else:
-                matrix = np.where(
-                    np.isnan(matrix), 0.0 if self.fills is None else self.fills, matrix
-                )
+                matrix = np.where(np.isnan(matrix), fills, matrix)
         if not (self.categories or self.marked):
             return matrix
         n_rows, n_features = matrix.shape

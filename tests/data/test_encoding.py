@@ -21,7 +21,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from sklearn_ordinal import (
+    AbstainingClassifier,
     ConformalOrdinalClassifier,
+    LinearAbstainingClassifier,
     TunedRejectClassifier,
     predict_with_reject,
 )
@@ -124,6 +126,26 @@ def test_numbers_listed_as_categories(container, how):
     table = container(np.column_stack([X[:, 0], np.array([-5, 0, 0.1])[code], X[:, 2]]))
     expected = Linear().fit(np.column_stack([X[:, 0], code == 1, code == 2, X[:, 2]]), y)
     assert_allclose(Linear(categorical_features=how).fit(table, y).coef_, expected.coef_)
+
+
+@pytest.mark.parametrize("fitted_on", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("model", "holey"),
+    [
+        (Linear(), [1]),
+        (LinearAbstainingClassifier(), [0, 1]),
+        (AbstainingClassifier(max_epochs=2, early_stopping=False, random_state=0), [0, 1]),
+    ],
+)
+def test_missing_cells_mean_the_same_in_a_sparse_matrix(model, holey, fitted_on):
+    table = np.column_stack([X[:, 0] + 10, np.digitize(X[:, 1], [-1, 1]), X[:, 2]])
+    for j in holey:
+        table[j::9, j] = np.nan
+    model.set_params(categorical_features=[1]).fit(fitted_on(table), y)
+    assert model.categories_[1].tolist() == [0, 1, 2, None]
+    given = sparse.csr_array(table)
+    assert_allclose(model.predict_proba(given), model.predict_proba(table), atol=1e-9)
+    assert_array_equal(given.toarray(), table)
 
 
 def test_a_categorical_dtype_of_numbers_is_a_factor_unless_told_otherwise():
