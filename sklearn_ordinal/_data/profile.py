@@ -89,7 +89,7 @@ class Profile(NamedTuple):
     ----------
     kind, zoned, declared : as in `Column`.
     by_dtype : whether its dtype makes it categorical.
-    counts : the number of rows of each value, or None if the column cannot be categorical.
+    counts : the number of rows of each value. It is empty if the column cannot be categorical.
     """
 
     kind: str
@@ -97,7 +97,7 @@ class Profile(NamedTuple):
     n_missing: int
     by_dtype: bool
     declared: list[Label] | None
-    counts: Counter[Hashable] | None
+    counts: Counter[Hashable]
 
 
 class Request(NamedTuple):
@@ -117,6 +117,10 @@ class Request(NamedTuple):
     finds_prose: bool
     texts: frozenset[int]
     named: frozenset[int] = frozenset()
+
+    def gives_kind(self, j: int) -> bool:
+        """Tell whether the user has said what a column holds."""
+        return j in self.listed or j in self.groups or j in self.texts
 
     @classmethod
     def read(
@@ -148,16 +152,16 @@ class Request(NamedTuple):
 
 def profile_table(table: Features, request: Request) -> dict[int, Profile]:
     """Profile each column that may be other than a plain number."""
-    named = request.listed | request.groups | request.texts
-    chosen = named.union(table.booleans, np.flatnonzero(~table.numbers).tolist())
-    return {j: _profile(table.column(j), j in named, request.from_dtype) for j in chosen}
+    chosen = {*request.listed, *request.groups, *request.texts, *table.booleans}
+    chosen.update(np.flatnonzero(~table.numbers).tolist())
+    return {j: _profile(table.column(j), request.gives_kind(j), request.from_dtype) for j in chosen}
 
 
-def _profile(column: Column, named: bool, from_dtype: bool) -> Profile:
-    by_dtype, counts = from_dtype and column.categorical, None
-    if named or by_dtype or column.kind in ("text", "boolean", "empty"):
+def _profile(column: Column, kind_given: bool, from_dtype: bool) -> Profile:
+    by_dtype, counts = from_dtype and column.categorical, Counter[Hashable]()
+    if kind_given or by_dtype or column.kind in ("text", "boolean", "empty"):
         values, index = column.distinct()
-        counts, found = Counter[Hashable](), np.bincount(index + 1, minlength=len(values) + 1)[1:]
+        found = np.bincount(index + 1, minlength=len(values) + 1)[1:]
         for value, n in zip(values, found.tolist(), strict=True):
             # Among text, as in a spreadsheet, the number 2 and "2" are one value.
             counts[str(value) if column.kind == "text" else value] += n
@@ -175,7 +179,7 @@ def _merge(name: Hashable, profiles: Sequence[Profile], if_empty: str) -> Profil
         )
     counts: Counter[Hashable] = Counter()
     for profile in profiles:
-        counts.update(profile.counts or {})
+        counts.update(profile.counts)
     declared = profiles[0].declared
     return Profile(
         kinds[0],
@@ -205,40 +209,34 @@ def encoding_from(
         parts = [profile[j] for profile in profiles if j in profile]
         # A fold may get only the missing values of a text column. Plain numbers have no profile.
         found = _merge(name, parts, "text" if len(parts) == len(profiles) else "number")
-        counts, listed = found.counts or Counter(), j in request.listed
-        # A complete boolean column is its own indicator, and keeps its name.
-        three_valued = found.kind == "boolean" and found.n_missing
-        unnamed_text = found.kind == "text" and not (listed or found.by_dtype)
-        if unnamed_text and j not in request.groups | request.texts:
+        guessed = found.kind == "text" and not (request.gives_kind(j) or found.by_dtype)
+        if guessed:
             found = _read_dates(name, found)
-            unnamed_text = found.kind == "text"
-        if j in request.groups:
-            groups = _in_order(found, _merge_spellings(name, found))
-            special[j], categories[j] = "group", np.array(groups, dtype=object)
-        elif pooling and (
-            j in request.texts or (request.finds_prose and unnamed_text and is_prose(counts))
-        ):
-            special[j] = "text"
-            words[j] = fit_words(counts, pooling.max_terms, online=pooling.online)
-        elif listed or found.by_dtype or unnamed_text or three_valued:
-            if unnamed_text:
-                _refuse_measurements(name, counts)
-            counts = _merge_spellings(name, found)
+        if (kind := _choose_kind(j, found, request, reads_words=bool(pooling))) == "number":
+            continue
+        special[j] = kind
+        if kind == "time" and found.zoned:
+            zoned.append(j)
+        elif kind == "text" and pooling:
+            words[j] = fit_words(found.counts, pooling.max_terms, online=pooling.online)
+        elif kind == "group":
+            categories[j] = np.array(_in_order(found, _merge_spellings(name, found)), dtype=object)
+        elif kind == "category":
+            if guessed:
+                _refuse_measurements(name, found.counts)
+            counts, listed = _merge_spellings(name, found), j in request.listed
             is_secret = found.kind == "text" and not listed and is_private(counts, counts.values())
-            kept: Iterable[Hashable] | None = counts
-            if pooling:
-                kept = _frequent(counts, found.declared or [], pooling)
-            elif not listed and _leave_out(name, found, counts, is_secret):
-                kept = None
-            values = [] if kept is None else _in_order(found, kept) + [None] * bool(found.n_missing)
-            special[j], categories[j] = "category", np.array(values, dtype=object)
-            if values and not pooling and min(counts.values(), default=2) == 1:
-                # New values are to be expected, and the reference may rest on a single row.
+            if is_secret and j not in request.named:
+                private.append(j)
+            values = []
+            if pooling or listed or not _leave_out(name, found, counts, is_secret):
+                kept = _frequent(counts, found.declared or [], pooling) if pooling else counts
+                values = _in_order(found, kept) + [None] * bool(found.n_missing)
+            categories[j] = np.array(values, dtype=object)
+            if values and not pooling and 1 in counts.values():
+                # Singletons predict that new values will come. Those count as the commonest
+                # category, since the reference category may itself rest on a single row.
                 stand_ins[j] = int(np.argmax([counts[value] for value in values]))
-            private += [j] * (is_secret and j not in request.named)
-        elif found.kind != "number":
-            special[j] = found.kind
-            zoned += [j] * found.zoned
     shape = tuple(layout.shape[1:])
     encoding = Encoding(
         layout.names,
@@ -252,6 +250,20 @@ def encoding_from(
         stand_ins=stand_ins,
     )
     return encoding.hashed(private)
+
+
+def _choose_kind(j: int, found: Profile, request: Request, *, reads_words: bool) -> str:
+    """Return a column's kind, as in `Encoding.kinds`. There, "text" means free text alone."""
+    if j in request.groups:
+        return "group"
+    if reads_words and j in request.texts:
+        return "text"
+    # A boolean column without missing values is its own indicator, and keeps its name.
+    if j in request.listed or found.by_dtype or (found.kind == "boolean" and found.n_missing):
+        return "category"
+    if found.kind != "text":
+        return found.kind
+    return "text" if reads_words and request.finds_prose and is_prose(found.counts) else "category"
 
 
 def _sample(values: Collection[Hashable]) -> list[str]:
@@ -294,7 +306,7 @@ def is_private(values: Collection[Hashable], counts: Collection[float]) -> bool:
 
 def _read_dates(name: Hashable, found: Profile) -> Profile:
     """Take text that is all ISO dates for a column of times. Raise for any other dates."""
-    texts = list(found.counts or ())
+    texts = list(found.counts)
     sample = [text for text in texts[:SAMPLE] if parse(text) is not None]
     if 2 * sum(bool(_DATE.fullmatch(str(text).strip())) for text in sample) <= len(sample):
         return found
@@ -328,8 +340,8 @@ def _refuse_measurements(name: Hashable, counts: Counter[Hashable]) -> None:
 
 
 def _merge_spellings(name: Hashable, found: Profile) -> Counter[Hashable]:
-    counts = found.counts or Counter()
-    return merge_spellings(f"the column {name!r}", counts, declared=found.declared is not None)
+    declared = found.declared is not None
+    return merge_spellings(f"the column {name!r}", found.counts, declared=declared)
 
 
 def _frequent(counts: Counter[Hashable], declared: list[Label], pooling: Pooling) -> list[Hashable]:
