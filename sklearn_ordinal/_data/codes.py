@@ -15,6 +15,10 @@ from .._utils.messages import listing
 from .._utils.types import Array
 
 _ENCODERS = "cross_val_predict, voting, stacking, bagging and calibration"
+_REMEDY = (
+    "Remove from order the levels that never occur, and use folds that have every level; or pass "
+    "ranks as y, and leave order out."
+)
 
 
 def may_be_codes(seen: Array, levels: Array) -> bool:
@@ -37,8 +41,7 @@ def order_codes(seen: Array, levels: Array) -> Array:
         raise ValueError(
             f"y holds {listing(seen)}, which are not in order. As the codes that {_ENCODERS} "
             f"pass on, they stand for some of {listing(np.sort(levels))}, and their order depends "
-            "on which. Remove from order the levels that never occur, and use folds that have "
-            "every level; or pass ranks as y, and leave order out."
+            f"on which. {_REMEDY}"
         )
     return ordered.astype(seen.dtype)
 
@@ -64,8 +67,7 @@ def refuse_unnamed_codes(what: str, codes: Array, levels: Array) -> None:
     """Raise for a parameter that is keyed by label, when the codes' labels are unknown."""
     raise ValueError(
         f"{what} cannot be applied: y holds the codes {listing(codes)}, and it is unknown which "
-        f"of {listing(levels)} they stand for. Remove from order the levels that never occur, "
-        "and use folds that have every level; or pass ranks as y, and leave order out."
+        f"of {listing(levels)} they stand for. {_REMEDY}"
     )
 
 

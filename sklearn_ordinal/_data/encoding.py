@@ -102,8 +102,10 @@ class Encoding:
         with np.errstate(all="ignore"):
             if not np.isfinite(matrix.sum()):  # one pass, with no mask as large as X
                 self._check_finite(matrix)
-        if self.strict and self.categories and not quiet:
-            self._warn_of_new_categories(table, matrix)
+        if self.strict and not quiet:
+            for j, values in self.categories.items():
+                if self.special[j] == "category" and len(values) and matrix[:, [j]].min() < 0:
+                    self._warn_of_unseen(j, self.known[j].find(table.column(j))[1])
         if not texts:
             return matrix
         terms = [weights for _, weights in texts.values()]
@@ -133,27 +135,25 @@ class Encoding:
         def read(j: int) -> Array:
             return lengths[j] if j in lengths else self._column(j, table.column(j))
 
-        if table.numbers.all() and self._as_they_are(table) >= self.special.keys():
-            matrix = table.matrix()
-        elif is_sparse(table.source):
+        # Booleans that were booleans in fit too convert as numbers do.
+        booleans = {j for j in table.booleans if self.special.get(j) == "boolean"}
+        recoded = list(self.special.keys() - booleans)
+        if table.numbers.all() and not recoded:
+            return table.matrix()
+        if is_sparse(table.source):
             # Set to 0, since subtracting the old column would leave its NaN in place.
-            matrix = table.matrix().copy()
-            matrix.data[np.isin(matrix.indices, list(self.special))] = 0
-            for j in self.special:
+            coded = sparse.csr_array(table.matrix(), copy=True)
+            coded.data[np.isin(coded.indices, recoded)] = 0
+            for j in recoded:
                 place = sparse.csr_array(([1.0], ([0], [j])), shape=(1, table.shape[1]))
-                matrix = matrix + sparse.csr_array(read(j)[:, None]) @ place
-        else:
-            matrix = np.empty(table.shape, order="F")
-            plain = table.numbers.copy()
-            plain[list(self.special.keys() - self._as_they_are(table))] = False
-            matrix[:, plain] = table.matrix(np.flatnonzero(plain))
-            for j in np.flatnonzero(~plain).tolist():
-                matrix[:, j] = read(j)
+                coded = coded + sparse.csr_array(read(j)[:, None]) @ place
+            return coded
+        matrix, plain = np.empty(table.shape, order="F"), table.numbers.copy()
+        plain[recoded] = False
+        matrix[:, plain] = table.matrix(np.flatnonzero(plain))
+        for j in np.flatnonzero(~plain).tolist():
+            matrix[:, j] = read(j)
         return matrix
-
-    def _as_they_are(self, table: Features) -> set[int]:
-        """Return the columns that were boolean in fit, and still are."""
-        return {j for j in table.booleans if self.special.get(j) == "boolean"}
 
     def check_layout(self, table: Features) -> None:
         """Raise unless the columns are those of the fit. scikit-learn misses integer names."""
@@ -186,11 +186,6 @@ class Encoding:
             else KnownValues(self.name(j), values, self.exact)
             for j, values in self.categories.items()
         }
-
-    def _warn_of_new_categories(self, table: Features, matrix: Matrix) -> None:
-        for j, values in self.categories.items():
-            if self.special[j] == "category" and len(values) and matrix[:, [j]].min() < 0:
-                self._warn_of_unseen(j, self.known[j].find(table.column(j))[1])
 
     def _warn_of_unseen(self, j: int, values: list[Hashable]) -> None:
         if values:
@@ -278,39 +273,47 @@ class Encoding:
 
     def design(self, matrix: Matrix) -> Matrix:
         """Map the result of `transform` to (n_rows, design_width), dense or CSR."""
-        gaps = np.isnan(dense(matrix[:, list(self.marked)])) if self.marked else None
-        takes_nan = self.fills is not None or "boolean" in self.special.values()
-        if takes_nan and np.isnan(matrix.sum()):
-            fills = np.zeros(matrix.shape[1], matrix.dtype) if self.fills is None else self.fills
-            if is_sparse(matrix):
-                matrix = matrix.copy()
-                matrix.data = np.where(np.isnan(matrix.data), fills[matrix.indices], matrix.data)
-            else:
-                matrix = np.where(np.isnan(matrix), fills, matrix)
+        filled = self._filled(matrix)
         if not (self.categories or self.marked):
-            return matrix
+            return filled
         n_rows, n_features = matrix.shape
         starts = np.searchsorted(self.design_sources, np.arange(n_features))
-        factors = np.flatnonzero(self.kinds == "category")
         numbers = np.flatnonzero(~np.isin(self.kinds, ("category", "group")))
+        rows, columns = self._indicators(matrix, starts)
+        shape = n_rows, self.design_width
+        few = shape[1] - len(numbers) <= max(MAX_DENSE_INDICATORS, 4 * n_features)
+        if few and not is_sparse(matrix):
+            design = np.zeros(shape)
+            design[:, starts[numbers]], design[rows, columns] = filled[:, numbers], 1
+            return design
+        part = sparse.coo_array(filled[:, numbers])
+        places = np.append(part.row, rows), np.append(starts[numbers][part.col], columns)
+        return sparse.csr_array((np.append(part.data, np.ones(len(rows))), places), shape=shape)
+
+    def _filled(self, matrix: Matrix) -> Matrix:
+        """Impute missing numbers by ``fills``. Without those, a missing boolean is False."""
+        takes_nan = self.fills is not None or "boolean" in self.special.values()
+        if not (takes_nan and np.isnan(matrix.sum())):
+            return matrix
+        fills = np.zeros(matrix.shape[1], matrix.dtype) if self.fills is None else self.fills
+        if not is_sparse(matrix):
+            return np.where(np.isnan(matrix), fills, matrix)
+        matrix = matrix.copy()
+        matrix.data = np.where(np.isnan(matrix.data), fills[matrix.indices], matrix.data)
+        return matrix
+
+    def _indicators(self, matrix: Matrix, starts: Array) -> tuple[Array, Array]:
+        """Return the rows and columns of the design's ones, given where each column of X starts."""
+        factors = np.flatnonzero(self.kinds == "category")
         codes = dense(matrix[:, factors])
         if self.stand_ins:
             codes = np.where(codes < 0, [self.stand_ins.get(j, 0) for j in factors.tolist()], codes)
         rows, which = np.nonzero(codes > 0)
         columns = starts[factors][which] + codes[rows, which].astype(np.intp) - 1
-        if gaps is not None:
-            more, which = np.nonzero(gaps)
-            rows = np.append(rows, more)
-            columns = np.append(columns, starts[list(self.marked)][which] + 1)
-        shape = n_rows, self.design_width
-        few = shape[1] - len(numbers) <= max(MAX_DENSE_INDICATORS, 4 * n_features)
-        if few and not is_sparse(matrix):
-            design = np.zeros(shape)
-            design[:, starts[numbers]], design[rows, columns] = matrix[:, numbers], 1
-            return design
-        part = sparse.coo_array(matrix[:, numbers])
-        places = np.append(part.row, rows), np.append(starts[numbers][part.col], columns)
-        return sparse.csr_array((np.append(part.data, np.ones(len(rows))), places), shape=shape)
+        if marked := list(self.marked):
+            missing, which = np.nonzero(np.isnan(dense(matrix[:, marked])))
+            rows, columns = np.append(rows, missing), np.append(columns, starts[marked][which] + 1)
+        return rows, columns
 
 
 def find_fills(matrix: Matrix) -> tuple[Array, Array]:
