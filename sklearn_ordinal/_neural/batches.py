@@ -1,7 +1,7 @@
 """The training rows on the device, and batches sliced from them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
@@ -26,7 +26,7 @@ MAX_DECOYS = 32
 
 
 class DeviceRows:
-    """The net's inputs for each set of labelled rows in turn, then for any decoys.
+    """The net's inputs for the training rows, then for any validation rows, then for any decoys.
 
     The vectors' weights stay on the host, and so do large sources that are no dense table.
     """
@@ -34,7 +34,8 @@ class DeviceRows:
     def __init__(
         self,
         network: Network,
-        labelled: Sequence[Rows],
+        data: Rows,
+        valid: Rows | None,
         made_up: Matrix | None,
         dtype: torch.dtype,
         device: torch.device,
@@ -42,6 +43,7 @@ class DeviceRows:
         self._network, self.device = network, device
         self._dtype = torch.long if network.takes_integers else dtype
         self.timeline = network.layout and network.layout.timeline
+        labelled = [data] if valid is None else [data, valid]
         sources = self._sources = [X for X, _, _ in labelled] + [made_up] * (made_up is not None)
         self._starts = np.cumsum([0, *(X.shape[0] for X in sources)])
         self.n_rows, self.row_shape = self._starts[-1], network.inputs(sources[0][:1]).shape[1:]

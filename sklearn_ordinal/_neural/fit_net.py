@@ -43,21 +43,22 @@ def fit_net(
     ``as_estimator`` turns a model in training into what callbacks score and pickle.
     """
     device = require_device(params.device)
-    *_, payoff, signs, data, valid, groups, online = task
-    decoy_weight = _decoy_weight(params, before, bool(signs.any())) if payoff else 0.0
+    online, decoy_weight = task.online, _decoy_weight(params, task, before)
     if before is not None:
         _check_same_net(params, task, before, decoy_weight > 0)
-        before = extend(before, data)
-    elif data[0].ndim == 2:
-        warn_of_unused(task.encoding, data[0], online=online)
-    if params.early_stopping and not online and valid is None:
-        data, groups = merge_duplicates(data, groups)
+        before = extend(before, task.data)
+    elif task.data[0].ndim == 2:
+        warn_of_unused(task.encoding, task.data[0], online=online)
+    all_rows, has_groups = task.data, task.groups is not None
+    if params.early_stopping and not online and task.valid is None:
+        data, groups = merge_duplicates(task.data, task.groups)
+        task = task._replace(data=data, groups=groups)
     if before is not None and not isinstance(params.random_state, Integral):
         seed = before.seed
     else:
         seed = int(check_seed(params.random_state).randint(2**31 - 1))
-    schedule = training.plan(params, callbacks, len(data[1]), seed, online=online)
-    new = partial(create, params, task._replace(data=data), seed, decoys=decoy_weight > 0)
+    schedule = training.plan(params, callbacks, len(task.data[1]), seed, online=online)
+    new = partial(create, params, task, seed, decoys=decoy_weight > 0)
 
     def snapshot(network: Network, epochs: Epochs) -> object:
         return as_estimator(_record(params, task, network), epochs)
@@ -67,27 +68,33 @@ def fit_net(
         default_modes(device, gradients=True),
         progress(0 if online else params.verbose, "epoch", epochs) as report,
     ):
-        loss = payoff, payoff and float(params.likelihood_weight)
-        settings = params.optimizer, params.lr, params.weight_decay, schedule.validation_fraction
-        others = [*(valid or ()), *([] if task.groups is None else [groups])]
-        same_task = None if online else fingerprint([data, loss, settings, *others])
-        begun = Progress(task=same_task, loss=fingerprint(loss))
+        begun = _first_progress(schedule, task, has_groups=has_groups)
         if before is None:
             network, untrained = replace(new(), progress=begun), True
         else:
-            network, untrained = warm_start(before, begun, new, data, device, gambles=bool(payoff))
-        warmup = len(history) * untrained + params.warmup_epochs
+            network, untrained = warm_start(before, begun, new, task, device)
+        # Epochs count from the first fit. A reservation that starts anew gets a new warm-up.
+        warmup = params.warmup_epochs + (len(history) if untrained else 0)
         warmup = warmup if online else min(warmup, len(history) + epochs - 1)
         criterion = Criterion(
-            payoff, params.likelihood_weight, params.hard_mining, warmup, decoy_weight
+            task.payoff, params.likelihood_weight, params.hard_mining, warmup, decoy_weight
         )
         network, longer = training.train(
-            network, history, data, valid, groups, criterion, schedule, device, report, snapshot
+            network, history, task, criterion, schedule, device, report, snapshot
         )
     if not schedule.adaptive:
         _warn_if_cut_short(longer[len(history) :], epochs)
     model = _record(params, task, network)
-    return model if online else choose_memory(model, task.data), longer
+    return model if online else choose_memory(model, all_rows), longer
+
+
+def _first_progress(schedule: training.Schedule, task: Task, *, has_groups: bool) -> Progress:
+    """Return the fingerprints by which a later warm start recognises this loss and this task."""
+    params = schedule.params
+    loss = task.payoff, task.payoff and float(params.likelihood_weight)
+    settings = params.optimizer, params.lr, params.weight_decay, schedule.validation_fraction
+    given = [task.data, loss, settings, *(task.valid or ()), *([task.groups] if has_groups else [])]
+    return Progress(task=None if task.online else fingerprint(given), loss=fingerprint(loss))
 
 
 def _record(params: NetParameters, task: Task, network: Network) -> NetModel:
@@ -101,9 +108,11 @@ def _record(params: NetParameters, task: Task, network: Network) -> NetModel:
     return OrdinalNetModel(**shared, cutpoints=cutpoints)
 
 
-def _decoy_weight(params: NetParameters, trained: Network | None, monotone: bool) -> float:
-    """Return a gambling net's ``decoy_weight``. "auto" continues as training began."""
-    if monotone:
+def _decoy_weight(params: NetParameters, task: Task, trained: Network | None) -> float:
+    """Return ``decoy_weight``, or 0 without a payoff. "auto" continues as training began."""
+    if task.payoff is None:
+        return 0.0
+    if task.signs.any():
         if params.decoy_weight not in ("auto", 0):
             raise ValueError(
                 "decoy_weight flattens the probabilities of rows with far values, which "

@@ -168,21 +168,22 @@ class Budget(Stopping):
         self._slow_since, self._short = 0, len(X) <= SHORT_EPOCH * net.batch_size
         share = min(PATIENCE_SHARE, PATIENCE_ROWS / len(X))
         self._least_window = (1 + self._short) * self.patience * share
-        self._others = {type(callback): callback for _, callback in net.callbacks_}
+        by_type = {type(callback): callback for _, callback in net.callbacks_}
+        self._tempering, self._annealing = by_type[Tempering], by_type.get(Annealing)
 
     def _mean(self, values: Array) -> float:
         # Not by BLAS, whose sum would vary with its threads.
-        return float((self._others[Tempering].weights_ * values).sum())
+        return float((self._tempering.weights_ * values).sum())
 
     def _gain(self, before: Array, standard_errors: float) -> float:
         """Return how far the error has fallen, plus a margin of ``standard_errors``."""
         gains = before - self._errors[-1]
         mean = self._mean(gains)
-        variance = self._mean(self._others[Tempering].weights_ * (gains - mean) ** 2)
+        variance = self._mean(self._tempering.weights_ * (gains - mean) ** 2)
         return mean + standard_errors * math.sqrt(variance)
 
     def judge(self, net: Net) -> None:
-        self._errors.append(self._others[Tempering].errors_)
+        self._errors.append(self._tempering.errors_)
         if net.history[-1, self.monitor] < self.dynamic_threshold_:
             self._lowest = self._errors[-1]
         elif self._lowest is not None:
@@ -191,9 +192,9 @@ class Budget(Stopping):
             self.misses_ = min(self.misses_ + misses, self.patience) - 1
         share = self._share_left()
         super().judge(net)
-        if Annealing in self._others:
+        if self._annealing is not None:
             left = 1.0 if self._short else 1 - self.misses_ / self.patience
-            self._others[Annealing].limit = min(share, left)
+            self._annealing.limit = min(share, left)
         if not share:
             self.misses_ = self.patience
             raise KeyboardInterrupt  # as skorch's own does

@@ -21,11 +21,12 @@ from . import decoys, resume
 from .batches import Batches, DeviceRows
 from .bodies import MLP
 from .callbacks import Annealing, Averaging, Watch, WeightDecay
+from .creation import Task
 from .custom import module_dtype
 from .devices import own_threads, seeded_globally
 from .ensemble import Ensemble, build, store
 from .heads import CumulativeHead
-from .holdout import Rows, hold_out
+from .holdout import hold_out
 from .losses import Criterion
 from .net import Net
 from .shampoo import Shampoo
@@ -54,80 +55,58 @@ NamedCallback: TypeAlias = Callback | tuple[str, Callback]
 
 
 class Schedule(NamedTuple):
-    """How a net is trained. ``online`` is for partial_fit, which keeps the optimizer.
+    """How a net is trained: its ``params``, with a number in place of each "auto".
 
-    ``callbacks`` are copies, which training may change. ``seed`` orders the batches.
-    ``adaptive`` is for ``max_epochs="auto"``, which anneals the rate and has a `Budget`.
-    Batches that are ``growth`` times the usual size get larger steps to match. ``peak``,
-    ``averaging`` and ``step_size`` are for `Annealing`, `Averaging` and `Shampoo`.
+    Attributes
+    ----------
+    callbacks : copies of the user's, which training may change.
+    online : whether this is ``partial_fit``, which keeps the optimizer's state.
+    adaptive : whether ``max_epochs="auto"`` anneals the learning rate and sets a `Budget`.
+    growth : the batch size, as a multiple of the usual one.
+    seed : orders the batches.
     """
 
-    optimizer: Callable[..., object] | None
-    lr: float
-    weight_decay: float
-    dropout: float
-    max_epochs: int
-    batch_size: int
-    validation_fraction: float
-    n_iter_no_change: int
+    params: NetParameters
     callbacks: list[NamedCallback]
     online: bool
-    seed: int
     adaptive: bool
+    max_epochs: int
+    batch_size: int
     growth: float
-    peak: float
-    averaging: float
-    step_size: float
+    dropout: float
+    validation_fraction: float
+    seed: int
 
 
 def plan(
     params: NetParameters, callbacks: list[NamedCallback], n_rows: int, seed: int, *, online: bool
 ) -> Schedule:
-    """Return the schedule for a table of this size, with a number in place of each "auto"."""
+    """Return the schedule for a table of this size."""
     batch_size, epochs, growth = params.batch_size, 1 if online else params.max_epochs, 1.0
+    adaptive = isinstance(epochs, str)
     # The built-in layers, under Shampoo, get as far in fewer and larger steps.
-    brisk = isinstance(epochs, str) and params.module is None and params.optimizer is None
-    brisk &= isinstance(batch_size, str)
+    grows = adaptive and params.module is None and params.optimizer is None
+    grows &= isinstance(batch_size, str)
     if isinstance(batch_size, str):
         usual = batch_size = int(np.clip(n_rows // 100, 128, 1024))
-        if brisk:
+        if grows:
             batch_size = int(np.clip(min(n_rows / 14, 4.3 * n_rows**0.5), usual, 1024))
         growth = batch_size / usual
     if isinstance(epochs, str):
         # Small tables need more passes to take enough steps, and huge ones need fewer.
-        fewest = np.clip(4_000_000 // n_rows, 8, 18 if brisk else 24)
-        epochs = int(np.clip((100_000 if brisk else 120_000) // n_rows, fewest, 100))
+        fewest = np.clip(4_000_000 // n_rows, 8, 18 if grows else 24)
+        epochs = int(np.clip((100_000 if grows else 120_000) // n_rows, fewest, 100))
     dropout = min(0.07, 1000 / n_rows) if isinstance(params.dropout, str) else params.dropout
-    peak, averaging, step_size = PEAK, float(AVERAGING_STEPS), STEP_SIZE
-    if growth > 1:
-        peak, step_size = SMALL_PEAK if n_rows <= SMALL_TABLE else PEAK, GROWN_STEP_SIZE
-        averaging = min(max(2 * n_rows / batch_size, FEWEST_AVERAGED), AVERAGING_STEPS)
+    fraction = params.validation_fraction * (params.early_stopping and not online)
     return Schedule(
-        params.optimizer,
-        params.lr,
-        params.weight_decay,
-        dropout,
-        epochs,
-        batch_size,
-        params.validation_fraction * (params.early_stopping and not online),
-        params.n_iter_no_change,
-        callbacks,
-        online,
-        seed,
-        isinstance(params.max_epochs, str) and not online,
-        growth,
-        peak,
-        averaging,
-        step_size,
+        params, callbacks, online, adaptive, epochs, batch_size, growth, dropout, fraction, seed
     )
 
 
 def train(
     network: Network,
     history: Epochs,
-    data: Rows,
-    given: Rows | None,
-    groups: Array | None,
+    task: Task,
     criterion: Criterion,
     schedule: Schedule,
     device: torch.device,
@@ -136,10 +115,9 @@ def train(
 ) -> tuple[Network, Epochs]:
     """Return the net and the history after more training; those given are unchanged.
 
-    ``given`` are validation rows, which take the place of those that each member holds out.
     ``as_estimator`` turns a net in training into what callbacks score and pickle.
     """
-    X, y, weights = data
+    X, y, weights = task.data
     dtype = torch.float32
     if isinstance(network.body, UserBody):
         dtype = module_dtype(network.body.members[0])
@@ -157,23 +135,15 @@ def train(
     else:
         context = seeded_globally(int(rng.integers(2**62)), device)
 
-    if given is None:
-        # Seeded alike each time, so that a warm start holds out the same rows again.
-        splitter = np.random.default_rng([network.seed, 1])
-        trained, held = hold_out(
-            y, network.n_members, schedule.validation_fraction, splitter, groups
-        )
-    else:
-        every = np.tile(np.arange(len(y) + len(given[1])), (network.n_members, 1))
-        trained, held = np.hsplit(every, [len(y)])
     made_up = decoys.make_decoys(network, X, max(4 * len(y), 256), rng) if network.decoys else None
-    table = DeviceRows(network, [data, given] if given else [data], made_up, dtype, device)
+    table = DeviceRows(network, task.data, task.valid, made_up, dtype, device)
+    trained, held = _split(network, task, schedule.validation_fraction)
     # Large batches save time, but with a user's module they may not fit the memory.
     at_once = schedule.batch_size * (4 if isinstance(module.body, MLP) else 1)
     valid = Batches(table, held, at_once, n_parts) if held.size else None
     batches = Batches(table, trained, schedule.batch_size, n_parts, rng)
     progress, moments = network.progress, network.optimizer if schedule.online else None
-    if not unchanged(progress.optimizer, optimizer := fingerprint(schedule.optimizer)):
+    if not unchanged(progress.optimizer, optimizer := fingerprint(schedule.params.optimizer)):
         progress, moments = progress._replace(schedule=None), None
     progress = progress._replace(optimizer=optimizer)
 
@@ -184,7 +154,7 @@ def train(
         return stored, resume.to_arrays(epochs)
 
     with context:
-        net = _make_net(module, criterion, schedule, valid, device, report)
+        net = _make_net(module, criterion, schedule, len(y), valid, device, report)
         net.snapshot = lambda: as_estimator(*result(copy.deepcopy(module)))
         net.reads_each_loss = bool(schedule.callbacks)
         net.begin(batches, history)
@@ -198,6 +168,17 @@ def train(
     return result(module, stopping.best_error(net, progress.error) if stopping else None)
 
 
+def _split(network: Network, task: Task, fraction: float) -> tuple[Array, Array]:
+    """Return each member's training and held-out rows, as positions in `DeviceRows`."""
+    y = task.data[1]
+    if task.valid is None:
+        # Seeded alike each time, so that a warm start holds out the same rows again.
+        rng = np.random.default_rng([network.seed, 1])
+        return hold_out(y, network.n_members, fraction, rng, task.groups)
+    every = np.tile(np.arange(len(y) + len(task.valid[1])), (network.n_members, 1))
+    return every[:, : len(y)], every[:, len(y) :]
+
+
 def _default_optimizer(
     module: Ensemble, schedule: Schedule, device: torch.device
 ) -> Callable[..., Optimizer]:
@@ -206,12 +187,9 @@ def _default_optimizer(
     if isinstance(module.body, MLP) and not schedule.online:
         matrices = [p for name, p in module.body.layers.named_parameters() if "weight" in name]
         least = ORDINAL_BOTH_SIDES if isinstance(module.head, CumulativeHead) else BOTH_SIDES
-        kind = partial(
-            Shampoo,
-            layers=matrices,
-            both_sides=schedule.batch_size >= least,
-            step_size=schedule.step_size,
-        )
+        both_sides = schedule.batch_size >= least
+        step_size = GROWN_STEP_SIZE if schedule.growth > 1 else STEP_SIZE
+        kind = partial(Shampoo, layers=matrices, both_sides=both_sides, step_size=step_size)
     return partial(kind, betas=(0.9, 0.95), fused=device.type in ("cpu", "cuda"))
 
 
@@ -219,19 +197,25 @@ def _make_net(
     module: Ensemble,
     criterion: Criterion,
     schedule: Schedule,
+    n_rows: int,
     valid: Batches | None,
     device: torch.device,
     report: Callable[[float], object],
 ) -> Net:
+    params, grown = schedule.params, schedule.growth > 1
+    # Square-root scaling: the noise of a batch's gradient falls with the root of its size.
+    boost = schedule.growth**0.5
     callbacks: list[NamedCallback] = [Watch(report)]
     own = [each[1] if isinstance(each, list | tuple) else each for each in schedule.callbacks]
     scheduled = any(each is LRScheduler or isinstance(each, LRScheduler) for each in own)
     if schedule.adaptive and not scheduled:
-        callbacks.append(Annealing(schedule.peak * schedule.growth**0.5))
-    if schedule.weight_decay:
-        callbacks.append(WeightDecay(schedule.weight_decay * schedule.growth**0.5))
+        peak = SMALL_PEAK if grown and n_rows <= SMALL_TABLE else PEAK
+        callbacks.append(Annealing(peak * boost))
+    if params.weight_decay:
+        callbacks.append(WeightDecay(params.weight_decay * boost))
     if not schedule.online:
-        callbacks.append(Averaging(schedule.averaging))
+        two_epochs = min(max(2 * n_rows / schedule.batch_size, FEWEST_AVERAGED), AVERAGING_STEPS)
+        callbacks.append(Averaging(two_epochs if grown else AVERAGING_STEPS))
     if valid is not None:
         callbacks.append(Tempering(shared=bool((valid.rows == valid.rows[0]).all())))
     callbacks += schedule.callbacks
@@ -240,13 +224,13 @@ def _make_net(
         load_best = not any(getattr(each, "load_best", False) for each in own)
         # Last, since the callbacks after it would miss the final epoch.
         kind = Budget if schedule.adaptive else Stopping
-        stopping = kind("valid_error", schedule.n_iter_no_change, load_best=load_best)
+        stopping = kind("valid_error", params.n_iter_no_change, load_best=load_best)
         callbacks.append(("Stopping", stopping))
     return Net(
         module,
         criterion,
-        optimizer=schedule.optimizer or _default_optimizer(module, schedule, device),
-        lr=schedule.lr,
+        optimizer=params.optimizer or _default_optimizer(module, schedule, device),
+        lr=params.lr,
         max_epochs=schedule.max_epochs,
         batch_size=schedule.batch_size,
         train_split=None if valid is None else predefined_split(valid),

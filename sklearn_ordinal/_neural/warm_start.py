@@ -13,6 +13,7 @@ from .._utils.fingerprints import unchanged
 from .._utils.messages import listing, warn
 from .._utils.types import Array, Matrix
 from ..exceptions import FeatureWarning
+from .creation import Task
 from .ensemble import by_member, load
 from .holdout import Rows
 
@@ -27,10 +28,8 @@ def warm_start(
     network: Network,
     begun: Progress,
     create: Callable[[], Network],
-    data: Rows,
+    task: Task,
     device: torch.device,
-    *,
-    gambles: bool,
 ) -> tuple[Network, bool]:
     """Return the net to train, and whether its reservation is untrained.
 
@@ -42,7 +41,7 @@ def warm_start(
     if begun.task is None or unchanged(before.task, begun.task):
         return replace(network, progress=before._replace(task=begun.task)), False
     new, begun = create(), begun._replace(frozen=before.frozen)
-    X, y, weights = data
+    X, y, weights = task.data
     rows = np.random.default_rng(0).permutation(len(y))[:SAMPLE]
     rows = rows[row_blocks(len(rows), np.prod(X.shape[1:]) / 8)[0]]
     sample = X[rows], y[rows], None if weights is None else weights[rows]
@@ -54,7 +53,7 @@ def warm_start(
             ConvergenceWarning,
         )
         return replace(new, progress=begun), True
-    if untrained := gambles and not same_loss:
+    if untrained := task.payoff is not None and not same_loss:
         network = _with_new_reservation(network, new)
     return replace(network, progress=begun), untrained
 
