@@ -17,7 +17,7 @@ from .._utils.types import Array, Label
 _KINDS = {"b": "boolean", **dict.fromkeys("iuf", "number"), "M": "time", "m": "duration"}
 _MICROSECONDS_A_DAY = 86_400e6
 # From this number of rows, pandas and polars find a column's distinct strings faster than a Python
-# dict does.
+# dict does. Their overhead for each call loses below that. The result is the same either way.
 MANY_ROWS = 2000
 
 
@@ -55,7 +55,7 @@ class Column(NamedTuple):
         return np.append(cells.astype(float), np.nan)[self.index]
 
     def distinct(self) -> tuple[list[Label], Array]:
-        """Return the distinct values as builtins, and each row's place among them."""
+        """Return the distinct values as builtins, and each row's code among them or -1."""
         if self.kind in ("text", "empty"):
             return as_builtins(self.cells), self.index
         cells, inverse = np.unique(self.cells, return_inverse=True)
@@ -159,11 +159,12 @@ def read_cells(values: Array, name: Hashable) -> Column:
 
 
 def _places(present: Array) -> Array:
+    """Number the entries that are present from 0, and give the missing ones -1."""
     return np.where(present, np.cumsum(present, dtype=np.int32) - 1, -1)
 
 
 def _read_objects(values: Array, name: Hashable) -> Column:
-    """Find the distinct objects in one pass, and only then look at what they are."""
+    """Factorize the objects in one pass, and then check the types of the distinct ones alone."""
     places: dict[Hashable, int] = defaultdict(count().__next__)
     try:
         index = np.fromiter(map(places.__getitem__, values.tolist()), np.int32, len(values))

@@ -47,7 +47,10 @@ def order_codes(seen: Array, levels: Array) -> Array:
 
 
 def _agree(ordered: Array, ranks: Array, n_unknown: int) -> bool:
-    """Tell whether each code stays below the next, whichever levels the encoder missed."""
+    """Tell whether the codes keep this order, whichever ``n_unknown`` levels the encoder missed.
+
+    ``ranks`` are those of the sorted levels, so code c has one of ``ranks[c : c + n_unknown + 1]``.
+    """
     steps = np.diff(ranks)
     if not n_unknown or (steps > 0).all() or (steps < 0).all():
         return True

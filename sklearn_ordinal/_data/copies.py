@@ -17,13 +17,14 @@ from .._utils.types import Array, Matrix, VectorLike, is_sparse
 from .features import Features, read_if_table
 from .labels import distinct, positions, read_labels
 
-# With at most this number of distinct rows, equal rows are expected, and are not duplicates.
+# With at most this number of distinct rows, equal rows are expected, and are not duplicates. It is
+# a convention: a higher one misses more duplicates, and a lower one misreads small experiments.
 MIN_PATTERNS = 30
 # The same holds if the distinct rows make up this share of all combinations of the columns' values.
 # Census and survey tables of categories fill 0.07 to 0.9; tables of measurements with duplicates,
 # less than 1e-9.
 MIN_FILLED = 0.05
-# The number of rows that is enough to judge a column by.
+# The number of rows by which a column is judged. A share then has a standard error of at most 1.1%.
 SAMPLE = 2000
 # The number of training rows whose hashes a model keeps. That detects an overlap of about 4%.
 N_REMEMBERED = 256
@@ -53,7 +54,7 @@ def find_duplicates(X: object, min_patterns: int = MIN_PATTERNS) -> Array | None
     """Return a code for each row that its duplicates share, or None if there are none."""
     if (cells := _comparable(X)) is None:
         return None
-    # One column of measurements mostly shows that all rows differ.
+    # A shortcut: the first column alone often proves that all rows differ.
     for part in (cells[:, :1], cells):
         if np.diff(np.sort(hashes := row_hashes(part))).all():
             return None
@@ -68,7 +69,10 @@ def find_duplicates(X: object, min_patterns: int = MIN_PATTERNS) -> Array | None
 
 
 def may_be_tabulated(X: object) -> bool:
-    """Tell whether X is like a table of counts, which lists patterns, often once for each label."""
+    """Tell whether X is like a table of counts, which lists patterns, often once for each label.
+
+    That is so if over a quarter of its rows repeat another, or if it has few covariate patterns.
+    """
     if (cells := _comparable(X)) is None:
         return False
     first = np.unique(row_hashes(cells), return_index=True)[1]
@@ -94,7 +98,8 @@ def _comparable(X: Any) -> Matrix | None:
         with suppress(TypeError, ValueError):  # cells such as lists
             column = X.column(j)
             if not _is_id(cells := column.index if column.kind == "text" else column.numbers()):
-                # Levels are a closed set, as consecutive integers are. Sentences are not.
+                # `_has_few_patterns` reads consecutive codes as a closed set of levels. Sentences
+                # are no such set, so the sine spreads their codes out like measurements.
                 spaces = [str(text).count(" ") for text in column.cells[:100]]
                 columns.append(
                     np.sin(cells) if column.kind == "text" and np.mean(spaces) > 2 else cells
@@ -113,7 +118,8 @@ def _has_few_patterns(rows: Matrix, least: float, min_patterns: int = MIN_PATTER
     """Tell whether equal rows would arise by chance if the columns were independent.
 
     The expected number of rows that equal a given one estimates the share of all possible patterns
-    that occur, which is compared with ``least``.
+    that occur. It is the number of ``rows``, which are distinct, times each column's chance that
+    two rows agree (Simpson's index). The answer is yes if that reaches ``least``.
     """
     filled = float(rows.shape[0])
     if filled <= min_patterns or (is_sparse(rows) and rows.shape[1] > SAMPLE):
@@ -121,7 +127,8 @@ def _has_few_patterns(rows: Matrix, least: float, min_patterns: int = MIN_PATTER
     for column in leading_columns(rows[:SAMPLE], SAMPLE).T:
         values, counts = np.unique(column, return_counts=True)
         agree = counts @ (counts - 1.0) / (len(column) * (len(column) - 1))
-        # A lone column of ages has no two distinct rows alike, yet few values to choose from.
+        # For values on a grid, such as ages, that chance is at least 1 over the grid's size,
+        # even if no two of the distinct rows agree.
         steps = np.diff(values[np.isfinite(values)].astype(float))
         filled *= float(max(agree, steps.min() / (steps.sum() + steps.min()) if len(steps) else 0))
         if filled < least:
@@ -136,7 +143,10 @@ def leading_columns(X: Matrix, n_columns: int = 64) -> Array:
 
 
 def row_hashes(X: Matrix, dtype: type = np.float64) -> Array:
-    """Return an integer for each row, rounded to a dtype; the same whether X is sparse or dense."""
+    """Return a 64-bit hash of each row, rounded to ``dtype``, alike for sparse and dense X.
+
+    It is a sum over the cells, each times its column's key, in which a 0 adds nothing.
+    """
     width = int(np.prod(X.shape[1:]))
     keys = _mix(np.arange(1, width + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15) | 1
 
@@ -178,7 +188,8 @@ def were_seen(X: Matrix, remembered: Array) -> bool:
         return False
     hashes, counts = np.unique(row_hashes(X, np.float32), return_counts=True)
     n_found, n_rows = np.isin(remembered, hashes).sum(), counts.sum()
-    # The usual share, plus three of its standard errors, and 0.5% for the odd row in both.
+    # A binomial test. Its null rate is the share of X's rows that have a duplicate in X, plus three
+    # standard errors, plus 0.5% for stray rows that both tables have.
     usual = counts[counts > 1].sum() / n_rows
     usual = min(usual + 3 * np.sqrt(2 * (usual + 1 / n_rows) / n_rows) + 0.005, 1)
     chance = special.bdtrc(n_found - 1, len(remembered), usual)

@@ -21,7 +21,7 @@ from .matching import KnownValues, convert
 from .words import Words
 
 # A design is sparse if it has more indicators than this, and four times as many as X has columns.
-# Below that, dense products are faster.
+# Below that, dense products are faster. The limit affects only time and memory.
 MAX_DENSE_INDICATORS = 100
 
 
@@ -39,14 +39,15 @@ class Encoding:
     categories : by position, the values of each category or group column, as builtins.
         None, which stands last, is the missing value.
     zoned : the positions of the time columns that had a time zone.
-    strict : whether missing numbers are refused, and unseen categories warned of.
+    strict : whether missing numbers raise an error, and unseen categories a warning.
     empty : the positions of the columns of numbers in which fit saw no value.
     words : by position, the terms of each column of free text.
     exact : whether a category matches only its exact spelling in fit.
     fills : if the design imputes missing numbers, the value that it uses in each column.
     marked : the columns of numbers whose missing values also have an indicator in the design.
     hashes : by position, for the columns whose ``categories`` are hashes, how to match them.
-    stand_ins : by position, the code that a design gives a new category, if it is not 0.
+    stand_ins : by position, the code that the design gives an unseen category. In the other
+        columns, that is the reference category.
     """
 
     names: list[str] | None
@@ -130,7 +131,7 @@ class Encoding:
         return matrix
 
     def cells(self, table: Features, lengths: Mapping[int, Array] = {}) -> Matrix:
-        """Return a number for each cell, given the lengths of any free text. Nothing is refused."""
+        """Return a number for each cell, given the lengths of any free text. NaN and inf pass."""
 
         def read(j: int) -> Array:
             return lengths[j] if j in lengths else self._column(j, table.column(j))
@@ -230,7 +231,8 @@ class Encoding:
         parts = [f"{n:,} in the column {self.name(j)!r}" for j, n in counts.items()]
         return ", ".join(parts[:10]) + (f" and {len(parts) - 10:,} more" if parts[10:] else "")
 
-    # The linear models' design: a column for each number, and for each category but the first.
+    # The linear models' design matrix, in treatment coding: a column for each number, and an
+    # indicator for each category but the first.
 
     @cached_property
     def design_sources(self) -> Array:
@@ -266,7 +268,7 @@ class Encoding:
         return found
 
     def with_fills(self, parts: Sequence[tuple[Array, Array]]) -> "Encoding":
-        """Return an encoding whose design takes missing numbers, given each part's `find_fills`."""
+        """Return an encoding that imputes the median of the partitions' `find_fills`."""
         medians, gaps = map(np.array, zip(*parts, strict=True))
         fills = np.ma.median(np.ma.masked_invalid(medians), axis=0).filled(0)
         return replace(self, fills=fills, marked=tuple(np.flatnonzero(gaps.any(axis=0)).tolist()))
@@ -317,7 +319,10 @@ class Encoding:
 
 
 def find_fills(matrix: Matrix) -> tuple[Array, Array]:
-    """Return each column's typical value, which is 0 if sparse, and whether it has missing ones."""
+    """Return each column's value to impute, and whether the column has missing values.
+
+    That is the median of at most 1,000 evenly spaced rows, or 0 if X is sparse.
+    """
     gaps = np.isnan(np.ravel(matrix.sum(axis=0)))
     if is_sparse(matrix):
         return np.zeros(len(gaps)), gaps

@@ -125,6 +125,7 @@ def _trim(value: Hashable) -> Hashable:
 
 
 def _fold(value: Hashable) -> Hashable:
+    """Return text trimmed, and without case."""
     # By way of capitals, in which the Turkish dotless i is an ordinary I.
     return str(_trim(value)).upper().casefold() if isinstance(value, str) else value
 
@@ -152,14 +153,17 @@ def _group(
 
 
 def _shape(text: Hashable) -> str:
+    """Return "A" for each capital, "a" for each small letter, and a space for the rest."""
     return "".join("A" if c.isupper() else "a" if c.islower() else " " for c in str(text))
 
 
 def _is_code(text: Hashable) -> bool:
+    """Tell whether a text's case seems to carry meaning, as in "Aa" or "mW"."""
     return bool(_REPEATED_LETTERS.fullmatch(str(_trim(text))) or _ODD_CAPITALS.search(_shape(text)))
 
 
 def _is_word(text: Hashable) -> bool:
+    """Tell whether a text has three letters in a row, and is no code."""
     return "aaa" in _shape(text).lower() and not _is_code(text)
 
 
@@ -241,6 +245,7 @@ class KnownValues:
         return lookup(spellings), lookup(map(meaning, self.values))
 
     def _get(self, codes: Lookup, key: Hashable) -> int:
+        """Return a key's code, or -1. `HashedValues` hashes the key first."""
         return codes.get(key, -1)
 
     @cached_property
@@ -268,7 +273,10 @@ class KnownValues:
         return np.array([*codes, self.missing_code])[index], unseen
 
     def code(self, value: Hashable, kind: str = "text") -> int:
-        """Return the position of a value from a column of that kind, or -1."""
+        """Return the position of a value from a column of that kind, or -1.
+
+        It is matched as it is, then by its `spelling`, and then by its `meaning`.
+        """
         if (code := self._get(self._codes, value)) >= 0 or self.exact:
             return code
         by_spelling, by_meaning = self._lookups

@@ -23,6 +23,9 @@ from .features import Features
 from .matching import REMEDIES, merge_spellings, odd_value, parse
 from .words import UNSPACED, fit_words
 
+# These thresholds are conventions. Where they misjudge a column's kind, the user can name it in
+# categorical_features or text_features.
+
 # With at most this number of distinct values, a column is neither an ID nor free text.
 FEW_VALUES = 20
 # Free text has at least 2.5 words per value, which names of towns and countries do not reach; and
@@ -35,7 +38,8 @@ RARE_ROWS = 10
 # More than this number of rare values that contain digits are IDs, and are hashed. Fewer may be
 # shops or wards, whose names users want to see.
 MANY_CODES = 100
-# A net drops a column in which this share of the rows has categories too rare to keep.
+# A net drops a column in which this share of the rows has categories too rare to keep. The few
+# values that repeat are then more likely to be duplicated IDs than categories.
 MOSTLY_POOLED = 0.95
 # A text column holds measurements if it has more distinct numbers than this, bare or with a unit.
 # Months and grades stay below.
@@ -267,6 +271,7 @@ def _choose_kind(j: int, found: Profile, request: Request, *, reads_words: bool)
 
 
 def _sample(values: Collection[Hashable]) -> list[str]:
+    """Return at most 1,000 evenly spaced values, as text."""
     return list(map(str, islice(values, 0, None, 1 + len(values) // 1000)))
 
 

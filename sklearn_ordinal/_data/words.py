@@ -45,10 +45,15 @@ class Words(NamedTuple):
     idf: Array
 
     def transform(self, column: Column) -> tuple[Array, sparse.csr_array]:
-        """Return each row's number of terms or NaN, and its weights, whose length is 1 or 0."""
+        """Return each row's number of terms, or NaN if it is missing, and its terms' weights.
+
+        A weight is ``(1 + log(count)) * idf``. A row's weights have a Euclidean norm of 1, or of 0
+        if it has no known term.
+        """
         texts, index = column.distinct()
         missing = np.array([*(text in MISSING_SPELLINGS for text in texts), True])
         index = np.where(missing[index], -1, index)
+        # Each distinct text is read once. The empty one at the end serves the index -1.
         counts = _count([*texts, ""], self.token, self.n_hashes)
         rows = np.repeat(np.arange(len(texts) + 1), np.diff(counts.indptr))
         lengths = np.append(np.bincount(rows, counts.data, len(texts)), np.nan)
@@ -62,7 +67,11 @@ class Words(NamedTuple):
 
 
 def fit_words(counts: Counter[Hashable], max_terms: int, *, online: bool) -> Words:
-    """Keep the commonest terms that two rows share, or with ``online`` a place for any term."""
+    """Keep the commonest terms, given the number of rows of each text.
+
+    A term needs two rows. With ``online``, all terms are hashed into ``max_terms`` columns instead,
+    so that later batches can bring new ones.
+    """
     n_hashes = max_terms if online else 2**30
     terms = _count(counts, TOKEN, n_hashes)
     hashes = np.arange(n_hashes) if online else np.unique(terms.indices)

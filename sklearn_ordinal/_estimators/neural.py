@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from .._neural.holdout import Rows
 
 # A user's module gets one dense input for each category and term, so fewer are kept for it.
+# The limits are conventions that bound time and memory. A category needs two rows to generalise.
 BUILT_IN = Pooling(min_rows=2, max_categories=10_000, max_terms=20_000)
 FOR_A_MODULE = Pooling(min_rows=2, max_categories=100, max_terms=1000)
 
@@ -271,7 +272,7 @@ class NeuralClassifier(TorchParameters):
                 modelled = self._model.target.modelled
                 positions(levels[target.totals > 0], levels[modelled], "the fitted classes")
                 target = target._replace(modelled=modelled, totals=target.totals[modelled])
-            # One batch says little about how rare a class is.
+            # One batch says little about how rare a class is, so shrink halfway to equal shares.
             target = target._replace(totals=target.totals + target.totals.mean())
             data = target.encode(matrix, ranks, weights)
             self._train(encoding, target, data, None, None, resume=resume, online=True)
@@ -291,7 +292,7 @@ class NeuralClassifier(TorchParameters):
             )
         if classes is not None:
             named = distinct(read_labels(classes, "classes")[0])
-            # Declared, so they count as repeating however few rows there are.
+            # Count two rows for each class, so that declared labels never look continuous.
             known = known or self._find_levels(named, declared, 2 * len(named), Labelled(X, labels))
             positions(named, known[0], "the classes of the first call")
         return known

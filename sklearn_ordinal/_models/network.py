@@ -23,7 +23,8 @@ Weights = dict[str, Array]
 # What was recorded in each epoch of training.
 Epochs = list[dict[str, Any]]
 
-# From this many rows, members take turns, so that their arrays stay in the cache.
+# From this number of rows, members are evaluated one at a time. Five members' layers do not fit the
+# cache together, and allocating them took a third of the time.
 MEMBER_BY_MEMBER = 64
 
 

@@ -11,7 +11,8 @@ from .._utils.blocks import dense
 from .._utils.records import stored_as
 from .._utils.types import Array, Matrix, is_sparse
 
-# Scaled values stay within this bound, so that no outlier dominates a layer's inputs.
+# Scaled values stay within this bound, so that no outlier dominates a layer's inputs. The soft
+# clip and its bound are RealMLP's (Holzmüller et al., 2024).
 CLIP = 3.0
 # Quantiles come from at most this many rows: a median's rank is then right to about 0.4%.
 SAMPLE = 20_000

@@ -19,9 +19,11 @@ from .dates import hide_dates
 from .devices import CPU, send
 from .holdout import Rows
 
-# Sparse rows and images that make more inputs than this are converted batch by batch.
+# Sparse rows and images that make more inputs than this are converted batch by batch, which
+# is slower but bounds the memory. In float32 it is 16 MiB.
 MAX_CONVERTED = 2**22
-# A batch needs no more decoys than this, since their loss is a mean.
+# The most decoys in a member's batch. Their loss is a mean, so more would lower its noise but not
+# raise its weight, and each costs as much time as a real row.
 MAX_DECOYS = 32
 
 
@@ -87,7 +89,7 @@ class Part(NamedTuple):
 
 
 class BatchInputs(TypedDict):
-    """The first of skorch's pair ``(X, y)``. The parts cut each member's rows alike."""
+    """The first of skorch's pair ``(X, y)``. Each part has a slice of every member's rows."""
 
     X: Tensor
     parts: list[Part]

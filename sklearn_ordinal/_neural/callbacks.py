@@ -7,7 +7,8 @@ from skorch.callbacks import Callback
 
 from .net import Net
 
-# Decay and averaging move slowly, so they lose nothing by acting on every fourth step.
+# Weight decay and averaging move slowly. To save time they act on every fourth step, by as much as
+# four steps would.
 STRIDE = 4
 
 

@@ -31,9 +31,11 @@ from .layout import entry_factors, fit_layout
 EMBEDDING_SIZE, MAX_EMBEDDED = 8, 192
 # If that leaves under two cosines for each column, only the 48 most associated with y get any.
 N_CHOSEN = 48
-# With more inputs than this the gates start lower, or the first steps would overfit.
+# With more inputs than this, the gates start at sqrt(WIDE / n_inputs), which holds the inputs'
+# total variance constant. Otherwise the first steps would overfit.
 WIDE = 128
-# The length of the vectors of rare categories and of sparse columns.
+# The length of the embeddings of rare categories and of sparse columns. It is a convention: longer
+# ones can say more, and take more time and more rows.
 VECTOR_WIDTH = 16
 # hidden_layer_sizes="auto". For two classes, the wider layers gain about 1% in 1.5 times as long.
 LAYERS, TWO_CLASS_LAYERS = (128, 64), (64, 32)
@@ -136,7 +138,7 @@ def _with_weights(network: Network, task: Task) -> Network:
         if isinstance(net.head, CumulativeHead) and task.cutpoints is not None:
             net.output.bias[..., 0] -= net.head.start_near(task.cutpoints)
         elif not task.online:
-            # From the class shares, which a net that stops at once then keeps.
+            # Start at the classes' shares, so that a net that stops at once predicts those.
             totals = np.bincount(y, weights, net.head.n_classes)
             net.output.bias[..., : len(totals)] += torch.tensor(net.head.outputs_for(totals, 1))
     return store(network, net)

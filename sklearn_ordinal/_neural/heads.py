@@ -5,7 +5,7 @@ Both heads have these methods:
 log_share : log q of the true label.
 log_odds : the log-odds of the reservation.
 tempered : log q of every class, and the log-odds. Above 1, a temperature flattens q.
-outputs_for : the leading outputs that give about the classes' shares of some totals.
+outputs_for : the leading outputs at which q is about proportional to the classes' totals.
 """
 
 from typing import Any
@@ -22,7 +22,8 @@ from .._utils.types import Array
 from ..nn._bets import reservation_log_odds
 from ..nn._cumulative import LOG_GAP_RANGE, CumulativeLink
 
-# Gumbel tails are exponentially steep, and Adam squares gradients in float32.
+# Caps a row's gradient. Gumbel tails are exponentially steep, and Adam squares gradients in
+# float32, which overflows from 1.8e19.
 MAX_SLOPE = 1e12
 
 
@@ -71,7 +72,7 @@ class CumulativeHead(CumulativeLink):
         self.can_temper = learn_scale or not (offset.any() or origin)
 
     def start_near(self, cutpoints: Array) -> float:
-        """Take these cutpoints' gaps, and return how far above the head's they lie."""
+        """Copy these cutpoints' gaps. Return how far their mean lies above the head's own."""
         self._take_gaps(cutpoints, self.ties.numpy())
         return (cutpoints.mean() - self.origin) / self.unit - self.cutpoints().mean().item()
 

@@ -11,9 +11,10 @@ Rows = tuple[Matrix, Array, Array | None]
 # bootstrap sample has 63%. Real tables with fewer duplicates have them among new rows too.
 MIN_DISTINCT = 0.75
 # A row that occurs over 10 times as often as the average one also recurs among new rows, and is not
-# treated as a duplicate.
+# treated as a duplicate. The factor is a convention, far beyond a bootstrap sample's counts.
 POPULAR = 10
 # A table of at most this number of rows is sorted, so that the fit does not depend on their order.
+# The limit is a convention: the fewer the rows, the more it matters which are held out.
 TINY = 64
 
 
@@ -32,7 +33,8 @@ def merge_duplicates(data: Rows, groups: Array | None) -> tuple[Rows, Array | No
         _, first, merged = np.unique(
             pattern * len(totals) + y, return_index=True, return_inverse=True
         )
-        if (np.bincount(y, 1 / np.bincount(pattern)[pattern]) < MIN_DISTINCT * totals).any():
+        n_distinct = np.bincount(y, 1 / np.bincount(pattern)[pattern])  # in each class
+        if (n_distinct < MIN_DISTINCT * totals).any():
             rows, weights = np.sort(first), np.bincount(merged, weights)[np.argsort(first)]
             X, y, groups = X[rows], y[rows], pattern[rows]
     if len(y) > TINY:
@@ -67,6 +69,7 @@ def hold_out(
     size = min(int(np.ceil(fraction * len(y) - 1e-9)), len(spare))
     if not size:
         return np.tile(by_class, (n_members, 1)), np.empty((n_members, 0), dtype=np.intp)
+    # Systematic sampling of rows that are sorted by class, from another start for each member.
     stride = len(spare) / size
     starts = np.arange(n_members)[:, None] * max(stride / n_members, 1) % stride
     held = (starts + stride * np.arange(size)).astype(np.intp)

@@ -16,14 +16,15 @@ from ..exceptions import FeatureWarning
 from .dates import fit_timeline
 
 # A category in this share of the rows gets an indicator. Rarer ones get vectors, which
-# start at 0 and so stay small where there are few rows to learn them from.
+# start at 0 and so stay small where there are few rows to learn them from. The share is a
+# convention, which bounds a column's indicators at 100.
 COMMON = 0.01
 # Columns with under 10% of nonzero entries get vectors too, which is quicker if there are over 256.
 SPARSE_SHARE, MIN_SPARSE = 0.1, 256
 # A term in n rows has the factor sqrt(n / 25), up to the second number. With equal factors, a
 # net learns the rare terms by heart before it has learnt the common ones, or the other columns.
 TERM_ROWS, MAX_TERM_FACTOR = 25, 4
-# The day, the week and the year.
+# The calendar cycles, in days: the day, the week and the year.
 PERIODS = (1.0, 7.0, 365.2425)
 
 
@@ -38,6 +39,7 @@ def fit_layout(
     n_rows, n_terms = X.shape[0], len(encoding.term_sources)
     kinds, signs = np.append(encoding.kinds, ["term"] * n_terms), np.pad(signs, (0, n_terms))
     n_entries, n_missing = _by_column(X, lambda part: part != 0), _by_column(X, lambda p: p != p)
+    # The thin columns get vectors in place of dense inputs.
     thin = (n_entries < SPARSE_SHARE * n_rows) & (n_missing == 0) & (kinds != "category")
     thin &= (signs == 0) & (kinds != "term")
     thin = built_in & ((thin & (thin.sum() > MIN_SPARSE)) | (kinds == "term"))

@@ -51,7 +51,7 @@ class Net(ClassifierMixin, NeuralNet):
         return dataset
 
     def train_step(self, batch: Batch) -> dict[str, Tensor]:
-        """Step as skorch does, less the bookkeeping that outlasts a small net."""
+        """Step as skorch does, without its bookkeeping, which takes longer than a small net."""
         (X, y), named, step = batch, self._named, {}
         if not self.module_.training:
             self.module_.train()
@@ -92,7 +92,7 @@ class Net(ClassifierMixin, NeuralNet):
         return list(map_in_order(run, inputs["parts"]))
 
     def _for_head(self, outputs: Tensor, n_decoys: int) -> Tensor:
-        """Return the head's outputs for each member's real rows in turn, and keep the rest."""
+        """Return the head's outputs for each member's real rows in turn. Set `decoy_scores`."""
         if not self.module_.decoys:
             return outputs.flatten(0, 1)
         real, decoys = outputs.split([outputs.shape[1] - n_decoys, n_decoys], dim=1)

@@ -17,24 +17,36 @@ from .decoys import THRESHOLD
 from .ensemble import Ensemble
 from .net import Net
 
+# The candidates for temperature scaling, from 0.71 to 8 in steps of 19%. Without it, the loss on
+# small tables is 7% higher (the net-parts benchmark).
 TEMPERATURES = 2.0 ** (np.arange(-2, 13) / 4)
-# With fewer held-out rows than this, the temperature may only flatten the probabilities.
+# With fewer held-out rows than this, the temperature may only flatten the probabilities. A
+# few rows can all be right by chance, and overconfidence costs more than caution.
 MIN_TO_SHARPEN = 100
-# With this many training rows, the outputs are moved halfway toward the classes' shares.
+# With this number of training rows, the outputs are shrunk halfway toward the classes' shares.
+# Without shrinkage, some nets on 30 rows predict worse than those shares; a stronger one cost 3% to
+# 8% of the mean loss there.
 HALF_TRUSTED = 15
-# In standard errors: a change within the first is no change, and one beyond the second is clear.
+
+# The constants of `Budget` are conventions that trade time for loss. On small tables they save two
+# fifths of the steps, for under 1% of the loss (the net-parts benchmark).
+
+# In standard errors of a paired difference: a change within the first is no change, and one beyond
+# the second is clear.
 AS_GOOD, CLEAR = 0.5, 2.0
-# Errors count as few if their effective number, by Kish's formula, is under this share of the rows.
+# Errors count as few if they are concentrated: their effective number by Kish's formula,
+# sum(e)**2 / sum(e**2), is under this share of the rows.
 FEW = 0.1
-# The patience that an epoch uses up if errors are many and do not fall, and if it overfits.
+# An epoch counts as this number of epochs against n_iter_no_change: the first if errors are many
+# and do not fall, and the second if they clearly rise.
 STALL_MISSES, OVERFIT_MISSES = 4, 8
 # An epoch of at most this many steps is short, as by default up to about 5,800 rows. There the
-# ensemble gains long after its members have stalled: haste cost up to 5% of the loss.
+# ensemble gains long after its members have stalled: stopping as early cost up to 5% of the loss.
 SHORT_EPOCH = 16
 # Progress is slow once the last third of the epochs removes under this share of the error.
 MIN_GAIN = 0.03
-# A few early epochs would show too little. So that third is at least this share of the patience,
-# or on a larger table the epochs that pass over this many rows for each epoch of patience.
+# A few early epochs would show too little. So that window spans at least
+# n_iter_no_change * min(PATIENCE_SHARE, PATIENCE_ROWS / n_rows) epochs, and twice that if short.
 PATIENCE_SHARE, PATIENCE_ROWS = 0.25, 600
 
 
@@ -176,7 +188,7 @@ class Budget(Stopping):
         return float((self._tempering.weights_ * values).sum())
 
     def _gain(self, before: Array, standard_errors: float) -> float:
-        """Return how far the error has fallen, plus a margin of ``standard_errors``."""
+        """Return a confidence bound on the mean fall in the rows' errors since ``before``."""
         gains = before - self._errors[-1]
         mean = self._mean(gains)
         variance = self._mean(self._tempering.weights_ * (gains - mean) ** 2)
@@ -211,7 +223,7 @@ class Budget(Stopping):
         return OVERFIT_MISSES
 
     def _share_left(self) -> float:
-        """Return 1 until progress is slow, and then a share that falls to 0 by epochs."""
+        """Return the cap on the learning rate: 1 until progress is slow, then falling to 0."""
         done = len(self._errors)
         if (window := math.ceil(max(done / 3, self._least_window))) < done:
             before, enough = self._errors[-1 - window], MIN_GAIN * abs(self._mean(self._errors[-1]))

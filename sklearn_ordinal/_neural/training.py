@@ -32,11 +32,12 @@ from .net import Net
 from .shampoo import Shampoo
 from .stopping import Budget, Stopping, Tempering, shrink_to_shares
 
-# The multiplications in a forward step from which threads pay. In a smaller step they gain
-# little, and wait for each other many times over if one core is busy.
+# torch's own threads are used from this number of multiplications in a forward pass. In a smaller
+# step they gain little, and wait for each other many times over if one core is busy.
 PARALLEL_STEP = 5e8
-# From this many, a smaller step is taken in two halves, which two threads can share. That
-# depends on the step alone, so that a seed gives one net on any number of cores.
+# From this number, a smaller step is taken in two halves, which two threads can share: 1.2 times
+# as fast (the net-threads benchmark). That depends on the step alone, so that a seed gives one net
+# on any number of cores.
 HALVED_STEP = 5e7
 # From this batch size, a step is long enough to pay for whitening both sides of a layer. Under
 # one latent score the outputs' gradients span few directions, and it takes more rows.
@@ -47,7 +48,8 @@ PEAK, SMALL_PEAK, SMALL_TABLE = 1.5, 2.0, 5000
 # The moving average of the weights spans 100 steps. With grown batches that could be most of a
 # fit, so it spans two epochs, within these bounds.
 FEWEST_AVERAGED, AVERAGING_STEPS = 30, 100
-# The size of Shampoo's steps, in learning rates; the second is for grown batches.
+# The root mean square of Shampoo's steps, in learning rates; the second is for grown batches.
+# Without Shampoo, the loss on small tables is 9% higher (the net-parts benchmark).
 STEP_SIZE, GROWN_STEP_SIZE = 0.2, 0.3
 
 
@@ -81,7 +83,12 @@ class Schedule(NamedTuple):
 def plan(
     params: NetParameters, callbacks: list[NamedCallback], n_rows: int, seed: int, *, online: bool
 ) -> Schedule:
-    """Return the schedule for a table of this size."""
+    """Return the schedule for a table of this size.
+
+    The numbers were chosen on the tuning splits of the benchmarks' tables. With the default
+    recipe, batches grow from about 1,800 rows: to 14 steps an epoch up to 3,600 rows, and beyond
+    that with the square root of the number of rows.
+    """
     batch_size, epochs, growth = params.batch_size, 1 if online else params.max_epochs, 1.0
     adaptive = isinstance(epochs, str)
     # The built-in layers, under Shampoo, get as far in fewer and larger steps.

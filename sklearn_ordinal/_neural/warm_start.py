@@ -18,9 +18,11 @@ from .ensemble import by_member, load
 from .holdout import Rows
 
 # The number of rows on which a trained net and its scaling are checked before training resumes.
+# It keeps the check cheap beside an epoch, and is enough to show a gross misfit.
 SAMPLE = 500
 # A column is rescaled if, on the new rows, its old scaled values correlate under 0.93 with freshly
 # scaled ones (they are clipped), or have under a fifth of their spread (they are squeezed).
+# Both are conventions: stricter ones would catch milder drift, and disturb more trained weights.
 MIN_CORRELATION, MIN_SPREAD = 0.93, 0.2
 
 

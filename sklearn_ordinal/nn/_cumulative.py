@@ -16,6 +16,7 @@ from .._loss.cumulative import MAX_LOG_SCALE
 from .._utils.types import Array
 from ._tensors import at_least_float32
 
+# The bounds on the logarithm of a gap between cutpoints.
 # A level without rows narrows for as long as training lasts, and must not reach a width of 0.
 LOG_GAP_RANGE = (-25.0, 20.0)
 # exp() of more than this overflows float32 once gradients are squared.
@@ -24,6 +25,9 @@ _STEEP = 30.0
 
 def _log1mexp(x: Tensor) -> Tensor:
     return torch.log(-torch.expm1(-x))
+
+
+# Each link returns log(F(upper) - F(lower)), without cancellation. ``width`` is upper - lower.
 
 
 def _logit(upper: Tensor, lower: Tensor, width: Tensor) -> Tensor:
