@@ -56,9 +56,9 @@ def hide_dates(timeline: Timeline, inputs: Tensor, rng: np.random.Generator) -> 
 def choose_memory(model: NetModel, data: Rows) -> NetModel:
     """Return the model with the memories that do best in a backtest on the training rows."""
     layout = model.network.layout
-    if layout is None or (timeline := layout.timeline) is None:
-        return model
-    days = layout.dates(data[0])
+    assert layout is not None
+    assert layout.timeline is not None
+    timeline, days = layout.timeline, layout.dates(data[0])
     memory, spans = timeline.memory.copy(), timeline.last - timeline.first
     for i in np.flatnonzero(spans > 0).tolist():
         memories = spans[i] * (MEMORIES if spans[i] >= YEAR else MEMORIES[MEMORIES <= SHORT_MEMORY])

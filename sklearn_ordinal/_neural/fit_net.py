@@ -87,7 +87,9 @@ def fit_net(
     if not schedule.adaptive:
         _warn_if_cut_short(longer[len(history) :], epochs)
     model = _record(params, task, network)
-    return model if online else choose_memory(model, all_rows), longer
+    if not online and network.layout is not None and network.layout.timeline is not None:
+        model = choose_memory(model, all_rows)
+    return model, longer
 
 
 def _first_progress(schedule: training.Schedule, task: Task, *, has_groups: bool) -> Progress:
