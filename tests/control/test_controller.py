@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -335,3 +336,14 @@ def test_tied_confidences_do_not_pass_together_by_accident(size):
         X = rng.choice([0.99, 1 - doubt], size=(10_000, 1), p=[0.3, 0.7])
         y = (rng.random(len(X)) > X[:, 0]).astype(int)
         assert excess(y, serve(control(1), X, y, size=size)) < 30
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_ordinal.exceptions.CertificationWarning")
+@pytest.mark.parametrize(("certified", "asked"), [(0.15, 0.05), (0.001, None)])
+def test_a_new_controller_answers_no_row_that_its_model_rejects(table, certified, asked):
+    X, y = table[0][["b"] * 30].to_numpy(), table[1]  # which makes naive Bayes far too sure
+    model = so.TunedRejectClassifier(GaussianNB(), max_risk=certified, random_state=0)
+    rejected = model.fit(X[:6000], y[:6000]).predict_with_reject(X[6000:]).rejected
+    batch = so.RiskController(model, max_risk=asked).decide(X[6000:])
+    assert rejected.mean() > 0.3
+    assert batch.rejected[rejected].all()

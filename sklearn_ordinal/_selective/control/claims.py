@@ -71,14 +71,10 @@ def find_claims(promises: Promises, outputs: Outputs) -> Claims:
     if calibration is not None:
         judged = promises.verdict(outputs).outputs._replace(confidence=confidence)
         passes = ~calibration.threshold.rejects(judged, None)
-        thresholds = calibration.threshold.values
         if promises.max_risk is None:  # a threshold for coverage or cost stays as it is
             barred |= ~passes & np.greater_equal(judged.segments, 0)
-        # Thresholds by segment or by class hold at first, also if they certify too little.
-        certified = promises.certified[codes]
-        follows = np.ndim(thresholds) > 0 or certified & np.isfinite(thresholds)
-        starts = np.where(passes, np.where(certified, ANSWER, TRUST), REJECT)
-        risk["start"] = np.where(follows, starts, TRUST)
+        # What the model rejects is rejected at first, also if it certifies another rate or none.
+        risk["start"] = np.where(passes, np.where(promises.certified[codes], ANSWER, TRUST), REJECT)
         if (misses := calibration.misses) is not None:
             protected["rate"] = list(promises.misses.values())
             protected["score"] = score(judged.proba[:, list(promises.misses)])
