@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.cells import as_builtins
 from .._data.features import count_rows
+from .._data.pairing import check_pairing
 from .._io.storage import Stored, atomic
 from .._selective.control.promises import are_wrong, cells_of, error_rule, promise_name, read_truth
 from .._selective.decisions.outputs import Outputs
@@ -170,6 +171,7 @@ class RiskMonitor(Stored):
             The monitor.
         """
         decider = self._start()
+        check_pairing(X, y)
         if not count_rows(X):
             return self
         tuned = isinstance(decider, TunedRejectClassifier)

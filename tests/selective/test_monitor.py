@@ -218,3 +218,11 @@ def test_that_the_mean_of_folds_rejects_more_is_no_drift():
     monitor = RiskMonitor(model.fit(X[:1000], y[:1000]), max_risk=0.6).update(X[1000:])
     assert abs(monitor.report()["observed"][1] - model.coverage_) > 0.1
     assert not monitor.drift_alarm_
+
+
+def test_labels_in_another_order_than_the_rows_are_refused():
+    X, y = pd.DataFrame({"a": [-2.0, -1, 1, 2]}), pd.Series([0, 0, 1, 1])
+    monitor = RiskMonitor(LogisticRegression().fit(X, y), max_risk=0.1)
+    with pytest.raises(ValueError, match="different orders"):
+        monitor.update(X, y[::-1])
+    assert monitor.update(X[::-1], y[::-1]).report()["observed"][0] == 0
