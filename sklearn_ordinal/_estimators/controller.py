@@ -21,7 +21,7 @@ from .._data.pairing import check_pairing
 from .._io.plain import from_plain, to_plain
 from .._io.storage import Stored
 from .._selective.control.entries import ASKED, AUDITED_ANSWER, CANCELLED, is_audited, is_rejected
-from .._selective.control.ids import as_array, new_ids, read_ids
+from .._selective.control.ids import as_array, new_ids, read_ids, read_labelled_ids
 from .._selective.control.log import MemoryStore, Rows, Store, no_rows, take_rows
 from .._selective.control.policy import Policy, step
 from .._selective.control.promises import Promises, calibration_of, read_truth
@@ -303,8 +303,7 @@ class RiskController(Stored):
         self
             The controller. After an error, it is as it was.
         """
-        check_pairing(y=y, ids=ids)
-        if (keys := read_ids(ids)) or len(y):  # type: ignore[arg-type]
+        if (keys := read_labelled_ids(ids, y)) or len(y):  # type: ignore[arg-type]
             truths, has_label = read_truth(y, len(keys), self.classes_)
             enter_labels(self._open(), dict(zip(compress(keys, has_label), truths, strict=True)))
         return self

@@ -82,6 +82,20 @@ def test_ids_in_another_order_than_the_rows_are_refused():
         control().decide(X, ids=pd.Series([1, 2])[::-1])
 
 
+def test_labels_that_are_indexed_by_their_ids_land_on_no_other_row():
+    (X, y), controller = stream(300), control()
+    y = pd.Series(y, [f"case {i}" for i in range(300)])
+    controller.decide(X, ids=y.index)
+    asked = controller.queue()  # the audits first, and so not in the table's order
+    found = y[y.index.isin(asked)]
+    with pytest.raises(ValueError, match="another order"):
+        controller.update(asked, found)
+    assert_array_equal(controller.update(asked, found.loc[asked]).history(asked)["truth"], y[asked])
+    table = pd.DataFrame({"id": [1, 0], "y": [1, 0]})
+    controller.decide(X[:2], ids=[0, 1])
+    assert controller.update(table["id"], table["y"]).history([0, 1])["truth"].tolist() == [0, 1]
+
+
 def test_no_copy_gives_an_id_twice(store):
     controller, (X, y) = control(1, store=store), stream(50)
     ids = [controller.decide(X).ids]

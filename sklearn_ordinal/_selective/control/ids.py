@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.pairing import check_pairing
 from ..._utils.messages import listing
 from ..._utils.types import Array
 
@@ -58,6 +59,19 @@ def read_ids(ids: Any) -> list[Hashable]:
             "pass batch.ids[mask]."
         )
     return found
+
+
+def read_labelled_ids(ids: Any, y: Any) -> list[Hashable]:
+    """Return the ids, unless the labels y show that they are in another order."""
+    check_pairing(y=y, ids=ids)
+    keys = read_ids(ids)
+    apart = hasattr(y, "iloc") and not y.index.equals(getattr(ids, "index", None))
+    if apart and (own := list(y.index)) != keys and set(own) == set(keys):
+        raise ValueError(
+            "The index of y has these ids in another order, so labels could land on other rows. "
+            "To pair them by id, pass y.loc[ids]; to pair them by position, pass y.values."
+        )
+    return keys
 
 
 def _read_id(value: Any) -> Hashable:
