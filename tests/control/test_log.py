@@ -6,6 +6,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,7 @@ def test_a_retry_gets_the_first_decision_and_counts_once(store):
         (pd.Series([1, None], dtype="Int64"), "give each row one"),
         (["a", ""], "texts of 1 to"),
         ([1.5, 2], "whole numbers"),
+        ([Decimal("1.5"), Decimal("NaN")], "whole numbers"),
         (np.array([1e18, 2]), "Read long ids as text"),
         (np.array([1e8, 2], np.float32), "Read long ids as text"),
         ("ab", "single id in a list"),
@@ -74,6 +76,11 @@ def test_bad_ids_are_refused(ids, message):
     with pytest.raises(ValueError, match=message):
         controller.decide([[0.9], [0.6]], ids=ids)
     assert value(controller, "rows") == 0
+
+
+def test_decimal_ids_are_exact_whole_numbers():
+    ids = [7, 10**30 + 1]
+    assert control().decide([[0.9], [0.6]], ids=list(map(Decimal, ids))).ids.tolist() == ids
 
 
 def test_ids_in_another_order_than_the_rows_are_refused():

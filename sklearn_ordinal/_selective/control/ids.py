@@ -5,6 +5,7 @@ import secrets
 import threading
 import uuid
 from collections.abc import Hashable
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
@@ -77,6 +78,8 @@ def read_labelled_ids(ids: Any, y: Any) -> list[Hashable]:
 def _read_id(value: Any) -> Hashable:
     if isinstance(value, str | uuid.UUID):
         return str(value) if 0 < len(str(value)) <= MAX_LENGTH else None
+    if isinstance(value, Decimal):  # as a database gives a NUMERIC key
+        return int(value) if value.is_finite() and value == int(value) else None
     if isinstance(value, bool) or not isinstance(value, Real):
         return None
     # A large float may be another id, rounded.
