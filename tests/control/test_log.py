@@ -148,6 +148,9 @@ def test_a_corrected_label_replaces_the_first(store):
         ([True, False], [0, 1], r"batch.ids\[mask\]"),
         ([0, 1], ["no", "yes"], "both strings or both numbers"),
         ([0, 1], [0], "1 entries for 2 rows"),
+        ([0], 1, "single label in a list"),
+        ([0], "yes", "single label in a list"),
+        ([0], {0: 1}, "of a dict"),
     ],
 )
 def test_a_refused_update_leaves_the_state(ids, y, message, store):

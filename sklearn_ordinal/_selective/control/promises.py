@@ -1,7 +1,7 @@
 """What a model promises, and what counts as an error. The controller and the monitor read it."""
 
 import hashlib
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sized
 from itertools import product
 from typing import Any, NamedTuple, Self
 
@@ -139,6 +139,11 @@ def error_rule(decider: Estimator) -> tuple[int, list[Any] | None]:
 
 def read_truth(y: Any, n_rows: int, classes: Array) -> tuple[list[Any], Array]:
     """Return the labels that have come, as builtins in the model's spelling, and their mask."""
+    if isinstance(y, str | Mapping) or not isinstance(y, Sized):
+        raise ValueError(
+            f"y must have a label for each row, but is a {type(y).__name__}. Put a single label in "
+            "a list, and of a dict pass list(y.values())."
+        )
     labels, has_label = read_partial_labels(y, n_rows)
     if len(labels):
         read_pair(labels[:1], classes[:1], None)  # refuses text beside numbers
