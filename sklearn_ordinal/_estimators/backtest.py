@@ -14,6 +14,7 @@ from .._data.features import Features, read_if_table, refuse_dask, take
 from .._data.labels import read_labels, tidy_labels
 from .._data.matching import parse, parse_column
 from .._data.pairing import check_pairing
+from .._data.profile import _DATE
 from .._data.weights import check_weights
 from .._selective.control.entries import UNASKED, find_lanes
 from .._selective.control.promises import Promises, are_wrong, promise_name
@@ -216,8 +217,9 @@ def backtest(
     refuse_dask("backtest", X=X, y=y, groups=groups, sample_weight=sample_weight)
     check_consistent_length(X, y, groups)
     check_pairing(X, y, sample_weight, times=times, delay=delay, groups=groups)
+    order, days = _time_order(X, y, times)
     y = tidy_labels(y, getattr(learner(estimator), "order", None))
-    (order, days), truth = _time_order(X, times), read_labels(y)[0]
+    truth = read_labels(y)[0]
     first, later = np.split(order, [int(train_size * len(order))])
     if (weights := check_weights(sample_weight, len(truth))) is not None:
         later, unit = _repeat_by_weight(later, weights[later])
@@ -279,21 +281,37 @@ def _read_times(times: Any, name: Any) -> Column:
     return parse_column(name, column) if is_dated else column
 
 
-def _time_order(X: TableLike, times: Any) -> tuple[Array, Array | None]:
+def _is_date(cell: object) -> bool:
+    return bool(_DATE.fullmatch(str(cell).strip()))
+
+
+def _refuse_unsorted(cells: Any, name: Any) -> None:
+    """Raise if these are dates that do not rise, or that are spelt so that they may not."""
+    column, fault = _read_times(cells, name), None
+    if column.kind == "time" and (np.diff(column.numbers()[column.index >= 0]) < 0).any():
+        fault = "are out of order"
+    elif column.kind == "text" and np.mean([*map(_is_date, column.cells[:100])]) > 0.5:
+        fault = "are not all ISO dates, so they may be out of order"
+    if fault:
+        raise ValueError(
+            f"The dates in {name!r} {fault}, and a shuffled history hides all drift. Pass times, "
+            "as a column's name or the dates. If the rows are already in the order of their "
+            "arrival, pass times=range(len(X))."
+        )
+
+
+def _time_order(X: Any, y: Any, times: Any) -> tuple[Array, Array | None]:
     """Return the rows' positions, oldest first, and their times in days if those are dates."""
     table = read_if_table(X)
     names = table.names or [] if isinstance(table, Features) else []
     if times is None:
-        others = {name: table.column(j) for j, name in enumerate(names) if not table.numbers[j]}
-        for name, cells in (others | {"index": getattr(X, "index", []) if names else []}).items():
-            column = _read_times(cells, name)
-            if column.kind == "time" and (np.diff(column.numbers()[column.index >= 0]) < 0).any():
-                raise ValueError(
-                    f"The dates in {name!r} are out of order, and a shuffled history hides all "
-                    "drift. Pass times, as a column's name or the dates. If the rows are "
-                    "already in the order of their arrival, pass times=range(len(X))."
-                )
-        return np.arange(X.shape[0] if hasattr(X, "shape") else len(X)), None  # type: ignore[arg-type]
+        for j, name in enumerate(names):
+            if not table.numbers[j]:
+                _refuse_unsorted(table.column(j), name)
+        for index in (each.index for each in (X, y) if hasattr(each, "iloc")):
+            for level in range(index.nlevels):
+                _refuse_unsorted(index.get_level_values(level), "index")
+        return np.arange(X.shape[0] if hasattr(X, "shape") else len(X)), None
     if isinstance(times, str) and times not in names:
         raise ValueError(f"X has no column {times!r}. Pass a column's name, or the times.")
     cells = table.column(names.index(times)) if isinstance(times, str) else times

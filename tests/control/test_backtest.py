@@ -123,7 +123,9 @@ def test_the_plot_and_the_progress_bar(history, capsys):
 HOURS = pd.date_range("2020", periods=20_000, freq="6min")  # 240 rows a day
 
 
-@pytest.mark.parametrize("place", ["column", "text", "polars", "index"])
+@pytest.mark.parametrize(
+    "place", ["column", "text", "polars", "index", "level", "y", "local", "stray"]
+)
 def test_dates_that_are_out_of_order_need_times(history, place):
     (X, y), days = history, HOURS[::-1]
     X = {
@@ -131,7 +133,12 @@ def test_dates_that_are_out_of_order_need_times(history, place):
         "text": lambda: X.assign(day=days.astype(str)),
         "polars": lambda: pl.from_pandas(X.assign(day=days)),
         "index": lambda: X.set_index(days),
+        "level": lambda: X.set_index([X.index, days]),
+        "y": X.to_numpy,
+        "local": lambda: X.assign(day=days.strftime("%m/%d/%Y %H:%M")),
+        "stray": lambda: X.assign(day=[*days.astype(str)[1:], "unknown"]),
     }[place]()
+    y = pd.Series(y, days) if place == "y" else y
     with pytest.raises(ValueError, match="out of order"):
         so.backtest(LogisticRegression(), X, y, **OPTIONS)
 
