@@ -344,8 +344,8 @@ def _repeat_by_weight(rows: Array, weights: Array) -> tuple[Array, float]:
 def _first_chances(delay: Any, n_rows: int, rows: Array, days: Array | None) -> Array:
     """Return the first place in the replay at which each of its rows can have a label."""
     column = read_cells(np.ravel(np.asarray(delay)), "delay")
-    delays, numeric = column.numbers(), column.kind in ("number", "duration", "empty")
-    if not numeric or len(delays) not in (1, n_rows) or (delays < 0).any():
+    numeric = delay is not None and column.kind in ("number", "duration", "empty")
+    if not numeric or len(delays := column.numbers()) not in (1, n_rows) or (delays < 0).any():
         raise ValueError(
             "delay must be a number of rows or a duration such as timedelta(days=3), from 0: one "
             "for all rows, or one for each."

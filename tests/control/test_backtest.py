@@ -154,6 +154,12 @@ def test_a_delay_as_a_duration_or_for_each_row(history):
     assert not never.answered[1, 3000:].any()
 
 
+@pytest.mark.parametrize("delay", [None, "3D", pd.offsets.Day(3)])
+def test_a_delay_that_is_no_number_or_duration_is_refused(history, delay):
+    with pytest.raises(ValueError, match="delay must be"):
+        so.backtest(LogisticRegression(), *history, delay=delay, **OPTIONS)
+
+
 def test_the_workload_and_the_reviewers(history):
     X, y = history
     free, busy, careless = (
