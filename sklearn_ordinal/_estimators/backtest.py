@@ -244,9 +244,11 @@ def backtest(
     controller._open().n_kept = len(later)  # type: ignore[attr-defined]
     said = _mislabel(truth, later, reviewer_error, check_seed(random_state))
 
-    answered, audited = np.zeros((2, 2, len(later)), dtype=bool)
+    answered, audited, wrong = np.zeros((3, 2, len(later)), dtype=bool)
     labels, fixed = np.empty((2, len(later)), dtype=object), predict_outputs(model, take(X, later))
     labels[0], answered[0] = as_builtins(fixed.labels), ~fixed.rejected
+    true = np.array(as_builtins(truth[later]), dtype=object)
+    wrong[0] = are_wrong(true, labels[0], promises.tolerance, promises.order)
     starts, known, trained_at = range(0, len(later), batch_size), [], 0
     with progress(verbose, "batch", len(starts)) as report:
         for start in starts:
@@ -262,11 +264,11 @@ def backtest(
             now = np.arange(start, min(start + batch_size, len(later)))
             batch = controller.decide(take(X, later[now]), ids=now)
             labels[1, now], answered[1, now] = as_builtins(batch.labels), ~batch.rejected
-            audited[1, now] = batch.audited
+            audited[1, now], own = batch.audited, controller._serve().promises
+            wrong[1, now] = are_wrong(true[now], labels[1, now], own.tolerance, own.order)
             reviewers.ask(batch)
             report()
-    true = np.array(as_builtins(truth[later]), dtype=object)
-    wrong = answered & [are_wrong(true, own, promises.tolerance, promises.order) for own in labels]
+    wrong &= answered
     result = BacktestResult(answered, wrong, audited & answered, promises.max_risk, days=days)
     result.promises = _tabulate(result, promises, fixed, true, labels)
     if capacity is not None:

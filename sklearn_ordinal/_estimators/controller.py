@@ -439,7 +439,7 @@ class RiskController(Stored):
                     "TunedRejectClassifier that has max_risk or max_miss."
                 )
             new = Promises.of(model, self.max_risk, self._max_risk)
-            if old.error_rule[:2] != new.error_rule[:2] and (self.max_risk or not states_one):
+            if not old.errs_like(new) and (self.max_risk or not states_one):
                 raise ValueError(
                     "The new model has another tolerance or order, so max_risk would change its "
                     "meaning. Give it the earlier model's, or let it state a max_risk of its own."

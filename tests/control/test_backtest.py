@@ -214,3 +214,18 @@ def test_weights_and_groups_reach_the_fit_and_the_replay(history):
     assert result["risk"][0] == pytest.approx(
         np.average(labels != y[n:], weights=weights[n:] * ~rejected)
     )
+
+
+@pytest.mark.parametrize("max_risk", [None, 0.05])
+def test_a_retrained_model_with_a_tolerance_may_gain_a_level(max_risk):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 1))
+    y = np.digitize(8 * X[:, 0] + rng.logistic(size=8000), [-6, 0, 6])
+    y[:2400] = y[:2400].clip(max=2)
+    model = so.TunedRejectClassifier(
+        LogisticRegression(), max_risk=0.05, tolerance=1, random_state=0
+    )
+    options = OPTIONS | {"max_risk": max_risk, "retrain_every": 500, "audit_rate": 1}
+    result = so.backtest(model, X, y, **options)
+    assert result.answered[1, 3000:].mean() > 0.9
+    assert result.wrong[1, 3000:].mean() < 0.03 < 0.15 < result.wrong[0, 3000:].mean()

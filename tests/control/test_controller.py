@@ -347,3 +347,11 @@ def test_a_new_controller_answers_no_row_that_its_model_rejects(table, certified
     batch = so.RiskController(model, max_risk=asked).decide(X[6000:])
     assert rejected.mean() > 0.3
     assert batch.rejected[rejected].all()
+
+
+def test_a_new_level_between_others_changes_what_a_tolerance_means(table):
+    X, y = table
+    tuned = so.TunedRejectClassifier(LogisticRegression(), max_risk=0.1, tolerance=1)
+    few, every = clone(tuned).fit(X[y != 1], y[y != 1]), tuned.fit(X, y)
+    with pytest.raises(ValueError, match="another tolerance or order"):
+        so.RiskController(few, max_risk=0.1).set_model(every)

@@ -112,6 +112,12 @@ class Promises(NamedTuple):
         """Return what turns a true label into events: tolerance, order and protected classes."""
         return [self.tolerance, self.order, [self.labels[j] for j in self.misses]]
 
+    def errs_like(self, other: "Promises") -> bool:
+        """Tell whether the labels that both have are as far apart, with the same tolerance."""
+        own, theirs = self.order or [], other.order or []
+        shifts = {theirs.index(label) - rank for rank, label in enumerate(own) if label in theirs}
+        return self.tolerance == other.tolerance and len(shifts) == bool(own)
+
     def verdict(self, outputs: Outputs) -> Any:
         """Return the `Rejection` by the wrapper's threshold, which has the rows as it saw them."""
         threshold = self.calibration and self.calibration.threshold
