@@ -51,6 +51,7 @@ class BacktestResult(Table):
         The number of rejected rows, and of answers that were checked.
     ``mean day``, ``bad day``
         With dates, the labels asked for on an average day, and on the worst day in twenty.
+        Only days that have rows count, so dates that are weeks give the work of a week.
 
     Parameters
     ----------
