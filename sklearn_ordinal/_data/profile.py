@@ -309,11 +309,16 @@ def is_private(values: Collection[Hashable], counts: Collection[float]) -> bool:
     )
 
 
+def look_like_dates(texts: list[Hashable]) -> bool:
+    """Tell whether most of the first texts are dates, in any spelling."""
+    sample = [text for text in texts[:SAMPLE] if parse(text) is not None]
+    return 2 * sum(bool(_DATE.fullmatch(str(text).strip())) for text in sample) > len(sample)
+
+
 def _read_dates(name: Hashable, found: Profile) -> Profile:
     """Take text that is all ISO dates for a column of times. Raise for any other dates."""
     texts = list(found.counts)
-    sample = [text for text in texts[:SAMPLE] if parse(text) is not None]
-    if 2 * sum(bool(_DATE.fullmatch(str(text).strip())) for text in sample) <= len(sample):
+    if not look_like_dates(texts):
         return found
     times = [time for time in map(parse, texts) if time is not None]
     if not all(isinstance(time, dt.datetime) for time in times):

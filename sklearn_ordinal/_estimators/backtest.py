@@ -14,7 +14,7 @@ from .._data.features import Features, read_if_table, refuse_dask, take
 from .._data.labels import read_labels, tidy_labels
 from .._data.matching import parse, parse_column
 from .._data.pairing import check_pairing
-from .._data.profile import _DATE
+from .._data.profile import look_like_dates
 from .._data.weights import check_weights
 from .._selective.control.entries import UNASKED, find_lanes
 from .._selective.control.promises import Promises, are_wrong, promise_name
@@ -284,16 +284,12 @@ def _read_times(times: Any, name: Any) -> Column:
     return parse_column(name, column) if is_dated else column
 
 
-def _is_date(cell: object) -> bool:
-    return bool(_DATE.fullmatch(str(cell).strip()))
-
-
 def _refuse_unsorted(cells: Any, name: Any) -> None:
     """Raise if these are dates that do not rise, or that are spelt so that they may not."""
     column, fault = _read_times(cells, name), None
     if column.kind == "time" and (np.diff(column.numbers()[column.index >= 0]) < 0).any():
         fault = "are out of order"
-    elif column.kind == "text" and np.mean([*map(_is_date, column.cells[:100])]) > 0.5:
+    elif column.kind == "text" and look_like_dates(list(column.cells)):
         fault = "are not all ISO dates, so they may be out of order"
     if fault:
         raise ValueError(
