@@ -10,6 +10,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
@@ -150,6 +151,10 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         if self.order is not None:
             check_order(self.order)
 
+    @property
+    def _trains(self) -> bool:
+        return not isinstance(self.estimator, str | FrozenEstimator)
+
     def _needs_order(self) -> bool:
         """Tell whether the calibration needs the order of the labels."""
         return True
@@ -206,20 +211,19 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         self, X: TableLike, y: VectorLike, params: dict[str, Any], rng: np.random.RandomState
     ) -> tuple[Source, Sample]:
         """Read and split the rows, and fit the estimator or take it as it is."""
-        trains = not isinstance(self.estimator, str | FrozenEstimator)
         unused = sorted(params.keys() - set(ROW_PARAMS))
-        if not trains and (unused or isinstance(self.cv, Integral)):
+        if not self._trains and (unused or isinstance(self.cv, Integral)):
             what = f"{unused} would have no effect" if unused else f"cv={self.cv} cross-fits"
             raise ValueError(
                 f"{what}, but a frozen or precomputed model is not fitted, and all rows "
                 "calibrate it. Leave that out."
             )
-        rows, params = self._read_sample(X, y, params)
+        rows, params, cv = self._read_sample(X, y, params, self.cv)
         segments = None if self.by is None else fit_segments(rows.X, self.by)
-        if trains:
-            rows = rows._replace(folds=split_rows(self.cv, rows, rng))
+        if self._trains:
+            rows = rows._replace(folds=split_rows(cv, rows, rng))
         elif self._needs_training_rows():
-            rows = rows._replace(folds=split_rows(self.cv, rows, rng)[-1:])
+            rows = rows._replace(folds=split_rows(cv, rows, rng)[-1:])
         if isinstance(self.estimator, str):
             # Equal probabilities are no duplicates: a tree gives few distinct ones.
             source = adopt(fit_precomputed(rows.X, rows.y, self.order, segments), rows)
@@ -243,9 +247,9 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         return with_checks(source, rows, unchecked)
 
     def _read_sample(
-        self, X: TableLike, y: VectorLike, params: dict[str, Any]
-    ) -> tuple[Sample, dict[str, Any]]:
-        """Return the rows, all still held out, and the fit parameters that go with them."""
+        self, X: TableLike, y: VectorLike, params: dict[str, Any], cv: CV
+    ) -> tuple[Sample, dict[str, Any], CV]:
+        """Return the rows that have weight, all still held out, and their parameters and cv."""
         params = {k: v for k, v in params.items() if v is not None or not k.endswith(ROW_PARAMS)}
         # In a Pipeline, the weights may be addressed to a step.
         keys = sorted((key for key in params if key.endswith("sample_weight")), key=len)
@@ -258,13 +262,20 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
         train_only = read_train_only(params.get("train_only"), len(labels))
         kind = self.weight_type
         kind = getattr(learner(self.estimator), "weight_type", kind) if kind == "auto" else kind
-        if keys and kind == "counts":  # frequency weights become repeated rows
-            rows, others = expand_counts(weights), params.keys() - keys
-            params = take_parameters({key: params[key] for key in others}, rows, len(labels))
-            return self._read_sample(take(as_given(X), rows), take(y, rows), params)
+        counted = keys and kind == "counts"  # frequency weights become repeated rows
+        if counted or not weights.all():
+            rows = expand_counts(weights) if counted else np.flatnonzero(weights)
+            if self._trains and len(distinct(labels[rows])) == 1:
+                raise ValueError(
+                    "Only one class has a sample_weight above 0. Give weight to two or more."
+                )
+            params = {key: v for key, v in params.items() if not (counted and key in keys)}
+            params = take_parameters(params, rows, len(labels))
+            cv = PredefinedSplit(cv.test_fold[rows]) if isinstance(cv, PredefinedSplit) else cv
+            return self._read_sample(take(as_given(X), rows), take(y, rows), params, cv)
         weightings = weigh(X, labels, weights) if keys and kind == "auto" else [weights]
         whole = Fold(np.arange(0), np.flatnonzero(~train_only))
-        return Sample(X, y, labels, groups, train_only, [whole], weightings), params
+        return Sample(X, y, labels, groups, train_only, [whole], weightings), params, cv
 
     def _read_rows(self, X: TableLike, y: VectorLike) -> tuple[TableLike, VectorLike, Array]:
         """Return X and y in containers that can be indexed, and the labels as an array."""

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
@@ -214,3 +215,30 @@ def test_groups_may_have_several_columns(container):
     assert read_groups(container(keys), 5).tolist() == [0, 1, 2, 2, 0]
     with pytest.raises(ValueError, match="5 entries for 6 rows"):
         read_groups(container(keys), 6)
+
+
+@pytest.mark.parametrize("cv", [0.25, 3])
+@pytest.mark.parametrize("novelty", [None, "auto"])
+def test_rows_of_no_weight_teach_no_transformer_check_or_class(cv, novelty):
+    X, y = simulate(2000)
+    junk = X[:300] + np.array([0, 999, 0])
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression())
+    model = Tuned(pipeline, max_miss=0.4, cv=cv, novelty=novelty, random_state=0)
+    expected = model.fit(X, y).predict_with_reject(np.r_[junk, X])
+    model.fit(np.r_[junk, X], np.r_[[-9] * 300, y], sample_weight=np.arange(2300) >= 300)
+    assert_array_equal(model.predict_with_reject(np.r_[junk, X]), expected)
+    assert model.predict_unfamiliar(junk).all()
+    assert -9 not in model.classes_
+
+
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+@pytest.mark.parametrize(("kind", "n_held"), [("counts", 300), ("sampling", 200)])
+def test_a_predefined_split_names_the_rows_as_they_were_given(kind, n_held):
+    X, y = simulate(900)
+    cv = PredefinedSplit(np.where(np.arange(900) < 600, -1, 0))
+    model = Conformal(Linear(), cv=cv, weight_type=kind)
+    model.fit(X, y, sample_weight=np.arange(900) % 3, groups=np.arange(900))
+    assert len(model.conformity_scores_) == n_held
+    assert_allclose(
+        model.estimator_.coef_, Linear().fit(X[:600], y[:600], np.arange(600) % 3).coef_, rtol=1e-5
+    )

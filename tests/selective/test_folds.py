@@ -64,10 +64,10 @@ def spies(model):
 @BOTH
 def test_every_row_calibrates_once_and_trains_the_other_folds(wrapper):
     groups = np.arange(600) // 3
-    model = wrapper(Spy(), cv=4).fit(NUMBERED, y, groups=groups, sample_weight=np.arange(600))
+    model = wrapper(Spy(), cv=4).fit(NUMBERED, y, groups=groups, sample_weight=np.arange(1, 601))
     assert sorted(row for spy in spies(model) for row in spy.asked_) == list(range(600))
     for spy in spies(model):
-        assert spy.trained_ == set(range(600)) - spy.asked_ == set(spy.weights_)
+        assert spy.trained_ == set(range(600)) - spy.asked_ == set(spy.weights_ - 1)
         assert not set(groups[list(spy.trained_)]) & set(groups[list(spy.asked_)])
 
 

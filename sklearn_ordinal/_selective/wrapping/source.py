@@ -194,8 +194,7 @@ def refuse_seen_rows(estimator: Estimator, rows: Sample) -> None:
     """Raise if the calibration rows overlap the training rows that one of our models hashed."""
     if (remembered := getattr(final_estimator(estimator), "_remembered", None)) is None:
         return
-    held = rows.held[rows.weights[-1][rows.held] > 0]
-    final, X = unwrap(estimator, take(rows.X, held), unseen={})
+    final, X = unwrap(estimator, take(rows.X, rows.held), unseen={})
     if were_seen(final._encode(X), remembered):
         raise ValueError(
             f"The frozen {type(final).__name__} was fitted on some or all of these rows, so it "

@@ -79,8 +79,8 @@ class Sample(NamedTuple):
         designs = [Design(each, self.groups).take(self.held).rescaled() for each in self.weights]
         if not designs[0].weights.any():
             raise ValueError(
-                "Every held-out row has a weight of zero, so no class is left to calibrate on. "
-                "Pass more rows that have weight, or hold out a larger share with cv."
+                "Every held-out row is a duplicate of a training row, so none is left to calibrate "
+                "on. Hold out a larger share with cv, or pass groups."
             )
         return designs
 
@@ -95,7 +95,7 @@ class Sample(NamedTuple):
         """
         if self.groups is not None or (pattern := find_duplicates(self.X)) is None:
             return self
-        free = rng.permutation(np.flatnonzero(~self.train_only & (self.weights[0] > 0)))
+        free = rng.permutation(np.flatnonzero(~self.train_only))
         sizes = np.zeros(len(pattern))
         _, first, counts = np.unique(pattern[free], return_index=True, return_counts=True)
         sizes[free[first]] = np.minimum(counts, np.quantile(counts, COMMON, method="lower"))
@@ -140,18 +140,18 @@ def weigh(X: TableLike, labels: Array, weights: Array) -> list[Array]:
     looks like one is refused. Weights that balance the classes may be meant for training alone, so
     the promise must then hold for the unweighted rows as well.
     """
-    classes, kept = distinct(labels), weights > 0
+    classes, ones = distinct(labels), np.ones(len(labels))
     codes = positions(labels, classes)
-    varied = len(np.unique(weights[kept])) > len(classes)
+    varied = len(np.unique(weights)) > len(classes)
     if varied and not (weights % 1).any() and may_be_tabulated(X):
         raise ValueError(
             "sample_weight holds whole numbers for rows of few patterns, so they may be counts. "
             "Pass weight_type='counts' if each row was observed that often, or "
             "weight_type='sampling' if it was observed once and stands for others."
         )
-    plain, weighted = (np.bincount(codes, each).max() / each.sum() for each in (kept, weights))
-    balances = weighted < plain - 1e-9 and determines(codes[kept], weights[kept])
-    return [kept * 1.0, weights] if balances else [weights]
+    plain, weighted = (np.bincount(codes, each).max() / each.sum() for each in (ones, weights))
+    balances = weighted < plain - 1e-9 and determines(codes, weights)
+    return [ones, weights] if balances else [weights]
 
 
 def split_rows(cv: CV, rows: Sample, rng: np.random.RandomState) -> list[Fold]:
