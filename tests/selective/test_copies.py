@@ -7,9 +7,10 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sklearn_ordinal import ConformalOrdinalClassifier
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
@@ -137,3 +138,21 @@ def test_other_rows_that_equal_some_training_rows_are_not_refused(table):
     assert Tuned(frozen).fit(table[2000:], labels[2000:]).coverage_ > 0.89
     with pytest.raises(ValueError, match="was fitted on"):
         Tuned(frozen).fit(table[:2000], labels[:2000])
+
+
+@pytest.mark.parametrize("cv", [0.25, 3, "frozen"])
+@pytest.mark.parametrize("groups", [None, COPIES])
+def test_categories_that_come_with_each_new_group_are_usual(cv, groups):
+    def frame(rows, first):
+        shops = [f"shop {first + i // 2 * (i % 2)}" for i in range(len(rows))]
+        return pd.DataFrame(rows).rename(columns=str).assign(shop=shops, kind=rows[:, 0] > 0)
+
+    old, new = (frame(*each).astype({"kind": str}) for each in ((X, 0), (NEW, 1000)))
+    encoder = OneHotEncoder(handle_unknown="ignore"), ["shop", "kind"]
+    inner = make_pipeline(
+        make_column_transformer(encoder, remainder="passthrough"), LogisticRegression()
+    )
+    model = Tuned(FrozenEstimator(inner.fit(new, TRUTH))) if cv == "frozen" else Tuned(inner, cv=cv)
+    model.set_params(random_state=0).fit(old.iloc[COPIES], y[COPIES], groups=groups)
+    assert model.predict_with_reject(new).rejected.mean() < 0.15
+    assert model.predict_unfamiliar(new.assign(kind="other")).all()

@@ -11,6 +11,7 @@ from ..._data.encoding import Encoding
 from ..._data.features import Features
 from ..._data.matching import holds_dates
 from ..._data.profile import is_prose
+from ..._utils.blocks import dense
 from ..._utils.records import stored_as
 from ..._utils.types import Array, Estimator, Matrix, TableLike
 from ..decisions.outputs import Ground, Outputs
@@ -64,7 +65,7 @@ class TableLimits(NamedTuple):
 
 
 def fit_table_limits(
-    table: Features, model: Estimator, unchecked: Sequence[int] = ()
+    table: Features, model: Estimator, unchecked: Sequence[int], groups: Array | None
 ) -> TableLimits | None:
     """Return limits on the numbers and categories that the fitted model reads, if there are any."""
     kinds = {}
@@ -85,12 +86,27 @@ def fit_table_limits(
     special = dict.fromkeys(categories, "category")
     encoding = Encoding(names, (len(columns),), special, categories, strict=False, exact=True)
     chosen = None if len(columns) == table.shape[1] and names is None else columns
-    limits = fit_limits(
-        encoding, measure_spread(encoding, encoding.cells(encoding.select(table, chosen)))
-    )
+    cells = encoding.cells(encoding.select(table, chosen))
+    spread = measure_spread(encoding, cells)
+    if groups is not None:
+        for at, counts in spread.counts.items():
+            counts[0] += _rows_new_with_their_group(dense(cells[:, [at]])[:, 0], groups)
+    limits = fit_limits(encoding, spread)
     limits.low[prose] = np.nan  # new texts are usual, even if raters repeat them all
     limits = limits._replace(names=[*map(table.name, columns)] if chosen else None)
     return TableLimits(chosen, encoding, limits).without_texts()
+
+
+def _rows_new_with_their_group(codes: Array, groups: Array) -> int:
+    """Count the rows whose category recurs, but only within one group. All groups weigh the same.
+
+    For rows of new groups, these estimate the chance of a new category as single values do.
+    """
+    _, first, codes, counts = np.unique(
+        codes, return_index=True, return_inverse=True, return_counts=True
+    )
+    lone = (counts > 1) & (np.bincount(codes, groups != groups[first][codes]) == 0)
+    return round(len(codes) * np.average(lone[codes], weights=1 / np.bincount(groups)[groups]))
 
 
 def _kind(table: Features, j: int) -> str:

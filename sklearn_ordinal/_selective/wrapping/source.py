@@ -224,7 +224,10 @@ def with_checks(source: Source, rows: Sample, unchecked: list[int]) -> Source:
         return source
     # With several folds or a frozen model, the limits come from all rows.
     (seen, _), *others = rows.folds
-    limits = fit_table_limits(X if others or not len(seen) else X.take(seen), inner, unchecked)
+    groups = rows.items if rows.groups is None else rows.groups
+    if len(seen) and not others:
+        X, groups = X.take(seen), None if groups is None else groups[seen]
+    limits = fit_table_limits(X, inner, unchecked, groups)
     return replace(source, checks=(limits,) if limits else ())
 
 

@@ -59,6 +59,7 @@ class Sample(NamedTuple):
     train_only : the mask of the rows that never calibrate.
     folds : one for each model. A model that is fitted already may have no training rows.
     weights : of each row, for each way in which the rows may have been drawn.
+    items : a code that each row shares with its duplicates, or None if there are none.
     """
 
     X: TableLike
@@ -68,6 +69,7 @@ class Sample(NamedTuple):
     train_only: Array
     folds: list[Fold]
     weights: list[Array]
+    items: Array | None = None
 
     @property
     def held(self) -> Array:
@@ -104,7 +106,7 @@ class Sample(NamedTuple):
             for train, held in self.folds
         ]
         weights = [each * factor for each in self.weights for factor in (sizes > 0, sizes, 1)]
-        return self._replace(folds=folds, weights=weights)
+        return self._replace(folds=folds, weights=weights, items=pattern)
 
 
 def read_train_only(train_only: VectorLike | None, n_rows: int) -> Array:
