@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.features import take
 from .._selective.decisions.costs import read_costs, row_costs
 from .._selective.decisions.order import class_ranks
 from .._selective.decisions.outputs import Decisions, Ground, Outputs, Rule
@@ -265,9 +264,9 @@ class TunedRejectClassifier(WrappingClassifier):
         guards, unchecked = [], self._unchecked(rows.X)
         for estimator, (train, _) in zip(source.estimators, rows.folds, strict=True):
             detector = None if isinstance(self.novelty, str) else self._copies.clone(self.novelty)
-            groups = None if rows.groups is None else rows.groups[train]
-            own = take(rows.X, train), groups, rows.train_only[train]
-            guards.append(fit_guard(detector, estimator, *own, self.novelty_rate, rng, unchecked))
+            guards.append(
+                fit_guard(detector, estimator, rows, train, self.novelty_rate, rng, unchecked)
+            )
         return Guard(Committee(guards), 0.0) if len(guards) > 1 else guards[0]
 
     def _score(self, source: Source, rows: Sample) -> Scored:

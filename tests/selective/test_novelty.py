@@ -199,3 +199,17 @@ def test_the_guard_reads_no_column_that_the_model_drops(step):
     expected = model.predict_unfamiliar(X.assign(salary=-1, place="new"))
     assert 0 < expected.mean() < 0.03
     assert_array_equal(model.predict_unfamiliar(X[["x"]]), expected)
+
+
+@pytest.mark.parametrize("rows", ["copied", "undersampled"])
+def test_the_rate_is_that_of_new_rows_of_the_population(rows):
+    detector = LocalOutlierFactor(novelty=True)
+    model = Tuned(LogisticRegression(), coverage=0.5, novelty=detector, novelty_rate=0.05)
+    model.set_params(random_state=0)
+    if rows == "copied":
+        model.fit(X[:800].repeat(8, axis=0), y[:800].repeat(8))
+    else:
+        many, labels = sample(6000, 2)
+        kept = (many[:, 4] < 0) | (np.arange(6000) % 30 == 0)
+        model.fit(many[kept], labels[kept], sample_weight=np.where(many[kept, 4] < 0, 1, 30))
+    assert model.predict_unfamiliar(X_new).mean() < 0.07

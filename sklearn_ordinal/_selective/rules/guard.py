@@ -19,9 +19,9 @@ from ..._utils.types import Array, Estimator, TableLike
 from ...exceptions import CertificationWarning
 from ..decisions.outputs import Ground, Outputs, name_columns
 from ..novelty.familiarity import Familiarity, fit_familiarity
-from ..wrapping.split import random_folds
+from ..wrapping.split import Fold, Sample, random_folds
 from .cuts import find_cuts
-from .design import Design
+from .design import kept_shares
 
 
 @stored_as("guard")
@@ -92,23 +92,26 @@ def check_novelty(novelty: object) -> None:
 def fit_guard(
     detector: Estimator,
     model: Estimator,
-    X: TableLike,
-    groups: Array | None,
-    train_only: Array,
+    rows: Sample,
+    train: Array,
     rate: float,
     rng: np.random.RandomState,
     unchecked: Sequence[int] = (),
 ) -> Guard:
-    """Fit the detector, or the built-in one if it is None, and set its threshold.
+    """Fit the detector, or the built-in one if it is None, and set its threshold, on ``train``.
 
     No detector sees the columns at the positions ``unchecked``.
     """
-    count = (~train_only).sum() if groups is None else len(np.unique(groups[~train_only]))
+    X, train_only = rows.X, rows.train_only[train]
+    groups = None if rows.groups is None else rows.groups[train]
+    free = ~train_only & (rows.weights[0][train] > 0)
+    count = free.sum() if groups is None else len(np.unique(groups[free]))
     # A quarter of the rows set the threshold, or up to half if a quarter is under 2 / rate rows,
     # which is twice the fewest that can keep the rate.
     share = float(np.clip(2 / rate / count, 0.25, 0.5))
-    [(fitting, others)] = random_folds(share, groups, train_only, rng)
-    shown = None
+    [fold] = random_folds(share, groups, train_only, rng)
+    rows = rows.with_folds([Fold(train[fold.train], train[fold.held])])
+    [(fitting, others)], shown = rows.folds, None
     if detector is None:
         detector = fit_familiarity(take(X, fitting), model, unchecked, rng)
     else:
@@ -117,19 +120,18 @@ def fit_guard(
             shown = [table.name(j) for j in range(table.shape[1]) if j not in unchecked]
         detector.fit(_show(take(X, fitting), shown))
     scores = np.asarray(Guard(detector, 0.0, shown).scores(take(X, others)), dtype=float)
-    finite = scores[np.isfinite(scores)]
-    if not len(finite):
+    if not (finite := np.isfinite(scores)).any():
         raise ValueError("The novelty detector gives no ordinary row a finite score. Use another.")
-    room = Design(np.ones(len(scores)), None if groups is None else groups[others]).room
-    # The conformal quantile: keep ceil((1 - rate) (n + 1)) rows, with the largest group for the 1.
-    largest, needed = room - len(scores), max(math.ceil((1 - rate) * room - 1e-9), 1)
-    if needed > len(finite):
+    cuts, designs = find_cuts(scores[finite], probabilities=False), rows.designs()
+    kept = kept_shares(cuts, designs, finite)
+    if not (enough := cuts.clear & (kept >= 1 - rate)).any():
+        design = min(designs, key=lambda each: each.weights.sum() / each.room)
+        largest, left = design.room - design.weights.sum(), design.weights[finite].sum()
         warn(
             f"novelty_rate={rate} needs {math.ceil(largest * (1 - rate) / rate - 1e-9):,} rows to "
-            f"set the guard's threshold, and {len(finite):,} were left for it. It stands below "
-            f"them all, and may turn away {1 - len(finite) / room:.1%} of "
-            "ordinary rows. Pass more rows, or raise novelty_rate.",
+            f"set the guard's threshold, and {left:,.0f} were left for it. It stands below "
+            f"them all, and may turn away {1 - kept[-1]:.1%} of ordinary rows. Pass more rows, or "
+            "raise novelty_rate.",
             CertificationWarning,
         )
-    cuts = find_cuts(finite, probabilities=False)
-    return Guard(detector, float(cuts.below[cuts.keeping(min(needed, len(finite)))]), shown)
+    return Guard(detector, float(cuts.below[enough.argmax() if enough.any() else -1]), shown)

@@ -101,12 +101,17 @@ class Sample(NamedTuple):
         sizes = np.zeros(len(pattern))
         _, first, counts = np.unique(pattern[free], return_index=True, return_counts=True)
         sizes[free[first]] = np.minimum(counts, np.quantile(counts, COMMON, method="lower"))
-        folds = [
-            Fold(train[~np.isin(pattern[train], pattern[held[sizes[held] > 0]])], held)
-            for train, held in self.folds
-        ]
         weights = [each * factor for each in self.weights for factor in (sizes > 0, sizes, 1)]
-        return self._replace(folds=folds, weights=weights, items=pattern)
+        return self._replace(weights=weights, items=pattern).with_folds(self.folds)
+
+    def with_folds(self, folds: list[Fold]) -> "Sample":
+        """Return the sample with these folds, less the training rows of any held-out item."""
+        if (items := self.items) is not None:
+            folds = [
+                Fold(train[~np.isin(items[train], items[held[self.weights[0][held] > 0]])], held)
+                for train, held in folds
+            ]
+        return self._replace(folds=folds)
 
 
 def read_train_only(train_only: VectorLike | None, n_rows: int) -> Array:
