@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
@@ -12,7 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from sklearn_ordinal import ConformalOrdinalClassifier
+from sklearn_ordinal import ConformalOrdinalClassifier, MultipleImputationClassifier
 from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import TunedRejectClassifier as Tuned
 from sklearn_ordinal._data.copies import find_duplicates
@@ -156,3 +157,21 @@ def test_categories_that_come_with_each_new_group_are_usual(cv, groups):
     model.set_params(random_state=0).fit(old.iloc[COPIES], y[COPIES], groups=groups)
     assert model.predict_with_reject(new).rejected.mean() < 0.15
     assert model.predict_unfamiliar(new.assign(kind="other")).all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Tuned(Linear(), cv=3),
+        make_pipeline(StandardScaler(), CalibratedClassifierCV(Linear(), cv=2)),
+        MultipleImputationClassifier(Linear(), n_imputations=2),
+    ],
+)
+def test_a_frozen_model_of_several_fits_is_refused_its_training_rows(model):
+    rows = NEW[:1200].copy()
+    if isinstance(model, MultipleImputationClassifier):
+        rows[::3, 1] = np.nan
+    frozen = FrozenEstimator(model.fit(rows[:600], TRUTH[:600]))
+    with pytest.raises(ValueError, match="was fitted on some or all of these rows"):
+        Tuned(frozen).fit(rows[:600], TRUTH[:600])
+    assert Tuned(frozen).fit(rows[600:], TRUTH[600:1200]).coverage_ > 0.89

@@ -32,7 +32,9 @@ from .nested import (
     Wrapper,
     final_estimator,
     first_step,
+    folds_of,
     is_formula,
+    is_imputation,
     is_native,
     is_ours,
     is_own_model,
@@ -190,12 +192,18 @@ def adopt(estimator: Estimator, rows: Sample) -> Source:
     return Source([Member(estimator, None)], estimator.classes_)
 
 
-def refuse_seen_rows(estimator: Estimator, rows: Sample) -> None:
+def refuse_seen_rows(estimator: Estimator, X: TableLike) -> None:
     """Raise if the calibration rows overlap the training rows that one of our models hashed."""
-    if (remembered := getattr(final_estimator(estimator), "_remembered", None)) is None:
+    final = final_estimator(estimator)
+    parts = folds_of(final) or [c.estimator for c in getattr(final, "calibrated_classifiers_", ())]
+    if (remembered := getattr(final, "_remembered", None)) is None and not parts:
         return
-    final, X = unwrap(estimator, take(rows.X, rows.held), unseen={})
-    if were_seen(final._encode(X), remembered):
+    X = unwrap(estimator, X, unseen={})[1]
+    if is_imputation(final):
+        parts, X = parts[:1], final.impute(X)[0]
+    for part in parts:
+        refuse_seen_rows(part, X)
+    if remembered is not None and were_seen(final._encode(X), remembered):
         raise ValueError(
             f"The frozen {type(final).__name__} was fitted on some or all of these rows, so it "
             "errs less on them than on new ones, and no promise would hold. Calibrate on other "
