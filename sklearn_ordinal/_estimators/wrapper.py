@@ -239,8 +239,8 @@ class WrappingClassifier(ClassifierMixin, MetaEstimatorMixin, Wrapper, Stored):
             source = adopt(estimator.estimator, rows)
         else:
             source = train(estimator, rows, self.order, self._route(params), self.n_jobs)
-        if isinstance(learner(estimator), FrozenEstimator):
-            refuse_seen_rows(source.estimators[0], take(rows.X, rows.held))
+        if self._copies.pairs:  # something in it is frozen
+            refuse_seen_rows(source.estimators[0], take(rows.X, rows.held), not self._trains)
         if unchecked := self._unchecked(rows.X):
             # The copies are about to change, and can no longer be stored in their originals' place.
             self._copies = FrozenCopies()

@@ -9,7 +9,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold
+from sklearn.model_selection import FixedThresholdClassifier, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -175,3 +175,11 @@ def test_a_frozen_model_of_several_fits_is_refused_its_training_rows(model):
     with pytest.raises(ValueError, match="was fitted on some or all of these rows"):
         Tuned(frozen).fit(rows[:600], TRUTH[:600])
     assert Tuned(frozen).fit(rows[600:], TRUTH[600:1200]).coverage_ > 0.89
+
+
+@pytest.mark.parametrize("around", [CalibratedClassifierCV, FixedThresholdClassifier])
+def test_a_frozen_model_inside_one_that_is_fitted_is_refused_its_training_rows(around):
+    model = Tuned(around(FrozenEstimator(Linear().fit(X, y > 1))), random_state=0)
+    with pytest.raises(ValueError, match="was fitted on some or all of these rows"):
+        model.fit(X, y > 1)
+    assert model.fit(NEW, TRUTH > 1).coverage_ > 0.89

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GroupKFold
+from sklearn.model_selection import FixedThresholdClassifier, GroupKFold, TunedThresholdClassifierCV
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
@@ -39,6 +39,7 @@ from .nested import (
     is_ours,
     is_own_model,
     last_step,
+    layers,
     learner,
     outermost,
     own_encoding,
@@ -192,17 +193,21 @@ def adopt(estimator: Estimator, rows: Sample) -> Source:
     return Source([Member(estimator, None)], estimator.classes_)
 
 
-def refuse_seen_rows(estimator: Estimator, X: TableLike) -> None:
-    """Raise if the calibration rows overlap the training rows that one of our models hashed."""
+def refuse_seen_rows(estimator: Estimator, X: TableLike, frozen: bool = False) -> None:
+    """Raise if the calibration rows overlap those that a frozen model of ours was fitted on."""
     final = final_estimator(estimator)
+    frozen |= any(isinstance(layer, FrozenEstimator) for layer in layers(estimator))
     parts = folds_of(final) or [c.estimator for c in getattr(final, "calibrated_classifiers_", ())]
-    if (remembered := getattr(final, "_remembered", None)) is None and not parts:
+    if isinstance(final, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        parts = [getattr(final, "estimator_", final.estimator)]
+    remembered = getattr(final, "_remembered", None) if frozen else None
+    if remembered is None and not parts:
         return
     X = unwrap(estimator, X, unseen={})[1]
     if is_imputation(final):
         parts, X = parts[:1], final.impute(X)[0]
     for part in parts:
-        refuse_seen_rows(part, X)
+        refuse_seen_rows(part, X, frozen)
     if remembered is not None and were_seen(final._encode(X), remembered):
         raise ValueError(
             f"The frozen {type(final).__name__} was fitted on some or all of these rows, so it "
