@@ -183,3 +183,11 @@ def test_a_frozen_model_inside_one_that_is_fitted_is_refused_its_training_rows(a
     with pytest.raises(ValueError, match="was fitted on some or all of these rows"):
         model.fit(X, y > 1)
     assert model.fit(NEW, TRUTH > 1).coverage_ > 0.89
+
+
+@pytest.mark.parametrize("step", [StandardScaler(), OneHotEncoder(handle_unknown="ignore")])
+def test_a_refitted_transformer_voids_the_promise(step):
+    model = Tuned(make_pipeline(step, LogisticRegression())).fit(X.round(), y)
+    model.estimator_[0].fit(X.round() + 1)
+    with pytest.raises(ValueError, match=r"the fit of .* changed after"):
+        model.predict_with_reject(X.round())

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _FREE_IN_OURS = _FREE | {"reject_label", "threshold"}
 # The attributes that hold a fitted inner estimator, whose parameters affect the predictions.
 _INNER = {"estimator_", "best_estimator_"}
 # The attributes that a refit, or a change by hand, replaces. Nearly every ``fit`` makes a new
-# ``classes_``.
+# ``classes_``. A transformer has none, so all other fitted arrays and lists are compared as well.
 _RESULTS = {"_model", "classes_", "coef_", "intercept_", "best_threshold_", "_Booster"}
 
 
@@ -83,7 +84,9 @@ def _parameters(
             yield from _parameters(value, f"{prefix}{name}__", fitted=fitted and not recipes)
     if fitted:
         yield from _results(owner, prefix)
-        yield from ((f"the fit of {prefix[:-1]}", owner, n) for n in vars(owner).keys() & _RESULTS)
+        for name, value in vars(owner).items():
+            if name in _RESULTS or (name.endswith("_") and isinstance(value, np.ndarray | list)):
+                yield f"the fit of {prefix[:-1]}", owner, name
 
 
 def _results(owner: Estimator, prefix: str) -> Iterator[tuple[str, Estimator, str]]:
@@ -97,7 +100,10 @@ def _results(owner: Estimator, prefix: str) -> Iterator[tuple[str, Estimator, st
 
 def _is_equal(new: object, old: object) -> bool:
     plain = str | int | float | list | tuple | dict | np.ndarray | np.generic
-    return isinstance(new, plain) and np.array_equal(np.array(new, object), np.array(old, object))
+    with suppress(ValueError):  # lists of arrays that differ in shape
+        if isinstance(new, plain):
+            return np.array_equal(np.array(new, object), np.array(old, object))
+    return False
 
 
 class FrozenCopies:
