@@ -242,7 +242,13 @@ def check_rowwise(
     """Raise if a row's values depend on the other rows, as those of ``x - x.mean()`` do."""
     # Half of float64's digits: far above rounding, and far below any change that matters.
     tolerance = 1e-8 * np.abs(design.matrix).max(axis=0)
-    for rows in (slice(1), slice(len(frame) // 2, None)):
+    # Half of the rows may have the median or the maximum of all, and so may any one row. But the
+    # rows with a term's lowest and highest value cannot both have it. Each expression is tried in
+    # its first term only, which bounds the work for a product with a dot.
+    first = {f: own for factors, own in design.terms[::-1] for f in factors if f not in columns}
+    ends = design.matrix[:, sorted({j for own in first.values() for j in (own[0], own[-1])})]
+    singles = np.unique([0, *ends.argmin(axis=0), *ends.argmax(axis=0)])
+    for rows in (*(slice(i, i + 1) for i in singles), slice(len(frame) // 2, None)):
         alone = evaluate(text, frame[rows].reset_index(drop=True), columns, design.state).matrix
         if (differs := (np.abs(alone - design.matrix[rows]) > tolerance).any(axis=0)).any():
             raise ValueError(

@@ -241,3 +241,12 @@ def test_an_id_is_left_out_of_a_dot_and_refused_by_name():
     assert Formula(".").fit_transform(rows).columns.tolist() == ["age"]
     with pytest.raises(ValueError, match=r"names \['id'\], which look like IDs"):
         Formula("age + id").fit(rows)
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["I(x > x.median())", "C(x > x.mean())", "z:I(x - x.min())", "I((6 - x) / (6 - x).max())"],
+)
+def test_a_statistic_of_the_rows_is_refused_though_half_of_them_share_it(term):
+    with pytest.raises(ValueError, match="would change with the other rows"):
+        Formula(term).fit(pd.DataFrame({"x": [1, 2, 3, 4, 5] * 4, "z": 2.0}))
