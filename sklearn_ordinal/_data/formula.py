@@ -6,11 +6,11 @@ can be run as code, hide a function, or share its state with a name that is spel
 
 import ast
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -139,6 +139,16 @@ def coded_columns(text: str) -> set[int]:
     parsed = require("formulaic", "formula").Formula(text)
     factors = (f.expr for term in parsed for f in term.factors if _AS_CODES.search(f.expr))
     return {int(j) for factor in factors for j in _PLACEHOLDER.findall(factor)}
+
+
+def constants(text: str) -> dict[int, list[Any]]:
+    """Return, by position, the texts and numbers that stand in one factor with each column."""
+    parsed, found = require("formulaic", "formula").Formula(text), defaultdict(list)
+    for factor in dict.fromkeys(f.expr for term in parsed for f in term.factors):
+        own = [node.value for node in ast.walk(ast.parse(factor)) if isinstance(node, ast.Constant)]
+        for j in _PLACEHOLDER.findall(factor) if own else ():
+            found[int(j)] += own
+    return found
 
 
 def _no_column(name: str, columns: Sequence[str]) -> ValueError:

@@ -155,7 +155,13 @@ class Formula(TransformerMixin, Stored):
                 f"The formula names {listing(lost)}, which look like IDs or free text. Take them "
                 "out, or list them in categorical_features to give each value a column."
             )
-        return encoding
+        # Spellings were merged under the commonest, which the formula's own would not equal.
+        spelt = {
+            at: _spell_as(encoding.known[at], texts)
+            for j, texts in language.constants(self._text).items()
+            if (at := self._used.index(j)) in named and at in encoding.categories
+        }
+        return replace(encoding, categories=encoding.categories | spelt)
 
     def _rank_comparisons(self, table: Features) -> None:
         """Make ``<`` and ``>`` on an ordered category follow its declared order."""
@@ -282,6 +288,16 @@ def _ordered_levels(table: Features, positions: Sequence[int]) -> dict[int, list
             if declared_categories(series)[1]:
                 found[j] = as_builtins(levels)
     return found
+
+
+def _spell_as(known: KnownValues, written: list[Label]) -> Array:
+    """Return a column's levels, with those of text spelt as the formula has them."""
+    levels = np.array(known.values, dtype=object)
+    for text in written:
+        code = known.code(text) if isinstance(text, str) else -1
+        if code >= 0 and isinstance(levels[code], str) and levels[code] not in written:
+            levels[code] = text
+    return levels
 
 
 def _has_long_integers(cells: Array) -> bool:

@@ -250,3 +250,14 @@ def test_an_id_is_left_out_of_a_dot_and_refused_by_name():
 def test_a_statistic_of_the_rows_is_refused_though_half_of_them_share_it(term):
     with pytest.raises(ValueError, match="would change with the other rows"):
         Formula(term).fit(pd.DataFrame({"x": [1, 2, 3, 4, 5] * 4, "z": 2.0}))
+
+
+@pytest.mark.parametrize(
+    "term", ["I(sex == 'Male')", "sex.isin(['Male', 'other'])", "I(sex != 'female')"]
+)
+def test_a_level_may_be_written_in_a_rarer_spelling(term):
+    rows = pd.DataFrame({"sex": ["male", "male", "Male", "Female", "Female", "female"]})
+    formula = pickle.loads(pickle.dumps(Formula(term).fit(rows)))
+    assert formula.transform(rows).iloc[:, 0].tolist() == [1, 1, 1, 0, 0, 0]
+    reference = Formula("C(sex, contr.treatment('Male'))").fit_transform(rows)
+    assert reference.iloc[:, 0].tolist() == [0, 0, 0, 1, 1, 1]
