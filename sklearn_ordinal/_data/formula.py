@@ -47,6 +47,7 @@ _TOKEN = re.compile(
 _POWER = re.compile(r"(\*\*|\^)\s*\d+(?=\s*($|[-+*/:)]))")
 # A factor that reads numbers as codes: as levels, by equality or by their digits.
 _AS_CODES = re.compile(r"\bC\(|[=!]=|isin\(|%|//")
+_FINDS_MISSING = re.compile(rf"{_PLACEHOLDER.pattern}\.(?:(?:is|not)(?:na|null)|fillna)\b")
 # The modules that formulaic offers. In np.log(x), np is the module even if a column has that name.
 _MODULES = ("np", "contr")
 _GROUPS = (
@@ -149,6 +150,11 @@ def constants(text: str) -> dict[int, list[Any]]:
         for j in _PLACEHOLDER.findall(factor) if own else ():
             found[int(j)] += own
     return found
+
+
+def tested_for_missing(text: str) -> set[int]:
+    """Return the positions of the columns whose missing values a formula asks pandas for."""
+    return set(map(int, _FINDS_MISSING.findall(text)))
 
 
 def _no_column(name: str, columns: Sequence[str]) -> ValueError:

@@ -125,6 +125,7 @@ class Formula(TransformerMixin, Stored):
             others = [j for j in range(table.shape[1]) if j not in self._kept]
             self._text, self._used = language.parse(self.formula, self._names, others)
             self._encoding = self._fit_encoding(table)
+            self._refuse_blind_tests(table)
             self._rank_comparisons(table)
             coded = sorted(language.coded_columns(self._text))
             self._long_codes = [j for j in coded if _has_long_integers(table.column(j).cells)]
@@ -162,6 +163,16 @@ class Formula(TransformerMixin, Stored):
             if (at := self._used.index(j)) in named and at in encoding.categories
         }
         return replace(encoding, categories=encoding.categories | spelt)
+
+    def _refuse_blind_tests(self, table: Features) -> None:
+        """Raise for expressions that would miss the rows that they ask for."""
+        for j in language.tested_for_missing(self._text):
+            if table.column(j).index.min() < 0:
+                raise ValueError(
+                    f"isna(), fillna() and the like cannot see the missing values of "
+                    f"{self._names[j]!r} in a formula. In a category they are a level, so compare "
+                    f"with {MISSING_LEVEL!r}; otherwise fill them in before the formula."
+                )
 
     def _rank_comparisons(self, table: Features) -> None:
         """Make ``<`` and ``>`` on an ordered category follow its declared order."""

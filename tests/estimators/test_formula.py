@@ -261,3 +261,11 @@ def test_a_level_may_be_written_in_a_rarer_spelling(term):
     assert formula.transform(rows).iloc[:, 0].tolist() == [1, 1, 1, 0, 0, 0]
     reference = Formula("C(sex, contr.treatment('Male'))").fit_transform(rows)
     assert reference.iloc[:, 0].tolist() == [0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize("term", ["town.isna()", "I(~town.notnull())", "C(town.fillna('Ayr'))"])
+def test_pandas_is_not_asked_for_missing_values_that_it_cannot_see(term):
+    rows = pd.DataFrame({"town": ["Ayr", None, "Bath"]})
+    with pytest.raises(ValueError, match=r"'town'.*compare with '\(missing\)'"):
+        Formula(term).fit(rows)
+    assert Formula("I(town == '(missing)')").fit_transform(rows).iloc[:, 0].tolist() == [0, 1, 0]
