@@ -48,6 +48,7 @@ _POWER = re.compile(r"(\*\*|\^)\s*\d+(?=\s*($|[-+*/:)]))")
 # A factor that reads numbers as codes: as levels, by equality or by their digits.
 _AS_CODES = re.compile(r"\bC\(|[=!]=|isin\(|%|//")
 _FINDS_MISSING = re.compile(rf"{_PLACEHOLDER.pattern}\.(?:(?:is|not)(?:na|null)|fillna)\b")
+_COMPARES = re.compile(r"[<>]|[=!]=|\.(?:lt|le|gt|ge|eq|ne|between|isin)\(")
 # The modules that formulaic offers. In np.log(x), np is the module even if a column has that name.
 _MODULES = ("np", "contr")
 _GROUPS = (
@@ -142,12 +143,19 @@ def coded_columns(text: str) -> set[int]:
     return {int(j) for factor in factors for j in _PLACEHOLDER.findall(factor)}
 
 
-def constants(text: str) -> dict[int, list[Any]]:
-    """Return, by position, the texts and numbers that stand in one factor with each column."""
+def constants(text: str, *, compared: bool = False) -> dict[int, list[Any]]:
+    """Return, by position, the texts and numbers that stand in one factor with each column.
+
+    With ``compared``, only the factors that compare something count.
+    """
     parsed, found = require("formulaic", "formula").Formula(text), defaultdict(list)
     for factor in dict.fromkeys(f.expr for term in parsed for f in term.factors):
         own = [node.value for node in ast.walk(ast.parse(factor)) if isinstance(node, ast.Constant)]
-        for j in _PLACEHOLDER.findall(factor) if own else ():
+        for j in (
+            _PLACEHOLDER.findall(factor)
+            if own and (not compared or _COMPARES.search(factor))
+            else ()
+        ):
             found[int(j)] += own
     return found
 

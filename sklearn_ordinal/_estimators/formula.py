@@ -173,6 +173,16 @@ class Formula(TransformerMixin, Stored):
                     f"{self._names[j]!r} in a formula. In a category they are a level, so compare "
                     f"with {MISSING_LEVEL!r}; otherwise fill them in before the formula."
                 )
+        for j, written in language.constants(self._text, compared=True).items():
+            cells = table.column(j).cells
+            plain = cells.dtype == np.float32 and not table.column(j).categorical
+            inexact = (v for v in written if isinstance(v, float) and float(np.float32(v)) != v)
+            if plain and (missed := [v for v in inexact if np.float32(v) in abs(cells)]):
+                raise ValueError(
+                    f"The formula compares {self._names[j]!r} with {missed[0]}, which its float32 "
+                    "values only come near. Convert it with .astype(str).astype(float), or compare "
+                    "with a number between two of its values."
+                )
 
     def _rank_comparisons(self, table: Features) -> None:
         """Make ``<`` and ``>`` on an ordered category follow its declared order."""

@@ -269,3 +269,14 @@ def test_pandas_is_not_asked_for_missing_values_that_it_cannot_see(term):
     with pytest.raises(ValueError, match=r"'town'.*compare with '\(missing\)'"):
         Formula(term).fit(rows)
     assert Formula("I(town == '(missing)')").fit_transform(rows).iloc[:, 0].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("term", ["I(x > 0.1)", "I(x == -0.2)", "x.isin([0.1])"])
+def test_a_comparison_does_not_miss_a_value_in_float32(term):
+    rows = pd.DataFrame({"x": np.float32([0.1, -0.2, 0.5])})
+    with pytest.raises(ValueError, match="float32"):
+        Formula(term).fit(rows)
+    found = Formula(term).fit_transform(rows.astype(str).astype(float))
+    assert found.sum().tolist() == [1]
+    others = Formula("I(x > 0.15) + I(x == 0.5) + exp(x + 0.1)").fit_transform(rows)
+    assert others.iloc[:, :2].sum().tolist() == [1, 1]
