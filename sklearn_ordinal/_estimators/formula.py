@@ -346,4 +346,9 @@ def _ranks(table: Features, j: int, levels: list[Label]) -> Array:
 def _cells(frame: IntoDataFrame, j: int) -> Sequence[object]:
     if nw.dependencies.is_pandas_dataframe(frame):
         return frame.iloc[:, j].array
-    return nw.from_native(frame, eager_only=True)[:, j].to_list()
+    column, pandas = nw.from_native(frame, eager_only=True)[:, j], require("pandas", "formula")
+    if column.dtype in (nw.Categorical, nw.Enum):
+        return pandas.Categorical(column.to_list(), *declared_categories(column))
+    # Beside a null, pandas would make floats of a list of integers, and so merge long codes.
+    has_gaps = column.dtype.is_integer() and column.null_count()
+    return pandas.array(column.to_list()) if has_gaps else column.to_list()

@@ -280,3 +280,13 @@ def test_a_comparison_does_not_miss_a_value_in_float32(term):
     assert found.sum().tolist() == [1]
     others = Formula("I(x > 0.15) + I(x == 0.5) + exp(x + 0.1)").fit_transform(rows)
     assert others.iloc[:, :2].sum().tolist() == [1, 1]
+
+
+def test_columns_of_polars_and_arrow_keep_their_meaning_when_passed_through():
+    sizes = pl.Series(["mid", "small", None], dtype=pl.Enum(["small", "mid"]))
+    rows = pl.DataFrame({"code": [*CODES[:2], None], "size": sizes})
+    found = Formula("1", passthrough="all").fit_transform(rows)
+    assert found["code"][:2].tolist() == CODES[:2]
+    assert found["size"].cat.codes.tolist() == [1, 0, -1]
+    coded = pa.table({"ward": pa.array([7, 3, 7]).dictionary_encode()})
+    assert Formula("1", passthrough="all").fit_transform(coded)["ward"].dtype == "category"
