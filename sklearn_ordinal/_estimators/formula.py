@@ -16,7 +16,7 @@ from .._data import formula as language
 from .._data.cells import as_builtins, declared_categories
 from .._data.columns import find_columns
 from .._data.encoding import Encoding
-from .._data.features import Features
+from .._data.features import Features, refuse_dask
 from .._data.formula_functions import MISSING_LEVEL, as_factor
 from .._data.matching import KnownValues, convert, lost_integers
 from .._data.profile import fit_encoding
@@ -115,6 +115,7 @@ class Formula(TransformerMixin, Stored):
         self
             The fitted transformer.
         """
+        refuse_dask("Formula", X=X)
         with atomic(self):
             table = Features(X)
             validate_data(self, table.source, skip_check_array=True)
@@ -264,6 +265,7 @@ class Formula(TransformerMixin, Stored):
     def _evaluate_formula(self, X: TableLike, unseen: Unseen) -> "DataFrame | Array":
         """Transform X. An unseen level counts as the reference, and is reported in ``unseen``."""
         check_is_fitted(self)
+        refuse_dask("Formula", X=X)
         table, pandas = Features(X), require("pandas", "formula")
         found = self._locate(table, self._used + self._kept)
         used, kept = found[: len(self._used)], found[len(self._used) :]

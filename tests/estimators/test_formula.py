@@ -290,3 +290,10 @@ def test_columns_of_polars_and_arrow_keep_their_meaning_when_passed_through():
     assert found["size"].cat.codes.tolist() == [1, 0, -1]
     coded = pa.table({"ward": pa.array([7, 3, 7]).dictionary_encode()})
     assert Formula("1", passthrough="all").fit_transform(coded)["ward"].dtype == "category"
+
+
+def test_a_dask_frame_is_refused_and_not_read_by_position():
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(X, 2)
+    for method in (Formula("age").fit, Formula("age").fit(X).transform):
+        with pytest.raises(TypeError, match="Formula needs its rows in memory"):
+            method(lazy)
