@@ -49,6 +49,8 @@ _POWER = re.compile(r"(\*\*|\^)\s*\d+(?=\s*($|[-+*/:)]))")
 _AS_CODES = re.compile(r"\bC\(|[=!]=|isin\(|%|//")
 _FINDS_MISSING = re.compile(rf"{_PLACEHOLDER.pattern}\.(?:(?:is|not)(?:na|null)|fillna)\b")
 _COMPARES = re.compile(r"[<>]|[=!]=|\.(?:lt|le|gt|ge|eq|ne|between|isin)\(")
+# A column whose method is called, or that is the first argument of a call.
+_SUMMARISED = re.compile(r"_column_\d+_(?=\.)|(?<=\w\()_column_\d+_(?!ranked)")
 # The modules that formulaic offers. In np.log(x), np is the module even if a column has that name.
 _MODULES = ("np", "contr")
 _GROUPS = (
@@ -271,6 +273,9 @@ def check_rowwise(
     # its first term only, which bounds the work for a product with a dot.
     first = {f: own for factors, own in design.terms[::-1] for f in factors if f not in columns}
     ends = design.matrix[:, sorted({j for own in first.values() for j in (own[0], own[-1])})]
+    # A cap such as x.quantile(0.9) shows only at the ends of the column itself.
+    summarised = frame[sorted(set(_SUMMARISED.findall(text)))].select_dtypes("number")
+    ends = np.column_stack([ends, summarised.to_numpy(float)])
     singles = np.unique([0, *ends.argmin(axis=0), *ends.argmax(axis=0)])
     for rows in (*(slice(i, i + 1) for i in singles), slice(len(frame) // 2, None)):
         alone = evaluate(text, frame[rows].reset_index(drop=True), columns, design.state).matrix

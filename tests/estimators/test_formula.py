@@ -245,7 +245,13 @@ def test_an_id_is_left_out_of_a_dot_and_refused_by_name():
 
 @pytest.mark.parametrize(
     "term",
-    ["I(x > x.median())", "C(x > x.mean())", "z:I(x - x.min())", "I((6 - x) / (6 - x).max())"],
+    [
+        "I(x > x.median())",
+        "C(x > x.mean())",
+        "z:I(x - x.min())",
+        "I((6 - x) / (6 - x).max())",
+        "np.minimum(x, x.median())",
+    ],
 )
 def test_a_statistic_of_the_rows_is_refused_though_half_of_them_share_it(term):
     with pytest.raises(ValueError, match="would change with the other rows"):
