@@ -79,6 +79,8 @@ def _native(values: Array, name: str = "y") -> Array:
                 "Categorical, and keeps its order."
             )
         values = np.array(values.tolist())
+    if values.dtype.kind in "Mm":
+        _refuse_missing(np.count_nonzero(np.isnat(values)), name)
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         _refuse_missing(np.count_nonzero(np.isnan(values)), name)
         raise ValueError(f"{name} contains infinity. Drop those rows or give them a label.")
@@ -138,6 +140,10 @@ def find_spellings(
     changes = _respellings(labels, levels)
     settled = {*changes, *levels.tolist()}
     others = Counter({label: n for label, n in counts.items() if label not in settled})
+    if any(str(label).strip() == "" for label in others):
+        raise ValueError(
+            "y has missing labels, as blank text. Drop those rows or give them a label."
+        )
     merged = np.array(list(merge_spellings("y", others, declared=declared)), dtype=object)
     return changes | _respellings(np.array(list(others), dtype=object), merged)
 

@@ -375,3 +375,19 @@ def test_class_weight_equals_row_weights(make, class_weight):
     by_row = make().fit(X, y, compute_sample_weight(class_weight, y)).predict_proba(X)
     assert_allclose(make(class_weight=class_weight).fit(X, y).predict_proba(X), by_row, atol=1e-6)
     assert np.abs(by_row - make().fit(X, y).predict_proba(X)).max() > 1e-3
+
+
+@pytest.mark.parametrize(
+    "labels", [np.array(["", "a", "b", "b"]), np.array(["NaT", 1, 2, 3], "m8[D]")]
+)
+def test_a_blank_or_nat_is_a_missing_label_and_no_class(labels):
+    with pytest.raises(ValueError, match="missing labels"):
+        LinearOrdinalLogitClassifier().fit(X, labels[y])
+
+
+def test_a_blank_label_is_a_level_if_order_lists_it():
+    order = ["", "*", "**", "***"]
+    model = LinearOrdinalLogitClassifier(order=order).fit(X, np.array(order)[y])
+    assert model.score(X, np.array(order)[y]) == LinearOrdinalLogitClassifier().fit(X, y).score(
+        X, y
+    )
