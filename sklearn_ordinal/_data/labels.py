@@ -231,11 +231,18 @@ def check_order(order: Order) -> Array:
     repeated = [level for level, n in Counter(levels.tolist()).items() if n > 1]
     if repeated:
         raise ValueError(f"order has duplicates: {listing(repeated)}. List each label once.")
+    return _refuse_rounding(levels, "order")
+
+
+def _refuse_rounding(levels: Array, name: str) -> Array:
+    """Return listed levels, unless some of them are one number but for rounding."""
     if levels.dtype.kind == "f":
         # Among a million measurements a few are this close by chance, but never a tenth.
         close = np.diff(rising := np.sort(levels)) <= SAME_FLOAT * np.abs(rising[1:])
         if 10 * close.sum() > len(levels):
-            raise ValueError("order lists labels that differ only by rounding. Round them, and y.")
+            raise ValueError(
+                f"{name} lists labels that differ only by rounding. Round them, and y."
+            )
     return levels
 
 
@@ -250,7 +257,7 @@ def ordered_levels(seen: Array, declared: Array | None, order: Order | None) -> 
             return order_codes(seen, levels)
         positions(seen, levels)
         return _like(levels, seen)
-    found = own_order(seen) if declared is None else declared
+    found = own_order(seen) if declared is None else _refuse_rounding(declared, "y's dtype")
     if found is None and len(seen) > 2:
         raise ValueError(f"The labels {listing(seen)} have no order of their own. {GIVE_ORDER}")
     return seen if found is None else found

@@ -391,3 +391,9 @@ def test_a_blank_label_is_a_level_if_order_lists_it():
     assert model.score(X, np.array(order)[y]) == LinearOrdinalLogitClassifier().fit(X, y).score(
         X, y
     )
+
+
+def test_an_ordered_dtype_does_not_make_levels_of_rounding_errors():
+    noisy = (y + 1) / 10 + X[:, 0] - X[:, 0]
+    with pytest.raises(ValueError, match="dtype lists labels that differ only by rounding"):
+        LinearOrdinalLogitClassifier().fit(X, pd.Categorical(noisy, ordered=True))
