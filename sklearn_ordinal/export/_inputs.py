@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 OUTPUTS = "label", "probabilities", "confidence", "rejected"
 # The graph's metadata that `input_arrays` reads. A graph of an earlier release may lack some.
-NOTES = "categories", "missing_text", "precision_decides", "zoned"
+NOTES = "categories", "missing_text", "narrow", "precision_decides", "zoned"
 # Beyond this, float64 cannot tell whole numbers apart.
 MAX_WHOLE = 2**53
 
@@ -161,6 +161,24 @@ def _number_input(graph: Graph, name: str, dtype: DTypeLike, width: int, kind: s
     return Symbol.input(graph, name, np.float32 if dtype == np.float32 else float, width, meaning)
 
 
+def narrow_columns(X: TableLike) -> list[str]:
+    """Return a frame's columns beside which scikit-learn still computes in float32.
+
+    They are those of float32, booleans and short integers, unless their dtype is a nullable one.
+    """
+    table = read_table(X)
+    if table.names is None:
+        return []
+    numeric = sorted({*np.flatnonzero(table.numbers).tolist(), *table.booleans})
+    own = table.source.dtypes if hasattr(table.source, "iloc") else None
+    dtypes = {j: table.column(j).cells.dtype if own is None else own.iloc[j] for j in numeric}
+    return [
+        table.names[j]
+        for j, dtype in dtypes.items()
+        if isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32)
+    ]
+
+
 def input_arrays(exported: "ModelProto", X: TableLike) -> dict[str, Array]:
     """Return the rows of X as the values of a graph's inputs."""
     table, inputs = read_table(X), exported.graph.input
@@ -210,6 +228,13 @@ def input_arrays(exported: "ModelProto", X: TableLike) -> dict[str, Array]:
                 f"{table.column(j).kind} values. Give it the type that it had in fit."
             )
         values[each.name] = column.astype(dtype)[:, None]
+    mixed = notes.get("precision_decides") and "narrow" in notes and np.float32 in dtypes
+    if mixed and table.names and (changed := {*notes["narrow"]} ^ {*narrow_columns(X)}):
+        raise ValueError(
+            f"The columns {listing(sorted(changed))} have another width than to_onnx saw. Beside "
+            "float32, Python then computes in another precision, and puts some rows on the other "
+            "side of an edge or a split. Convert them, or export again with the types you serve."
+        )
     return values
 
 

@@ -16,7 +16,7 @@ from .._utils.messages import listing
 from .._utils.types import Array, Estimator, TableLike
 from . import _operations, _special  # noqa: F401 (they register the symbolic functions)
 from ._graph import MISSING_TEXTS, Graph, held_as, runner
-from ._inputs import OUTPUTS, declare_inputs, input_arrays
+from ._inputs import OUTPUTS, declare_inputs, input_arrays, narrow_columns
 from ._probes import dissect
 from ._rounding import require_exact
 from ._symbol import Symbol
@@ -92,7 +92,7 @@ def to_onnx(model: Estimator, X: TableLike) -> "ModelProto":
         require_exact(Symbol(graph, looked_up, float), "A column of categories or segments")
     labels = _label_table(model.classes_, marker)
     exported = graph.model(_outputs(decision, labels, marker is not None))
-    graph.onnx.helper.set_model_props(exported, _metadata(graph, np.asarray(model.classes_)))
+    graph.onnx.helper.set_model_props(exported, _metadata(graph, np.asarray(model.classes_), X))
     found = runner(exported)(input_arrays(exported, X))
     _compare(type(model).__name__, found, wanted, graph.rejects)
     return exported
@@ -187,7 +187,7 @@ def _outputs(decision: Outputs, labels: Array, marks: bool) -> dict[str, Any]:
     return dict(zip(OUTPUTS, parts, strict=True))
 
 
-def _metadata(graph: Graph, classes: Array) -> dict[str, str]:
+def _metadata(graph: Graph, classes: Array, X: TableLike) -> dict[str, str]:
     """Return, as JSON, what a service or `onnx_inputs` needs to know beside the graph."""
     columns = [(name, graph.categories.get(cell)) for cell, name in graph.columns.items()]
     notes = {
@@ -196,6 +196,7 @@ def _metadata(graph: Graph, classes: Array) -> dict[str, str]:
         "rejects": graph.rejects,
         "zoned": graph.zoned,
         "precision_decides": graph.precision_decides,
+        "narrow": narrow_columns(X),
         "categories": {name: list(dict.fromkeys(own)) for name, own in columns if own is not None},
     }
     return {key: json.dumps(value) for key, value in notes.items()}

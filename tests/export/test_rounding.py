@@ -174,3 +174,14 @@ def test_what_would_decide_otherwise_on_some_rows_is_refused(steps, dtype, words
     rows = GRID[:300].astype(dtype)
     with pytest.raises(ValueError, match=words):
         export.to_onnx(make_pipeline(*steps).fit(rows, Y[:300]), rows[:1])
+
+
+@pytest.mark.parametrize(
+    ("sample", "served"), [("int16", "int64"), ("int64", "int8"), ("Float32", "float32")]
+)
+def test_a_column_that_changes_the_precision_of_its_neighbours_is_refused(sample, served):
+    frame = pd.DataFrame(GRID, columns=list("abc"), dtype=np.float32)
+    model = make_pipeline(SCALER, BINS, LINEAR)
+    exported = assert_decides_alike(model, frame.astype({"b": sample}))
+    with pytest.raises(ValueError, match=r"\['b'\] have another width"):
+        export.onnx_inputs(exported, frame.astype({"b": served}))
