@@ -150,7 +150,8 @@ def constants(text: str, *, compared: bool = False) -> dict[int, list[Any]]:
 
     With ``compared``, only the factors that compare something count.
     """
-    parsed, found = require("formulaic", "formula").Formula(text), defaultdict(list)
+    parsed = require("formulaic", "formula").Formula(text)
+    found: dict[int, list[Any]] = defaultdict(list)
     for factor in dict.fromkeys(f.expr for term in parsed for f in term.factors):
         own = [node.value for node in ast.walk(ast.parse(factor)) if isinstance(node, ast.Constant)]
         for j in (
