@@ -228,6 +228,14 @@ def check_order(order: Order) -> Array:
             f"order must be None or a list of the labels from lowest to highest; got {order!r}."
         )
     levels = _native(np.array(list(order), dtype=object), "order")
+    dtype: Any = getattr(order, "dtype", None)
+    if getattr(dtype, "ordered", False):
+        steps = np.diff(positions(levels, np.asarray(dtype.categories)))
+        if (steps < 0).any():
+            raise ValueError(
+                f"order is {listing(levels)}, but its own dtype orders them otherwise, as in "
+                "y.unique(). Leave order out to follow y's dtype, or pass a list."
+            )
     repeated = [level for level, n in Counter(levels.tolist()).items() if n > 1]
     if repeated:
         raise ValueError(f"order has duplicates: {listing(repeated)}. List each label once.")

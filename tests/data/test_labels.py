@@ -397,3 +397,11 @@ def test_an_ordered_dtype_does_not_make_levels_of_rounding_errors():
     noisy = (y + 1) / 10 + X[:, 0] - X[:, 0]
     with pytest.raises(ValueError, match="dtype lists labels that differ only by rounding"):
         LinearOrdinalLogitClassifier().fit(X, pd.Categorical(noisy, ordered=True))
+
+
+def test_an_order_that_contradicts_its_own_dtype_is_refused():
+    labels = categorical(NAMES, WORDS)
+    with pytest.raises(ValueError, match="its own dtype orders them otherwise"):
+        LinearOrdinalLogitClassifier(order=categorical(WORDS[::-1], WORDS)).fit(X, labels)
+    model = LinearOrdinalLogitClassifier(order=labels.unique().sort_values()).fit(X, labels)
+    assert model.order_.tolist() == WORDS

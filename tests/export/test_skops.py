@@ -72,7 +72,8 @@ def test_files_of_the_last_release_open_with_the_names_that_it_asked_for():
     "options",
     [
         {"order": pd.Series(LEVELS).unique()},
-        {"order": pd.Categorical(LEVELS, LEVELS[::-1], ordered=True)},
+        {"order": pd.Categorical(LEVELS, LEVELS[::-1])},
+        {"order": pd.Categorical(LEVELS, ["unused", *LEVELS], ordered=True)},
         {"order": pd.Series(LEVELS, dtype="category", name="grade")},
         {"order": pd.Index(LEVELS, dtype="string")},
         {"costs": pd.DataFrame([[0, 1, 2], [3, 0, 1], [6, 3, 0]], LEVELS, LEVELS)},
