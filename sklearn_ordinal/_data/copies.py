@@ -6,6 +6,7 @@ explains are duplicates, whatever their labels. Duplicates may be copies of one 
 join, oversampling or several raters), or "traffic": independent draws of a popular item.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -124,7 +125,7 @@ def _has_few_patterns(rows: Matrix, least: float, min_patterns: int = MIN_PATTER
     filled = float(rows.shape[0])
     if filled <= min_patterns or (is_sparse(rows) and rows.shape[1] > SAMPLE):
         return filled <= min_patterns
-    for column in leading_columns(rows[:SAMPLE], SAMPLE).T:
+    for column in _variables(leading_columns(rows[:SAMPLE], SAMPLE)):
         values, counts = np.unique(column, return_counts=True)
         agree = counts @ (counts - 1.0) / (len(column) * (len(column) - 1))
         # For values on a grid, such as ages, that chance is at least 1 over the grid's size,
@@ -134,6 +135,25 @@ def _has_few_patterns(rows: Matrix, least: float, min_patterns: int = MIN_PATTER
         if filled < least:
             return False
     return True
+
+
+def _variables(matrix: Array) -> Iterator[Array]:
+    """Yield the columns, but one column of codes for each one-hot encoded category.
+
+    Its indicators, which may be scaled, stand together and exclude each other. Taken as
+    independent, they would agree far more often than the category does.
+    """
+    codes = np.zeros(len(matrix))
+    for column in matrix.T:
+        on = column == column.max()
+        if not (on | (column == column.min())).all():
+            yield column
+        elif not on.all():
+            if codes[on].any():
+                yield codes
+                codes = np.zeros(len(matrix))
+            codes[on] = codes.max() + 1
+    yield codes
 
 
 def leading_columns(X: Matrix, n_columns: int = 64) -> Array:

@@ -123,6 +123,21 @@ def test_only_rows_that_agree_beyond_chance_are_duplicates(table, found):
     assert (find_duplicates(table) is not None) == found
 
 
+@pytest.mark.parametrize(("n_levels", "found"), [(4, False), (12, False), (40, True), (300, True)])
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        OneHotEncoder(),
+        OneHotEncoder(drop="first"),
+        make_pipeline(OneHotEncoder(sparse_output=False), StandardScaler()),
+    ],
+)
+def test_one_hot_rows_have_the_duplicates_of_their_categories(encoder, n_levels, found):
+    levels = np.random.default_rng(0).integers(n_levels, size=(600, 3))[COPIES]
+    for table in (levels, encoder.fit_transform(levels)):
+        assert (find_duplicates(Features(table)) is not None) == found
+
+
 @pytest.mark.parametrize("name", ["linear ordinal", "abstaining net"])
 @pytest.mark.parametrize("rows", [np.arange(1500), np.arange(400)[::-1], np.arange(1300, 3000)])
 def test_a_frozen_model_of_ours_is_refused_its_training_rows(name, rows):
