@@ -25,6 +25,12 @@ MIN_PATTERNS = 30
 # Census and survey tables of categories fill 0.07 to 0.9; tables of measurements with duplicates,
 # less than 1e-9.
 MIN_FILLED = 0.05
+# Equal rows look like copies if their labels differ less than this share as often as any two rows'.
+# That allows for a join in which 1 or 2% of the labels were changed, and for items equal by chance.
+MAX_CONFLICTS = 0.2
+# So do independent rows whose label follows a rule. With fewer distinct rows than this, about the
+# number of groups that a promise needs, those could certify nothing as duplicates.
+ENOUGH_ITEMS = 300
 # The number of rows by which a column is judged. A share then has a standard error of at most 1.1%.
 SAMPLE = 2000
 # The number of training rows whose hashes a model keeps. That detects an overlap of about 4%.
@@ -51,8 +57,11 @@ def read_groups(groups: VectorLike | None, n_rows: int) -> Array | None:
     return codes
 
 
-def find_duplicates(X: object, min_patterns: int = MIN_PATTERNS) -> Array | None:
-    """Return a code for each row that its duplicates share, or None if there are none."""
+def find_duplicates(X: object, y: Array, min_patterns: int = MIN_PATTERNS) -> Array | None:
+    """Return a code for each row that its duplicates share, or None if there are none.
+
+    The labels can only speak for duplicates, which is the safe reading of equal rows.
+    """
     if (cells := _comparable(X)) is None:
         return None
     # A shortcut: the first column alone often proves that all rows differ.
@@ -65,8 +74,21 @@ def find_duplicates(X: object, min_patterns: int = MIN_PATTERNS) -> Array | None
     # Independent draws give counts whose variance is at least their mean less 1. Counts that are
     # much more even are a join or a panel of raters, unless they fill a whole factorial design.
     even = 2 * counts.var() < counts.mean() - 1
-    few = _has_few_patterns(cells[first], 0.5 if even else MIN_FILLED, min_patterns)
-    return None if few else pattern
+    # Copies share their label. They do no harm only if nearly every possible row has occurred.
+    copied = len(first) >= ENOUGH_ITEMS and _share_labels(y, first[pattern], counts[pattern])
+    least = 0.9 if copied else 0.5 if even else MIN_FILLED
+    return None if _has_few_patterns(cells[first], least, min_patterns) else pattern
+
+
+def _share_labels(y: Array, first: Array, sizes: Array) -> bool:
+    """Tell whether repeated rows nearly always have the label of the ``first`` that they equal.
+
+    The larger ``sizes`` of sets of equal rows are left out, as those may hold several items.
+    """
+    repeats = np.flatnonzero(first != np.arange(len(y)))
+    repeats = repeats[sizes[repeats] <= np.quantile(sizes[repeats], 0.25)]
+    shares = np.unique(y, return_counts=True)[1] / len(y)
+    return bool(np.mean(y[repeats] != y[first[repeats]]) < MAX_CONFLICTS * (1 - shares @ shares))
 
 
 def may_be_tabulated(X: object) -> bool:

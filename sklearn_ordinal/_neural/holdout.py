@@ -26,7 +26,7 @@ def merge_duplicates(data: Rows, groups: Array | None) -> tuple[Rows, Array | No
     X, y, weights = data
     # A few rows that are each repeated a few times must train as their weights would.
     min_patterns = min(MIN_PATTERNS, 1 + len(y) // 10)
-    if groups is None and (pattern := find_duplicates(X, min_patterns)) is not None:
+    if groups is None and (pattern := find_duplicates(X, y, min_patterns)) is not None:
         counts, totals = np.bincount(pattern), np.bincount(y)
         popular = (counts > POPULAR * counts.mean())[pattern]
         pattern = np.where(popular, len(y) + np.arange(len(y)), pattern)

@@ -120,7 +120,10 @@ NOTES = np.array([f"this is note number {i}" for i in range(600)])
 )
 def test_only_rows_that_agree_beyond_chance_are_duplicates(table, found):
     table = table if isinstance(table, list) else Features(table)
-    assert (find_duplicates(table) is not None) == found
+    labels = np.random.default_rng(0).integers(
+        3, size=len(table) if isinstance(table, list) else table.shape[0]
+    )
+    assert (find_duplicates(table, labels) is not None) == found
 
 
 @pytest.mark.parametrize(("n_levels", "found"), [(4, False), (12, False), (40, True), (300, True)])
@@ -135,7 +138,19 @@ def test_only_rows_that_agree_beyond_chance_are_duplicates(table, found):
 def test_one_hot_rows_have_the_duplicates_of_their_categories(encoder, n_levels, found):
     levels = np.random.default_rng(0).integers(n_levels, size=(600, 3))[COPIES]
     for table in (levels, encoder.fit_transform(levels)):
-        assert (find_duplicates(Features(table)) is not None) == found
+        assert (find_duplicates(Features(table), np.arange(3600) % 3) is not None) == found
+
+
+@pytest.mark.parametrize(("n_levels", "n_items"), [(15, 1500), (40, 4000)])
+def test_copies_among_rows_of_few_patterns_keep_the_promise(n_levels, n_items):
+    rng = np.random.default_rng(0)
+    levels, effects = rng.integers(n_levels, size=(2 * n_items, 3)), rng.normal(size=(3, n_levels))
+    labels = effects[range(3), levels].sum(axis=1) + rng.logistic(size=2 * n_items) > 0
+    rows = np.arange(n_items).repeat(rng.geometric(0.25, n_items))
+    noisy = labels[rows] ^ (rng.random(len(rows)) < 0.01)
+    model = Tuned(FOREST, coverage=1.0, random_state=0).fit(levels[rows], noisy)
+    truth = np.mean(model.predict(levels[n_items:]) != labels[n_items:])
+    assert model.risk_ > truth - 0.05
 
 
 @pytest.mark.parametrize("name", ["linear ordinal", "abstaining net"])
@@ -206,3 +221,9 @@ def test_a_refitted_transformer_voids_the_promise(step):
     model.estimator_[0].fit(X.round() + 1)
     with pytest.raises(ValueError, match=r"the fit of .* changed after"):
         model.predict_with_reject(X.round())
+
+
+def test_a_rule_on_few_patterns_loses_nothing():
+    rows = np.random.default_rng(0).normal(size=(4000, 2)).round()
+    model = Tuned(FOREST, max_risk=0.02, random_state=0).fit(rows, rows.sum(axis=1) > 0)
+    assert model.coverage_ > 0.98

@@ -95,7 +95,7 @@ class Sample(NamedTuple):
         these were; and traffic, in which any held-out row counts, since an item recurs whether or
         not the model was trained on it. The user's ``groups`` take the place of all this.
         """
-        if self.groups is not None or (pattern := find_duplicates(self.X)) is None:
+        if self.groups is not None or (pattern := find_duplicates(self.X, self.labels)) is None:
             return self
         free = rng.permutation(np.flatnonzero(~self.train_only))
         sizes = np.zeros(len(pattern))
