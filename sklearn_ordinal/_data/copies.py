@@ -47,7 +47,7 @@ def read_groups(groups: VectorLike | None, n_rows: int) -> Array | None:
     elif np.iterable(groups) and isinstance(next(iter(groups), None), list | tuple):
         columns = list(map(list, zip(*groups, strict=True)))
     codes = np.zeros(n_rows, dtype=np.int64)
-    for values in (read_labels(column, "groups")[0] for column in columns):
+    for values in (read_labels(column, "groups", keys=True)[0] for column in columns):
         if len(values) != n_rows:
             raise ValueError(
                 f"groups has {len(values):,} entries for {n_rows:,} rows. Pass one a row."

@@ -30,8 +30,11 @@ GIVE_ORDER = (
 )
 
 
-def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
-    """Return y as a 1-D array, and the levels that an ordered dtype declares."""
+def read_labels(y: Any, name: str = "y", *, keys: bool = False) -> tuple[Array, Array | None]:
+    """Return y as a 1-D array, and the levels that an ordered dtype declares.
+
+    ``keys`` name groups. They are never predicted, so they may be of any one type, such as UUIDs.
+    """
     if y is None:
         raise ValueError("This requires y to be passed, but the target y is None.")
     refuse_masked(y, name)
@@ -50,20 +53,20 @@ def read_labels(y: Any, name: str = "y") -> tuple[Array, Array | None]:
     if isinstance(column, nw.Series):
         _refuse_missing(column.null_count(), name)
         categories, ordered = declared_categories(column)
-        declared = _native(categories) if categories is not None and ordered else None
+        declared = _native(categories, keys=keys) if categories is not None and ordered else None
         y = column.to_numpy()
     elif getattr(getattr(y, "dtype", None), "ordered", False):
-        declared = _native(np.asarray(y.dtype.categories))  # a bare Categorical
+        declared = _native(np.asarray(y.dtype.categories), keys=keys)  # a bare Categorical
     elif isinstance(y, list | tuple):
         # numpy would turn a NaN among strings into the label "nan".
         y = np.asarray(y, dtype=object)
     values = np.asarray(y)
     if values.ndim != 1 or values.dtype.kind == "c":
         values = column_or_1d(values, warn=True)
-    return _native(values, name), declared
+    return _native(values, name, keys), declared
 
 
-def _native(values: Array, name: str = "y") -> Array:
+def _native(values: Array, name: str = "y", keys: bool = False) -> Array:
     """Check that labels are present and of one kind; unbox those that are numbers."""
     if values.dtype.kind in "OT":
         values = values.astype(object, copy=False)
@@ -72,9 +75,11 @@ def _native(values: Array, name: str = "y") -> Array:
             return values
         _refuse_missing(sum(map(is_missing, values)), name)
         if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            if keys and len(kinds) == 1:
+                return values
             names = sorted(kind.__name__ for kind in kinds)
             raise ValueError(
-                f"Unknown label type: the labels are of the types {names}. Make them "
+                f"Unknown label type: the values of {name} are of the types {names}. Make them "
                 "all numbers or all strings; y.cat.rename_categories(str) does so for a "
                 "Categorical, and keeps its order."
             )

@@ -1,5 +1,8 @@
 """Weights and groups in every promise, against formulas and populations of known truth."""
 
+from decimal import Decimal
+from uuid import UUID
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -19,6 +22,7 @@ from sklearn_ordinal import LinearOrdinalLogitClassifier as Linear
 from sklearn_ordinal import TunedRejectClassifier as Tuned
 from sklearn_ordinal._data.copies import read_groups
 from sklearn_ordinal._selective.rules.design import Design
+from sklearn_ordinal.inference import robust_covariance
 
 from ..helpers import simulate
 
@@ -242,3 +246,21 @@ def test_a_predefined_split_names_the_rows_as_they_were_given(kind, n_held):
     assert_allclose(
         model.estimator_.coef_, Linear().fit(X[:600], y[:600], np.arange(600) % 3).coef_, rtol=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        Decimal,
+        lambda i: UUID(int=i),
+        lambda i: pd.Period("2020-01", "M") + i,
+        lambda i: pd.Timestamp(i, unit="D").date(),
+    ],
+)
+def test_groups_may_be_of_any_one_type(key):
+    (X, y), codes = simulate(300), np.arange(300) % 60
+    keys, model = pd.Series([key(i) for i in codes.tolist()]), Linear().fit(X, y)
+    assert_array_equal(read_groups(keys, 300), codes)
+    assert_allclose(*(robust_covariance(model, X, y, groups=each) for each in (keys, codes)))
+    with pytest.raises(ValueError, match="groups has 1 missing"):
+        read_groups(keys.mask(keys.index == 3), 300)

@@ -196,7 +196,7 @@ def _number(
             "pass the outermost, and for crossed ones use MixedOrdinalClassifier."
         )
     check_consistent_length(values, y)
-    labels = read_labels(values, name)[0][kept]
+    labels = read_labels(values, name, keys=True)[0][kept]
     return (found := distinct(labels)), positions(labels, found)
 
 
