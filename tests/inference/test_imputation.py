@@ -125,6 +125,22 @@ def test_a_large_sample_recovers_the_truth(name):
     assert (np.abs(found.estimate - pd.Series(truth)) < 3 * found.std_error).all()
 
 
+def assert_as_without_gaps(estimator, rows, latent, gaps):
+    """Compare with the fit to the whole table, in three standard errors of the pooled fit."""
+    labels = np.digitize(latent + np.random.default_rng(1).logistic(size=len(rows)), [-1, 0, 1])
+    found = imputing(estimator, 5).fit(rows.mask(gaps), labels).summary()
+    expected = summary(clone(estimator).fit(rows, labels))
+    assert (np.abs(found["estimate"] - expected["estimate"]) < 3 * found["std_error"]).all()
+    assert (found["std_error"] < 2 * expected["std_error"]).all()
+
+
+def test_a_region_in_which_nearly_all_cells_are_missing():
+    z, noise, chance = np.random.default_rng(0).normal(size=(3, 6000))
+    rows = pd.DataFrame({"x": z + 0.5 * noise, "z": z})
+    gaps = np.outer(z + 0.4 * chance > 0.4, [1, 0]) > 0
+    assert_as_without_gaps(Model(), rows, rows.x, gaps)
+
+
 @pytest.mark.slow
 def test_intervals_cover():
     covered = []

@@ -35,8 +35,10 @@ N_CANDIDATES = 4
 # The chain is thinned until the autocorrelation of the imputations is about this. A convention: it
 # understates the variance between m of them by about 0.35 / m, and 0.02 would take twice as long.
 CORRELATION = 0.15
-# The imputations that are discarded at a chain's start. They leave 0.15^2, or 2%, of its error.
-BURN_IN = 2
+# The imputations that are discarded at a chain's start. For the first, each column's model learns
+# from its observed cells alone: where nearly all cells of a region are missing, it would otherwise
+# go on reproducing their random start. The other two leave 0.15^2, or 2%, of the remaining error.
+BURN_IN = 3
 # A column is taken to be constant within groups if no observed cell disagrees with its group, and
 # this many repeat another. A fair coin would pass once in 2^10 times.
 MIN_REPEATS = 10
@@ -126,12 +128,12 @@ class Sampler(NamedTuple):
         chain = Chain(cells, self._encode(cells, np.arange(len(cells))), gaps, learners, rng)
         spacing = _spacing(gaps) * bool(blocks)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            for _ in range(BURN_IN + n_imputations):
+            for number in range(BURN_IN + n_imputations):
                 for _ in range(spacing):
                     fitted = self._refit(fitted, chain.matrix)
                     outcome = _draw_parameters(fitted, rng)
                     for block in blocks:
-                        self._update(chain, block, outcome)
+                        self._update(chain, block, outcome, starting=number == 0)
                 found.append(chain.cells.copy())
         return found[BURN_IN:]
 
@@ -172,7 +174,7 @@ class Sampler(NamedTuple):
             warm=last,
         )[0]
 
-    def _propose(self, chain: Chain, block: GibbsBlock) -> tuple[Array, Array]:
+    def _propose(self, chain: Chain, block: GibbsBlock, starting: bool) -> tuple[Array, Array]:
         """Return the rows that have gaps, and (N_CANDIDATES, n_rows, n_columns) cells for them.
 
         This is the parallel method of Besag and Clifford (1989). One Gibbs pass through the columns
@@ -193,7 +195,11 @@ class Sampler(NamedTuple):
         # The Bayesian bootstrap.
         weights = rng.exponential(size=len(first)) * _means(units, self.weights)
         known = np.hstack([means, more])
-        models = [(k, learners[k].fit(known, cells[first, k], weights)) for k in columns]
+        # Not 0, since a value may have been observed only in rows without weight.
+        trust = np.where(gaps[first] & starting, 1e-6, 1)
+        models = [
+            (k, learners[k].fit(known, cells[first, k], weights * trust[:, k])) for k in columns
+        ]
 
         def draw(start: Array, own: Array, in_turn: list[tuple[int, Conditional]]) -> Array:
             """Draw some units' gaps column by column, each given the others as they then are."""
@@ -212,9 +218,11 @@ class Sampler(NamedTuple):
         candidates[..., columns] = drawn[:, columns].reshape(N_CANDIDATES, len(own), -1)[:, places]
         return rows, candidates
 
-    def _update(self, chain: Chain, block: GibbsBlock, outcome: LinearOrdinalModel) -> None:
+    def _update(
+        self, chain: Chain, block: GibbsBlock, outcome: LinearOrdinalModel, starting: bool
+    ) -> None:
         """Let each unit keep its cells or take a candidate's, by the likelihood of its labels."""
-        (cells, matrix, *_, rng), (rows, candidates) = chain, self._propose(chain, block)
+        (cells, matrix, *_, rng), (rows, candidates) = chain, self._propose(chain, block, starting)
         rivals = self._encode(np.vstack(list(candidates)), np.tile(rows, N_CANDIDATES))
         options, units = np.vstack([matrix[rows], rivals]), block.units[rows]
         found, y = outcome.distribution(options), np.tile(self.y[rows], 1 + N_CANDIDATES)
