@@ -141,6 +141,15 @@ def test_a_region_in_which_nearly_all_cells_are_missing():
     assert_as_without_gaps(Model(), rows, rows.x, gaps)
 
 
+def test_correlated_columns_that_are_missing_together():
+    z, first, second, chance = np.random.default_rng(0).normal(size=(4, 4000))
+    rows = pd.DataFrame({"x": z + 0.1 * first, "w": z + 0.1 * second})
+    labels = np.digitize(z + np.random.default_rng(1).logistic(size=4000), [-1, 0, 1])
+    model = imputing(n_imputations=5).fit(rows.mask(np.outer(chance > 0.2, [1, 1]) > 0), labels)
+    total = np.mean([fit.coef_.sum() for fit in model.estimators_])
+    assert total == pytest.approx(Model().fit(rows, labels).coef_.sum(), abs=0.07)
+
+
 @pytest.mark.slow
 def test_intervals_cover():
     covered = []

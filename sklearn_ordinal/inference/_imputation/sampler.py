@@ -8,6 +8,8 @@ factors, the first's by the Bayesian bootstrap and the second's from their covar
 """
 
 import warnings
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,7 +29,7 @@ from ..._utils.blocks import dense
 from ..._utils.types import Array, Matrix
 from .._fit.record import encode, linear_ordinal
 from .columns import Incomplete
-from .conditionals import Conditional, Learner
+from .conditionals import Learner
 
 # The proposals that compete with a row's present cells in each sweep. With n of them, a row stays
 # as it is in about 1 of n + 1 sweeps. Each costs an evaluation of the model, so more gain little.
@@ -42,6 +44,10 @@ BURN_IN = 3
 # A column is taken to be constant within groups if no observed cell disagrees with its group, and
 # this many repeat another. A fair coin would pass once in 2^10 times.
 MIN_REPEATS = 10
+# Drawn one given the other, correlated columns that a row lacks together barely move. So the
+# commonest sets of gaps are also drawn jointly, at the cost of a model for each of their columns.
+# Both limits are conventions. A row that stays put biases an effect by about the row's share.
+MAX_JOINT_DRAWS, MIN_JOINT_SHARE = 3, 0.03
 
 
 class GibbsBlock(NamedTuple):
@@ -54,12 +60,14 @@ class GibbsBlock(NamedTuple):
     units : (n_rows,), each row's unit, numbered from 0.
     first : (n_units,), each unit's first row.
     peers : if the units are rows, their groups in each grouping; else empty.
+    moves : the `_moves`, once the gaps are known.
     """
 
     columns: list[int]
     units: Array
     first: Array
     peers: list[Array]
+    moves: Sequence[tuple[int, ...]] = ()
 
 
 def find_blocks(
@@ -77,7 +85,7 @@ def find_blocks(
     blocks.sort(key=lambda each: len(each.first))
     for k in np.flatnonzero(np.isnan(observed).any(axis=0)).tolist():
         seen = ~np.isnan(observed[:, k])
-        for columns, units, first, _ in blocks:
+        for columns, units, first, *_ in blocks:
             shared = np.full(len(first), np.nan)
             shared[units[seen]] = observed[seen, k]
             repeats = seen.sum() - np.isfinite(shared).sum()
@@ -89,13 +97,25 @@ def find_blocks(
     return [each for each in blocks if np.isnan(observed[:, each.columns]).any()], observed
 
 
+def _moves(block: GibbsBlock, gaps: Array) -> list[tuple[int, ...]]:
+    """Return the sets of columns that a Gibbs pass draws: each alone, and some together."""
+    columns, gaps = np.array(block.columns), gaps[block.first]
+    counts = Counter(tuple(columns[row].tolist()) for row in gaps[:, columns] if row.sum() > 1)
+    common = [each for each, _ in counts.most_common(MAX_JOINT_DRAWS)]
+    joint = [each for each in common if gaps[:, each].all(axis=1).mean() >= MIN_JOINT_SHARE]
+    return [*joint, *zip(block.columns)]
+
+
 class Chain(NamedTuple):
-    """What changes as a chain runs: the completed cells, and the rows as the model takes them."""
+    """What changes as a chain runs: the completed cells, and the rows as the model takes them.
+
+    A key of ``learners`` names the column to draw, and then the others that must not predict it.
+    """
 
     cells: Array
     matrix: Array
     gaps: Array
-    learners: dict[int, Learner]
+    learners: dict[tuple[int, ...], Learner]
     rng: np.random.Generator
 
 
@@ -122,9 +142,11 @@ class Sampler(NamedTuple):
         fitted, found = linear_ordinal(self.table.inputs.model), []
         blocks, known = find_blocks(self.table.observed, fitted, self.matrix)
         gaps, cells = np.isnan(known), np.where(np.isnan(known), self.start, known)
-        for columns, units, first, _ in blocks:
+        for columns, units, first, *_ in blocks:
             cells[:, columns] = cells[first[units]][:, columns]
-        learners = {k: Learner(self.table.encoding, known, k) for b in blocks for k in b.columns}
+        blocks = [block._replace(moves=_moves(block, gaps)) for block in blocks]
+        keys = [move[i:] for block in blocks for move in block.moves for i in range(len(move))]
+        learners = {key: Learner(self.table.encoding, known, *key) for key in keys}
         chain = Chain(cells, self._encode(cells, np.arange(len(cells))), gaps, learners, rng)
         spacing = _spacing(gaps) * bool(blocks)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
@@ -177,12 +199,12 @@ class Sampler(NamedTuple):
     def _propose(self, chain: Chain, block: GibbsBlock, starting: bool) -> tuple[Array, Array]:
         """Return the rows that have gaps, and (N_CANDIDATES, n_rows, n_columns) cells for them.
 
-        This is the parallel method of Besag and Clifford (1989). One Gibbs pass through the columns
+        This is the parallel method of Besag and Clifford (1989). One Gibbs pass through the moves
         in reverse order leads to a "hub", and independent passes in forward order lead from there
         to the candidates. Without y, these are exchangeable with the present cells, so that a
         choice among them all by the likelihood of y leaves the target distribution invariant.
         """
-        (cells, _, gaps, learners, rng), (columns, units, first, peers) = chain, block
+        (cells, _, gaps, learners, rng), (columns, units, first, peers, moves) = chain, block
         design = dense(self.table.encoding.design(cells))
         # A group's predictors are its rows' means, written as its first row's plus a shift. A row's
         # also include the leave-one-out means of its groups, which stand in for random effects.
@@ -197,23 +219,26 @@ class Sampler(NamedTuple):
         known = np.hstack([means, more])
         # Not 0, since a value may have been observed only in rows without weight.
         trust = np.where(gaps[first] & starting, 1e-6, 1)
-        models = [
-            (k, learners[k].fit(known, cells[first, k], weights * trust[:, k])) for k in columns
-        ]
+        models = {
+            key: learner.fit(known, cells[first, key[0]], weights * trust[:, key[0]])
+            for key, learner in learners.items()
+            if key[0] in columns
+        }
 
-        def draw(start: Array, own: Array, in_turn: list[tuple[int, Conditional]]) -> Array:
-            """Draw some units' gaps column by column, each given the others as they then are."""
-            for k, model in in_turn:
-                if len(at := np.flatnonzero(gaps[first[own], k])):
+        def draw(start: Array, own: Array, in_turn: Sequence[tuple[int, ...]]) -> Array:
+            """Draw some units' gaps move by move, each given the other cells as they then are."""
+            for move in in_turn:
+                at = np.flatnonzero(gaps[:, move][first[own]].all(axis=1))
+                for i, k in enumerate(move if len(at) else ()):
                     moved = dense(self.table.encoding.design(start[at])) + shift[own[at]]
                     predictors = np.hstack([moved, more[own[at]]])
-                    start[at, k] = model.draw(predictors, rng.random(len(at)))
+                    start[at, k] = models[move[i:]].draw(predictors, rng.random(len(at)))
             return start
 
         rows = np.flatnonzero(gaps[:, columns].any(axis=1))
         own, places = np.unique(units[rows], return_inverse=True)
-        hub = draw(cells[first[own]], own, models[::-1])
-        drawn = draw(np.tile(hub, (N_CANDIDATES, 1)), np.tile(own, N_CANDIDATES), models)
+        hub = draw(cells[first[own]], own, moves[::-1])
+        drawn = draw(np.tile(hub, (N_CANDIDATES, 1)), np.tile(own, N_CANDIDATES), moves)
         candidates = np.tile(cells[rows], (N_CANDIDATES, 1, 1))
         candidates[..., columns] = drawn[:, columns].reshape(N_CANDIDATES, len(own), -1)[:, places]
         return rows, candidates
