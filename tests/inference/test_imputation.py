@@ -150,6 +150,15 @@ def test_correlated_columns_that_are_missing_together():
     assert total == pytest.approx(Model().fit(rows, labels).coef_.sum(), abs=0.07)
 
 
+@pytest.mark.parametrize("others", [0, 0.1])
+def test_the_models_terms_help_to_impute(others):
+    rng = np.random.default_rng(0)
+    z, noise, a = rng.normal(size=(3, 4000))
+    rows = pd.DataFrame({"x": np.sign(a) * z + 0.5 * noise, "a": 1.0 * (a > 0), "z": z})
+    gaps = rng.random((4000, 3)) < [0.4, 0, others]
+    assert_as_without_gaps(make_pipeline(Formula("x + a * z"), Model()), rows, rows.x, gaps)
+
+
 @pytest.mark.slow
 def test_intervals_cover():
     covered = []

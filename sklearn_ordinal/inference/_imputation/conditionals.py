@@ -74,15 +74,15 @@ def _thin(ordered: Array) -> Array:
 class Learner:
     """Refits the `Conditional` of column k in each sweep, with a warm start.
 
-    ``values`` are the column's observed ones. ``own`` lists the design columns that encode the
-    column itself or the ``hidden`` ones, which must not predict it.
+    ``values`` are the column's observed ones. ``own`` lists the predictors to leave out, as those
+    that encode the column itself.
     """
 
-    def __init__(self, encoding: Encoding, observed: Array, k: int, *hidden: int) -> None:
+    def __init__(self, encoding: Encoding, observed: Array, k: int, own: Array) -> None:
         from sklearn.linear_model import LogisticRegression  # slow to import
 
         self.values = np.unique(observed[~np.isnan(observed[:, k]), k])
-        self.own, count = encoding.design_columns([k, *hidden]), len(self.values)
+        self.own, count = own, len(self.values)
         self.categorical = count == 2 or (k in encoding.categories and count > 2)
         small = count * encoding.design_width <= MAX_NEWTON_COEFFICIENTS
         solver = "newton-cholesky" if small else "lbfgs"

@@ -50,7 +50,9 @@ class Imputer(NamedTuple):
         gaps, cells, m = np.isnan(observed), completed[-1], len(completed)
         design, rows = dense(columns.encoding.design(cells)), np.flatnonzero(gaps.any(axis=1))
         conditionals = [
-            Learner(columns.encoding, observed, k).fit(design, column, weights).thinned()
+            Learner(columns.encoding, observed, k, columns.encoding.design_columns([k]))
+            .fit(design, column, weights)
+            .thinned()
             for k, column in enumerate(cells.T)
         ]
         # Latin hypercube sampling, which gives a mean over m draws less noise than random numbers.

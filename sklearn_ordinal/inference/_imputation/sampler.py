@@ -10,11 +10,13 @@ factors, the first's by the Bayesian bootstrap and the second's from their covar
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import StandardScaler
 
 from ..._data.rows import ArrayRows, Block
 from ..._linear.fit_ordinal import fit_ordinal
@@ -110,12 +112,15 @@ class Chain(NamedTuple):
     """What changes as a chain runs: the completed cells, and the rows as the model takes them.
 
     A key of ``learners`` names the column to draw, and then the others that must not predict it.
+    ``terms`` and ``sources`` are from `Sampler._find_terms`.
     """
 
     cells: Array
     matrix: Array
     gaps: Array
     learners: dict[tuple[int, ...], Learner]
+    terms: Array
+    sources: Array
     rng: np.random.Generator
 
 
@@ -146,8 +151,15 @@ class Sampler(NamedTuple):
             cells[:, columns] = cells[first[units]][:, columns]
         blocks = [block._replace(moves=_moves(block, gaps)) for block in blocks]
         keys = [move[i:] for block in blocks for move in block.moves for i in range(len(move))]
-        learners = {key: Learner(self.table.encoding, known, *key) for key in keys}
-        chain = Chain(cells, self._encode(cells, np.arange(len(cells))), gaps, learners, rng)
+        encoding, (terms, sources) = self.table.encoding, self._find_terms()
+        feeds = np.vstack([encoding.design_sources[:, None] == np.arange(cells.shape[1]), sources])
+        learners = {
+            key: Learner(encoding, known, key[0], np.flatnonzero(feeds[:, key].any(axis=1)))
+            for key in keys
+        }
+        chain = Chain(
+            cells, self._encode(cells, np.arange(len(cells))), gaps, learners, terms, sources, rng
+        )
         spacing = _spacing(gaps) * bool(blocks)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for number in range(BURN_IN + n_imputations):
@@ -158,6 +170,30 @@ class Sampler(NamedTuple):
                         self._update(chain, block, outcome, starting=number == 0)
                 found.append(chain.cells.copy())
         return found[BURN_IN:]
+
+    def _find_terms(self) -> tuple[Array, Array]:
+        """Return the model's design columns that are not linear in the cells, such as ``a:b``.
+
+        They help to predict a gap, or the model would give them part of its column's effect. Also
+        return which columns of cells each depends on, as a mask.
+        """
+        filled, positions = self.table.fill(self.start), self.table.positions
+        if filled.direct:
+            return np.arange(0), np.zeros((0, len(positions)), dtype=bool)
+        design, plain = dense(filled.design()), dense(self.table.encoding.design(self.start))
+        flat, sources = (
+            filled.repeat_first(len(design)),
+            np.ones((design.shape[1], len(positions)), bool),
+        )
+        for k, j in enumerate(positions):
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                moved = dense(filled.with_cells(j, flat.table[:, j]).design())
+                sources[:, k] = (moved != design).any(axis=0)
+        plain, design = map(StandardScaler().fit_transform, (plain, design))
+        # Both are standardised, and 1e-5 is well above the rounding of float32.
+        curved = (design - plain @ np.linalg.lstsq(plain, design)[0]).std(axis=0) > 1e-5
+        terms = np.flatnonzero(curved & sources.any(axis=1))
+        return terms, sources[terms]
 
     def _encode(self, cells: Array, rows: Array) -> Array:
         """Return some rows as the model takes them, given their cells."""
@@ -204,8 +240,14 @@ class Sampler(NamedTuple):
         to the candidates. Without y, these are exchangeable with the present cells, so that a
         choice among them all by the likelihood of y leaves the target distribution invariant.
         """
-        (cells, _, gaps, learners, rng), (columns, units, first, peers, moves) = chain, block
-        design = dense(self.table.encoding.design(cells))
+        cells, matrix, gaps, learners, terms, sources, rng = chain
+        (columns, units, first, peers, moves), plain = block, self.table.encoding.design
+        modelled = linear_ordinal(self.table.inputs.model).encoding.design
+        curves = dense(modelled(matrix)[:, terms]) if len(terms) else matrix[:, :0]
+        design, varying = (
+            np.hstack([dense(plain(cells)), curves]),
+            sources[:, gaps.any(axis=0)].any(axis=1),
+        )
         # A group's predictors are its rows' means, written as its first row's plus a shift. A row's
         # also include the leave-one-out means of its groups, which stand in for random effects.
         means = _means(units, design)
@@ -230,7 +272,10 @@ class Sampler(NamedTuple):
             for move in in_turn:
                 at = np.flatnonzero(gaps[:, move][first[own]].all(axis=1))
                 for i, k in enumerate(move if len(at) else ()):
-                    moved = dense(self.table.encoding.design(start[at])) + shift[own[at]]
+                    now = curves[rows := first[own[at]]]
+                    if (varying & ~sources[:, move[i:]].any(axis=1)).any():
+                        now = dense(modelled(self._encode(start[at], rows))[:, terms])
+                    moved = np.hstack([dense(plain(start[at])), now]) + shift[own[at]]
                     predictors = np.hstack([moved, more[own[at]]])
                     start[at, k] = models[move[i:]].draw(predictors, rng.random(len(at)))
             return start
