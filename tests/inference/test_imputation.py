@@ -159,6 +159,15 @@ def test_the_models_terms_help_to_impute(others):
     assert_as_without_gaps(make_pipeline(Formula("x + a * z"), Model()), rows, rows.x, gaps)
 
 
+@pytest.mark.parametrize("formula", ["log(x) + z", "x + z"])
+def test_a_skewed_number_is_imputed_on_the_scale_that_fits(formula):
+    z, noise, chance = np.random.default_rng(0).normal(size=(3, 6000))
+    latent = 1.5 * z + 0.7 * noise if "log" in formula else (np.exp(z) + noise) / 2
+    x, z = (np.exp(latent), z) if "log" in formula else (2 * latent, np.exp(z))
+    model, gaps = make_pipeline(Formula(formula), Model()), np.outer(chance > 0.2, [1, 0]) > 0
+    assert_as_without_gaps(model, pd.DataFrame({"x": x, "z": z}), latent, gaps)
+
+
 @pytest.mark.slow
 def test_intervals_cover():
     covered = []

@@ -5,7 +5,8 @@ argument of a logarithm wherever the observed cells are.
 """
 
 import warnings
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from scipy import special
@@ -26,6 +27,9 @@ MAX_NEWTON_COEFFICIENTS = 200
 # The number of quantiles of values and of residuals that a stored model keeps. Their distribution
 # function is then off by at most 1 / 200.
 STORED_QUANTILES = 200
+# A number that correlates more than this with its normal scores is not also fitted on their scale,
+# which would change little. A convention, to save time: a uniform column has 0.977.
+NEARLY_NORMAL = 0.97
 
 
 @stored_as("conditional")
@@ -81,12 +85,36 @@ class Learner:
     def __init__(self, encoding: Encoding, observed: Array, k: int, own: Array) -> None:
         from sklearn.linear_model import LogisticRegression  # slow to import
 
-        self.values = np.unique(observed[~np.isnan(observed[:, k]), k])
+        self.values, self.counts = np.unique(
+            observed[~np.isnan(observed[:, k]), k], return_counts=True
+        )
         self.own, count = own, len(self.values)
         self.categorical = count == 2 or (k in encoding.categories and count > 2)
         small = count * encoding.design_width <= MAX_NEWTON_COEFFICIENTS
         solver = "newton-cholesky" if small else "lbfgs"
         self.classifier = LogisticRegression(solver=solver, tol=1e-3, warm_start=True)
+
+    def drawer(
+        self, predictors: Array, column: Array, weights: Array
+    ) -> Callable[[Array, Array], Array]:
+        """Return a `Conditional.draw`, on the scale of normal scores if more is explained there.
+
+        The linear model of a skewed number draws too many values at its minimum, which a logarithm
+        then takes for outliers.
+        """
+        plain = self.fit(predictors, column, weights)
+        scores = special.ndtri((self.counts.cumsum() - self.counts / 2) / self.counts.sum())
+        own = scores[np.searchsorted(self.values, column)]
+        if plain.residuals is None or not np.corrcoef(column, own)[0, 1] < NEARLY_NORMAL:
+            return plain.draw
+        ranked = self.fit(predictors, own, weights)._replace(values=scores)
+        variances = np.cov(column, own, aweights=weights).diagonal()
+        if (
+            cast(Array, ranked.residuals).var() / variances[1]
+            > plain.residuals.var() / variances[0]
+        ):
+            return plain.draw
+        return lambda *given: self.values[np.searchsorted(scores, ranked.draw(*given))]
 
     def fit(self, predictors: Array, column: Array, weights: Array) -> Conditional:
         """Fit standardised predictors, with a ridge that only keeps degenerate ones finite."""

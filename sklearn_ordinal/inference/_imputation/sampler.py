@@ -262,7 +262,7 @@ class Sampler(NamedTuple):
         # Not 0, since a value may have been observed only in rows without weight.
         trust = np.where(gaps[first] & starting, 1e-6, 1)
         models = {
-            key: learner.fit(known, cells[first, key[0]], weights * trust[:, key[0]])
+            key: learner.drawer(known, cells[first, key[0]], weights * trust[:, key[0]])
             for key, learner in learners.items()
             if key[0] in columns
         }
@@ -277,7 +277,7 @@ class Sampler(NamedTuple):
                         now = dense(modelled(self._encode(start[at], rows))[:, terms])
                     moved = np.hstack([dense(plain(start[at])), now]) + shift[own[at]]
                     predictors = np.hstack([moved, more[own[at]]])
-                    start[at, k] = models[move[i:]].draw(predictors, rng.random(len(at)))
+                    start[at, k] = models[move[i:]](predictors, rng.random(len(at)))
             return start
 
         rows = np.flatnonzero(gaps[:, columns].any(axis=1))
