@@ -37,7 +37,7 @@ from ..inference._imputation.imputer import Imputer
 from ..inference._imputation.sampler import Sampler
 from .linear_ordinal import LinearCumulative
 
-# The imputations that one chain gives. Burn-in then takes a sixth of the sweeps. Longer chains
+# The imputations that one chain gives. Burn-in then takes 3 / 13 of the sweeps. Longer chains
 # would waste less, but the default of 20 imputations could not run in parallel.
 CHAIN_LENGTH = 10
 

@@ -157,9 +157,8 @@ class Sampler(NamedTuple):
             key: Learner(encoding, known, key[0], np.flatnonzero(feeds[:, key].any(axis=1)))
             for key in keys
         }
-        chain = Chain(
-            cells, self._encode(cells, np.arange(len(cells))), gaps, learners, terms, sources, rng
-        )
+        matrix = self._encode(cells, np.arange(len(cells)))
+        chain = Chain(cells, matrix, gaps, learners, terms, sources, rng)
         spacing = _spacing(gaps) * bool(blocks)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for number in range(BURN_IN + n_imputations):
@@ -181,11 +180,10 @@ class Sampler(NamedTuple):
         if filled.direct:
             return np.arange(0), np.zeros((0, len(positions)), dtype=bool)
         design, plain = dense(filled.design()), dense(self.table.encoding.design(self.start))
-        flat, sources = (
-            filled.repeat_first(len(design)),
-            np.ones((design.shape[1], len(positions)), bool),
-        )
+        flat = filled.repeat_first(len(design))
+        sources = np.ones((design.shape[1], len(positions)), dtype=bool)
         for k, j in enumerate(positions):
+            # A model that refuses the changed column may use it in any term.
             with suppress(ValueError), warnings.catch_warnings(action="ignore"):
                 moved = dense(filled.with_cells(j, flat.table[:, j]).design())
                 sources[:, k] = (moved != design).any(axis=0)
@@ -244,10 +242,8 @@ class Sampler(NamedTuple):
         (columns, units, first, peers, moves), plain = block, self.table.encoding.design
         modelled = linear_ordinal(self.table.inputs.model).encoding.design
         curves = dense(modelled(matrix)[:, terms]) if len(terms) else matrix[:, :0]
-        design, varying = (
-            np.hstack([dense(plain(cells)), curves]),
-            sources[:, gaps.any(axis=0)].any(axis=1),
-        )
+        design = np.hstack([dense(plain(cells)), curves])
+        varying = sources[:, gaps.any(axis=0)].any(axis=1)
         # A group's predictors are its rows' means, written as its first row's plus a shift. A row's
         # also include the leave-one-out means of its groups, which stand in for random effects.
         means = _means(units, design)
@@ -273,6 +269,7 @@ class Sampler(NamedTuple):
                 at = np.flatnonzero(gaps[:, move][first[own]].all(axis=1))
                 for i, k in enumerate(move if len(at) else ()):
                     now = curves[rows := first[own[at]]]
+                    # Encoding is slow, and needed only if another gap can have moved a term.
                     if (varying & ~sources[:, move[i:]].any(axis=1)).any():
                         now = dense(modelled(self._encode(start[at], rows))[:, terms])
                     moved = np.hstack([dense(plain(start[at])), now]) + shift[own[at]]
