@@ -168,6 +168,14 @@ def test_a_skewed_number_is_imputed_on_the_scale_that_fits(formula):
     assert_as_without_gaps(model, pd.DataFrame({"x": x, "z": z}), latent, gaps)
 
 
+@pytest.mark.parametrize("tick", ["yes", 1.0, True])
+def test_a_tick_box_whose_blanks_are_gaps_is_refused(tick):
+    rows = X.assign(smoker=pd.Series(tick, X.index).where(X.z > 0))
+    with pytest.raises(ValueError, match="'smoker' has gaps and a single value"):
+        imputing().fit(rows, y)
+    imputing(make_pipeline(Formula("x + z"), Model())).fit(rows, y)
+
+
 @pytest.mark.slow
 def test_intervals_cover():
     covered = []

@@ -125,6 +125,11 @@ def _find_used(given: Inputs, filled: Inputs, incomplete: list[int]) -> ImputedC
             moved = encode(model, filled.with_cells(j, other).native) != base
             if not np.ravel(moved.sum(axis=0))[~groups].any():
                 continue
+        if j in incomplete and len(filled.column(j).distinct()[0]) == 1:
+            raise ValueError(
+                f"The column {name!r} has gaps and a single value, which would fill them all. If a "
+                "gap means another value, such as no, write that in. Otherwise drop the column."
+            )
         count = len(describe(filled, j).levels)
         if count <= (MAX_CATEGORIES if name in learnt else MAX_UNLEARNT):
             positions.append(j)
