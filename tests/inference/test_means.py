@@ -164,3 +164,14 @@ def test_frames_have_a_column_for_each_factor():
     assert within[["day", "label_", "label"]].to_numpy()[-1].tolist() == [7, "0 - 1", 3]
     pairs = contrast(means).to_frame()[["day", "label_"]].to_numpy()[:3].tolist()
     assert pairs == [[3, "0 - 1"], ["3 - 7", 0], ["3 - 7", "0 - 1"]]
+
+
+def test_a_column_that_acts_only_at_the_given_values_is_held_at_its_mean():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"treated": rng.integers(2, size=400), "age": rng.normal(size=400)})
+    labels = np.digitize(rows.treated * rows.age + rng.logistic(size=400), [-1, 1])
+    model = make_pipeline(Formula("treated + treated:age"), Model()).fit(rows, labels)
+    controls = rows[rows.treated == 0]
+    means = marginal_means(model, controls, "treated", at={"treated": [0, 1]})
+    expected = model[-1].coef_ @ [1, controls.age.mean()]
+    assert np.diff(means["estimate"]).item() == pytest.approx(expected)

@@ -122,8 +122,13 @@ def marginal_means(
     fitted = fits[0].fitted
     fitted.target.check_direction("A table of means")
     inputs, *others = (Inputs.read(fit.model, fit.X) for fit in fits)
-    used, counts = used_columns(inputs), row_weights(sample_weight, inputs.table.shape[0])
+    counts = row_weights(sample_weight, inputs.table.shape[0])
     chosen, given = inputs.find("features", features), read_at(inputs, at)
+    # A column may act only at values that X lacks, as dose does in treated:dose among controls.
+    varied = inputs
+    for each in given.values():
+        varied = varied.with_levels(each, np.arange(len(counts)) % len(each.levels))
+    used = dict(sorted(((used_columns(varied) if given else {}) | used_columns(inputs)).items()))
     _refuse_groupings(inputs.model, [inputs.names[j] for j in (*chosen, *given) if j not in used])
     # One at a time, since grids can be large. The first also names the table's rows.
     grids = (Grid(each, chosen, given, used, weights, counts) for each in (inputs, *others))
