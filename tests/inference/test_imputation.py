@@ -176,6 +176,12 @@ def test_a_tick_box_whose_blanks_are_gaps_is_refused(tick):
     imputing(make_pipeline(Formula("x + z"), Model())).fit(rows, y)
 
 
+def test_an_array_that_lacks_every_category_is_filled_with_words():
+    model = imputing(n_imputations=5).fit(X.to_numpy(), y)
+    row = X[X.town.isna()][:1]
+    assert_allclose(model.predict_proba(row.to_numpy().astype(float)), MODEL.predict_proba(row))
+
+
 @pytest.mark.slow
 def test_intervals_cover():
     covered = []

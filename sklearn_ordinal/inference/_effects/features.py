@@ -122,7 +122,10 @@ class Inputs(NamedTuple):
         if self.is_frame:
             column = values if isinstance(values, nw.Series) else self._series(j, values)
             return self._replace(table=self.table.with_columns(column))
-        table = self.table.copy()
+        # Rows that lack every category were read as numbers.
+        table = self.table.astype(
+            self.table.dtype if np.asarray(values).dtype.kind in "biuf" else object
+        )
         table[:, j] = values
         return self._replace(table=table)
 
