@@ -176,8 +176,8 @@ def missing_level_notes(names: Sequence[Hashable]) -> list[str]:
     """Return the caveat of a table that the missing values of these columns enter as a level."""
     note = (
         f"In {listing(names)}, the missing values count as a level like any other, (missing). "
-        "That leaves their confounding in the other estimates: use MultipleImputationClassifier, "
-        "or drop those rows."
+        "That leaves their confounding in the other estimates: wrap the whole model, with any "
+        "Formula or encoder, in MultipleImputationClassifier, or drop those rows."
     )
     return [note] if names else []
 
