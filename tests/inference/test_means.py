@@ -175,3 +175,17 @@ def test_a_column_that_acts_only_at_the_given_values_is_held_at_its_mean():
     means = marginal_means(model, controls, "treated", at={"treated": [0, 1]})
     expected = model[-1].coef_ @ [1, controls.age.mean()]
     assert np.diff(means["estimate"]).item() == pytest.approx(expected)
+
+
+def test_a_covariance_or_contrast_that_is_labelled_in_another_order_is_refused():
+    model = Model().fit(X, y)
+    names = summary(model).index
+    labelled = pd.DataFrame(model.covariance_, names, names)
+    assert_allclose(summary(model, covariance=labelled)["std_error"][2:], model.standard_errors_)
+    with pytest.raises(ValueError, match="covariance is read by position"):
+        summary(model, covariance=labelled.iloc[::-1, ::-1])
+    means = marginal_means(model, X, "trt")
+    weights = pd.Series([-1, 1], means.index)
+    assert_allclose(contrast(means, {"gain": weights})["estimate"], np.diff(means["estimate"]))
+    with pytest.raises(ValueError, match="'gain' is read by position"):
+        contrast(means, {"gain": weights[::-1]})

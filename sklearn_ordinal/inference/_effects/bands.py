@@ -11,6 +11,7 @@ from ..._utils.checks import check_option
 from ..._utils.messages import warn
 from ..._utils.types import Array, Estimator, Matrix, TableLike
 from .._fit.covariance import uncertainty
+from .._fit.pooling import read_fit
 from .._fit.record import without_groups
 from .._fit.refit import read_design
 from .._fit.significance import critical_value
@@ -64,7 +65,10 @@ def probability_bands(
     )
     check_option("cumulative", cumulative, (False, True))
     spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
-    found, n_levels = uncertainty(fitted, covariance), len(effects.cutpoints) + 1
+    found, n_levels = (
+        uncertainty(fitted, read_fit(model, X, covariance).covariance),
+        len(effects.cutpoints) + 1,
+    )
     if found.invalid:
         warn(f"There are no valid bands, so they run from 0 to 1. The model: {found.invalid}.")
 

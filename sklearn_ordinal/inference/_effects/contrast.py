@@ -13,7 +13,7 @@ from ..._utils.messages import listing
 from ..._utils.table import Table
 from ..._utils.types import Array, Columns, VectorLike
 from .._fit.covariance import Uncertainty
-from .._fit.pooling import Quantities, pool
+from .._fit.pooling import Quantities, pool, require_order
 from .._fit.record import join
 from .._fit.significance import critical_value, odds_columns, wald_columns
 from .averages import SCALES, Estimates
@@ -162,6 +162,8 @@ def _coefficients(
     """Return the contrasts' names, and their coefficients of shape (n_contrasts, n_means)."""
     count = len(names)
     if isinstance(method, Mapping):
+        for name, row in method.items():
+            require_order(f"The contrast {name!r}", getattr(row, "keys", list)(), names)
         rows = [np.asarray(row, dtype=float) for row in method.values()]
         if not rows or any(row.shape != (count,) or not np.isfinite(row).all() for row in rows):
             raise ValueError(

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._models.linear import LinearOrdinalModel
 from ..._selective.wrapping.nested import final_estimator, transformers
+from ..._utils.messages import listing
 from ..._utils.types import Array, Estimator
 from .columns import effect_names
 from .record import is_imputing, join, linear_ordinal
@@ -37,6 +38,22 @@ class Fit(NamedTuple):
         return max(float(self.fitted.target.totals.sum() - self.fitted.estimated.sum()), 1.0)
 
 
+def require_order(what: str, labels: Any, names: list[str]) -> None:
+    """Raise if pandas' labels are these names in another order, as the cells go by position."""
+    if (given := list(map(str, labels))) != names and sorted(given) == sorted(names):
+        raise ValueError(
+            f"{what} is read by position, but is labelled in another order. Reindex it by "
+            f"{listing(names)}."
+        )
+
+
+def read_fit(model: Estimator, X: Any, covariance: Any) -> Fit:
+    """Return a single fit, whose covariance must be in the order of its estimates."""
+    for labels in getattr(covariance, "axes", ()):
+        require_order("covariance", labels, effect_names(model)[0])
+    return Fit(model, X, covariance)
+
+
 def read_fits(model: Estimator, X: Any, covariance: Any) -> list[Fit]:
     """Return the one fit of an ordinary model, or one for each imputation."""
     if isinstance(model, list | tuple):
@@ -46,7 +63,7 @@ def read_fits(model: Estimator, X: Any, covariance: Any) -> list[Fit]:
     else:
         check_is_fitted(model)
         if not is_imputing(final := final_estimator(model)):
-            return [Fit(model, X, covariance)]
+            return [read_fit(model, X, covariance)]
         steps, models = transformers(model), final.estimators_
         if steps and X is not None:
             raise ValueError(
@@ -61,7 +78,7 @@ def read_fits(model: Estimator, X: Any, covariance: Any) -> list[Fit]:
             f"Pooling {len(models)} fits takes a list of as many covariances or none, and a list "
             "of as many completed tables or a single one."
         )
-    return list(map(Fit, models, tables, given))
+    return list(map(read_fit, models, tables, given))
 
 
 def _comparable(models: Sequence[Estimator]) -> Sequence[Estimator]:
