@@ -6,7 +6,7 @@ argument of a logarithm wherever the observed cells are.
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -97,7 +97,7 @@ class Learner:
     def drawer(
         self, predictors: Array, column: Array, weights: Array
     ) -> Callable[[Array, Array], Array]:
-        """Return a `Conditional.draw`, on the scale of normal scores if more is explained there.
+        """Return a `Conditional.draw`, on the scale of normal scores if it predicts better there.
 
         The linear model of a skewed number draws too many values at its minimum, which a logarithm
         then takes for outliers.
@@ -108,11 +108,10 @@ class Learner:
         if plain.residuals is None or not np.corrcoef(column, own)[0, 1] < NEARLY_NORMAL:
             return plain.draw
         ranked = self.fit(predictors, own, weights)._replace(values=scores)
-        variances = np.cov(column, own, aweights=weights).diagonal()
-        if (
-            cast(Array, ranked.residuals).var() / variances[1]
-            > plain.residuals.var() / variances[0]
-        ):
+        # Both are judged by the scores. In its own units, a few large values would decide.
+        means = [predictors @ each.coef[:, 0] + each.intercept for each in (plain, ranked)]
+        errors = own - [np.interp(means[0], self.values, scores), means[1]]
+        if np.cov(errors, aweights=weights).diagonal().argmin() == 0:
             return plain.draw
         return lambda *given: self.values[np.searchsorted(scores, ranked.draw(*given))]
 
