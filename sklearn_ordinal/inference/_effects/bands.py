@@ -65,10 +65,8 @@ def probability_bands(
     )
     check_option("cumulative", cumulative, (False, True))
     spec, effects = fitted.spec(free_cutpoints=True), fitted.effects()
-    found, n_levels = (
-        uncertainty(fitted, read_fit(model, X, covariance).covariance),
-        len(effects.cutpoints) + 1,
-    )
+    found = uncertainty(fitted, read_fit(model, X, covariance).covariance)
+    n_levels = len(effects.cutpoints) + 1
     if found.invalid:
         warn(f"There are no valid bands, so they run from 0 to 1. The model: {found.invalid}.")
 
