@@ -60,7 +60,7 @@ def _cases():
         terms = [*list(X)[:5], *(f"(1 | {name})" for name in list(X)[5:])]
         parameters = {"random_intercepts": list(X)[5:], "n_quadrature": n_quadrature}
         yield " x ".join(map(str, n_groups)), X, y, parameters, with_r and " + ".join(terms)
-    slopes = {"random_intercepts": "id", "random_slopes": {"id": "week"}}
+    slopes = {"random_intercepts": "id", "random_slopes": {"id": "week"}, "n_quadrature": 1}
     yield "100, with slopes", *simulate_trial(100, 8), slopes, "week + arm + (1 + week | id)"
 
 
