@@ -58,7 +58,7 @@ def against_mice(X, y, formula):
     with tempfile.TemporaryDirectory() as folder:
         X.assign(y=y).to_csv(path := Path(folder, "rows.csv"), index=False)
         command = ["Rscript", Path(__file__).with_suffix(".R"), path, " + ".join(X)]
-        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     ours = ours[ours.kind == "coefficient"]
     ours.index = ours.index.str.replace(r"\[(T\.)?|\]", "", regex=True)
     theirs = pd.read_csv(io.StringIO(printed), index_col="term", keep_default_na=False).loc[
