@@ -31,7 +31,7 @@ from ._selective.decisions.predict import (
 )
 from .exceptions import LabelOrderWarning, SeparationWarning
 
-__version__ = "0.5.0.dev0"
+__version__ = "0.5.0"
 
 __all__ = [
     "AbstainingClassifier",
