@@ -27,8 +27,8 @@ from .layout import warn_of_unused
 from .losses import Criterion
 from .warm_start import warm_start
 
-# decoy_weight="auto". At this weight, decoys raise the loss on real rows by 1%, and cut the share
-# of noise rows that are answered from 51% to 13% (the benchmark "unfamiliar").
+# decoy_weight="auto". At this weight, decoys raise the AURC on real rows by 2%, and cut the share
+# of noise rows that are answered from 52% to 13% (the benchmark "unfamiliar").
 DECOY_WEIGHT = 0.3
 
 
