@@ -102,13 +102,8 @@ class Factor:
         return root
 
 
-def band_inverse(band: Array) -> Array:
-    """Return the inverse of a tridiagonal matrix."""
-    return linalg.solveh_banded(band, np.eye(band.shape[1]), lower=True)
-
-
 def band_inverse_diagonal(band: Array) -> Array:
-    """Return the diagonal of `band_inverse` in linear time."""
+    """Return the diagonal of a tridiagonal matrix's inverse, in linear time."""
     reverse = np.array([band[0, ::-1], np.roll(band[1, ::-1], -1)])
     # The pivots of elimination from either end meet at each entry.
     down = linalg.cholesky_banded(band, lower=True)[0] ** 2
