@@ -85,9 +85,8 @@ class Learner:
     def __init__(self, encoding: Encoding, observed: Array, k: int, own: Array) -> None:
         from sklearn.linear_model import LogisticRegression  # slow to import
 
-        self.values, self.counts = np.unique(
-            observed[~np.isnan(observed[:, k]), k], return_counts=True
-        )
+        self.values, counts = np.unique(observed[~np.isnan(observed[:, k]), k], return_counts=True)
+        self.normal_scores = special.ndtri((counts.cumsum() - counts / 2) / counts.sum())
         self.own, count = own, len(self.values)
         self.categorical = count == 2 or (k in encoding.categories and count > 2)
         small = count * encoding.design_width <= MAX_NEWTON_COEFFICIENTS
@@ -102,10 +101,11 @@ class Learner:
         The linear model of a skewed number draws too many values at its minimum, which a logarithm
         then takes for outliers.
         """
-        plain = self.fit(predictors, column, weights)
-        scores = special.ndtri((self.counts.cumsum() - self.counts / 2) / self.counts.sum())
+        plain, scores = self.fit(predictors, column, weights), self.normal_scores
+        if self.categorical:
+            return plain.draw
         own = scores[np.searchsorted(self.values, column)]
-        if plain.residuals is None or not np.corrcoef(column, own)[0, 1] < NEARLY_NORMAL:
+        if not np.corrcoef(column, own)[0, 1] < NEARLY_NORMAL:
             return plain.draw
         ranked = self.fit(predictors, own, weights)._replace(values=scores)
         # Both are judged by the scores. In its own units, a few large values would decide.
