@@ -255,11 +255,12 @@ def _jumps(inputs: Inputs, j: int, numbers: Array) -> bool:
 
 def used_columns(inputs: Inputs) -> dict[int, Array]:
     """Map each column of X that the model uses to the design columns that depend on it."""
-    design = inputs.design()
+    design, columns = inputs.design(), range(len(inputs.names))
+    return {j: own for j in columns if len(own := affected_columns(inputs, design, j))}
 
-    def affected_columns(j: int) -> Array:
+
+def affected_columns(inputs: Inputs, design: Matrix, j: int) -> Array:
+    """Return the columns of the inputs' ``design`` that change if column j of X is constant."""
+    with warnings.catch_warnings(action="ignore"):
         flat = inputs.with_cells(j, inputs.repeat_first(design.shape[0]).table[:, j])
         return np.flatnonzero(abs(flat.design() - design).sum(axis=0))
-
-    with warnings.catch_warnings(action="ignore"):
-        return {j: own for j in range(len(inputs.names)) if len(own := affected_columns(j))}

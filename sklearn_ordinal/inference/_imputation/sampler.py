@@ -29,6 +29,7 @@ from ..._models.mixed import MixedModel, fitted_groupings, group_keys
 from ..._optimize.objective import Controls
 from ..._utils.blocks import dense
 from ..._utils.types import Array, Matrix
+from .._effects.features import affected_columns
 from .._fit.record import encode, linear_ordinal
 from .columns import Incomplete
 from .conditionals import Learner
@@ -179,15 +180,13 @@ class Sampler(NamedTuple):
         filled, positions = self.table.fill(self.start), self.table.positions
         if filled.direct:
             return np.arange(0), np.zeros((0, len(positions)), dtype=bool)
-        design, plain = dense(filled.design()), dense(self.table.encoding.design(self.start))
-        flat = filled.repeat_first(len(design))
+        design, plain = filled.design(), self.table.encoding.design(self.start)
         sources = np.ones((design.shape[1], len(positions)), dtype=bool)
         for k, j in enumerate(positions):
             # A model that refuses the changed column may use it in any term.
-            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-                moved = dense(filled.with_cells(j, flat.table[:, j]).design())
-                sources[:, k] = (moved != design).any(axis=0)
-        plain, design = map(StandardScaler().fit_transform, (plain, design))
+            with suppress(ValueError):
+                sources[:, k] = np.isin(range(len(sources)), affected_columns(filled, design, j))
+        plain, design = (StandardScaler().fit_transform(dense(each)) for each in (plain, design))
         # Both are standardised, and 1e-5 is well above the rounding of float32.
         curved = (design - plain @ np.linalg.lstsq(plain, design)[0]).std(axis=0) > 1e-5
         terms = np.flatnonzero(curved & sources.any(axis=1))
